@@ -1,0 +1,173 @@
+package capability
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+// Args are the constraints on the arguments of one tool. They are closed: an
+// argument that they do not name is refused, so an empty Args allows a call
+// with no arguments only. The entry "*": Anything() opens them to others.
+type Args map[string]Constraint
+
+// AnyArgs allows all arguments.
+func AnyArgs() Args { return Args{others: Anything()} }
+
+const (
+	others = "*"
+	// In a token an empty map is open, so "no arguments" is written as this
+	// optional argument that nothing satisfies.
+	noArguments = "writlet:none"
+)
+
+// An entry is Args, checked and put in order.
+type entry struct {
+	names []string
+	named map[string]Constraint
+	open  bool
+}
+
+func newEntry(named map[string]Constraint, open bool) entry {
+	if len(named) == 0 && !open {
+		named = map[string]Constraint{noArguments: {rule: never, optional: true}}
+	}
+	return entry{slices.Sorted(maps.Keys(named)), named, open}
+}
+
+func (a Args) entry() (entry, error) {
+	for name, c := range a {
+		if _, ok := strictjson.Quote(name); !ok {
+			return entry{}, fmt.Errorf("argument %.64q: its name is not UTF-8", name)
+		}
+		if err := c.Err(); err != nil {
+			return entry{}, fmt.Errorf("argument %.64q: %w", name, err)
+		}
+	}
+	rest, open := a[others]
+	if _, isWildcard := rest.rule.(wildcard); open && (!isWildcard || rest.optional) {
+		return entry{}, errors.New(`"*" can only be a plain wildcard`)
+	}
+	named := maps.Clone(a)
+	delete(named, others)
+	return newEntry(named, open), nil
+}
+
+func (e entry) args() Args {
+	a := Args{}
+	maps.Copy(a, e.named)
+	if e.open {
+		a[others] = Anything()
+	} else if e.takesNothing() {
+		clear(a)
+	}
+	return a
+}
+
+func (e entry) takesNothing() bool {
+	c, ok := e.named[noArguments]
+	return ok && len(e.named) == 1 && !e.open && c.optional && isNever(c.rule)
+}
+
+func decodeArgs(data []byte) (Args, error) {
+	m, err := strictjson.Object(data)
+	if err != nil {
+		return nil, err
+	}
+	if len(m) == 0 {
+		return AnyArgs(), nil
+	}
+	a := make(Args, len(m))
+	for name, raw := range m {
+		if a[name], err = decodeConstraint(raw); err != nil {
+			return nil, fmt.Errorf("argument %.64q: %w", name, err)
+		}
+	}
+	if rest, ok := m[others]; ok {
+		// Even "optional": false is malformed here.
+		if members, _ := strictjson.Object(rest); len(members) != 1 {
+			return nil, errors.New(`"*" can only be a plain wildcard`)
+		}
+	}
+	return a, nil
+}
+
+func (e entry) encode() map[string]encoded {
+	out := make(map[string]encoded, len(e.named)+1)
+	for name, c := range e.named {
+		out[name] = c.encode()
+	}
+	if e.open && len(out) > 0 {
+		out[others] = wildcard{}.encode()
+	}
+	return out
+}
+
+// constraintOn returns what e asks of an argument, or false if e refuses it
+// whatever its value. A name that differs from a named one only in case is
+// refused, since Go's decoder would read it as that one.
+func (e entry) constraintOn(name string) (Constraint, bool) {
+	if c, ok := e.named[name]; ok {
+		return c, true
+	}
+	return Anything().Optional(), e.open && e.lookalike(name) == ""
+}
+
+func (e entry) lookalike(name string) string {
+	for _, named := range e.names {
+		if strings.EqualFold(named, name) {
+			return named
+		}
+	}
+	return ""
+}
+
+// refuses returns the rule that the arguments break, or "". It quotes no
+// argument's value, since the rule is logged and a value may be sensitive.
+func (e entry) refuses(args []value) string {
+	for _, v := range args {
+		c, ok := e.constraintOn(v.name)
+		switch {
+		case !ok && e.lookalike(v.name) != "":
+			return fmt.Sprintf("argument %.64q differs from %q only in case", v.name, e.lookalike(v.name))
+		case !ok:
+			return fmt.Sprintf("argument %.64q is not granted", v.name)
+		case !c.rule.allows(v):
+			return fmt.Sprintf("argument %.64q must be %s", v.name, brief(c.rule.String()))
+		}
+	}
+	for _, name := range e.names {
+		if !e.named[name].optional && !slices.ContainsFunc(args, func(v value) bool { return v.name == name }) {
+			return fmt.Sprintf("argument %q is required", name)
+		}
+	}
+	return ""
+}
+
+// excess returns how child might allow more than e, or "" if it cannot.
+func (e entry) excess(child entry) string {
+	if child.open && !e.open {
+		return "the parent does not allow unnamed arguments"
+	}
+	for _, name := range e.names {
+		if _, kept := child.named[name]; !kept && (child.open || !e.named[name].optional) {
+			return fmt.Sprintf("the parent's constraint on argument %q is dropped", name)
+		}
+	}
+	for _, name := range child.names {
+		c := child.named[name]
+		switch p, ok := e.constraintOn(name); {
+		case !ok:
+			return fmt.Sprintf("the parent does not allow argument %q", name)
+		case c.optional && !p.optional:
+			return fmt.Sprintf("the parent requires argument %q", name)
+		case !p.rule.subsumes(c.rule):
+			return widening(name, p.rule, c.rule)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,201 @@
+package capability
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/internal/urlrule"
+)
+
+// maxNesting is the draft's limit. It bounds recursion that a token controls.
+const maxNesting = 32
+
+var errNesting = fmt.Errorf("constraints nest more than %d deep", maxNesting)
+
+func decodeConstraint(data []byte) (Constraint, error) {
+	m, err := strictjson.Object(data)
+	if err != nil {
+		return Constraint{}, err
+	}
+	optional, err := decodeFlag(m, "optional", false)
+	if err != nil {
+		return Constraint{}, err
+	}
+	delete(m, "optional")
+	r, err := decodeRule(m, 1)
+	return Constraint{rule: r, optional: optional}, err
+}
+
+func decodeRule(m strictjson.Members, depth int) (rule, error) {
+	if depth > maxNesting {
+		return nil, errNesting
+	}
+	kind, _ := strictjson.String(m["constraint_type"])
+	delete(m, "constraint_type")
+	switch kind {
+	case "wildcard":
+		return wildcard{}, m.Only()
+	case "exact":
+		return decodeExact(m)
+	case "range":
+		return decodeSpan(m)
+	case "one_of":
+		values, err := decodeValues[oneOf](m, "values")
+		if err == nil && len(values) == 0 {
+			err = errors.New("one_of needs at least one value")
+		}
+		return values, err
+	case "not_one_of":
+		return decodeValues[notOneOf](m, "excluded")
+	case "contains":
+		return decodeValues[contains](m, "required")
+	case "subset":
+		return decodeValues[subset](m, "allowed")
+	case "all":
+		return decodeClauses[allOf](m, depth)
+	case "any":
+		return decodeClauses[anyOf](m, depth)
+	case "writlet:path_set":
+		set, err := decodePathSet(m, "roots", "exceptions")
+		return pathRule{set}, err
+	case "writlet:program_set":
+		set, err := decodePathSet(m, "roots")
+		return programRule{set}, err
+	case "writlet:url_set":
+		return decodeURLSet(m)
+	case "writlet:pattern":
+		text, ok := strictjson.String(m["pattern"])
+		if !ok {
+			return nil, errors.New(`"pattern" must be a string`)
+		}
+		return pattern(text), m.Only("pattern")
+	}
+	return nil, fmt.Errorf("unknown constraint type %.64q", kind)
+}
+
+func decodeFlag(m strictjson.Members, name string, absent bool) (bool, error) {
+	if m[name] == nil {
+		return absent, nil
+	}
+	flag, ok := strictjson.Bool(m[name])
+	if !ok {
+		return false, fmt.Errorf("%q must be true or false", name)
+	}
+	return flag, nil
+}
+
+func decodeExact(m strictjson.Members) (rule, error) {
+	if !isScalar(string(m["value"])) {
+		return nil, errors.New("exact needs a string, number, boolean or null")
+	}
+	form, err := strictjson.Canonical(m["value"])
+	if err != nil {
+		return nil, err
+	}
+	return exact(form), m.Only("value")
+}
+
+func isScalar(form string) bool { return form != "" && form[0] != '[' && form[0] != '{' }
+
+func decodeSpan(m strictjson.Members) (rule, error) {
+	var r span
+	var err error
+	if r.min, err = decodeBound(m, "min", math.Inf(-1)); err != nil {
+		return nil, err
+	}
+	if r.max, err = decodeBound(m, "max", math.Inf(1)); err != nil {
+		return nil, err
+	}
+	if r.min.at > r.max.at {
+		return nil, errors.New("min is above max")
+	}
+	return r, m.Only("min", "max", "min_inclusive", "max_inclusive")
+}
+
+func decodeBound(m strictjson.Members, name string, absent float64) (bound, error) {
+	flag := name + "_inclusive"
+	if m[name] == nil {
+		if m[flag] != nil {
+			return bound{}, fmt.Errorf("%q needs %q", flag, name)
+		}
+		return bound{at: absent}, nil
+	}
+	at, ok := strictjson.Number(m[name])
+	if !ok {
+		return bound{}, fmt.Errorf("%q must be a number that RFC 8785 holds exactly", name)
+	}
+	inclusive, err := decodeFlag(m, flag, true)
+	return bound{at, !inclusive}, err
+}
+
+func decodeValues[R ~[]string](m strictjson.Members, name string) (R, error) {
+	set, err := decodeValueSet(m[name])
+	if err != nil {
+		return nil, fmt.Errorf("%q: %w", name, err)
+	}
+	return R(set), m.Only(name)
+}
+
+func decodeValueSet(array strictjson.Value) (valueSet, error) {
+	elements, err := strictjson.Array(array)
+	if err != nil {
+		return nil, err
+	}
+	forms := make([]string, len(elements))
+	for i, element := range elements {
+		var ok bool
+		if forms[i], ok = valueOf(element).canonical(); !ok {
+			return nil, strictjson.ErrInexact
+		}
+	}
+	return newValueSet(forms), nil
+}
+
+func decodeClauses[R ~[]rule](m strictjson.Members, depth int) (R, error) {
+	elements, err := strictjson.Array(m["constraints"])
+	if err != nil || len(elements) == 0 {
+		return nil, errors.New(`"constraints" must be an array with at least one constraint`)
+	}
+	clauses := make(R, len(elements))
+	for i, element := range elements {
+		clause, err := strictjson.Object(element)
+		if err != nil {
+			return nil, err
+		}
+		if clauses[i], err = decodeRule(clause, depth+1); err != nil {
+			return nil, err
+		}
+	}
+	return clauses, m.Only("constraints")
+}
+
+func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
+	if err := m.Only(members...); err != nil {
+		return PathSet{}, err
+	}
+	roots, ok := strictjson.Strings(m["roots"])
+	if !ok {
+		return PathSet{}, errors.New(`"roots" must be an array of strings`)
+	}
+	var exceptions []Exception
+	if m["exceptions"] != nil && !decodeList(m["exceptions"], &exceptions) {
+		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, origin}`)
+	}
+	return NewPathSet(roots, exceptions...)
+}
+
+func decodeURLSet(m strictjson.Members) (rule, error) {
+	var rules []urlrule.Rule
+	if !decodeList(m["rules"], &rules) || !every(rules, urlrule.Rule.Valid) {
+		return nil, errors.New(`"rules" must be an array of {method, scheme, host, port, path} in canonical form`)
+	}
+	return newURLSet(rules), m.Only("rules")
+}
+
+func decodeList[T any](array strictjson.Value, list *[]T) bool {
+	return array.Kind() == '[' && json.Unmarshal(array, list, json.RejectUnknownMembers(true)) == nil
+}

@@ -1,0 +1,131 @@
+package capability
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/pathglob"
+)
+
+// An Exception takes paths out of a [PathSet], along with all beneath them.
+type Exception struct {
+	// Base is the absolute folder in which the patterns apply.
+	Base string `json:"base"`
+	// Pattern is as in gitignore, without negation or a trailing slash. It
+	// ignores letter case, since some file systems do.
+	Pattern string `json:"pattern"`
+	// Unless lifts the exception from what it matches, at or beneath the match
+	// of Pattern. It heeds letter case, and a trailing slash means folders only.
+	Unless []string `json:"unless,omitempty"`
+	// Origin explains a denial. It changes no decision.
+	Origin Origin `json:"origin,omitempty"`
+}
+
+// An Origin is where in a policy an [Exception] came from.
+type Origin string
+
+// The origins of exceptions.
+const (
+	FromDeny     Origin = "deny"
+	FromReadOnly Origin = "readonly"
+	FromDefaults Origin = "default"
+)
+
+func (e Exception) String() string {
+	kind := "exception"
+	switch e.Origin {
+	case FromDeny, FromReadOnly:
+		kind = string(e.Origin) + " rule"
+	case FromDefaults:
+		kind = "default protection"
+	}
+	if e.Base == "/" {
+		return fmt.Sprintf("%s %q", kind, e.Pattern)
+	}
+	return fmt.Sprintf("%s %q in %q", kind, e.Pattern, e.Base)
+}
+
+// An exception is an Exception ready for matching.
+type exception struct {
+	Exception
+	foldedBase string
+	baseDepth  int
+	pattern    pathglob.Glob
+	needs      pathglob.Sketch
+	unless     []pathglob.Glob
+}
+
+func compileException(e Exception) (*exception, error) {
+	if !isCleanPath(e.Base) {
+		return nil, fmt.Errorf("the base of an exception must be a clean absolute path, not %.80q", e.Base)
+	}
+	if strings.HasSuffix(e.Pattern, "/") {
+		return nil, fmt.Errorf("pattern %.80q: leave out the trailing slash", e.Pattern)
+	}
+	e.Unless = newValueSet(e.Unless)
+	c := &exception{Exception: e, foldedBase: pathglob.Fold(e.Base), baseDepth: strings.Count(strings.TrimSuffix(e.Base, "/"), "/")}
+	var err error
+	if c.pattern, err = pathglob.Compile(pathglob.Fold(e.Pattern)); err != nil {
+		return nil, err
+	}
+	c.needs = c.pattern.Needs()
+	for _, text := range e.Unless {
+		g, err := pathglob.Compile(text)
+		if err != nil {
+			return nil, err
+		}
+		c.unless = append(c.unless, g)
+	}
+	return c, nil
+}
+
+// An outlook is how an exception stands to one path.
+type outlook struct {
+	excepted bool // the path itself is taken out
+	changes  bool // something beneath it might fare otherwise
+}
+
+// judge takes a clean absolute path, and the same with its case folded.
+func (e *exception) judge(path, folded string, dir bool) outlook {
+	rel, ok := relative(e.foldedBase, folded)
+	if !ok {
+		_, above := relative(folded, e.foldedBase)
+		return outlook{changes: above}
+	}
+	matched, mayMatch := e.pattern.Match(rel, dir)
+	if matched == 0 {
+		return outlook{changes: mayMatch}
+	}
+	rel = path[1:]
+	for range e.baseDepth {
+		_, rel, _ = strings.Cut(rel, "/")
+	}
+	mayLift := false
+	for _, unless := range e.unless {
+		lifted, beneath := unless.Match(rel, dir)
+		if lifted >= matched {
+			return outlook{changes: mayMatch}
+		}
+		mayLift = mayLift || beneath
+	}
+	return outlook{excepted: true, changes: mayLift}
+}
+
+// touches reports whether e could take anything out of a root.
+func (e *exception) touches(root string) bool {
+	path, isDir := splitRoot(root)
+	o := e.judge(path, pathglob.Fold(path), isDir)
+	return o.excepted || isDir && o.changes
+}
+
+// keptBy reports whether o takes out all that e does.
+func (e *exception) keptBy(o *exception) bool {
+	return o.Base == e.Base && o.Pattern == e.Pattern && valueSet(o.Unless).within(e.Unless)
+}
+
+func (e *exception) exported() Exception {
+	out := e.Exception
+	out.Unless = slices.Clone(out.Unless)
+	return out
+}

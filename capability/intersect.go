@@ -1,0 +1,126 @@
+package capability
+
+import "slices"
+
+// Intersect returns a scope that allows a call only if both scopes do. It
+// allows every such call, except where the result would nest too deep, or sets
+// an exact value against a rule that depends on the method or on a path being a
+// folder: there it allows fewer.
+func (s Scope) Intersect(o Scope) Scope {
+	both := Scope{map[string]entry{}}
+	for name, a := range s.entries {
+		if b, ok := o.entries[name]; ok {
+			if e, ok := a.intersect(b); ok {
+				both.entries[name] = e
+			}
+		}
+	}
+	return both
+}
+
+func (e entry) intersect(o entry) (entry, bool) {
+	named, open := map[string]Constraint{}, e.open && o.open
+	for _, name := range slices.Concat(e.names, o.names) {
+		a, inA := e.constraintOn(name)
+		b, inB := o.constraintOn(name)
+		c := Constraint{optional: a.optional && b.optional}
+		if inA && inB {
+			c.rule = intersect(a.rule, b.rule)
+		}
+		switch {
+		case c.rule != nil:
+			named[name] = c
+		case !c.optional:
+			return entry{}, false
+		case open:
+			named[name] = Constraint{rule: never, optional: true}
+		}
+	}
+	return newEntry(named, open), true
+}
+
+// intersect returns nil where it finds that nothing satisfies both rules.
+func intersect(a, b rule) rule {
+	switch {
+	case a.subsumes(b):
+		return b
+	case b.subsumes(a):
+		return a
+	}
+	if both, ok := intersectAlike(a, b); ok {
+		return both
+	}
+	if both, ok := intersectListed(a, b); ok {
+		return both
+	}
+	if both, ok := intersectListed(b, a); ok {
+		return both
+	}
+	if both := slices.Concat(clausesOf(a), clausesOf(b)); nesting(both) <= maxNesting {
+		return both
+	}
+	return nil
+}
+
+func intersectListed(a, b rule) (rule, bool) {
+	values, ok := finite(a)
+	switch kept := values.allowedBy(b); {
+	case len(kept) == 0:
+		return nil, ok
+	case len(kept) == len(values):
+		return a, true
+	default:
+		return oneOf(kept), true
+	}
+}
+
+// intersectAlike keeps the type of two rules that share one.
+func intersectAlike(a, b rule) (rule, bool) {
+	switch a := a.(type) {
+	case span:
+		if b, ok := b.(span); ok {
+			return ifAny(a.intersect(b)), true
+		}
+	case pathRule:
+		if b, ok := b.(pathRule); ok {
+			both := a.Intersect(b.PathSet)
+			return ifAny(pathRule{both}, len(both.roots) > 0), true
+		}
+	case programRule:
+		if b, ok := b.(programRule); ok {
+			both := a.Intersect(b.PathSet)
+			return ifAny(programRule{both}, len(both.roots) > 0), true
+		}
+	case urlSet:
+		if b, ok := b.(urlSet); ok {
+			both := a.intersect(b)
+			return ifAny(both, len(both) > 0), true
+		}
+	}
+	return nil, false
+}
+
+func ifAny(r rule, allowsSomething bool) rule {
+	if !allowsSomething {
+		return nil
+	}
+	return r
+}
+
+func clausesOf(r rule) allOf {
+	if clauses, ok := r.(allOf); ok {
+		return clauses
+	}
+	return allOf{r}
+}
+
+func nesting(r rule) int {
+	var clauses []rule
+	switch r := r.(type) {
+	case allOf:
+		clauses = r
+	case anyOf:
+		clauses = r
+	}
+	return 1 + slices.Max(append(mapped(clauses, nesting), 0))
+}

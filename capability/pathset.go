@@ -1,0 +1,205 @@
+package capability
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/writlet/writlet/internal/pathglob"
+)
+
+// A PathSet is roots less exceptions. The zero PathSet is empty.
+//
+// Paths are absolute, clean and slash-separated; on Windows, "/C:/x". A root
+// that ends in a slash is a folder with all beneath it, and any other root is
+// that one path. A PathSet compares text: it knows nothing of symlinks, so ask
+// it about the path of the object that is really opened.
+type PathSet struct {
+	roots      []string
+	isFolder   map[string]bool // by root, without its trailing slash
+	exceptions []*exception
+}
+
+// NewPathSet returns the set of what is under roots and under no exception.
+func NewPathSet(roots []string, exceptions ...Exception) (PathSet, error) {
+	for _, root := range roots {
+		if p, _ := splitRoot(root); !isCleanPath(p) || !utf8.ValidString(p) || root == "//" {
+			return PathSet{}, fmt.Errorf("a root must be a clean absolute path in UTF-8, not %.120q", root)
+		}
+	}
+	compiled := make([]*exception, len(exceptions))
+	for i, e := range exceptions {
+		var err error
+		if compiled[i], err = compileException(e); err != nil {
+			return PathSet{}, err
+		}
+	}
+	return newPathSet(roots, compiled), nil
+}
+
+// newPathSet leaves out the roots and exceptions that make no difference.
+func newPathSet(roots []string, exceptions []*exception) PathSet {
+	s := PathSet{isFolder: make(map[string]bool, len(roots))}
+	for _, root := range roots {
+		p, isDir := splitRoot(root)
+		s.isFolder[p] = s.isFolder[p] || isDir
+	}
+	for _, root := range newValueSet(roots) {
+		if p, isDir := splitRoot(root); p != "/" && s.inFolderRoot(path.Dir(p)) {
+			delete(s.isFolder, p)
+		} else if isDir == s.isFolder[p] {
+			s.roots = append(s.roots, root)
+		}
+	}
+	for _, e := range exceptions {
+		if !slices.ContainsFunc(s.exceptions, e.keptBy) && slices.ContainsFunc(s.roots, e.touches) {
+			s.exceptions = append(slices.DeleteFunc(s.exceptions, func(o *exception) bool { return o.keptBy(e) }), e)
+		}
+	}
+	return s
+}
+
+// Roots returns the roots in order. None lies beneath another.
+func (s PathSet) Roots() []string { return slices.Clone(s.roots) }
+
+// Exceptions returns the exceptions that could match under the roots.
+func (s PathSet) Exceptions() []Exception {
+	out := make([]Exception, len(s.exceptions))
+	for i, e := range s.exceptions {
+		out[i] = e.exported()
+	}
+	return out
+}
+
+// Contains reports whether the set holds path. Pass isDir only for a path known
+// to be a folder: it lifts exceptions that are meant for files alone.
+func (s PathSet) Contains(path string, isDir bool) bool {
+	return isCleanPath(path) && s.inRoots(path) && s.exceptionFor(path, isDir) == nil
+}
+
+// Coverage is how much of a folder a [PathSet] holds.
+type Coverage int
+
+// Only None and Whole are promises. Partial means that each entry has to be
+// asked about.
+const (
+	None Coverage = iota
+	Partial
+	Whole
+)
+
+// Covers reports how much of the folder dir, and all beneath it, the set holds.
+func (s PathSet) Covers(dir string) Coverage {
+	if !isCleanPath(dir) {
+		return None
+	}
+	if !s.inFolderRoot(dir) {
+		if s.inRoots(dir) || s.hasRootBeneath(dir) {
+			return Partial
+		}
+		return None
+	}
+	coverage, folded := Whole, pathglob.Fold(dir)
+	for _, e := range s.exceptions {
+		if o := e.judge(dir, folded, true); o.changes {
+			coverage = Partial
+		} else if o.excepted {
+			return None
+		}
+	}
+	return coverage
+}
+
+// Intersect returns exactly the paths that both sets hold.
+func (s PathSet) Intersect(o PathSet) PathSet {
+	roots := slices.Concat(filter(s.roots, o.coversRoot), filter(o.roots, s.coversRoot))
+	return newPathSet(roots, slices.Concat(s.exceptions, o.exceptions))
+}
+
+func (s PathSet) subsumes(child PathSet) bool {
+	return every(child.roots, s.coversRoot) && s.droppedBy(child) == nil
+}
+
+// droppedBy returns an exception of s that child needs and does not keep.
+func (s PathSet) droppedBy(child PathSet) *exception {
+	for _, e := range s.exceptions {
+		if !slices.ContainsFunc(child.exceptions, e.keptBy) && slices.ContainsFunc(child.roots, e.touches) {
+			return e
+		}
+	}
+	return nil
+}
+
+func (s PathSet) exceptionFor(path string, isDir bool) *exception {
+	sketch, folded := pathglob.SketchOf(path), ""
+	for _, e := range s.exceptions {
+		if e.needs&^sketch != 0 {
+			continue
+		}
+		if folded == "" {
+			folded = pathglob.Fold(path)
+		}
+		if e.judge(path, folded, isDir).excepted {
+			return e
+		}
+	}
+	return nil
+}
+
+func (s PathSet) coversRoot(root string) bool {
+	p, isDir := splitRoot(root)
+	return s.inFolderRoot(p) || !isDir && s.inRoots(p)
+}
+
+func (s PathSet) inRoots(p string) bool {
+	_, isRoot := s.isFolder[p]
+	return isRoot || s.inFolderRoot(p)
+}
+
+// inFolderRoot costs one look-up for each name in p, however many roots there are.
+func (s PathSet) inFolderRoot(p string) bool {
+	for ; len(p) > 1; p = p[:strings.LastIndexByte(p, '/')] {
+		if s.isFolder[p] {
+			return true
+		}
+	}
+	return s.isFolder["/"]
+}
+
+func (s PathSet) hasRootBeneath(dir string) bool {
+	prefix := strings.TrimSuffix(dir, "/") + "/"
+	i, _ := slices.BinarySearch(s.roots, prefix)
+	return i < len(s.roots) && strings.HasPrefix(s.roots[i], prefix)
+}
+
+func splitRoot(root string) (p string, isDir bool) {
+	if root == "/" {
+		return root, true
+	}
+	return strings.CutSuffix(root, "/")
+}
+
+func joinRoot(p string, isDir bool) string {
+	if isDir && p != "/" {
+		return p + "/"
+	}
+	return p
+}
+
+func isCleanPath(p string) bool {
+	return path.IsAbs(p) && path.Clean(p) == p && strings.IndexByte(p, 0) < 0
+}
+
+// relative returns p as seen from base, if it is base or lies beneath it.
+func relative(base, p string) (string, bool) {
+	if p == base {
+		return "", true
+	}
+	rest, ok := strings.CutPrefix(p, strings.TrimSuffix(base, "/"))
+	if !ok {
+		return "", false
+	}
+	return strings.CutPrefix(rest, "/")
+}

@@ -1,0 +1,114 @@
+package capability
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+// Reserved begins the name, in a token, of every effect and built-in tool. No
+// other tool may take such a name. People see names without it.
+const Reserved = "writlet:"
+
+// A Scope is the tools and effects that may be used, and with what arguments.
+// The zero Scope allows nothing.
+type Scope struct {
+	entries map[string]entry
+}
+
+// NewScope returns the scope that allows each named tool or effect within its Args.
+func NewScope(grants map[string]Args) (Scope, error) {
+	s := Scope{make(map[string]entry, len(grants))}
+	for _, name := range slices.Sorted(maps.Keys(grants)) {
+		e, err := grants[name].entry()
+		if _, isText := strictjson.Quote(name); !isText {
+			err = errors.New("its name is not UTF-8")
+		}
+		if err == nil {
+			err = checkEffectShape(name, e)
+		}
+		if err != nil {
+			return Scope{}, fmt.Errorf("%.80q: %w", name, err)
+		}
+		s.entries[name] = e
+	}
+	return s, nil
+}
+
+// ParseScope reads the "tools" object of a token. Anything in it that is not
+// understood is an error.
+func ParseScope(data []byte) (Scope, error) {
+	m, err := strictjson.Object(data)
+	if err != nil {
+		return Scope{}, err
+	}
+	grants := make(map[string]Args, len(m))
+	for name, raw := range m {
+		if grants[name], err = decodeArgs(raw); err != nil {
+			return Scope{}, fmt.Errorf("%.80q: %w", name, err)
+		}
+	}
+	return NewScope(grants)
+}
+
+// MarshalJSON returns the form that [ParseScope] reads.
+func (s Scope) MarshalJSON() ([]byte, error) {
+	out := make(map[string]map[string]encoded, len(s.entries))
+	for name, e := range s.entries {
+		out[name] = e.encode()
+	}
+	return strictjson.Marshal(out)
+}
+
+// Names returns the names of the scope's tools and effects, in order, as a
+// token has them.
+func (s Scope) Names() []string { return slices.Sorted(maps.Keys(s.entries)) }
+
+// Args returns a copy of the constraints on a name, if the scope has it.
+func (s Scope) Args(name string) (Args, bool) {
+	e, ok := s.entries[name]
+	if !ok {
+		return nil, false
+	}
+	return e.args(), true
+}
+
+// Check returns nil if the scope allows the call, and otherwise a [*Denial].
+func (s Scope) Check(call Call) error {
+	rule := "it is not granted"
+	if e, ok := s.entries[call.name]; ok && call.parsed {
+		if rule = e.refuses(call.args); rule == "" {
+			return nil
+		}
+	}
+	return &Denial{Name: shortName(call.name), Rule: rule, Missing: call.narrowestGrant()}
+}
+
+// Subsumes returns nil if a link with scope s may have a child with that scope,
+// and otherwise a [*Denial] that names the excess. It follows the token
+// format's table of pairs, which refuses some true narrowings; [Scope.Narrow]
+// finds a form that passes.
+func (s Scope) Subsumes(child Scope) error {
+	for _, name := range child.Names() {
+		e, ok := s.entries[name]
+		if !ok {
+			return excess(name, notHeld)
+		}
+		if rule := e.excess(child.entries[name]); rule != "" {
+			return excess(name, rule)
+		}
+	}
+	return nil
+}
+
+const notHeld = "the parent does not have it"
+
+func excess(name, rule string) error {
+	return &Denial{Name: "delegating " + shortName(name), Rule: rule}
+}
+
+func shortName(name string) string { return strings.TrimPrefix(name, Reserved) }

@@ -1,0 +1,126 @@
+// Package strictjson reads JSON that no two parsers could read differently.
+//
+// Repeated members and invalid UTF-8 are errors at any depth, member names
+// compare byte for byte, and numbers stay text until someone asks for them.
+package strictjson
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Value is the text of one JSON value. It is nil for an absent member.
+type Value = jsontext.Value
+
+// Members are the members of a JSON object.
+type Members map[string]Value
+
+// Object splits a JSON object into its members.
+func Object(data []byte) (Members, error) {
+	if Value(data).Kind() != '{' {
+		return nil, errors.New("not a JSON object")
+	}
+	var m Members
+	if err := json.Unmarshal(data, &m); err != nil {
+		return nil, plain(err)
+	}
+	return m, nil
+}
+
+// Array splits a JSON array into its elements.
+func Array(data []byte) ([]Value, error) {
+	if Value(data).Kind() != '[' {
+		return nil, errors.New("not a JSON array")
+	}
+	var elements []Value
+	if err := json.Unmarshal(data, &elements); err != nil {
+		return nil, plain(err)
+	}
+	return elements, nil
+}
+
+// plain rewords a parser's error without Go type names or the input itself.
+func plain(err error) error {
+	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case !ok:
+		return errors.New("invalid JSON")
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return fmt.Errorf("the JSON member %.64q is repeated", syntax.JSONPointer.LastToken())
+	default:
+		return fmt.Errorf("invalid JSON at byte %d: %w", syntax.ByteOffset, syntax.Err)
+	}
+}
+
+// Only returns an error if m has a member that is not listed.
+func (m Members) Only(names ...string) error {
+	for _, name := range slices.Sorted(maps.Keys(m)) {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("unknown member %.64q", name)
+		}
+	}
+	return nil
+}
+
+// String returns v if it is a string.
+func String(v Value) (string, bool) {
+	if v.Kind() != '"' {
+		return "", false
+	}
+	s, err := jsontext.AppendUnquote(nil, bytes.TrimSpace(v))
+	return string(s), err == nil
+}
+
+// Strings returns v if it is an array of strings.
+func Strings(v Value) ([]string, bool) {
+	elements, err := Array(v)
+	if err != nil {
+		return nil, false
+	}
+	out := make([]string, len(elements))
+	for i, element := range elements {
+		var ok bool
+		if out[i], ok = String(element); !ok {
+			return nil, false
+		}
+	}
+	return out, true
+}
+
+// Bool returns v if it is true or false.
+func Bool(v Value) (value, ok bool) {
+	return v.Kind() == 't', v.Kind() == 't' || v.Kind() == 'f'
+}
+
+// MaxInteger is the largest integer that every JSON parser reads exactly.
+const MaxInteger = 1<<53 - 1
+
+// Integer returns v if it is written with no fraction or exponent and is no
+// further from zero than MaxInteger.
+func Integer(v Value) (int64, bool) {
+	n, err := strconv.ParseInt(string(v), 10, 64)
+	return n, err == nil && -MaxInteger <= n && n <= MaxInteger
+}
+
+// Quote returns s as a JSON string in RFC 8785 form. It reports false if s is
+// not UTF-8, in which case the bad bytes have been replaced.
+func Quote(s string) (string, bool) {
+	quoted, err := jsontext.AppendQuote(nil, s)
+	return string(quoted), err == nil
+}
+
+// Marshal encodes v in RFC 8785 form.
+func Marshal(v any) (Value, error) {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	return Canonical(data)
+}

@@ -1,0 +1,110 @@
+package urlrule
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+
+	"golang.org/x/net/idna"
+)
+
+// Underscores are not strictly host names, but real services use them.
+var hostNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
+
+// CanonicalHost returns the one spelling of a host name or address: lower
+// case, ASCII, no trailing dot, no brackets.
+func CanonicalHost(host string) (string, error) {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		if addr.Zone() != "" {
+			return "", fmt.Errorf("address %.80q has a zone", host)
+		}
+		return addr.Unmap().String(), nil
+	}
+	name, err := hostNames.ToASCII(host)
+	if err == nil {
+		name = strings.TrimSuffix(name, ".")
+		err = checkName(name)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%.80q is not a host name: %w", host, err)
+	}
+	return name, nil
+}
+
+func checkName(name string) error {
+	if len(name) > 253 {
+		return errors.New("it is too long")
+	}
+	var label string
+	for label = range strings.SplitSeq(name, ".") {
+		if label == "" || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "" {
+			return errors.New("it has an empty part or a character that names cannot hold")
+		}
+	}
+	// Some resolvers read 127.1 and 0x7f000001 as addresses, and others do not.
+	hex, isHex := strings.CutPrefix(label, "0x")
+	if strings.Trim(label, "0123456789") == "" || isHex && strings.Trim(hex, "0123456789abcdef") == "" {
+		return errors.New("write an address as four decimal numbers")
+	}
+	return nil
+}
+
+// IsLocalhost reports whether a canonical host is "localhost" or beneath it.
+func IsLocalhost(host string) bool {
+	return host == "localhost" || strings.HasSuffix(host, ".localhost")
+}
+
+var (
+	// Ranges that netip does not call private, but that the internet does not route.
+	reserved = []netip.Prefix{
+		netip.MustParsePrefix("0.0.0.0/8"),
+		netip.MustParsePrefix("100.64.0.0/10"),
+		netip.MustParsePrefix("192.0.0.0/24"),
+		netip.MustParsePrefix("198.18.0.0/15"),
+		netip.MustParsePrefix("240.0.0.0/4"),
+		netip.MustParsePrefix("::/96"),
+		netip.MustParsePrefix("64:ff9b:1::/48"),
+		netip.MustParsePrefix("2001::/32"),
+		netip.MustParsePrefix("fec0::/10"),
+	}
+	// Ranges that carry an IPv4 address, and where in the address it sits.
+	tunnels = map[netip.Prefix]int{
+		netip.MustParsePrefix("64:ff9b::/96"): 12,
+		netip.MustParsePrefix("2002::/16"):    2,
+	}
+)
+
+// IsPublic reports whether addr is an ordinary internet address: not loopback,
+// private, link-local or reserved, nor one of those inside a tunnel address.
+func IsPublic(addr netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
+	for prefix, at := range tunnels {
+		if prefix.Contains(addr) {
+			return IsPublic(netip.AddrFrom4([4]byte(addr.AsSlice()[at:])))
+		}
+	}
+	for _, prefix := range reserved {
+		if prefix.Contains(addr) {
+			return false
+		}
+	}
+	return addr.IsGlobalUnicast() && !addr.IsPrivate()
+}
+
+// hostCovers reports whether every host that inner stands for is one that
+// outer stands for. "*" leaves out local names and addresses: those have to be
+// granted by name.
+func hostCovers(outer, inner string) bool {
+	addr, err := netip.ParseAddr(inner)
+	switch {
+	case outer == inner:
+		return true
+	case err == nil:
+		return outer == "*" && IsPublic(addr)
+	case outer == "*":
+		return !IsLocalhost(inner)
+	default:
+		return strings.HasPrefix(outer, "*.") && strings.HasSuffix(inner, outer[1:])
+	}
+}
