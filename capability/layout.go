@@ -125,4 +125,3 @@ func textsOf(r rule) []string {
 	}
 	return texts
 }
-
