@@ -1,0 +1,146 @@
+package provenance
+
+import (
+	"crypto/rand"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Escaping makes text at most six times longer. These limits leave room on one
+// line for any single effect, and for any record less its lists and arguments.
+const (
+	maxName = 256
+	maxText = 4096
+	// maxBody leaves room for a record's version, index and count of lines.
+	maxBody = MaxRecordSize - 64
+	// linkPiece is how much of a link's JWS goes on one line.
+	linkPiece = 48 << 10
+)
+
+// stamp gives r what makes it unique.
+func (r *Record) stamp(writer string) {
+	var salt [16]byte
+	_, _ = rand.Read(salt[:]) // never fails
+	r.Version, r.Writer = formatVersion, writer
+	r.Time = time.Now().UTC().Truncate(time.Microsecond)
+	r.Salt = base64.RawURLEncoding.EncodeToString(salt[:])
+	if r.ID == "" {
+		r.ID = NewID()
+	}
+}
+
+func clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return fmt.Sprintf("%s... (%d bytes, %s)", s[:limit], len(s), Digest([]byte(s)))
+}
+
+// clip cuts overlong text, in copies of whatever r shares with its caller.
+func (r *Record) clip() {
+	r.Cause, r.Token, r.Tool = clip(r.Cause, maxName), clip(r.Token, maxName), clip(r.Tool, maxName)
+	r.Reason = clip(r.Reason, maxText)
+	r.Effects = slices.Clone(r.Effects)
+	for i := range r.Effects {
+		e := &r.Effects[i]
+		e.Target = clip(e.Target, maxText)
+		for _, s := range [...]*string{&e.Name, &e.Method, &e.Host, &e.Address, &e.Digest, &e.Before, &e.After} {
+			*s = clip(*s, maxName)
+		}
+	}
+	if r.Outcome == nil {
+		return
+	}
+	o := *r.Outcome
+	o.Error, o.Digest, o.Changed = clip(o.Error, maxText), clip(o.Digest, maxName), slices.Clone(o.Changed)
+	for i, path := range o.Changed {
+		o.Changed[i] = clip(path, maxText)
+	}
+	r.Outcome = &o
+}
+
+// excess returns by how many bytes r overflows a line.
+func (r *Record) excess() int { return len(encoder(nil).body(r)) - maxBody }
+
+// lines encodes r, without heads, as one line in buf if it can. Otherwise it
+// withholds what it must from r and moves its lists to lines that follow.
+func (r *Record) lines(buf []byte) (first []byte, more [][]byte) {
+	if first = encoder(buf).body(r); len(first) <= maxBody {
+		return first, nil
+	}
+	effects, outcome, link := r.Effects, r.Outcome, r.Link
+	r.Effects = nil
+	if outcome != nil {
+		bare := *outcome
+		bare.Changed, r.Outcome = nil, &bare
+	}
+	if link != nil {
+		bare := *link
+		bare.JWS, r.Link = "", &bare
+	}
+	r.shrink()
+	bare := *r
+	r.Effects, r.Outcome, r.Link = effects, outcome, link
+	if first = encoder(buf).body(r); len(first) <= maxBody {
+		return first, nil
+	}
+	for _, part := range r.parts() {
+		part.Kind, part.Cause, part.Token = kindMore, r.ID, r.Token
+		part.stamp(r.Writer)
+		more = append(more, encoder(nil).body(&part))
+	}
+	bare.More = len(more)
+	return encoder(buf).body(&bare), more
+}
+
+// parts spreads r's lists over records that each fit on a line.
+func (r *Record) parts() []Record {
+	var parts []Record
+	for _, effects := range batches(r.Effects, func(e Effect) []byte { return encoder(nil).effect(&e) }) {
+		parts = append(parts, Record{Effects: effects})
+	}
+	if r.Outcome != nil {
+		for _, paths := range batches(r.Outcome.Changed, func(s string) []byte { return encoder(nil).quote(s) }) {
+			parts = append(parts, Record{Outcome: &Outcome{Changed: paths}})
+		}
+	}
+	for piece := range slices.Chunk([]byte(r.link().JWS), linkPiece) {
+		parts = append(parts, Record{Link: &Link{JWS: string(piece)}})
+	}
+	return parts
+}
+
+func batches[T any](items []T, encode func(T) []byte) [][]T {
+	const room = maxBody - 4<<10 // the rest holds the ids, time and salt
+	var all [][]T
+	used := room
+	for _, item := range items {
+		size := len(encode(item)) + 1
+		if used += size; used > room {
+			all, used = append(all, nil), size
+		}
+		all[len(all)-1] = append(all[len(all)-1], item)
+	}
+	return all
+}
+
+// join adds to r the next of its parts, and reports whether part is that.
+func (r *Record) join(part *Record) bool {
+	if r.More <= 0 || part.Kind != kindMore || part.Cause != r.ID {
+		return false
+	}
+	r.More--
+	r.Effects = append(r.Effects, part.Effects...)
+	if r.Outcome != nil && part.Outcome != nil {
+		r.Outcome.Changed = append(r.Outcome.Changed, part.Outcome.Changed...)
+	}
+	if r.Link != nil {
+		r.Link.JWS += part.link().JWS
+	}
+	if part.State != Sealed {
+		r.State = part.State
+	}
+	return true
+}

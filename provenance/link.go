@@ -1,0 +1,82 @@
+package provenance
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+)
+
+const (
+	maxLink   = 64 << 10
+	maxAnchor = 16 << 10
+	// linksKept bounds how many written links a Log remembers, at twice this.
+	linksKept = 8192
+)
+
+// AppendLink writes a token's link, as [Log.Append] would, unless this Log
+// remembers writing it. Call it before logging the link's first use, parents
+// first. A link may appear again, from another process or much later.
+func (l *Log) AppendLink(link Link) error {
+	key := sha256.Sum256([]byte(link.ID + "\x00" + link.JWS))
+	if l.links.has(key) {
+		return nil
+	}
+	l.links.writing.Lock()
+	defer l.links.writing.Unlock()
+	if l.links.has(key) {
+		return nil
+	}
+	if err := link.prepare(); err != nil {
+		return fmt.Errorf("cannot log the link %.64q: %w", link.ID, err)
+	}
+	if _, err := l.write(&Record{Kind: KindLink, Token: link.ID, Link: &link}, false); err != nil {
+		return err
+	}
+	l.links.add(key)
+	return nil
+}
+
+func (link *Link) prepare() error {
+	switch {
+	case link.ID == "" || link.JWS == "":
+		return errors.New("it needs an ID and a JWS")
+	case len(link.JWS) > maxLink:
+		return fmt.Errorf("its JWS is over the limit of %d bytes", maxLink)
+	case strings.ContainsFunc(link.JWS, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }):
+		return errors.New("its JWS is not in compact form")
+	}
+	if len(link.Anchor) > 0 {
+		anchor, ok := compact(link.Anchor)
+		if link.Anchor = []byte(encoder(anchor).defuse(0)); !ok || len(link.Anchor) > maxAnchor {
+			return fmt.Errorf("its anchor is not JSON of at most %d bytes", maxAnchor)
+		}
+	}
+	link.ID, link.Parent, link.Purpose = clip(link.ID, maxName), clip(link.Parent, maxName), clip(link.Purpose, maxText)
+	return nil
+}
+
+// A linkSet remembers recent links by digest. An id would not do: whoever
+// signs a link chooses its id.
+type linkSet struct {
+	writing sync.Mutex // so that racing callers write a link once
+
+	mu            sync.RWMutex
+	recent, older map[[sha256.Size]byte]bool
+}
+
+func (s *linkSet) has(key [sha256.Size]byte) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.recent[key] || s.older[key]
+}
+
+func (s *linkSet) add(key [sha256.Size]byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.recent == nil || len(s.recent) >= linksKept {
+		s.recent, s.older = map[[sha256.Size]byte]bool{}, s.recent
+	}
+	s.recent[key] = true
+}

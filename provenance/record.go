@@ -1,0 +1,172 @@
+package provenance
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// formatVersion is the "v" member of every record.
+const formatVersion = 1
+
+// MaxRecordSize is the most bytes in one line of the log, less its newline.
+// It is the largest entry that a C2SP tiled log can hold.
+const MaxRecordSize = 65535
+
+// A Kind says what a record is about.
+type Kind string
+
+// The kinds of record. Callers write the first four, [Log.AppendLink] the
+// fifth and the log itself the last.
+const (
+	KindCall      Kind = "call"      // a whole call that changed nothing: a read or a denial
+	KindIntent    Kind = "intent"    // a call that is about to change something
+	KindResult    Kind = "result"    // how the intent named by Cause ended
+	KindNote      Kind = "note"      // an event: Tool names it, Reason and Args describe it
+	KindLink      Kind = "link"      // one link of a token
+	KindRecovered Kind = "recovered" // what a crash left behind
+
+	kindMore Kind = "more" // continues the record before it; readers join them
+)
+
+// A Decision is the answer that a call got.
+type Decision string
+
+// The decisions.
+const (
+	Allowed Decision = "allowed"
+	Denied  Decision = "denied"
+)
+
+// A State says where a record stood in the log when it was read. It is no
+// evidence: only [Verify] checks signatures.
+type State string
+
+// The states. A record that an observer sees has none.
+const (
+	Sealed    State = "sealed"    // a checkpoint follows it
+	Unsealed  State = "unsealed"  // no checkpoint follows it yet
+	Recovered State = "recovered" // its writer died before sealing it, so nobody vouches for it
+)
+
+// A Record is one entry of the log.
+//
+// Its strings may hold any bytes and are read back the same, up to 4,096 bytes
+// for Reason, Error, Purpose, Target and Changed and 256 for other names. A
+// longer one is cut there and followed by its size and digest, so a string
+// that is read back longer than its limit is always a cut one.
+type Record struct {
+	// The log fills these. ID is kept if the caller took one from [NewID].
+	Version int       `json:"v"`
+	Index   int64     `json:"index"` // its place in the tree, from 0
+	ID      string    `json:"id"`
+	Time    time.Time `json:"time"`
+	Salt    string    `json:"salt"`   // keeps a proof's hashes from confirming a guess
+	Writer  string    `json:"writer"` // which open Log wrote it
+
+	Kind     Kind            `json:"kind"`
+	Cause    string          `json:"cause"` // the call that caused it; for a result, its intent
+	Token    string          `json:"token"` // the id of the token's last link
+	Tool     string          `json:"tool"`
+	Args     json.RawMessage `json:"args"` // need not be valid
+	Decision Decision        `json:"decision"`
+	Reason   string          `json:"reason"`
+	Effects  []Effect        `json:"effects"`
+	Outcome  *Outcome        `json:"outcome"`
+	Proof    string          `json:"proof"` // a remote holder's JWS
+
+	// Bulky names arguments to replace by digest and size, such as file
+	// contents. Sensitive names arguments to replace by an HMAC. Names match
+	// in any case. Neither list is written, and neither affects other fields:
+	// keep such values out of Reason, Effects and Outcome.
+	Bulky     []string `json:"-"`
+	Sensitive []string `json:"-"`
+
+	// The log fills these with what it left out. Withheld maps the names of
+	// arguments missing from Args. WithheldArgs stands for all of Args, when
+	// they are malformed or too many. WithheldProof stands for a proof that is
+	// too large, or that would repeat a withheld argument.
+	Withheld      map[string]Withheld `json:"withheld"`
+	WithheldArgs  *Withheld           `json:"withheld_args"`
+	WithheldProof *Withheld           `json:"withheld_proof"`
+
+	Link     *Link     `json:"link"`     // on KindLink
+	Recovery *Recovery `json:"recovery"` // on KindRecovered
+
+	// More counts the lines that continue this record and are not joined to
+	// it. From [Read] it is zero unless a crash cut the record short.
+	More int `json:"more"`
+	// State is set by [Read]. It is not stored.
+	State State `json:"state"`
+}
+
+// An Effect is something that a call did, or asked to do, to the world.
+type Effect struct {
+	Name    string `json:"name"`   // fs.read, fs.write, fs.delete, exec, net, env or secret
+	Target  string `json:"target"` // a path, program, URL or name
+	Dir     bool   `json:"dir"`    // Target is a folder
+	Method  string `json:"method"`
+	Host    string `json:"host"`
+	Address string `json:"address"` // what was dialled
+	Size    int64  `json:"size"`
+	Digest  string `json:"digest"` // of the content read, or the executable
+	Before  string `json:"before"` // digest of a file before it changed
+	After   string `json:"after"`
+}
+
+// An Outcome is how a call ended.
+type Outcome struct {
+	Error    string        `json:"error"`
+	Exit     *int          `json:"exit"`
+	Duration time.Duration `json:"duration_ns"`
+	Size     int64         `json:"size"`    // of the output
+	Digest   string        `json:"digest"`  // of the output
+	Changed  []string      `json:"changed"` // files that changed while a command ran
+}
+
+// A Withheld stands for a value that is not in the log. A JSON string is
+// measured by its decoded bytes and any other value by its compact JSON.
+type Withheld struct {
+	// Digest is "sha256:" or, for a sensitive value, "hmac-sha256:", then hex.
+	Digest string `json:"digest"`
+	// Size is zero for a sensitive value.
+	Size int64 `json:"size"`
+}
+
+// A Link is one signed step of a token.
+type Link struct {
+	ID      string          `json:"id"`
+	Parent  string          `json:"parent"` // empty on a root
+	Purpose string          `json:"purpose"`
+	JWS     string          `json:"jws"`
+	Anchor  json.RawMessage `json:"anchor"` // on a root, the trust anchor that accepted it
+}
+
+// A Recovery describes the lines from index From up to the record that holds
+// it. They were found with no checkpoint after them.
+type Recovery struct {
+	From int64 `json:"from"`
+	// Live lists writers that were still running. Their records are sound.
+	Live []string `json:"live"`
+	// Torn counts the lines that are not whole records.
+	Torn int `json:"torn"`
+	// Lost, if not zero, is the size of a signed tree that the log no longer
+	// held. No crash causes that, and [Verify] fails on it.
+	Lost int64 `json:"lost"`
+}
+
+// NewID returns an id for a record, for a caller that must name it as a Cause
+// before writing it.
+func NewID() string {
+	return uuid.Must(uuid.NewV7()).String() // the system's random source cannot fail
+}
+
+// Digest returns the digest of data in the form that the log uses.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	var buf [7 + 2*sha256.Size]byte
+	return string(hex.AppendEncode(append(buf[:0], "sha256:"...), sum[:]))
+}

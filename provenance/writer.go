@@ -1,0 +1,215 @@
+package provenance
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"golang.org/x/mod/sumdb/tlog"
+
+	"github.com/writlet/writlet/provenance/internal/filelock"
+)
+
+// A writer is one process's view of the end of the log. The files are the only
+// state that processes share: each takes the lock, reads what the others
+// added, and then writes. Its fields change only once a write has succeeded,
+// so whatever a failed write left is read back as a crash would be.
+type writer struct {
+	dir     string
+	name    string // Record.Writer
+	keys    *keys
+	open    func(path string) (file, error)
+	rollAt  int64
+	lock    *os.File
+	head    *os.File
+	present *os.File // locked for as long as this writer lives
+
+	seg    *segment
+	offset int64 // the end of the last whole line read or written
+	commit
+	signed string // the latest checkpoint
+	tail   tail
+
+	scanner scanner
+	buf     encoder
+	broken  error
+	notices []Record // recoveries that observers have yet to see
+}
+
+// locked runs f with the lock held and everything in the log read.
+func (w *writer) locked(f func() error) error {
+	if w.broken != nil {
+		return w.broken
+	}
+	if err := filelock.Lock(w.lock); err != nil {
+		return err
+	}
+	err := w.catchUp()
+	if err == nil {
+		err = f()
+	}
+	return errors.Join(err, filelock.Unlock(w.lock))
+}
+
+// catchUp reads to the end of the log, and ends a line that was cut short.
+func (w *writer) catchUp() error {
+	for {
+		if err := w.roll(); err != nil {
+			return err
+		}
+		size, err := w.seg.Seek(0, io.SeekEnd)
+		switch {
+		case err != nil:
+			return err
+		case size < w.offset:
+			return w.fail("was cut short")
+		case size == w.offset:
+			return nil
+		}
+		torn, err := w.readLines()
+		if err == nil && torn {
+			_, err = w.seg.WriteAt([]byte(tornMark+"\n"), size)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (w *writer) readLines() (torn bool, err error) {
+	w.scanner.reset(w.seg, w.offset)
+	for {
+		l, err := w.scanner.next()
+		if errors.Is(err, io.EOF) {
+			return false, nil
+		}
+		if err != nil || !l.whole {
+			return true, err
+		}
+		w.offset += l.size
+		if s := l.seal(); s == nil {
+			w.tail.note(l.record(), w.edge.Size)
+			w.add(l.hash(), l.size)
+			w.tail.reached(w.edge)
+		} else if t, err := openCheckpoint(s.Note, w.keys.verifier); err == nil && t == w.edge.Tree() {
+			w.sealed(s.Note)
+		}
+	}
+}
+
+// fail stops the writer for good: what it wrote is no longer in the log.
+func (w *writer) fail(what string) error {
+	w.broken = fmt.Errorf("%s %s while the log was open: verify the log, then open it again", w.seg.path, what)
+	return w.broken
+}
+
+// roll moves to the next segment if this one has ended. The old one is synced
+// first, so that a power cut cannot leave a gap.
+func (w *writer) roll() error {
+	if w.offset < w.rollAt || w.lines() > 0 {
+		return nil
+	}
+	if err := w.seg.syncTo(w.offset); err != nil {
+		return err
+	}
+	old := w.seg
+	if err := w.enter(w.edge.Size); err != nil {
+		return err
+	}
+	return old.Close()
+}
+
+func (w *writer) enter(first int64) error {
+	path := segmentPath(w.dir, first)
+	f, err := w.open(path)
+	if err != nil {
+		return err
+	}
+	info, err := f.Stat()
+	if err != nil {
+		return errors.Join(err, f.Close())
+	}
+	w.seg, w.offset = &segment{file: f, path: path, info: info}, 0
+	return nil
+}
+
+// append writes a record's lines and returns the index of the first.
+func (w *writer) append(first []byte, more [][]byte) (index int64, err error) {
+	if index, err = w.appendLine(first); err != nil {
+		return 0, err
+	}
+	for _, body := range more {
+		if _, err := w.appendLine(body); err != nil {
+			return 0, err
+		}
+	}
+	return index, nil
+}
+
+func (w *writer) appendLine(body []byte) (index int64, err error) {
+	if w.full() || w.tail.torn > 0 {
+		if err := w.endCommit(); err != nil {
+			return 0, err
+		}
+		if err := w.roll(); err != nil {
+			return 0, err
+		}
+	}
+	index = w.edge.Size
+	return index, w.writeLeaf(body)
+}
+
+func (w *writer) writeLeaf(body []byte) error {
+	w.buf = append(w.buf[:0].head(formatVersion, w.edge.Size), body...)
+	size := len(w.buf)
+	if size > MaxRecordSize {
+		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, MaxRecordSize)
+	}
+	if err := w.writeLine(); err != nil {
+		return err
+	}
+	w.add(tlog.RecordHash(w.buf[:size]), int64(size)+1)
+	return nil
+}
+
+func (w *writer) writeLine() error {
+	w.buf = append(w.buf, '\n')
+	if _, err := w.seg.WriteAt(w.buf, w.offset); err != nil {
+		return err
+	}
+	w.offset += int64(len(w.buf))
+	return nil
+}
+
+// endCommit signs every line so far, first marking those that nobody is left
+// to vouch for. It does not sync.
+func (w *writer) endCommit() error {
+	if !w.seg.inPlace() {
+		return w.fail("was replaced or removed")
+	}
+	if r := w.recovery(); r != nil {
+		if err := w.writeLeaf(encoder(nil).body(r)); err != nil {
+			return err
+		}
+		w.tail, w.notices = tail{}, append(w.notices, *r)
+	}
+	if w.lines() == 0 {
+		return nil
+	}
+	signed, err := signCheckpoint(w.edge.Tree(), w.keys.signer)
+	if err != nil {
+		return err
+	}
+	w.buf = w.seal(signed).encode(w.buf[:0])
+	if err := w.writeLine(); err != nil {
+		return err
+	}
+	w.sealed(signed)
+	return nil
+}
+
+func (w *writer) sealed(signed string) {
+	w.signed, w.tail = signed, tail{expect: w.tail.expect}
+	w.restart()
+}
