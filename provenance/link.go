@@ -62,21 +62,19 @@ func (link *Link) prepare() error {
 type linkSet struct {
 	writing sync.Mutex // so that racing callers write a link once
 
-	mu            sync.RWMutex
-	recent, older map[[sha256.Size]byte]bool
+	mu      sync.RWMutex
+	written recent[[sha256.Size]byte, struct{}]
 }
 
 func (s *linkSet) has(key [sha256.Size]byte) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.recent[key] || s.older[key]
+	_, ok := s.written.get(key)
+	return ok
 }
 
 func (s *linkSet) add(key [sha256.Size]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.recent == nil || len(s.recent) >= linksKept {
-		s.recent, s.older = map[[sha256.Size]byte]bool{}, s.recent
-	}
-	s.recent[key] = true
+	s.written.put(key, struct{}{}, linksKept)
 }

@@ -73,11 +73,6 @@ func (w *writer) recovery() *Record {
 	return r
 }
 
-// doubts reports whether r is one of the records that the recovery marks.
-func (found *Recovery) doubts(r *Record) bool {
-	return r.Index >= found.From && !slices.Contains(found.Live, r.Writer)
-}
-
 func (w *writer) alive(name string) bool {
 	isName := name != "" && strings.Trim(name, "0123456789abcdef") == "" // it becomes a path
 	return isName && filelock.Held(filepath.Join(w.dir, writersDir, name))
@@ -134,7 +129,7 @@ func (w *writer) resume() error {
 		t, err := openCheckpoint(s.Note, w.keys.verifier)
 		edge := tree.Edge{Size: t.N, Hashes: s.Edge}
 		if err != nil || !edge.Valid() || edge.Tree() != t {
-			foreign = true
+			foreign = foreign || err != nil
 			return false
 		}
 		w.edge = edge

@@ -21,9 +21,6 @@ func (e Edge) Valid() bool {
 	return e.Size >= 0 && len(e.Hashes) == bits.OnesCount64(uint64(e.Size))
 }
 
-// Clone returns a copy that grows apart from e.
-func (e Edge) Clone() Edge { return Edge{e.Size, slices.Clone(e.Hashes)} }
-
 // Push adds a leaf. If visit is not nil, it is given each subtree that the
 // leaf completes, under its [tlog.StoredHashIndex].
 func (e *Edge) Push(h tlog.Hash, visit func(stored int64, h tlog.Hash)) {

@@ -1,0 +1,117 @@
+package provenance
+
+import (
+	"net"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A Filter selects the records that match all of its fields that are set.
+//
+// An intent and its result go together: if one matches, so does the other,
+// within the limits of time. An intent that matches only through its result
+// comes just before that result.
+type Filter struct {
+	Since time.Time // at or after
+	Until time.Time // before
+	// Token matches a link's id, and those of all links below it.
+	Token string
+	Tool  string
+	// Path, which is absolute, matches a file or all within a folder, in
+	// effects and among a command's changed files. It also matches the writing
+	// or deleting of a folder above it.
+	Path string
+	// Host matches an effect's host or address, on any port unless it has one.
+	Host     string
+	Decision Decision
+}
+
+// intentsKept bounds the intents remembered while awaiting their results.
+const intentsKept = 4096
+
+// A sieve applies a Filter to the records of a log, in order.
+type sieve struct {
+	Filter
+	yield  func(*Record) bool
+	tokens map[string]bool
+	// intents holds those that did not match, and nil for those that did.
+	intents recent[string, *Record]
+}
+
+func newSieve(f Filter, yield func(*Record) bool) *sieve {
+	if f.Path != "" {
+		f.Path = filepath.Clean(f.Path)
+	}
+	return &sieve{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
+}
+
+func (s *sieve) offer(r *Record) bool {
+	if s.Token != "" && r.Link != nil && s.tokens[r.Link.Parent] {
+		s.tokens[r.Link.ID] = true
+	}
+	match := s.matches(r)
+	switch {
+	case r.Kind == KindIntent && match:
+		s.intents.put(r.ID, nil, intentsKept)
+	case r.Kind == KindIntent:
+		s.intents.put(r.ID, r, intentsKept)
+	case r.Kind == KindResult:
+		intent, known := s.intents.get(r.Cause)
+		s.intents.remove(r.Cause)
+		if match && intent != nil && !s.pass(intent) {
+			return false
+		}
+		match = match || known && intent == nil
+	}
+	return !match || s.pass(r)
+}
+
+func (s *sieve) pass(r *Record) bool {
+	if r.Time.Before(s.Since) || !s.Until.IsZero() && !r.Time.Before(s.Until) {
+		return true
+	}
+	return s.yield(r)
+}
+
+func (s *sieve) matches(r *Record) bool {
+	return (s.Token == "" || s.tokens[r.Token]) &&
+		(s.Tool == "" || s.Tool == r.Tool) &&
+		(s.Decision == "" || s.Decision == r.Decision) &&
+		(s.Path == "" || touchesPath(r, s.Path)) &&
+		(s.Host == "" || slices.ContainsFunc(r.Effects, func(e Effect) bool { return reachesHost(e, s.Host) }))
+}
+
+func touchesPath(r *Record, path string) bool {
+	for _, e := range r.Effects {
+		changesFolder := e.Dir && (e.Name == "fs.write" || e.Name == "fs.delete")
+		if within(e.Target, path) || changesFolder && within(path, e.Target) {
+			return true
+		}
+	}
+	return r.Outcome != nil && slices.ContainsFunc(r.Outcome.Changed, func(p string) bool { return within(p, path) })
+}
+
+func within(path, dir string) bool {
+	path, dir = filepath.ToSlash(path), filepath.ToSlash(dir)
+	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return ok && path != "" && dir != "" && (rest == "" || rest[0] == '/')
+}
+
+func reachesHost(e Effect, want string) bool {
+	if isHost(e.Host, want) || isHost(e.Address, want) {
+		return true
+	}
+	u, err := url.Parse(e.Target)
+	return e.Name == "net" && err == nil && isHost(u.Host, want)
+}
+
+func isHost(hostport, want string) bool {
+	host, _, err := net.SplitHostPort(hostport)
+	if err != nil {
+		host = strings.Trim(hostport, "[]")
+	}
+	return strings.EqualFold(hostport, want) || strings.EqualFold(host, strings.Trim(want, "[]"))
+}

@@ -1,0 +1,154 @@
+package provenance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/mod/sumdb/note"
+	"golang.org/x/mod/sumdb/tlog"
+)
+
+// VerifyConfig says what [Verify] trusts and whom it tells.
+type VerifyConfig struct {
+	// Key is the log's public key, from a source other than the log. It is required.
+	Key string
+	// Checkpoint, if set, is one that was kept elsewhere. The log must hold
+	// exactly the records that it signs, and may hold more.
+	Checkpoint string
+
+	// Each, if set, is given every record as [Read] would give it, except that
+	// a Sealed one has been verified. An error from it ends the check.
+	Each func(Record) error
+	// Progress, if set, is called now and then with counts of bytes.
+	Progress func(done, total int64)
+}
+
+// A Report describes a log that verified.
+type Report struct {
+	// Size is the number of lines, other than checkpoints, that are signed.
+	Size        int64 `json:"size"`
+	Checkpoints int64 `json:"checkpoints"`
+	// Checkpoint is the last one, to keep elsewhere.
+	Checkpoint string `json:"checkpoint"`
+
+	// Recovered counts the records that were sealed only after their writer
+	// died, and Torn the lines that were cut short. Neither has changed since
+	// it was sealed, but nobody vouches for what it says.
+	Recovered int64 `json:"recovered"`
+	Torn      int64 `json:"torn"`
+
+	// Unsealed counts the lines after the last checkpoint, from FirstUnsealed
+	// on. They are not verified. A writer is running, or crashed.
+	Unsealed      int64     `json:"unsealed"`
+	FirstUnsealed *Location `json:"first_unsealed,omitempty"`
+}
+
+// Verify checks every byte of the log in dir against its signed checkpoints.
+// It returns a [*DamageError] for the first thing wrong, and [ErrNoKey] if it
+// has no key to trust. It takes no lock, and may run while the log is written.
+//
+// Without cfg.Checkpoint it cannot tell that a log was cut back to an earlier
+// checkpoint with care, or rewritten by the holder of its key.
+func Verify(ctx context.Context, dir string, cfg VerifyConfig) (*Report, error) {
+	v, err := newVerifier(dir, cfg)
+	if err != nil {
+		return nil, err
+	}
+	defer v.close()
+	for v.err == nil {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		l, err := v.next()
+		if errors.Is(err, io.EOF) {
+			return v.end()
+		}
+		if err == nil {
+			err = v.take(&l)
+		}
+		if err != nil {
+			return nil, err
+		}
+		v.progress.add(l.size)
+	}
+	return nil, v.err
+}
+
+type verifier struct {
+	*cursor
+	key      note.Verifier
+	claims   []*claim
+	records  assembler
+	progress progress
+	report   Report
+	err      error // from Each
+
+	commit  commit
+	places  []place      // of the commit's lines, as far as hints reach
+	last    place        // of the latest leaf
+	suspect *DamageError // the first odd line that no recovery has explained
+	lost    *DamageError // a recovery that found signed records gone
+	fresh   bool         // the suspect is as a crash would leave it
+	torn    int64
+	buf     encoder
+}
+
+// A place is a Location that is cheap to keep.
+type place struct {
+	Location
+	start [idEnd]byte
+}
+
+func (p place) locate() Location {
+	p.ID = findID(p.start[:])
+	return p.Location
+}
+
+// A claim is a checkpoint from outside the segments, which they must bear out.
+type claim struct {
+	tlog.Tree
+	source  string
+	differs bool
+}
+
+func newVerifier(dir string, cfg VerifyConfig) (v *verifier, err error) {
+	v = new(verifier)
+	if v.key, err = parsePublicKey(cfg.Key); err != nil {
+		return nil, err
+	}
+	if cfg.Checkpoint != "" {
+		kept, err := openCheckpoint(strings.TrimSpace(cfg.Checkpoint)+"\n", v.key)
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the kept checkpoint: %w", err)
+		}
+		v.claims = append(v.claims, &claim{Tree: kept, source: "the kept checkpoint"})
+	}
+	// Read the head first, so that a running writer cannot put it ahead.
+	v.claims = append(v.claims, &claim{Tree: readHead(dir, v.key), source: "the log's " + headFile + " file"})
+	var strays []string
+	if v.cursor, strays, err = newCursor(dir); err != nil {
+		return nil, err
+	}
+	if len(strays) > 0 {
+		return nil, damage(Location{File: strconv.Quote(strays[0])}, "the file is no part of the log, and nothing in it is signed")
+	}
+	v.name = filepath.Base(segmentPath(dir, 0))
+	v.entering = v.enter
+	v.progress = newProgress(cfg.Progress, dir, v.firsts)
+	v.records.yield = func(r *Record) bool {
+		if r.State == Recovered {
+			v.report.Recovered++
+		}
+		if cfg.Each != nil {
+			v.err = cfg.Each(*r)
+		}
+		return v.err == nil
+	}
+	return v, nil
+}
+
