@@ -1,0 +1,177 @@
+// Package gitconfig reads git's configuration files without running git.
+package gitconfig
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/writlet/writlet/internal/toolchain/hostfs"
+)
+
+// An Entry is one setting. Section and Key are in lower case.
+type Entry struct{ Section, Subsection, Key, Value string }
+
+// Is reports whether the entry has that section and key, and no subsection.
+func (e Entry) Is(section, key string) bool {
+	return e.Section == section && e.Subsection == "" && e.Key == key
+}
+
+// UserFiles returns the system's files and the user's, weakest first.
+func UserFiles(home string) []string {
+	files := []string{"/etc/gitconfig", filepath.Join(UserFolder(home), "config"), filepath.Join(home, ".gitconfig")}
+	if file := os.Getenv("GIT_CONFIG_SYSTEM"); file != "" {
+		files[0] = file
+	}
+	if file := os.Getenv("GIT_CONFIG_GLOBAL"); file != "" {
+		files = append(files[:1], file)
+	}
+	return files
+}
+
+// UserFolder returns the folder of the user's config, ignore and attributes files.
+func UserFolder(home string) string {
+	if dir := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "git")
+	}
+	return filepath.Join(home, ".config", "git")
+}
+
+// Path returns the file that a setting names, taken from dir if it is relative.
+func Path(value, home, dir string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		return hostfs.From(home, rest)
+	}
+	return hostfs.From(dir, value)
+}
+
+// maxFiles bounds the work that a file which includes itself can cause.
+const maxFiles = 256
+
+// Load reads files in order, with what they include. It asks accept about each
+// file first, present or not, giving the condition of an includeIf or else "".
+func Load(files []string, home string, accept func(path, condition string) bool) ([]Entry, error) {
+	l := loader{home: home, accept: accept}
+	for _, file := range files {
+		if err := l.load(file, ""); err != nil {
+			return nil, err
+		}
+	}
+	return l.entries, nil
+}
+
+type loader struct {
+	home    string
+	accept  func(path, condition string) bool
+	entries []Entry
+	files   int
+}
+
+func (l *loader) load(path, condition string) error {
+	if !filepath.IsAbs(path) || !l.accept(path, condition) {
+		return nil
+	}
+	if l.files++; l.files > maxFiles {
+		return fmt.Errorf("git's configuration includes more than %d files, at %q", maxFiles, path)
+	}
+	text, err := hostfs.ReadFile(path)
+	if err != nil {
+		return unlessAbsent(err)
+	}
+	dir, _ := filepath.Split(path)
+	for _, e := range Parse(text) {
+		l.entries = append(l.entries, e)
+		if e.Is("include", "path") || e.Section == "includeif" && e.Key == "path" {
+			if err := l.load(Path(e.Value, l.home, dir), e.Subsection); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// unlessAbsent drops the errors that mean that git would find no settings either.
+func unlessAbsent(err error) error {
+	for _, absent := range []error{fs.ErrNotExist, fs.ErrPermission, fs.ErrInvalid, syscall.ENOTDIR} {
+		if errors.Is(err, absent) {
+			return nil
+		}
+	}
+	return err
+}
+
+// Parse returns the settings in one file. It passes over what git would refuse.
+func Parse(text string) []Entry {
+	var entries []Entry
+	var e Entry
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n") + "\n"
+	for {
+		switch text = strings.TrimLeft(text, " \t\r\n"); {
+		case text == "":
+			return entries
+		case text[0] == '#' || text[0] == ';':
+			_, text, _ = strings.Cut(text, "\n")
+		case text[0] == '[':
+			var header string
+			header, text = scan(text[1:], "]")
+			section, subsection, _ := strings.Cut(header, " ")
+			e.Section, e.Subsection, text = strings.ToLower(section), strings.TrimLeft(subsection, " "), strings.TrimPrefix(text, "]")
+		default:
+			var key string
+			key, text = scan(text, "=#;")
+			e.Key, e.Value = strings.ToLower(key), "true"
+			if rest, hasValue := strings.CutPrefix(text, "="); hasValue {
+				e.Value, text = scan(rest, "#;")
+			}
+			entries = append(entries, e)
+		}
+	}
+}
+
+var escapes = map[byte]string{'\n': "", 'n': "\n", 't': "\t", 'b': "\b"}
+
+// scan unquotes text up to the end of the line, or one of stops outside quotes.
+func scan(text, stops string) (value, rest string) {
+	var b []byte
+	kept, quoted, i := 0, false, 0
+	for ; i < len(text) && text[i] != '\n' && (quoted || strings.IndexByte(stops, text[i]) < 0); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			quoted = !quoted
+		case c == '\\' && i+1 < len(text):
+			i++
+			escaped, ok := escapes[text[i]]
+			if !ok {
+				escaped = text[i : i+1]
+			}
+			b = append(b, escaped...)
+		case !quoted && (c == ' ' || c == '\t' || c == '\r'):
+			if len(b) > 0 {
+				b = append(b, c)
+			}
+			continue
+		default:
+			b = append(b, c)
+		}
+		kept = len(b)
+	}
+	return string(b[:kept]), text[i:]
+}
+
+// Format returns entries as the text of a file.
+func Format(entries []Entry) string {
+	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\t", `\t`, "\b", `\b`).Replace
+	var b strings.Builder
+	for _, e := range entries {
+		header := e.Section
+		if e.Subsection != "" {
+			header += ` "` + quote(e.Subsection) + `"`
+		}
+		fmt.Fprintf(&b, "[%s]\n\t%s = \"%s\"\n", header, e.Key, quote(e.Value))
+	}
+	return b.String()
+}

@@ -1,0 +1,98 @@
+package toolchain
+
+import (
+	"cmp"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// goRoot returns "" if the command does not sit in a Go installation.
+func (h *Host) goRoot(command string) string {
+	for _, root := range []string{os.Getenv("GOROOT"), prefixOf(command)} {
+		if h.exists(filepath.Join(root, "pkg", "tool")) {
+			return root
+		}
+	}
+	return ""
+}
+
+// goSetting returns what "go env" would, short of its built-in defaults.
+func (h *Host) goSetting(name, command string) string {
+	if value := os.Getenv(name); value != "" {
+		return value
+	}
+	user := cmp.Or(os.Getenv("GOENV"), filepath.Join(h.folder("XDG_CONFIG_HOME", ".config"), "go", "env"))
+	value := ""
+	for _, s := range settings(h.read(filepath.Join(h.goRoot(command), "go.env"))+"\n"+h.read(user), false) {
+		if s.key == name {
+			value = s.value
+		}
+	}
+	return value
+}
+
+// goFolders returns the module cache, and where "go install" puts programs.
+func (h *Host) goFolders(command string) (modules, bin string) {
+	gopath := append(filepath.SplitList(h.goSetting("GOPATH", command)), filepath.Join(h.home, "go"))[0]
+	return cmp.Or(h.goSetting("GOMODCACHE", command), filepath.Join(gopath, "pkg", "mod")),
+		cmp.Or(h.goSetting("GOBIN", command), filepath.Join(gopath, "bin"))
+}
+
+func goReads(h *Host, command string) []string {
+	modules, bin := h.goFolders(command)
+	paths := []string{h.goRoot(command), modules}
+	if filepath.Base(filepath.Dir(bin)) == "go" { // a GOBIN such as ~/bin holds the user's own scripts
+		paths = append(paths, bin)
+	}
+	return paths
+}
+
+func goHelpers(h *Host, command string) []string {
+	return under(h.goRoot(command), "pkg/tool", "bin")
+}
+
+func configureGo(b *builder) {
+	found := b.Program("go")
+	if len(found) == 0 {
+		return
+	}
+	command := found[0]
+	for _, name := range []string{
+		"GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOTOOLCHAIN", "GOFLAGS", "GOEXPERIMENT", "CGO_ENABLED",
+	} {
+		if value := b.goSetting(name, command); value != "" {
+			b.env[name] = withoutCredentials(value)
+		}
+	}
+	b.passPaths("GOROOT")
+	b.env["GOCACHE"] = b.cacheDir("go-build")
+	b.configureGoModules(command)
+	b.out.Files[".config/go/telemetry/mode"] = "off\n" // or each run starts a process to upload it
+	// Go uses these two if they are on PATH, and fails if it then may not.
+	if !b.mayRun("git") {
+		b.env["GOFLAGS"] = strings.TrimSpace(b.env["GOFLAGS"] + " -buildvcs=false")
+	}
+	if !b.mayRun("gcc") && !b.mayRun("clang") {
+		b.env["CGO_ENABLED"] = "0"
+	}
+}
+
+// configureGoModules lets a command that can download use the host's module
+// cache as its first proxy. Private modules bypass proxies, and cannot be
+// downloaded without credentials, so with those the host's cache stays in use.
+func (b *builder) configureGoModules(command string) {
+	modules, _ := b.goFolders(command)
+	held := b.visible(modules)
+	if held && (!b.online() || b.env["GOPRIVATE"]+b.env["GONOPROXY"] != "" || b.env["GOPROXY"] == "") {
+		b.env["GOMODCACHE"] = modules
+		return
+	}
+	b.env["GOMODCACHE"] = b.cacheDir("go-mod")
+	b.env["GOFLAGS"] = strings.TrimSpace(b.env["GOFLAGS"] + " -modcacherw") // so that the cache can be pruned
+	if held {
+		local := url.URL{Scheme: "file", Path: filepath.ToSlash(filepath.Join(modules, "cache", "download"))}
+		b.env["GOPROXY"] = local.String() + "," + b.env["GOPROXY"]
+	}
+}

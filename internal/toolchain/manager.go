@@ -1,0 +1,145 @@
+package toolchain
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/toolchain/hostfs"
+)
+
+// A manager is a version manager that puts a folder of shims on PATH: pyenv,
+// its relatives, or asdf. A shim is a shell script that starts a dozen other
+// programs, so the version that it would choose is worked out here.
+type manager struct {
+	root string
+	// tools are the folders that each hold the versions of one tool.
+	tools []string
+	// family is "pyenv" or the like, and "" for asdf.
+	family string
+}
+
+var versionFiles = map[string]string{"pyenv": ".python-version", "nodenv": ".node-version", "goenv": ".go-version"}
+
+// managerOf returns nil unless an entry of PATH is a manager's shims.
+func (h *Host) managerOf(dir string) *manager {
+	m, known := h.managers[dir]
+	if known || filepath.Base(dir) != "shims" {
+		return m
+	}
+	if root, ok := h.trusted(filepath.Dir(dir)); ok && !h.isShared(root.Path) {
+		family := strings.TrimPrefix(filepath.Base(filepath.Dir(dir)), ".")
+		if dir == filepath.Join(os.Getenv("PYENV_ROOT"), "shims") {
+			family = "pyenv"
+		}
+		if versionFiles[family] != "" {
+			m = &manager{root.Path, under(root.Path, "versions"), family}
+		} else if tools := entries(filepath.Join(root.Path, "installs"), "*"); len(tools) > 0 {
+			m = &manager{root: root.Path, tools: tools}
+		}
+	}
+	h.managers[dir] = m
+	return m
+}
+
+// versions returns the folder of every installed version.
+func (m *manager) versions() []string {
+	var all []string
+	for _, tool := range m.tools {
+		all = append(all, entries(tool, "*")...)
+	}
+	return all
+}
+
+// bins returns the folders in which these versions may keep their commands.
+func (m *manager) bins(versions []string) []string {
+	var dirs []string
+	for _, version := range versions {
+		if dirs = append(dirs, filepath.Join(version, "bin")); filepath.Base(filepath.Dir(version)) == "golang" {
+			dirs = append(dirs, filepath.Join(version, "go", "bin"))
+		}
+	}
+	return dirs
+}
+
+// chosen returns the installed versions that the shims would use in the workspace.
+func (h *Host) chosen(m *manager) []string {
+	var versions []string
+	for _, tool := range m.tools {
+		for _, name := range h.wantedVersions(m, filepath.Base(tool)) {
+			if version := newestMatch(entries(tool, "*"), name); version != "" {
+				versions = append(versions, version)
+			}
+		}
+	}
+	return versions
+}
+
+func (h *Host) wantedVersions(m *manager, tool string) []string {
+	variable, file, fallback := m.family, versionFiles[m.family], filepath.Join(m.root, "version")
+	if m.family == "" {
+		variable, file, fallback = "asdf_"+strings.ReplaceAll(tool, "-", "_"), ".tool-versions", filepath.Join(h.home, ".tool-versions")
+	}
+	if names := os.Getenv(strings.ToUpper(variable) + "_VERSION"); names != "" {
+		return strings.Fields(strings.ReplaceAll(names, ":", " "))
+	}
+	for _, path := range append(upwards(h.workspace, file), fallback) {
+		text, _ := hostfs.ReadFile(path) // most are absent
+		var names []string
+		for line := range strings.Lines(text) {
+			line, _, _ = strings.Cut(line, "#")
+			if fields := strings.Fields(line); m.family != "" {
+				names = append(names, fields...)
+			} else if len(fields) > 1 && fields[0] == tool {
+				names = fields[1:]
+			}
+		}
+		if len(names) > 0 {
+			return names[:min(len(names), 32)] // the workspace chose how many
+		}
+	}
+	return nil
+}
+
+// upwards returns the path of a file in dir and in each folder above it.
+func upwards(dir, file string) []string {
+	var paths []string
+	for last := ""; dir != last; last, dir = dir, filepath.Dir(dir) {
+		paths = append(paths, filepath.Join(dir, file))
+	}
+	return paths
+}
+
+// newestMatch returns the version of that name, or the newest that it is short
+// for, as "3.12" is for "3.12.1".
+func newestMatch(versions []string, name string) string {
+	var matches []string
+	for _, version := range versions {
+		if filepath.Base(version) == name {
+			return version
+		}
+		if rest, ok := strings.CutPrefix(filepath.Base(version), name+"."); ok && strings.Trim(rest, "0123456789.") == "" {
+			matches = append(matches, version)
+		}
+	}
+	if len(matches) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(matches, func(a, b string) int {
+		return slices.CompareFunc(strings.Split(a, "."), strings.Split(b, "."), func(x, y string) int {
+			return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
+		})
+	})
+}
+
+// isManaged reports whether a real path is granted along with a manager's folder.
+func (h *Host) isManaged(path string) bool {
+	for _, m := range h.managers {
+		if m != nil && hostfs.Within(m.root, path) {
+			return true
+		}
+	}
+	return false
+}

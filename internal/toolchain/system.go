@@ -1,0 +1,108 @@
+package toolchain
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/toolchain/hostfs"
+)
+
+// The parts of an installation that hold no settings. Its "etc" may hold
+// credentials, and its "src" other people's work.
+var installed = []string{"bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share"}
+
+var certificateFolders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs"}
+
+// Of /etc, only what is named here is granted: root could read all the rest.
+var systemPaths = slices.Concat(
+	under("/", "bin", "sbin", "lib", "lib32", "lib64", "nix/store"),
+	under("/usr", installed...),
+	under("/usr/local", installed...),
+	certificateFolders,
+	under("/etc", "alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "services", "protocols",
+		"localtime", "timezone", "locale.alias", "os-release", "debian_version", "mime.types", "terminfo", "fonts",
+		"ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust/extracted",
+		"ca-certificates/extracted", "crypto-policies"),
+)
+
+func (h *Host) system() []hostfs.Place {
+	var places []hostfs.Place
+	for _, path := range systemPaths {
+		at, err := h.view.Resolve(path)
+		if _, steered := at.LinkIn(h.workspace); err == nil && at.Info != nil && isPublic(at.Info) && (!steered || hostfs.Within(h.workspace, at.Path)) {
+			places = append(places, at)
+		}
+	}
+	return places
+}
+
+func isPublic(info os.FileInfo) bool { return info.Mode().Perm()&0o004 != 0 }
+
+var certificateVariables = []string{
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
+}
+
+// certificates returns the user's own bundles, except any that holds a key too.
+func (h *Host) certificates() []string {
+	var files []string
+	for _, variable := range certificateVariables {
+		if file := os.Getenv(variable); file != "" && !slices.Contains(files, file) {
+			files = append(files, file)
+		}
+	}
+	return slices.DeleteFunc(files, func(file string) bool {
+		if slices.Contains(certificateFolders, filepath.Dir(file)) {
+			return true // granted or hidden with its folder
+		}
+		text := h.read(file)
+		return !strings.Contains(text, "CERTIFICATE-----") || strings.Contains(text, "PRIVATE KEY-----")
+	})
+}
+
+// credentialsIn returns the files in a granted folder that may hold a credential.
+func (h *Host) credentialsIn(at hostfs.Place) []string {
+	var files []string
+	if slices.Contains(certificateFolders, at.Path) {
+		list, _ := os.ReadDir(at.Path)
+		for _, entry := range list {
+			if !entry.Type().IsRegular() {
+				continue
+			}
+			if info, err := entry.Info(); err != nil || !isPublic(info) { // a server's key, kept with its certificate
+				files = append(files, filepath.Join(at.Path, entry.Name()))
+			}
+		}
+	}
+	for _, m := range h.managers {
+		if m == nil || m.root != at.Path {
+			continue
+		}
+		for _, version := range m.versions() {
+			settings := under(version, "pip.conf", "etc/npmrc", "credentials", "credentials.toml", "config.toml")
+			files = append(files, slices.DeleteFunc(settings, func(file string) bool { return !h.exists(file) })...)
+		}
+	}
+	return files
+}
+
+// homebrew returns the rest of the tree that a command from Homebrew links against.
+func homebrew(command string) []string {
+	prefix, _, ok := strings.Cut(command, "/Cellar/")
+	if !ok {
+		return nil
+	}
+	return under(prefix, "Cellar", "opt", "bin", "lib", "include", "share")
+}
+
+// installation returns the parts of what is installed at prefix, if it has the
+// marker that shows whose it is. Where other things are installed too, as in
+// ~/.local, it returns the marker alone.
+func (h *Host) installation(prefix string, markers ...string) []string {
+	markers = slices.DeleteFunc(markers, func(path string) bool { return !h.exists(path) })
+	if len(markers) == 0 || h.isShared(prefix) {
+		return markers
+	}
+	return under(prefix, installed...)
+}
