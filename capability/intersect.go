@@ -41,14 +41,15 @@ func (e entry) intersect(o entry) (entry, bool) {
 
 // intersect returns nil where it finds that nothing satisfies both rules.
 func intersect(a, b rule) rule {
+	// First, so that what the kernel is given does not rest on subsumption.
+	if both, ok := intersectAlike(a, b); ok {
+		return both
+	}
 	switch {
 	case a.subsumes(b):
 		return b
 	case b.subsumes(a):
 		return a
-	}
-	if both, ok := intersectAlike(a, b); ok {
-		return both
 	}
 	if both, ok := intersectListed(a, b); ok {
 		return both

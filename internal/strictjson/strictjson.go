@@ -78,6 +78,24 @@ func String(v Value) (string, bool) {
 	return string(s), err == nil
 }
 
+// StringMember finds one string member of an object, and reads no further. It
+// vouches for nothing else in data.
+func StringMember(data []byte, name string) (string, bool) {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
+		return "", false
+	}
+	for dec.PeekKind() == '"' {
+		key, err := dec.ReadToken()
+		found := err == nil && key.String() == name
+		v, err := dec.ReadValue()
+		if found || err != nil {
+			return String(v)
+		}
+	}
+	return "", false
+}
+
 // Strings returns v if it is an array of strings.
 func Strings(v Value) ([]string, bool) {
 	elements, err := Array(v)

@@ -1,0 +1,201 @@
+package delegation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+const defaultTTL = 24 * time.Hour
+
+// Terms are what one link grants.
+type Terms struct {
+	// Purpose says what the link is for, to whoever reads the token or the log.
+	Purpose string
+	Scope   capability.Scope
+	// Limits add to those of the links above.
+	Limits capability.Limits
+	// TTL is the lifetime, in whole seconds and at most 90 days. Zero means the
+	// rest of the parent's, or 24 hours for a root.
+	TTL time.Duration
+	// Delegations is how many more links may follow. Zero means as many as the
+	// parent allows, or 8 for a root. A negative number means none.
+	Delegations int
+	// Audience, if not empty, names the only verifiers that accept the chain.
+	Audience []string
+	// Issuer is the URI by which verifiers know the key that signs a root. It
+	// defaults to that of [Key.Anchor], and does not apply to other links.
+	Issuer string
+}
+
+type claims struct {
+	JTI        string        `json:"jti"`
+	Issuer     string        `json:"iss"`
+	IssuedAt   int64         `json:"iat"`
+	Expires    int64         `json:"exp"`
+	Audience   []string      `json:"aud,omitempty"`
+	Holder     confirmation  `json:"cnf"`
+	Depth      int           `json:"del_depth"`
+	MaxDepth   int           `json:"del_max_depth"`
+	ParentHash string        `json:"par_hash,omitempty"`
+	Details    []details     `json:"authorization_details"`
+	Purpose    string        `json:"writlet_purpose,omitempty"`
+	Profile    *profileClaim `json:"writlet,omitempty"`
+}
+
+type confirmation struct {
+	JWK PublicKey `json:"jwk"`
+}
+
+type details struct {
+	Type  string           `json:"type"`
+	Tools capability.Scope `json:"tools"`
+}
+
+// Issue signs a root token that gives the holder these terms.
+func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
+	now := time.Now()
+	c, err := t.claims(holder, now, 0, maxDepth)
+	if err != nil {
+		return Chain{}, err
+	}
+	c.Issuer = cmp.Or(t.Issuer, issuer.Public().uri())
+	c.Expires = expiry(now, cmp.Or(t.TTL, defaultTTL))
+	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) {
+		anchors := []Anchor{{c.Issuer, issuer.Public()}}
+		return readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
+	})
+	return chain, err
+}
+
+// Attenuate extends a chain with a link that passes narrower terms on to another
+// holder. It needs the key of the chain's present holder, and no network or
+// issuer. The new link inherits path exceptions, as in [capability.Scope.Narrow].
+// Terms beyond the parent's are an error that names the excess.
+func Attenuate(parent Chain, key *Key, holder PublicKey, t Terms) (Chain, error) {
+	links, err := parent.walkUntrusted()
+	if err != nil {
+		return Chain{}, err
+	}
+	chain, _, err := attenuate(parent, links, key, holder, t, time.Now())
+	return chain, err
+}
+
+func attenuate(chain Chain, links []*link, key *Key, holder PublicKey, t Terms, now time.Time) (Chain, *link, error) {
+	parent := links[len(links)-1]
+	if err := cmp.Or(parent.checkHolder(key), atLink(parent.Depth, parent.checkTime(now))); err != nil {
+		return Chain{}, nil, err
+	}
+	if holder.id == parent.Holder.id {
+		return Chain{}, nil, errors.New("the new holder needs a key of its own: with this one it could use the wider token")
+	}
+	if parent.Depth == parent.MaxDepth {
+		return Chain{}, nil, parent.excess("further", fmt.Sprintf("the chain is at its limit of %d delegations", parent.MaxDepth))
+	}
+	var err error
+	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
+		return Chain{}, nil, parent.refused(err)
+	}
+	c, err := t.claims(holder, now, parent.Depth+1, parent.MaxDepth)
+	if err = cmp.Or(err, t.checkWithin(links, now)); err != nil {
+		return Chain{}, nil, err
+	}
+	c.Issuer, c.ParentHash = parent.Holder.uri(), b64.EncodeToString(parent.hash[:])
+	c.IssuedAt, c.Expires = max(c.IssuedAt, parent.IssuedAt.Unix()), parent.Expires.Unix()
+	if t.TTL != 0 {
+		c.Expires = min(c.Expires, max(expiry(now, t.TTL), c.IssuedAt+1))
+	}
+	return chain.sign(key, c, func(j jws) (*link, error) { return readChild(parent, j) })
+}
+
+func expiry(now time.Time, ttl time.Duration) int64 {
+	return now.Unix() + max(1, int64(ttl/time.Second))
+}
+
+// claims returns those that do not depend on being a root or not.
+func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (claims, error) {
+	switch {
+	case t.TTL < 0 || t.TTL > maxLifetime:
+		return claims{}, errors.New("a lifetime must be more than zero and at most 90 days")
+	case holder.alg != algEd25519:
+		return claims{}, errors.New("a holder needs an Ed25519 key")
+	case t.Delegations > ceiling-depth:
+		return claims{}, fmt.Errorf("%d further delegations are more than the %d that the chain allows", t.Delegations, ceiling-depth)
+	case t.Delegations != 0:
+		ceiling = depth + max(0, t.Delegations)
+	}
+	id, err := uuid.NewV7()
+	return claims{
+		JTI: id.String(), IssuedAt: now.Unix(), Audience: t.Audience, Holder: confirmation{holder}, Depth: depth, MaxDepth: ceiling,
+		Details: []details{{detailsType, t.Scope}}, Purpose: t.Purpose, Profile: encodeLimits(t.Limits),
+	}, cmp.Or(err, t.Limits.Err())
+}
+
+// checkWithin refuses limits that the links above would make untrue.
+func (t Terms) checkWithin(links []*link, now time.Time) error {
+	// The slack lets a policy be attenuated by one with the same ttl.
+	if leaf := links[len(links)-1]; t.TTL > leaf.Expires.Sub(now)+clockSkew {
+		return leaf.excess("a lifetime of "+t.TTL.String(), fmt.Sprintf("the parent has %v left", leaf.Expires.Sub(now).Round(time.Second)))
+	}
+	for _, l := range links {
+		if l.Limits.Timeout != 0 && t.Limits.Timeout > l.Limits.Timeout {
+			return l.excess("a timeout of "+t.Limits.Timeout.String(), "the parent's is "+l.Limits.Timeout.String())
+		}
+		for _, meter := range slices.Sorted(maps.Keys(t.Limits.Budgets)) {
+			if held, ok := l.Limits.Budgets[meter]; ok && t.Limits.Budgets[meter] > held {
+				return l.excess(fmt.Sprintf("a budget of %d %s", t.Limits.Budgets[meter], meter), fmt.Sprintf("the parent's is %d", held))
+			}
+		}
+	}
+	return nil
+}
+
+// sign appends a link, and reads it back as a verifier will, so that nothing is
+// handed out that would later be refused.
+func (c Chain) sign(key *Key, cl claims, read func(jws) (*link, error)) (Chain, *link, error) {
+	payload, err := strictjson.Marshal(cl)
+	if err != nil {
+		return Chain{}, nil, fmt.Errorf("the terms cannot be written as JSON: %w", err)
+	}
+	text, err := key.sign(typeLink, cl.Profile != nil, payload)
+	if err != nil {
+		return Chain{}, nil, err
+	}
+	c = c.extended(text)
+	j, err := splitJWS(text)
+	if err = cmp.Or(err, c.checkSize()); err != nil {
+		return Chain{}, nil, fmt.Errorf("the terms do not fit in a token: %w", err)
+	}
+	l, err := read(j)
+	if err != nil {
+		return Chain{}, nil, fmt.Errorf("the new link would not verify: %w", err)
+	}
+	return c, l, nil
+}
+
+func (l *link) checkHolder(key *Key) error {
+	if key.Public().id != l.Holder.id {
+		return denied(l.ID, fmt.Errorf("the token is held by key %s, and this is not that key", l.Holder.id))
+	}
+	return nil
+}
+
+func (l *link) excess(what, rule string) error {
+	return &capability.Denial{Name: "delegating " + what, Rule: rule, Link: l.ID}
+}
+
+// refused adds the link to a denial by its scope.
+func (l *link) refused(err error) error {
+	if d, ok := errors.AsType[*capability.Denial](err); ok {
+		d.Link = l.ID
+	}
+	return err
+}

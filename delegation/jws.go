@@ -1,0 +1,134 @@
+package delegation
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/cryptosigner"
+
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+const (
+	typeLink  = "aat+jwt"
+	typeProof = "aat-pop+jwt"
+)
+
+var b64 = base64.RawURLEncoding.Strict()
+
+// decodeSegment accepts one spelling of any bytes. Go's decoder skips line
+// ends even when strict.
+func decodeSegment(s string) ([]byte, bool) {
+	raw, err := b64.DecodeString(s)
+	return raw, err == nil && b64.EncodedLen(len(raw)) == len(s)
+}
+
+// A jws is a compact JWS, split but not verified.
+//
+// go-jose signs, but does not verify: it checks a re-encoding of the token, and
+// so accepts a second spelling of a link, whose id would differ. That would
+// shed the link's revocation and its budgets.
+type jws struct {
+	text                       string
+	signed                     string // "header.payload", as presented
+	header, payload, signature []byte
+}
+
+func splitJWS(text string) (jws, error) {
+	parts := strings.SplitN(text, ".", 4)
+	if len(parts) != 3 {
+		return jws{}, errors.New("it is not a compact JWS of three parts")
+	}
+	j := jws{text: text, signed: text[:len(parts[0])+1+len(parts[1])]}
+	for i, into := range []*[]byte{&j.header, &j.payload, &j.signature} {
+		var ok bool
+		if *into, ok = decodeSegment(parts[i]); !ok {
+			return jws{}, errors.New("it is not canonical, unpadded base64url")
+		}
+	}
+	return j, nil
+}
+
+func (j jws) hash() [sha256.Size]byte { return sha256.Sum256([]byte(j.signed)) }
+
+type header struct {
+	alg     string
+	profile bool // "crit" announces the writlet claim
+}
+
+// readHeader ignores any key in the header: keys come from the anchor or parent.
+func (j jws) readHeader(typ string) (header, error) {
+	m, err := strictjson.Object(j.header)
+	if err != nil {
+		return header{}, fmt.Errorf("header: %w", err)
+	}
+	h := header{profile: m["crit"] != nil}
+	if h.alg, _ = strictjson.String(m["alg"]); h.alg != algEd25519 && h.alg != algES256 {
+		return h, fmt.Errorf("algorithm %.32q is not accepted", h.alg)
+	}
+	if got, _ := strictjson.String(m["typ"]); got != typ {
+		return h, fmt.Errorf("its type is %.32q, not %q", got, typ)
+	}
+	critical, _ := strictjson.Strings(m["crit"])
+	if h.profile && (typ != typeLink || !slices.Equal(critical, []string{profileName}) || string(m[profileName]) != "true") {
+		return h, errors.New("it has a critical extension that this version does not know")
+	}
+	return h, nil
+}
+
+func (j jws) signedBy(key PublicKey) bool {
+	switch key := key.key.(type) {
+	case ed25519.PublicKey:
+		return ed25519.Verify(key, []byte(j.signed), j.signature)
+	case *ecdsa.PublicKey:
+		digest := j.hash()
+		return len(j.signature) == 64 &&
+			ecdsa.Verify(key, digest[:], new(big.Int).SetBytes(j.signature[:32]), new(big.Int).SetBytes(j.signature[32:]))
+	}
+	return false
+}
+
+func (k *Key) sign(typ string, profile bool, payload []byte) (string, error) {
+	if k.Public().key == nil {
+		return "", errNoKey
+	}
+	options := new(jose.SignerOptions).WithType(jose.ContentType(typ))
+	if profile {
+		options.WithHeader("crit", []string{profileName}).WithHeader(profileName, true)
+	}
+	opaque := cryptosigner.Opaque(k.signer())
+	if k.public.alg == algEd25519 {
+		opaque = ed25519Signer{k.signer()}
+	}
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.SignatureAlgorithm(k.public.alg), Key: opaque}, options)
+	if err != nil {
+		return "", err
+	}
+	signed, err := signer.Sign(payload)
+	if err != nil {
+		return "", fmt.Errorf("signing: %w", err)
+	}
+	return signed.CompactSerialize()
+}
+
+// An ed25519Signer signs under the name "Ed25519", which the draft requires
+// and go-jose does not have.
+type ed25519Signer struct{ signer crypto.Signer }
+
+func (s ed25519Signer) Public() *jose.JSONWebKey { return &jose.JSONWebKey{Key: s.signer.Public()} }
+
+func (ed25519Signer) Algs() []jose.SignatureAlgorithm { return []jose.SignatureAlgorithm{algEd25519} }
+
+func (s ed25519Signer) SignPayload(payload []byte, _ jose.SignatureAlgorithm) ([]byte, error) {
+	return s.signer.Sign(rand.Reader, payload, crypto.Hash(0))
+}

@@ -1,0 +1,58 @@
+package delegation
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+const (
+	// profileName is the claim that holds a link's limits, and the critical
+	// header that makes a verifier which would ignore them refuse the link.
+	profileName    = "writlet"
+	profileVersion = 1
+	// purposeClaim restricts nothing, so other verifiers may ignore it.
+	purposeClaim = "writlet_purpose"
+)
+
+type profileClaim struct {
+	Version   int                        `json:"v"`
+	Budgets   map[capability.Meter]int64 `json:"budgets,omitempty"`
+	Ask       []string                   `json:"ask,omitempty"`
+	TimeoutMS int64                      `json:"timeout_ms,omitzero"`
+}
+
+// encodeLimits returns nil if there are none, which leaves the link one that
+// any verifier of the draft accepts.
+func encodeLimits(l capability.Limits) *profileClaim {
+	if len(l.Budgets) == 0 && len(l.Ask) == 0 && l.Timeout == 0 {
+		return nil
+	}
+	claim := &profileClaim{Version: profileVersion, Budgets: l.Budgets, Ask: l.Ask}
+	if l.Timeout > 0 {
+		claim.TimeoutMS = max(1, l.Timeout.Milliseconds())
+	}
+	return claim
+}
+
+func decodeLimits(data strictjson.Value) (capability.Limits, error) {
+	m, err := strictjson.Object(data)
+	if err != nil {
+		return capability.Limits{}, fmt.Errorf("the %q claim: %w", profileName, err)
+	}
+	if v, _ := strictjson.Integer(m["v"]); v != profileVersion {
+		return capability.Limits{}, fmt.Errorf("the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
+	}
+	var claim profileClaim
+	if json.Unmarshal(data, &claim, json.RejectUnknownMembers(true)) != nil || claim.TimeoutMS < 0 || claim.TimeoutMS > math.MaxInt64/int64(time.Millisecond) {
+		return capability.Limits{}, errors.New(`the "` + profileName + `" claim has a member that is unknown or malformed`)
+	}
+	limits := capability.Limits{Budgets: claim.Budgets, Ask: claim.Ask, Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond}
+	return limits, limits.Err()
+}

@@ -1,0 +1,92 @@
+package delegation
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// recheckEvery is how long a grant relies on the store's last answer, and so
+	// about how late it learns of a revocation by another process.
+	recheckEvery = 250 * time.Millisecond
+	// retention is how long a link's revocation and budgets outlast the link.
+	// Changes that it staged can be applied for that long.
+	retention = 30 * 24 * time.Hour
+
+	revokedPrefix = "revoked:"
+)
+
+// withdrawals counts the revocations and changes of anchor made in this process,
+// so that every grant here sees them at once and not at its next recheck.
+var withdrawals atomic.Uint64
+
+// Revoke ends the authority of a link and all below it, for every verifier that
+// uses the store: at once in this process, and within a second in others.
+//
+// The id is a [Link.ID], or a [PublicKey.ID] to revoke for ever all that a key
+// holds or has signed. A revocation cannot be undone.
+func Revoke(ctx context.Context, store Store, id string) error {
+	charge := Charge{Counter: revokedPrefix + id, Amount: 1, Limit: math.MaxInt64}
+	if hash, err := hex.DecodeString(id); err == nil && len(hash) == sha256.Size {
+		charge.Counter, charge.Keep = strings.ToLower(charge.Counter), maxLifetime+clockSkew+retention
+	} else if hash, ok := decodeSegment(id); !ok || len(hash) != sha256.Size {
+		return fmt.Errorf("%.80q is neither a link's id, of 64 hex digits, nor a key's, of 43 characters", id)
+	}
+	defer withdrawals.Add(1)
+	_, err := store.Add(ctx, []Charge{charge})
+	return err
+}
+
+// A clearance is a finding that nothing in a chain had been withdrawn.
+type clearance struct {
+	withdrawals uint64
+	at          time.Time // by the monotonic clock, whatever the verifier's says
+}
+
+func (g *Grant) checkWithdrawn(ctx context.Context) error {
+	count := withdrawals.Load()
+	if last := g.cleared.Load(); last != nil && last.withdrawals == count && time.Since(last.at) < recheckEvery {
+		return nil
+	}
+	next := &clearance{count, time.Now()}
+	root := g.links[0]
+	if !slices.ContainsFunc(*g.verifier.anchors.Load(), root.anchor.same) {
+		return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
+	}
+	names := []string{revokedPrefix + root.anchor.Key.id}
+	for _, l := range g.links {
+		names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
+	}
+	values, err := g.verifier.read(ctx, names)
+	if err != nil {
+		return err
+	}
+	switch i := slices.IndexFunc(values, func(v int64) bool { return v != 0 }); {
+	case i < 0:
+		g.cleared.Store(next)
+		return nil
+	case i%2 == 1:
+		return denied(g.links[i/2].ID, ErrRevoked)
+	default:
+		return denied(g.links[max(0, i/2-1)].ID, fmt.Errorf("%w, with key %s", ErrRevoked, strings.TrimPrefix(names[i], revokedPrefix)))
+	}
+}
+
+func (v *Verifier) read(ctx context.Context, names []string) ([]int64, error) {
+	values, err := v.store.Read(ctx, names)
+	if err == nil && len(values) != len(names) {
+		err = errors.New("it gave the wrong number of values")
+	}
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	return values, nil
+}

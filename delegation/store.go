@@ -1,0 +1,120 @@
+package delegation
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+)
+
+// A Store keeps named counters. Revocations, budgets and single-use ids are all
+// counters, so verifiers that share a store share those. Any error denies.
+type Store interface {
+	// Add applies all the charges or none, atomically with respect to every
+	// other user of the store, and durably before it returns. If a positive
+	// charge would take its counter past its limit, Add changes nothing and
+	// returns that counter's name. No counter appears twice in one call.
+	Add(ctx context.Context, charges []Charge) (over string, err error)
+	// Read returns the value of each counter: 0 for one that is not kept.
+	Read(ctx context.Context, counters []string) ([]int64, error)
+}
+
+// A Charge is a change to one counter.
+type Charge struct {
+	// Counter is any UTF-8 text with no NUL, of up to 256 bytes.
+	Counter string
+	// Amount is negative for a refund, which stops at zero.
+	Amount, Limit int64
+	// Keep is the least time from now for which the counter must be kept. After
+	// the latest such time, it is dropped. Zero means for ever.
+	Keep time.Duration
+}
+
+func unreachable(err error) error {
+	return denied("", fmt.Errorf("the store of revocations and budgets cannot be reached: %w", err))
+}
+
+// A MemoryStore is a [Store] for one process, which forgets all when that ends.
+// The zero MemoryStore is ready to use.
+type MemoryStore struct {
+	mu       sync.Mutex
+	counters counters
+	swept    int // how many were left by the last sweep
+}
+
+// Add implements [Store].
+func (s *MemoryStore) Add(ctx context.Context, charges []Charge) (string, error) {
+	if err := ctx.Err(); err != nil {
+		return "", err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	changed, over := s.counters.charged(charges, now)
+	if s.counters == nil {
+		s.counters = counters{}
+	}
+	maps.Copy(s.counters, changed)
+	if len(s.counters) > 2*s.swept {
+		s.counters.sweep(now)
+		s.swept = len(s.counters)
+	}
+	return over, nil
+}
+
+// Read implements [Store].
+func (s *MemoryStore) Read(ctx context.Context, names []string) ([]int64, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counters.read(names, time.Now()), nil
+}
+
+type counter struct {
+	value int64
+	until time.Time // zero for ever
+}
+
+func (c counter) expired(now time.Time) bool { return !c.until.IsZero() && now.After(c.until) }
+
+type counters map[string]counter
+
+// charged returns the counters that the charges change, or the one that they
+// would take over its limit.
+func (cs counters) charged(charges []Charge, now time.Time) (changed counters, over string) {
+	changed = make(counters, len(charges))
+	for _, charge := range charges {
+		c, ok := cs[charge.Counter]
+		if !ok || c.expired(now) {
+			c = counter{until: now}
+		}
+		if charge.Amount > 0 && charge.Amount > charge.Limit-c.value {
+			return nil, charge.Counter
+		}
+		c.value = max(0, c.value+charge.Amount)
+		if until := now.Add(charge.Keep); charge.Keep == 0 {
+			c.until = time.Time{}
+		} else if c.expired(until) {
+			c.until = until
+		}
+		changed[charge.Counter] = c
+	}
+	return changed, ""
+}
+
+func (cs counters) read(names []string, now time.Time) []int64 {
+	values := make([]int64, len(names))
+	for i, name := range names {
+		if c := cs[name]; !c.expired(now) {
+			values[i] = c.value
+		}
+	}
+	return values
+}
+
+func (cs counters) sweep(now time.Time) {
+	maps.DeleteFunc(cs, func(_ string, c counter) bool { return c.expired(now) })
+}

@@ -1,0 +1,171 @@
+package delegation
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Config sets up a [Verifier].
+type Config struct {
+	// Anchors are the issuers to trust. There must be at least one.
+	Anchors []Anchor
+	// Audience is this verifier's name. Without one, a chain or proof that names
+	// any audience is refused.
+	Audience string
+	// Store holds revocations, budgets and used proofs. Nil means a new
+	// [MemoryStore], which other processes do not see and a restart forgets.
+	Store Store
+	// Now tells the time. Nil means [time.Now].
+	Now func() time.Time
+}
+
+// A Verifier turns chains into grants. It is safe for concurrent use.
+type Verifier struct {
+	audience string
+	store    Store
+	now      func() time.Time
+	anchors  atomic.Pointer[[]Anchor]
+	cache    linkCache
+}
+
+// NewVerifier returns a verifier that trusts the configured anchors.
+func NewVerifier(c Config) (*Verifier, error) {
+	v := &Verifier{audience: c.Audience, store: c.Store, now: c.Now}
+	if v.store == nil {
+		v.store = new(MemoryStore)
+	}
+	if v.now == nil {
+		v.now = time.Now
+	}
+	if err := v.SetAnchors(c.Anchors); err != nil {
+		return nil, err
+	}
+	return v, nil
+}
+
+// SetAnchors replaces the trusted issuers while the verifier is in use. Grants
+// that rest on an anchor no longer listed stop. To rotate a key, list both, and
+// drop the old one once its tokens have been replaced.
+func (v *Verifier) SetAnchors(anchors []Anchor) error {
+	if len(anchors) == 0 {
+		return errors.New("a verifier needs at least one trust anchor")
+	}
+	for i, a := range anchors {
+		if err := a.check(); err != nil {
+			return fmt.Errorf("anchor %d: %w", i+1, err)
+		}
+	}
+	v.anchors.Store(new(slices.Clone(anchors)))
+	withdrawals.Add(1)
+	return nil
+}
+
+// Hold verifies a chain whose holder's key is in this process. Calls under the
+// grant cost no signature, and it can delegate.
+func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, error) {
+	links, err := v.verifyChain(chain)
+	if err != nil {
+		return nil, err
+	}
+	if err := v.checkAudience(links); err != nil {
+		return nil, err
+	}
+	if err := links[len(links)-1].checkHolder(key); err != nil {
+		return nil, err
+	}
+	g := v.newGrant(chain, links)
+	g.key = key
+	if err := g.Err(ctx); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// Made reports whether g is one of v's grants.
+func (v *Verifier) Made(g *Grant) bool { return v != nil && g != nil && g.verifier == v }
+
+// verifyChain does steps 1 to 5.
+func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
+	if v == nil || v.store == nil {
+		return nil, denied("", errors.New("there is no verifier; make one with NewVerifier"))
+	}
+	now, anchors := v.now(), *v.anchors.Load()
+	var key cacheKey
+	return chain.walk(func(parent *link, j jws) (l *link, err error) {
+		key = sha256.Sum256(append(key[:], j.text...))
+		if l = v.cache.get(key); l != nil && slices.ContainsFunc(anchors, l.anchor.same) {
+			return l, l.checkTime(now)
+		}
+		if parent == nil {
+			l, err = readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
+		} else {
+			l, err = readChild(parent, j)
+		}
+		if err != nil {
+			return nil, err
+		}
+		v.cache.put(key, l)
+		return l, l.checkTime(now)
+	})
+}
+
+// signersOf returns the anchors whose key signed j. One key may have several names.
+func signersOf(j jws, h header, anchors []Anchor) ([]Anchor, error) {
+	if !slices.ContainsFunc(anchors, func(a Anchor) bool { return a.Key.alg == h.alg }) {
+		return nil, invalid("3a", "no trusted issuer uses algorithm %s", h.alg)
+	}
+	signers := slices.DeleteFunc(slices.Clone(anchors), func(a Anchor) bool { return a.Key.alg != h.alg || !j.signedBy(a.Key) })
+	if len(signers) == 0 {
+		return nil, invalid("3b", "its signature is not that of a trusted issuer")
+	}
+	return signers, nil
+}
+
+func (v *Verifier) checkAudience(links []*link) error {
+	for i, l := range links {
+		if l.Audience != nil && (v.audience == "" || !slices.Contains(l.Audience, v.audience)) {
+			return atLink(i, invalid("6c", "it is meant for another audience than %q", v.audience))
+		}
+	}
+	return nil
+}
+
+// A cacheKey covers the whole text, signatures too, of a link and all above it.
+type cacheKey [sha256.Size]byte
+
+// A linkCache spares the signatures of links that were verified before. When
+// one generation fills, the one before it is dropped.
+type linkCache struct {
+	mu           sync.Mutex
+	young, older map[cacheKey]*link
+	size         int
+}
+
+// generationSize is in bytes of token text. Parsed links take some times that.
+const generationSize = 4 << 20
+
+func (c *linkCache) get(key cacheKey) *link {
+	c.mu.Lock()
+	l, old := c.young[key], c.older[key]
+	c.mu.Unlock()
+	if l == nil && old != nil {
+		c.put(key, old)
+		return old
+	}
+	return l
+}
+
+func (c *linkCache) put(key cacheKey, l *link) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.size += len(l.JWS); c.young == nil || c.size > generationSize {
+		c.older, c.young, c.size = c.young, map[cacheKey]*link{}, len(l.JWS)
+	}
+	c.young[key] = l
+}
