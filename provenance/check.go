@@ -30,7 +30,7 @@ func (v *verifier) take(l *line) error {
 	if s := l.seal(); s != nil {
 		return v.takeSeal(s, l)
 	}
-	if !l.whole && !l.long && !bytes.HasSuffix(l.data, []byte(tornMark[:1])) && parseSeal(l.data[:len(l.data)-1]) != nil {
+	if !l.whole && !l.long && parseSeal(l.data[:len(l.data)-1]) != nil {
 		return v.badSeal("its newline was changed")
 	}
 	index := v.commit.edge.Size
@@ -69,21 +69,27 @@ func (v *verifier) takeRecord(r *Record, here place) {
 func (v *verifier) takeOdd(l *line, r *Record, here place) {
 	v.torn++
 	if v.suspect != nil && (!v.fresh || l.torn()) {
+		if v.suspect.Index == here.Index-1 && v.ifSeal != nil && resemblesSeal(l.data) {
+			v.suspect = v.ifSeal // a stray newline split the checkpoint
+		}
 		return
 	}
-	v.fresh = l.torn()
+	v.fresh, v.ifSeal = l.torn(), nil
+	if !v.fresh && here.locate().ID == "" && v.commit.lines() > 0 {
+		v.ifSeal = v.badSeal("it is unreadable")
+	}
 	switch {
 	case r != nil:
 		v.suspect = damage(here.locate(), "the line here has the index %d: a record was deleted, moved, inserted or changed", r.Index)
-	case !v.fresh && here.locate().ID == "" && v.commit.lines() > 0 && resemblesSeal(l.data):
-		v.suspect = v.badSeal("it is unreadable")
+	case v.ifSeal != nil && resemblesSeal(l.data):
+		v.suspect = v.ifSeal
 	default:
 		v.suspect = damage(here.locate(), "the line is unreadable: it was changed or inserted")
 	}
 }
 
 func resemblesSeal(data []byte) bool {
-	return bytes.HasPrefix(data, []byte(sealPrefix[:3])) || bytes.Contains(data, []byte(`,"edge":[`))
+	return bytes.HasPrefix(data, []byte(sealPrefix)) || bytes.Contains(data, []byte(`,"edge":[`))
 }
 
 // badSeal blames the line just read, and names the record before it.

@@ -43,6 +43,7 @@ type Log struct {
 	w      *writer
 	next   *batch      // the callers waiting for a flush that has not begun
 	timer  *time.Timer // set while records wait to be sealed
+	delay  time.Duration
 	closed bool
 
 	links     linkSet
@@ -82,7 +83,7 @@ func open(dir string, cfg Config, w *writer) (_ *Log, err error) {
 	if err := w.locked(func() error { crashed = w.recovery() != nil; return nil }); err != nil {
 		return nil, err
 	}
-	l := &Log{w: w}
+	l := &Log{w: w, delay: sealDelay}
 	if crashed {
 		if err := l.flush(); err != nil {
 			return nil, err
@@ -208,7 +209,7 @@ func (l *Log) join() (b *batch, leads bool) {
 // schedule arranges a flush. One that fails arranges another.
 func (l *Log) schedule() {
 	if l.timer == nil && !l.closed && l.w.broken == nil {
-		l.timer = time.AfterFunc(sealDelay, func() {
+		l.timer = time.AfterFunc(l.delay, func() {
 			if l.flush() != nil {
 				l.mu.Lock()
 				defer l.mu.Unlock()

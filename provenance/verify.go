@@ -92,6 +92,7 @@ type verifier struct {
 	places  []place      // of the commit's lines, as far as hints reach
 	last    place        // of the latest leaf
 	suspect *DamageError // the first odd line that no recovery has explained
+	ifSeal  *DamageError // what to say instead, should that line be a checkpoint's
 	lost    *DamageError // a recovery that found signed records gone
 	fresh   bool         // the suspect is as a crash would leave it
 	torn    int64
@@ -151,4 +152,3 @@ func newVerifier(dir string, cfg VerifyConfig) (v *verifier, err error) {
 	}
 	return v, nil
 }
-

@@ -67,9 +67,9 @@ func (w *writer) catchUp() error {
 		case size == w.offset:
 			return nil
 		}
-		torn, err := w.readLines()
-		if err == nil && torn {
-			_, err = w.seg.WriteAt([]byte(tornMark+"\n"), size)
+		ending, err := w.readLines()
+		if err == nil && ending != "" {
+			_, err = w.seg.WriteAt([]byte(ending), size)
 		}
 		if err != nil {
 			return err
@@ -77,15 +77,20 @@ func (w *writer) catchUp() error {
 	}
 }
 
-func (w *writer) readLines() (torn bool, err error) {
+// readLines returns what the last line needs in order to end, if anything.
+func (w *writer) readLines() (ending string, err error) {
 	w.scanner.reset(w.seg, w.offset)
 	for {
 		l, err := w.scanner.next()
-		if errors.Is(err, io.EOF) {
-			return false, nil
-		}
-		if err != nil || !l.whole {
-			return true, err
+		switch {
+		case errors.Is(err, io.EOF):
+			return "", nil
+		case err != nil:
+			return "", err
+		case !l.whole && !l.long && parseSeal(l.data) != nil:
+			return "\n", nil // its signature speaks for it
+		case !l.whole:
+			return tornMark + "\n", nil
 		}
 		w.offset += l.size
 		if s := l.seal(); s == nil {
