@@ -11,7 +11,8 @@ var ErrDenied = errors.New("denied")
 
 // A Denial says what was refused, by which rule, and what would have passed.
 type Denial struct {
-	// Name is the tool or effect, as people see it.
+	// Name is the tool or effect, as people see it. It is empty when the token
+	// as a whole is refused.
 	Name string
 	// Target is the path, program, request or variable of an effect.
 	Target string
@@ -29,11 +30,14 @@ type Denial struct {
 // Error is meant for a model or a person. All that they supplied is quoted.
 func (d *Denial) Error() string {
 	var b strings.Builder
-	b.WriteString("denied: " + printable(brief(d.Name)))
-	if d.Target != "" {
-		fmt.Fprintf(&b, " %.1024q", d.Target)
+	b.WriteString("denied: ")
+	switch {
+	case d.Target != "":
+		fmt.Fprintf(&b, "%s %.1024q: ", printable(brief(d.Name)), d.Target)
+	case d.Name != "":
+		b.WriteString(printable(brief(d.Name)) + ": ")
 	}
-	b.WriteString(": " + printable(d.Rule))
+	b.WriteString(printable(d.Rule))
 	if d.Link != "" {
 		fmt.Fprintf(&b, " (link %.12s)", d.Link)
 	}

@@ -52,5 +52,5 @@ func atLink(depth int, err error) error {
 
 // denied reports a cause that no grant would mend. linkID may be "".
 func denied(linkID string, cause error) error {
-	return &capability.Denial{Name: "any call", Rule: cause.Error(), Link: linkID, Err: cause}
+	return &capability.Denial{Rule: cause.Error(), Link: linkID, Err: cause}
 }

@@ -1,0 +1,81 @@
+package tools
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+)
+
+// An Action is what a caller is about to do. Only those who write a new kind of
+// tool need one: [Wrap] and the packages beneath this one make their own.
+type Action struct {
+	// Tool is a tool's name as a token has it. If it is set, the token must
+	// allow that tool with Args. If not, only the effects are checked.
+	Tool string
+	// Label names an action that is not a tool in the log, such as "fs.rename".
+	// It defaults to the name of the first effect.
+	Label string
+	// Args is a JSON object. For an action that is not a tool, it is only logged.
+	Args []byte
+	// Bulky names arguments to log as a digest and size, and Sensitive those to
+	// log as an HMAC.
+	Bulky, Sensitive []string
+
+	// Effects must all be allowed. The caller must go on to use exactly the
+	// objects that they name.
+	Effects []Effect
+	// Usage is charged besides the call itself: files deleted, bytes written or sent.
+	Usage delegation.Usage
+	// Mediated says that the action changes nothing except through further
+	// actions under its [Op.Context], so that its own intent need not be synced.
+	Mediated bool
+	// State, if not nil, returns a digest of what the action would act on. It is
+	// called only where approval is needed, and an approval holds only while it
+	// gives the same answer.
+	State func() (string, error)
+}
+
+// An Effect is a [capability.Effect], with what the log should say of it.
+// Digests are in the form of [provenance.Digest].
+type Effect struct {
+	capability.Effect
+	Address       string // what was dialled
+	Size          int64
+	Digest        string // of the content read, or of the executable
+	Before, After string // of a file that changed
+}
+
+func (a Action) name() string {
+	switch {
+	case a.Tool != "":
+		return a.Tool
+	case a.Label != "" || len(a.Effects) == 0:
+		return a.Label
+	default:
+		return a.Effects[0].Kind.String()
+	}
+}
+
+// onlyLooks reports whether a is known to change nothing.
+func (a Action) onlyLooks() bool {
+	return a.Tool == "" && !slices.ContainsFunc(a.Effects, func(e Effect) bool {
+		return e.Kind != capability.EffectRead && e.Kind != capability.EffectEnv
+	})
+}
+
+// named says what was refused in a denial that was about the token as a whole.
+func (a Action) named(err error) error {
+	d, ok := errors.AsType[*capability.Denial](err)
+	if !ok || d.Name != "" {
+		return err
+	}
+	named := *d // d may be shared, as the cause of a context
+	named.Name = strings.TrimPrefix(a.name(), capability.Reserved)
+	if a.Tool == "" && len(a.Effects) > 0 {
+		named.Target = a.Effects[0].logged().Target
+	}
+	return &named
+}

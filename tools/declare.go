@@ -1,0 +1,105 @@
+package tools
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+// A declaration says that an argument names the targets of some effects.
+type declaration struct {
+	arg    string
+	kinds  []capability.Kind
+	method string
+}
+
+// PathArg declares that an argument is a path, or an array of paths, on which
+// the tool has these effects. Calls must give it, and the token must allow the
+// effects. The function gets each path resolved: absolute, with no links.
+//
+// Only that path is checked, not what lies beneath a folder, and a link swapped
+// in before the function opens it is not caught. For those, use package fstool
+// in the function.
+func PathArg(arg string, kinds ...capability.Kind) Option {
+	return func(t *Tool) {
+		files := []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete}
+		if len(kinds) == 0 || slices.ContainsFunc(kinds, func(k capability.Kind) bool { return !slices.Contains(files, k) }) {
+			t.fail(fmt.Errorf("path argument %q needs one or more file effects", arg))
+		}
+		t.declared = append(t.declared, declaration{arg: arg, kinds: slices.Clone(kinds)})
+	}
+}
+
+// URLArg declares that an argument is a URL, or an array of URLs, that the tool
+// requests with this method; "" stands for any. Calls must give it, and the
+// token must allow the requests.
+//
+// Redirects, and what the name resolves to, are not checked. For those, use
+// package nettool in the function.
+func URLArg(arg, method string) Option {
+	return func(t *Tool) {
+		t.declared = append(t.declared, declaration{arg, []capability.Kind{capability.EffectNet}, method})
+	}
+}
+
+// pin adds the declared effects to action, and returns the arguments for the
+// function, which name the very objects that those effects do.
+func (t *Tool) pin(action *Action) ([]byte, error) {
+	members, err := strictjson.Object(action.Args)
+	if err != nil {
+		return nil, err
+	}
+	seen := make(map[string]string, len(members))
+	for _, name := range slices.Sorted(maps.Keys(members)) {
+		if other, ok := seen[pathglob.Fold(name)]; ok {
+			return nil, fmt.Errorf("%.64q and %.64q differ only in case", other, name)
+		}
+		seen[pathglob.Fold(name)] = name
+	}
+	if len(t.declared) == 0 {
+		return slices.Clone(action.Args), nil
+	}
+	for _, d := range t.declared {
+		if members[d.arg], err = d.pin(t.guard.workspace, members[d.arg], action); err != nil {
+			return nil, fmt.Errorf("%q: %w", d.arg, err)
+		}
+	}
+	return json.Marshal(members, json.Deterministic(true))
+}
+
+func (d declaration) pin(workspace string, value strictjson.Value, action *Action) (strictjson.Value, error) {
+	targets, isArray := strictjson.Strings(value)
+	if !isArray {
+		one, _ := strictjson.String(value)
+		targets = []string{one}
+	}
+	if len(targets) == 0 || slices.Contains(targets, "") {
+		return nil, errors.New("it must be a string that is not empty, or an array of them")
+	}
+	for i, target := range targets {
+		e := capability.Effect{Target: target, Method: strings.ToUpper(d.method)}
+		if d.kinds[0] != capability.EffectNet {
+			path, info, err := hostpath.Real(workspace, target)
+			if err != nil {
+				return nil, err
+			}
+			targets[i], e.Target, e.Dir = path, hostpath.ToToken(path), info != nil && info.IsDir()
+		}
+		for _, e.Kind = range d.kinds {
+			action.Effects = append(action.Effects, Effect{Effect: e})
+		}
+	}
+	if isArray {
+		return json.Marshal(targets)
+	}
+	return json.Marshal(targets[0])
+}

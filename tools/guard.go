@@ -1,0 +1,131 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/provenance"
+)
+
+// Config sets up a [Guard].
+type Config struct {
+	// Verifier makes the only grants that the Guard accepts. It is required.
+	Verifier *delegation.Verifier
+	// Log records every call. It is required, and stays the caller's to close.
+	Log *provenance.Log
+	// Workspace is the folder where relative paths start. It defaults to the
+	// current one.
+	Workspace string
+	// Hidden paths cannot be read or changed, and ReadOnly ones cannot be
+	// changed, whatever a token grants. List the log, the store and key files
+	// under Hidden, and the policy under ReadOnly.
+	Hidden, ReadOnly []string
+}
+
+// A Guard is the one path that every call takes. It is safe for concurrent use.
+//
+// It gates Go code and does not confine it: a wrapped function that is allowed
+// to run can do whatever this process can.
+type Guard struct {
+	verifier  *delegation.Verifier
+	log       *provenance.Log
+	workspace string
+	reserve   reserve
+}
+
+// NewGuard returns a guard for the configured verifier, log and workspace.
+func NewGuard(c Config) (*Guard, error) {
+	if c.Verifier == nil || c.Log == nil {
+		return nil, errors.New("a guard needs a verifier and a log")
+	}
+	workspace, info, err := realPath(c.Workspace)
+	if err != nil {
+		return nil, fmt.Errorf("workspace: %w", err)
+	}
+	if info == nil || !info.IsDir() {
+		return nil, fmt.Errorf("the workspace %q is not a folder", workspace)
+	}
+	g := &Guard{verifier: c.Verifier, log: c.Log, workspace: workspace}
+	if g.reserve, err = newReserve(c.Hidden, c.ReadOnly); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func realPath(path string) (string, os.FileInfo, error) {
+	if filepath.IsAbs(path) {
+		return hostpath.Real("", path)
+	}
+	current, err := os.Getwd()
+	if err != nil {
+		return "", nil, err
+	}
+	return hostpath.Real(current, path)
+}
+
+// Workspace returns the absolute path, with no links, where relative paths start.
+func (g *Guard) Workspace() string { return g.workspace }
+
+// Effects returns what the authority in ctx may do, less the guard's hidden and
+// read-only paths. It is for laying out a sandbox, and authorises nothing.
+func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
+	a, err := g.authenticate(ctx)
+	if err != nil {
+		return capability.Effects{}, err
+	}
+	return g.reserve.from(a.grant.Scope().Effects()), nil
+}
+
+// Check says whether the token in ctx allows an action. It logs and charges
+// nothing, and asks for no approval, so it is for explaining and for filtering
+// what is shown. To act, use [Guard.Begin].
+func (g *Guard) Check(ctx context.Context, action Action) error {
+	a, err := g.authenticate(ctx)
+	if err == nil {
+		err = g.decide(a.grant, action)
+	}
+	return action.named(err)
+}
+
+func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
+	a := authorityOf(ctx)
+	switch {
+	case g == nil || g.log == nil:
+		return nil, &capability.Denial{Rule: "there is no guard; make one with NewGuard"}
+	case a == nil:
+		return nil, &capability.Denial{Rule: "the context carries no token"}
+	case !g.verifier.Made(a.grant):
+		return nil, &capability.Denial{Rule: "the context's grant was not made by this guard's verifier"}
+	}
+	return a, a.grant.Err(ctx)
+}
+
+func (g *Guard) decide(grant *delegation.Grant, action Action) error {
+	if action.Tool == "" && len(action.Effects) == 0 {
+		return &capability.Denial{Rule: "the action names no tool and no effect"}
+	}
+	if action.Tool != "" {
+		call, err := capability.ParseCall(action.Tool, action.Args)
+		if err != nil {
+			return &capability.Denial{Rule: err.Error(), Err: err}
+		}
+		if err := grant.Check(call); err != nil {
+			return err
+		}
+	}
+	for _, e := range action.Effects {
+		if err := g.reserve.check(e.Effect); err != nil {
+			return err
+		}
+		if err := grant.CheckEffect(e.Effect); err != nil {
+			return err
+		}
+	}
+	return nil
+}

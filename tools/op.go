@@ -1,0 +1,228 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/provenance"
+)
+
+// An Op is an action that has been allowed and has not yet ended.
+type Op struct {
+	guard  *Guard
+	ctx    context.Context
+	grant  *delegation.Grant
+	action Action
+	parent *Op // the call that this one is part of, if it has the same grant
+	id     string
+	start  time.Time
+	refund func()
+
+	acted atomic.Bool // an action within this one was allowed
+	ended atomic.Bool
+
+	mu      sync.Mutex
+	watched context.Context // made on demand: a quick read never needs it
+	unwatch func()
+}
+
+// Begin takes an action through all that comes before acting. If it returns an
+// error, the caller must do nothing; a denial has been logged and has cost
+// nothing. Otherwise the caller acts, and then calls [Op.End].
+//
+// Unless the action only reads, its intent is on disk when Begin returns.
+func (g *Guard) Begin(ctx context.Context, action Action) (*Op, error) {
+	op := &Op{guard: g, ctx: ctx, action: action, id: provenance.NewID()}
+	if err := op.admit(); err != nil {
+		if op.refund != nil {
+			op.refund()
+		}
+		if !errors.Is(err, capability.ErrDenied) {
+			return nil, err
+		}
+		return nil, g.Refuse(ctx, action, err)
+	}
+	if op.parent != nil {
+		op.parent.acted.Store(true)
+	}
+	op.start = time.Now()
+	return op, nil
+}
+
+func (op *Op) admit() error {
+	a, err := op.guard.authenticate(op.ctx)
+	if err != nil {
+		return err
+	}
+	if err := context.Cause(op.ctx); err != nil {
+		return err
+	}
+	op.grant = a.grant
+	if outer := opOf(op.ctx); outer != nil && outer.grant == a.grant {
+		op.parent = outer
+	}
+	if op.parent == nil || op.action.Tool != "" {
+		if err := a.grant.Redeem(op.action.Tool, op.action.Args); err != nil {
+			return err
+		}
+	}
+	if err := op.guard.decide(a.grant, op.action); err != nil {
+		return err
+	}
+	if err := op.approve(a); err != nil {
+		return err
+	}
+	if len(a.limits.Budgets) > 0 {
+		if op.refund, err = a.grant.Charge(op.ctx, op.usage()); err != nil {
+			return err
+		}
+	}
+	if err := op.logIntent(a); err != nil {
+		return unlogged(err)
+	}
+	return nil
+}
+
+func (op *Op) approve(a *authority) error {
+	for _, name := range a.limits.Ask {
+		if name == op.action.Tool || slices.ContainsFunc(op.action.Effects, func(e Effect) bool { return string(e.Kind) == name }) {
+			return &capability.Denial{Rule: "it needs approval, and the host has no approver"}
+		}
+	}
+	return nil
+}
+
+// usage counts a call once, however many effects it goes on to cause.
+func (op *Op) usage() delegation.Usage {
+	usage := delegation.Usage{}
+	maps.Copy(usage, op.action.Usage)
+	if op.action.Tool != "" {
+		usage[capability.CallsTo(op.action.Tool)]++
+	}
+	if op.action.Tool != "" || op.parent == nil {
+		usage[capability.Calls]++
+	}
+	return usage
+}
+
+func (op *Op) logIntent(a *authority) error {
+	if err := op.guard.logChain(a); err != nil || op.action.onlyLooks() {
+		return err
+	}
+	write := op.guard.log.Commit
+	if op.action.Mediated {
+		write = op.guard.log.Append
+	}
+	_, err := write(op.record(provenance.KindIntent))
+	return err
+}
+
+func (op *Op) record(kind provenance.Kind) provenance.Record {
+	r := op.action.record(op.ctx, op.grant)
+	r.ID, r.Kind, r.Decision = op.id, kind, provenance.Allowed
+	if op.parent == nil {
+		r.Proof = op.grant.Proof()
+	}
+	return r
+}
+
+func unlogged(err error) error {
+	return &capability.Denial{Rule: "it cannot be logged: " + err.Error(), Err: err}
+}
+
+// Context returns the context to act under. It is cancelled when the op ends or
+// the token's authority stops, and actions begun under it are logged as caused
+// by this one.
+func (op *Op) Context() context.Context {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.watched == nil {
+		op.watched, op.unwatch = op.grant.Watch(context.WithValue(op.ctx, opKey{}, op))
+		if op.ended.Load() {
+			op.unwatch()
+		}
+	}
+	return op.watched
+}
+
+func (op *Op) cancel() {
+	op.mu.Lock()
+	defer op.mu.Unlock()
+	if op.unwatch != nil {
+		op.unwatch()
+	}
+}
+
+// Charge counts usage that was not known at Begin, such as the next piece of a
+// stream. Call it before using that much, and stop if it fails.
+func (op *Op) Charge(usage delegation.Usage) error {
+	_, err := op.grant.Charge(op.Context(), usage)
+	return op.action.named(err)
+}
+
+// A Result is how an action ended.
+type Result struct {
+	Err error
+	// Effects, if not nil, restate the action's with what is now known of them.
+	Effects []Effect
+	// Undone says that the action failed having had no effect at all, so that
+	// what Begin charged is refunded.
+	Undone bool
+
+	Exit    *int // a command's status
+	Size    int64
+	Digest  string   // of the output
+	Changed []string // files that changed while a command ran
+}
+
+// End logs the result, and returns r.Err or else a failure to log. An action
+// that only reads is logged here for the first time: if End fails, the caller
+// must not hand on what it read. Only the first End of an op counts.
+func (op *Op) End(r Result) error {
+	if op.ended.Swap(true) {
+		return r.Err
+	}
+	refused := op.action.Mediated && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
+	if op.refund != nil && (refused || r.Undone && r.Err != nil) {
+		op.refund()
+	}
+	err := op.logResult(r)
+	op.cancel()
+	if op.parent == nil && op.grant.Proof() != "" {
+		op.grant.End()
+	}
+	if r.Err != nil {
+		return r.Err
+	}
+	return err
+}
+
+func (op *Op) logResult(r Result) error {
+	record := provenance.Record{Kind: provenance.KindResult, Cause: op.id, Token: op.grant.ID(), Tool: op.action.name()}
+	if op.action.onlyLooks() {
+		record = op.record(provenance.KindCall)
+	}
+	if r.Effects != nil {
+		record.Effects = loggedEffects(r.Effects)
+	}
+	record.Outcome = &provenance.Outcome{
+		Error: op.action.errorText(r.Err), Exit: r.Exit, Duration: time.Since(op.start), Size: r.Size, Digest: r.Digest, Changed: r.Changed,
+	}
+	_, err := op.guard.log.Append(record)
+	switch {
+	case err == nil:
+		return nil
+	case op.action.onlyLooks():
+		return op.action.named(unlogged(err))
+	default:
+		return fmt.Errorf("%s took effect, but its result could not be logged: %w", op.action.name(), err)
+	}
+}

@@ -1,0 +1,133 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"net/url"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/internal/urlrule"
+	"github.com/writlet/writlet/provenance"
+)
+
+// Refuse logs that an action was denied for a reason that the caller found, and
+// returns that reason. [Guard.Begin] logs its own denials.
+func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
+	if !errors.Is(reason, capability.ErrDenied) {
+		reason = &capability.Denial{Rule: action.errorText(reason), Err: reason}
+	}
+	reason = action.named(reason)
+	if g == nil || g.log == nil {
+		return reason
+	}
+	// The call is refused whether or not the log can say so.
+	var grant *delegation.Grant
+	if a := authorityOf(ctx); a != nil && g.verifier.Made(a.grant) {
+		grant, _ = a.grant, g.logChain(a)
+	}
+	r := action.record(ctx, grant)
+	r.Kind, r.Decision, r.Reason = provenance.KindCall, provenance.Denied, action.errorText(reason)
+	_, _ = g.log.Append(r)
+	return reason
+}
+
+// Note logs an event that is not a call, such as "protection.restored", under
+// the token and the call that ctx carries.
+func (g *Guard) Note(ctx context.Context, event, text string, effects ...Effect) error {
+	var grant *delegation.Grant
+	if a := authorityOf(ctx); a != nil && g.verifier.Made(a.grant) {
+		if err := g.logChain(a); err != nil {
+			return err
+		}
+		grant = a.grant
+	}
+	r := Action{Label: event, Effects: effects}.record(ctx, grant)
+	r.Kind, r.Reason = provenance.KindNote, text
+	_, err := g.log.Append(r)
+	return err
+}
+
+// logChain writes each link before the first record that rests on it.
+func (g *Guard) logChain(a *authority) error {
+	if a.loggedBy.Load() == g {
+		return nil
+	}
+	anchor, err := strictjson.Marshal(a.grant.Anchor())
+	if err != nil {
+		return err
+	}
+	parent := ""
+	for _, l := range a.grant.Links() {
+		if err := g.log.AppendLink(provenance.Link{ID: l.ID, Parent: parent, Purpose: l.Purpose, JWS: l.JWS, Anchor: []byte(anchor)}); err != nil {
+			return err
+		}
+		parent, anchor = l.ID, nil
+	}
+	a.loggedBy.Store(g)
+	return nil
+}
+
+func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.Record {
+	r := provenance.Record{
+		Token: grant.ID(), Tool: a.name(), Args: a.Args, Bulky: a.Bulky, Sensitive: a.Sensitive, Effects: loggedEffects(a.Effects),
+	}
+	if outer := opOf(ctx); outer != nil {
+		r.Cause = outer.id
+	}
+	return r
+}
+
+// errorText keeps arguments' values out of the log: a denial's missing grant
+// repeats them, and a tool's own error might.
+func (a Action) errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	if d, ok := errors.AsType[*capability.Denial](err); ok {
+		short := *d
+		short.Missing = nil
+		return short.Error()[len("denied: "):]
+	}
+	if _, ok := errors.AsType[*delegation.InvalidError](err); !ok && len(a.Sensitive) > 0 {
+		return "it failed; the message is left out, as it might repeat a sensitive argument"
+	}
+	return err.Error()
+}
+
+func loggedEffects(effects []Effect) []provenance.Effect {
+	out := make([]provenance.Effect, len(effects))
+	for i, e := range effects {
+		out[i] = e.logged()
+	}
+	return out
+}
+
+func (e Effect) logged() provenance.Effect {
+	out := provenance.Effect{
+		Name: e.Kind.String(), Target: e.Target, Dir: e.Dir, Method: e.Method,
+		Address: e.Address, Size: e.Size, Digest: e.Digest, Before: e.Before, After: e.After,
+	}
+	switch e.Kind {
+	case capability.EffectNet:
+		out.Target, out.Host = publicURL(e.Target)
+	case capability.EffectSecret:
+		out.Host = e.Host
+		if _, host := publicURL(e.Host); host != "" {
+			out.Host = host
+		}
+	}
+	return out
+}
+
+// publicURL leaves out the user name, query and fragment. They often hold
+// credentials, and no rule looks at them.
+func publicURL(raw string) (text, host string) {
+	u, err := url.Parse(raw)
+	if err != nil || u.Host == "" {
+		return "(not a URL)", ""
+	}
+	host, _ = urlrule.CanonicalHost(u.Hostname())
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), host
+}
