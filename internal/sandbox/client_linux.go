@@ -1,0 +1,101 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// A supervisor is the host's hold on the supervisor of a space.
+type supervisor struct {
+	mu sync.Mutex // one request at a time
+	*helper
+}
+
+const namespaceRemedy = "user namespaces are off or restricted, as by Docker's default seccomp profile " +
+	"or Ubuntu's kernel.apparmor_restrict_unprivileged_userns"
+
+func startSupervisor(l layout) (*supervisor, error) {
+	h, err := launchSupervisor()
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EACCES) {
+		return nil, fmt.Errorf("%w: %s (%s)", ErrUnavailable, namespaceRemedy, err.Error())
+	}
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err = call(h.conn, l, 0); err != nil {
+		h.destroy()
+		if strings.HasPrefix(err.Error(), errNoMounts.Error()) {
+			return nil, fmt.Errorf("%w: %s (%s)", ErrUnavailable, namespaceRemedy, err.Error())
+		}
+		return nil, fmt.Errorf("building the sandbox: %w", err)
+	}
+	return &supervisor{helper: h}, nil
+}
+
+func (s *supervisor) call(request spaceRequest, wantFDs int, fds ...int) (answer, []int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	a, fds, err := call(s.conn, request, wantFDs, fds...)
+	if errors.Is(err, errHelperGone) {
+		err = fmt.Errorf("%w: its supervisor has exited", ErrStale)
+	}
+	return a, fds, err
+}
+
+func (s *supervisor) callForFD(request spaceRequest, fds ...int) (int, error) {
+	_, fds, err := s.call(request, 1, fds...)
+	if err != nil {
+		return -1, err
+	}
+	return fds[0], nil
+}
+
+func (s *supervisor) startRunner(setup runnerSetup) (*helper, error) {
+	h, err := requestHelper(func(sock int) (handle, error) {
+		fd, err := s.callForFD(spaceRequest{Runner: true}, sock)
+		return handle(fd), err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := call(h.conn, setup, 0); err != nil {
+		h.destroy()
+		if errors.Is(err, unix.EPERM) {
+			return nil, fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
+		}
+		return nil, fmt.Errorf("entering the sandbox: %w", err)
+	}
+	return h, nil
+}
+
+func (s *supervisor) shield(request shieldRequest) (raised []string, err error) {
+	a, _, err := s.call(spaceRequest{Shields: &request}, 0)
+	return a.Paths, err
+}
+
+func (s *supervisor) writeHome(files map[string][]byte) error {
+	_, _, err := s.call(spaceRequest{Home: files}, 0)
+	return err
+}
+
+// openFolder opens a folder of the host, even one whose owner has closed it to
+// themselves: a command could open it again.
+func (s *supervisor) openFolder(name string) (int, error) {
+	fd, err := openFolder(name)
+	if errors.Is(err, unix.EACCES) {
+		return s.callForFD(spaceRequest{OpenFolder: name})
+	}
+	return fd, err
+}
+
+func (s *supervisor) quarantine(q Quarantined) (movedTo string, err error) {
+	a, _, err := s.call(spaceRequest{Quarantine: &q}, 0)
+	if err != nil {
+		return "", err
+	}
+	return a.Paths[0], nil
+}

@@ -1,0 +1,75 @@
+package sandbox
+
+import (
+	"io"
+	"os"
+	"syscall"
+	"time"
+)
+
+// A Command is one program to run in a space.
+type Command struct {
+	// Args[0] names the program. It is looked for in the space, on Env's PATH.
+	Args []string
+	Env  []string
+	Dir  string
+
+	// The command never holds these, even when they are files: it gets pipes,
+	// or a terminal of its own in place of a terminal. Nil is /dev/null.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	// Check, if set, is shown the program before it starts, and may refuse it.
+	Check func(Program) error
+
+	// Limits on the command and all that it starts. Zero is no limit.
+	MaxProcesses int // threads count too
+	MaxMemory    int64
+}
+
+// A Program is the executable that a command is about to start.
+type Program struct {
+	Path string   // as found on PATH
+	Real string   // with links resolved
+	File *os.File // open for reading until Check returns
+}
+
+// A LookupError says that a command's program or folder could not be used.
+type LookupError struct {
+	Path  string
+	IsDir bool // Path is the command's folder
+	Err   syscall.Errno
+}
+
+func (e *LookupError) Error() string { return e.Path + ": " + e.Err.Error() }
+func (e *LookupError) Unwrap() error { return e.Err }
+
+// An Exit says how a command ended, and what happened while it ran.
+type Exit struct {
+	Code         int            // -1 if a signal ended it
+	Signal       syscall.Signal // zero if none did
+	User, System time.Duration
+
+	Processes, Memory Limit
+
+	// Changed lists the paths in writable mounts that changed while the command
+	// ran, whoever changed them. With ChangedMore, the list is not complete.
+	Changed     []string
+	ChangedMore bool
+	// Restored lists the protected paths that the host had replaced or added,
+	// and that were protected anew before or during the command.
+	Restored    []string
+	Quarantined []Quarantined
+}
+
+// A Limit says how one of a command's limits was held.
+type Limit struct {
+	How    string // empty if there was no limit
+	Killed bool   // the command was killed for passing it
+}
+
+// Quarantined is a read-only path that appeared while a command ran. Moving it
+// back restores it.
+type Quarantined struct {
+	Path, MovedTo string
+}

@@ -1,0 +1,151 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Folders that a space provides itself.
+const (
+	Tmp    = "/tmp"
+	Home   = "/.writlet/home"
+	Caches = "/.writlet/cache" // where a plan should mount its caches
+
+	shm = "/dev/shm"
+)
+
+// privateFolders start empty and end with the space.
+var privateFolders = []string{Tmp, Home, shm}
+
+var (
+	// ErrUnavailable means that this machine cannot confine commands.
+	ErrUnavailable = errors.New("commands cannot be confined on this machine")
+	// ErrClosed means that the space was closed.
+	ErrClosed = errors.New("the sandbox is closed")
+	// ErrStale means that the space no longer shows what its plan names, or
+	// has lost its supervisor. A new space for the same plan will do.
+	ErrStale = errors.New("the sandbox is out of date")
+)
+
+// A Plan is all that the commands of a space may touch. Its paths are absolute
+// and clean.
+type Plan struct {
+	Mounts []Mount
+	// Links maps the path of a symlink to its target. One that lies inside a
+	// mount is left out, since the mount shows the host's own.
+	Links map[string]string
+
+	// Protect gives the protection of a path inside a mount, and whether
+	// anything beneath it could need one. It may be nil.
+	Protect func(path string, isDir bool) (p Protection, beneath bool)
+	// Quarantine is the host folder that takes the read-only paths which appear
+	// while a command runs. It is needed with Protect, and made on first use.
+	Quarantine string
+
+	// HomeFiles gives the files of the private home, by relative name. It is
+	// asked again whenever the hidden paths change. It may be nil.
+	HomeFiles func(hidden []string) map[string][]byte
+
+	// With OnlyPrograms, nothing can be executed but Programs, which are files
+	// or whole folders, and the dynamic loader.
+	OnlyPrograms bool
+	Programs     []string
+
+	// TmpBytes bounds Tmp, Home and /dev/shm together. Zero leaves the kernel's
+	// bound, half of the machine's memory.
+	TmpBytes int64
+	// MaxLandlockABI, unless zero, makes the space use no later Landlock version.
+	MaxLandlockABI int
+}
+
+// A Mount shows one file or folder of the host. It is opened without following
+// any link, and left out if it does not exist.
+type Mount struct {
+	Path   string
+	Source string // where it is on the host, if not at Path; Protect does not apply then
+	Write  bool
+	Create bool // make it, as a folder, if it is absent
+	// Fixed says that it is seldom replaced, and need not be looked at before
+	// each command.
+	Fixed bool
+}
+
+func (m Mount) source() string {
+	if m.Source != "" {
+		return m.Source
+	}
+	return m.Path
+}
+
+// A Protection narrows a mount at one path, and beneath it.
+type Protection uint8
+
+// The protections.
+const (
+	Unprotected Protection = iota
+	ReadOnly
+	Hidden // its name is listed, but opening it is refused
+)
+
+func (p *Plan) validate() error {
+	paths := slices.Clone(p.Programs)
+	for _, m := range p.Mounts {
+		paths = append(paths, m.Path, m.source())
+		if within(m.Path, "/proc") || m.Path == "/dev" || within(m.Path, "/dev/pts") {
+			return fmt.Errorf("%s cannot be granted to commands: they get one of their own", m.Path)
+		}
+	}
+	for link := range p.Links {
+		paths = append(paths, link)
+	}
+	if p.Protect != nil {
+		paths = append(paths, p.Quarantine)
+	}
+	for _, name := range paths {
+		if !path.IsAbs(name) || path.Clean(name) != name {
+			return fmt.Errorf("the plan's path %q is not absolute and clean", name)
+		}
+	}
+	if p.TmpBytes < 0 || p.MaxLandlockABI < 0 {
+		return errors.New("the plan has a negative limit")
+	}
+	return nil
+}
+
+// within reports whether name is dir or lies beneath it.
+func within(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+func isPrivate(name string) bool {
+	return slices.ContainsFunc(privateFolders, func(dir string) bool { return within(name, dir) })
+}
+
+// essential sorts mounts, parents first, and drops those that add nothing to
+// another: a rename cannot cross from one mount to the next.
+func essential(mounts []Mount) []Mount {
+	mounts = slices.Clone(mounts)
+	slices.SortStableFunc(mounts, func(a, b Mount) int {
+		if a.Path == b.Path && a.Write != b.Write {
+			if a.Write {
+				return -1
+			}
+			return 1
+		}
+		return strings.Compare(a.Path, b.Path)
+	})
+	var kept []Mount
+	for _, m := range mounts {
+		covers := func(k Mount) bool {
+			return k.Source == "" && m.Source == "" && within(m.Path, k.Path) && (k.Write || !m.Write)
+		}
+		if !slices.ContainsFunc(kept, covers) {
+			kept = append(kept, m)
+		}
+	}
+	return kept
+}

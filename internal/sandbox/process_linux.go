@@ -1,0 +1,209 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+)
+
+// A Process is a command that has started, with all that it starts in turn.
+type Process struct {
+	space   *Space
+	stdio   *stdio
+	maxPids int
+	done    chan struct{}
+	exit    Exit
+	err     error
+
+	mu     sync.Mutex
+	runner *helper // nil once it has been given up
+	killed bool
+	cause  error // why, if not for Kill
+}
+
+// Start starts a command. It fails with [ErrStale] only before it calls Check,
+// unless the supervisor dies meanwhile.
+func (s *Space) Start(c Command) (*Process, error) {
+	if err := c.validate(); err != nil {
+		return nil, err
+	}
+	if err := checkCurrent(s.expected); err != nil {
+		return nil, err
+	}
+	p := &Process{space: s, done: make(chan struct{})}
+	if kernelLimitsPids() {
+		p.maxPids = c.MaxProcesses
+	}
+	program, err := p.lookup(c)
+	if err != nil {
+		return nil, err
+	}
+	if c.Check != nil {
+		err = c.Check(program)
+	}
+	_ = program.File.Close()
+	if err == nil {
+		err = s.admit(p)
+	}
+	if err != nil {
+		p.releaseRunner(true)
+		return nil, err
+	}
+	if err := p.start(c); err != nil {
+		s.dismiss(p)
+		return nil, err
+	}
+	return p, nil
+}
+
+func (c *Command) validate() error {
+	hasNUL := func(s string) bool { return strings.ContainsRune(s, 0) }
+	size := 0
+	for _, s := range slices.Concat(c.Args, c.Env) {
+		size += len(s)
+	}
+	switch {
+	case len(c.Args) == 0 || c.Args[0] == "":
+		return errors.New("the command names no program")
+	case slices.ContainsFunc(c.Args, hasNUL) || slices.ContainsFunc(c.Env, hasNUL):
+		return errors.New("an argument or variable of the command holds a NUL byte")
+	case size > maxMessage/2:
+		return syscall.E2BIG
+	case !strings.HasPrefix(c.Dir, "/"):
+		return fmt.Errorf("the command's folder %q is not absolute", c.Dir)
+	case c.MaxProcesses < 0 || c.MaxMemory < 0:
+		return errors.New("the command has a negative limit")
+	}
+	return nil
+}
+
+// lookup gets p a runner, and has that open the program.
+func (p *Process) lookup(c Command) (Program, error) {
+	request := lookupRequest{Name: c.Args[0], Dir: c.Dir}
+	for _, variable := range slices.Backward(c.Env) {
+		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
+			request.Path = value
+		}
+	}
+	for {
+		// The lookup must not see through a shield that the host has knocked down.
+		if err := p.space.protector.verify(); err != nil {
+			return Program{}, err
+		}
+		runner, wasIdle, err := p.space.takeRunner(p.maxPids)
+		if err != nil {
+			return Program{}, err
+		}
+		p.runner = runner
+		a, fds, err := call(runner.conn, runnerRequest{Lookup: &request}, 1)
+		if err == nil {
+			return Program{a.Paths[0], a.Paths[1], os.NewFile(uintptr(fds[0]), a.Paths[1])}, nil
+		}
+		isDead := errors.Is(err, errHelperGone)
+		p.releaseRunner(!isDead)
+		if !isDead || !wasIdle {
+			return Program{}, err
+		}
+	}
+}
+
+func (p *Process) start(c Command) error {
+	runner := p.runner
+	run, err := p.space.protector.begin(p.abort)
+	if err != nil {
+		p.releaseRunner(false)
+		return err
+	}
+	request := startRequest{Args: c.Args, Env: c.Env, Limits: sampledLimits{c.MaxProcesses - p.maxPids, c.MaxMemory}}
+	if p.stdio, err = openStdio(c, runner.conn); err == nil {
+		request.Stdio, request.Terminal = p.stdio.slots, p.stdio.terminal
+		if _, _, err = call(runner.conn, runnerRequest{Start: &request}, 0, p.stdio.theirs...); err != nil {
+			p.stdio.abandon()
+		}
+	}
+	if err != nil {
+		p.releaseRunner(false)
+		_, endErr := p.space.protector.end(run)
+		return errors.Join(p.cause, err, endErr)
+	}
+	p.stdio.relay()
+	go p.finish(runner.conn, run, request.Limits)
+	return nil
+}
+
+// finish clears up as soon as the command ends, whether or not anyone waits.
+func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
+	defer close(p.done)
+	a, _, err := await(c, 0)
+	killed := p.releaseRunner(err == nil)
+	p.exit, p.err = p.space.protector.end(run)
+	p.space.dismiss(p)
+	if a.Ended == nil {
+		a.Ended = &ended{Status: syscall.WaitStatus(syscall.SIGKILL)}
+		if killed {
+			err = p.cause
+		}
+	}
+	p.record(*a.Ended, limits)
+	p.err = errors.Join(err, p.err, p.stdio.finish(killed))
+}
+
+func (p *Process) record(end ended, limits sampledLimits) {
+	p.exit.Code, p.exit.User, p.exit.System = end.Status.ExitStatus(), end.User, end.System
+	if end.Status.Signaled() {
+		p.exit.Signal = end.Status.Signal()
+	}
+	if p.maxPids > 0 {
+		p.exit.Processes.How = howPidMax
+	}
+	if limits.Processes > 0 {
+		p.exit.Processes = Limit{howSampled, end.Passed == passedProcesses}
+	}
+	if limits.Memory > 0 {
+		p.exit.Memory = Limit{howSampled, end.Passed == passedMemory}
+	}
+}
+
+// releaseRunner reports whether the command was killed.
+func (p *Process) releaseRunner(healthy bool) (killed bool) {
+	p.mu.Lock()
+	runner, killed := p.runner, p.killed
+	p.runner = nil
+	p.mu.Unlock()
+	p.space.release(runner, healthy && !killed && p.maxPids == 0)
+	return killed
+}
+
+// Wait returns when the command and all that it started are gone, and its
+// output has been written. An exit status is no error.
+func (p *Process) Wait() (Exit, error) {
+	<-p.done
+	return p.exit, p.err
+}
+
+// Signal sends sig to the command's process group.
+func (p *Process) Signal(sig syscall.Signal) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.runner == nil || send(p.runner.conn, runnerRequest{Signal: sig}) != nil {
+		return os.ErrProcessDone
+	}
+	return nil
+}
+
+// Kill ends the command and all that it started. It does not wait.
+func (p *Process) Kill() { p.abort(nil) }
+
+// abort kills the runner, which takes its namespace with it.
+func (p *Process) abort(cause error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.runner != nil && !p.killed {
+		p.killed, p.cause = true, cause
+		p.runner.handle.kill()
+	}
+}

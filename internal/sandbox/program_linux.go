@@ -1,0 +1,116 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// A lookupRequest finds a program as a shell in Dir would.
+type lookupRequest struct{ Name, Dir, Path string }
+
+// A program is an executable that a runner holds open between the host's check
+// and its start.
+type program struct {
+	path, real string
+	fd         int
+	stamp      stamp
+}
+
+// findProgram also moves the runner to the command's folder.
+func findProgram(request lookupRequest) (*program, error) {
+	if err := unix.Chdir(request.Dir); err != nil {
+		return nil, &LookupError{Path: request.Dir, IsDir: true, Err: errnoOf(err)}
+	}
+	if strings.Contains(request.Name, "/") {
+		return openProgram(request.Name)
+	}
+	var failure error = &LookupError{Path: request.Name, Err: unix.ENOENT}
+	for _, dir := range filepath.SplitList(request.Path) {
+		if !filepath.IsAbs(dir) {
+			continue // the folder that a command runs in must not choose its program
+		}
+		p, err := openProgram(filepath.Join(dir, request.Name))
+		if err == nil {
+			return p, nil
+		}
+		if isGone(failure) && !isGone(err) && !errors.Is(err, unix.EISDIR) && unix.Access(dir, unix.X_OK) == nil {
+			failure = err
+		}
+	}
+	return nil, failure
+}
+
+func openProgram(name string) (*program, error) {
+	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &LookupError{Path: name, Err: errnoOf(err)}
+	}
+	defer closeFDs(fd)
+	p := &program{path: name}
+	if err := p.hold(fd); err != nil {
+		return nil, &LookupError{Path: name, Err: errnoOf(err)}
+	}
+	return p, nil
+}
+
+func (p *program) hold(fd int) (err error) {
+	var st unix.Stat_t
+	switch err := unix.Fstat(fd, &st); {
+	case err != nil:
+		return err
+	case isDir(&st):
+		return unix.EISDIR
+	case st.Mode&unix.S_IFMT != unix.S_IFREG:
+		return unix.EACCES
+	}
+	if err := unix.Access(fdPath(fd), unix.X_OK); err != nil {
+		return err
+	}
+	if p.real, err = os.Readlink(fdPath(fd)); err != nil {
+		return err
+	}
+	p.stamp = stampOf(&st)
+	const aboveStdio = 64 // a fork moves descriptors about just above those it passes on
+	p.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, aboveStdio)
+	return err
+}
+
+func (p *program) close() {
+	if p != nil {
+		closeFDs(p.fd)
+	}
+}
+
+// start runs the file that was opened, provided that it has not changed.
+func (p *program) start(args []string, attr *syscall.ProcAttr) (int, error) {
+	name := p.startName()
+	var st unix.Stat_t
+	if err := unix.Stat(name, &st); err != nil || stampOf(&st) != p.stamp {
+		return 0, fmt.Errorf("%s changed between its check and its start; run the command again", p.path)
+	}
+	pid, err := syscall.ForkExec(name, args, attr)
+	if err != nil {
+		return 0, &LookupError{Path: p.path, Err: errnoOf(err)}
+	}
+	return pid, nil
+}
+
+// startName picks the name to execute. A binary that a command could replace is
+// started by descriptor. A script needs its own name, which it sees as $0.
+func (p *program) startName() string {
+	var magic [4]byte
+	if _, err := unix.Pread(p.fd, magic[:], 0); err != nil || string(magic[:]) != "\x7fELF" {
+		return p.path
+	}
+	var fs unix.Statfs_t
+	if unix.Fstatfs(p.fd, &fs) == nil && fs.Flags&unix.ST_RDONLY != 0 {
+		return p.real
+	}
+	return fdPath(p.fd)
+}

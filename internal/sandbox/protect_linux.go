@@ -1,0 +1,334 @@
+package sandbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	// saveGrace is how long a read-only path may be absent and still be the
+	// host's own when it is back: editors and git replace a file in two steps.
+	saveGrace  = time.Second
+	maxChanged = 10_000
+)
+
+// A protector keeps the shields of a space in step with the host's files.
+//
+// A read-only path that appears while no command runs is the host's, and gets
+// a shield. One that appears while a command runs may be that command's work.
+// It is left alone, so that "git init" can finish, and judged when the command
+// ends.
+type protector struct {
+	plan       *Plan
+	mounts     []pinnedMount
+	supervisor *supervisor
+
+	mu       sync.Mutex
+	index    index
+	runs     map[*run]bool
+	clock    int                  // counts the commands begun
+	fresh    map[string]*arrival  // read-only paths that await judgement
+	absent   map[string]time.Time // the host's read-only paths that have just gone
+	own      map[string]bool      // sockets that commands made
+	hidden   []string             // as the private home last had them
+	dirty    bool                 // the marks have changed since the shields were raised
+	begun    bool                 // shields have been raised once
+	restored []string             // for the next command to report
+	broken   bool                 // the index may have missed something
+	closed   bool
+	stopped  sync.WaitGroup
+}
+
+// An arrival is a read-only path that appeared while commands ran.
+type arrival struct {
+	clock int  // those begun by then are suspects
+	held  bool // shielded, so that later commands can add nothing to it
+}
+
+// A run is one command, from the protector's side.
+type run struct {
+	clock   int
+	abort   func(error)
+	changed map[string]bool
+	exit    Exit
+}
+
+func newProtector(plan *Plan, mounts []pinnedMount, abi int, s *supervisor) *protector {
+	p := &protector{
+		plan: plan, mounts: mounts, supervisor: s, broken: true,
+		runs: map[*run]bool{}, fresh: map[string]*arrival{}, absent: map[string]time.Time{}, own: map[string]bool{},
+	}
+	p.index = index{
+		protect: plan.Protect, abi: abi, openFolder: s.openFolder, onMark: p.noteMark, onChange: p.noteChange,
+		marks: map[string]mark{}, watches: newWatches(), unwatched: map[*folder]bool{},
+	}
+	if plan.Protect == nil {
+		p.index.protect = func(string, bool) (Protection, bool) { return Unprotected, false }
+	}
+	p.stopped.Go(func() { p.index.watches.notify(p.onEvents) })
+	return p
+}
+
+func (p *protector) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	p.index.watches.close()
+	p.stopped.Wait()
+}
+
+func (p *protector) noteMark(name string, m mark, added bool) {
+	p.dirty = true
+	switch running := len(p.runs) > 0; {
+	case m.kind == markEndpoint && added && running && m.writable != "" && !p.wasJustThere(name):
+		p.own[name] = true
+	case m.kind == markHidden:
+	case !added && p.fresh[name] == nil && !p.own[name]:
+		p.absent[name] = time.Time{} // its grace starts once the index has settled
+	case added && m.kind == markReadOnly && running && p.fresh[name] == nil && !p.wasJustThere(name):
+		p.fresh[name] = &arrival{clock: p.clock}
+	}
+}
+
+func (p *protector) wasJustThere(name string) bool {
+	gone, ok := p.absent[name]
+	return ok && (gone.IsZero() || time.Since(gone) < saveGrace)
+}
+
+func (p *protector) noteChange(name string) {
+	for r := range p.runs {
+		if name == "" || len(r.changed) >= maxChanged && !r.changed[name] {
+			r.exit.ChangedMore = true
+		} else {
+			r.changed[name] = true
+		}
+	}
+}
+
+// onEvents restores shields while commands run. One that cannot be restored
+// ends them.
+func (p *protector) onEvents() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return false
+	}
+	err := p.follow()
+	if err == nil && p.dirty && len(p.runs) > 0 {
+		p.settle()
+		err = p.raise()
+	}
+	if err != nil {
+		for r := range p.runs {
+			r.abort(err)
+		}
+	}
+	return true
+}
+
+// follow brings the index up to date with inotify.
+func (p *protector) follow() error {
+	complete, err := p.index.follow()
+	if err != nil || !complete || p.broken {
+		err = p.rescan()
+	}
+	return err
+}
+
+func (p *protector) rescan() error {
+	p.noteChange("")
+	for name, root := range p.index.roots {
+		p.index.forget(root, name)
+	}
+	err := p.index.scan(p.mounts)
+	if p.broken = err != nil; p.broken {
+		return fmt.Errorf("looking for protected paths: %w", err)
+	}
+	return nil
+}
+
+// settle drops the notes that no longer apply.
+func (p *protector) settle() {
+	maps.DeleteFunc(p.fresh, func(name string, _ *arrival) bool { return p.index.marks[name].kind != markReadOnly })
+	maps.DeleteFunc(p.own, func(name string, _ bool) bool { return p.index.marks[name].kind != markEndpoint })
+	for name, gone := range p.absent {
+		switch {
+		case p.index.marks[name].kind != 0 || !p.wasJustThere(name):
+			delete(p.absent, name)
+		case gone.IsZero():
+			p.absent[name] = time.Now()
+		}
+	}
+}
+
+// update brings the whole index up to date.
+func (p *protector) update() error {
+	err := p.follow()
+	if err == nil && p.index.poll() != nil {
+		err = p.rescan()
+	}
+	if err == nil {
+		p.settle()
+	}
+	return err
+}
+
+// verify restores the shields that the host is known to have disturbed.
+func (p *protector) verify() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return ErrClosed
+	}
+	if err := p.prepare(); err != nil || !p.dirty && p.begun {
+		return err
+	}
+	return p.raise()
+}
+
+// begin checks every shield, for a command that is about to start. It calls
+// abort if that command can no longer be protected.
+func (p *protector) begin(abort func(error)) (*run, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.prepare(); err != nil {
+		return nil, err
+	}
+	if err := p.raise(); err != nil {
+		return nil, err
+	}
+	p.clock++
+	r := &run{clock: p.clock, abort: abort, changed: map[string]bool{}, exit: Exit{Restored: p.restored}}
+	p.runs[r], p.restored = true, nil
+	return r, nil
+}
+
+// prepare settles what a new command must be kept from.
+func (p *protector) prepare() error {
+	if err := p.update(); err != nil {
+		return err
+	}
+	for name, a := range p.fresh {
+		if !a.held && !p.isInert(name) {
+			a.held, p.dirty = true, true
+		}
+	}
+	if len(p.runs) > 0 {
+		return nil
+	}
+	clear(p.absent)
+	if p.dirty && p.addHooksFolders() {
+		return p.update()
+	}
+	return nil
+}
+
+// raise has the supervisor check every shield.
+func (p *protector) raise() error {
+	want, hidden := p.shields()
+	raised, err := p.supervisor.shield(shieldRequest{Want: want, Prune: len(p.runs) == 0})
+	if err != nil {
+		return err
+	}
+	for r := range p.runs {
+		r.exit.Restored = append(r.exit.Restored, raised...)
+	}
+	if len(p.runs) == 0 && p.begun {
+		p.restored = append(p.restored, raised...)
+	}
+	if err := p.furnishHome(hidden); err != nil {
+		return err
+	}
+	p.dirty, p.begun = false, true
+	return nil
+}
+
+func (p *protector) furnishHome(hidden []string) error {
+	if p.plan.HomeFiles == nil || p.begun && slices.Equal(hidden, p.hidden) {
+		return nil
+	}
+	if err := p.supervisor.writeHome(p.plan.HomeFiles(hidden)); err != nil && !p.begun {
+		return err // later, it fails only if a command has spoilt its own home
+	}
+	p.hidden = hidden
+	return nil
+}
+
+// shields returns those that should be up, parents first, and the masked paths.
+func (p *protector) shields() (want []shield, hidden []string) {
+	kinds := map[string]shieldKind{}
+	for name, m := range p.index.marks {
+		if a := p.fresh[name]; a != nil && !a.held && m.kind == markReadOnly || p.own[name] && m.kind == markEndpoint {
+			continue
+		}
+		kinds[name] = shieldReadOnly
+		if m.kind != markReadOnly {
+			kinds[name] = shieldMask
+			hidden = append(hidden, name)
+		}
+		// Otherwise "mv .git old" would make way for a new, unprotected .git.
+		for dir := path.Dir(name); m.writable != "" && len(dir) > len(m.writable); dir = path.Dir(dir) {
+			if _, has := kinds[dir]; !has {
+				kinds[dir] = shieldPin
+			}
+		}
+	}
+	for name, kind := range kinds {
+		want = append(want, shield{name, kind})
+	}
+	slices.SortFunc(want, func(a, b shield) int { return cmp.Compare(a.Path, b.Path) })
+	slices.Sort(hidden)
+	return want, hidden
+}
+
+// end judges what appeared during r, of which no process may be left.
+func (p *protector) end(r *run) (Exit, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	err := p.update()
+	delete(p.runs, r)
+	for _, name := range slices.Sorted(maps.Keys(p.fresh)) {
+		err = errors.Join(err, p.judge(name, r))
+	}
+	slices.Sort(r.exit.Restored)
+	r.exit.Restored = slices.Compact(r.exit.Restored)
+	r.exit.Changed = slices.Sorted(maps.Keys(r.changed))
+	if len(r.exit.Quarantined) > 0 {
+		err = errors.Join(err, p.update()) // so that nothing takes their return for a save
+	}
+	return r.exit, err
+}
+
+func (p *protector) judge(name string, r *run) error {
+	a := p.fresh[name]
+	if a.held && r.clock > a.clock && p.hasSuspect(a) {
+		return nil // r could not touch it
+	}
+	if p.isInert(name) {
+		if len(p.runs) == 0 {
+			delete(p.fresh, name)
+			p.dirty = true
+		}
+		return nil
+	}
+	moved, err := p.quarantine(name)
+	if moved.MovedTo != "" {
+		r.exit.Quarantined = append(r.exit.Quarantined, moved)
+	}
+	return err
+}
+
+func (p *protector) hasSuspect(a *arrival) bool {
+	for r := range p.runs {
+		if r.clock <= a.clock {
+			return true
+		}
+	}
+	return false
+}

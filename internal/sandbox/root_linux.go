@@ -1,0 +1,297 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// stage is where a supervisor builds the new root. It keeps the host's view
+// around it, since starting a runner may need the host's libraries. Nothing
+// that can be granted lies beneath this folder.
+const stage = "/dev/pts"
+
+var (
+	devices     = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}
+	deviceLinks = map[string]string{
+		"/dev/fd": "/proc/self/fd", "/dev/ptmx": "pts/ptmx",
+		"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
+	}
+)
+
+// A layout is the part of a plan that a supervisor builds.
+type layout struct {
+	Mounts   []pinnedMount // parents first
+	Links    map[string]string
+	TmpBytes int64
+}
+
+// A pinnedMount is a Mount and the file that the host found there.
+type pinnedMount struct {
+	Mount
+	ID fileID
+}
+
+// A root is a space's file system, as its supervisor holds it.
+type root struct {
+	fd   int
+	home int
+	// backstage holds what commands must not reach. It is mounted at /proc,
+	// where each runner covers it.
+	backstage int
+	// scaffolds hold only mount points, and are read-only once built.
+	scaffolds map[string]int
+}
+
+func buildRoot(l layout) (*root, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return nil, fmt.Errorf("%w: mounting in a user namespace: %w", errNoMounts, err)
+	}
+	r := &root{scaffolds: map[string]int{}}
+	if err := r.mountBase(); err != nil {
+		return nil, err
+	}
+	if err := errors.Join(r.mountDevices(), r.mountPrivate(l.TmpBytes)); err != nil {
+		return nil, err
+	}
+	for _, m := range l.Mounts {
+		if err := r.mountGrant(m, l.Mounts); err != nil {
+			return nil, fmt.Errorf("mounting %s: %w", m.Path, err)
+		}
+	}
+	for name, target := range l.Links {
+		if insideMount(name, l.Mounts) {
+			continue
+		}
+		if err := errors.Join(r.scaffold(name), r.link(name, target)); err != nil {
+			return nil, err
+		}
+	}
+	for _, fd := range r.scaffolds {
+		if err := makeReadOnly(fd); err != nil {
+			return nil, err
+		}
+	}
+	// Runners have their own copies of these mounts; later ones must reach them.
+	return r, os.NewSyscallError("sharing the root", unix.Mount("", stage, "", unix.MS_REC|unix.MS_SHARED, ""))
+}
+
+// errNoMounts begins the failure of a supervisor that may not mount at all.
+var errNoMounts = errors.New("no right to mount")
+
+func insideMount(name string, mounts []pinnedMount) bool {
+	return slices.ContainsFunc(mounts, func(m pinnedMount) bool { return within(name, m.Path) })
+}
+
+func (r *root) mountBase() (err error) {
+	if r.fd, err = newFS("tmpfs", attrWritable, "mode=0755"); err != nil {
+		return err
+	}
+	r.scaffolds["/"] = r.fd
+	if err := unix.MoveMount(r.fd, "", unix.AT_FDCWD, stage, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
+		return &os.PathError{Op: "mount", Path: stage, Err: err}
+	}
+	if r.backstage, err = newFS("tmpfs", attrWritable, "mode=0700"); err != nil {
+		return err
+	}
+	return r.place(r.backstage, "/proc")
+}
+
+func (r *root) mountDevices() error {
+	for _, name := range devices {
+		if err := r.bind(unix.AT_FDCWD, name, name, attrDevice); err != nil {
+			return fmt.Errorf("mounting %s: %w", name, err)
+		}
+	}
+	for name, target := range deviceLinks {
+		if err := r.link(name, target); err != nil {
+			return err
+		}
+	}
+	terminals, err := newFS("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode=0666", "mode=0620")
+	if err != nil {
+		return err
+	}
+	defer closeFDs(terminals)
+	return r.place(terminals, "/dev/pts")
+}
+
+// mountPrivate makes the private folders out of one tmpfs, so that one size
+// bounds them all.
+func (r *root) mountPrivate(size int64) error {
+	options := []string{"mode=0700"}
+	if size > 0 {
+		// Empty files take memory too.
+		options = append(options, "size="+strconv.FormatInt(size, 10), "nr_inodes="+strconv.FormatInt(1024+size/1024, 10))
+	}
+	store, err := newFS("tmpfs", attrWritable, options...)
+	if err != nil {
+		return err
+	}
+	defer closeFDs(store)
+	if err := r.place(store, "/proc/private"); err != nil {
+		return err
+	}
+	for _, name := range privateFolders {
+		mode := uint32(0o1777)
+		if name == Home {
+			mode = 0o700
+		}
+		base := path.Base(name)
+		if err := errors.Join(unix.Mkdirat(store, base, mode), unix.Fchmodat(store, base, mode, 0), r.bind(store, base, name, attrWritable)); err != nil {
+			return fmt.Errorf("mounting %s: %w", name, err)
+		}
+	}
+	r.home, err = openExact(r.fd, Home, unix.O_PATH)
+	return err
+}
+
+func (r *root) mountGrant(m pinnedMount, all []pinnedMount) error {
+	source, err := openExact(unix.AT_FDCWD, m.source(), unix.O_PATH)
+	if err != nil {
+		if errors.Is(err, unix.EACCES) && !m.Write && m.Fixed {
+			return nil // commands could not have reached it either
+		}
+		return explainAccess(err)
+	}
+	defer closeFDs(source)
+	var st unix.Stat_t
+	if err := unix.Fstat(source, &st); err != nil {
+		return err
+	}
+	if stampOf(&st).id != m.ID {
+		return errors.New("it was replaced while the sandbox was being built; try again")
+	}
+	attr := uint64(attrReadOnly)
+	if m.Write {
+		attr = attrWritable
+		if err := unix.Access(fdPath(source), unix.W_OK); os.Geteuid() == 0 && errors.Is(err, unix.EACCES) {
+			return explainAccess(err)
+		}
+	}
+	if !insideMount(path.Dir(m.Path), all) {
+		if err := r.scaffold(m.Path); err != nil {
+			return err
+		}
+	}
+	return r.bind(source, "", m.Path, attr)
+}
+
+func explainAccess(err error) error {
+	if os.Geteuid() == 0 && errors.Is(err, unix.EACCES) {
+		return fmt.Errorf("%w: a confined root has no power over another user's files; run as their owner", err)
+	}
+	return err
+}
+
+// scaffold keeps the folders that lead to name read-only when they lie in a
+// private folder. Otherwise a write beside a grant would seem to work, and the
+// grant could be moved.
+func (r *root) scaffold(name string) error {
+	for _, private := range privateFolders {
+		rest, inside := strings.CutPrefix(name, private+"/")
+		first, _, deeper := strings.Cut(rest, "/")
+		top := private + "/" + first
+		if _, done := r.scaffolds[top]; !inside || !deeper || done {
+			continue
+		}
+		fd, err := newFS("tmpfs", attrWritable, "mode=0755")
+		if err != nil {
+			return err
+		}
+		r.scaffolds[top] = fd
+		return r.place(fd, top)
+	}
+	return nil
+}
+
+// bind shows source, a name in dir, at name in the root.
+func (r *root) bind(dir int, source, name string, attr uint64) error {
+	tree, err := cloneTree(dir, source, attr)
+	if err != nil {
+		return err
+	}
+	defer closeFDs(tree)
+	return r.place(tree, name)
+}
+
+// place attaches tree at name, making the mount point if there is none.
+func (r *root) place(tree int, name string) error {
+	target, err := openExact(r.fd, name, unix.O_PATH)
+	if errors.Is(err, unix.ENOENT) {
+		target, err = r.makeMountPoint(tree, name)
+	}
+	if err != nil {
+		return err
+	}
+	defer closeFDs(target)
+	return attach(tree, target)
+}
+
+func (r *root) makeMountPoint(tree int, name string) (int, error) {
+	var st unix.Stat_t
+	if err := unix.Fstat(tree, &st); err != nil {
+		return -1, err
+	}
+	if isDir(&st) {
+		return makeFolders(r.fd, name, 0o755)
+	}
+	dir, err := makeFolders(r.fd, path.Dir(name), 0o755)
+	if err != nil {
+		return -1, err
+	}
+	defer closeFDs(dir)
+	return openExact(dir, path.Base(name), unix.O_CREAT|unix.O_EXCL|unix.O_RDONLY)
+}
+
+// link makes a symlink, unless something has its place.
+func (r *root) link(name, target string) error {
+	dir, err := makeFolders(r.fd, path.Dir(name), 0o755)
+	if err == nil {
+		err = unix.Symlinkat(target, dir, path.Base(name))
+		closeFDs(dir)
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) && !isGone(err) {
+		return &os.PathError{Op: "symlink", Path: name, Err: err}
+	}
+	return nil
+}
+
+// writeHome replaces files of the private home. Commands may have put anything
+// in their place.
+func (r *root) writeHome(files map[string][]byte) error {
+	home, err := os.OpenRoot(fdPath(r.home))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = home.Close() }()
+	for name, content := range files {
+		next := name + ".new"
+		err := errors.Join(home.MkdirAll(path.Dir(name), 0o700), home.RemoveAll(next))
+		if err == nil {
+			err = writeNew(home, next, content)
+		}
+		if err == nil {
+			err = home.Rename(next, name)
+		}
+		if err != nil {
+			return fmt.Errorf("writing to the private home: %w", err)
+		}
+	}
+	return nil
+}
+
+func writeNew(dir *os.Root, name string, content []byte) error {
+	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,113 @@
+package sandbox
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// auditArch lists the processors that the filter is right for: little-endian,
+// with clone's flags first and no socketcall.
+var auditArch = map[string]uint32{
+	"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64, "riscv64": unix.AUDIT_ARCH_RISCV64,
+}
+
+var (
+	// refused calls change the sandbox, or reach what no namespace divides.
+	refused = []uint32{
+		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_CHROOT, unix.SYS_SETNS,
+		unix.SYS_OPEN_TREE, unix.SYS_OPEN_TREE_ATTR, unix.SYS_MOVE_MOUNT, unix.SYS_MOUNT_SETATTR,
+		unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_OPEN_BY_HANDLE_AT,
+		unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_SYSLOG,
+		unix.SYS_BPF, unix.SYS_PERF_EVENT_OPEN, unix.SYS_USERFAULTFD,
+	}
+	// absent calls keep their arguments where a filter cannot read them.
+	// Programs fall back to older ones when told that these do not exist.
+	absent = []uint32{unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER}
+)
+
+const (
+	newNamespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+	x32Calls = 0x40000000
+
+	// Offsets in struct seccomp_data. An argument's is that of its low half.
+	atCall, atArch, atArg0, atArg1, atArg2 = 0, 4, 16, 24, 32
+)
+
+// A filter is a piece of classic BPF.
+type filter []unix.SockFilter
+
+func load(offset uint32) filter {
+	return filter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}}
+}
+
+func allow() filter { return filter{{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}} }
+
+func fail(errno unix.Errno) filter {
+	return filter{{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(errno)}}
+}
+
+// when runs body, which must return, if the loaded word passes the test against
+// any of values.
+func when(test uint16, values []uint32, body ...filter) filter {
+	then := slices.Concat(body...)
+	var f filter
+	for i, value := range values {
+		f = append(f, unix.SockFilter{Code: unix.BPF_JMP | test, K: value, Jt: uint8(len(values) - 1 - i)})
+	}
+	f[len(f)-1].Jf = uint8(len(then))
+	return append(f, then...)
+}
+
+func oneOf(values ...uint32) []uint32 { return values }
+
+func syscallFilter(arch uint32) filter {
+	const is, has = unix.BPF_JEQ, unix.BPF_JSET
+	return slices.Concat(
+		load(atArch),
+		when(is, oneOf(arch),
+			load(atCall),
+			when(has, oneOf(x32Calls), fail(unix.ENOSYS)),
+			when(is, refused, fail(unix.EPERM)),
+			when(is, absent, fail(unix.ENOSYS)),
+			when(is, oneOf(unix.SYS_CLONE, unix.SYS_UNSHARE),
+				load(atArg0), when(has, oneOf(newNamespaces), fail(unix.EPERM)), allow()),
+			when(is, oneOf(unix.SYS_IOCTL),
+				load(atArg1), when(is, oneOf(unix.TIOCSTI, unix.TIOCLINUX), fail(unix.EPERM)), allow()),
+			when(is, oneOf(unix.SYS_SOCKET, unix.SYS_SOCKETPAIR),
+				load(atArg0),
+				when(is, oneOf(unix.AF_UNIX), allow()),
+				when(is, oneOf(unix.AF_INET, unix.AF_INET6),
+					load(atArg2), when(is, oneOf(0, unix.IPPROTO_TCP, unix.IPPROTO_UDP), allow()), fail(unix.EPROTONOSUPPORT)),
+				when(is, oneOf(unix.AF_NETLINK), // lists the space's own interfaces
+					load(atArg2), when(is, oneOf(unix.NETLINK_ROUTE), allow()), fail(unix.EPROTONOSUPPORT)),
+				fail(unix.EAFNOSUPPORT)),
+			allow()),
+		fail(unix.ENOSYS))
+}
+
+func checkProcessor() error {
+	if auditArch[runtime.GOARCH] == 0 {
+		return fmt.Errorf("%w: there is no system call filter for %s", ErrUnavailable, runtime.GOARCH)
+	}
+	return nil
+}
+
+// filterSyscalls sets no_new_privs and the filter on every thread.
+func filterSyscalls() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return os.NewSyscallError("setting no_new_privs", err)
+	}
+	f := syscallFilter(auditArch[runtime.GOARCH])
+	program := unix.SockFprog{Len: uint16(len(f)), Filter: &f[0]}
+	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return os.NewSyscallError("seccomp", errno)
+	}
+	return nil
+}

@@ -1,0 +1,173 @@
+package sandbox
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"sync"
+)
+
+const maxIdleRunners = 4
+
+// A Space is a private view of the machine, with its own temporary folder, home
+// and loopback, which its commands share. It is safe for concurrent use.
+//
+// It does not protect against:
+//   - a hard link to a protected file, made beforehand;
+//   - a protected path that the host replaces or adds while a command runs,
+//     for the moment until its mount is restored;
+//   - a new read-only path, until the command that made it ends;
+//   - a socket that the host makes in a writable mount while a command runs,
+//     below Landlock version 9 or beneath /tmp;
+//   - control sequences that a command writes to a terminal;
+//   - bugs in the kernel.
+type Space struct {
+	expected   map[string]fileID
+	landlock   ruleset
+	supervisor *supervisor
+	protector  *protector
+
+	mu     sync.Mutex
+	closed bool
+	idle   []*helper
+	active map[*Process]bool
+	busy   sync.WaitGroup // counts active
+	once   sync.Once
+}
+
+// Probe returns nil if this machine can confine commands. It finds out by
+// building a space and entering it.
+func Probe() error {
+	s, err := Open(Plan{})
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	runner, err := s.supervisor.startRunner(runnerSetup{Landlock: s.landlock})
+	if err == nil {
+		runner.destroy()
+	}
+	return err
+}
+
+// Open builds the space that plan describes.
+func Open(plan Plan) (*Space, error) {
+	if err := plan.validate(); err != nil {
+		return nil, err
+	}
+	if err := checkProcessor(); err != nil {
+		return nil, err
+	}
+	abi, err := landlockABI(plan.MaxLandlockABI)
+	if err != nil {
+		return nil, err
+	}
+	l, expected, err := resolve(&plan)
+	if err != nil {
+		return nil, err
+	}
+	supervisor, err := startSupervisor(l)
+	if err != nil {
+		return nil, err
+	}
+	return &Space{
+		expected: expected, landlock: ruleset{abi, rulesFor(&plan, l.Mounts)},
+		supervisor: supervisor, protector: newProtector(&plan, l.Mounts, abi, supervisor),
+		active: map[*Process]bool{},
+	}, nil
+}
+
+// LandlockABI returns the version of Landlock that the space uses.
+func (s *Space) LandlockABI() int { return s.landlock.ABI }
+
+// Listen listens on the space's own loopback, so that its commands can reach a
+// server in the host. Port 0 picks a free port. The caller closes the listener.
+func (s *Space) Listen(address netip.AddrPort) (net.Listener, error) {
+	if !address.Addr().IsLoopback() {
+		return nil, fmt.Errorf("listening on %v in the sandbox: it has only loopback addresses", address)
+	}
+	fd, err := s.supervisor.callForFD(spaceRequest{Listen: address.String()})
+	if err != nil {
+		return nil, err
+	}
+	f := os.NewFile(uintptr(fd), "listener")
+	defer func() { _ = f.Close() }()
+	return net.FileListener(f)
+}
+
+// Close kills every command, and returns when no process of the space is left.
+func (s *Space) Close() error {
+	s.once.Do(s.close)
+	return nil
+}
+
+func (s *Space) close() {
+	s.mu.Lock()
+	s.closed = true
+	for p := range s.active {
+		p.abort(ErrClosed)
+	}
+	s.mu.Unlock()
+	s.busy.Wait() // they need the supervisor to quarantine what they left
+
+	// Releasing watches and mounts each waits on the kernel, so do both at once.
+	var closing sync.WaitGroup
+	closing.Go(s.protector.close)
+	s.supervisor.destroy()
+	for _, runner := range s.idle {
+		runner.destroy()
+	}
+	closing.Wait()
+}
+
+// takeRunner returns an idle runner, or else a new one.
+func (s *Space) takeRunner(maxPids int) (runner *helper, wasIdle bool, err error) {
+	s.mu.Lock()
+	if last := len(s.idle) - 1; last >= 0 && maxPids == 0 {
+		runner, s.idle = s.idle[last], s.idle[:last]
+	}
+	closed := s.closed
+	s.mu.Unlock()
+	switch {
+	case runner != nil:
+		return runner, true, nil
+	case closed:
+		return nil, false, ErrClosed
+	}
+	runner, err = s.supervisor.startRunner(runnerSetup{Landlock: s.landlock, MaxPids: maxPids})
+	return runner, false, err
+}
+
+// release gives up a runner. Unless it is kept for another command, nothing in
+// its namespace is left when release returns.
+func (s *Space) release(runner *helper, reusable bool) {
+	s.mu.Lock()
+	keep := reusable && !s.closed && len(s.idle) < maxIdleRunners
+	if keep {
+		s.idle = append(s.idle, runner)
+	}
+	s.mu.Unlock()
+	if !keep {
+		runner.destroy()
+	}
+}
+
+// admit makes Close wait for p.
+func (s *Space) admit(p *Process) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return ErrClosed
+	}
+	s.active[p] = true
+	s.busy.Add(1)
+	return nil
+}
+
+func (s *Space) dismiss(p *Process) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.active, p)
+	s.busy.Done()
+}

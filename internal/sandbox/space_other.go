@@ -1,0 +1,46 @@
+//go:build !linux
+
+package sandbox
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"runtime"
+	"syscall"
+)
+
+var errSystem = fmt.Errorf("%w: the sandbox needs Linux, and this is %s; use a Linux container or virtual machine", ErrUnavailable, runtime.GOOS)
+
+// A Space exists only on Linux.
+type Space struct{}
+
+// A Process exists only on Linux.
+type Process struct{}
+
+// Probe refuses.
+func Probe() error { return errSystem }
+
+// Open refuses.
+func Open(Plan) (*Space, error) { return nil, errSystem }
+
+// Start refuses.
+func (*Space) Start(Command) (*Process, error) { return nil, errSystem }
+
+// Listen refuses.
+func (*Space) Listen(netip.AddrPort) (net.Listener, error) { return nil, errSystem }
+
+// LandlockABI returns zero.
+func (*Space) LandlockABI() int { return 0 }
+
+// Close does nothing.
+func (*Space) Close() error { return nil }
+
+// Wait refuses.
+func (*Process) Wait() (Exit, error) { return Exit{}, errSystem }
+
+// Signal refuses.
+func (*Process) Signal(syscall.Signal) error { return errSystem }
+
+// Kill does nothing.
+func (*Process) Kill() {}

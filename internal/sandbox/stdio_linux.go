@@ -1,0 +1,208 @@
+package sandbox
+
+import (
+	"errors"
+	"io"
+	"os"
+	"reflect"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// drainTime bounds the wait for the end of output once a command is gone.
+	// Only another command, to which it passed its pipe, can delay that.
+	drainTime = time.Second
+	// stuckTime bounds the wait for a caller's reader, or after a kill its writer.
+	stuckTime = 250 * time.Millisecond
+)
+
+// stdio joins a command to its caller's streams. The command gets none of the
+// host's descriptors: through /proc/self/fd it could open them again with other
+// rights, and through a terminal's it could read and forge keystrokes.
+type stdio struct {
+	theirs   []int  // the command's ends
+	slots    [3]int // for each stream, an index in theirs, or -1
+	terminal int    // a stream that is the terminal, or -1
+
+	input   *input
+	outputs []*output
+	screen  *screen
+}
+
+func openStdio(c Command, runner *conn) (*stdio, error) {
+	s := &stdio{slots: [3]int{-1, -1, -1}, terminal: -1}
+	err := s.openTerminal(c, runner)
+	for i, w := range []io.Writer{1: c.Stdout, 2: c.Stderr} {
+		switch {
+		case err != nil || w == nil || s.slots[i] >= 0:
+		case i == 2 && sameWriter(c.Stdout, w):
+			s.slots[2] = s.slots[1] // one pipe keeps their order
+		default:
+			var from *os.File
+			if from, err = s.pipe(i); err == nil {
+				s.outputs = append(s.outputs, &output{from: from, to: w})
+			}
+		}
+	}
+	if err == nil && c.Stdin != nil && s.slots[0] < 0 && !isOthersTerminal(c.Stdin) {
+		var to *os.File
+		if to, err = s.pipe(0); err == nil {
+			s.input, err = newInput(c.Stdin, to, s.theirs[s.slots[0]])
+		}
+	}
+	if err != nil {
+		s.abandon()
+		return nil, err
+	}
+	return s, nil
+}
+
+// pipe gives one end of a new pipe to a stream, and returns the other.
+func (s *stdio) pipe(stream int) (*os.File, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return nil, os.NewSyscallError("pipe", err)
+	}
+	ours, theirs := ends[0], ends[1]
+	if stream == 0 {
+		ours, theirs = theirs, ours
+	}
+	s.slots[stream], s.theirs = len(s.theirs), append(s.theirs, theirs)
+	return pollable(ours)
+}
+
+// pollable returns fd as a file that heeds deadlines and Close.
+func pollable(fd int) (*os.File, error) {
+	if err := unix.SetNonblock(fd, true); err != nil {
+		closeFDs(fd)
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), "sandbox stream"), nil
+}
+
+func sameWriter(a, b io.Writer) bool {
+	fileA, okA := a.(*os.File)
+	fileB, okB := b.(*os.File)
+	if okA && okB {
+		infoA, errA := fileA.Stat()
+		infoB, errB := fileB.Stat()
+		return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+	}
+	return a != nil && reflect.ValueOf(a).Comparable() && a == b
+}
+
+// abandon undoes openStdio, for a command that did not start.
+func (s *stdio) abandon() {
+	closeFDs(s.theirs...)
+	s.input.close()
+	for _, o := range s.outputs {
+		_ = o.from.Close()
+	}
+	s.screen.restore()
+}
+
+// relay starts to copy.
+func (s *stdio) relay() {
+	closeFDs(s.theirs...)
+	s.input.start()
+	for _, o := range s.outputs {
+		o.done = make(chan struct{})
+		go o.copy()
+	}
+}
+
+// finish ends the copying for a command that is gone.
+func (s *stdio) finish(killed bool) error {
+	err := s.input.stop()
+	for _, o := range s.outputs {
+		o.commandEnded()
+	}
+	for _, o := range s.outputs {
+		if killed && !closesWithin(o.done, stuckTime) {
+			_ = o.from.Close()
+			continue
+		}
+		<-o.done
+		err = errors.Join(err, o.err)
+	}
+	s.screen.restore()
+	return err
+}
+
+func closesWithin(c <-chan struct{}, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-c:
+		return true
+	case <-timer.C:
+		return false
+	}
+}
+
+// An output copies what a command writes.
+type output struct {
+	from *os.File
+	to   io.Writer
+	done chan struct{}
+	err  error
+}
+
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
+func (o *output) commandEnded() { _ = o.from.SetReadDeadline(time.Now().Add(drainTime)) }
+
+// copy closes the pipe if the writer fails, so that the command finds out as it
+// would have without a relay.
+func (o *output) copy() {
+	defer close(o.done)
+	defer func() { _ = o.from.Close() }()
+	buffer := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buffer)
+	var from io.Reader = o.from
+	for {
+		n, err := from.Read(buffer[:])
+		if n > 0 {
+			if _, err := o.to.Write(buffer[:n]); err != nil {
+				if !errors.Is(err, syscall.EPIPE) {
+					o.err = err
+				}
+				return
+			}
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			// A slow writer must still get what the command left in the pipe.
+			from, err = io.LimitReader(o.from, unread(o.from)), o.from.SetReadDeadline(time.Time{})
+		}
+		if err != nil {
+			return // a terminal ends with EIO, a pipe with EOF
+		}
+	}
+}
+
+// unread returns how many bytes wait in a pipe or terminal.
+func unread(f *os.File) int64 {
+	var n uint32
+	_ = control(f, func(fd int) (err error) {
+		n, err = unix.IoctlGetUint32(fd, unix.TIOCINQ)
+		return err
+	})
+	return int64(n)
+}
+
+// control calls do with f's descriptor. Unlike Fd, it leaves its mode alone.
+func control(f *os.File, do func(fd int) error) error {
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	var result error
+	if err := raw.Control(func(fd uintptr) { result = do(int(fd)) }); err != nil {
+		return err
+	}
+	return result
+}
