@@ -1,0 +1,172 @@
+package policy
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+// args returns nil for "any".
+func (r *reader) args(n *yaml.Node, section string) capability.Args {
+	if isAny(n) {
+		return nil
+	}
+	args := capability.Args{}
+	for name, value := range r.pairs(n, section) {
+		switch {
+		case name.Value == "*" && !isAny(value):
+			r.fail(value, `"*" can only be any`)
+		case value.Kind != yaml.MappingNode && !isAny(value):
+			r.fail(value, "the argument %.60q needs any or a constraint such as {exact: ...} or {one_of: [...]}, not %s%s",
+				name.Value, describe(value), misplaced(name.Value))
+		}
+		args[name.Value] = r.constraint(value, true)
+	}
+	return args
+}
+
+func (r *reader) constraint(n *yaml.Node, outermost bool) capability.Constraint {
+	c, kind, optional := capability.Anything(), "", false
+	if isAny(n) {
+		return c
+	}
+	for key, value := range r.fields(n, "a constraint", ruleKeys) {
+		switch {
+		case key == "optional" && !outermost:
+			r.fail(value, `"optional" belongs beside the outermost "all" or "any", not inside it`)
+		case key == "optional":
+			optional = r.flag(value)
+		case kind != "":
+			r.fail(value, "a constraint has one kind; to require both %q and %q, list them under \"all\"", kind, key)
+		default:
+			if kind, c = key, r.rule(key, value); c.Err() != nil {
+				r.fail(value, "%s: %w", kind, c.Err())
+			}
+		}
+	}
+	if optional {
+		return c.Optional()
+	}
+	if kind == "" {
+		r.fail(n, "the constraint is empty; write any to allow every value")
+	}
+	return c
+}
+
+// The member of a token's constraint that holds the values of each kind.
+var valueMembers = map[string]string{"one_of": "values", "not_one_of": "excluded", "contains": "required", "subset": "allowed"}
+
+func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
+	switch kind {
+	case "exact":
+		return r.fromJSON(n, kind, `,"value":`+r.json(n))
+	case "range":
+		members := ""
+		for key, value := range r.fields(n, kind, rangeKeys) {
+			members += `,"` + key + `":` + r.json(value)
+		}
+		return r.fromJSON(n, kind, members)
+	case "pattern":
+		if n.Kind != yaml.ScalarNode || isEmpty(n) {
+			r.fail(n, "expected a pattern, not %s", describe(n))
+		}
+		r.checkPlain(n)
+		return capability.Pattern(n.Value)
+	case "all":
+		return capability.AllOf(r.clauses(n)...)
+	case "any":
+		return capability.AnyOf(r.clauses(n)...)
+	case "paths":
+		set, err := capability.NewPathSet(r.texts(n, kind))
+		if err != nil {
+			r.fail(n, "paths: %w", err)
+		}
+		return capability.InPaths(set)
+	case "urls":
+		return capability.InURLs(r.texts(n, kind)...)
+	case "programs":
+		return capability.InPrograms(r.texts(n, kind)...)
+	}
+	if isPlain(n) && strings.Contains(n.Value, ",") {
+		r.fail(n, "%s might be one value or several; write [a, b] for a list, or put quotes around it", describe(n))
+	}
+	return r.fromJSON(n, kind, `,"`+valueMembers[kind]+`":`+r.jsonArray(elements(n)))
+}
+
+func (r *reader) clauses(n *yaml.Node) []capability.Constraint {
+	var clauses []capability.Constraint
+	for _, element := range elements(n) {
+		clauses = append(clauses, r.constraint(element, false))
+	}
+	return clauses
+}
+
+// fromJSON goes by way of a token's form, which keeps numbers as text.
+func (r *reader) fromJSON(n *yaml.Node, kind, members string) capability.Constraint {
+	c, err := capability.ParseConstraint([]byte(`{"constraint_type":"` + kind + `"` + members + "}"))
+	if err != nil {
+		r.fail(n, "%s: %w", kind, err)
+	}
+	return c
+}
+
+func (r *reader) json(n *yaml.Node) string {
+	switch n.Kind {
+	case yaml.SequenceNode:
+		return r.jsonArray(n.Content)
+	case yaml.MappingNode:
+		var members []string
+		for key, value := range r.pairs(n, "a value") {
+			members = append(members, quote(key.Value)+":"+r.json(value))
+		}
+		return "{" + strings.Join(members, ",") + "}"
+	}
+	return r.jsonScalar(n)
+}
+
+func (r *reader) jsonArray(nodes []*yaml.Node) string {
+	values := make([]string, len(nodes))
+	for i, n := range nodes {
+		values[i] = r.json(n)
+	}
+	return "[" + strings.Join(values, ",") + "]"
+}
+
+var (
+	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	// What is text to some versions of YAML, and a flag, number or null to others.
+	ambiguous = regexp.MustCompile(`^(?i:~|null|yes|no|on|off|[-+]?(\.inf|\.nan|0x[\da-f_]+|0[ob][\d_]+|` +
+		`(\d[\d_]*(:[0-5]?\d)*\.?|\.\d)[\d_]*(e[-+]?\d+)?))$`)
+)
+
+// jsonScalar types a value as JSON would, and refuses one whose type is in doubt.
+func (r *reader) jsonScalar(n *yaml.Node) string {
+	switch flag, isFlag := booleans[n.Value]; {
+	case !isPlain(n):
+	case isEmpty(n):
+		r.fail(n, `a value is missing; write "", null or []`)
+	case isFlag:
+		return strconv.FormatBool(flag)
+	case n.Value == "null":
+		return n.Value
+	case jsonNumber.MatchString(n.Value):
+		if _, exact := strictjson.Number(strictjson.Value(n.Value)); !exact {
+			r.fail(n, "a token cannot hold the number %s exactly; if the argument is text, put quotes around it", describe(n))
+		}
+		return n.Value
+	case ambiguous.MatchString(n.Value):
+		r.fail(n, "readers of YAML disagree on what %s is; put quotes around text, and write other values as JSON does", describe(n))
+	}
+	r.checkPlain(n)
+	return quote(n.Value)
+}
+
+func quote(s string) string {
+	quoted, _ := strictjson.Quote(s) // the file is UTF-8, and YAML's escapes give nothing else
+	return quoted
+}

@@ -1,0 +1,175 @@
+package policy
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// A reader reads one file. It keeps its first error and reads on, so that its
+// callers need not check at each step.
+type reader struct {
+	filename string
+	lines    []string
+	marks    []mark
+	budget   int // bytes left before aliases have expanded too far
+	err      error
+}
+
+func (r *reader) failAt(line, column int, format string, args ...any) {
+	if r.err == nil {
+		r.err = &Error{r.filename, max(line, 1), max(column, 1), fmt.Errorf(format, args...)}
+	}
+}
+
+func (r *reader) fail(n *yaml.Node, format string, args ...any) {
+	r.failAt(n.Line, n.Column, format, args...)
+}
+
+// document returns the file's one document, with aliases replaced by what they
+// stand for. It is an empty node if the file has none, or cannot be read.
+func (r *reader) document(data []byte) *yaml.Node {
+	root := &yaml.Node{Kind: yaml.ScalarNode}
+	for _, doc := range r.documents(r.decode(data)) {
+		if isEmpty(doc) {
+			continue
+		}
+		if !isEmpty(root) {
+			r.fail(doc, `a second document begins here; a policy is one document, so remove the "---" and join them`)
+		}
+		root = doc
+	}
+	r.budget = maxSize
+	if r.expand(root, 0); r.err != nil {
+		return &yaml.Node{Kind: yaml.ScalarNode}
+	}
+	return root
+}
+
+func (r *reader) documents(text string) []*yaml.Node {
+	var docs []*yaml.Node
+	loader, err := yaml.NewLoader(strings.NewReader(text))
+	for err == nil && r.err == nil {
+		var doc yaml.Node
+		if err = loader.Load(&doc); err == nil {
+			docs = append(docs, doc.Content...)
+		}
+	}
+	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+		r.failSyntax(syntax)
+	} else if !errors.Is(err, io.EOF) {
+		r.failAt(1, 1, "%w", err)
+	}
+	return docs
+}
+
+func (r *reader) failSyntax(e *yaml.LoadError) {
+	text := fmt.Sprintf("%.200s", e.Message)
+	if e.ContextMsg != "" && e.ContextMark.Line != e.Mark.Line {
+		text += fmt.Sprintf(" (%s that begins on line %d)", e.ContextMsg, e.ContextMark.Line)
+	}
+	switch line := r.line(e.Mark.Line); {
+	case strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.Message, "anchor"):
+		text += `; put quotes around a value that starts with "*" or "&"`
+	case strings.Contains(line[:len(line)-len(strings.TrimLeft(line, " \t"))], "\t"):
+		text += "; indent with spaces, not tabs"
+	}
+	r.failAt(e.Mark.Line, e.Mark.Column, "not valid YAML: %s", text)
+}
+
+func (r *reader) line(n int) string {
+	if n < 1 || n > len(r.lines) {
+		return ""
+	}
+	return r.lines[n-1]
+}
+
+// maxDepth leaves room for the deepest constraint, and ends a circle of aliases.
+const maxDepth = 128
+
+// expand replaces aliases, and refuses what readers of YAML disagree on.
+func (r *reader) expand(n *yaml.Node, depth int) {
+	switch r.budget -= len(n.Value) + 1; {
+	case r.budget < 0:
+		r.fail(n, "with its aliases expanded, the policy is larger than the limit of 1 MiB")
+	case depth > maxDepth:
+		r.fail(n, "values nest more than %d deep", maxDepth)
+	case n.Style&yaml.TaggedStyle != 0 || n.Tag == "!":
+		r.fail(n, `tags such as %.40q are not supported; put quotes around a value that starts with "!"`, n.Tag)
+	case isPlain(n) && n.Value == "<<":
+		r.fail(n, `merge keys ("<<") are not supported; write the keys out`)
+	case isEmpty(n) && n.Anchor != "":
+		r.fail(n, `an anchor has no value; put quotes around a value that starts with "&"`)
+	}
+	for i := 0; i < len(n.Content) && r.err == nil; i++ {
+		if n.Content[i].Kind == yaml.AliasNode {
+			n.Content[i] = n.Content[i].Alias
+		}
+		r.expand(n.Content[i], depth+1)
+	}
+}
+
+// decode returns the file as UTF-8 with plain line ends.
+func (r *reader) decode(data []byte) string {
+	if len(data) > maxSize {
+		r.failAt(1, 1, "the policy is larger than the limit of 1 MiB")
+		return ""
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(fromUTF16(data), "\ufeff"))
+	r.lines = strings.Split(text, "\n")
+	for i, line := range r.lines {
+		column := 0
+		for at, c := range line {
+			switch column++; {
+			case c == utf8.RuneError && !strings.HasPrefix(line[at:], "\ufffd"):
+				r.failAt(i+1, column, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+			case c != '\t' && unicode.IsControl(c) || strings.ContainsRune("\u2028\u2029\ufeff\ufffe\uffff", c):
+				// Some of these end a line, and so a comment, for YAML and not for an editor.
+				r.failAt(i+1, column, "the hidden character %U is not allowed; remove it, and save the file as UTF-8", c)
+			}
+		}
+	}
+	return text
+}
+
+// fromUTF16 converts data if it is UTF-16, which shows in a byte order mark or
+// a first character of ASCII. What is malformed becomes a byte that is not UTF-8.
+func fromUTF16(data []byte) string {
+	var order binary.ByteOrder
+	switch {
+	case len(data) < 2:
+		return string(data)
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}) || data[0] == 0:
+		order = binary.BigEndian
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}) || data[1] == 0:
+		order = binary.LittleEndian
+	default:
+		return string(data)
+	}
+	var text []byte
+	for ; len(data) >= 2; data = data[2:] {
+		c := rune(order.Uint16(data))
+		if utf16.IsSurrogate(c) {
+			if len(data) < 4 {
+				break
+			}
+			if c = utf16.DecodeRune(c, rune(order.Uint16(data[2:]))); c == utf8.RuneError {
+				break
+			}
+			data = data[2:]
+		}
+		text = utf8.AppendRune(text, c)
+	}
+	if len(data) > 0 {
+		text = append(text, 0xff)
+	}
+	return string(text)
+}

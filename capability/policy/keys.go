@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// A keySet is the keys of one kind of mapping, and where in a file that is.
+type keySet struct {
+	place string
+	names []string
+}
+
+var (
+	topKeys    = keySet{"at the top level", []string{"version", "ttl", "files", "exec", "net", "secrets", "tools", "builtins", "limits", "ask"}}
+	filesKeys  = keySet{`under "files"`, []string{"read", "write", "edit", "deny", "readonly", "unprotect"}}
+	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "timeout"}}
+	netKeys    = keySet{`under "net"`, []string{"allow"}}
+	secretKeys = keySet{"under a secret's name", []string{"hosts"}}
+	toolKeys   = keySet{"under a tool's name", []string{"args", "max_calls", "ask"}}
+	limitsKeys = keySet{`under "limits"`, []string{"calls", "files_deleted", "bytes_written", "bytes_sent"}}
+	rangeKeys  = keySet{`under "range"`, []string{"min", "max", "min_inclusive", "max_inclusive"}}
+	ruleKeys   = keySet{"under an argument's name", []string{
+		"exact", "one_of", "not_one_of", "contains", "subset", "range", "pattern", "all", "any", "paths", "urls", "programs", "optional",
+	}}
+
+	keySets = []keySet{topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys}
+)
+
+// hint says what may have been meant by a key that is not in the set.
+func (s keySet) hint(key string) string {
+	here, distance := nearest(key, s.names)
+	hint := fmt.Sprintf("did you mean %q?", here)
+	if distance > 2 {
+		hint = fmt.Sprintf("the nearest is %q, of %s", here, strings.Join(s.names, ", "))
+	}
+	elsewhere := ""
+	for _, other := range keySets {
+		if name, d := nearest(key, other.names); d < min(distance, 3) {
+			elsewhere, distance = fmt.Sprintf("%q belongs %s; here, ", name, other.place), d
+		}
+	}
+	return elsewhere + hint
+}
+
+// misplaced says where a key belongs that was found among names, or returns "".
+func misplaced(name string) string {
+	for _, keys := range keySets {
+		if slices.Contains(keys.names, name) {
+			return fmt.Sprintf("; the key %q belongs %s", name, keys.place)
+		}
+	}
+	return ""
+}
+
+func nearest(word string, known []string) (best string, distance int) {
+	word = strings.ToLower(word[:min(len(word), 64)]) // the comparison is quadratic
+	for i, name := range known {
+		if d := levenshtein.ComputeDistance(word, name); i == 0 || d < distance {
+			best, distance = name, d
+		}
+	}
+	return best, distance
+}
+
+// oneOf returns an error unless name is known.
+func oneOf(kind, name string, known []string) error {
+	if slices.Contains(known, name) {
+		return nil
+	}
+	best, _ := nearest(name, known)
+	return fmt.Errorf("unknown %s %.60q; the nearest is %q, of %s", kind, name, best, strings.Join(known, ", "))
+}

@@ -1,0 +1,193 @@
+package policy
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/pathglob"
+)
+
+// A glob is a pattern that starts at one folder, which is in a token's form.
+type glob struct {
+	dir   string
+	names []string
+}
+
+// namesOf splits a pattern, leaving out the parts that change nothing.
+func namesOf(pattern string) []string {
+	return slices.DeleteFunc(strings.Split(pattern, "/"), func(name string) bool { return name == "" || name == "." })
+}
+
+// literally returns the glob that matches one absolute path of the host.
+func literally(file string) glob {
+	return glob{"/", namesOf(pathglob.Escape(hostpath.ToToken(file)))}
+}
+
+// literal returns the one name that a part of a pattern matches, if it is so.
+func literal(pattern string) (string, bool) {
+	var name []byte
+	for i := 0; i < len(pattern); i++ {
+		switch c := pattern[i]; {
+		case c == '\\' && i+1 < len(pattern):
+			i++
+		case strings.IndexByte(`*?[\`, c) >= 0:
+			return "", false
+		}
+		name = append(name, pattern[i])
+	}
+	return string(name), true
+}
+
+func isAnyDepth(pattern string) bool {
+	names := namesOf(pattern)
+	return !filepath.IsAbs(pattern) && !strings.HasPrefix(pattern, "/") && !inHome(pattern) &&
+		len(names) > 0 && names[0] != ".." && (len(names) == 1 || names[0] == "**")
+}
+
+func checkPattern(pattern string) error {
+	if err := checkPath(pattern); err != nil {
+		return err
+	}
+	if strings.HasPrefix(pattern, "!") {
+		return fmt.Errorf(`%.120q: negation is not supported; write \! for a name that starts with "!"`, pattern)
+	}
+	// These two compile, but would match nothing of what their author meant.
+	if open := strings.Index(pattern, "{"); open >= 0 && strings.Contains(pattern[open:], ",") && !strings.HasSuffix(pattern[:open], `\`) {
+		return fmt.Errorf(`%.120q: braces are not expanded; list each pattern, or write \{ for a brace`, pattern)
+	}
+	if windowsSeparator.MatchString(strings.ReplaceAll(pattern, `\\`, "")) {
+		return fmt.Errorf(`%.120q: a backslash escapes the next character; separate folders with "/"`, pattern)
+	}
+	names := slices.DeleteFunc(namesOf(pattern), func(name string) bool { return name == ".." })
+	if len(names) == 0 {
+		return nil
+	}
+	_, err := pathglob.Compile("/" + strings.Join(names, "/"))
+	return err
+}
+
+var windowsSeparator = regexp.MustCompile(`\\[\pL\pN._]`)
+
+// exceptions returns what one pattern of deny or readonly stands for: itself, if
+// it is of any depth, and the places that it names or that its links lead to.
+func (r *resolver) exceptions(pattern string, origin capability.Origin, repo repository) (anywhere, placed []capability.Exception, err error) {
+	if isAnyDepth(pattern) {
+		e := capability.Exception{Base: "/", Pattern: cleaned(pattern), Origin: origin}
+		if excepts(e, hostpath.ToToken(r.workspace), true) {
+			e = r.sparingWorkspace(e, repo) // "build" is not about a project that is kept under /build
+		}
+		for _, a := range r.aliases(glob{hostpath.ToToken(r.workspace), namesOf(pattern)}) {
+			placed = append(placed, r.exception(a.glob, origin))
+		}
+		anywhere = []capability.Exception{e}
+	} else {
+		globs, err := r.readings(pattern)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, g := range globs {
+			placed = append(placed, r.placed(g, origin)...)
+		}
+	}
+	_, err = capability.NewPathSet(nil, slices.Concat(anywhere, placed)...)
+	return anywhere, placed, err
+}
+
+// readings returns what a pattern that names a place may mean. A leading slash
+// is the root to a path and the workspace to gitignore, so it means both.
+func (r *resolver) readings(pattern string) ([]glob, error) {
+	inWorkspace := glob{hostpath.ToToken(r.workspace), namesOf(pattern)}
+	switch {
+	case inHome(pattern):
+		home, err := r.absolute("~")
+		return []glob{{hostpath.ToToken(home), namesOf(pattern[1:])}}, err
+	case filepath.VolumeName(pattern) != "":
+		return []glob{{"/", namesOf(pattern)}}, nil
+	case !strings.HasPrefix(pattern, "/"):
+		return []glob{inWorkspace}, nil
+	}
+	absolute := glob{"/", namesOf(pattern)}
+	if _, inside := beneath(inWorkspace.dir, absolute.settled().dir); inside {
+		return []glob{absolute}, nil
+	}
+	return []glob{absolute, inWorkspace}, nil
+}
+
+// settled moves the names that are not patterns into the folder.
+func (g glob) settled() glob {
+	for len(g.names) > 0 {
+		name, ok := literal(g.names[0])
+		if !ok {
+			break
+		}
+		g = glob{path.Join(g.dir, name), g.names[1:]}
+	}
+	return g
+}
+
+// from writes g as a pattern for a base that it lies beneath.
+func (g glob) from(base string) (string, bool) {
+	g = g.settled()
+	rel, ok := beneath(base, g.dir)
+	names := append(namesOf(pathglob.Escape(rel)), g.names...)
+	if base == "/" || len(names) == 1 || len(names) > 1 && names[0] == "**" {
+		return "/" + strings.Join(names, "/"), ok && len(names) > 0
+	}
+	return strings.Join(names, "/"), ok && len(names) > 0
+}
+
+// beneath returns p as seen from base, if it is base or lies under it.
+func beneath(base, p string) (string, bool) {
+	rest, ok := strings.CutPrefix(p+"/", strings.TrimSuffix(base, "/")+"/")
+	return strings.Trim(rest, "/"), ok
+}
+
+func (r *resolver) exception(g glob, origin capability.Origin) capability.Exception {
+	for _, base := range []string{hostpath.ToToken(r.workspace), "/"} {
+		if pattern, ok := g.from(base); ok {
+			return capability.Exception{Base: base, Pattern: pattern, Origin: origin}
+		}
+	}
+	return capability.Exception{Base: "/", Pattern: "*", Origin: origin} // g is the root
+}
+
+// placed returns exceptions for g, and for where its links lead.
+func (r *resolver) placed(g glob, origin capability.Origin) []capability.Exception {
+	all := []capability.Exception{r.exception(g, origin)}
+	for _, a := range r.aliases(g) {
+		all = append(all, r.exception(a.glob, origin))
+	}
+	return all
+}
+
+// excepts reports whether e takes out a path. It does, if it is malformed.
+func excepts(e capability.Exception, p string, isDir bool) bool {
+	set, err := capability.NewPathSet([]string{"/"}, e)
+	return err != nil || !set.Contains(p, isDir)
+}
+
+// sparingWorkspace lifts e from the workspace and its git folder, where it
+// matches them or a folder above. It still applies to what is in them.
+func (r *resolver) sparingWorkspace(e capability.Exception, repo repository) capability.Exception {
+	for _, dir := range []string{r.workspace, repo.outside} {
+		if pattern, ok := literally(dir).from(e.Base); ok {
+			e.Unless = append(slices.Clip(e.Unless), pattern)
+		}
+	}
+	return e
+}
+
+// cleaned returns a pattern in its clean spelling.
+func cleaned(pattern string) string {
+	text := strings.Join(namesOf(pattern), "/")
+	if strings.HasPrefix(text, "!") {
+		return `\` + text
+	}
+	return text
+}

@@ -1,0 +1,207 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/writlet/writlet/capability"
+)
+
+// maxSize bounds a policy, both as written and with its aliases expanded.
+const maxSize = 1 << 20
+
+// A Policy is a request, and where in a file each part of it was written. It
+// is immutable. The zero Policy grants nothing.
+type Policy struct {
+	request   capability.Request
+	filename  string
+	path      string // absolute, if Load read it
+	marks     []mark
+	isDefault bool
+}
+
+// An item is a key or a list's element. Its section is the dotted path of keys
+// above it, such as "files.read".
+type item struct{ section, name string }
+
+// A mark is where an item was written.
+type mark struct {
+	item
+	line, column int
+}
+
+// An Error is a fault at one place in a policy file.
+type Error struct {
+	File string
+	// Line and Column count from 1. Columns count characters.
+	Line, Column int
+	Err          error
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: line %d, column %d: %v", e.File, e.Line, e.Column, e.Err)
+}
+
+// Unwrap returns the fault, without its place.
+func (e *Error) Unwrap() error { return e.Err }
+
+// An itemError is a fault in one item of a request.
+type itemError struct {
+	item
+	err error
+}
+
+func (e *itemError) Error() string { return e.section + ": " + e.err.Error() }
+func (e *itemError) Unwrap() error { return e.err }
+
+func (i item) wrap(err error) error { return &itemError{i, err} }
+
+// Default returns the policy for those who name none: write the workspace, run
+// any program with the toolchains found, and no network. It does not resolve in
+// a workspace that holds the home folder.
+func Default() *Policy {
+	return &Policy{request: capability.Request{Write: []string{"."}, AnyProgram: true}, isDefault: true}
+}
+
+// Load reads a policy file. The scopes that it resolves to cannot change it.
+func Load(path string) (*Policy, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
+	if err = errors.Join(err, f.Close()); err != nil {
+		return nil, fmt.Errorf("reading the policy: %w", err)
+	}
+	p, err := Parse(path, data)
+	if err != nil {
+		return nil, err
+	}
+	if p.path, err = filepath.Abs(path); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// Parse reads a policy in YAML or JSON. It looks at nothing but data; filename
+// is for its errors, each of which is an [*Error].
+func Parse(filename string, data []byte) (*Policy, error) {
+	r := &reader{filename: filename}
+	request := r.policy(r.document(data))
+	if r.err != nil {
+		return nil, r.err
+	}
+	p := &Policy{request: request, filename: filename, marks: r.marks}
+	if err := validate(request); err != nil {
+		return nil, p.locate(err)
+	}
+	return p, nil
+}
+
+// Request returns a copy of what the policy asks for, as it was written.
+func (p *Policy) Request() capability.Request {
+	req := p.request
+	for _, list := range lists(&req) {
+		*list = slices.Clone(*list)
+	}
+	req.Secrets, req.Tools = maps.Clone(req.Secrets), maps.Clone(req.Tools)
+	for name, rules := range req.Secrets {
+		req.Secrets[name] = slices.Clone(rules)
+	}
+	for name, args := range req.Tools {
+		req.Tools[name] = maps.Clone(args)
+	}
+	req.Limits.Budgets, req.Limits.Ask = maps.Clone(req.Limits.Budgets), slices.Clone(req.Limits.Ask)
+	return req
+}
+
+// lists returns the lists of a request, by section.
+func lists(req *capability.Request) map[string]*[]string {
+	return map[string]*[]string{
+		"files.read": &req.Read, "files.write": &req.Write, "files.edit": &req.Edit,
+		"files.deny": &req.Deny, "files.readonly": &req.ReadOnly, "files.unprotect": &req.Unprotect,
+		"exec.programs": &req.Programs, "exec.toolchains": &req.Toolchains, "exec.env": &req.Env,
+		"net.allow": &req.Net, "builtins": &req.Without,
+	}
+}
+
+// Resolve is [Resolve] for the policy's request, with errors that cite the file.
+func (p *Policy) Resolve(workspace string) (capability.Scope, error) {
+	r, err := p.resolver(workspace)
+	if err != nil {
+		return capability.Scope{}, err
+	}
+	scope, err := r.issue(p.request)
+	return scope, p.locate(err)
+}
+
+// Narrow is [Narrow] for the policy's request, with errors that cite the file.
+func (p *Policy) Narrow(parent capability.Scope, workspace string) (capability.Scope, error) {
+	r, err := p.resolver(workspace)
+	if err != nil {
+		return capability.Scope{}, err
+	}
+	scope, err := r.narrow(parent, p.request)
+	if !errors.Is(err, capability.ErrDenied) {
+		return scope, p.locate(err)
+	}
+	// The excess is named as a token has it. To find its line, ask for each item.
+	for _, m := range p.marks {
+		if req, ok := p.alone(m.item); ok {
+			if _, err := r.narrow(parent, req); errors.Is(err, capability.ErrDenied) {
+				return capability.Scope{}, &Error{p.filename, m.line, m.column, err}
+			}
+		}
+	}
+	return capability.Scope{}, err
+}
+
+// alone returns a request for one item, if the item asks for anything.
+func (p *Policy) alone(i item) (req capability.Request, ok bool) {
+	tool := i.name
+	switch i.section {
+	case "files.read", "files.write", "files.edit", "exec.programs", "exec.env", "net.allow":
+		*lists(&req)[i.section] = []string{i.name}
+		return req, true
+	case "exec.toolchains":
+		return capability.Request{Exec: true, Toolchains: []string{i.name}}, runs(p.request)
+	case "exec":
+		return capability.Request{AnyProgram: true}, i.name == "programs" && p.request.AnyProgram
+	case "secrets":
+		return capability.Request{Secrets: map[string][]string{i.name: p.request.Secrets[i.name]}}, true
+	case "builtins":
+		tool = capability.Reserved + i.name
+		fallthrough
+	case "tools":
+		args, ok := p.request.Tools[tool]
+		return capability.Tool(tool, args), ok
+	}
+	return req, false
+}
+
+func (p *Policy) resolver(workspace string) (*resolver, error) {
+	r, err := newResolver(workspace)
+	if err != nil {
+		return nil, err
+	}
+	if p.isDefault && r.holdsHome() {
+		return nil, fmt.Errorf("the default policy would let everything in %s be changed; work in a project's folder, or name a policy", r.workspace)
+	}
+	r.policyFile = p.path
+	return r, nil
+}
+
+// locate adds the position of the item at fault, if there is one.
+func (p *Policy) locate(err error) error {
+	if fault, ok := errors.AsType[*itemError](err); ok {
+		if i := slices.IndexFunc(p.marks, func(m mark) bool { return m.item == fault.item }); i >= 0 {
+			return &Error{p.filename, p.marks[i].line, p.marks[i].column, err}
+		}
+	}
+	return err
+}

@@ -1,0 +1,118 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/toolchain"
+	"github.com/writlet/writlet/internal/urlrule"
+)
+
+// maxPatterns is more than a token can hold. Comparing them takes quadratic time.
+const maxPatterns = 1024
+
+var itemChecks = map[string]func(string) error{
+	"files.read": checkPath, "files.write": checkPath, "files.edit": checkPath, "exec.programs": checkPath,
+	"files.deny": checkPattern, "files.readonly": checkPattern, "files.unprotect": checkPath,
+	"exec.toolchains": func(name string) error { return oneOf("toolchain", name, toolchain.Names()) },
+	"exec.env":        checkVariable,
+	"net.allow":       checkNetRule,
+	"builtins":        func(name string) error { return checkBuiltin(shortName(name)) },
+}
+
+// validate finds the faults of a request that do not depend on the machine.
+func validate(req capability.Request) error {
+	if req.TTL < 0 {
+		return errors.New("a lifetime must be above zero")
+	}
+	all := lists(&req)
+	for _, section := range slices.Sorted(maps.Keys(all)) {
+		if err := checkEach(section, *all[section], itemChecks[section]); err != nil {
+			return err
+		}
+	}
+	for _, key := range []string{"deny", "readonly", "unprotect"} {
+		if len(*all["files."+key]) > maxPatterns {
+			return item{"files", key}.wrap(fmt.Errorf("%s has more than the limit of %d patterns", key, maxPatterns))
+		}
+	}
+	if err := validateSecrets(req); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(req.Tools)) {
+		if short, reserved := strings.CutPrefix(name, capability.Reserved); reserved && checkBuiltin(short) != nil {
+			return fmt.Errorf("the tool %.60q cannot have a name that begins with %q", name, capability.Reserved)
+		}
+	}
+	return req.Limits.Err()
+}
+
+func validateSecrets(req capability.Request) error {
+	names := slices.Sorted(maps.Keys(req.Secrets))
+	for _, name := range names {
+		if err := checkEach("secrets."+name+".hosts", req.Secrets[name], checkNetRule); err != nil {
+			return err
+		}
+	}
+	for _, name := range req.Env {
+		if _, isSecret := req.Secrets[name]; isSecret {
+			return item{"exec.env", name}.wrap(fmt.Errorf("%.60q is also a secret, and this would show commands its real value; remove it here", name))
+		}
+	}
+	return checkEach("secrets", names, checkVariable)
+}
+
+func checkEach(section string, list []string, check func(string) error) error {
+	for _, name := range list {
+		if err := check(name); err != nil {
+			return item{section, name}.wrap(err)
+		}
+	}
+	return nil
+}
+
+func checkPath(path string) error {
+	first, _, _ := strings.Cut(path, "/")
+	switch {
+	case path == "":
+		return errors.New(`a path is empty; write "." for the workspace`)
+	case !utf8.ValidString(path) || strings.ContainsRune(path, 0):
+		return fmt.Errorf("%.120q is not UTF-8 text that a path can hold", path)
+	case first == "$HOME" || first == "$PWD" || strings.HasPrefix(first, "${") || first == "%USERPROFILE%":
+		return fmt.Errorf(`%.120q: variables are not expanded; "~" is the home folder and "." the workspace`, path)
+	case first != "~" && first != path && strings.HasPrefix(first, "~"):
+		return fmt.Errorf(`%.120q: only "~/" is expanded; write the whole path, or begin a name like this with "./"`, path)
+	}
+	return nil
+}
+
+func checkVariable(name string) error {
+	if before, _, assigns := strings.Cut(name, "="); assigns {
+		return fmt.Errorf("%.60q is given a value; list its name alone, and set it in the host's environment", before)
+	}
+	if name == "" || strings.ContainsAny(name, "\x00*$ ") || !utf8.ValidString(name) {
+		return fmt.Errorf(`%.60q is not a variable's name; list each in full, without "$" or "*"`, name)
+	}
+	return nil
+}
+
+func checkNetRule(rule string) error {
+	_, err := urlrule.Parse(rule)
+	return err
+}
+
+func checkBuiltin(short string) error {
+	names := builtin.Names()
+	for i, name := range names {
+		names[i] = shortName(name)
+	}
+	return oneOf("built-in tool", short, names)
+}
+
+func shortName(name string) string { return strings.TrimPrefix(name, capability.Reserved) }
