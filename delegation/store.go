@@ -14,7 +14,8 @@ type Store interface {
 	// Add applies all the charges or none, atomically with respect to every
 	// other user of the store, and durably before it returns. If a positive
 	// charge would take its counter past its limit, Add changes nothing and
-	// returns that counter's name. No counter appears twice in one call.
+	// returns that counter's name. No counter appears twice in one call. After
+	// an error, the charges may or may not have been applied.
 	Add(ctx context.Context, charges []Charge) (over string, err error)
 	// Read returns the value of each counter: 0 for one that is not kept.
 	Read(ctx context.Context, counters []string) ([]int64, error)
@@ -91,7 +92,7 @@ func (cs counters) charged(charges []Charge, now time.Time) (changed counters, o
 		if !ok || c.expired(now) {
 			c = counter{until: now}
 		}
-		if charge.Amount > 0 && charge.Amount > charge.Limit-c.value {
+		if charge.Amount > 0 && charge.Amount > max(0, charge.Limit)-c.value {
 			return nil, charge.Counter
 		}
 		c.value = max(0, c.value+charge.Amount)

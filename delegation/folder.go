@@ -1,0 +1,215 @@
+package delegation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// A FolderStore is a [Store] in a folder, shared by the processes of one
+// machine. A crash at any point loses nothing that Add has acknowledged, and a
+// damaged store fails every use rather than forget. It keeps no file open
+// between uses, so there is nothing to close.
+//
+// It does not protect against someone who can write to the folder, nor against
+// an older copy being restored. The file system has to honour locks and syncs.
+type FolderStore struct {
+	dir  string
+	turn chan struct{} // full while a goroutine holds the lock, or waits for it
+
+	mu      sync.Mutex
+	journal journal // as far as it has been read
+
+	synced uint64 // the generation whose name is known to be on disk; needs the lock
+}
+
+// The files of a store.
+const (
+	journalFile = "counters"
+	lockFile    = "lock"
+	createdFile = "created" // tells a lost journal from a new store
+)
+
+// OpenFolderStore opens the store in dir, which it creates if need be.
+func OpenFolderStore(dir string) (*FolderStore, error) {
+	if dir == "" {
+		return nil, errors.New("a store needs the name of a folder")
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &FolderStore{dir: dir, turn: make(chan struct{}, 1)}
+	if _, err := os.Stat(s.path(createdFile)); err != nil {
+		if err := s.create(); err != nil {
+			return nil, fmt.Errorf("creating the store in %s: %w", dir, err)
+		}
+	}
+	if _, err := s.Read(context.Background(), nil); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *FolderStore) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *FolderStore) create() error {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
+	unlock, err := s.lock(context.Background())
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if _, err = os.Stat(s.path(createdFile)); err == nil {
+		return nil
+	}
+	if _, err = os.Stat(s.path(journalFile)); errors.Is(err, fs.ErrNotExist) {
+		err = replaceFile(s.path(journalFile), newJournal(nil))
+	}
+	if err == nil {
+		err = syncFolder(s.dir)
+	}
+	if err != nil {
+		return err
+	}
+	_ = syncFolder(filepath.Dir(s.dir)) // it may not be ours to read
+	return os.WriteFile(s.path(createdFile), nil, 0o600)
+}
+
+// Read implements [Store]. It takes no lock, so no writer can hold it up.
+func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error) {
+	if err := s.usable(ctx); err != nil {
+		return nil, err
+	}
+	values, err := s.read(names)
+	if err == nil {
+		return values, nil
+	}
+	// It may have met a writer halfway through the header.
+	unlock, lockErr := s.lock(ctx)
+	if lockErr != nil {
+		return nil, errors.Join(err, lockErr)
+	}
+	defer unlock()
+	return s.read(names)
+}
+
+func (s *FolderStore) usable(ctx context.Context) error {
+	if s == nil || s.turn == nil {
+		return errors.New("the store is not open; use OpenFolderStore")
+	}
+	return ctx.Err()
+}
+
+func (s *FolderStore) read(names []string) ([]int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.catchUp(); err != nil {
+		return nil, err
+	}
+	return s.journal.counters.read(names, time.Now()), nil
+}
+
+func (s *FolderStore) catchUp() error {
+	err := s.journal.catchUp(s.path(journalFile))
+	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w; restore %s from a backup, or replace the issuer's key and then remove that folder", err, s.dir)
+	}
+	return err
+}
+
+// Add implements [Store].
+func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error) {
+	if err := s.usable(ctx); err != nil || len(charges) == 0 {
+		return "", err
+	}
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	at, changed, over, err := s.plan(charges)
+	if err != nil || over != "" {
+		return over, err
+	}
+	if s.synced != at.generation {
+		// Whoever put this journal in place may have died before syncing its name.
+		if err := syncFolder(s.dir); err != nil {
+			return "", err
+		}
+		s.synced = at.generation
+	}
+	if err := at.append(s.path(journalFile), changed); err != nil {
+		return "", err
+	}
+	if at.overgrown() {
+		_ = s.compact() // the charge stands either way, and the next one tries again
+	}
+	return "", nil
+}
+
+func (s *FolderStore) plan(charges []Charge) (at position, changed counters, over string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.catchUp(); err != nil {
+		return position{}, nil, "", err
+	}
+	changed, over = s.journal.counters.charged(charges, time.Now())
+	return s.journal.position, changed, over, nil
+}
+
+// compact replaces the journal by one that holds only the counters still kept.
+func (s *FolderStore) compact() error {
+	s.mu.Lock()
+	err := s.catchUp()
+	s.journal.counters.sweep(time.Now())
+	data := newJournal(s.journal.counters)
+	s.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return replaceFile(s.path(journalFile), data)
+}
+
+// lock waits in the kernel and does not poll, since a busy writer would starve
+// a process that polls. That wait cannot be cancelled, so when ctx ends first a
+// goroutine is left to give the lock back; turn allows only one of those.
+func (s *FolderStore) lock(ctx context.Context) (func(), error) {
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	file := flock.New(s.path(lockFile))
+	unlock := func() {
+		_ = file.Close() // which lets go of the lock, whatever it reports
+		<-s.turn
+	}
+	locked := make(chan error)
+	go func() {
+		select {
+		case locked <- file.Lock():
+		case <-ctx.Done():
+			unlock()
+		}
+	}()
+	select {
+	case err := <-locked:
+		if err != nil {
+			unlock()
+			return nil, err
+		}
+		return unlock, nil
+	case <-ctx.Done():
+		return nil, fmt.Errorf("waiting for %s: %w", file.Path(), ctx.Err())
+	}
+}
