@@ -1,0 +1,140 @@
+// Package disk is the only part of the file tools that touches the file system.
+//
+// It decides nothing and follows no link. Every path is absolute and clean, and
+// an operation either acts on the object at exactly that path or fails, so a
+// decision about the path is a decision about the object. Errors name no path.
+package disk
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Errors that the system has no name for.
+var (
+	ErrLink       = errors.New("a symlink is in the way")
+	ErrChanged    = errors.New("it changed while the call was under way; look again and retry")
+	ErrNotRegular = errors.New("not a regular file")
+)
+
+// Disk is the real file system.
+type Disk struct{}
+
+// A File is an open regular file.
+type File interface {
+	io.ReadSeekCloser
+	io.ReaderAt
+}
+
+// An Info describes a file at one moment. It is an [fs.FileInfo].
+type Info struct {
+	name     string
+	size     int64
+	mode     fs.FileMode
+	modified int64 // in nanoseconds, as is changed
+	changed  int64
+	inode    uint64
+	uid, gid int
+}
+
+// Name returns the last part of the path.
+func (i *Info) Name() string { return i.name }
+
+// Size returns the length in bytes.
+func (i *Info) Size() int64 { return i.size }
+
+// Mode returns the type and permissions.
+func (i *Info) Mode() fs.FileMode { return i.mode }
+
+// ModTime returns when the content last changed.
+func (i *Info) ModTime() time.Time { return time.Unix(0, i.modified) }
+
+// IsDir reports whether there is a file, and it is a folder.
+func (i *Info) IsDir() bool { return i != nil && i.mode.IsDir() }
+
+// IsLink reports whether there is a file, and it is a symlink.
+func (i *Info) IsLink() bool { return i != nil && i.mode&fs.ModeSymlink != 0 }
+
+// Sys returns nil.
+func (i *Info) Sys() any { return nil }
+
+// Named returns a copy with another name.
+func (i *Info) Named(name string) *Info {
+	named := *i
+	named.name = name
+	return &named
+}
+
+// Stamp returns a text that differs once the file is changed or replaced, as
+// far as the file system's clock can tell.
+func (i *Info) Stamp() string {
+	if i == nil {
+		return "absent"
+	}
+	return fmt.Sprint(i.inode, i.size, i.mode, i.modified, i.changed)
+}
+
+// Regular returns nil for a regular file, and otherwise says what it is.
+func (i *Info) Regular() error {
+	switch {
+	case i.mode.IsRegular():
+		return nil
+	case i.IsDir():
+		return syscall.EISDIR
+	case i.IsLink():
+		return ErrLink
+	case i.mode&fs.ModeNamedPipe != 0:
+		return fmt.Errorf("%w: it is a FIFO", ErrNotRegular)
+	case i.mode&fs.ModeSocket != 0:
+		return fmt.Errorf("%w: it is a socket", ErrNotRegular)
+	case i.mode&fs.ModeDevice != 0:
+		return fmt.Errorf("%w: it is a device", ErrNotRegular)
+	}
+	return ErrNotRegular
+}
+
+const temporaryPrefix = ".writlet-tmp-"
+
+func temporaryName() string { return temporaryPrefix + rand.Text() }
+
+// IsTemporary reports whether name is of the kind that Put gives a file on its
+// way into place. Whoever could reach one could read or swap another's write.
+func IsTemporary(name string) bool {
+	return len(name) > len(temporaryPrefix) && strings.EqualFold(name[:len(temporaryPrefix)], temporaryPrefix)
+}
+
+// Bare strips the path from an error of package os.
+func Bare(err error) error {
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return e.Err
+	}
+	if e, ok := errors.AsType[*os.LinkError](err); ok {
+		return e.Err
+	}
+	return err
+}
+
+// fill writes a new file's content, and gives it the owner and permissions of
+// the file that it will replace, if there is one.
+func fill(file *os.File, data []byte, old *Info) error {
+	if _, err := file.Write(data); err != nil {
+		return Bare(err)
+	}
+	if old != nil {
+		// Only root can give a file away, but anyone may choose among their groups.
+		if file.Chown(old.uid, old.gid) != nil {
+			_ = file.Chown(-1, old.gid)
+		}
+		if err := file.Chmod(old.mode.Perm()); err != nil {
+			return Bare(err)
+		}
+	}
+	return Bare(file.Sync())
+}

@@ -1,0 +1,141 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// Lstat describes what is at path, which may be a link.
+func (Disk) Lstat(path string) (*Info, error) {
+	fd, err := open(path, unix.O_PATH)
+	if err != nil {
+		return nil, err
+	}
+	defer release(fd)
+	info, err := statAt(fd, "")
+	if err == nil {
+		info.name = filepath.Base(path)
+	}
+	return info, err
+}
+
+// Readlink returns the text of the link at path.
+func (Disk) Readlink(path string) (target string, err error) {
+	err = inFolder(path, func(dir int, name string) error {
+		buf := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(dir, name, buf)
+		target = string(buf[:max(n, 0)])
+		return err
+	})
+	return target, err
+}
+
+// Open opens a regular file for reading. It never waits on a FIFO or device.
+func (Disk) Open(path string) (File, *Info, error) {
+	fd, err := open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return nil, nil, err
+	}
+	info, err := statAt(fd, "")
+	if err == nil {
+		err = info.Regular()
+	}
+	if err == nil && info.size == 0 && inProc(fd) {
+		err = fmt.Errorf("%w: it is in the proc file system, which shows this program's memory and environment", ErrNotRegular)
+	}
+	if err != nil {
+		release(fd)
+		return nil, nil, err
+	}
+	info.name = filepath.Base(path)
+	return os.NewFile(uintptr(fd), info.name), info, nil
+}
+
+func inProc(fd int) bool {
+	var st unix.Statfs_t
+	return unix.Fstatfs(fd, &st) == nil && st.Type == unix.PROC_SUPER_MAGIC
+}
+
+// List describes what a folder holds, in no order.
+func (Disk) List(path string) ([]*Info, error) {
+	dir, err := openFolder(path)
+	if err != nil {
+		return nil, err
+	}
+	defer release(dir)
+	fd, err := openAt(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	folder := os.NewFile(uintptr(fd), "")
+	names, err := folder.Readdirnames(-1)
+	if err := errors.Join(Bare(err), folder.Close()); err != nil {
+		return nil, err
+	}
+	infos := make([]*Info, 0, len(names))
+	for _, name := range names {
+		if info, err := statAt(dir, name); err == nil {
+			infos = append(infos, info)
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
+// Mkdir makes one folder.
+func (Disk) Mkdir(path string, perm fs.FileMode) error {
+	return inFolder(path, func(dir int, name string) error { return unix.Mkdirat(dir, name, uint32(perm.Perm())) })
+}
+
+// Remove removes an empty folder if isDir is set, and otherwise anything else.
+func (Disk) Remove(path string, isDir bool) error {
+	return inFolder(path, func(dir int, name string) error {
+		if isDir {
+			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
+		}
+		return unix.Unlinkat(dir, name, 0)
+	})
+}
+
+// Rename moves something to a path where nothing is.
+func (Disk) Rename(from, to string) error {
+	return inFolder(from, func(fromDir int, fromName string) error {
+		return inFolder(to, func(toDir int, toName string) error { return renameNew(fromDir, fromName, toDir, toName) })
+	})
+}
+
+func renameNew(fromDir int, from string, toDir int, to string) error {
+	err := unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
+		return claimAndRename(fromDir, from, toDir, to)
+	}
+	return err
+}
+
+// claimAndRename is for file systems without RENAME_NOREPLACE, such as NFS. It
+// takes the new name with an empty file or folder, and replaces only that.
+func claimAndRename(fromDir int, from string, toDir int, to string) error {
+	info, err := statAt(fromDir, from)
+	if err != nil {
+		return err
+	}
+	undo := 0
+	if info.IsDir() {
+		undo, err = unix.AT_REMOVEDIR, unix.Mkdirat(toDir, to, 0o700)
+	} else {
+		err = unix.Mknodat(toDir, to, unix.S_IFREG|0o600, 0)
+	}
+	if err != nil {
+		return err
+	}
+	if err = unix.Renameat(fromDir, from, toDir, to); err != nil {
+		_ = unix.Unlinkat(toDir, to, undo) // the rename's error is the one to report
+	}
+	return err
+}

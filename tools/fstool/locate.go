@@ -1,0 +1,165 @@
+package fstool
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"github.com/writlet/writlet/tools/fstool/internal/disk"
+)
+
+// Linux's limits. They also bound the work that one name can cause.
+const (
+	maxLinks = 40
+	maxName  = 4096
+	maxSteps = 4096
+)
+
+const separator = string(filepath.Separator)
+
+// A place is where a name led when it was looked up. The store follows no link,
+// so acting on path reaches what is then at path, or nothing.
+type place struct {
+	path    string
+	info    *disk.Info // nil if err is set
+	err     error
+	links   []hop  // those followed, in order
+	refusal string // why no grant can allow the name, if so
+}
+
+// A hop is a link that was followed.
+type hop struct {
+	link string
+	// instead is where the name would have led had this not been a link.
+	instead string
+}
+
+type following bool
+
+const (
+	followLast following = true
+	keepLast   following = false
+)
+
+// locate follows the links in name as the kernel would, dangling ones too. It
+// passes over what is absent or unreadable, so that "denied/../granted" tells
+// nothing about "denied".
+func (f *Files) locate(name string, last following) place {
+	if f.guard == nil {
+		return place{path: name, refusal: "there is no guard; make one with tools.NewGuard"}
+	}
+	workspace := f.guard.Workspace()
+	if refusal := badName(name); refusal != "" {
+		return place{path: name[:min(len(name), maxName)], refusal: refusal}
+	}
+	// Most names hold no link, and one look proves it.
+	p := f.peek(filepath.Join(start(workspace, name)), nil)
+	if errors.Is(p.err, disk.ErrLink) || p.info.IsLink() && last == followLast || strings.Contains(name, "..") {
+		p = f.walk(workspace, name, last)
+	}
+	if p.refusal == "" {
+		p.refusal = badPath(workspace, p.path, runtime.GOOS)
+	}
+	return p
+}
+
+func (f *Files) walk(workspace, name string, last following) (p place) {
+	at, rest := start(workspace, name)
+	for steps := 0; rest != ""; steps++ {
+		var part string
+		part, rest, _ = strings.Cut(rest, separator)
+		rest = strings.TrimLeft(rest, separator)
+		p = f.peek(filepath.Join(at, part), p.links)
+		if len(p.links) > maxLinks || steps > maxSteps {
+			return place{path: p.path, err: syscall.ELOOP, links: p.links}
+		}
+		if !p.info.IsLink() || rest == "" && last == keepLast {
+			at = p.path
+			continue
+		}
+		target, err := f.store.Readlink(p.path)
+		p.links = append(p.links, hop{p.path, filepath.Join(p.path, rest)})
+		if err != nil {
+			target = part // it has just been replaced, so look again
+		}
+		at, target = start(at, target)
+		rest = target + separator + rest
+	}
+	return p
+}
+
+func (f *Files) peek(path string, links []hop) place {
+	// Windows offers the user's credentials to any server that a path names.
+	if volume := filepath.VolumeName(path); len(volume) > len("C:") && volume != filepath.VolumeName(f.guard.Workspace()) {
+		return place{path: path, links: links, refusal: "it is on a share or device other than the workspace's"}
+	}
+	info, err := f.store.Lstat(path)
+	return place{path: path, links: links, info: info, err: err}
+}
+
+// start returns the folder where a name begins, and the way from there.
+func start(folder, name string) (at, rest string) {
+	name = filepath.FromSlash(name)
+	volume := filepath.VolumeName(name)
+	if volume == "" && !strings.HasPrefix(name, separator) {
+		return folder, name
+	}
+	rest = "." + separator + name[len(volume):]
+	if volume == "" {
+		volume = filepath.VolumeName(folder)
+	}
+	return volume + separator, rest
+}
+
+// nearest returns the deepest thing that exists above path, and the paths
+// between the two, from the top down.
+func (f *Files) nearest(path string) (above string, info *disk.Info, absent []string) {
+	for above = filepath.Dir(path); ; above = filepath.Dir(above) {
+		info, err := f.store.Lstat(above)
+		if !isAbsent(err) || above == filepath.Dir(above) {
+			return above, info, absent
+		}
+		absent = append([]string{above}, absent...)
+	}
+}
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
+
+func endsInSlash(name string) bool { return name != "" && os.IsPathSeparator(name[len(name)-1]) }
+
+func badName(name string) string {
+	switch {
+	case name == "":
+		return `the name is empty; the workspace is "."`
+	case strings.IndexByte(name, 0) >= 0:
+		return "the name holds a NUL byte"
+	case len(name) > maxName:
+		return fmt.Sprintf("the name is longer than the limit of %d bytes", maxName)
+	}
+	return ""
+}
+
+// badPath says why a path might reach something other than what it spells. The
+// workspace's own spelling is the host's choice.
+func badPath(workspace, path, goos string) string {
+	if path == workspace {
+		return ""
+	}
+	path = strings.TrimPrefix(path, workspace+separator)
+	for name := range strings.SplitSeq(path[len(filepath.VolumeName(path)):], separator) {
+		if disk.IsTemporary(name) {
+			return "names of this form are kept for writes that are under way"
+		}
+		if goos == "windows" && isWindowsAlias(name) {
+			return "Windows may take this name for a stream, a device or another file; use the plain, long name"
+		}
+	}
+	return ""
+}

@@ -1,0 +1,79 @@
+package fstool
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"hash/maphash"
+	"io"
+	"io/fs"
+	"sync"
+
+	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/tools/fstool/internal/disk"
+)
+
+// These keep the calls of one process, under whatever guard, from undoing each
+// other's checks. None is held while the guard waits for an approval.
+var (
+	// layout is held alone by a move or removal, and shared by other changes.
+	layout sync.RWMutex
+	// contents are held, by path, from comparing a file to replacing it.
+	contents    [64]sync.Mutex
+	contentSeed = maphash.MakeSeed()
+)
+
+func lockContent(path string) (unlock func()) {
+	mu := &contents[maphash.String(contentSeed, pathglob.Fold(path))%uint64(len(contents))]
+	mu.Lock()
+	return mu.Unlock
+}
+
+// A version is what a file held at one moment. The zero version is no file.
+type version struct {
+	info   *disk.Info
+	digest string // empty unless it is a regular file that the host can read
+}
+
+func (f *Files) version(path string) (version, error) {
+	info, err := f.store.Lstat(path)
+	if isAbsent(err) {
+		return version{}, nil
+	}
+	if err != nil || !info.Mode().IsRegular() {
+		return version{info: info}, err
+	}
+	file, opened, err := f.store.Open(path)
+	if errors.Is(err, fs.ErrPermission) {
+		return version{info: info}, nil
+	}
+	if err != nil {
+		return version{}, err
+	}
+	defer discard(file)
+	h := sha256.New()
+	_, err = io.Copy(h, file)
+	return version{opened, digestOf(h)}, disk.Bare(err)
+}
+
+// stateOf returns the state of one path, to which an approval is bound.
+func (f *Files) stateOf(path string) func() (string, error) {
+	return func() (string, error) {
+		v, err := f.version(path)
+		h := sha256.New()
+		switch {
+		case v.info.IsDir():
+			fmt.Fprint(h, "folder")
+		case v.digest != "":
+			fmt.Fprint(h, v.info.Mode(), v.digest)
+		default:
+			fmt.Fprint(h, v.info.Stamp())
+		}
+		return digestOf(h), err
+	}
+}
+
+// digestOf spells a SHA-256 sum as the log does.
+func digestOf(h hash.Hash) string { return "sha256:" + hex.EncodeToString(h.Sum(nil)) }
