@@ -59,6 +59,8 @@ func (a Action) name() string {
 	}
 }
 
+func (a Action) shortName() string { return strings.TrimPrefix(a.name(), capability.Reserved) }
+
 // onlyLooks reports whether a is known to change nothing.
 func (a Action) onlyLooks() bool {
 	return a.Tool == "" && !slices.ContainsFunc(a.Effects, func(e Effect) bool {
@@ -73,7 +75,7 @@ func (a Action) named(err error) error {
 		return err
 	}
 	named := *d // d may be shared, as the cause of a context
-	named.Name = strings.TrimPrefix(a.name(), capability.Reserved)
+	named.Name = a.shortName()
 	if a.Tool == "" && len(a.Effects) > 0 {
 		named.Target = a.Effects[0].logged().Target
 	}

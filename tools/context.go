@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 
 	"github.com/writlet/writlet/capability"
@@ -9,21 +10,41 @@ import (
 )
 
 type (
-	authorityKey struct{}
-	opKey        struct{}
+	taskKey struct{}
+	opKey   struct{}
 )
+
+// A task is what a context carries: the authority for one piece of work.
+type task struct {
+	first   *authority
+	current atomic.Pointer[authority] // first, until access is requested and given
+
+	// For a task made by Delegate, what is needed to delegate to it again.
+	parent  *task
+	purpose string
+	mu      sync.Mutex
+	request capability.Request
+}
 
 // An authority is a grant, with what is worked out once and not on each call.
 type authority struct {
 	grant    *delegation.Grant
 	limits   capability.Limits
+	replaces *authority            // the task's earlier one, if any
 	loggedBy atomic.Pointer[Guard] // whose log is known to hold the chain
+}
+
+func (t *task) start(grant *delegation.Grant) {
+	t.first = &authority{grant: grant, limits: grant.Limits()}
+	t.current.Store(t.first)
 }
 
 // WithGrant returns a context whose calls are made under grant, in place of any
 // that ctx carries.
 func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
-	return context.WithValue(ctx, authorityKey{}, &authority{grant: grant, limits: grant.Limits()})
+	t := new(task)
+	t.start(grant)
+	return context.WithValue(ctx, taskKey{}, t)
 }
 
 // GrantFrom returns the grant that ctx carries, or nil, which allows nothing.
@@ -34,9 +55,16 @@ func GrantFrom(ctx context.Context) *delegation.Grant {
 	return nil
 }
 
+func taskOf(ctx context.Context) *task {
+	t, _ := ctx.Value(taskKey{}).(*task)
+	return t
+}
+
 func authorityOf(ctx context.Context) *authority {
-	a, _ := ctx.Value(authorityKey{}).(*authority)
-	return a
+	if t := taskOf(ctx); t != nil {
+		return t.current.Load()
+	}
+	return nil
 }
 
 // opOf returns the call within which ctx was made, or nil.

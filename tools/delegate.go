@@ -15,63 +15,67 @@ import (
 // its parent's exceptions, limits, approvals and lifetime. Asking for more than
 // the parent has is an error that names the excess.
 //
-// Calling done ends the authority of the child and its descendants, and returns
-// once their processes are gone. On an error, the context carries no authority
-// and done does nothing.
+// Calling done ends the authority of the child and its descendants, cancels the
+// context, and returns once their processes are gone. On an error, the context
+// carries no authority and done does nothing.
 func (g *Guard) Delegate(ctx context.Context, purpose string, requests ...capability.Request) (child context.Context, done func(), err error) {
-	grant, err := g.delegate(ctx, purpose, requests)
+	t, err := g.newTask(ctx, purpose, requests)
 	if err != nil {
 		if errors.Is(err, capability.ErrDenied) {
 			err = g.Refuse(ctx, Action{Label: "delegate"}, err)
 		}
 		return WithGrant(ctx, nil), func() {}, err
 	}
-	return g.enter(ctx, grant, "delegation")
+	child, cancel := context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
+	t.first.grant.OnEnd(func() { cancel(delegation.ErrEnded) })
+	return child, sync.OnceFunc(func() {
+		t.first.grant.End()
+		_ = g.Note(child, "delegation.ended", "") // it has ended, logged or not
+	}), nil
 }
 
-func (g *Guard) delegate(ctx context.Context, purpose string, requests []capability.Request) (*delegation.Grant, error) {
-	a, err := g.authenticate(ctx)
+func (g *Guard) newTask(ctx context.Context, purpose string, requests []capability.Request) (*task, error) {
+	parent, err := g.authenticate(ctx)
 	if err != nil {
 		return nil, err
 	}
-	request, err := capability.Merge(requests...)
+	t := &task{parent: taskOf(ctx), purpose: purpose}
+	if t.request, err = capability.Merge(requests...); err != nil {
+		return nil, err
+	}
+	grant, err := g.delegate(ctx, parent.grant, purpose, t.request)
 	if err != nil {
 		return nil, err
 	}
-	scope, err := policy.Narrow(a.grant.Scope(), request, g.workspace)
+	t.start(grant)
+	if err := g.Note(context.WithValue(ctx, taskKey{}, t), "delegation.began", ""); err != nil {
+		grant.End()
+		return nil, unlogged(err)
+	}
+	return t, nil
+}
+
+func (g *Guard) delegate(ctx context.Context, parent *delegation.Grant, purpose string, request capability.Request) (*delegation.Grant, error) {
+	scope, err := policy.Narrow(parent.Scope(), request, g.workspace)
 	if err != nil {
 		return nil, err
 	}
-	return a.grant.Delegate(ctx, delegation.Terms{Purpose: purpose, Scope: scope, Limits: request.Limits, TTL: request.TTL})
+	return parent.Delegate(ctx, delegation.Terms{Purpose: purpose, Scope: scope, Limits: request.Limits, TTL: request.TTL})
 }
 
 // Hold verifies a token whose holder's key is in this process, and returns a
-// context that carries it. A token that does not verify is logged as a denial.
-// The context and done are as for [Guard.Delegate].
+// context that carries it, in place of any that ctx does. A token that does not
+// verify is logged as a denial. The results are as for [Guard.Delegate].
 func (g *Guard) Hold(ctx context.Context, chain delegation.Chain, key *delegation.Key) (held context.Context, done func(), err error) {
+	if g == nil {
+		return WithGrant(ctx, nil), func() {}, errNoGuard()
+	}
 	grant, err := g.verifier.Hold(ctx, chain, key)
-	if err != nil {
-		ctx = WithGrant(ctx, nil)
-		return ctx, func() {}, g.Refuse(ctx, Action{Label: "hold", Args: unverified(chain)}, err)
+	if ctx = WithGrant(ctx, grant); err != nil {
+		args := []byte(`{"unverified_token":"` + chain.ID() + `"}`) // an id is hex
+		return ctx, func() {}, g.Refuse(ctx, Action{Label: "hold", Args: args}, err)
 	}
-	return g.enter(ctx, grant, "hold")
-}
-
-func unverified(chain delegation.Chain) []byte {
-	return []byte(`{"unverified_token":"` + chain.ID() + `"}`) // an id is hex
-}
-
-// enter logs the start and end of a grant's use, as event+".began" and ".ended".
-func (g *Guard) enter(ctx context.Context, grant *delegation.Grant, event string) (context.Context, func(), error) {
-	held, cancel := context.WithCancelCause(WithGrant(ctx, grant))
-	if err := g.Note(held, event+".began", ""); err != nil {
-		cancel(err)
-		grant.End()
-		return WithGrant(ctx, nil), func() {}, Action{Label: event}.named(unlogged(err))
-	}
+	held, cancel := context.WithCancelCause(ctx)
 	grant.OnEnd(func() { cancel(delegation.ErrEnded) })
-	return held, sync.OnceFunc(func() {
-		grant.End()
-		_ = g.Note(held, event+".ended", "") // the authority has ended, logged or not
-	}), nil
+	return held, grant.End, nil
 }

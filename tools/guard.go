@@ -26,6 +26,10 @@ type Config struct {
 	// changed, whatever a token grants. List the log, the store and key files
 	// under Hidden, and the policy under ReadOnly.
 	Hidden, ReadOnly []string
+	// Approver answers for calls that need approval. With none, they are denied.
+	Approver Approver
+	// OnAccessRequest decides on [Guard.RequestAccess]. With none, all are refused.
+	OnAccessRequest func(context.Context, AccessRequest) (bool, error)
 }
 
 // A Guard is the one path that every call takes. It is safe for concurrent use.
@@ -37,6 +41,9 @@ type Guard struct {
 	log       *provenance.Log
 	workspace string
 	reserve   reserve
+	approver  Approver
+
+	onAccessRequest func(context.Context, AccessRequest) (bool, error)
 }
 
 // NewGuard returns a guard for the configured verifier, log and workspace.
@@ -51,7 +58,7 @@ func NewGuard(c Config) (*Guard, error) {
 	if info == nil || !info.IsDir() {
 		return nil, fmt.Errorf("the workspace %q is not a folder", workspace)
 	}
-	g := &Guard{verifier: c.Verifier, log: c.Log, workspace: workspace}
+	g := &Guard{verifier: c.Verifier, log: c.Log, workspace: workspace, approver: c.Approver, onAccessRequest: c.OnAccessRequest}
 	if g.reserve, err = newReserve(c.Hidden, c.ReadOnly); err != nil {
 		return nil, err
 	}
@@ -97,13 +104,22 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	a := authorityOf(ctx)
 	switch {
 	case g == nil || g.log == nil:
-		return nil, &capability.Denial{Rule: "there is no guard; make one with NewGuard"}
+		return nil, errNoGuard()
 	case a == nil:
 		return nil, &capability.Denial{Rule: "the context carries no token"}
 	case !g.verifier.Made(a.grant):
 		return nil, &capability.Denial{Rule: "the context's grant was not made by this guard's verifier"}
 	}
-	return a, a.grant.Err(ctx)
+	for held := a; held != nil; held = held.replaces {
+		if err := held.grant.Err(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return a, nil
+}
+
+func errNoGuard() error {
+	return &capability.Denial{Rule: "there is no guard; make one with NewGuard"}
 }
 
 func (g *Guard) decide(grant *delegation.Grant, action Action) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,15 +86,6 @@ func (op *Op) admit() error {
 	}
 	if err := op.logIntent(a); err != nil {
 		return unlogged(err)
-	}
-	return nil
-}
-
-func (op *Op) approve(a *authority) error {
-	for _, name := range a.limits.Ask {
-		if name == op.action.Tool || slices.ContainsFunc(op.action.Effects, func(e Effect) bool { return string(e.Kind) == name }) {
-			return &capability.Denial{Rule: "it needs approval, and the host has no approver"}
-		}
 	}
 	return nil
 }

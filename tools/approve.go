@@ -1,0 +1,161 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/provenance"
+)
+
+// An Approver answers for the calls that a token marks with "ask". [NewApprover]
+// makes one from a function; write your own to have another machine sign.
+type Approver interface {
+	// Key is the only key whose approvals count.
+	Key() delegation.PublicKey
+	// Approve returns [delegation.Approve] of q.Subject, or an error to refuse.
+	// It may be called concurrently, and should return when ctx is done.
+	Approve(ctx context.Context, q Question) (delegation.Approval, error)
+}
+
+// A Question is a call that waits for approval. The agent chose most of it:
+// escape it before showing it, as [Question.String] does.
+type Question struct {
+	// Token is the id of the link that is asking, and Purpose what it is for.
+	Token, Purpose string
+	// Name is the tool, or else the action, as people see it.
+	Name    string
+	Args    []byte
+	Effects []Effect
+	// Subject is a digest of all of the above, and of the state of what the call
+	// would act on. An approval of it is good for nothing else.
+	Subject string
+}
+
+// ErrDeclined is the cause of a denial when the approver said no.
+var ErrDeclined = errors.New("the approver declined")
+
+// NewApprover returns an approver that signs with key whenever ask says yes.
+func NewApprover(key *delegation.Key, ask func(context.Context, Question) (bool, error)) Approver {
+	return localApprover{key, ask}
+}
+
+type localApprover struct {
+	key *delegation.Key
+	ask func(context.Context, Question) (bool, error)
+}
+
+func (a localApprover) Key() delegation.PublicKey { return a.key.Public() }
+
+func (a localApprover) Approve(ctx context.Context, q Question) (delegation.Approval, error) {
+	if a.ask == nil {
+		return "", ErrDeclined
+	}
+	if yes, err := a.ask(ctx, q); err != nil || !yes {
+		return "", cmp.Or(err, ErrDeclined)
+	}
+	return delegation.Approve(a.key, q.Subject)
+}
+
+type approverKey struct{}
+
+// WithApprover returns a context whose calls go to approver, in place of the
+// guard's own. It is for a server whose clients each have a person to ask.
+func WithApprover(ctx context.Context, approver Approver) context.Context {
+	return context.WithValue(ctx, approverKey{}, approver)
+}
+
+func (a Action) needsApproval(limits capability.Limits) bool {
+	return slices.ContainsFunc(limits.Ask, func(name string) bool {
+		return name == a.Tool || slices.ContainsFunc(a.Effects, func(e Effect) bool { return string(e.Kind) == name })
+	})
+}
+
+func (op *Op) approve(a *authority) error {
+	if !op.action.needsApproval(a.limits) {
+		return nil
+	}
+	approver, ok := op.ctx.Value(approverKey{}).(Approver)
+	if !ok {
+		approver = op.guard.approver
+	}
+	if approver == nil {
+		return &capability.Denial{Rule: "it needs approval, and there is nobody to ask"}
+	}
+	approval, err := op.ask(approver)
+	if err != nil {
+		return err
+	}
+	// A person takes a while, and both the token and the world may have moved on.
+	if err := op.grant.Err(op.ctx); err != nil {
+		return err
+	}
+	subject, err := op.subject()
+	if err != nil {
+		return err
+	}
+	if err := op.guard.verifier.UseApproval(op.ctx, approval, approver.Key(), subject); err != nil {
+		return err
+	}
+	return op.logApproval(a, approver.Key(), approval)
+}
+
+func (op *Op) ask(approver Approver) (delegation.Approval, error) {
+	subject, err := op.subject()
+	if err != nil {
+		return "", err
+	}
+	ctx, stop := op.grant.Watch(op.ctx)
+	defer stop()
+	links := op.grant.Links()
+	approval, err := approver.Approve(ctx, Question{
+		Token: op.grant.ID(), Purpose: links[len(links)-1].Purpose, Name: op.action.shortName(),
+		Args: slices.Clone(op.action.Args), Effects: slices.Clone(op.action.Effects), Subject: subject,
+	})
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+		return "", &capability.Denial{Rule: "it was not approved: " + err.Error(), Err: err}
+	}
+	return approval, nil
+}
+
+func (op *Op) subject() (string, error) {
+	var state string
+	if op.action.State != nil {
+		var err error
+		if state, err = op.action.State(); err != nil {
+			return "", &capability.Denial{Rule: "what it would act on cannot be read for approval: " + err.Error(), Err: err}
+		}
+	}
+	h := sha256.New()
+	fmt.Fprintf(h, "%q %q %q %q %d\n", op.grant.ID(), op.action.Tool, op.action.Label, state, len(op.action.Effects))
+	for _, e := range op.action.Effects {
+		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n", e.Kind, e.Target, e.Dir, e.Method, e.Host, e.Size, e.Digest, e.Before, e.After)
+	}
+	h.Write(op.action.Args)
+	return fmt.Sprintf("%x", h.Sum(nil)), nil
+}
+
+func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval delegation.Approval) error {
+	jwk, err := key.MarshalJSON()
+	if err != nil {
+		return err
+	}
+	r := provenance.Record{Kind: provenance.KindNote, Cause: op.id, Token: op.grant.ID(), Tool: "approval", Args: fmt.Appendf(nil, `{"approver":%s}`, jwk)}
+	// The subject is a plain digest of the arguments, and would confirm a guess.
+	if len(op.action.Sensitive) == 0 {
+		r.Proof = string(approval)
+	}
+	if err = op.guard.logChain(a); err == nil {
+		_, err = op.guard.log.Append(r)
+	}
+	if err != nil {
+		return unlogged(err)
+	}
+	return nil
+}

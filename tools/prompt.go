@@ -1,0 +1,95 @@
+package tools
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/writlet/writlet/internal/printable"
+)
+
+// mostShown is already far more than a person will read.
+const mostShown = 16 << 10
+
+// String describes the call in a few lines, with all that a terminal would act
+// on or hide escaped. It says so when it leaves out part of long arguments.
+func (q Question) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s needs approval\n  token: %.12s", printable.Text(q.Name), printable.Text(q.Token))
+	if q.Purpose != "" {
+		fmt.Fprintf(&b, " %.200q", q.Purpose)
+	}
+	if len(q.Args) > 0 {
+		fmt.Fprintf(&b, "\n  arguments: %s", printable.Text(string(q.Args[:min(len(q.Args), mostShown)])))
+	}
+	if hidden := len(q.Args) - mostShown; hidden > 0 {
+		fmt.Fprintf(&b, "\n  %d MORE BYTES OF ARGUMENTS ARE NOT SHOWN", hidden)
+	}
+	for i, e := range q.Effects {
+		if b.Len() > 2*mostShown {
+			fmt.Fprintf(&b, "\n  %d MORE EFFECTS ARE NOT SHOWN", len(q.Effects)-i)
+			break
+		}
+		fmt.Fprintf(&b, "\n  %s: %s", printable.Text(e.Kind.String()), strings.TrimSpace(printable.Text(e.Method)+" "+strconv.Quote(e.Target)+" "+printable.Text(e.Host)))
+	}
+	return b.String()
+}
+
+// Prompt returns a function for [NewApprover] that asks on a terminal, one
+// question at a time. Only "y" or "yes" approves. Give it the terminal itself,
+// and not a stream that the agent or its commands can write to.
+func Prompt(in io.Reader, out io.Writer) func(context.Context, Question) (bool, error) {
+	p := &prompt{in: bufio.NewReader(in), out: out, turn: make(chan struct{}, 1)}
+	return p.ask
+}
+
+type prompt struct {
+	in   *bufio.Reader
+	out  io.Writer
+	turn chan struct{}
+	// pending is a read that outlived its question, since a read cannot be cancelled.
+	pending chan answer
+}
+
+type answer struct {
+	line string
+	err  error
+}
+
+func (p *prompt) ask(ctx context.Context, q Question) (bool, error) {
+	select {
+	case p.turn <- struct{}{}:
+		defer func() { <-p.turn }()
+	case <-ctx.Done():
+		return false, context.Cause(ctx)
+	}
+	select {
+	case <-p.pending: // a late answer to an earlier question is not one to this
+		p.pending = nil
+	default:
+	}
+	if _, err := fmt.Fprintf(p.out, "\n%v\nAllow this once? [y/N] ", q); err != nil {
+		return false, err
+	}
+	if p.pending == nil {
+		p.pending = make(chan answer, 1)
+		go p.read(p.pending)
+	}
+	select {
+	case a := <-p.pending:
+		p.pending = nil
+		word := strings.ToLower(strings.TrimSpace(a.line))
+		return a.err == nil && (word == "y" || word == "yes"), a.err
+	case <-ctx.Done():
+		fmt.Fprintln(p.out, "withdrawn")
+		return false, context.Cause(ctx)
+	}
+}
+
+func (p *prompt) read(into chan<- answer) {
+	line, err := p.in.ReadString('\n')
+	into <- answer{line, err}
+}
