@@ -1,0 +1,59 @@
+package writlet
+
+import (
+	"context"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/tools"
+)
+
+// Check says whether the token in ctx allows an effect or a tool call, and does
+// nothing. The name is as people see it, such as "fs.read" or "send_email", and
+// args is a JSON object. Paths are resolved as they would be now.
+//
+// A refusal matches [capability.ErrDenied]; any other error is bad input. Budgets
+// and approvals are not consulted.
+func (h *Host) Check(ctx context.Context, name string, args []byte) error {
+	effect, isEffect, err := capability.ParseEffect(name, args)
+	if err != nil {
+		return err
+	}
+	if !isEffect {
+		return h.checkTool(ctx, name, args)
+	}
+	if effect, err = h.locate(effect); err != nil {
+		return err
+	}
+	return h.guard.Check(ctx, tools.Action{Effects: []tools.Effect{{Effect: effect}}})
+}
+
+func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
+	if _, err := capability.ParseCall(name, args); err != nil {
+		return err
+	}
+	return h.guard.Check(ctx, tools.Action{Tool: name, Args: args})
+}
+
+// locate turns the path or program that a person wrote into the one that is judged.
+func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
+	switch e.Kind {
+	case capability.EffectRead, capability.EffectWrite, capability.EffectDelete:
+	case capability.EffectExec:
+		if filepath.Base(e.Target) == e.Target {
+			found, err := exec.LookPath(e.Target)
+			if err != nil {
+				return e, fmt.Errorf("program %q is not on PATH", e.Target)
+			}
+			e.Target = found
+		}
+	default:
+		return e, nil
+	}
+	path, info, err := hostpath.Real(h.guard.Workspace(), e.Target)
+	e.Target, e.Dir = hostpath.ToToken(path), info != nil && info.IsDir()
+	return e, err
+}

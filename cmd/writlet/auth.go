@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/tools"
+)
+
+// An auth is the flags that say where a command's authority comes from.
+type auth struct {
+	config writlet.Config
+}
+
+func authFlags(cmd *cobra.Command) *auth {
+	a, flags := new(auth), cmd.Flags()
+	flags.StringVarP(&a.config.Policy, "policy", "p", "", "issue a token for the policy in `FILE`, and not the default policy")
+	flags.StringVar(&a.config.Token, "token", "", "use the token in `FILE`")
+	flags.StringVar(&a.config.Key, "key", "", "the token's holder's private key, in `FILE`")
+	flags.StringVar(&a.config.Trust, "trust", "", "also trust the issuers in `FILE`")
+	flags.StringVar(&a.config.Audience, "audience", "", "accept tokens and proofs addressed to `NAME`")
+	return a
+}
+
+// with opens a host, and calls f with all of its authority.
+func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) error) error {
+	// An unset shell variable must not fall back on the default policy.
+	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace"); err != nil {
+		return err
+	}
+	store, err := openStore(cmd)
+	if err != nil {
+		return err
+	}
+	defer closeQuietly(store)
+	config := a.config
+	config.Workspace, config.Store, config.Approve = globalFlag(cmd, "workspace"), store, askOnTerminal()
+	host, err := config.Open()
+	if err != nil {
+		return err
+	}
+	err = f(host.Context(cmd.Context()), host)
+	if closeErr := host.Close(); closeErr != nil && (err == nil || errors.Is(err, errSaid)) {
+		return closeErr
+	}
+	return err
+}
+
+func refuseEmpty(cmd *cobra.Command, names ...string) error {
+	for _, name := range names {
+		if flag := cmd.Flag(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+			return usageError(cmd, errors.New("--"+name+" is empty"))
+		}
+	}
+	return nil
+}
+
+// closeQuietly is for what has nothing left to write.
+func closeQuietly(c io.Closer) { _ = c.Close() }
+
+// askOnTerminal asks on the controlling terminal, since standard input and output
+// may be the agent's.
+func askOnTerminal() func(context.Context, tools.Question) (bool, error) {
+	open := sync.OnceValues(func() (func(context.Context, tools.Question) (bool, error), error) {
+		name := "/dev/tty"
+		if runtime.GOOS == "windows" {
+			name = "CONIN$"
+		}
+		tty, err := os.OpenFile(name, os.O_RDWR, 0)
+		if err != nil {
+			return nil, errors.New("there is no terminal to ask on")
+		}
+		if runtime.GOOS == "windows" {
+			return tools.Prompt(tty, os.Stderr), nil
+		}
+		return tools.Prompt(tty, tty), nil
+	})
+	return func(ctx context.Context, q tools.Question) (bool, error) {
+		ask, err := open()
+		if err != nil {
+			return false, err
+		}
+		return ask(ctx, q)
+	}
+}

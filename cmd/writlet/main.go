@@ -1,0 +1,78 @@
+// Writlet runs commands and tools under a capability token, and keeps a log that
+// others can verify. Run "writlet help" for the commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(args []string) int {
+	root := newRoot()
+	root.SetArgs(args)
+	cmd, err := root.ExecuteContextC(context.Background())
+	if err != nil && !errors.Is(err, errSaid) {
+		fmt.Fprintln(os.Stderr, "writlet:", printableLines(err.Error()))
+	}
+	return exitStatus(cmd, err)
+}
+
+func newRoot() *cobra.Command {
+	root := group("writlet", "Give an agent exactly the authority that its task needs",
+		newCheck(), newKey(), newToken(), newLog())
+	root.Long = root.Short + `.
+
+State lives in $WRITLET_HOME, or else in the user's state folder.
+Exit status: 0 for yes, 1 for no, 2 for bad usage or unreadable input.`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentFlags().StringP("workspace", "C", ".", "take `DIR` as the workspace, where relative grants start")
+	root.PersistentFlags().String("store", "", "keep revocations and budgets in PostgreSQL at `URL`, and not in the state folder")
+	root.SetFlagErrorFunc(usageError)
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	return root
+}
+
+// group returns a command that only holds others.
+func group(name, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				cmd.PrintErr(cmd.UsageString())
+				return exit{statusUsage, errSaid}
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return usageError(cmd, fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0]))
+			}
+			return usageError(cmd, fmt.Errorf("unknown command %q", args[0]))
+		},
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
+// arguments checks how many there are, and says what they are if that is wrong.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return usageError(cmd, fmt.Errorf("usage: %s %s", cmd.Parent().CommandPath(), cmd.Use))
+		}
+		return nil
+	}
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w\nSee %q.", err, cmd.CommandPath()+" --help") //nolint:revive,staticcheck // a sentence for people
+}
+
+// globalFlag returns a flag of the root command.
+func globalFlag(cmd *cobra.Command, name string) string { return cmd.Flag(name).Value.String() }

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/printable"
+)
+
+func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
+
+// printJSON prints v on one line.
+func printJSON(cmd *cobra.Command, v any) error {
+	data, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	_, err = cmd.OutOrStdout().Write(append(printable.JSON(data), '\n'))
+	return err
+}
+
+// printableLines keeps a message's own line ends, and escapes all else that a
+// terminal would act on.
+func printableLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable.Text(line)
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A verdict is the answer of "check" and "token verify".
+type verdict struct {
+	Allowed bool   `json:"allowed"`
+	Reason  string `json:"reason"`
+	Name    string `json:"name,omitempty"`
+	Target  string `json:"target,omitempty"`
+	Rule    string `json:"rule,omitempty"`
+	Link    string `json:"link,omitempty"`
+	Grant   string `json:"grant,omitempty"`
+	Step    string `json:"step,omitempty"`
+}
+
+func refusal(err error) verdict {
+	v := verdict{Reason: "denied: " + strings.TrimPrefix(err.Error(), "denied: ")}
+	if invalid, ok := errors.AsType[*delegation.InvalidError](err); ok {
+		v.Step = invalid.Step
+	}
+	if d, ok := errors.AsType[*capability.Denial](err); ok {
+		v.Name, v.Target, v.Rule, v.Link = d.Name, d.Target, d.Rule, d.Link
+		if d.Missing != nil {
+			v.Grant = d.Missing.String()
+		}
+	}
+	return v
+}
+
+// answer prints whether err allows or denies. Any other error is no answer.
+func answer(cmd *cobra.Command, asJSON bool, why string, err error) error {
+	v := verdict{Allowed: true, Reason: "allowed: " + why}
+	if errors.Is(err, capability.ErrDenied) {
+		v = refusal(err)
+	} else if err != nil {
+		return err
+	}
+	if asJSON {
+		err = printJSON(cmd, v)
+	} else {
+		_, err = cmd.OutOrStdout().Write([]byte(printable.Text(v.Reason) + "\n"))
+	}
+	if err == nil && !v.Allowed {
+		return answeredNo
+	}
+	return err
+}

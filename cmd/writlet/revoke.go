@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/keyfile"
+	"github.com/writlet/writlet/provenance"
+)
+
+func newRevoke() *cobra.Command {
+	return &cobra.Command{
+		Use: "revoke FILE|ID", Args: arguments(1, 1),
+		Short: "Revoke a token's last link and all below it, or a key",
+		Long: `Revoke a token's last link and all below it, or all that a key holds or has signed.
+Give a token or key file, or a whole id as "token inspect" prints it. This cannot be undone.`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			id, err := revocationID(args[0])
+			if err != nil {
+				return err
+			}
+			store, err := openStore(cmd)
+			if err != nil {
+				return err
+			}
+			defer closeQuietly(store)
+			if err := delegation.Revoke(cmd.Context(), store, id); err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "revoked", id)
+			return logRevocation(id)
+		},
+	}
+}
+
+func revocationID(arg string) (string, error) {
+	data, err := keyfile.ReadAtMost(arg, maxPresentation)
+	if errors.Is(err, fs.ErrNotExist) {
+		return arg, nil
+	} else if err != nil {
+		return "", err
+	}
+	if key, err := delegation.ParsePublicKey(data); err == nil {
+		return key.ID(), nil
+	}
+	if key, err := delegation.ParseKey(data); err == nil {
+		return key.Public().ID(), nil
+	}
+	chain, err := delegation.ParseChain(data)
+	if err == nil {
+		// A damaged copy has another id, and revoking that would only seem to work.
+		_, err = chain.UntrustedLinks()
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", arg, err)
+	}
+	return chain.ID(), nil
+}
+
+func logRevocation(id string) error {
+	dir, err := home.Find("")
+	if err == nil {
+		err = dir.Make()
+	}
+	if err != nil {
+		return err
+	}
+	log, err := provenance.Open(dir.Log(), provenance.Config{KeyDir: dir.Keys()})
+	if err != nil {
+		return fmt.Errorf("it is revoked, but that cannot be logged: %w", err)
+	}
+	_, err = log.Append(provenance.Record{Kind: provenance.KindNote, Tool: "revoked", Reason: id})
+	return errors.Join(err, log.Close())
+}

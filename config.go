@@ -1,0 +1,172 @@
+package writlet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/keyfile"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
+)
+
+// Config says where a [Host] gets its authority and keeps its state. The zero
+// Config is the default policy in the current folder.
+//
+// Authority comes from one of Policy, Requests, or Token with Key. Nothing is
+// loaded from the workspace unless it is named here.
+type Config struct {
+	// Policy is a policy file, for which a new token is issued.
+	Policy string
+	// Requests, if not nil, are a policy written in Go.
+	Requests []capability.Request
+	// Token and Key are the files of a token and of its holder's private key.
+	Token, Key string
+
+	// Trust is a file of issuers to trust besides the local one, as
+	// [delegation.ParseAnchors] reads it.
+	Trust string
+	// Audience is the name by which tokens and proofs may address this host.
+	Audience string
+
+	// Workspace is where relative paths start. It defaults to the current folder.
+	Workspace string
+	// Home is the state folder. It defaults to $WRITLET_HOME, and then to the
+	// platform's folder for user state.
+	Home string
+	// Store holds revocations and budgets. It defaults to one in Home, and
+	// otherwise stays the caller's to close.
+	Store delegation.Store
+
+	// Approve answers for the calls that the policy marks with "ask", for instance
+	// [tools.Prompt]. The user's approver key signs each yes. With none, such
+	// calls are denied.
+	Approve func(context.Context, tools.Question) (bool, error)
+	// OnAccessRequest decides whether a delegated task gets more that it asks
+	// for: see [tools.Guard.RequestAccess].
+	OnAccessRequest func(context.Context, tools.AccessRequest) (bool, error)
+}
+
+// Open issues a token for a policy file, or for the default policy if the name is
+// empty, with the current folder as the workspace.
+func Open(policyFile string) (*Host, error) { return Config{Policy: policyFile}.Open() }
+
+// Open returns a host that holds the configured authority.
+func (c Config) Open() (*Host, error) {
+	dir, err := home.Find(c.Home)
+	if err != nil {
+		return nil, err
+	}
+	// Input is read first, so that a mistake in it leaves no state behind.
+	source, err := c.source()
+	if err != nil {
+		return nil, err
+	}
+	var anchors []delegation.Anchor
+	if c.Trust != "" {
+		if anchors, err = keyfile.ReadAnchors(c.Trust); err != nil {
+			return nil, err
+		}
+	}
+	h := &Host{home: dir}
+	if err := h.open(c, anchors, source); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+// A source gives the token to hold, issuing it if need be.
+type source func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error)
+
+func (c Config) source() (source, error) {
+	switch {
+	case (c.Token == "") != (c.Key == ""):
+		return nil, errors.New("a token and its holder's key go together")
+	case c.Token != "" && (c.Policy != "" || c.Requests != nil), c.Policy != "" && c.Requests != nil:
+		return nil, errors.New("authority comes from one source: a policy or a token, not both")
+	case c.Token != "":
+		chain, chainErr := keyfile.ReadChain(c.Token)
+		key, keyErr := keyfile.Read(c.Key)
+		return func(*delegation.Key) (delegation.Chain, *delegation.Key, error) { return chain, key, nil }, cmp.Or(chainErr, keyErr)
+	}
+	terms, err := c.terms()
+	return func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error) {
+		key := delegation.GenerateKey()
+		chain, err := delegation.Issue(issuer, key.Public(), terms)
+		return chain, key, err
+	}, err
+}
+
+func (c Config) terms() (delegation.Terms, error) {
+	workspace := cmp.Or(c.Workspace, ".")
+	if c.Requests != nil {
+		request, err := capability.Merge(c.Requests...)
+		if err != nil {
+			return delegation.Terms{}, err
+		}
+		scope, err := policy.Resolve(request, workspace)
+		return delegation.Terms{Scope: scope, Limits: request.Limits, TTL: request.TTL}, err
+	}
+	p, purpose := policy.Default(), "default policy"
+	if c.Policy != "" {
+		var err error
+		if p, err = policy.Load(c.Policy); err != nil {
+			return delegation.Terms{}, err
+		}
+		purpose = fmt.Sprintf("policy %+q", c.Policy)
+	}
+	scope, err := p.Resolve(workspace)
+	return delegation.Terms{Purpose: purpose, Scope: scope, Limits: p.Request().Limits, TTL: p.Request().TTL}, err
+}
+
+func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error {
+	issuer, err := h.home.Issuer()
+	if err != nil {
+		return err
+	}
+	if h.store = c.Store; h.store == nil {
+		h.store = new(delegation.MemoryStore)
+	}
+	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: append(anchors, issuer.Anchor()), Audience: c.Audience, Store: h.store})
+	if err != nil {
+		return err
+	}
+	if h.log, err = provenance.Open(h.home.Log(), provenance.Config{KeyDir: h.home.Keys()}); err != nil {
+		return err
+	}
+	h.closers = append(h.closers, h.log)
+	if h.guard, err = h.newGuard(c, verifier); err != nil {
+		return err
+	}
+	chain, key, err := source(issuer)
+	if err != nil {
+		return err
+	}
+	ctx, _, err := h.guard.Hold(context.Background(), chain, key)
+	h.grant = tools.GrantFrom(ctx)
+	return err
+}
+
+func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, error) {
+	named := func(files ...string) []string {
+		return slices.DeleteFunc(files, func(name string) bool { return name == "" })
+	}
+	config := tools.Config{
+		Verifier: verifier, Log: h.log, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
+		Hidden: named(string(h.home), c.Key, c.Token), ReadOnly: named(c.Policy, c.Trust),
+	}
+	if c.Approve != nil {
+		key, err := h.home.Approver()
+		if err != nil {
+			return nil, err
+		}
+		config.Approver = tools.NewApprover(key, c.Approve)
+	}
+	return tools.NewGuard(config)
+}

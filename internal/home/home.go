@@ -1,0 +1,86 @@
+// Package home lays out the state folder: keys, log and store.
+package home
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/keyfile"
+)
+
+// A Dir is the absolute path of a state folder, which may not exist yet.
+type Dir string
+
+// Find returns dir if it is not empty, else $WRITLET_HOME, else Writlet's place in
+// the platform's folder for user state.
+func Find(dir string) (Dir, error) {
+	if dir == "" {
+		dir = os.Getenv("WRITLET_HOME")
+	}
+	if dir == "" {
+		state, err := userStateDir()
+		if err != nil {
+			return "", fmt.Errorf("there is nowhere to keep state: %w; set WRITLET_HOME", err)
+		}
+		dir = filepath.Join(state, "writlet")
+	}
+	dir, err := filepath.Abs(dir)
+	return Dir(dir), err
+}
+
+func userStateDir() (string, error) {
+	switch runtime.GOOS {
+	case "windows":
+		return os.UserCacheDir() // %LocalAppData%: keys should not roam
+	case "darwin":
+		return os.UserConfigDir()
+	}
+	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
+		return dir, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
+// Make creates the folder, for its owner alone, unless it exists.
+func (d Dir) Make() error {
+	if err := os.MkdirAll(d.Keys(), 0o700); err != nil {
+		return fmt.Errorf("making the state folder: %w; set WRITLET_HOME to one that can be written", err)
+	}
+	return nil
+}
+
+// Log returns the log's folder.
+func (d Dir) Log() string { return filepath.Join(string(d), "log") }
+
+// Keys returns the folder of the issuer's, the approver's and the log's keys.
+func (d Dir) Keys() string { return filepath.Join(string(d), "keys") }
+
+// Store returns the folder of revocations and budgets.
+func (d Dir) Store() string { return filepath.Join(string(d), "store") }
+
+// Issuer returns the local issuer's key, which is made on first use.
+func (d Dir) Issuer() (*delegation.Key, error) { return d.key("issuer.jwk") }
+
+// Approver returns the key that signs this user's approvals, made on first use.
+func (d Dir) Approver() (*delegation.Key, error) { return d.key("approver.jwk") }
+
+func (d Dir) key(name string) (*delegation.Key, error) {
+	path := filepath.Join(d.Keys(), name)
+	if key, err := keyfile.Read(path); !errors.Is(err, fs.ErrNotExist) {
+		return key, err
+	}
+	if err := d.Make(); err != nil {
+		return nil, err
+	}
+	// If another process got there first, its key is the one.
+	if err := keyfile.Create(path, delegation.GenerateKey()); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return keyfile.Read(path)
+}

@@ -1,0 +1,72 @@
+package writlet
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
+)
+
+// A Host holds one token, with the guard, store and log that go with it. It is
+// safe for concurrent use.
+//
+// It does not prevent misuse inside a grant, or data being sent to a granted
+// host. The program that holds a Host is trusted: only what goes through the
+// Host's tools is checked.
+type Host struct {
+	home  home.Dir
+	store delegation.Store
+	log   *provenance.Log
+	guard *tools.Guard
+	grant *delegation.Grant
+
+	closers []io.Closer
+	closing sync.Once
+}
+
+// Context returns a context that carries all of the host's authority. Give an
+// agent less, with [Host.Delegate].
+func (h *Host) Context(ctx context.Context) context.Context { return tools.WithGrant(ctx, h.grant) }
+
+// Delegate passes part of the authority in ctx on to a sub-task, as
+// [tools.Guard.Delegate] does. Call done when the task is over.
+func (h *Host) Delegate(ctx context.Context, purpose string, requests ...capability.Request) (child context.Context, done func(), err error) {
+	return h.guard.Delegate(ctx, purpose, requests...)
+}
+
+// Guard returns the guard, for wrapping your own tools with [tools.Wrap].
+func (h *Host) Guard() *tools.Guard { return h.guard }
+
+// Revoke ends, for good and in every process that shares the store, the link or
+// key with this id and all below it.
+func (h *Host) Revoke(ctx context.Context, id string) error {
+	if err := delegation.Revoke(ctx, h.store, id); err != nil {
+		return err
+	}
+	return h.guard.Note(ctx, "revoked", id)
+}
+
+// Log returns the log, for observing it and for its public key.
+func (h *Host) Log() *provenance.Log { return h.log }
+
+// LogDir returns the folder that [provenance.Read] and [provenance.Verify] take.
+func (h *Host) LogDir() string { return h.home.Log() }
+
+// Close ends the host's authority and all that it delegated, waits for their
+// processes to end, and seals the log.
+func (h *Host) Close() (err error) {
+	h.closing.Do(func() {
+		h.grant.End()
+		for _, c := range slices.Backward(h.closers) {
+			err = errors.Join(err, c.Close())
+		}
+	})
+	return err
+}
