@@ -38,7 +38,7 @@ type DamageError struct {
 	Problem string `json:"problem"`
 }
 
-func (e *DamageError) Error() string { return e.Location.String() + ": " + e.Problem }
+func (e *DamageError) Error() string { return fmt.Sprintf("%v: %s", e.Location, e.Problem) }
 
 func damage(at Location, format string, args ...any) *DamageError {
 	return &DamageError{at, fmt.Sprintf(format, args...)}

@@ -201,12 +201,25 @@ func (e encoder) raw(name string, value []byte) encoder {
 
 // quote appends s as a string or, if no JSON string can hold it, as an object.
 func (e encoder) quote(s string) encoder {
+	if isPlain(s) {
+		return append(append(append(e, '"'), s...), '"')
+	}
 	quoted, err := jsontext.AppendQuote(e, s)
 	if err != nil {
 		e = base64.StdEncoding.AppendEncode(append(e, `{"base64":"`...), []byte(s))
 		return append(e, `"}`...)
 	}
 	return encoder(quoted).defuse(len(e))
+}
+
+// isPlain reports whether s is printable ASCII that needs no escape.
+func isPlain(s string) bool {
+	for i := range len(s) {
+		if c := s[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return false
+		}
+	}
+	return true
 }
 
 // defuse escapes, in the valid JSON from start on, the characters that JSON

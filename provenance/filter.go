@@ -45,6 +45,7 @@ func newSieve(f Filter, yield func(*Record) bool) *sieve {
 	if f.Path != "" {
 		f.Path = filepath.Clean(f.Path)
 	}
+	f.Token, f.Tool = clip(f.Token, maxName), clip(f.Tool, maxName)
 	return &sieve{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
 }
 

@@ -128,7 +128,7 @@ func batches[T any](items []T, encode func(T) []byte) [][]T {
 
 // join adds to r the next of its parts, and reports whether part is that.
 func (r *Record) join(part *Record) bool {
-	if r.More <= 0 || part.Kind != kindMore || part.Cause != r.ID {
+	if r.More <= 0 || part.Kind != kindMore || part.Cause != r.ID || len(r.link().JWS) > maxLink {
 		return false
 	}
 	r.More--

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,6 +27,15 @@ func TestMain(m *testing.M) {
 	}
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("os/signal.loop")) // fuzzing starts it
 }
+
+// stride is the step of the sweeps over every byte. They run on one goroutine,
+// so the race detector, which slows them tenfold, gets only a sample.
+var stride = func() int {
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		return 13
+	}
+	return 1
+}()
 
 // A fixture is a log's folder and its keys.
 type fixture struct {

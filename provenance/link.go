@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 )
 
@@ -44,7 +43,7 @@ func (link *Link) prepare() error {
 		return errors.New("it needs an ID and a JWS")
 	case len(link.JWS) > maxLink:
 		return fmt.Errorf("its JWS is over the limit of %d bytes", maxLink)
-	case strings.ContainsFunc(link.JWS, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }):
+	case !isPlain(link.JWS):
 		return errors.New("its JWS is not in compact form")
 	}
 	if len(link.Anchor) > 0 {

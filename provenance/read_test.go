@@ -79,11 +79,14 @@ func TestReadReportsADamagedLineAndGoesOn(t *testing.T) {
 	if records != 5 || len(found) != 1 || found[0] != spots[1].Location {
 		t.Errorf("%d records, damage at %v", records, found)
 	}
-	for stop := range 6 { // going on after a break would panic
+	for stop := range 6 { // going on after a break, at a record or an error, would panic
 		n := 0
-		for range Read(t.Context(), f.dir, Filter{}) {
+		for _, err := range Read(t.Context(), f.dir, Filter{}) {
 			if n++; n > stop {
 				break
+			}
+			if err != nil && n != 2 {
+				t.Errorf("item %d: %v", n, err)
 			}
 		}
 	}
@@ -109,7 +112,7 @@ func TestFollow(t *testing.T) {
 	id := f.id(l.Append(call("wanted")))
 	d.set(func() { d.room = 30 })
 	_, err := l.Append(call("wanted"))
-	wantError(t, err, "no space")
+	wantError(t, err, "write to the log")
 	expect(id) // it has now met half a line
 	d.set(func() { d.room = 1 << 20 })
 	expect(f.id(l.Append(call("wanted"))))
@@ -159,8 +162,10 @@ func FuzzRead(f *testing.F) {
 				t.Fatalf("cannot write back %+v: %v", r, err)
 			}
 		}
-		for range Read(t.Context(), dir, Filter{Path: "/w", Host: "example.com", Token: "root"}) {
-			continue // only a panic would be wrong
+		for r, err := range Read(t.Context(), dir, Filter{Path: "/w", Host: "example.com", Token: "root"}) {
+			if err == nil && r.ID == "" {
+				t.Fatalf("read %+v", r)
+			}
 		}
 		report, err := Verify(t.Context(), dir, VerifyConfig{Key: key})
 		if _, damaged := errors.AsType[*DamageError](err); err != nil && !damaged {

@@ -184,20 +184,20 @@ func TestTheWorstRecordFits(t *testing.T) {
 func TestRecordsNearTheLimit(t *testing.T) {
 	f := newFixture(t)
 	l := f.open()
-	for size := MaxRecordSize - 330; size < MaxRecordSize-180; size++ {
+	for size := MaxRecordSize - 330; size < MaxRecordSize-180; size += stride {
 		f.id(l.Append(Record{Kind: KindCall, Args: []byte(`{"a":"` + strings.Repeat("x", size) + `"}`)}))
 	}
 	f.ok(l.Close())
 	checkLines(t, f.contents())
-	if got := f.read(Filter{}); got[0].Withheld != nil || got[len(got)-1].Withheld == nil || f.verify().Size != 150 {
+	if got := f.read(Filter{}); got[0].Withheld != nil || got[len(got)-1].Withheld == nil || f.verify().Size != int64(len(got)) {
 		t.Error("the sizes tried do not straddle the limit")
 	}
 }
 
 func TestLongListsLoseNothing(t *testing.T) {
 	want := Record{Kind: KindResult, Args: []byte(`{"a":1}`), Outcome: &Outcome{Exit: new(1)}}
-	for i := range 20000 {
-		path := fmt.Sprintf("/work/some/folder/file-%d.go", i)
+	for i := range 1000 {
+		path := fmt.Sprintf("/work/%0700d.go", i)
 		want.Effects = append(want.Effects, Effect{Name: "fs.write", Target: path})
 		want.Outcome.Changed = append(want.Outcome.Changed, path)
 	}

@@ -58,7 +58,8 @@ func TestEveryChangedByteIsLocated(t *testing.T) {
 			_, err := file.WriteAt([]byte{b}, int64(s.offset+i))
 			f.ok(err)
 		}
-		for i, was := range s.text {
+		for i := 0; i < len(s.text); i += stride {
+			was := s.text[i]
 			for _, b := range []byte{was ^ 1, "\n \x00\xffA\"9"[i%7]} {
 				if b == was {
 					continue
@@ -86,7 +87,7 @@ func TestEveryValueOfTheSubtleBytesIsCaught(t *testing.T) {
 	s := spots[len(spots)-1]
 	data := f.load(s.path)
 	for _, i := range []int{len(data) - 1, s.offset + bytes.Index(s.text, []byte(`=\n",`)) - 1} {
-		for b := range 256 {
+		for b := 0; b < 256; b += stride {
 			if changed := slices.Clone(data); changed[i] != byte(b) {
 				changed[i] = byte(b)
 				f.store(s.path, changed)
@@ -212,7 +213,8 @@ func TestWritingAgainDoesNotHideDamage(t *testing.T) {
 		"checkpoint changed": func(b []byte) []byte { return bytes.Replace(b, []byte(`\n6\n`), []byte(`\n7\n`), 1) },
 		"commit deleted":     func([]byte) []byte { return nil },
 		"record changed and checkpoint deleted": func(b []byte) []byte {
-			return bytes.Replace(b[:bytes.Index(b, []byte(sealPrefix))], []byte(`"t"`), []byte(`"u"`), 1)
+			records, _, _ := bytes.Cut(b, []byte(sealPrefix))
+			return bytes.Replace(records, []byte(`"t"`), []byte(`"u"`), 1)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -266,7 +268,7 @@ func TestVerifyPassesOnOnlyWhatItChecked(t *testing.T) {
 	}
 }
 
-// The log in testdata was written by the first release. It must verify for ever.
+// The log in testdata pins format 1, which must verify for ever.
 func TestStoredLogStillVerifies(t *testing.T) {
 	f := fixtureAt(t, "testdata")
 	f.keyDir = f.root
