@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/writlet/writlet/capability"
@@ -87,7 +88,7 @@ func (g *Guard) redelegate(ctx context.Context, t *task, request capability.Requ
 	grant.OnEnd(unwatch)
 
 	t.request = request
-	t.current.Store(&authority{grant: grant, limits: grant.Limits(), replaces: held})
+	t.current.Store(&authority{grant: grant, limits: grant.Limits(), dependsOn: append(slices.Clip(held.dependsOn), held.grant)})
 	if err := g.Note(ctx, "delegation.widened", "in place of link "+held.grant.ID()); err != nil {
 		return unlogged(err)
 	}

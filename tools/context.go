@@ -28,14 +28,16 @@ type task struct {
 
 // An authority is a grant, with what is worked out once and not on each call.
 type authority struct {
-	grant    *delegation.Grant
-	limits   capability.Limits
-	replaces *authority            // the task's earlier one, if any
-	loggedBy atomic.Pointer[Guard] // whose log is known to hold the chain
+	grant  *delegation.Grant
+	limits capability.Limits
+	// dependsOn are earlier links of this task or those above it. They are not in
+	// the grant's chain, but it stops when they do.
+	dependsOn []*delegation.Grant
+	loggedBy  atomic.Pointer[Guard] // whose log is known to hold the chain
 }
 
-func (t *task) start(grant *delegation.Grant) {
-	t.first = &authority{grant: grant, limits: grant.Limits()}
+func (t *task) start(grant *delegation.Grant, dependsOn []*delegation.Grant) {
+	t.first = &authority{grant: grant, limits: grant.Limits(), dependsOn: dependsOn}
 	t.current.Store(t.first)
 }
 
@@ -43,7 +45,7 @@ func (t *task) start(grant *delegation.Grant) {
 // that ctx carries.
 func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
 	t := new(task)
-	t.start(grant)
+	t.start(grant, nil)
 	return context.WithValue(ctx, taskKey{}, t)
 }
 

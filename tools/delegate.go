@@ -47,7 +47,7 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 	if err != nil {
 		return nil, err
 	}
-	t.start(grant)
+	t.start(grant, parent.dependsOn)
 	if err := g.Note(context.WithValue(ctx, taskKey{}, t), "delegation.began", ""); err != nil {
 		grant.End()
 		return nil, unlogged(err)

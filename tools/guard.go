@@ -110,12 +110,12 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	case !g.verifier.Made(a.grant):
 		return nil, &capability.Denial{Rule: "the context's grant was not made by this guard's verifier"}
 	}
-	for held := a; held != nil; held = held.replaces {
-		if err := held.grant.Err(ctx); err != nil {
+	for _, earlier := range a.dependsOn {
+		if err := earlier.Err(ctx); err != nil {
 			return nil, err
 		}
 	}
-	return a, nil
+	return a, a.grant.Err(ctx)
 }
 
 func errNoGuard() error {

@@ -36,6 +36,9 @@ func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
 // Note logs an event that is not a call, such as "protection.restored", under
 // the token and the call that ctx carries.
 func (g *Guard) Note(ctx context.Context, event, text string, effects ...Effect) error {
+	if g == nil || g.log == nil {
+		return errNoGuard()
+	}
 	var grant *delegation.Grant
 	if a := authorityOf(ctx); a != nil && g.verifier.Made(a.grant) {
 		if err := g.logChain(a); err != nil {

@@ -1,0 +1,146 @@
+package tools_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/tools"
+)
+
+func TestDelegateOnlyNarrows(t *testing.T) {
+	o := newOffice(t)
+	dir := o.Guard.Workspace()
+	parent := o.Context(maySend, capability.Write("."), capability.Deny("*.pem"), capability.TTL(time.Hour), capability.Budget(capability.Calls, 9))
+	child, _ := o.delegate(parent, capability.Write("src"))
+	for path, want := range map[string]bool{"/src/a.go": true, "/docs/b.md": false, "/src/id.pem": false, "/src/.env": false} {
+		if err := o.Guard.Check(child, effect(capability.EffectWrite, dir+path)); (err == nil) != want {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	o.allowed(parent, toOps)
+	_ = o.denied(child, toOps, "not granted")
+
+	for excess, request := range map[string]capability.Request{
+		o.State:              capability.Read(o.State),
+		"default protection": capability.Read(".env"),
+		"net":                capability.Net("example.com"),
+		`argument "to"`:      capability.Tool("send", capability.AnyArgs()),
+		"lifetime of 2h":     capability.TTL(2 * time.Hour),
+		"budget of 10":       capability.Budget(capability.Calls, 10),
+	} {
+		var failed context.Context
+		_ = o.refused(excess, func() (err error) { failed, _, err = o.Guard.Delegate(parent, "greedy", request); return err })
+		_ = o.denied(failed, toOps, "verifier")
+	}
+}
+
+func TestDoneEndsDescendantsAndNoOthers(t *testing.T) {
+	o := newOffice(t)
+	parent := o.Context(maySend)
+	child, done := o.delegate(parent, maySend)
+	sibling, _ := o.delegate(parent, maySend)
+	grandchild, _ := o.delegate(child, maySend)
+	o.allowed(grandchild, toOps)
+
+	done()
+	for _, ctx := range []context.Context{child, grandchild} {
+		if !errors.Is(context.Cause(ctx), delegation.ErrEnded) {
+			t.Errorf("the context's cause is %v", context.Cause(ctx))
+		}
+		_ = o.denied(context.WithoutCancel(ctx), toOps, "has ended")
+	}
+	o.allowed(parent, toOps)
+	o.allowed(sibling, toOps)
+}
+
+func TestDelegationDepthIsLimited(t *testing.T) {
+	o := newOffice(t)
+	ctx := o.Context(maySend, capability.Write("."), capability.Exec())
+	for range 8 {
+		ctx, _ = o.delegate(ctx, maySend, capability.Write("."), capability.Exec())
+	}
+	o.allowed(ctx, toOps)
+	_ = o.refused("limit of 8", func() error { _, _, err := o.Guard.Delegate(ctx, "", maySend); return err })
+}
+
+func missing(t *testing.T, err error) capability.Request {
+	t.Helper()
+	d, ok := errors.AsType[*capability.Denial](err)
+	if !ok || d.Missing == nil {
+		t.Fatalf("%v names no grant", err)
+	}
+	return *d.Missing
+}
+
+func TestRequestAccess(t *testing.T) {
+	var asked []tools.AccessRequest
+	o := newOffice(t, func(c *tools.Config) {
+		c.OnAccessRequest = func(_ context.Context, r tools.AccessRequest) (bool, error) {
+			asked = append(asked, r)
+			return r.Reason == "please", nil
+		}
+	})
+	const toDev = `{"to":"dev@example.com"}`
+	to := func(addresses ...string) capability.Request {
+		return capability.Tool("send", capability.Args{"to": capability.OneOf(addresses...)})
+	}
+	root := o.Context(to("ops@example.com", "dev@example.com", "hr@example.com"), capability.Read("."))
+	ctx, done := o.delegate(root, to("ops@example.com"), capability.TTL(time.Hour), capability.Budget(capability.Calls, 3))
+	first := tools.GrantFrom(ctx)
+	earlier, _ := o.delegate(ctx, to("ops@example.com"))
+	o.allowed(ctx, toOps)
+	want := missing(t, o.denied(ctx, toDev, "must be"))
+
+	_ = o.refused("declined", func() error { return o.Guard.RequestAccess(ctx, want, "now") })
+	_ = o.denied(ctx, toDev, "must be")
+	_ = o.refused("delegating net", func() error { return o.Guard.RequestAccess(ctx, capability.Net("example.com"), "please") })
+	_ = o.refused("takes no requests", func() error { return o.Guard.RequestAccess(root, want, "please") })
+	if len(asked) != 1 || !strings.Contains(asked[0].Want.String(), `["dev@example.com", "ops@example.com"]`) {
+		t.Errorf("the host was asked %v", asked)
+	}
+
+	if err := o.Guard.RequestAccess(ctx, want, "please"); err != nil {
+		t.Fatal(err)
+	}
+	links := tools.GrantFrom(ctx).Links()
+	if len(links) != 2 || links[0].ID != tools.GrantFrom(root).ID() || links[1].Expires.After(first.Links()[1].Expires.Add(time.Second)) {
+		t.Errorf("the new chain is %+v", links)
+	}
+	_ = o.denied(ctx, `{"to":"hr@example.com"}`, "must be")
+	o.allowed(ctx, toDev)
+	o.allowed(ctx, toOps)
+	// Three calls in all, on whichever link.
+	_ = o.denied(ctx, toOps, "used up")
+	_ = o.denied(earlier, toOps, "used up")
+
+	done()
+	if err := tools.GrantFrom(ctx).Err(t.Context()); !errors.Is(err, delegation.ErrEnded) {
+		t.Errorf("after done, the new link gives %v", err)
+	}
+}
+
+func TestRevokingALinkStopsItsReplacement(t *testing.T) {
+	o := newOffice(t, func(c *tools.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	ctx, _ := o.delegate(o.Context(maySend))
+	first := tools.GrantFrom(ctx).ID()
+	if err := o.Guard.RequestAccess(ctx, maySend, ""); err != nil {
+		t.Fatal(err)
+	}
+	o.allowed(ctx, toOps)
+	child, _ := o.delegate(ctx, maySend)
+	if err := delegation.Revoke(ctx, o.Store, first); err != nil {
+		t.Fatal(err)
+	}
+	for _, ctx := range []context.Context{ctx, child} {
+		if _, err := o.send.Call(context.WithoutCancel(ctx), []byte(toOps)); !errors.Is(err, capability.ErrDenied) || o.sent.Load() != 1 {
+			t.Errorf("after the revocation: %v", err)
+		}
+	}
+}
