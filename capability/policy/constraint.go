@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -138,9 +137,9 @@ func (r *reader) jsonArray(nodes []*yaml.Node) string {
 }
 
 var (
-	jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	jsonNumber = lazyRegexp(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
 	// What is text to some versions of YAML, and a flag, number or null to others.
-	ambiguous = regexp.MustCompile(`^(?i:~|null|yes|no|on|off|[-+]?(\.inf|\.nan|0x[\da-f_]+|0[ob][\d_]+|` +
+	ambiguous = lazyRegexp(`^(?i:~|null|yes|no|on|off|[-+]?(\.inf|\.nan|0x[\da-f_]+|0[ob][\d_]+|` +
 		`(\d[\d_]*(:[0-5]?\d)*\.?|\.\d)[\d_]*(e[-+]?\d+)?))$`)
 )
 
@@ -154,12 +153,12 @@ func (r *reader) jsonScalar(n *yaml.Node) string {
 		return strconv.FormatBool(flag)
 	case n.Value == "null":
 		return n.Value
-	case jsonNumber.MatchString(n.Value):
+	case jsonNumber().MatchString(n.Value):
 		if _, exact := strictjson.Number(strictjson.Value(n.Value)); !exact {
 			r.fail(n, "a token cannot hold the number %s exactly; if the argument is text, put quotes around it", describe(n))
 		}
 		return n.Value
-	case ambiguous.MatchString(n.Value):
+	case ambiguous().MatchString(n.Value):
 		r.fail(n, "readers of YAML disagree on what %s is; put quotes around text, and write other values as JSON does", describe(n))
 	}
 	r.checkPlain(n)

@@ -6,12 +6,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/writlet/writlet/internal/strictjson"
 )
 
 // A reader reads one file. It keeps its first error and reads on, so that its
@@ -137,7 +142,27 @@ func (r *reader) decode(data []byte) string {
 			}
 		}
 	}
-	return text
+	return joinSurrogates(text)
+}
+
+var surrogatePair = lazyRegexp(`\\\\|\\u(?i:d[89ab]..)\\u....`)
+
+// joinSurrogates rewrites the one escape that JSON has and YAML lacks.
+func joinSurrogates(text string) string {
+	if _, err := strictjson.Object([]byte(text)); err != nil {
+		return text
+	}
+	return surrogatePair().ReplaceAllStringFunc(text, func(escape string) string {
+		if c, _ := strictjson.String(strictjson.Value(`"` + escape + `"`)); c != `\` {
+			return strings.Trim(strconv.QuoteToASCII(c), `"`)
+		}
+		return escape
+	})
+}
+
+// lazyRegexp keeps the cost out of each start of a program that reads no policy.
+func lazyRegexp(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }
 
 // fromUTF16 converts data if it is UTF-16, which shows in a byte order mark or

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -61,7 +60,7 @@ func checkPattern(pattern string) error {
 	if open := strings.Index(pattern, "{"); open >= 0 && strings.Contains(pattern[open:], ",") && !strings.HasSuffix(pattern[:open], `\`) {
 		return fmt.Errorf(`%.120q: braces are not expanded; list each pattern, or write \{ for a brace`, pattern)
 	}
-	if windowsSeparator.MatchString(strings.ReplaceAll(pattern, `\\`, "")) {
+	if windowsSeparator().MatchString(strings.ReplaceAll(pattern, `\\`, "")) {
 		return fmt.Errorf(`%.120q: a backslash escapes the next character; separate folders with "/"`, pattern)
 	}
 	names := slices.DeleteFunc(namesOf(pattern), func(name string) bool { return name == ".." })
@@ -72,7 +71,7 @@ func checkPattern(pattern string) error {
 	return err
 }
 
-var windowsSeparator = regexp.MustCompile(`\\[\pL\pN._]`)
+var windowsSeparator = lazyRegexp(`\\[\pL\pN._]`)
 
 // exceptions returns what one pattern of deny or readonly stands for: itself, if
 // it is of any depth, and the places that it names or that its links lead to.

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 	"math/big"
-	"regexp"
 	"strings"
 	"time"
 
@@ -12,7 +11,7 @@ import (
 )
 
 // A leading zero is left out: YAML may read it as octal.
-var term = regexp.MustCompile(`^((?:0|[1-9]\d{0,19})(?:\.\d{1,20})?)\pZ*(\pL*)\pZ*`)
+var term = lazyRegexp(`^((?:0|[1-9]\d{0,19})(?:\.\d{1,20})?)\pZ*(\pL*)\pZ*`)
 
 var (
 	countUnits = map[string]int64{"": 1}
@@ -32,7 +31,7 @@ const day = 24 * time.Hour
 
 // cutTerm reads a number and its unit from the start of text, without rounding.
 func cutTerm[T ~int64](text string, units map[string]T) (value T, rest string, ok bool) {
-	m := term.FindStringSubmatch(text)
+	m := term().FindStringSubmatch(text)
 	// 1.000 is a thousand in much of the world, and 1M may be a month.
 	if m == nil || m[2] == "M" || m[2] == "" && strings.Contains(m[1], ".") {
 		return 0, "", false

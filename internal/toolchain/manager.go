@@ -2,6 +2,7 @@ package toolchain
 
 import (
 	"cmp"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,8 +16,8 @@ import (
 // programs, so the version that it would choose is worked out here.
 type manager struct {
 	root string
-	// tools are the folders that each hold the versions of one tool.
-	tools []string
+	// tools holds, by each tool's folder, the folders of its versions.
+	tools map[string][]string
 	// family is "pyenv" or the like, and "" for asdf.
 	family string
 }
@@ -34,10 +35,15 @@ func (h *Host) managerOf(dir string) *manager {
 		if dir == filepath.Join(os.Getenv("PYENV_ROOT"), "shims") {
 			family = "pyenv"
 		}
-		if versionFiles[family] != "" {
-			m = &manager{root.Path, under(root.Path, "versions"), family}
-		} else if tools := entries(filepath.Join(root.Path, "installs"), "*"); len(tools) > 0 {
-			m = &manager{root: root.Path, tools: tools}
+		tools := under(root.Path, "versions")
+		if versionFiles[family] == "" {
+			family, tools = "", entries(filepath.Join(root.Path, "installs"), "*")
+		}
+		if len(tools) > 0 {
+			m = &manager{root.Path, map[string][]string{}, family}
+		}
+		for _, tool := range tools {
+			m.tools[tool] = entries(tool, "*")
 		}
 	}
 	h.managers[dir] = m
@@ -46,11 +52,7 @@ func (h *Host) managerOf(dir string) *manager {
 
 // versions returns the folder of every installed version.
 func (m *manager) versions() []string {
-	var all []string
-	for _, tool := range m.tools {
-		all = append(all, entries(tool, "*")...)
-	}
-	return all
+	return slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Values(m.tools))...)))
 }
 
 // bins returns the folders in which these versions may keep their commands.
@@ -67,9 +69,9 @@ func (m *manager) bins(versions []string) []string {
 // chosen returns the installed versions that the shims would use in the workspace.
 func (h *Host) chosen(m *manager) []string {
 	var versions []string
-	for _, tool := range m.tools {
+	for _, tool := range slices.Sorted(maps.Keys(m.tools)) {
 		for _, name := range h.wantedVersions(m, filepath.Base(tool)) {
-			if version := newestMatch(entries(tool, "*"), name); version != "" {
+			if version := newestMatch(m.tools[tool], name); version != "" {
 				versions = append(versions, version)
 			}
 		}
@@ -132,14 +134,4 @@ func newestMatch(versions []string, name string) string {
 			return cmp.Or(cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 		})
 	})
-}
-
-// isManaged reports whether a real path is granted along with a manager's folder.
-func (h *Host) isManaged(path string) bool {
-	for _, m := range h.managers {
-		if m != nil && hostfs.Within(m.root, path) {
-			return true
-		}
-	}
-	return false
 }

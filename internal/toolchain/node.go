@@ -14,7 +14,11 @@ func nodeReads(h *Host, command string) []string {
 		return []string{before + "/node_modules"}
 	}
 	prefix := prefixOf(command)
-	return h.installation(prefix, under(prefix, "lib/node_modules", "include/node")...)
+	paths := h.installation(prefix, under(prefix, "lib/node_modules", "include/node")...)
+	for _, global := range h.prefixesWith("lib/node_modules") {
+		paths = append(paths, filepath.Join(global, "lib", "node_modules"))
+	}
+	return paths
 }
 
 func configureNode(b *builder) {

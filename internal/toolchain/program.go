@@ -13,29 +13,22 @@ import (
 	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
-// A command is an executable that a name on PATH may stand for.
+// A command is an executable on PATH.
 type command struct {
 	hostfs.Place
 	name    string   // its path before links are followed
-	manager *manager // whose shim stands for it, if any
+	manager *manager // if it is a shim
 }
 
-// lookUp returns the first executable of that name on PATH. A shim before it
-// stands for that of each installed version, since any may be chosen.
+// lookUp returns the first executable of that name on PATH, after any shims
+// that come before it: a shim may pass the call on.
 func (h *Host) lookUp(name string) []command {
 	var found []command
 	for _, dir := range h.path {
-		c, ok := h.executable(dir, name)
-		m := h.managerOf(dir)
-		switch {
-		case ok && m == nil:
-			return append(found, c)
-		case ok:
-			for _, bin := range m.bins(m.versions()) {
-				if c, ok := h.executable(bin, name); ok {
-					c.manager = m
-					found = append(found, c)
-				}
+		if c, ok := h.executable(dir, name); ok {
+			c.manager = h.managerOf(dir)
+			if found = append(found, c); c.manager == nil {
+				break
 			}
 		}
 	}
@@ -51,12 +44,20 @@ func (h *Host) executable(dir, name string) (command, bool) {
 	return command{Place: at, name: path}, ok && at.IsFile() && (at.Info.Mode()&0o111 != 0 || runtime.GOOS == "windows")
 }
 
-// Program returns the real paths that a name on PATH stands for: one, several
-// if it is a shim, or none. It passes over what is in the workspace.
+// Program returns the real paths that a name on PATH stands for, passing over
+// what is in the workspace. A shim stands for the program in each installed
+// version, since any may be chosen, and not for itself.
 func (h *Host) Program(name string) []string {
 	var paths []string
 	for _, c := range h.lookUp(name) {
-		paths = append(paths, c.Path)
+		if c.manager == nil {
+			return append(paths, c.Path)
+		}
+		for _, bin := range c.manager.bins(c.manager.versions()) {
+			if c, ok := h.executable(bin, name); ok {
+				paths = append(paths, c.Path)
+			}
+		}
 	}
 	return paths
 }

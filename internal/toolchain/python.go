@@ -12,18 +12,16 @@ func pythonReads(h *Host, command string) []string {
 	if name == "uv" {
 		return []string{filepath.Join(h.folder("XDG_DATA_HOME", ".local/share"), "uv", "python")}
 	}
-	if !strings.HasPrefix(name, "python") || h.isManaged(command) {
+	if !strings.HasPrefix(name, "python") {
 		return nil
 	}
 	// Debian keeps part of the standard library in /etc.
-	paths := []string{filepath.Join("/etc", name), filepath.Join(h.home, ".local", "lib", name)}
+	paths := append(entries(filepath.Join(h.home, ".local", "lib"), "python*"), filepath.Join("/etc", name))
 	paths = append(paths, h.installation(prefix, under(prefix, "lib/"+name, "lib64/"+name)...)...)
 	paths = append(paths, under(prefix, "ssl/cacert.pem", "ssl/cert.pem")...) // conda's
 	// The command may be a link from a virtual environment outside the workspace.
-	for _, dir := range h.path {
-		if venv := filepath.Dir(dir); h.exists(filepath.Join(venv, "pyvenv.cfg")) {
-			paths = append(paths, under(venv, "pyvenv.cfg", "bin", "lib", "lib64", "include")...)
-		}
+	for _, venv := range h.prefixesWith("pyvenv.cfg") {
+		paths = append(paths, under(venv, "pyvenv.cfg", "bin", "lib", "lib64", "include")...)
 	}
 	return paths
 }

@@ -31,8 +31,8 @@ func settings(text string, continued bool) []setting {
 }
 
 var (
-	// A password may hold any character, so this takes all up to the last "@".
-	userInfo = regexp.MustCompile(`://\S*@`)
+	// A password may hold any character, so after a ":" this takes all up to the last "@".
+	userInfo = regexp.MustCompile(`://([^/\s]*[:@]\S*@|[^/\s]*@)`)
 	query    = regexp.MustCompile(`(://[^\s?#]*)[?#][^\s,|"']*`)
 	urlStart = regexp.MustCompile(`[,|]\s*[a-z+]+://`)
 )

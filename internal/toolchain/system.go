@@ -61,27 +61,36 @@ func (h *Host) certificates() []string {
 	})
 }
 
-// credentialsIn returns the files in a granted folder that may hold a credential.
-func (h *Host) credentialsIn(at hostfs.Place) []string {
+// privateFiles returns the files in a folder that not everyone may read, such
+// as a server's key that is kept with its certificate.
+func privateFiles(dir string) []string {
 	var files []string
-	if slices.Contains(certificateFolders, at.Path) {
-		list, _ := os.ReadDir(at.Path)
-		for _, entry := range list {
-			if !entry.Type().IsRegular() {
-				continue
-			}
-			if info, err := entry.Info(); err != nil || !isPublic(info) { // a server's key, kept with its certificate
-				files = append(files, filepath.Join(at.Path, entry.Name()))
-			}
+	list, _ := os.ReadDir(dir)
+	for _, entry := range list {
+		if !entry.Type().IsRegular() {
+			continue
+		}
+		if info, err := entry.Info(); err != nil || !isPublic(info) {
+			files = append(files, filepath.Join(dir, entry.Name()))
 		}
 	}
-	for _, m := range h.managers {
-		if m == nil || m.root != at.Path {
+	return files
+}
+
+// managedSettings returns the settings files among the managers' versions.
+func (h *Host) managedSettings() []string {
+	var files []string
+	for _, dir := range h.path {
+		m := h.managers[dir]
+		if m == nil {
 			continue
 		}
 		for _, version := range m.versions() {
-			settings := under(version, "pip.conf", "etc/npmrc", "credentials", "credentials.toml", "config.toml")
-			files = append(files, slices.DeleteFunc(settings, func(file string) bool { return !h.exists(file) })...)
+			for _, file := range under(version, "pip.conf", "etc/npmrc", "credentials", "credentials.toml", "config.toml") {
+				if at, ok := h.trusted(file); ok {
+					files = append(files, at.Path)
+				}
+			}
 		}
 	}
 	return files
@@ -94,6 +103,17 @@ func homebrew(command string) []string {
 		return nil
 	}
 	return under(prefix, "Cellar", "opt", "bin", "lib", "include", "share")
+}
+
+// prefixesWith returns the folders that hold both an entry of PATH and the marker.
+func (h *Host) prefixesWith(marker string) []string {
+	var prefixes []string
+	for _, dir := range h.path {
+		if prefix := filepath.Dir(dir); filepath.Base(dir) == "bin" && h.exists(filepath.Join(prefix, marker)) && prefix != h.home {
+			prefixes = append(prefixes, prefix)
+		}
+	}
+	return prefixes
 }
 
 // installation returns the parts of what is installed at prefix, if it has the

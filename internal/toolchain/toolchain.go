@@ -30,6 +30,7 @@ type Host struct {
 	view            hostfs.View
 	path            []string // the absolute entries of PATH
 	managers        map[string]*manager
+	shared          []string
 }
 
 // NewHost takes the absolute path of the workspace, or "" if there is none.
@@ -56,7 +57,7 @@ type preset struct {
 	commands []string
 	// uses is another toolchain that this one runs.
 	uses string
-	// reads returns what must be readable, given the real path of one command.
+	// reads returns what must be readable, given the real path of one command or shim.
 	// The paths may be absent, and may go through links.
 	reads func(h *Host, command string) []string
 	// helpers returns, likewise, the programs that the command starts.
@@ -100,12 +101,14 @@ func (h *Host) Installed() []string {
 func (h *Host) Find(names []string) (roots, hidden []string) {
 	for _, at := range h.places(names) {
 		roots = append(roots, at.Root())
-		hidden = append(hidden, h.credentialsIn(at)...)
+		if slices.Contains(certificateFolders, at.Path) {
+			hidden = append(hidden, privateFiles(at.Path)...)
+		}
 		if at.Path != h.workspace && hostfs.Within(at.Path, h.workspace) {
 			hidden = append(hidden, h.workspace) // file grants alone say what is seen there
 		}
 	}
-	return roots, hidden
+	return roots, append(hidden, h.managedSettings()...)
 }
 
 // places returns what Find grants, with the links that lead there.
@@ -127,13 +130,17 @@ func (h *Host) reads(p preset) []string {
 	var paths, seen []string
 	for _, command := range p.commands {
 		for _, found := range h.lookUp(command) {
-			if found.manager != nil {
-				paths = append(paths, found.manager.root)
+			key := found.Path
+			if paths = append(paths, found.name); found.manager != nil {
+				key = found.manager.root
 			}
-			if paths = append(paths, found.name); !slices.Contains(seen, found.Path) {
-				seen = append(seen, found.Path)
-				paths = slices.Concat(paths, p.reads(h, found.Path), homebrew(found.Path))
+			if slices.Contains(seen, key) {
+				continue
 			}
+			if seen = append(seen, key); found.manager != nil {
+				paths = append(append(paths, key), found.manager.versions()...) // a version may be a link
+			}
+			paths = slices.Concat(paths, p.reads(h, found.Path), homebrew(found.Path))
 		}
 	}
 	return paths
@@ -163,12 +170,14 @@ func (h *Host) read(path string) string {
 // isShared reports whether a folder holds much besides one toolchain. A
 // variable or an odd install may point at one, and it is never granted whole.
 func (h *Host) isShared(dir string) bool {
-	for _, path := range append(under(h.home, ".config", ".cache", ".local/share", ".local/state"), "/etc", "/tmp", "/var/lib", "/opt", "/usr/local") {
-		if at, err := h.view.Resolve(path); err == nil && hostfs.Within(dir, at.Path) {
-			return true
+	if h.shared == nil {
+		for _, path := range append(under(h.home, ".config", ".cache", ".local/share", ".local/state"), "/etc", "/tmp", "/var/lib", "/opt", "/usr/local") {
+			if at, err := h.view.Resolve(path); err == nil {
+				h.shared = append(h.shared, at.Path)
+			}
 		}
 	}
-	return false
+	return slices.ContainsFunc(h.shared, func(path string) bool { return hostfs.Within(dir, path) })
 }
 
 // folder returns the folder that a variable names, or else one in the home.

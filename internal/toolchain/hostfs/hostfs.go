@@ -81,13 +81,19 @@ type View struct {
 	places map[string]Place
 }
 
-// maxLinks is Linux's limit on the links followed in one path.
-const maxLinks = 40
+// Linux's limits on the length of a path, and on the links followed in one.
+const (
+	maxPath  = 4096
+	maxLinks = 40
+)
 
 // Resolve returns where an absolute path leads. It follows dangling links too.
 func (v *View) Resolve(path string) (Place, error) {
 	if !filepath.IsAbs(path) || strings.IndexByte(path, 0) >= 0 {
 		return Place{}, &fs.PathError{Op: "resolve", Path: path, Err: syscall.EINVAL}
+	}
+	if len(path) > maxPath {
+		return Place{}, &fs.PathError{Op: "resolve", Path: path[:80] + "...", Err: syscall.ENAMETOOLONG}
 	}
 	if v.places == nil {
 		v.places = map[string]Place{}
@@ -95,20 +101,31 @@ func (v *View) Resolve(path string) (Place, error) {
 	return v.resolve(path, 0)
 }
 
+// resolve takes a path that may hold "..", and so cannot be cleaned.
 func (v *View) resolve(path string, depth int) (Place, error) {
-	volume := filepath.VolumeName(path)
-	at, err := v.step(volume+string(filepath.Separator), depth)
-	for name := range strings.SplitSeq(filepath.ToSlash(path[len(volume):]), "/") {
-		if err != nil {
-			break
-		}
-		followed := at.Links
-		at, err = v.step(filepath.Join(at.Path, name), depth)
-		if at.Links = slices.Concat(followed, at.Links); len(at.Links) > maxLinks {
-			err = &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
+	if at, ok := v.places[path]; ok {
+		return at, nil
+	}
+	dir, name := filepath.Split(path)
+	root := filepath.VolumeName(path) + string(filepath.Separator)
+	if len(path) <= len(root) {
+		return v.step(root, depth)
+	}
+	parent, err := v.resolve(dir[:max(len(root), len(dir)-1)], depth)
+	if err != nil {
+		return Place{}, err
+	}
+	at := Place{Path: filepath.Join(parent.Path, name)}
+	if parent.Info != nil || name == ".." {
+		if at, err = v.step(at.Path, depth); err != nil {
+			return Place{}, err
 		}
 	}
-	return at, err
+	if at.Links = slices.Concat(parent.Links, at.Links); len(at.Links) > maxLinks {
+		return Place{}, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
+	}
+	v.places[path] = at
+	return at, nil
 }
 
 // step resolves a path of which only the last name may be a link.
