@@ -1,0 +1,121 @@
+package audit
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/provenance"
+)
+
+const (
+	// maxLinks is a root and the deepest delegation that a verifier accepts.
+	maxLinks = 9
+	// parsedKept is in bytes of token text. Parsed links take some times that.
+	parsedKept = 1 << 20
+)
+
+// A linkKey stands for a link's id, whose length the log's writer chooses.
+type linkKey [16]byte
+
+func keyOf(id string) linkKey {
+	sum := sha256.Sum256([]byte(id))
+	return linkKey(sum[:16])
+}
+
+// chains holds every link seen so far. A link is written once, and may be used
+// at any later point, so none can be forgotten.
+type chains struct {
+	index  map[linkKey]span
+	text   spool
+	parsed recent[string, *chain]
+	// err is the first failure of the spool, which says nothing about the log.
+	err error
+}
+
+// A chain is the token that ends in some link. Each link follows from the one
+// before, but nothing here says who signed the first.
+type chain struct {
+	links []delegation.Link
+	err   error
+}
+
+func (c *chain) leaf() *delegation.Link { return &c.links[len(c.links)-1] }
+
+func newChains() *chains {
+	return &chains{index: map[linkKey]span{}, parsed: recent[string, *chain]{limit: parsedKept}}
+}
+
+func (c *chains) close() error { return errors.Join(c.err, c.text.close()) }
+
+// add reports whether the link is new. The first with an id stands, so that a
+// later record cannot change what earlier ones rested on.
+func (c *chains) add(l *provenance.Link) bool {
+	key := keyOf(l.ID)
+	if _, ok := c.index[key]; ok || c.err != nil {
+		return false
+	}
+	// A JWS holds no space, and the parent's id may.
+	c.index[key], c.err = c.text.put(strings.ReplaceAll(l.JWS, " ", "?") + " " + l.Parent)
+	return true
+}
+
+func (c *chains) link(id string) (jws, parent string, ok bool) {
+	at, ok := c.index[keyOf(id)]
+	if !ok || c.err != nil {
+		return "", "", false
+	}
+	var text string
+	text, c.err = c.text.get(at)
+	return strings.Cut(text, " ")
+}
+
+func (c *chains) get(id string) *chain {
+	found, ok := c.parsed.get(id)
+	if ok {
+		return found
+	}
+	var texts []string
+	size := 0
+	for next := id; next != "" || texts == nil; {
+		jws, parent, ok := c.link(next)
+		if !ok || len(texts) == maxLinks {
+			return &chain{err: errors.New("the log does not hold its token")}
+		}
+		texts, size, next = append(texts, jws), size+len(jws), parent
+	}
+	slices.Reverse(texts)
+	found = new(chain)
+	if found.links, found.err = parseLinks(texts, id); found.err != nil {
+		found.links, found.err = nil, fmt.Errorf("its token is not valid: %w", found.err)
+	}
+	c.parsed.put(id, found, max(size, 1<<10))
+	return found
+}
+
+func parseLinks(texts []string, id string) ([]delegation.Link, error) {
+	parsed, err := delegation.ParseChain([]byte(strings.Join(texts, "~")))
+	if err != nil {
+		return nil, err
+	}
+	if parsed.ID() != id {
+		return nil, errors.New("the log holds another link under its id")
+	}
+	return parsed.UntrustedLinks()
+}
+
+// ancestry returns the ids from the root down to id, as far as the log has them.
+func (c *chains) ancestry(id string) []string {
+	ids := []string{id}
+	for len(ids) < maxLinks {
+		_, parent, _ := c.link(ids[0])
+		if parent == "" || slices.Contains(ids, parent) {
+			break
+		}
+		ids = slices.Insert(ids, 0, parent)
+	}
+	return ids
+}

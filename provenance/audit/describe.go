@@ -1,0 +1,222 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/printable"
+	"github.com/writlet/writlet/provenance"
+)
+
+// A Style says how to show records.
+type Style struct {
+	// Workspace, if set, is an absolute folder. Paths in it are shown relative to it.
+	Workspace string
+	// Color adds a terminal's colours to text.
+	Color bool
+}
+
+// The most that is shown of one value, and of one list. The log has the rest.
+const (
+	maxShown  = 240
+	maxListed = 4
+)
+
+// The names of the notes that a guard writes about tokens.
+const (
+	noteBegan    = "delegation.began"
+	noteWidened  = "delegation.widened"
+	noteEnded    = "delegation.ended"
+	noteRevoked  = "revoked"
+	noteApproval = "approval"
+)
+
+// A tone is the kind of a status. Its value is a class in the report.
+type tone string
+
+const (
+	toneOK      tone = "ok"
+	toneDenied  tone = "denied"
+	toneFailed  tone = "failed"
+	toneUnknown tone = "unknown"
+	toneNote    tone = "note"
+)
+
+var colors = map[tone]string{toneOK: "32", toneDenied: "1;31", toneFailed: "33", toneUnknown: "1;33", toneNote: "2"}
+
+func (s Style) paint(t tone, text string) string {
+	if !s.Color || text == "" {
+		return text
+	}
+	return "\x1b[" + colors[t] + "m" + text + "\x1b[0m"
+}
+
+// An entry is a call with its result, or another record, as safe text.
+type entry struct {
+	index            int64
+	id, cause, token string
+	time             time.Time
+	kind             provenance.Kind
+	tone             tone
+	status           string // never the agent's text
+	what             string
+	why              string // the reason for a denial or failure
+	more             string
+	state            provenance.State
+}
+
+func (s Style) describe(r *provenance.Record) *entry {
+	e := &entry{index: r.Index, id: r.ID, cause: r.Cause, token: r.Token, time: r.Time, kind: r.Kind, state: r.State}
+	e.what, e.why = s.what(r), s.prose(r.Reason)
+	switch {
+	case r.Recovery != nil:
+		e.tone, e.status = toneUnknown, "recovered"
+		e.what = fmt.Sprintf("a writer stopped without sealing the records from %d on", r.Recovery.From)
+	case r.Decision == provenance.Denied:
+		e.tone, e.status = toneDenied, "DENIED"
+	case r.Kind == provenance.KindNote || r.Kind == provenance.KindLink:
+		e.tone, e.status = toneNote, string(r.Kind)
+	case r.Kind == provenance.KindIntent:
+		e.tone, e.status = toneUnknown, "outcome unknown"
+	default:
+		s.finish(e, r)
+	}
+	return e
+}
+
+// finish adds to e how it ended.
+func (s Style) finish(e *entry, r *provenance.Record) {
+	o := cmp.Or(r.Outcome, new(provenance.Outcome))
+	e.tone, e.status, e.why = toneOK, "ok", s.prose(o.Error)
+	if o.Exit != nil && *o.Exit != 0 {
+		e.tone, e.status = toneFailed, fmt.Sprint("exit ", *o.Exit)
+	} else if o.Error != "" {
+		e.tone, e.status = toneFailed, "failed"
+	}
+	var more []string
+	if o.Duration >= 100*time.Millisecond {
+		more = append(more, o.Duration.Round(100*time.Millisecond).String())
+	}
+	if len(o.Changed) > 0 {
+		more = append(more, "changed "+list(o.Changed, s.path))
+	}
+	e.more = strings.Join(more, "; ")
+	if r.State == provenance.Recovered {
+		e.state = r.State
+	}
+}
+
+func (s Style) what(r *provenance.Record) string {
+	name := shortName(r.Tool)
+	parts := []string{name}
+	if len(r.Effects) > 0 {
+		parts = append(parts, list(r.Effects, func(e provenance.Effect) string { return s.effect(e, name) }))
+	}
+	if args := string(r.Args); args != "" && args != "{}" && r.Tool != noteApproval {
+		parts = append(parts, text(args))
+	}
+	if len(r.Withheld) > 0 {
+		parts = append(parts, "(withheld: "+list(slices.Sorted(maps.Keys(r.Withheld)), text)+")")
+	} else if r.WithheldArgs != nil {
+		parts = append(parts, "(arguments withheld)")
+	}
+	return strings.Join(parts, " ")
+}
+
+// effect names the kind of effect only where the call's own name does not.
+func (s Style) effect(e provenance.Effect, call string) string {
+	target := s.path(e.Target)
+	if e.Method != "" {
+		target = text(e.Method) + " " + target
+	}
+	if e.Name == "secret" {
+		target += " to " + text(e.Host)
+	}
+	if e.Name == call || e.Name == "fs.read" && strings.HasPrefix(call, "fs.") {
+		return target
+	}
+	return text(strings.TrimPrefix(e.Name, "fs.")) + " " + target
+}
+
+func (s Style) base() string { return strings.TrimSuffix(hostpath.ToToken(s.Workspace), "/") }
+
+func (s Style) path(p string) string {
+	if rest, ok := strings.CutPrefix(p, s.base()); ok && s.base() != "" {
+		if rest == "" || rest == "/" {
+			return "."
+		} else if rest[0] == '/' {
+			return text(rest[1:])
+		}
+	}
+	return text(p)
+}
+
+// prose shortens the quoted paths in a message.
+func (s Style) prose(message string) string {
+	if s.base() != "" {
+		message = strings.ReplaceAll(message, `"`+s.base()+"/", `"`)
+	}
+	return text(message)
+}
+
+// grant sums up what a link allows. It leaves out exceptions and constraints,
+// so the link allows no more than it says.
+func (s Style) grant(l *delegation.Link) string {
+	effects := l.Scope.Effects()
+	var parts []string
+	add := func(verb string, items []string) {
+		if len(items) > 0 {
+			parts = append(parts, verb+" "+list(items, s.path))
+		}
+	}
+	writes := effects.Write.Roots()
+	add("read", slices.DeleteFunc(effects.Read.Roots(), func(p string) bool { return slices.Contains(writes, p) }))
+	add("write", writes)
+	if effects.AnyProgram {
+		effects.Programs = []string{"any program"}
+	}
+	add("run", effects.Programs)
+	add("reach", effects.Net)
+	add("see", effects.Env)
+	add("send", slices.Sorted(maps.Keys(effects.Secrets)))
+	add("call", slices.DeleteFunc(l.Scope.Names(), func(name string) bool { return strings.HasPrefix(name, capability.Reserved) }))
+	return cmp.Or(strings.Join(parts, "; "), "no effects")
+}
+
+func list[T any](items []T, show func(T) string) string {
+	var parts []string
+	for _, item := range items[:min(len(items), maxListed)] {
+		parts = append(parts, show(item))
+	}
+	if len(items) > maxListed {
+		parts = append(parts, fmt.Sprint("and ", len(items)-maxListed, " more"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// text escapes s, and keeps both ends of a long one.
+func text(s string) string {
+	if len(s) <= maxShown {
+		return printable.Text(s)
+	}
+	head, tail := maxShown*2/3, len(s)-maxShown/3
+	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(s[head]); i++ {
+		head--
+	}
+	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(s[tail]); i++ {
+		tail++
+	}
+	return printable.Text(s[:head]) + "…" + printable.Text(s[tail:])
+}
+
+func shortName(tool string) string { return text(strings.TrimPrefix(tool, capability.Reserved)) }
+
+func shortID(id string) string { return printable.Text(id[:min(len(id), 8)]) }

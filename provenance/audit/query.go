@@ -1,0 +1,74 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"strings"
+
+	"github.com/writlet/writlet/provenance"
+)
+
+// WithLinks returns records, some of those in all, with the links that each
+// rests on put before it. A filter leaves links out, and a tree needs them.
+func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[provenance.Record, error] {
+	return func(yield func(provenance.Record, error) bool) {
+		next, stop := iter.Pull2(all)
+		defer stop()
+		known, given := newChains(), map[linkKey]bool{}
+		defer func() { _ = known.close() }() // its errors are given below
+		at, more := int64(-1), true
+		for r, err := range records {
+			for err == nil && more && at < r.Index {
+				var other provenance.Record
+				if other, _, more = next(); other.Link != nil { // records has the same errors
+					known.add(other.Link)
+				}
+				at = max(at, other.Index)
+			}
+			for _, id := range known.ancestry(r.Token) {
+				jws, parent, ok := known.link(id)
+				if !ok || given[keyOf(id)] {
+					continue
+				}
+				given[keyOf(id)] = true
+				link := &provenance.Link{ID: id, Parent: parent, JWS: jws}
+				if id != r.Token || r.Link == nil {
+					if !yield(provenance.Record{Kind: provenance.KindLink, Time: r.Time, Token: id, Link: link}, nil) {
+						return
+					}
+				}
+			}
+			if known.err != nil {
+				yield(provenance.Record{}, known.err)
+				return
+			}
+			if !yield(r, err) {
+				return
+			}
+		}
+	}
+}
+
+// FindToken returns the id of the one link in the log in dir that begins with prefix.
+func FindToken(ctx context.Context, dir, prefix string) (string, error) {
+	found := ""
+	err := each(provenance.Read(ctx, dir, provenance.Filter{}), func(r *provenance.Record) error {
+		if r.Link == nil || r.Link.ID == found || !strings.HasPrefix(r.Link.ID, strings.ToLower(prefix)) {
+			return nil
+		}
+		if found != "" {
+			return fmt.Errorf("%.64q begins the ids of several tokens, such as %.64q and %.64q; give more of it", prefix, found, r.Link.ID)
+		}
+		found = r.Link.ID
+		return nil
+	})
+	if _, damaged := errors.AsType[*provenance.DamageError](err); err != nil && !damaged {
+		return "", err
+	}
+	if found == "" {
+		return "", fmt.Errorf("no token in the log has an id that begins with %.64q", prefix)
+	}
+	return found, nil
+}

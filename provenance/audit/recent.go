@@ -1,0 +1,39 @@
+package audit
+
+// A recent is a map that forgets what has not been used for a while. It holds
+// entries that weigh at least its limit, and at most about twice that.
+type recent[K comparable, V any] struct {
+	limit        int
+	weight       int
+	young, older map[K]weighed[V]
+}
+
+type weighed[V any] struct {
+	value  V
+	weight int
+}
+
+func (m *recent[K, V]) get(key K) (V, bool) {
+	e, ok := m.young[key]
+	if !ok {
+		if e, ok = m.older[key]; ok {
+			m.put(key, e.value, e.weight)
+		}
+	}
+	return e.value, ok
+}
+
+func (m *recent[K, V]) put(key K, value V, weight int) {
+	m.remove(key)
+	if m.young == nil || m.weight >= m.limit {
+		m.older, m.young, m.weight = m.young, map[K]weighed[V]{}, 0
+	}
+	m.young[key] = weighed[V]{value, weight}
+	m.weight += weight
+}
+
+func (m *recent[K, V]) remove(key K) {
+	m.weight -= m.young[key].weight
+	delete(m.young, key)
+	delete(m.older, key)
+}
