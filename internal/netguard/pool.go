@@ -1,0 +1,135 @@
+package netguard
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools"
+)
+
+const (
+	maxPools        = 64 // past this, a pool is closed as soon as it is idle
+	maxIdlePerPool  = 16
+	poolIdleTime    = time.Minute
+	maxResponseHead = 1 << 20
+)
+
+// A poolKey is all that decides whether a connection may be used again. With
+// the addresses in it, a request can only get one that it could have dialled;
+// with the token, none that a server has come to trust as someone else's.
+type poolKey struct {
+	token string
+	to    Endpoint
+	addrs string
+}
+
+type pools struct {
+	mu   sync.Mutex
+	open map[poolKey]*pool
+}
+
+// A pool is the connections for one key.
+type pool struct {
+	transport *http.Transport
+	hangUp    context.CancelFunc
+	forget    func() // lets go of the token
+	users     int
+	idle      *time.Timer
+}
+
+// transport returns a transport that dials only r, for as long as f lasts.
+func (g *Gate) transport(f *flow, to Endpoint, r route) *http.Transport {
+	grant := tools.GrantFrom(f.ctx)
+	key := poolKey{grant.ID(), to, fmt.Sprint(slices.SortedFunc(slices.Values(r.addrs), netip.AddrPort.Compare))}
+	p, isNew := g.pools.take(key, func() *pool { return g.newPool(r) })
+	if isNew {
+		// No one reads this before the release below.
+		p.forget = grant.OnEnd(func() { g.pools.drop(key, p) })
+	}
+	f.atEnd(func() { g.pools.release(key, p, errors.Is(f.stopped(), capability.ErrDenied)) })
+	return p.transport
+}
+
+func (g *Gate) newPool(r route) *pool {
+	life, hangUp := context.WithCancel(context.Background())
+	return &pool{hangUp: hangUp, transport: &http.Transport{
+		Proxy: http.ProxyURL(r.proxy),
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			conn, err := g.dial(life, r.addrs)
+			if err != nil {
+				return nil, err
+			}
+			conn.forget = context.AfterFunc(life, func() { _ = conn.Conn.Close() })
+			return conn, nil
+		},
+		TLSClientConfig:        &tls.Config{RootCAs: g.config.RootCAs},
+		ForceAttemptHTTP2:      true,
+		TLSHandshakeTimeout:    dialTime,
+		ExpectContinueTimeout:  time.Second,
+		MaxIdleConnsPerHost:    maxIdlePerPool,
+		IdleConnTimeout:        poolIdleTime,
+		MaxResponseHeaderBytes: maxResponseHead,
+	}}
+}
+
+func (ps *pools) take(key poolKey, create func() *pool) (p *pool, isNew bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p = ps.open[key]; p == nil {
+		if ps.open == nil {
+			ps.open = map[poolKey]*pool{}
+		}
+		p, isNew = create(), true
+		ps.open[key] = p
+	}
+	if p.idle != nil {
+		p.idle.Stop()
+	}
+	p.users++
+	return p, isNew
+}
+
+func (ps *pools) release(key poolKey, p *pool, discard bool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	if p.users--; discard || len(ps.open) > maxPools {
+		ps.closeIfIdle(key, p)
+	} else if p.users == 0 {
+		p.idle = time.AfterFunc(poolIdleTime, func() { ps.drop(key, p) })
+	}
+}
+
+func (ps *pools) drop(key poolKey, p *pool) {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	ps.closeIfIdle(key, p)
+}
+
+func (ps *pools) closeIdle() {
+	ps.mu.Lock()
+	defer ps.mu.Unlock()
+	for key, p := range ps.open {
+		ps.closeIfIdle(key, p)
+	}
+}
+
+func (ps *pools) closeIfIdle(key poolKey, p *pool) {
+	if p.users > 0 || ps.open[key] != p {
+		return
+	}
+	delete(ps.open, key)
+	if p.idle != nil {
+		p.idle.Stop()
+	}
+	p.forget()
+	p.hangUp()
+}

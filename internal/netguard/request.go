@@ -1,0 +1,150 @@
+package netguard
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools"
+)
+
+// A request is the parts of an [http.Request] that are checked. Nothing else of
+// it is sent but the body.
+type request struct {
+	to     Endpoint
+	method string
+	url    *url.URL
+	header http.Header
+}
+
+// newRequest returns what it could read even with an error, for the log.
+func newRequest(req *http.Request) (*request, error) {
+	r := &request{method: cmp.Or(req.Method, http.MethodGet), header: http.Header{}}
+	if err := r.readURL(req.URL); err != nil {
+		return r, err
+	}
+	if req.Host != "" {
+		if named, err := ParseEndpoint(r.to.Scheme, req.Host); err != nil || named != r.to {
+			return r, errors.New("its Host header names another host or port than its URL")
+		}
+	}
+	switch {
+	case !httpguts.ValidHeaderFieldName(r.method):
+		r.method = ""
+		return r, errors.New("its method is not valid")
+	case strings.EqualFold(r.method, http.MethodConnect):
+		return r, errors.New("CONNECT would reach a host that was not checked; dial that host instead")
+	case strings.EqualFold(r.method, http.MethodTrace):
+		return r, errors.New("TRACE would return the credentials that were added on the way")
+	case len(req.Trailer) > 0:
+		return r, errors.New("a request cannot have trailers, which are not known when it is checked")
+	}
+	return r, r.readHeader(req)
+}
+
+func (r *request) readURL(u *url.URL) (err error) {
+	switch {
+	case u == nil || u.Scheme != HTTP && u.Scheme != HTTPS:
+		return errors.New("the URL must begin with http:// or https://")
+	case u.Opaque != "":
+		return errors.New("the URL is opaque; give its host and path")
+	}
+	if r.to, err = ParseEndpoint(u.Scheme, u.Host); err != nil {
+		return err
+	}
+	rebuilt := r.to.URL()
+	rebuilt.Path, rebuilt.RawPath, rebuilt.ForceQuery = u.Path, u.RawPath, u.ForceQuery
+	rebuilt.RawQuery = queryEscaper.Replace(u.RawQuery)
+	// Through text, so that what is sent is what the guard reads.
+	if r.url, err = url.Parse(rebuilt.String()); err != nil {
+		return errors.New("the URL holds a character that must be escaped")
+	}
+	return nil
+}
+
+var queryEscaper = strings.NewReplacer(" ", "%20", "#", "%23")
+
+func (r *request) readHeader(req *http.Request) error {
+	for name, values := range req.Header {
+		// net/http keeps its own Host and framing only from names in this spelling.
+		name = http.CanonicalHeaderKey(name)
+		r.header[name] = append(r.header[name], values...)
+		for _, v := range values {
+			if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(v) {
+				return errors.New("a header holds a character that HTTP does not allow")
+			}
+		}
+	}
+	for _, name := range []string{"Host", "Content-Length", "Transfer-Encoding", "Trailer", "Proxy-Authorization"} {
+		delete(r.header, name)
+	}
+	dropCredentials(r.header, r.to, req)
+	return nil
+}
+
+func (r *request) action() tools.Action {
+	if r.url == nil {
+		return unreadable
+	}
+	return tools.Action{Effects: []tools.Effect{netEffect(r.method, r.url)}}
+}
+
+func (r *request) upgrades() bool { return len(r.header["Upgrade"]) > 0 }
+
+// reach returns the most that a server could take r to ask for and, if that is
+// more than its method and URL say, what makes it so.
+func (r *request) reach() (e tools.Effect, because string) {
+	method, u := r.method, r.url
+	if overridesMethod(r.url.RawQuery) {
+		method, because = "", "_method parameter"
+	}
+	for name := range r.header {
+		// Servers in the manner of CGI read the two alike.
+		switch http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")) {
+		case "X-Http-Method-Override", "X-Http-Method", "X-Method-Override":
+			method, because = "", name+" header"
+		case "Upgrade", "X-Original-Url", "X-Rewrite-Url":
+			return netEffect("", r.to.URL()), name + " header"
+		}
+	}
+	return netEffect(method, u), because
+}
+
+func overridesMethod(query string) bool {
+	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
+		name, _, _ := strings.Cut(pair, "=")
+		if name, _ = url.QueryUnescape(name); strings.EqualFold(name, "_method") {
+			return true
+		}
+	}
+	return false
+}
+
+// overreach says why a request that looks allowed is not.
+func overreach(err error, because string) error {
+	d, ok := errors.AsType[*capability.Denial](err)
+	if !ok {
+		return err
+	}
+	explained := *d
+	explained.Rule = fmt.Sprintf("its %s can ask for more than its method and path say, and %s", because, d.Rule)
+	return &explained
+}
+
+// size is the length of r in HTTP/1.1, less its host's name, which is charged
+// when it is looked up, and the few headers that net/http adds.
+func (r *request) size() int64 {
+	n := len(r.method) + len(r.url.RequestURI()) + len(r.url.Host) - len(r.to.Host) + len("  HTTP/1.1\r\nHost: \r\n\r\n")
+	for name, values := range r.header {
+		for _, v := range values {
+			n += len(name) + len(v) + len(": \r\n")
+		}
+	}
+	return int64(n)
+}

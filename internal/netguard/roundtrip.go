@@ -1,0 +1,138 @@
+package netguard
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools"
+)
+
+// An exchange is a request that has been allowed, and has a way to go.
+type exchange struct {
+	*request
+	flow    *flow
+	route   route
+	secrets *secrets // nil if none is bound to the endpoint
+}
+
+// RoundTrip sends one request, under the token in its context.
+func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) {
+	x, err := g.admit(req)
+	if err != nil {
+		if req.Body != nil {
+			_ = req.Body.Close()
+		}
+		return nil, err
+	}
+	resp, err := g.transport(x.flow, x.to, x.route).RoundTrip(x.outgoing(req))
+	if err != nil {
+		return nil, x.flow.fail(x.secrets.hide(err))
+	}
+	x.flow.atEnd(func() { _ = resp.Body.Close() })
+	return x.incoming(req, resp)
+}
+
+func (g *Gate) admit(req *http.Request) (*exchange, error) {
+	ctx := req.Context()
+	r, err := newRequest(req)
+	if err != nil {
+		return nil, g.guard.Refuse(ctx, r.action(), err)
+	}
+	x := &exchange{request: r}
+	action, err := g.plan(ctx, x)
+	if err != nil {
+		return nil, g.guard.Refuse(ctx, action, err)
+	}
+	// A body of known length is paid for whole, so that it goes whole or not at all.
+	size := r.size() + min(max(req.ContentLength, 0), strictjson.MaxInteger)
+	action.Usage = delegation.Usage{capability.BytesSent: size}
+	if x.flow, err = g.begin(ctx, action); err != nil {
+		return nil, err
+	}
+	if x.route, err = g.route(x.flow, r.to); err == nil {
+		err = x.secrets.insert(r, x.route)
+	}
+	if err != nil {
+		return nil, x.flow.abandon(err)
+	}
+	x.flow.prepaid(size)
+	return x, nil
+}
+
+// plan returns all the effects that x would have, and finds its secrets.
+func (g *Gate) plan(ctx context.Context, x *exchange) (tools.Action, error) {
+	action := x.action()
+	if err := g.guard.Check(ctx, action); err != nil {
+		return action, err
+	}
+	reach, because := x.reach()
+	if because != "" {
+		action.Effects = append(action.Effects, reach)
+		if err := g.guard.Check(ctx, action); err != nil {
+			return action, overreach(err, because)
+		}
+	}
+	var err error
+	if x.secrets, err = g.secretsFor(ctx, x.request, reach); x.secrets != nil {
+		action.Effects = append(action.Effects, x.secrets.effects...)
+	}
+	return action, err
+}
+
+func (x *exchange) outgoing(req *http.Request) *http.Request {
+	out := &http.Request{Method: x.method, URL: x.url, Header: x.header, Close: req.Close}
+	if req.Body != nil && req.Body != http.NoBody {
+		out.ContentLength = req.ContentLength
+		out.Body = newSentBody(x.flow, req.Body, max(req.ContentLength, 0))
+		if req.GetBody != nil {
+			out.GetBody = func() (io.ReadCloser, error) {
+				again, err := req.GetBody()
+				if err != nil {
+					return nil, err
+				}
+				return newSentBody(x.flow, again, 0), nil
+			}
+		}
+	}
+	// If a server wrongly answers HEAD with a body, net/http prints it on finding it in a kept connection.
+	out.Close = out.Close || x.secrets != nil && x.method == http.MethodHead
+	return out.WithContext(httptrace.WithClientTrace(x.flow.ctx, &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) { x.flow.connected(info.Conn) },
+	}))
+}
+
+// incoming returns a copy of resp that leads neither to the request that was
+// sent, which may hold a secret, nor to the connection.
+func (x *exchange) incoming(req *http.Request, resp *http.Response) (*http.Response, error) {
+	shown := *resp
+	shown.Request = req
+	body := &receivedBody{exchange: x, from: resp.Body, hidden: resp, shown: &shown}
+	shown.Body = body
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		w, ok := resp.Body.(io.Writer)
+		if !ok || !x.upgrades() {
+			return nil, x.flow.fail(failure("the server switched protocols without being asked"))
+		}
+		shown.Body = &upgraded{x.flow, resp.Body, w}
+		return &shown, nil
+	}
+	empty := resp.Body == http.NoBody || resp.ContentLength == 0 && len(resp.Trailer) == 0 || x.method == http.MethodHead
+	if x.secrets != nil {
+		var err error
+		if body.from, err = x.secrets.redact(&shown, resp.Body, empty); err != nil {
+			return nil, x.flow.fail(err)
+		}
+	}
+	if empty {
+		shown.Body = http.NoBody
+		if err := x.flow.end(nil); err != nil {
+			return nil, err
+		}
+	}
+	return &shown, nil
+}

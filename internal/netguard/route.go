@@ -1,0 +1,134 @@
+package netguard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/urlrule"
+	"github.com/writlet/writlet/tools"
+)
+
+const (
+	// maxAddresses bounds the checks and dials that one answer can cause.
+	maxAddresses = 32
+	// A network that needs a proxy often has no resolver for outside names.
+	proxiedLookupTime = 2 * time.Second
+)
+
+// A route is the only addresses that a flow may dial: those of its host that
+// passed the check, or else those of the upstream proxy.
+type route struct {
+	addrs []netip.AddrPort
+	proxy *url.URL
+}
+
+func (r route) isLoopback() bool {
+	return r.proxy == nil && !slices.ContainsFunc(r.addrs, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() })
+}
+
+// route finds the way to an endpoint whose name f has been allowed.
+func (g *Gate) route(f *flow, to Endpoint) (route, error) {
+	// The name goes out in the lookup, whatever comes of it.
+	if err := f.pay(len(to.Host)); err != nil {
+		return route{}, err
+	}
+	proxy, err := g.upstream(to)
+	if err != nil {
+		return route{}, err
+	}
+	if proxy != nil {
+		return g.routeThrough(f, to, proxy)
+	}
+	addrs, err := g.lookup(f.ctx, to)
+	if err != nil {
+		return route{}, err
+	}
+	allowed, denial := g.checkAddresses(f, to, addrs)
+	if len(allowed) == 0 {
+		return route{}, denial
+	}
+	return route{addrs: allowed}, nil
+}
+
+// routeThrough cannot pin an address, since the proxy looks the name up for
+// itself. It refuses what is seen from here to be private, and no more.
+func (g *Gate) routeThrough(f *flow, to Endpoint, proxy *url.URL) (route, error) {
+	ctx, cancel := context.WithTimeout(f.ctx, proxiedLookupTime)
+	defer cancel()
+	if addrs, err := g.lookup(ctx, to); err == nil {
+		if _, denial := g.checkAddresses(f, to, addrs); denial != nil {
+			return route{}, denial
+		}
+	}
+	at, err := proxyEndpoint(proxy)
+	if err != nil {
+		return route{}, err
+	}
+	addrs, err := g.lookup(f.ctx, at)
+	return route{addrs, proxy}, err
+}
+
+// lookup returns at least one address, or an error.
+func (g *Gate) lookup(ctx context.Context, e Endpoint) ([]netip.AddrPort, error) {
+	if addr, err := netip.ParseAddr(e.Host); err == nil {
+		return []netip.AddrPort{netip.AddrPortFrom(addr, e.Port)}, nil
+	}
+	found, err := g.config.Lookup(ctx, "ip", e.Host)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, &net.DNSError{Err: "no such host", Name: e.Host, IsNotFound: true}
+	}
+	var addrs []netip.AddrPort
+	for _, addr := range found[:min(len(found), maxAddresses)] {
+		addrs = append(addrs, netip.AddrPortFrom(addr.Unmap().WithZone(""), e.Port))
+	}
+	return addrs, nil
+}
+
+// checkAddresses returns those that f may dial, and the first denial of the rest.
+func (g *Gate) checkAddresses(f *flow, to Endpoint, addrs []netip.AddrPort) (allowed []netip.AddrPort, denial error) {
+	for _, addr := range addrs {
+		if err := g.checkAddress(f, to, addr.Addr()); err == nil {
+			allowed = append(allowed, addr)
+		} else if denial == nil {
+			denial = err
+		}
+	}
+	return allowed, denial
+}
+
+// checkAddress passes an address that its name does not vouch for only if the
+// token would allow the same call to the address itself.
+func (g *Gate) checkAddress(f *flow, to Endpoint, addr netip.Addr) error {
+	vouched, kind := urlrule.IsPublic(addr), "public"
+	if urlrule.IsLocalhost(to.Host) {
+		vouched, kind = addr.IsLoopback(), "loopback"
+	}
+	if vouched || addr.String() == to.Host {
+		return nil
+	}
+	var direct tools.Action
+	for _, e := range f.action.Effects {
+		if u, err := url.Parse(e.Target); err == nil && e.Kind == capability.EffectNet {
+			u.Host = Endpoint{to.Scheme, addr.String(), to.Port}.URL().Host
+			direct.Effects = append(direct.Effects, netEffect(e.Method, u))
+		}
+	}
+	err := g.guard.Check(f.ctx, direct)
+	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Missing != nil {
+		return &capability.Denial{
+			Name: d.Name, Target: to.rule().String(), Link: d.Link, Missing: d.Missing,
+			Rule: fmt.Sprintf("it resolves to %v, which is not a %s address and is not granted", addr, kind),
+		}
+	}
+	return err
+}

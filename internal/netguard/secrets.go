@@ -1,0 +1,142 @@
+package netguard
+
+import (
+	"compress/gzip"
+	"compress/zlib"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/secret"
+	"github.com/writlet/writlet/tools"
+)
+
+// StandIns returns, by name, the stand-in for each secret that the token in ctx
+// has and the host has a value for.
+func (g *Gate) StandIns(ctx context.Context) (map[string]string, error) {
+	effects, err := g.guard.Effects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	standIns := map[string]string{}
+	for name := range effects.Secrets {
+		if g.secretValue(name) != "" {
+			standIns[name] = secret.StandIn(name)
+		}
+	}
+	return standIns, nil
+}
+
+// A value read from a file often ends in a line break, which no header can carry.
+func (g *Gate) secretValue(name string) string { return strings.TrimSpace(g.config.Getenv(name)) }
+
+// secrets are those of a token that are bound to one endpoint. All are masked in
+// every response from it, since a server may repeat what an earlier request sent.
+type secrets struct {
+	mask    secret.Mask
+	values  map[string]string
+	effects []tools.Effect // one for each that the request is to carry
+}
+
+// secretsFor returns nil if none is bound to the request's host and port. A
+// stand-in that the token does not bind to the request is left as it is.
+func (g *Gate) secretsFor(ctx context.Context, r *request, reach tools.Effect) (*secrets, error) {
+	effects, err := g.guard.Effects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &secrets{values: map[string]string{}}
+	for _, name := range slices.Sorted(maps.Keys(effects.Secrets)) {
+		if !r.to.As(TCP).Touches(effects.Secrets[name]) {
+			continue
+		}
+		value := g.secretValue(name)
+		usable := value != "" && httpguts.ValidHeaderFieldValue(value)
+		if usable {
+			s.values[name] = value
+			s.mask.Add(value)
+		}
+		use := tools.Effect{Effect: capability.Effect{Kind: capability.EffectSecret, Target: name, Method: reach.Method, Host: reach.Target}}
+		if !secret.Mentioned(r.header, name) || tools.GrantFrom(ctx).CheckEffect(use.Effect) != nil {
+			continue
+		}
+		if !usable {
+			return nil, fmt.Errorf("the host's variable %.80q is not set, or holds a character that a header cannot", name)
+		}
+		s.effects = append(s.effects, use)
+	}
+	if len(s.values) == 0 {
+		return nil, nil
+	}
+	if r.upgrades() {
+		return nil, errors.New("a connection to a host that is bound to a secret cannot be upgraded, since an echo could not be masked")
+	}
+	return s, nil
+}
+
+// insert puts the real values into r, if the way that it will go is safe for them.
+func (s *secrets) insert(r *request, way route) error {
+	if s == nil {
+		return nil
+	}
+	for _, use := range s.effects {
+		if r.to.Scheme != HTTPS && !way.isLoopback() {
+			return &capability.Denial{
+				Name: use.Kind.String(), Target: use.Target + " to " + r.to.Host,
+				Rule: "plain HTTP carries a secret to loopback only; use https",
+			}
+		}
+		s.mask.AddLiteral(secret.Insert(r.header, use.Target, s.values[use.Target])...)
+	}
+	// net/http then asks for gzip alone, and undoes it.
+	delete(r.header, "Accept-Encoding")
+	return nil
+}
+
+// redact masks the head of resp, and returns its body decoded and masked.
+func (s *secrets) redact(resp *http.Response, body io.Reader, empty bool) (io.Reader, error) {
+	coding := strings.ToLower(strings.Join(resp.Header["Content-Encoding"], ","))
+	resp.Status, resp.Header, resp.Trailer = s.mask.Text(resp.Status), s.header(resp.Header), s.header(resp.Trailer)
+	if empty || coding == "" || coding == "identity" {
+		return s.mask.Reader(body), nil
+	}
+	var err error
+	switch coding {
+	case "gzip", "x-gzip":
+		body, err = gzip.NewReader(body)
+	case "deflate":
+		body, err = zlib.NewReader(body)
+	default:
+		err = errors.ErrUnsupported
+	}
+	if err != nil {
+		return nil, failure("the response is withheld: its content encoding could not be undone, so an echo of a secret could not be masked")
+	}
+	resp.Header.Del("Content-Encoding")
+	resp.Header.Del("Content-Length")
+	resp.ContentLength, resp.Uncompressed = -1, true
+	return s.mask.Reader(body), nil
+}
+
+func (s *secrets) header(h http.Header) http.Header {
+	if s == nil || h == nil {
+		return h
+	}
+	return s.mask.Header(h)
+}
+
+// hide keeps an error from quoting a response that may hold a secret.
+func (s *secrets) hide(err error) error {
+	if s == nil {
+		return err
+	}
+	return discreet(err)
+}

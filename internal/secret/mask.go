@@ -1,0 +1,133 @@
+package secret
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// A Mask overwrites secrets with asterisks, byte for byte, so that lengths and
+// offsets in what surrounds them stay true. The zero Mask changes nothing.
+type Mask struct {
+	forms   [][]byte
+	longest int
+}
+
+// Add has m hide value: as it is, escaped for a URL or JSON, and inside base64.
+// The value must hold no line break, as no header's value does.
+func (m *Mask) Add(value string) {
+	quoted, _ := json.Marshal(value) // a string always encodes
+	inJSON := string(quoted[1 : len(quoted)-1])
+	m.AddLiteral(value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+	m.AddLiteral(base64Forms(value)...)
+}
+
+// AddLiteral has m hide these texts, only as they are.
+func (m *Mask) AddLiteral(texts ...string) {
+	for _, text := range texts {
+		if text != "" && !slices.ContainsFunc(m.forms, func(f []byte) bool { return string(f) == text }) {
+			m.forms, m.longest = append(m.forms, []byte(text)), max(m.longest, len(text))
+		}
+	}
+}
+
+// base64Forms returns the characters that value alone decides, at each of the
+// three offsets that a user name before it can give.
+func base64Forms(value string) (forms []string) {
+	const shortest = 8 // fewer characters turn up by chance in a large download
+	for offset := range 3 {
+		text := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), value...))
+		if from, to := (offset*8+5)/6, (offset+len(value))*8/6; to-from >= shortest {
+			forms = append(forms, text[from:to])
+		}
+	}
+	return forms
+}
+
+// cover overwrites in dst what matches in src. With the two apart, secrets that
+// overlap are each found.
+func (m *Mask) cover(dst, src []byte) {
+	for _, form := range m.forms {
+		for at, covered := 0, 0; ; at++ {
+			i := bytes.Index(src[at:], form)
+			if i < 0 {
+				break
+			}
+			at += i
+			for covered = max(covered, at); covered < at+len(form); covered++ {
+				dst[covered] = '*'
+			}
+		}
+	}
+}
+
+// Text returns s, masked.
+func (m *Mask) Text(s string) string {
+	out := []byte(s)
+	m.cover(out, []byte(s))
+	return string(out)
+}
+
+// Header returns a masked copy of h. A field whose name holds a secret is left
+// out, in whatever case: parsing has changed that.
+func (m *Mask) Header(h http.Header) http.Header {
+	out := make(http.Header, len(h))
+	for name, values := range h {
+		lower := bytes.ToLower([]byte(name))
+		if slices.ContainsFunc(m.forms, func(f []byte) bool { return bytes.Contains(lower, bytes.ToLower(f)) }) {
+			continue
+		}
+		out[name] = nil
+		for _, v := range values {
+			out[name] = append(out[name], m.Text(v))
+		}
+	}
+	return out
+}
+
+// Reader returns r, masked wherever its reads happen to divide it.
+//
+// It holds back the end of an unfinished line, so that streams of events are
+// not delayed. How much never depends on whether those bytes begin a secret:
+// that would let one be guessed a byte at a time.
+func (m *Mask) Reader(r io.Reader) io.Reader { return &maskedReader{mask: m, from: r} }
+
+type maskedReader struct {
+	mask       *Mask
+	from       io.Reader
+	raw, clean []byte // the same bytes, before and after masking
+	ready      int    // how many of them are settled
+	err        error
+}
+
+func (r *maskedReader) Read(p []byte) (int, error) {
+	for r.ready == 0 && r.err == nil && len(p) > 0 {
+		r.fill(p)
+	}
+	n := copy(p, r.clean[:r.ready])
+	r.raw, r.clean, r.ready = slices.Delete(r.raw, 0, n), slices.Delete(r.clean, 0, n), r.ready-n
+	if r.ready > 0 {
+		return n, nil
+	}
+	return n, r.err
+}
+
+// fill reads through scratch, and leaves nothing in it.
+func (r *maskedReader) fill(scratch []byte) {
+	var n int
+	n, r.err = r.from.Read(scratch)
+	r.raw, r.clean = append(r.raw, scratch[:n]...), append(r.clean, scratch[:n]...)
+	clear(scratch[:n])
+	r.mask.cover(r.clean, r.raw)
+	// After any other error the held bytes are dropped: they may be most of a secret.
+	if r.err == io.EOF {
+		r.ready = len(r.raw)
+	} else {
+		r.ready = max(bytes.LastIndexByte(r.raw, '\n')+1, len(r.raw)-max(r.mask.longest-1, 0))
+	}
+}
