@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"io"
-	"os"
 	"syscall"
 	"time"
 )
@@ -19,6 +18,10 @@ type Command struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
+	// Observe, if set, sees each piece of output first, and returns how much of
+	// it to pass on. Stream 2 is seen as 1 when both go to the same place.
+	Observe func(stream int, data []byte) int
+
 	// Check, if set, is shown the program before it starts, and may refuse it.
 	Check func(Program) error
 
@@ -29,9 +32,9 @@ type Command struct {
 
 // A Program is the executable that a command is about to start.
 type Program struct {
-	Path string   // as found on PATH
-	Real string   // with links resolved
-	File *os.File // open for reading until Check returns
+	Path   string // as found on PATH
+	Real   string // with links resolved
+	SHA256 [32]byte
 }
 
 // A LookupError says that a command's program or folder could not be used.

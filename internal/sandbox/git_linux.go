@@ -66,6 +66,8 @@ func (p *protector) isInert(name string) bool {
 		return isInertConfig(text)
 	case "commondir":
 		return text == "../.." && path.Base(path.Dir(path.Clean(dir))) == "worktrees" && p.isGitFolder(dir, text)
+	case "gitdir":
+		return path.Base(text) == ".git" && p.index.marks[text].kind == markReadOnly
 	case ".git":
 		target, ok := strings.CutPrefix(text, "gitdir: ")
 		return ok && p.isGitFolder(dir, target)

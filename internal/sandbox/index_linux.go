@@ -5,17 +5,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// maxFolderPath leaves room, within PATH_MAX, for any name in the folder.
-	maxFolderPath = 3800
-	// clockGrain is the coarsest ctime of common file systems.
-	clockGrain = 2 * time.Second
-)
+// maxFolderPath leaves room, within PATH_MAX, for any name in the folder.
+const maxFolderPath = 3800
 
 // A mark is a path that needs a shield.
 type mark struct {
@@ -28,7 +23,8 @@ type markKind uint8
 const (
 	markReadOnly markKind = iota + 1
 	markHidden
-	markEndpoint // a socket or FIFO that Landlock would let through
+	markDeniedLink // as open as its target, but it cannot be changed
+	markEndpoint   // a socket or FIFO that Landlock would let through
 )
 
 // An index knows the protected paths in a space's mounts. It lists each folder
@@ -103,7 +99,9 @@ func (ix *index) add(parent *folder, name string, kind fs.FileMode, isNew bool) 
 	}
 	protection, beneath := ix.protect(name, kind.IsDir())
 	switch {
-	case protection == Hidden && kind != fs.ModeSymlink: // a link is as open as its target
+	case protection == Hidden && kind == fs.ModeSymlink && !ix.standsForProtected(name, kind):
+		ix.mark(parent, name, markDeniedLink)
+	case protection == Hidden && kind != fs.ModeSymlink:
 		ix.mark(parent, name, markHidden)
 		return nil
 	case ix.isOpenEndpoint(parent, kind):
@@ -146,9 +144,9 @@ func (ix *index) standsForProtected(name string, kind fs.FileMode) bool {
 func (ix *index) isOpenEndpoint(f *folder, kind fs.FileMode) bool {
 	switch kind {
 	case fs.ModeSocket:
-		return ix.abi < abiSockets || isPrivate(f.mount.Path)
+		return ix.abi < abiSockets || IsPrivate(f.mount.Path)
 	case fs.ModeNamedPipe:
-		return !f.mount.Write && isPrivate(f.mount.Path)
+		return !f.mount.Write && IsPrivate(f.mount.Path)
 	}
 	return false
 }
@@ -216,7 +214,7 @@ func (ix *index) read(f *folder) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	f.stamp = stampOf(&st)
-	if time.Since(time.Unix(st.Ctim.Unix())) < clockGrain {
+	if !isSettled(&st) {
 		f.stamp.ctime = unix.Timespec{} // it could change again without a new ctime
 	}
 	return dir.ReadDir(-1)

@@ -73,7 +73,9 @@ func rulesFor(plan *Plan, mounts []pinnedMount) []rule {
 		for _, pattern := range loaders {
 			matches, _ := filepath.Glob(pattern) // the patterns are well formed
 			for _, loader := range matches {
-				rules = append(rules, rule{loader, mayExecute})
+				if loader, err := filepath.EvalSymlinks(loader); err == nil {
+					rules = append(rules, rule{loader, mayExecute})
+				}
 			}
 		}
 	}
@@ -129,7 +131,7 @@ func (r ruleset) enforce() error {
 }
 
 func (r rule) addTo(ruleset uintptr, handled uint64) error {
-	fd, err := unix.Open(r.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
+	fd, err := openExact(unix.AT_FDCWD, r.Path, unix.O_PATH)
 	if err != nil {
 		return err
 	}

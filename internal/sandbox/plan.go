@@ -37,6 +37,8 @@ type Plan struct {
 	// Links maps the path of a symlink to its target. One that lies inside a
 	// mount is left out, since the mount shows the host's own.
 	Links map[string]string
+	// Folders exist, empty and read-only, where no mount shows them.
+	Folders []string
 
 	// Protect gives the protection of a path inside a mount, and whether
 	// anything beneath it could need one. It may be nil.
@@ -49,8 +51,8 @@ type Plan struct {
 	// asked again whenever the hidden paths change. It may be nil.
 	HomeFiles func(hidden []string) map[string][]byte
 
-	// With OnlyPrograms, nothing can be executed but Programs, which are files
-	// or whole folders, and the dynamic loader.
+	// With OnlyPrograms, nothing can be executed but the dynamic loader and
+	// Programs, which are the real paths of files or of whole folders.
 	OnlyPrograms bool
 	Programs     []string
 
@@ -91,7 +93,7 @@ const (
 )
 
 func (p *Plan) validate() error {
-	paths := slices.Clone(p.Programs)
+	paths := slices.Concat(p.Programs, p.Folders)
 	for _, m := range p.Mounts {
 		paths = append(paths, m.Path, m.source())
 		if within(m.Path, "/proc") || m.Path == "/dev" || within(m.Path, "/dev/pts") {
@@ -121,7 +123,9 @@ func within(name, dir string) bool {
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }
 
-func isPrivate(name string) bool {
+// IsPrivate reports whether name is in a folder that starts empty and ends with
+// the space. A mount can still show the host's files there.
+func IsPrivate(name string) bool {
 	return slices.ContainsFunc(privateFolders, func(dir string) bool { return within(name, dir) })
 }
 

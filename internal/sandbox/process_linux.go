@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -16,6 +17,7 @@ type Process struct {
 	stdio   *stdio
 	maxPids int
 	done    chan struct{}
+	aborted chan struct{}
 	exit    Exit
 	err     error
 
@@ -34,7 +36,7 @@ func (s *Space) Start(c Command) (*Process, error) {
 	if err := checkCurrent(s.expected); err != nil {
 		return nil, err
 	}
-	p := &Process{space: s, done: make(chan struct{})}
+	p := &Process{space: s, done: make(chan struct{}), aborted: make(chan struct{})}
 	if kernelLimitsPids() {
 		p.maxPids = c.MaxProcesses
 	}
@@ -45,7 +47,6 @@ func (s *Space) Start(c Command) (*Process, error) {
 	if c.Check != nil {
 		err = c.Check(program)
 	}
-	_ = program.File.Close()
 	if err == nil {
 		err = s.admit(p)
 	}
@@ -101,7 +102,10 @@ func (p *Process) lookup(c Command) (Program, error) {
 		p.runner = runner
 		a, fds, err := call(runner.conn, runnerRequest{Lookup: &request}, 1)
 		if err == nil {
-			return Program{a.Paths[0], a.Paths[1], os.NewFile(uintptr(fds[0]), a.Paths[1])}, nil
+			program := Program{Path: a.Paths[0], Real: a.Paths[1]}
+			if program.SHA256, err = digest(fds[0], program.Real); err == nil {
+				return program, nil
+			}
 		}
 		isDead := errors.Is(err, errHelperGone)
 		p.releaseRunner(!isDead)
@@ -128,9 +132,11 @@ func (p *Process) start(c Command) error {
 	if err != nil {
 		p.releaseRunner(false)
 		_, endErr := p.space.protector.end(run)
-		return errors.Join(p.cause, err, endErr)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return errors.Join(cmp.Or(p.cause, err), endErr)
 	}
-	p.stdio.relay()
+	p.stdio.relay(c.Observe)
 	go p.finish(runner.conn, run, request.Limits)
 	return nil
 }
@@ -149,7 +155,7 @@ func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
 		}
 	}
 	p.record(*a.Ended, limits)
-	p.err = errors.Join(err, p.err, p.stdio.finish(killed))
+	p.err = errors.Join(err, p.err, p.stdio.finish(p.aborted))
 }
 
 func (p *Process) record(end ended, limits sampledLimits) {
@@ -202,8 +208,12 @@ func (p *Process) Kill() { p.abort(nil) }
 func (p *Process) abort(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.runner != nil && !p.killed {
-		p.killed, p.cause = true, cause
+	if p.killed {
+		return
+	}
+	p.killed, p.cause = true, cause
+	close(p.aborted)
+	if p.runner != nil {
 		p.runner.handle.kill()
 	}
 }

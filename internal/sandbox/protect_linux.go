@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -37,10 +38,11 @@ type protector struct {
 	absent   map[string]time.Time // the host's read-only paths that have just gone
 	own      map[string]bool      // sockets that commands made
 	hidden   []string             // as the private home last had them
-	dirty    bool                 // the marks have changed since the shields were raised
-	begun    bool                 // shields have been raised once
-	restored []string             // for the next command to report
-	broken   bool                 // the index may have missed something
+	home     map[string][]byte
+	dirty    bool     // the marks have changed since the shields were raised
+	begun    bool     // shields have been raised once
+	restored []string // for the next command to report
+	broken   bool     // the index may have missed something
 	closed   bool
 	stopped  sync.WaitGroup
 }
@@ -88,7 +90,7 @@ func (p *protector) noteMark(name string, m mark, added bool) {
 	switch running := len(p.runs) > 0; {
 	case m.kind == markEndpoint && added && running && m.writable != "" && !p.wasJustThere(name):
 		p.own[name] = true
-	case m.kind == markHidden:
+	case m.kind == markHidden || m.kind == markDeniedLink:
 	case !added && p.fresh[name] == nil && !p.own[name]:
 		p.absent[name] = time.Time{} // its grace starts once the index has settled
 	case added && m.kind == markReadOnly && running && p.fresh[name] == nil && !p.wasJustThere(name):
@@ -253,10 +255,13 @@ func (p *protector) furnishHome(hidden []string) error {
 	if p.plan.HomeFiles == nil || p.begun && slices.Equal(hidden, p.hidden) {
 		return nil
 	}
-	if err := p.supervisor.writeHome(p.plan.HomeFiles(hidden)); err != nil && !p.begun {
+	files := p.plan.HomeFiles(hidden)
+	changed := maps.Clone(files) // commands may have added to the others
+	maps.DeleteFunc(changed, func(name string, content []byte) bool { return p.begun && bytes.Equal(content, p.home[name]) })
+	if err := p.supervisor.writeHome(changed); err != nil && !p.begun {
 		return err // later, it fails only if a command has spoilt its own home
 	}
-	p.hidden = hidden
+	p.hidden, p.home = hidden, files
 	return nil
 }
 
@@ -268,7 +273,7 @@ func (p *protector) shields() (want []shield, hidden []string) {
 			continue
 		}
 		kinds[name] = shieldReadOnly
-		if m.kind != markReadOnly {
+		if m.kind == markHidden || m.kind == markEndpoint {
 			kinds[name] = shieldMask
 			hidden = append(hidden, name)
 		}

@@ -29,6 +29,7 @@ var (
 type layout struct {
 	Mounts   []pinnedMount // parents first
 	Links    map[string]string
+	Folders  []string
 	TmpBytes int64
 }
 
@@ -65,13 +66,8 @@ func buildRoot(l layout) (*root, error) {
 			return nil, fmt.Errorf("mounting %s: %w", m.Path, err)
 		}
 	}
-	for name, target := range l.Links {
-		if insideMount(name, l.Mounts) {
-			continue
-		}
-		if err := errors.Join(r.scaffold(name), r.link(name, target)); err != nil {
-			return nil, err
-		}
+	if err := r.furnish(l); err != nil {
+		return nil, err
 	}
 	for _, fd := range r.scaffolds {
 		if err := makeReadOnly(fd); err != nil {
@@ -80,6 +76,32 @@ func buildRoot(l layout) (*root, error) {
 	}
 	// Runners have their own copies of these mounts; later ones must reach them.
 	return r, os.NewSyscallError("sharing the root", unix.Mount("", stage, "", unix.MS_REC|unix.MS_SHARED, ""))
+}
+
+// furnish makes the folders and links that no mount shows.
+func (r *root) furnish(l layout) error {
+	for _, name := range l.Folders {
+		if insideMount(name, l.Mounts) {
+			continue
+		}
+		if err := r.scaffold(name + "/"); err != nil {
+			return err
+		}
+		fd, err := makeFolders(r.fd, name, 0o755)
+		if err != nil {
+			return err
+		}
+		closeFDs(fd)
+	}
+	for name, target := range l.Links {
+		if insideMount(name, l.Mounts) {
+			continue
+		}
+		if err := errors.Join(r.scaffold(name), r.link(name, target)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // errNoMounts begins the failure of a supervisor that may not mount at all.
@@ -191,10 +213,10 @@ func explainAccess(err error) error {
 }
 
 // scaffold keeps the folders that lead to name read-only when they lie in a
-// private folder. Otherwise a write beside a grant would seem to work, and the
+// temporary folder. Otherwise a write beside a grant would seem to work, and the
 // grant could be moved.
 func (r *root) scaffold(name string) error {
-	for _, private := range privateFolders {
+	for _, private := range []string{Tmp, shm} {
 		rest, inside := strings.CutPrefix(name, private+"/")
 		first, _, deeper := strings.Cut(rest, "/")
 		top := private + "/" + first

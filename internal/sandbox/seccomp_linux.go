@@ -91,7 +91,9 @@ func syscallFilter(arch uint32) filter {
 		fail(unix.ENOSYS))
 }
 
-func checkProcessor() error {
+// Supported returns nil if there is a sandbox for this system and processor.
+// Unlike [Probe], it costs nothing and does not try the kernel.
+func Supported() error {
 	if auditArch[runtime.GOARCH] == 0 {
 		return fmt.Errorf("%w: there is no system call filter for %s", ErrUnavailable, runtime.GOARCH)
 	}

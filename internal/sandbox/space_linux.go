@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -25,6 +26,7 @@ const maxIdleRunners = 4
 type Space struct {
 	expected   map[string]fileID
 	landlock   ruleset
+	maxIdle    int
 	supervisor *supervisor
 	protector  *protector
 
@@ -56,7 +58,7 @@ func Open(plan Plan) (*Space, error) {
 	if err := plan.validate(); err != nil {
 		return nil, err
 	}
-	if err := checkProcessor(); err != nil {
+	if err := Supported(); err != nil {
 		return nil, err
 	}
 	abi, err := landlockABI(plan.MaxLandlockABI)
@@ -74,8 +76,19 @@ func Open(plan Plan) (*Space, error) {
 	return &Space{
 		expected: expected, landlock: ruleset{abi, rulesFor(&plan, l.Mounts)},
 		supervisor: supervisor, protector: newProtector(&plan, l.Mounts, abi, supervisor),
-		active: map[*Process]bool{},
+		maxIdle: maxIdle(&plan), active: map[*Process]bool{},
 	}, nil
+}
+
+// maxIdle keeps no runner if a listed program can be rebuilt: Landlock would go
+// on allowing only the old file.
+func maxIdle(plan *Plan) int {
+	for _, m := range plan.Mounts {
+		if !m.Fixed && slices.ContainsFunc(plan.Programs, func(name string) bool { return within(name, m.Path) }) {
+			return 0
+		}
+	}
+	return maxIdleRunners
 }
 
 // LandlockABI returns the version of Landlock that the space uses.
@@ -143,7 +156,7 @@ func (s *Space) takeRunner(maxPids int) (runner *helper, wasIdle bool, err error
 // its namespace is left when release returns.
 func (s *Space) release(runner *helper, reusable bool) {
 	s.mu.Lock()
-	keep := reusable && !s.closed && len(s.idle) < maxIdleRunners
+	keep := reusable && !s.closed && len(s.idle) < s.maxIdle
 	if keep {
 		s.idle = append(s.idle, runner)
 	}

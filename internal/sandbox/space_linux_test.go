@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -199,7 +200,14 @@ func TestListen(t *testing.T) {
 
 func TestOnlyPrograms(t *testing.T) {
 	f := newFixture(t, nil)
-	f.plan.OnlyPrograms, f.plan.Programs = true, []string{"/bin/sh", "/bin/cat", "/bin/cp"}
+	f.plan.OnlyPrograms, f.plan.Programs = true, []string{f.work + "/built"}
+	for _, name := range []string{"/bin/sh", "/bin/cat", "/bin/cp"} {
+		name, err := filepath.EvalSymlinks(name)
+		must(t, err)
+		f.plan.Programs = append(f.plan.Programs, name)
+	}
+	f.passes("cp /bin/true built")
+	f.passes("./built")
 	f.passes("cat readme && cp /bin/ls /tmp/ls && cp /bin/ls ls")
 	f.fails("ls", "/tmp/ls", "./ls")
 }

@@ -18,6 +18,9 @@ type Space struct{}
 // A Process exists only on Linux.
 type Process struct{}
 
+// Supported refuses.
+func Supported() error { return errSystem }
+
 // Probe refuses.
 func Probe() error { return errSystem }
 

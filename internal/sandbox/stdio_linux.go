@@ -14,9 +14,9 @@ import (
 
 const (
 	// drainTime bounds the wait for the end of output once a command is gone.
-	// Only another command, to which it passed its pipe, can delay that.
+	// Only a stuck writer, or another command that it passed its pipe to, delays that.
 	drainTime = time.Second
-	// stuckTime bounds the wait for a caller's reader, or after a kill its writer.
+	// stuckTime bounds the wait for a reader that cannot be interrupted.
 	stuckTime = 250 * time.Millisecond
 )
 
@@ -44,7 +44,7 @@ func openStdio(c Command, runner *conn) (*stdio, error) {
 		default:
 			var from *os.File
 			if from, err = s.pipe(i); err == nil {
-				s.outputs = append(s.outputs, &output{from: from, to: w})
+				s.outputs = append(s.outputs, &output{from: from, to: w, stream: i})
 			}
 		}
 	}
@@ -106,27 +106,30 @@ func (s *stdio) abandon() {
 }
 
 // relay starts to copy.
-func (s *stdio) relay() {
+func (s *stdio) relay(observe func(int, []byte) int) {
 	closeFDs(s.theirs...)
 	s.input.start()
 	for _, o := range s.outputs {
-		o.done = make(chan struct{})
+		o.done, o.observe = make(chan struct{}), observe
 		go o.copy()
 	}
 }
 
 // finish ends the copying for a command that is gone.
-func (s *stdio) finish(killed bool) error {
+func (s *stdio) finish(killed <-chan struct{}) error {
 	err := s.input.stop()
 	for _, o := range s.outputs {
 		o.commandEnded()
 	}
 	for _, o := range s.outputs {
-		if killed && !closesWithin(o.done, stuckTime) {
-			_ = o.from.Close()
-			continue
+		select {
+		case <-o.done:
+		case <-killed:
+			if !closesWithin(o.done, drainTime) {
+				_ = o.from.Close()
+				continue
+			}
 		}
-		<-o.done
 		err = errors.Join(err, o.err)
 	}
 	s.screen.restore()
@@ -146,10 +149,12 @@ func closesWithin(c <-chan struct{}, d time.Duration) bool {
 
 // An output copies what a command writes.
 type output struct {
-	from *os.File
-	to   io.Writer
-	done chan struct{}
-	err  error
+	from    *os.File
+	to      io.Writer
+	stream  int
+	observe func(int, []byte) int
+	done    chan struct{}
+	err     error
 }
 
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
@@ -166,6 +171,9 @@ func (o *output) copy() {
 	var from io.Reader = o.from
 	for {
 		n, err := from.Read(buffer[:])
+		if n > 0 && o.observe != nil {
+			n = o.observe(o.stream, buffer[:n])
+		}
 		if n > 0 {
 			if _, err := o.to.Write(buffer[:n]); err != nil {
 				if !errors.Is(err, syscall.EPIPE) {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -68,7 +69,7 @@ func (s *stdio) openTerminal(c Command, runner *conn) error {
 	if stderr != nil && sameWriter(s.screen.host, stderr) {
 		s.slots[2] = 0
 	}
-	s.outputs = append(s.outputs, &output{from: master, to: s.screen.host})
+	s.outputs = append(s.outputs, &output{from: master, to: s.screen.host, stream: slices.Index(s.slots[:], 0)})
 	if stdout != nil && !isOthersTerminal(c.Stdin) {
 		s.screen.keyboard = terminalOf(c.Stdin)
 	}

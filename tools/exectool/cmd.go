@@ -1,0 +1,181 @@
+package exectool
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+	"time"
+)
+
+// maxCaptured bounds what Output and CombinedOutput hold in memory, unless the
+// command sets another limit.
+const maxCaptured = 64 << 20
+
+// A Cmd is a command to run once. Make one with [Runner.Command].
+type Cmd struct {
+	// Args holds the program and its arguments. A name without a slash is looked
+	// for on the sandbox's PATH.
+	Args []string
+	// Dir is the working folder, taken from the workspace, which is the default.
+	Dir string
+	// Env adds NAME=value pairs to the sandbox's environment, in which the host's
+	// variables appear only if they are granted. If Env holds the whole of
+	// os.Environ, that part is ignored.
+	Env []string
+
+	// Nil streams are empty or discarded. The command gets pipes, and never the
+	// host's own descriptors. If Stdin and Stdout are a terminal, it gets a
+	// terminal of its own, which follows their size and takes every key.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+
+	Limits Limits
+
+	// Result is set by Wait, if the command started.
+	Result *Result
+
+	runner  *Runner
+	ctx     context.Context
+	started bool
+	run     *run
+	job     *Job
+	// The ends of pipes: the command's close when it ends, the caller's in Wait.
+	theirs, ours []io.Closer
+}
+
+// Limits bound a command and all that it starts. Zero sets no limit.
+type Limits struct {
+	// Time counts from the start. The token's own timeout holds as well.
+	Time time.Duration
+	// Output is in bytes, for both streams together.
+	Output int64
+	// Processes counts threads too.
+	Processes int
+	// Memory is in bytes, and leaves out files that are mapped or cached.
+	Memory int64
+}
+
+// Command returns a command that will run under the token in ctx. It is killed
+// when ctx is done or the token's authority stops.
+func (r *Runner) Command(ctx context.Context, name string, args ...string) *Cmd {
+	return &Cmd{Args: append([]string{name}, args...), runner: r, ctx: ctx}
+}
+
+// Start starts the command. A refusal matches capability.ErrDenied, and a
+// program that does not exist matches exec.ErrNotFound.
+func (c *Cmd) Start() (err error) {
+	switch {
+	case c.started:
+		return errors.New("exectool: already started")
+	case c.runner == nil || c.runner.closing == nil || c.ctx == nil:
+		return errNoRunner
+	}
+	c.started = true
+	if c.run, err = start(c); err != nil {
+		closeAll(c.theirs)
+		closeAll(c.ours)
+	}
+	return err
+}
+
+// Wait returns when the command has ended and been logged. Whatever it left
+// running is killed. If it failed or was stopped, the error is an [*ExitError];
+// if it left something that had to be quarantined, [ErrQuarantined].
+func (c *Cmd) Wait() error {
+	if c.run == nil {
+		return errNotStarted
+	}
+	<-c.run.done
+	closeAll(c.ours)
+	c.Result = c.run.result
+	return c.run.err
+}
+
+var errNotStarted = errors.New("exectool: not started")
+
+// Run starts the command and waits for it.
+func (c *Cmd) Run() error {
+	if err := c.Start(); err != nil {
+		return err
+	}
+	return c.Wait()
+}
+
+// Signal sends sig to the command's process group. os.Kill ends all that the
+// command started. It may be called while another goroutine waits.
+func (c *Cmd) Signal(sig os.Signal) error {
+	if c.run == nil {
+		return errNotStarted
+	}
+	number, ok := sig.(syscall.Signal)
+	if !ok {
+		return fmt.Errorf("exectool: %v is not a signal of this system", sig)
+	}
+	return c.run.process.Signal(number)
+}
+
+// Output runs the command and returns its standard output. Unless Limits says
+// otherwise, a command that writes more than 64 MiB is stopped.
+func (c *Cmd) Output() ([]byte, error) { return c.capture(&c.Stdout) }
+
+// CombinedOutput is like [Cmd.Output], with standard error too.
+func (c *Cmd) CombinedOutput() ([]byte, error) { return c.capture(&c.Stdout, &c.Stderr) }
+
+func (c *Cmd) capture(streams ...*io.Writer) ([]byte, error) {
+	var out bytes.Buffer
+	for _, stream := range streams {
+		if *stream != nil {
+			return nil, errStreamSet
+		}
+		*stream = &out
+	}
+	if c.Limits.Output == 0 {
+		c.Limits.Output = maxCaptured
+	}
+	err := c.Run()
+	return out.Bytes(), err
+}
+
+var errStreamSet = errors.New("exectool: the stream is already set, or the command has started")
+
+// StdinPipe returns a pipe to the command's input. Wait closes it.
+func (c *Cmd) StdinPipe() (io.WriteCloser, error) {
+	if c.Stdin != nil || c.started {
+		return nil, errStreamSet
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	c.Stdin, c.theirs, c.ours = r, append(c.theirs, r), append(c.ours, w)
+	return w, nil
+}
+
+// StdoutPipe returns a pipe from the command's output. Read it to its end
+// before calling Wait, which closes it.
+func (c *Cmd) StdoutPipe() (io.ReadCloser, error) { return c.outputPipe(&c.Stdout) }
+
+// StderrPipe is like [Cmd.StdoutPipe], for standard error.
+func (c *Cmd) StderrPipe() (io.ReadCloser, error) { return c.outputPipe(&c.Stderr) }
+
+func (c *Cmd) outputPipe(stream *io.Writer) (io.ReadCloser, error) {
+	if *stream != nil || c.started {
+		return nil, errStreamSet
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	*stream, c.theirs, c.ours = w, append(c.theirs, w), append(c.ours, r)
+	return r, nil
+}
+
+func closeAll(closers []io.Closer) {
+	for _, c := range closers {
+		_ = c.Close() // the caller may have closed it already
+	}
+}

@@ -1,0 +1,224 @@
+package exectool
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/tools"
+)
+
+const (
+	maxDenials    = 8
+	maxComplaints = 200 // lines looked into, each of which costs system calls
+	maxLine       = 8 << 10
+)
+
+// A symptom is how the sandbox's refusal looks to a program.
+type symptom int
+
+const (
+	looksMissing   symptom = iota // it is not mounted
+	looksForbidden                // it is masked, or Landlock refused
+	looksReadOnly                 // its mount is read-only, or it is a mount point
+)
+
+// patterns are compiled on the first failure, and not by every helper process.
+var patterns = sync.OnceValue(func() (p struct {
+	symptoms                  [3]*regexp.Regexp
+	quoted, creating, noShell *regexp.Regexp
+}) {
+	p.symptoms[looksMissing] = regexp.MustCompile(`(?i)no such file|ENOENT|directory nonexistent|not found|does not exist|can't cd|cannot open`)
+	p.symptoms[looksForbidden] = regexp.MustCompile(`(?i)permission denied|EACCES|operation not permitted`)
+	p.symptoms[looksReadOnly] = regexp.MustCompile(`(?i)read-only file system|EROFS|resource busy|EBUSY`)
+	p.quoted = regexp.MustCompile("(?:^|\\W)(?:'([^']+)'|\"([^\"]+)\"|‘([^’]+)’|`([^`']+)')")
+	p.creating = regexp.MustCompile(`(?i)cannot (create|touch)|\bmkdir\b`)
+	p.noShell = regexp.MustCompile(`([^\s:]+): (?:command )?not found`)
+	return p
+})
+
+// explain finds, in a failed command's output, the paths that the token lacks.
+func (r *run) explain(text string) []*capability.Denial {
+	var denials []*capability.Denial
+	complaints := 0
+	for line := range strings.Lines(text) {
+		s, ok := symptomOf(line)
+		if !ok || len(line) > maxLine {
+			continue
+		}
+		for _, d := range r.explainLine(strings.TrimSpace(line), s) {
+			same := func(o *capability.Denial) bool { return o.Name == d.Name && o.Target == d.Target }
+			if d != nil && len(denials) < maxDenials && !slices.ContainsFunc(denials, same) {
+				denials = append(denials, d)
+			}
+		}
+		if complaints++; complaints == maxComplaints {
+			break
+		}
+	}
+	return denials
+}
+
+func symptomOf(line string) (symptom, bool) {
+	for _, s := range []symptom{looksReadOnly, looksForbidden, looksMissing} {
+		if patterns().symptoms[s].MatchString(line) {
+			return s, true
+		}
+	}
+	return 0, false
+}
+
+func (r *run) explainLine(line string, s symptom) (denials []*capability.Denial) {
+	if m := patterns().noShell.FindStringSubmatch(line); m != nil {
+		return []*capability.Denial{r.explainProgram(m[1])}
+	}
+	creating := patterns().creating.MatchString(line)
+	for _, name := range pathsIn(line, s) {
+		d := r.explainPath(name, s, creating)
+		if d == nil && s == looksForbidden && !r.site.effects.AnyProgram {
+			d = r.explainProgram(name)
+		}
+		denials = append(denials, d)
+	}
+	return denials
+}
+
+// pathsIn returns what an error message might be about: what it quotes, or else
+// what comes just before the complaint, as in "cat: a b: Permission denied" and
+// "open a: permission denied".
+func pathsIn(line string, s symptom) (names []string) {
+	for _, m := range patterns().quoted.FindAllStringSubmatch(line, 4) {
+		names = append(names, strings.Join(m[1:], ""))
+	}
+	if names != nil {
+		return names
+	}
+	fields := strings.Split(line, ": ")
+	i := len(fields) - 1
+	for i > 0 && !patterns().symptoms[s].MatchString(fields[i]) {
+		i--
+	}
+	subject := fields[max(i-1, 0)]
+	if i > 1 && strings.EqualFold(subject, "cannot open") { // tar's order
+		subject = fields[i-2]
+	}
+	if _, rest, ok := strings.Cut(fields[i], "cd to "); ok {
+		subject = rest
+	}
+	if at := strings.Index(subject, " /"); at >= 0 {
+		return []string{subject[at+1:]}
+	}
+	if filepath.IsAbs(subject) || !strings.Contains(subject, " ") {
+		return []string{subject}
+	}
+	// Only the file system can tell a name with spaces from a verb and a name.
+	return []string{subject, subject[strings.LastIndexByte(subject, ' ')+1:]}
+}
+
+// explainPath returns the denial that would make name show this symptom. It says
+// the same whether or not an ungranted path exists.
+func (r *run) explainPath(name string, s symptom, creating bool) *capability.Denial {
+	spelt, target := absolute(r.dir, name), realPath(r.dir, name)
+	info, err := os.Lstat(target)
+	isDir := err == nil && info.IsDir()
+	inside := r.site.granted.Contains(target, isDir) || r.site.toolchains.Contains(target, isDir)
+	switch {
+	case strings.ContainsAny(name, "\x00\n") || strings.Contains(name, "://"):
+		return nil
+	case !filepath.IsAbs(name) && strings.Contains(name, " ") && err != nil:
+		return nil // words, not a name
+	case !inside && (isOwn(target) || sandbox.IsPrivate(target) && err != nil && s != looksReadOnly && !r.nearGrant(target)):
+		return nil
+	case !inside && !r.site.canRead(spelt, false):
+		target, isDir = spelt, false // what lies outside the grants is not looked into
+	}
+	if s == looksReadOnly || creating {
+		return r.explainWrite(target, isDir)
+	}
+	if r.site.canRead(target, isDir) {
+		return nil
+	}
+	return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: isDir})
+}
+
+// isOwn reports whether name is in a folder that every sandbox has its own of.
+func isOwn(name string) bool {
+	return slices.ContainsFunc([]string{"/proc/", "/dev/", sandbox.Home + "/", sandbox.Caches + "/"}, func(dir string) bool {
+		return strings.HasPrefix(name+"/", dir)
+	})
+}
+
+// nearGrant reports whether name shares a folder of /tmp with a grant, and so is
+// not the command's own.
+func (r *run) nearGrant(name string) bool {
+	rest, _ := strings.CutPrefix(name, sandbox.Tmp+"/")
+	first, _, _ := strings.Cut(rest, "/")
+	return r.site.granted.Covers(sandbox.Tmp+"/"+first) != capability.None
+}
+
+func (r *run) explainWrite(target string, isDir bool) *capability.Denial {
+	if r.site.writable.Contains(target, isDir) {
+		return nil
+	}
+	d := r.denial(capability.Effect{Kind: capability.EffectWrite, Target: target, Dir: isDir})
+	if d == nil {
+		d = &capability.Denial{Name: capability.EffectWrite.String(), Target: target, Rule: tooFineRule, Missing: new(capability.Write(target))}
+		if r.site.counted {
+			d.Missing = nil
+		}
+	}
+	// A grant of the one file would not let a command write it.
+	if d.Missing != nil && len(d.Missing.Write)+len(d.Missing.Edit) > 0 {
+		if !isDir {
+			target = filepath.Dir(target)
+		}
+		d.Missing.Edit, d.Missing.Write = nil, []string{strings.TrimSuffix(target, "/") + "/"}
+	}
+	return d
+}
+
+// explainProgram returns the denial for a program that the host has and the
+// command could not start.
+func (r *run) explainProgram(name string) *capability.Denial {
+	found := absolute(r.dir, name)
+	if !strings.Contains(name, "/") {
+		found = name
+	}
+	found, err := exec.LookPath(found)
+	if err != nil {
+		return nil
+	}
+	target := realPath("", found)
+	if d := r.denial(capability.Effect{Kind: capability.EffectExec, Target: target}); d != nil || r.site.canRead(target, false) {
+		return d
+	}
+	return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target})
+}
+
+// explainLookup returns the denial behind a program or folder that the sandbox
+// could not find or open.
+func (r *run) explainLookup(e *sandbox.LookupError) *capability.Denial {
+	if !e.IsDir {
+		return r.explainProgram(e.Path)
+	}
+	if target := realPath("", e.Path); !r.site.canRead(target, true) && !isOwn(target) {
+		return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: true})
+	}
+	return nil
+}
+
+// denial asks the guard about one effect. The end of the token explains nothing.
+func (r *run) denial(e capability.Effect) *capability.Denial {
+	err := r.guard.Check(r.cmd.ctx, tools.Action{Effects: []tools.Effect{{Effect: e}}})
+	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Err == nil {
+		return d
+	}
+	return nil
+}

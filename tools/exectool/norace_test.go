@@ -1,0 +1,5 @@
+//go:build !race
+
+package exectool
+
+const raceDetector = false

@@ -1,0 +1,160 @@
+package exectool
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/sandbox"
+)
+
+// ErrQuarantined is the cause of the denial for a command that left a new hook
+// or settings file where those are protected. See [Result.Quarantined].
+var ErrQuarantined = errors.New("a protected path was quarantined")
+
+// A Result is how a command ended, and what happened while it ran.
+type Result struct {
+	// ExitCode is -1 if Signal ended the command.
+	ExitCode int
+	Signal   syscall.Signal
+	// Program is the real path of what was started, and Digest is as in the log.
+	Program, Digest string
+	// The processor times are zero for a command that was killed from outside.
+	Duration, UserTime, SystemTime time.Duration
+
+	// Limits are those that were in force.
+	Limits []Limit
+	// Denials are, for a failed command, the paths in its error messages that the
+	// token does not allow. They explain; the command's own words are no proof.
+	Denials []*capability.Denial
+	// ReadOnly lists the write grants that the command could only read, since the
+	// kernel can hold it to nothing finer than a whole folder.
+	ReadOnly []string
+
+	// Changed lists the writable paths that changed while the command ran, whoever
+	// changed them. With ChangedMore, there may be others.
+	Changed     []string
+	ChangedMore bool
+	// Restored lists the protected paths that the host had replaced or added, and
+	// that were protected anew.
+	Restored []string
+	// Quarantined lists the read-only paths that appeared while the command ran.
+	Quarantined []Quarantined
+}
+
+// A Limit is one bound on a command, and how it was enforced.
+type Limit struct {
+	Name  string // time, output, processes, memory or tmp
+	Value string
+	How   string
+	// Killed says that the command was killed for reaching it. A limit that the
+	// kernel holds makes a call fail instead.
+	Killed bool
+}
+
+// Quarantined is a path that was taken out of the workspace. Moving it back
+// restores it.
+type Quarantined struct{ Path, MovedTo string }
+
+// Status returns the exit status as a shell gives it: 128 plus the number of a signal.
+func (r *Result) Status() int {
+	if r.Signal != 0 {
+		return 128 + int(r.Signal)
+	}
+	return r.ExitCode
+}
+
+// Notes returns, for a person or a model, what the sandbox has to add to the
+// command's own output. It is usually empty.
+func (r *Result) Notes() []string {
+	var notes []string
+	for _, l := range r.Limits {
+		if l.Killed {
+			notes = append(notes, fmt.Sprintf("killed at its %s limit of %s", l.Name, l.Value))
+		}
+	}
+	for _, d := range r.Denials {
+		notes = append(notes, d.Error())
+	}
+	for _, q := range r.Quarantined {
+		notes = append(notes, fmt.Sprintf("%q is protected, and was moved to %q; move it back if it is wanted", q.Path, q.MovedTo))
+	}
+	if len(r.ReadOnly) > 0 {
+		notes = append(notes, fmt.Sprintf("%q could only be read: %s", r.ReadOnly, tooFineRule))
+	}
+	return notes
+}
+
+const tooFineRule = "a command can change only whole folders with a write grant, under no file budget or approval"
+
+func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Result {
+	result := &Result{
+		ExitCode: exit.Code, Signal: exit.Signal, Program: r.program.Target, Digest: r.program.Digest,
+		Duration: took, UserTime: exit.User, SystemTime: exit.System, Limits: r.limits(exit, cause),
+		ReadOnly: append([]string(nil), r.site.tooFine...), Changed: exit.Changed, ChangedMore: exit.ChangedMore, Restored: exit.Restored,
+	}
+	for _, q := range exit.Quarantined {
+		result.Quarantined = append(result.Quarantined, Quarantined(q))
+	}
+	if exit.Code != 0 {
+		result.Denials = r.explain(r.output.text())
+	}
+	return result
+}
+
+func (r *run) limits(exit sandbox.Exit, cause error) []Limit {
+	var limits []Limit
+	add := func(applies bool, l Limit) {
+		if applies {
+			limits = append(limits, l)
+		}
+	}
+	bytes := func(n int64) string { return strconv.FormatInt(n, 10) + " bytes" }
+	asked, timeout := r.cmd.Limits, r.timeout()
+	add(timeout > 0, Limit{"time", timeout.String(), "a timer that kills every process", errors.Is(cause, errTime)})
+	add(asked.Output > 0, Limit{"output", bytes(asked.Output), "counted as it is copied", errors.Is(cause, errOutput)})
+	add(asked.Processes > 0, Limit{"processes", strconv.Itoa(asked.Processes), exit.Processes.How, exit.Processes.Killed})
+	add(asked.Memory > 0, Limit{"memory", bytes(asked.Memory), exit.Memory.How, exit.Memory.Killed})
+	tmp := Limit{Name: "tmp", Value: "half of memory", How: "the size of a tmpfs"}
+	if size := r.cmd.runner.config.TmpBytes; size > 0 {
+		tmp.Value = bytes(size)
+	}
+	return append(limits, tmp)
+}
+
+// An ExitError is a command that started, and then failed or was stopped.
+type ExitError struct {
+	*Result
+	// Stderr is the head and tail of standard error, unless that went to the same
+	// place as standard output.
+	Stderr []byte
+
+	cause error
+}
+
+// Error gives the status, why the command was stopped, and what it was denied.
+func (e *ExitError) Error() string {
+	parts := []string{e.brief()}
+	for _, d := range e.Denials {
+		parts = append(parts, d.Error())
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (e *ExitError) brief() string {
+	switch {
+	case e.cause != nil:
+		return "the command was stopped: " + e.cause.Error()
+	case e.Signal != 0:
+		return "signal: " + e.Signal.String()
+	}
+	return "exit status " + strconv.Itoa(e.ExitCode)
+}
+
+// Unwrap returns why the command was stopped, if it was: its context's cause,
+// context.DeadlineExceeded for a time limit, or a denial if its token ended.
+func (e *ExitError) Unwrap() error { return e.cause }

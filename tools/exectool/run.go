@@ -1,0 +1,147 @@
+package exectool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/tools"
+)
+
+var (
+	errTime      = fmt.Errorf("it reached its time limit: %w", context.DeadlineExceeded)
+	errOutput    = errors.New("it reached its output limit")
+	errMemory    = errors.New("it reached its memory limit")
+	errProcesses = errors.New("it reached its process limit")
+)
+
+// A run is a command from its start to its record in the log.
+type run struct {
+	cmd     Cmd
+	guard   *tools.Guard
+	tenant  *tenant
+	site    *site
+	dir     string
+	passed  []string // the host's variables that it gets
+	program tools.Effect
+	op      *tools.Op
+	process *sandbox.Process
+	output  output
+
+	stopped context.Context // cancelled to kill it, with the reason
+	stop    context.CancelCauseFunc
+	unhold  func()
+	gone    chan struct{} // closed when no process is left
+	done    chan struct{} // closed when it has been logged too
+	result  *Result
+	err     error
+}
+
+// hold makes the end of the token, or of the runner, kill the command and wait.
+func (r *run) hold() {
+	grant := tools.GrantFrom(r.cmd.ctx)
+	finished := r.done
+	if grant.Proof() != "" {
+		finished = r.gone // logging the result is what ends such a grant
+	}
+	// OnEnd calls at once if the grant has ended; the guard then refuses the command.
+	armed := make(chan struct{})
+	forget := grant.OnEnd(func() {
+		r.stop(grant.Err(context.Background()))
+		select {
+		case <-armed:
+			<-finished
+		default:
+		}
+	})
+	close(armed)
+	release := context.AfterFunc(r.cmd.runner.closing, func() { r.stop(ErrClosed) })
+	r.unhold = func() { forget(); release() }
+}
+
+// supervise waits for the command, kills it when it must stop, and logs its end.
+func (r *run) supervise() {
+	began, ctx := time.Now(), r.op.Context()
+	defer context.AfterFunc(ctx, func() { r.stop(context.Cause(ctx)) })()
+	timeout := r.timeout()
+	if timeout > 0 {
+		defer time.AfterFunc(timeout, func() { r.stop(errTime) }).Stop()
+	}
+	spare := context.AfterFunc(r.stopped, r.process.Kill)
+	exit, err := r.process.Wait()
+	var cause error
+	if !spare() && exit.Code != 0 || errors.Is(context.Cause(r.stopped), errOutput) {
+		cause = context.Cause(r.stopped)
+	}
+	switch {
+	case exit.Memory.Killed:
+		cause = errMemory
+	case exit.Processes.Killed:
+		cause = errProcesses
+	}
+	result := r.newResult(exit, time.Since(began), cause)
+	r.end(result, r.log(result, r.failure(result, cause, err)))
+}
+
+func (r *run) timeout() time.Duration {
+	own := capability.Limits{Timeout: r.cmd.Limits.Time}
+	return own.Intersect(tools.GrantFrom(r.cmd.ctx).Limits()).Timeout
+}
+
+// failure returns the error for a command that has ended, given why it was
+// stopped and what went wrong around it.
+func (r *run) failure(result *Result, cause, trouble error) error {
+	switch {
+	case len(result.Quarantined) > 0:
+		return errors.Join(&capability.Denial{
+			Name: capability.EffectWrite.String(), Target: result.Quarantined[0].Path, Err: ErrQuarantined,
+			Rule: "it is protected, so what the command left there was moved to " + result.Quarantined[0].MovedTo,
+		}, trouble)
+	case trouble != nil:
+		return trouble
+	case result.ExitCode != 0 || cause != nil:
+		return &ExitError{Result: result, Stderr: r.output.errorText(), cause: cause}
+	}
+	return nil
+}
+
+func (r *run) log(result *Result, failure error) error {
+	close(r.gone)
+	ctx := r.op.Context()
+	var unlogged error
+	if len(result.Restored) > 0 {
+		unlogged = r.guard.Note(ctx, "protection.restored", strings.Join(result.Restored, "\n"))
+	}
+	for _, q := range result.Quarantined {
+		effect := tools.Effect{Effect: capability.Effect{Kind: capability.EffectWrite, Target: q.Path}}
+		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "protection.quarantined", "moved to "+q.MovedTo, effect))
+	}
+	if result.ChangedMore {
+		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "changes.incomplete", "more files may have changed than the result lists"))
+	}
+	outcome := tools.Result{Err: failure, Exit: new(result.Status()), Changed: result.Changed}
+	outcome.Size, outcome.Digest = r.output.summary()
+	if exit, ok := errors.AsType[*ExitError](failure); ok {
+		// Its explanations quote the output, which the log never holds.
+		outcome.Err = errors.New(exit.brief())
+	}
+	if err := r.op.End(outcome); failure == nil {
+		return errors.Join(err, unlogged)
+	}
+	return failure
+}
+
+// end gives up all that the run holds.
+func (r *run) end(result *Result, err error) {
+	r.result, r.err = result, err
+	r.stop(nil)
+	closeAll(r.cmd.theirs)
+	r.site.release()
+	r.cmd.runner.leave(r.tenant)
+	close(r.done)
+	r.unhold()
+}

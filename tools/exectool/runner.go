@@ -1,0 +1,209 @@
+package exectool
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/tools"
+)
+
+// lingerTime is how long the space of a token that is held elsewhere is kept
+// after its last command. Nothing says when its holder has finished.
+const lingerTime = 10 * time.Minute
+
+var (
+	// ErrUnavailable means that this machine cannot confine commands, so none run.
+	ErrUnavailable = sandbox.ErrUnavailable
+	// ErrClosed means that the [Runner] was closed.
+	ErrClosed = sandbox.ErrClosed
+)
+
+// Config sets up a [Runner]. Its zero value is ready for use. Commands cannot
+// reach either folder; list both as hidden in the guard to keep file tools out.
+type Config struct {
+	// CacheDir holds build caches. It defaults to "writlet" in the user's cache
+	// folder. If it cannot be written, caches last only as long as their token.
+	CacheDir string
+	// QuarantineDir takes the hooks and settings that commands leave behind. It
+	// defaults to "quarantine" in Writlet's state folder.
+	QuarantineDir string
+	// TmpBytes bounds what the commands of one token keep in their private /tmp,
+	// home and /dev/shm, which are memory. It defaults to half of the machine's.
+	TmpBytes int64
+}
+
+// A Runner starts confined commands. Those under one token share a private /tmp,
+// home and loopback, so a server that one starts answers the next. It is safe
+// for concurrent use.
+//
+// It does not protect against:
+//   - misuse of what is granted;
+//   - code that a granted interpreter or the dynamic loader is given: a list of
+//     programs narrows, but the file and network rules are the boundary;
+//   - a hard link to a protected file, made beforehand;
+//   - a protected path that the host replaces or adds while a command runs, for
+//     the moment until it is protected again;
+//   - a new hook or settings file, until the command that made it ends;
+//   - control sequences that a command writes to a terminal;
+//   - bugs in the kernel.
+type Runner struct {
+	guard  *tools.Guard
+	config Config
+
+	closing context.Context
+	close   context.CancelFunc
+	work    sync.WaitGroup // commands, and the pruning of caches
+
+	mu      sync.Mutex
+	tenants map[string]*tenant // by token id
+}
+
+// A tenant is what a Runner keeps for one token. Its fields are under the
+// Runner's lock, but for site.
+type tenant struct {
+	id       string
+	holders  map[*delegation.Grant]func() // each with the end of its watch
+	remote   bool                         // it has been used with a proof
+	commands int
+	linger   *time.Timer
+	jobs     []*Job
+	lastJob  int
+
+	building sync.Mutex
+	site     *site
+}
+
+// New returns a runner whose commands pass through guard.
+func New(guard *tools.Guard, config Config) *Runner {
+	r := &Runner{guard: guard, config: config, tenants: map[string]*tenant{}}
+	r.closing, r.close = context.WithCancel(context.Background())
+	return r
+}
+
+// Close kills every command, and returns when they are gone and logged.
+func (r *Runner) Close() error {
+	r.mu.Lock()
+	r.close()
+	r.mu.Unlock()
+	r.work.Wait()
+
+	r.mu.Lock()
+	tenants := r.tenants
+	r.tenants = map[string]*tenant{}
+	r.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, t := range tenants {
+		closing.Go(func() { r.evict(t) })
+	}
+	closing.Wait()
+	return nil
+}
+
+// enter counts a command in with its token's tenant.
+func (r *Runner) enter(grant *delegation.Grant) (*tenant, error) {
+	r.mu.Lock()
+	if r.closing.Err() != nil {
+		r.mu.Unlock()
+		return nil, ErrClosed
+	}
+	t := r.tenants[grant.ID()]
+	if t == nil {
+		t = &tenant{id: grant.ID(), holders: map[*delegation.Grant]func(){}}
+		r.tenants[t.id] = t
+	}
+	r.work.Add(1)
+	t.commands++
+	t.remote = t.remote || grant.Proof() != ""
+	isNew := grant.Proof() == "" && t.holders[grant] == nil
+	if isNew {
+		t.holders[grant] = func() {}
+	}
+	r.mu.Unlock()
+	if isNew {
+		r.follow(t, grant)
+	}
+	return t, nil
+}
+
+// follow keeps t for as long as grant's authority lasts.
+func (r *Runner) follow(t *tenant, grant *delegation.Grant) {
+	watched, unwatch := grant.Watch(context.Background())
+	drop := sync.OnceFunc(func() {
+		unwatch()
+		r.update(t, func() { delete(t.holders, grant) })
+	})
+	stop, forget := context.AfterFunc(watched, drop), grant.OnEnd(drop)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if t.holders[grant] != nil {
+		t.holders[grant] = func() { stop(); forget(); unwatch() }
+	}
+}
+
+// leave undoes enter.
+func (r *Runner) leave(t *tenant) {
+	defer r.work.Done()
+	r.update(t, func() {
+		t.commands--
+		if t.linger != nil {
+			t.linger.Stop()
+		}
+		if t.remote {
+			t.linger = time.AfterFunc(lingerTime, func() { r.update(t, func() { t.remote = false }) })
+		}
+	})
+}
+
+// update changes t, and evicts it if nothing needs it any more.
+func (r *Runner) update(t *tenant, change func()) {
+	r.mu.Lock()
+	change()
+	unused := r.tenants[t.id] == t && t.commands == 0 && len(t.holders) == 0 && !t.remote
+	if unused {
+		delete(r.tenants, t.id)
+	}
+	r.mu.Unlock()
+	if unused {
+		r.evict(t)
+	}
+}
+
+func (r *Runner) evict(t *tenant) {
+	r.mu.Lock()
+	holders := t.holders
+	t.holders = nil
+	if t.linger != nil {
+		t.linger.Stop()
+	}
+	r.mu.Unlock()
+	for _, unfollow := range holders {
+		unfollow()
+	}
+	t.building.Lock()
+	defer t.building.Unlock()
+	t.site.release()
+	t.site = nil
+}
+
+// siteFor returns t's site, which the caller must release. If that is stale, it
+// is replaced, and lasts only until its commands have ended.
+func (r *Runner) siteFor(ctx context.Context, t *tenant, stale *site) (*site, error) {
+	t.building.Lock()
+	defer t.building.Unlock()
+	if t.site == nil || t.site == stale {
+		s, err := r.newSite(ctx)
+		if err != nil {
+			return nil, err
+		}
+		t.site.release()
+		t.site = s
+	}
+	t.site.users.Add(1)
+	return t.site, nil
+}
+
+var errNoRunner = errors.New("exectool: make a Runner with New, and a Cmd with its Command method")

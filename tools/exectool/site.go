@@ -1,0 +1,136 @@
+package exectool
+
+import (
+	"context"
+	"maps"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/toolchain"
+	"github.com/writlet/writlet/tools"
+)
+
+// A site is a token made real: its access, and the sandbox that enforces it.
+type site struct {
+	*access
+	space *sandbox.Space
+	cache *cache
+	env   []string
+	users atomic.Int64 // its tenant, and each command
+}
+
+func (r *Runner) newSite(ctx context.Context) (*site, error) {
+	if err := sandbox.Supported(); err != nil {
+		return nil, err
+	}
+	effects, err := r.guard.Effects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	caches, quarantine, err := r.config.folders()
+	if err != nil {
+		return nil, err
+	}
+	s := new(site)
+	if s.access, err = newAccess(effects, tools.GrantFrom(ctx).Limits(), caches, quarantine); err != nil {
+		return nil, err
+	}
+	plan := s.plan()
+	plan.Quarantine, plan.TmpBytes = quarantine, r.config.TmpBytes
+	if err := r.equip(s, &plan, caches); err != nil {
+		s.cache.release()
+		return nil, err
+	}
+	if s.space, err = sandbox.Open(plan); err != nil {
+		s.cache.release()
+		return nil, err
+	}
+	s.users.Store(1)
+	return s, nil
+}
+
+// equip adds to plan what toolchains need besides the token's paths.
+func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
+	workspace := r.guard.Workspace()
+	key, err := s.cacheKey(workspace)
+	if err != nil {
+		return err
+	}
+	cacheAt := sandbox.Home + "/.cache"
+	if s.cache = openCache(caches, key); s.cache != nil {
+		cacheAt = sandbox.Caches
+		plan.Mounts = append(plan.Mounts, sandbox.Mount{Path: cacheAt, Source: s.cache.data(), Write: true})
+		r.work.Go(func() { pruneIfDue(caches) })
+	}
+	host := toolchain.NewHost(workspace)
+	setup, err := host.Setup(s.effects, sandbox.Home, cacheAt)
+	if err != nil {
+		return err
+	}
+	s.cache.makeFolders(setup.CacheDirs)
+	s.env = setup.Env
+	if plan.OnlyPrograms {
+		for _, root := range host.Helpers(s.effects.Programs, s.effects.Toolchains) {
+			plan.Programs = append(plan.Programs, hostpath.FromToken(root))
+		}
+	}
+	plan.Folders, plan.Links = []string{workspace}, map[string]string{}
+	maps.Copy(plan.Links, setup.Links)
+	for name, target := range setup.HomeLinks {
+		plan.Links[filepath.Join(sandbox.Home, name)] = target
+	}
+	// A user who came to the workspace through a link spells paths that way.
+	if spelt := filepath.Clean(os.Getenv("PWD")); filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
+		plan.Links[spelt] = workspace
+	}
+	plan.HomeFiles = func(hidden []string) map[string][]byte { return homeFiles(setup.Files, workspace, hidden) }
+	return nil
+}
+
+func (s *site) release() {
+	if s != nil && s.users.Add(-1) == 0 {
+		_ = s.space.Close() // it cannot fail
+		s.cache.release()
+	}
+}
+
+// folders returns the real paths of the two folders. There may be no cache.
+func (c Config) folders() (caches, quarantine string, err error) {
+	if c.QuarantineDir == "" {
+		state, err := home.Find("")
+		if err != nil {
+			return "", "", err
+		}
+		c.QuarantineDir = filepath.Join(string(state), "quarantine")
+	}
+	if dir, err := os.UserCacheDir(); c.CacheDir == "" && err == nil {
+		c.CacheDir = filepath.Join(dir, "writlet")
+	}
+	if c.CacheDir != "" {
+		if caches, err = filepath.Abs(c.CacheDir); err != nil {
+			return "", "", err
+		}
+		caches = realPath("", caches)
+	}
+	quarantine, err = filepath.Abs(c.QuarantineDir)
+	return caches, realPath("", quarantine), err
+}
+
+// realPath resolves name from base, as far as the host can.
+func realPath(base, name string) string {
+	if resolved, _, err := hostpath.Real(base, name); err == nil {
+		return resolved
+	}
+	return absolute(base, name)
+}
+
+func absolute(base, name string) string {
+	if filepath.IsAbs(name) {
+		return filepath.Clean(name)
+	}
+	return filepath.Join(base, name)
+}

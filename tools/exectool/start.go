@@ -1,0 +1,201 @@
+package exectool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
+)
+
+// start takes a command through the guard and into the sandbox.
+func start(c *Cmd) (*run, error) {
+	if len(c.Args) == 0 || c.Args[0] == "" {
+		return nil, errors.New("exectool: the command names no program")
+	}
+	if l := c.Limits; l.Time < 0 || l.Output < 0 || l.Processes < 0 || l.Memory < 0 {
+		return nil, errors.New("exectool: a limit is negative")
+	}
+	r := &run{cmd: *c, guard: c.runner.guard, done: make(chan struct{}), gone: make(chan struct{})}
+	r.cmd.Args = slices.Clone(c.Args)
+	// Nothing is built for a token that can run nothing.
+	effects, err := r.guard.Effects(c.ctx)
+	if err == nil && !effects.AnyProgram && len(effects.Programs) == 0 {
+		err = &capability.Denial{
+			Name: capability.EffectExec.String(), Target: c.Args[0], Rule: "no program is granted",
+			Link: tools.GrantFrom(c.ctx).ID(), Missing: new(capability.Programs(c.Args[0])),
+		}
+	}
+	if err != nil {
+		return nil, r.refuse(err)
+	}
+	if r.tenant, err = c.runner.enter(tools.GrantFrom(c.ctx)); err != nil {
+		return nil, err
+	}
+	r.stopped, r.stop = context.WithCancelCause(context.Background())
+	r.hold()
+	if err := r.launch(); err != nil {
+		close(r.gone)
+		r.end(nil, r.failedToStart(err))
+		return nil, r.err
+	}
+	go r.supervise()
+	return r, nil
+}
+
+// launch starts the command, in a new sandbox if the host's files have moved
+// from under the old one.
+func (r *run) launch() (err error) {
+	if r.cmd.job != nil {
+		if err := r.cmd.runner.reserveJob(r.tenant, r.cmd.job, r); err != nil {
+			return err
+		}
+	}
+	for range 2 {
+		stale := r.site
+		r.site, err = r.cmd.runner.siteFor(r.cmd.ctx, r.tenant, stale)
+		stale.release()
+		if err != nil {
+			return err
+		}
+		r.process, err = r.site.space.Start(r.confined())
+		if !errors.Is(err, sandbox.ErrStale) || r.op != nil {
+			break
+		}
+	}
+	return err
+}
+
+func (r *run) confined() sandbox.Command {
+	r.dir = absolute(r.guard.Workspace(), r.cmd.Dir)
+	if resolved := realPath(r.guard.Workspace(), r.cmd.Dir); r.site.canRead(resolved, true) {
+		r.dir = resolved
+	}
+	var env []string
+	env, r.passed = r.site.environment(&r.cmd, r.dir)
+	r.output.limit, r.output.onLimit = r.cmd.Limits.Output, func() { r.stop(errOutput) }
+	return sandbox.Command{
+		Args: r.cmd.Args, Env: env, Dir: r.dir, Check: r.begin, Observe: r.output.observe,
+		Stdin: r.cmd.Stdin, Stdout: orDiscard(r.cmd.Stdout, 1), Stderr: orDiscard(r.cmd.Stderr, 2),
+		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
+	}
+}
+
+// discard is a stream that nobody wants. It is still read, to explain a failure.
+type discard int
+
+func (discard) Write(data []byte) (int, error) { return len(data), nil }
+
+func orDiscard(w io.Writer, stream discard) io.Writer {
+	if w == nil {
+		return stream
+	}
+	return w
+}
+
+// begin asks the guard about the very file that the sandbox is about to start.
+func (r *run) begin(program sandbox.Program) (err error) {
+	r.program = tools.Effect{
+		Effect: capability.Effect{Kind: capability.EffectExec, Target: program.Real},
+		Digest: fmt.Sprintf("sha256:%x", program.SHA256),
+	}
+	action := r.action(r.program)
+	for _, name := range r.passed {
+		action.Effects = append(action.Effects, tools.Effect{Effect: capability.Effect{Kind: capability.EffectEnv, Target: name}})
+	}
+	// The kernel cannot ask at each read, so one question covers them all.
+	if slices.Contains(r.site.asks, string(capability.EffectRead)) {
+		for _, root := range r.site.read.Roots() {
+			if e := (capability.Effect{Kind: capability.EffectRead, Target: hostpath.FromToken(root), Dir: isFolder(root)}); r.site.canRead(e.Target, e.Dir) {
+				action.Effects = append(action.Effects, tools.Effect{Effect: e})
+			}
+		}
+	}
+	// Closing the runner must also end a wait for approval.
+	ctx, cancel := context.WithCancelCause(r.cmd.ctx)
+	context.AfterFunc(r.stopped, func() { cancel(context.Cause(r.stopped)) })
+	if r.op, err = r.guard.Begin(ctx, action); err != nil {
+		return err
+	}
+	return context.Cause(r.stopped)
+}
+
+// action describes the command. The values of its variables stay out of the
+// log, but an approval is bound to them.
+func (r *run) action(program tools.Effect) tools.Action {
+	logged := struct {
+		Args []string `json:"args"`
+		Dir  string   `json:"dir,omitempty"`
+		Env  []string `json:"env,omitempty"`
+	}{Args: r.cmd.Args, Dir: r.dir}
+	added := addedEnv(r.cmd.Env)
+	for _, variable := range added {
+		name, _, _ := strings.Cut(variable, "=")
+		logged.Env = append(logged.Env, name)
+	}
+	var args strings.Builder
+	encoder := json.NewEncoder(&args)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(logged) // strings always encode
+	return tools.Action{
+		Args: []byte(strings.TrimSpace(args.String())), Effects: []tools.Effect{program},
+		State: func() (string, error) { return provenance.Digest(fmt.Appendf(nil, "%q %q", r.cmd.Args, added)), nil },
+	}
+}
+
+// refuse logs a denial that was found before the guard could be asked.
+func (r *run) refuse(reason error) error {
+	program := tools.Effect{Effect: capability.Effect{Kind: capability.EffectExec, Target: r.cmd.Args[0]}}
+	return r.guard.Refuse(r.cmd.ctx, r.action(program), reason)
+}
+
+// failedToStart puts an error from the sandbox in the token's terms, and logs it.
+func (r *run) failedToStart(err error) error {
+	lookup, isLookup := errors.AsType[*sandbox.LookupError](err)
+	switch {
+	case r.op != nil:
+		if isLookup {
+			err = fmt.Errorf("starting %s: %w", lookup.Path, startHint(lookup))
+		}
+		return r.op.End(tools.Result{Err: err, Undone: true})
+	case errors.Is(err, ErrUnavailable):
+		_ = r.refuse(err) // logged as a refusal, but it is not the token's
+		return err
+	case !isLookup:
+		return err
+	}
+	if denial := r.explainLookup(lookup); denial != nil {
+		return r.refuse(denial)
+	}
+	if lookup.IsDir {
+		return &fs.PathError{Op: "chdir", Path: lookup.Path, Err: lookup.Err}
+	}
+	if errors.Is(lookup, fs.ErrNotExist) {
+		return &exec.Error{Name: r.cmd.Args[0], Err: notFound{}}
+	}
+	return &exec.Error{Name: lookup.Path, Err: lookup.Err}
+}
+
+// startHint explains why a file that exists could not be executed.
+func startHint(e *sandbox.LookupError) error {
+	if errors.Is(e, fs.ErrNotExist) || errors.Is(e, fs.ErrPermission) {
+		return fmt.Errorf("%w: its interpreter or loader is missing, or not granted", e.Err)
+	}
+	return e.Err
+}
+
+// notFound is the one error for a missing program, named by path or not.
+type notFound struct{}
+
+func (notFound) Error() string        { return "no such program" }
+func (notFound) Is(target error) bool { return target == exec.ErrNotFound || target == fs.ErrNotExist }
