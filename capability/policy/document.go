@@ -81,7 +81,17 @@ func (r *reader) failSyntax(e *yaml.LoadError) {
 	if e.ContextMsg != "" && e.ContextMark.Line != e.Mark.Line {
 		text += fmt.Sprintf(" (%s that begins on line %d)", e.ContextMsg, e.ContextMark.Line)
 	}
+	// The fault often shows only on the line after its cause.
+	near := r.line(e.Mark.Line-1) + "\n" + r.line(e.Mark.Line)
 	switch line := r.line(e.Mark.Line); {
+	case strings.HasPrefix(line, "```"):
+		text += "; remove the Markdown fence"
+	case strings.Contains(e.Message, "Unicode character escape"):
+		text += "; write the character itself, or make the whole file valid JSON"
+	case strings.Contains(near, "\u00a0"):
+		text += "; replace the no-break space here or on the line before"
+	case strings.HasPrefix(strings.TrimSpace(near), "//"):
+		text += `; a comment starts with "#"`
 	case strings.Contains(e.ContextMsg, "alias") || strings.Contains(e.Message, "anchor"):
 		text += `; put quotes around a value that starts with "*" or "&"`
 	case strings.Contains(line[:len(line)-len(strings.TrimLeft(line, " \t"))], "\t"):

@@ -125,8 +125,8 @@ func (r *resolver) program(name string, host *toolchain.Host) ([]string, error) 
 	switch {
 	case len(roots) > 0:
 		return roots, nil
-	case name == "any" || name == "*":
-		return nil, errors.New(`to allow every program, write "programs: any", without brackets`)
+	case strings.EqualFold(name, "any") || name == "*":
+		return nil, errors.New(`to allow every program, write "programs: any", in lower case and without brackets`)
 	case strings.Contains(name, " "):
 		return nil, fmt.Errorf("%.120q is not on PATH; name a program alone, since its arguments are not judged", name)
 	}

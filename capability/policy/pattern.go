@@ -56,7 +56,10 @@ func checkPattern(pattern string) error {
 	if strings.HasPrefix(pattern, "!") {
 		return fmt.Errorf(`%.120q: negation is not supported; write \! for a name that starts with "!"`, pattern)
 	}
-	// These two compile, but would match nothing of what their author meant.
+	// These compile, but would match nothing of what their author meant.
+	if strings.TrimSpace(pattern) != pattern {
+		return fmt.Errorf(`%.120q begins or ends with a space; remove it, or write "[ ]"`, pattern)
+	}
 	if open := strings.Index(pattern, "{"); open >= 0 && strings.Contains(pattern[open:], ",") && !strings.HasSuffix(pattern[:open], `\`) {
 		return fmt.Errorf(`%.120q: braces are not expanded; list each pattern, or write \{ for a brace`, pattern)
 	}
