@@ -26,7 +26,7 @@ const separator = string(filepath.Separator)
 // so acting on path reaches what is then at path, or nothing.
 type place struct {
 	path    string
-	info    *disk.Info // nil if err is set
+	info    *disk.Info // nil only if err is set
 	err     error
 	links   []hop  // those followed, in order
 	refusal string // why no grant can allow the name, if so
@@ -51,11 +51,14 @@ const (
 // nothing about "denied".
 func (f *Files) locate(name string, last following) place {
 	if f.guard == nil {
-		return place{path: name, refusal: "there is no guard; make one with tools.NewGuard"}
+		return place{path: name, err: fs.ErrInvalid, refusal: "there is no guard; make one with tools.NewGuard"}
 	}
 	workspace := f.guard.Workspace()
 	if refusal := badName(name); refusal != "" {
-		return place{path: name[:min(len(name), maxName)], refusal: refusal}
+		return place{path: name[:min(len(name), maxName)], err: fs.ErrInvalid, refusal: refusal}
+	}
+	if filepath.Base(name) == "." {
+		last = followLast // "link/." is the folder behind the link
 	}
 	// Most names hold no link, and one look proves it.
 	p := f.peek(filepath.Join(start(workspace, name)), nil)
@@ -96,7 +99,7 @@ func (f *Files) walk(workspace, name string, last following) (p place) {
 func (f *Files) peek(path string, links []hop) place {
 	// Windows offers the user's credentials to any server that a path names.
 	if volume := filepath.VolumeName(path); len(volume) > len("C:") && volume != filepath.VolumeName(f.guard.Workspace()) {
-		return place{path: path, links: links, refusal: "it is on a share or device other than the workspace's"}
+		return place{path: path, links: links, err: fs.ErrInvalid, refusal: "it is on a share or device other than the workspace's"}
 	}
 	info, err := f.store.Lstat(path)
 	return place{path: path, links: links, info: info, err: err}

@@ -34,7 +34,7 @@ func lockContent(path string) (unlock func()) {
 // A version is what a file held at one moment. The zero version is no file.
 type version struct {
 	info   *disk.Info
-	digest string // empty unless it is a regular file that the host can read
+	digest string // empty unless it is a regular file that the host can read whole
 }
 
 func (f *Files) version(path string) (version, error) {
@@ -42,7 +42,7 @@ func (f *Files) version(path string) (version, error) {
 	if isAbsent(err) {
 		return version{}, nil
 	}
-	if err != nil || !info.Mode().IsRegular() {
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxWhole {
 		return version{info: info}, err
 	}
 	file, opened, err := f.store.Open(path)
@@ -54,7 +54,7 @@ func (f *Files) version(path string) (version, error) {
 	}
 	defer discard(file)
 	h := sha256.New()
-	_, err = io.Copy(h, file)
+	_, err = io.Copy(h, io.LimitReader(file, maxWhole+1))
 	return version{opened, digestOf(h)}, disk.Bare(err)
 }
 
