@@ -14,6 +14,9 @@ import (
 	"github.com/writlet/writlet/internal/keyfile"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
+	"github.com/writlet/writlet/tools/fstool"
+	"github.com/writlet/writlet/tools/nettool"
 )
 
 // Config says where a [Host] gets its authority and keeps its state. The zero
@@ -43,6 +46,9 @@ type Config struct {
 	// Store holds revocations and budgets. It defaults to one in Home, and
 	// otherwise stays the caller's to close.
 	Store delegation.Store
+	// Exec and Net set up commands and the network. Their zero values suit most.
+	Exec exectool.Config
+	Net  nettool.Config
 
 	// Approve answers for the calls that the policy marks with "ask", for instance
 	// [tools.Prompt]. The user's approver key signs each yes. With none, such
@@ -131,7 +137,9 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 		return err
 	}
 	if h.store = c.Store; h.store == nil {
-		h.store = new(delegation.MemoryStore)
+		if h.store, err = delegation.OpenFolderStore(h.home.Store()); err != nil {
+			return err
+		}
 	}
 	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: append(anchors, issuer.Anchor()), Audience: c.Audience, Store: h.store})
 	if err != nil {
@@ -140,10 +148,11 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 	if h.log, err = provenance.Open(h.home.Log(), provenance.Config{KeyDir: h.home.Keys()}); err != nil {
 		return err
 	}
-	h.closers = append(h.closers, h.log)
+	c.Exec.CacheDir, c.Exec.QuarantineDir = cmp.Or(c.Exec.CacheDir, home.CacheDir()), cmp.Or(c.Exec.QuarantineDir, h.home.Quarantine())
 	if h.guard, err = h.newGuard(c, verifier); err != nil {
 		return err
 	}
+	h.files, h.runner, h.transport = fstool.New(h.guard), exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
 	chain, key, err := source(issuer)
 	if err != nil {
 		return err
@@ -159,7 +168,7 @@ func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, 
 	}
 	config := tools.Config{
 		Verifier: verifier, Log: h.log, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
-		Hidden: named(string(h.home), c.Key, c.Token), ReadOnly: named(c.Policy, c.Trust),
+		Hidden: named(string(h.home), c.Exec.CacheDir, c.Exec.QuarantineDir, c.Key, c.Token), ReadOnly: named(c.Policy, c.Trust),
 	}
 	if c.Approve != nil {
 		key, err := h.home.Approver()

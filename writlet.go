@@ -3,15 +3,15 @@ package writlet
 import (
 	"context"
 	"errors"
-	"io"
-	"slices"
-	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
+	"github.com/writlet/writlet/tools/fstool"
+	"github.com/writlet/writlet/tools/nettool"
 )
 
 // A Host holds one token, with the guard, store and log that go with it. It is
@@ -27,8 +27,9 @@ type Host struct {
 	guard *tools.Guard
 	grant *delegation.Grant
 
-	closers []io.Closer
-	closing sync.Once
+	files     *fstool.Files
+	runner    *exectool.Runner
+	transport *nettool.Transport
 }
 
 // Context returns a context that carries all of the host's authority. Give an
@@ -40,6 +41,18 @@ func (h *Host) Context(ctx context.Context) context.Context { return tools.WithG
 func (h *Host) Delegate(ctx context.Context, purpose string, requests ...capability.Request) (child context.Context, done func(), err error) {
 	return h.guard.Delegate(ctx, purpose, requests...)
 }
+
+// Files returns the file API. Each of its calls needs a token in its context.
+func (h *Host) Files() *fstool.Files { return h.files }
+
+// Command returns a command that the kernel will hold to the token in ctx.
+func (h *Host) Command(ctx context.Context, name string, args ...string) *exectool.Cmd {
+	return h.runner.Command(ctx, name, args...)
+}
+
+// Transport returns the network API: an [net/http.RoundTripper], a client and a
+// dialer. Each request needs a token in its context.
+func (h *Host) Transport() *nettool.Transport { return h.transport }
 
 // Guard returns the guard, for wrapping your own tools with [tools.Wrap].
 func (h *Host) Guard() *tools.Guard { return h.guard }
@@ -62,11 +75,13 @@ func (h *Host) LogDir() string { return h.home.Log() }
 // Close ends the host's authority and all that it delegated, waits for their
 // processes to end, and seals the log.
 func (h *Host) Close() (err error) {
-	h.closing.Do(func() {
-		h.grant.End()
-		for _, c := range slices.Backward(h.closers) {
-			err = errors.Join(err, c.Close())
-		}
-	})
+	h.grant.End()
+	if h.runner != nil {
+		err = h.runner.Close()
+		h.transport.CloseIdleConnections()
+	}
+	if h.log != nil {
+		err = errors.Join(err, h.log.Close())
+	}
 	return err
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"runtime"
 	"sync"
@@ -35,13 +34,16 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace"); err != nil {
 		return err
 	}
-	store, err := openStore(cmd)
-	if err != nil {
-		return err
-	}
-	defer closeQuietly(store)
 	config := a.config
-	config.Workspace, config.Store, config.Approve = globalFlag(cmd, "workspace"), store, askOnTerminal()
+	config.Workspace, config.Approve = globalFlag(cmd, "workspace"), askOnTerminal()
+	if cmd.Flag("store").Changed {
+		store, release, err := openStore(cmd)
+		if err != nil {
+			return err
+		}
+		defer release()
+		config.Store = store
+	}
 	host, err := config.Open()
 	if err != nil {
 		return err
@@ -61,9 +63,6 @@ func refuseEmpty(cmd *cobra.Command, names ...string) error {
 	}
 	return nil
 }
-
-// closeQuietly is for what has nothing left to write.
-func closeQuietly(c io.Closer) { _ = c.Close() }
 
 // askOnTerminal asks on the controlling terminal, since standard input and output
 // may be the agent's.

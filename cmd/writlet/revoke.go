@@ -24,11 +24,11 @@ Give a token or key file, or a whole id as "token inspect" prints it. This canno
 			if err != nil {
 				return err
 			}
-			store, err := openStore(cmd)
+			store, release, err := openStore(cmd)
 			if err != nil {
 				return err
 			}
-			defer closeQuietly(store)
+			defer release()
 			if err := delegation.Revoke(cmd.Context(), store, id); err != nil {
 				return err
 			}

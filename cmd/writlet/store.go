@@ -1,23 +1,26 @@
 package main
 
 import (
-	"io"
+	"errors"
 
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/home"
 )
 
-type closableStore interface {
-	delegation.Store
-	io.Closer
-}
-
-type tmpStore struct{ *delegation.MemoryStore }
-
-func (tmpStore) Close() error { return nil }
-
 // openStore opens the store that --store names, or the one in the state folder.
-func openStore(*cobra.Command) (closableStore, error) {
-	return tmpStore{new(delegation.MemoryStore)}, nil
+func openStore(cmd *cobra.Command) (store delegation.Store, release func(), err error) {
+	if cmd.Flag("store").Changed {
+		return nil, nil, errors.New("--store must be a postgres:// URL")
+	}
+	dir, err := home.Find("")
+	if err == nil {
+		err = dir.Make()
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	store, err = delegation.OpenFolderStore(dir.Store())
+	return store, func() {}, err
 }

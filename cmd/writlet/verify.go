@@ -90,11 +90,11 @@ func fileOrStdin(name string) string {
 }
 
 func verify(cmd *cobra.Command, config delegation.Config, presentation []byte, call delegation.Invocation) (*delegation.Grant, error) {
-	store, err := openStore(cmd)
+	store, release, err := openStore(cmd)
 	if err != nil {
 		return nil, err
 	}
-	defer closeQuietly(store)
+	defer release()
 	config.Store = readOnlyStore{store}
 	verifier, err := delegation.NewVerifier(config)
 	if err != nil {

@@ -64,6 +64,18 @@ func (d Dir) Keys() string { return filepath.Join(string(d), "keys") }
 // Store returns the folder of revocations and budgets.
 func (d Dir) Store() string { return filepath.Join(string(d), "store") }
 
+// Quarantine returns the folder for hooks and settings that commands left behind.
+func (d Dir) Quarantine() string { return filepath.Join(string(d), "quarantine") }
+
+// CacheDir returns the folder for build caches, or "" if the user has none.
+func CacheDir() string {
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, "writlet")
+}
+
 // Issuer returns the local issuer's key, which is made on first use.
 func (d Dir) Issuer() (*delegation.Key, error) { return d.key("issuer.jwk") }
 
