@@ -100,7 +100,7 @@ func (p *protector) noteMark(name string, m mark, added bool) {
 
 func (p *protector) wasJustThere(name string) bool {
 	gone, ok := p.absent[name]
-	return ok && (gone.IsZero() || time.Since(gone) < saveGrace)
+	return ok && (gone.IsZero() || time.Since(gone) < saveGrace) && !suspects.has(name)
 }
 
 func (p *protector) noteChange(name string) {
@@ -157,7 +157,12 @@ func (p *protector) rescan() error {
 
 // settle drops the notes that no longer apply.
 func (p *protector) settle() {
-	maps.DeleteFunc(p.fresh, func(name string, _ *arrival) bool { return p.index.marks[name].kind != markReadOnly })
+	for name := range p.fresh {
+		if p.index.marks[name].kind != markReadOnly {
+			delete(p.fresh, name)
+			suspects.add(name)
+		}
+	}
 	maps.DeleteFunc(p.own, func(name string, _ bool) bool { return p.index.marks[name].kind != markEndpoint })
 	for name, gone := range p.absent {
 		switch {
@@ -322,6 +327,7 @@ func (p *protector) judge(name string, r *run) error {
 		}
 		return nil
 	}
+	suspects.add(name)
 	moved, err := p.quarantine(name)
 	if moved.MovedTo != "" {
 		r.exit.Quarantined = append(r.exit.Quarantined, moved)

@@ -208,3 +208,30 @@ func TestChanged(t *testing.T) {
 		t.Errorf("%+v", exit)
 	}
 }
+
+func TestTwoSpacesCannotPassOffAPathAsTheHosts(t *testing.T) {
+	first := newFixture(t, nil)
+	second := *first
+	maker := first.session()
+	if !maker.try("echo order > .envrc") {
+		t.Fatal("could not write")
+	}
+	remaker := second.session() // which finds the file there already
+	maker.end()
+	if !remaker.try("echo order > .envrc") {
+		t.Fatal("could not write again")
+	}
+	if exit := remaker.end(); len(exit.Quarantined) != 1 || exists(first.work+"/.envrc") {
+		t.Errorf("%+v", exit)
+	}
+}
+
+func TestSaveInTwoStepsIsTheHosts(t *testing.T) {
+	f := newFixture(t, repository())
+	s := f.session()
+	must(t, os.Rename(f.work+"/.envrc", f.work+"/.envrc~"))
+	testenv.Write(t, f.work, map[string]string{".envrc": "saved"})
+	if exit := s.end(); len(exit.Quarantined) > 0 || content(t, f.work+"/.envrc") != "saved" {
+		t.Errorf("%+v", exit)
+	}
+}

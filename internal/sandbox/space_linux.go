@@ -117,7 +117,8 @@ func (s *Space) Close() error {
 
 func (s *Space) close() {
 	s.mu.Lock()
-	s.closed = true
+	idle := s.idle
+	s.closed, s.idle = true, nil
 	for p := range s.active {
 		p.abort(ErrClosed)
 	}
@@ -128,7 +129,7 @@ func (s *Space) close() {
 	var closing sync.WaitGroup
 	closing.Go(s.protector.close)
 	s.supervisor.destroy()
-	for _, runner := range s.idle {
+	for _, runner := range idle {
 		runner.destroy()
 	}
 	closing.Wait()

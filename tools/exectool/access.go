@@ -3,7 +3,6 @@ package exectool
 import (
 	"crypto/sha256"
 	"fmt"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -111,8 +110,8 @@ func (a *access) plan() sandbox.Plan {
 }
 
 func isHostFolder(name string) bool {
-	info, err := os.Lstat(name)
-	return err == nil && info.IsDir()
+	isDir, _ := lookAt(name)
+	return isDir
 }
 
 // cacheKey is the same only for tokens whose commands may do the same. Whoever

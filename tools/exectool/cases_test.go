@@ -116,7 +116,7 @@ func TestRenamesAndNewRepositories(t *testing.T) {
 	f := newFixture(t, map[string]string{"a/file": "x", "a/.env": secret, "b/keep": "x"})
 	ctx := f.writer("git")
 	f.passes(ctx, "git init -q && git add -A && git commit -qm first && git mv a/file b/ && git commit -qm second && git clone -q . copy")
-	f.passes(ctx, "git -C copy log && mv b c")
+	f.passes(ctx, "git -C copy log && mv b c && git worktree add -q tree && git -C tree status")
 }
 
 func TestUserSavesBetweenCommands(t *testing.T) {

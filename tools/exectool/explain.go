@@ -32,13 +32,14 @@ const (
 
 // patterns are compiled on the first failure, and not by every helper process.
 var patterns = sync.OnceValue(func() (p struct {
-	symptoms                  [3]*regexp.Regexp
-	quoted, creating, noShell *regexp.Regexp
+	symptoms                        [3]*regexp.Regexp
+	quoted, verb, creating, noShell *regexp.Regexp
 }) {
 	p.symptoms[looksMissing] = regexp.MustCompile(`(?i)no such file|ENOENT|directory nonexistent|not found|does not exist|can't cd|cannot open`)
 	p.symptoms[looksForbidden] = regexp.MustCompile(`(?i)permission denied|EACCES|operation not permitted`)
 	p.symptoms[looksReadOnly] = regexp.MustCompile(`(?i)read-only file system|EROFS|resource busy|EBUSY`)
 	p.quoted = regexp.MustCompile("(?:^|\\W)(?:'([^']+)'|\"([^\"]+)\"|‘([^’]+)’|`([^`']+)')")
+	p.verb = regexp.MustCompile(`^(?:cannot create|cannot open|can't cd to|open|stat|lstat|mkdir|remove|chmod|fork/exec) (.+)$`)
 	p.creating = regexp.MustCompile(`(?i)cannot (create|touch)|\bmkdir\b`)
 	p.noShell = regexp.MustCompile(`([^\s:]+): (?:command )?not found`)
 	return p
@@ -80,7 +81,7 @@ func (r *run) explainLine(line string, s symptom) (denials []*capability.Denial)
 		return []*capability.Denial{r.explainProgram(m[1])}
 	}
 	creating := patterns().creating.MatchString(line)
-	for _, name := range pathsIn(line, s) {
+	for _, name := range r.pathsIn(line, s) {
 		d := r.explainPath(name, s, creating)
 		if d == nil && s == looksForbidden && !r.site.effects.AnyProgram {
 			d = r.explainProgram(name)
@@ -93,11 +94,13 @@ func (r *run) explainLine(line string, s symptom) (denials []*capability.Denial)
 // pathsIn returns what an error message might be about: what it quotes, or else
 // what comes just before the complaint, as in "cat: a b: Permission denied" and
 // "open a: permission denied".
-func pathsIn(line string, s symptom) (names []string) {
+func (r *run) pathsIn(line string, s symptom) (names []string) {
 	for _, m := range patterns().quoted.FindAllStringSubmatch(line, 4) {
-		names = append(names, strings.Join(m[1:], ""))
+		if name := strings.Join(m[1:], ""); !patterns().symptoms[s].MatchString(name) {
+			names = append(names, name)
+		}
 	}
-	if names != nil {
+	if names != nil || !strings.Contains(line, ": ") || strings.HasPrefix(line, "code: ") {
 		return names
 	}
 	fields := strings.Split(line, ": ")
@@ -109,32 +112,36 @@ func pathsIn(line string, s symptom) (names []string) {
 	if i > 1 && strings.EqualFold(subject, "cannot open") { // tar's order
 		subject = fields[i-2]
 	}
-	if _, rest, ok := strings.Cut(fields[i], "cd to "); ok {
-		subject = rest
+	for _, text := range []string{subject, fields[i]} {
+		if m := patterns().verb.FindStringSubmatch(text); m != nil {
+			return m[1:]
+		}
 	}
 	if at := strings.Index(subject, " /"); at >= 0 {
-		return []string{subject[at+1:]}
+		subject = subject[at+1:]
 	}
-	if filepath.IsAbs(subject) || !strings.Contains(subject, " ") {
-		return []string{subject}
+	// Only the file system can tell a name with spaces from other words.
+	if _, exists := lookAt(absolute(r.dir, subject)); !exists && !filepath.IsAbs(subject) && strings.Contains(subject, " ") {
+		return nil
 	}
-	// Only the file system can tell a name with spaces from a verb and a name.
-	return []string{subject, subject[strings.LastIndexByte(subject, ' ')+1:]}
+	return []string{subject}
 }
 
-// explainPath returns the denial that would make name show this symptom. It says
-// the same whether or not an ungranted path exists.
+func lookAt(name string) (isDir, exists bool) {
+	info, err := os.Lstat(name)
+	return err == nil && info.IsDir(), err == nil
+}
+
+// explainPath returns the denial that would make name show this symptom. Outside
+// /tmp, it says the same whether or not an ungranted path exists.
 func (r *run) explainPath(name string, s symptom, creating bool) *capability.Denial {
 	spelt, target := absolute(r.dir, name), realPath(r.dir, name)
-	info, err := os.Lstat(target)
-	isDir := err == nil && info.IsDir()
+	isDir, exists := lookAt(target)
 	inside := r.site.granted.Contains(target, isDir) || r.site.toolchains.Contains(target, isDir)
 	switch {
 	case strings.ContainsAny(name, "\x00\n") || strings.Contains(name, "://"):
 		return nil
-	case !filepath.IsAbs(name) && strings.Contains(name, " ") && err != nil:
-		return nil // words, not a name
-	case !inside && (isOwn(target) || sandbox.IsPrivate(target) && err != nil && s != looksReadOnly && !r.nearGrant(target)):
+	case !inside && (isOwn(target) || sandbox.IsPrivate(target) && !exists && s != looksReadOnly && !r.nearGrant(target)):
 		return nil
 	case !inside && !r.site.canRead(spelt, false):
 		target, isDir = spelt, false // what lies outside the grants is not looked into
@@ -187,12 +194,11 @@ func (r *run) explainWrite(target string, isDir bool) *capability.Denial {
 // explainProgram returns the denial for a program that the host has and the
 // command could not start.
 func (r *run) explainProgram(name string) *capability.Denial {
-	found := absolute(r.dir, name)
-	if !strings.Contains(name, "/") {
-		found = name
+	if strings.Contains(name, "/") {
+		name = absolute(r.dir, name)
 	}
-	found, err := exec.LookPath(found)
-	if err != nil {
+	found, _ := exec.LookPath(name)
+	if !filepath.IsAbs(found) {
 		return nil
 	}
 	target := realPath("", found)

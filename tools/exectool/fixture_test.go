@@ -3,6 +3,7 @@ package exectool
 import (
 	"context"
 	"errors"
+	"flag"
 	"os"
 	"os/exec"
 	"runtime"
@@ -21,6 +22,14 @@ import (
 const secret = "marker-91c4"
 
 var probe = sync.OnceValue(sandbox.Probe)
+
+// TestMain skips the example where the tests skip, since it cannot do so itself.
+func TestMain(m *testing.M) {
+	if probe() != nil && os.Getenv("CI") == "" {
+		_ = flag.Set("test.skip", "^Example") // the testing package defines it
+	}
+	m.Run()
+}
 
 // A fixture is a workspace, a folder beside it, and a runner with a real guard.
 type fixture struct {
