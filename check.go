@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
@@ -13,7 +14,9 @@ import (
 
 // Check says whether the token in ctx allows an effect or a tool call, and does
 // nothing. The name is as people see it, such as "fs.read" or "send_email", and
-// args is a JSON object. Paths are resolved as they would be now.
+// args is a JSON object. Paths are resolved as they would be now. A built-in
+// tool is checked with its effects, unless the token grants another tool of that
+// name, which is then the one meant.
 //
 // A refusal matches [capability.ErrDenied]; any other error is bad input. Budgets
 // and approvals are not consulted.
@@ -34,6 +37,13 @@ func (h *Host) Check(ctx context.Context, name string, args []byte) error {
 func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
 	if _, err := capability.ParseCall(name, args); err != nil {
 		return err
+	}
+	if _, wrapped := tools.GrantFrom(ctx).Scope().Args(name); !wrapped || strings.HasPrefix(name, capability.Reserved) {
+		for _, t := range h.Builtins() {
+			if t.Name() == strings.TrimPrefix(name, capability.Reserved) {
+				return t.Check(ctx, args)
+			}
+		}
 	}
 	return h.guard.Check(ctx, tools.Action{Tool: name, Args: args})
 }

@@ -13,14 +13,8 @@ import (
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
-
-// A declaration says that an argument names the targets of some effects.
-type declaration struct {
-	arg    string
-	kinds  []capability.Kind
-	method string
-}
 
 // PathArg declares that an argument is a path, or an array of paths, on which
 // the tool has these effects. Calls must give it, and the token must allow the
@@ -30,12 +24,8 @@ type declaration struct {
 // in before the function opens it is not caught. For those, use package fstool
 // in the function.
 func PathArg(arg string, kinds ...capability.Kind) Option {
-	return func(t *Tool) {
-		files := []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete}
-		if len(kinds) == 0 || slices.ContainsFunc(kinds, func(k capability.Kind) bool { return !slices.Contains(files, k) }) {
-			t.fail(fmt.Errorf("path argument %q needs one or more file effects", arg))
-		}
-		t.declared = append(t.declared, declaration{arg: arg, kinds: slices.Clone(kinds)})
+	return func(t *spec.Tool) {
+		t.Declared = append(t.Declared, spec.Declaration{Arg: arg, Kinds: slices.Clone(kinds)})
 	}
 }
 
@@ -46,9 +36,21 @@ func PathArg(arg string, kinds ...capability.Kind) Option {
 // Redirects, and what the name resolves to, are not checked. For those, use
 // package nettool in the function.
 func URLArg(arg, method string) Option {
-	return func(t *Tool) {
-		t.declared = append(t.declared, declaration{arg, []capability.Kind{capability.EffectNet}, method})
+	return func(t *spec.Tool) {
+		t.Declared = append(t.Declared, spec.Declaration{Arg: arg, IsURL: true, Kinds: []capability.Kind{capability.EffectNet}, Method: method})
 	}
+}
+
+func checkDeclarations(declared []spec.Declaration) error {
+	notOnFiles := func(k capability.Kind) bool {
+		return k != capability.EffectRead && k != capability.EffectWrite && k != capability.EffectDelete
+	}
+	for _, d := range declared {
+		if !d.IsURL && (len(d.Kinds) == 0 || slices.ContainsFunc(d.Kinds, notOnFiles)) {
+			return fmt.Errorf("path argument %q needs one or more file effects", d.Arg)
+		}
+	}
+	return nil
 }
 
 // pin adds the declared effects to action, and returns the arguments for the
@@ -65,18 +67,18 @@ func (t *Tool) pin(action *Action) ([]byte, error) {
 		}
 		seen[pathglob.Fold(name)] = name
 	}
-	if len(t.declared) == 0 {
+	if len(t.spec.Declared) == 0 {
 		return slices.Clone(action.Args), nil
 	}
-	for _, d := range t.declared {
-		if members[d.arg], err = d.pin(t.guard.workspace, members[d.arg], action); err != nil {
-			return nil, fmt.Errorf("%q: %w", d.arg, err)
+	for _, d := range t.spec.Declared {
+		if members[d.Arg], err = pinArg(d, t.guard.workspace, members[d.Arg], action); err != nil {
+			return nil, fmt.Errorf("%q: %w", d.Arg, err)
 		}
 	}
 	return json.Marshal(members, json.Deterministic(true))
 }
 
-func (d declaration) pin(workspace string, value strictjson.Value, action *Action) (strictjson.Value, error) {
+func pinArg(d spec.Declaration, workspace string, value strictjson.Value, action *Action) (strictjson.Value, error) {
 	targets, isArray := strictjson.Strings(value)
 	if !isArray {
 		one, _ := strictjson.String(value)
@@ -86,15 +88,15 @@ func (d declaration) pin(workspace string, value strictjson.Value, action *Actio
 		return nil, errors.New("it must be a string that is not empty, or an array of them")
 	}
 	for i, target := range targets {
-		e := capability.Effect{Target: target, Method: strings.ToUpper(d.method)}
-		if d.kinds[0] != capability.EffectNet {
+		e := capability.Effect{Target: target, Method: strings.ToUpper(d.Method)}
+		if !d.IsURL {
 			path, info, err := hostpath.Real(workspace, target)
 			if err != nil {
 				return nil, err
 			}
 			targets[i], e.Target, e.Dir = path, hostpath.ToToken(path), info != nil && info.IsDir()
 		}
-		for _, e.Kind = range d.kinds {
+		for _, e.Kind = range d.Kinds {
 			action.Effects = append(action.Effects, Effect{Effect: e})
 		}
 	}

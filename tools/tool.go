@@ -2,16 +2,22 @@ package tools
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // A Tool is a function that a model can call, and that runs only when the token
@@ -21,14 +27,10 @@ import (
 //
 // The function is gated, not confined. Once it runs, it has this process's rights.
 type Tool struct {
-	guard       *Guard
-	name        string
-	description string
-	schema      json.RawMessage
-	bulky       []string
-	sensitive   []string
-	declared    []declaration
-	err         error
+	guard *Guard
+	name  string
+	spec  spec.Tool
+	err   error
 
 	// prepare reads the arguments without acting on them.
 	prepare func(args []byte) (run, error)
@@ -37,23 +39,29 @@ type Tool struct {
 type run func(context.Context) (json.RawMessage, error)
 
 // An Option describes a wrapped function.
-type Option func(*Tool)
+type Option func(*spec.Tool)
 
 // Describe sets the text that tells a model what the tool is for.
-func Describe(text string) Option { return func(t *Tool) { t.description = text } }
+func Describe(text string) Option { return func(t *spec.Tool) { t.Description = text } }
 
 // Schema sets the JSON Schema that a model is shown for the arguments.
 func Schema(schema json.RawMessage) Option {
-	return func(t *Tool) { t.schema = bytes.Clone(schema) }
+	return func(t *spec.Tool) { t.Schema = bytes.Clone(schema) }
 }
 
 // Sensitive has the named arguments logged as an HMAC, whose key is not in the log.
 func Sensitive(args ...string) Option {
-	return func(t *Tool) { t.sensitive = append(t.sensitive, args...) }
+	return func(t *spec.Tool) { t.Sensitive = append(t.Sensitive, args...) }
 }
 
 // Bulky has the named arguments, such as a file's content, logged as a digest and size.
-func Bulky(args ...string) Option { return func(t *Tool) { t.bulky = append(t.bulky, args...) } }
+func Bulky(args ...string) Option {
+	return func(t *spec.Tool) { t.Bulky = append(t.Bulky, args...) }
+}
+
+// ReadOnly says that the function changes nothing. It is a hint for clients, and
+// no decision rests on it.
+func ReadOnly() Option { return func(t *spec.Tool) { t.ReadOnly = true } }
 
 // WrapJSON guards a function on raw JSON. It gets the bytes that were checked,
 // so that a 64-bit id arrives unchanged; only a [PathArg] is rewritten.
@@ -62,8 +70,8 @@ func WrapJSON(g *Guard, name string, fn func(context.Context, json.RawMessage) (
 	t.prepare = func(args []byte) (run, error) {
 		return func(ctx context.Context) (json.RawMessage, error) { return fn(ctx, args) }, nil
 	}
-	if t.schema == nil {
-		t.schema = json.RawMessage(`{"type":"object"}`)
+	if t.spec.Schema == nil {
+		t.spec.Schema = json.RawMessage(`{"type":"object"}`)
 	}
 	return t
 }
@@ -72,7 +80,7 @@ func newTool(g *Guard, name string, hasFunc bool, options []Option) *Tool {
 	t := &Tool{guard: g, name: name}
 	for _, option := range options {
 		if option != nil {
-			option(t)
+			option(&t.spec)
 		}
 	}
 	switch {
@@ -80,16 +88,18 @@ func newTool(g *Guard, name string, hasFunc bool, options []Option) *Tool {
 		t.fail(errors.New("it needs a guard and a function"))
 	case name == "" || !utf8.ValidString(name):
 		t.fail(errors.New("it needs a name in UTF-8"))
-	case strings.HasPrefix(name, capability.Reserved):
+	case strings.HasPrefix(name, capability.Reserved) && t.spec.Builtin == nil:
 		t.fail(fmt.Errorf("names that begin with %q are reserved", capability.Reserved))
-	case t.schema != nil && !json.Valid(t.schema):
+	case t.spec.Schema != nil && !json.Valid(t.spec.Schema):
 		t.fail(errors.New("its schema is not JSON"))
+	default:
+		t.fail(checkDeclarations(t.spec.Declared))
 	}
 	return t
 }
 
 func (t *Tool) fail(err error) {
-	if t.err == nil {
+	if t.err == nil && err != nil {
 		t.err = fmt.Errorf("tool %q: %w", t.name, err)
 	}
 }
@@ -98,10 +108,54 @@ func (t *Tool) fail(err error) {
 func (t *Tool) Name() string { return strings.TrimPrefix(t.name, capability.Reserved) }
 
 // Description returns the text given to [Describe].
-func (t *Tool) Description() string { return t.description }
+func (t *Tool) Description() string { return t.spec.Description }
 
 // Schema returns the JSON Schema of the arguments.
-func (t *Tool) Schema() json.RawMessage { return bytes.Clone(t.schema) }
+func (t *Tool) Schema() json.RawMessage { return bytes.Clone(t.spec.Schema) }
+
+// ReadOnly reports whether the tool is said to change nothing.
+func (t *Tool) ReadOnly() bool { return t.spec.ReadOnly }
+
+// Usable reports whether the token in ctx allows some call to the tool, so that
+// it is worth showing to a model.
+func (t *Tool) Usable(ctx context.Context) bool {
+	if t.Err() != nil {
+		return false
+	}
+	a, err := t.guard.authenticate(ctx)
+	if err != nil {
+		return false
+	}
+	if t.name == builtin.RequestAccess && (taskOf(ctx).parent == nil || t.guard.onAccessRequest == nil) {
+		return false
+	}
+	_, ok := a.grant.Scope().Args(t.name)
+	return ok
+}
+
+// Check says whether the token in ctx allows a call, with the effects that can
+// be told from its arguments. It does nothing, logs nothing, and consults no
+// budget or approver. A refusal matches [capability.ErrDenied]; any other error
+// is bad input.
+func (t *Tool) Check(ctx context.Context, args json.RawMessage) error {
+	if err := t.Err(); err != nil {
+		return err
+	}
+	action := t.action(args)
+	if _, err := capability.ParseCall(t.name, action.Args); err != nil {
+		return t.invalid(err)
+	}
+	if err := t.checkEntry(ctx, action); err != nil {
+		return err
+	}
+	if _, err := t.ready(&action, t.prepare); err != nil {
+		return t.invalid(err)
+	}
+	if err := t.guard.Check(ctx, action); err != nil || t.spec.Builtin == nil {
+		return err
+	}
+	return t.spec.Builtin(ctx, action.Args)
+}
 
 // Err reports a mistake made in wrapping. Every call fails with it too.
 func (t *Tool) Err() error {
@@ -128,37 +182,74 @@ func (t *Tool) CallWithProof(ctx context.Context, presentation []byte, audience 
 	grant, err := t.guard.verifier.Verify(ctx, presentation, delegation.Invocation{Tool: t.name, Args: args, Audience: audience})
 	ctx = WithGrant(ctx, grant)
 	if err != nil {
-		return nil, t.guard.Refuse(ctx, t.action(args), err)
+		return nil, t.refuse(ctx, t.action(args), err)
 	}
 	defer grant.End()
 	return t.Call(ctx, args)
 }
 
+// action copies args, so that the caller cannot change them once they are checked.
 func (t *Tool) action(args []byte) Action {
-	return Action{Tool: t.name, Args: args, Bulky: t.bulky, Sensitive: t.sensitive}
+	if len(bytes.TrimSpace(args)) == 0 {
+		args = []byte("{}")
+	}
+	return Action{Tool: t.name, Args: bytes.Clone(args), Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive, Mediated: t.spec.Builtin != nil}
+}
+
+// checkEntry checks a call against the tool's own entry in the token. A built-in
+// is usually absent for want of an effect, and then that is the grant to name.
+func (t *Tool) checkEntry(ctx context.Context, action Action) error {
+	err := t.guard.Check(ctx, action)
+	if d, ok := errors.AsType[*capability.Denial](err); !ok || d.Missing == nil || t.spec.Builtin == nil {
+		return err
+	}
+	if _, invalid := t.ready(&action, t.prepare); invalid == nil {
+		if cause := t.spec.Builtin(ctx, action.Args); errors.Is(cause, capability.ErrDenied) {
+			return cause
+		}
+	}
+	return err
+}
+
+// ready reads the arguments, and adds to action the effects that they declare.
+func (t *Tool) ready(action *Action, prepare func([]byte) (run, error)) (run, error) {
+	pinned, err := t.pin(action)
+	if err != nil {
+		return nil, err
+	}
+	return prepare(pinned)
+}
+
+func (t *Tool) invalid(err error) error {
+	return fmt.Errorf("%s: invalid arguments: %w", t.Name(), err)
+}
+
+// refuse logs a call whose arguments have not been validated. One that the
+// schema does not name may be a withheld one, misspelt.
+func (t *Tool) refuse(ctx context.Context, action Action, reason error) error {
+	if len(action.Bulky)+len(action.Sensitive) > 0 {
+		schema, _ := strictjson.Object(t.spec.Schema)
+		known, _ := strictjson.Object(schema["properties"])
+		given, _ := strictjson.Object(action.Args) // what is not an object is withheld whole
+		maps.DeleteFunc(given, func(name string, _ strictjson.Value) bool { return known == nil || known[name] != nil })
+		action.Sensitive = slices.AppendSeq(slices.Clip(action.Sensitive), maps.Keys(given))
+	}
+	return t.guard.Refuse(ctx, action, reason)
 }
 
 func (t *Tool) call(ctx context.Context, args []byte, prepare func([]byte) (run, error)) (out json.RawMessage, err error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
-	// A copy, so that the caller cannot change the arguments once they are checked.
-	action := t.action(bytes.Clone(args))
-	if len(bytes.TrimSpace(args)) == 0 {
-		action.Args = []byte("{}")
-	}
+	action := t.action(args)
 	// Only a caller with authority gets to have paths resolved and arguments decoded.
-	if err := t.guard.Check(ctx, action); err != nil {
-		return nil, t.guard.Refuse(ctx, action, err)
+	if err := t.checkEntry(ctx, action); err != nil {
+		return nil, t.refuse(ctx, action, err)
 	}
-	var fn run
-	pinned, err := t.pin(&action)
-	if err == nil {
-		fn, err = prepare(pinned)
-	}
+	fn, err := t.ready(&action, prepare)
 	if err != nil {
-		_ = t.guard.Refuse(ctx, action, errors.New("its arguments are not valid"))
-		return nil, fmt.Errorf("%s: invalid arguments: %w", t.Name(), err)
+		_ = t.refuse(ctx, action, &capability.Denial{Rule: "its arguments are not valid"})
+		return nil, t.invalid(err)
 	}
 	op, err := t.guard.Begin(ctx, action)
 	if err != nil {
@@ -168,8 +259,31 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare func([]byte) (run,
 	defer func() { err = op.End(result) }()
 	out, err = fn(op.Context())
 	result = Result{Err: err, Size: int64(len(out))}
-	if len(out) > 0 && len(t.sensitive) == 0 { // a digest would confirm a guess at an echo
+	if len(out) > 0 && len(t.spec.Sensitive) == 0 { // a digest would confirm a guess at an echo
 		result.Digest = provenance.Digest(out)
 	}
 	return out, err
+}
+
+// Text turns what a call returned into text for a model. It is never empty. A
+// denial ends with what to do next.
+func Text(out json.RawMessage, err error) string {
+	if err == nil {
+		text, isString := strictjson.String(strictjson.Value(out))
+		if !isString {
+			text = string(out)
+		}
+		return cmp.Or(strings.ToValidUTF8(text, "\uFFFD"), "(no output)")
+	}
+	text := "error: " + err.Error()
+	if d, ok := errors.AsType[*capability.Denial](err); ok {
+		text = d.Error() + "\nDo not repeat this call. Go on without it, or tell the user."
+		if d.Missing != nil {
+			text = d.Error() + "\nIf the task needs it, ask for that grant: with request_access if you have it, or else from the user."
+		}
+	}
+	if f, ok := errors.AsType[*spec.Failure](err); ok && f.Output != "" {
+		text = strings.TrimSuffix(f.Output, "\n") + "\n" + text
+	}
+	return strings.ToValidUTF8(text, "\uFFFD")
 }

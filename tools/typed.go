@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/google/jsonschema-go/jsonschema"
 
@@ -26,9 +27,9 @@ type Func[In, Out any] struct {
 func Wrap[In, Out any](g *Guard, name string, fn func(context.Context, In) (Out, error), options ...Option) Func[In, Out] {
 	f := Func[In, Out]{newTool(g, name, fn != nil, options), fn}
 	var inferred *jsonschema.Resolved
-	if f.schema == nil {
+	if f.spec.Schema == nil {
 		var err error
-		if f.schema, inferred, err = inferSchema(reflect.TypeFor[In]()); err != nil {
+		if f.spec.Schema, inferred, err = inferSchema(reflect.TypeFor[In]()); err != nil {
 			f.fail(fmt.Errorf("inferring its schema: %w", err))
 		}
 	}
@@ -47,7 +48,7 @@ func Wrap[In, Out any](g *Guard, name string, fn func(context.Context, In) (Out,
 func (f Func[In, Out]) Invoke(ctx context.Context, in In) (out Out, err error) {
 	args, err := argumentsOf(in)
 	if err != nil {
-		return out, fmt.Errorf("%s: invalid arguments: %w", f.Name(), err)
+		return out, f.invalid(err)
 	}
 	_, err = f.call(ctx, args, func(args []byte) (run, error) { return f.bind(args, &out) })
 	return out, err
@@ -120,5 +121,10 @@ func validate(schema *jsonschema.Resolved, args []byte) error {
 	if err := json.Unmarshal(args, &instance); err != nil {
 		return err
 	}
+	// Models often write null for an argument that they mean to leave out.
+	maps.DeleteFunc(instance, func(name string, value any) bool {
+		s := schema.Schema()
+		return value == nil && s.Properties[name] != nil && !slices.Contains(s.Required, name)
+	})
 	return schema.Validate(instance)
 }

@@ -1,0 +1,42 @@
+// Package spec holds what options say about a tool. Being internal, it lets
+// Writlet's own packages say what no other can: that a tool is built in.
+package spec
+
+import (
+	"context"
+	"encoding/json"
+
+	"github.com/writlet/writlet/capability"
+)
+
+// A Tool describes a wrapped function.
+type Tool struct {
+	Description      string
+	Schema           json.RawMessage
+	Bulky, Sensitive []string
+	Declared         []Declaration
+	ReadOnly         bool
+
+	// Builtin, if set, allows a reserved name, and promises that the function has
+	// no effect except through the guard. Given valid arguments, it says whether
+	// those effects would be allowed, and does nothing.
+	Builtin func(ctx context.Context, args []byte) error
+}
+
+// A Declaration says that an argument names the targets of some effects.
+type Declaration struct {
+	Arg    string
+	IsURL  bool
+	Kinds  []capability.Kind
+	Method string
+}
+
+// A Failure is an error that comes with output, which a model is shown and the
+// log is not.
+type Failure struct {
+	Err    error
+	Output string
+}
+
+func (f *Failure) Error() string { return f.Err.Error() }
+func (f *Failure) Unwrap() error { return f.Err }
