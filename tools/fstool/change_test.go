@@ -82,7 +82,7 @@ func TestEditKeepsEveryOtherByte(t *testing.T) {
 	for _, form := range []string{"a\r\n%s\r\n", "a\r\n%s\nb\r", "\xef\xbb\xbf%s\n", "caf\xe9 %s\n", "a\n%s", "\x00%s\xff\xfe"} {
 		x.plant(map[string]string{"f": fmt.Sprintf(form, "old")})
 		must(t, x.Edit(ctx, "f", func(old []byte) ([]byte, error) {
-			copy(old[bytes.Index(old, []byte("old")):], "new") // in place, which must not look like another's change
+			copy(old, bytes.Replace(old, []byte("old"), []byte("new"), 1)) // in place, which must not look like another's change
 			return old, nil
 		}))
 		same(t, x.snapshot()["f"], fmt.Sprintf(form, "new"))

@@ -23,7 +23,9 @@ import (
 //     comparison of [Files.Edit] and its replacement, or add to a folder in the
 //     instant before [Files.Rename] moves it. The move is then taken back.
 //   - Whether a denied file exists can be learnt by trying to make a folder of
-//     that name, where the rule is for files alone, as with ".env".
+//     that name, where the rule is for files alone, as with ".env"; and that a
+//     folder holds one, by trying to move or remove the folder. A denied symlink
+//     that leads into a grant is followed, which shows that it is there.
 //
 // Only Linux is tested. On macOS and Windows each folder on a path is pinned and
 // compared in turn, which holds against link swaps except in Rename; a rename

@@ -61,9 +61,10 @@ func (f *Files) locate(name string, last following) place {
 		last = followLast // "link/." is the folder behind the link
 	}
 	// Most names hold no link, and one look proves it.
-	p := f.peek(filepath.Join(start(workspace, name)), nil)
+	at, rest := start(workspace, name)
+	p := f.peek(filepath.Join(at, rest), nil)
 	if errors.Is(p.err, disk.ErrLink) || p.info.IsLink() && last == followLast || strings.Contains(name, "..") {
-		p = f.walk(workspace, name, last)
+		p = f.walk(at, rest, last)
 	}
 	if p.refusal == "" {
 		p.refusal = badPath(workspace, p.path, runtime.GOOS)
@@ -71,8 +72,7 @@ func (f *Files) locate(name string, last following) place {
 	return p
 }
 
-func (f *Files) walk(workspace, name string, last following) (p place) {
-	at, rest := start(workspace, name)
+func (f *Files) walk(at, rest string, last following) (p place) {
 	for steps := 0; rest != ""; steps++ {
 		var part string
 		part, rest, _ = strings.Cut(rest, separator)

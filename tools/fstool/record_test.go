@@ -170,22 +170,3 @@ func TestFS(t *testing.T) {
 		t.Errorf("got %v, %v", file, err)
 	}
 }
-
-func BenchmarkRead4KiB(b *testing.B) {
-	x := setUp(b, map[string]string{"src/pkg/file.go": strings.Repeat("x", 4096)})
-	ctx, path := x.Context(capability.Write(".")), x.path("src/pkg/file.go")
-	b.Run("os", func(b *testing.B) {
-		for b.Loop() {
-			if _, err := os.ReadFile(path); err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
-	b.Run("guarded", func(b *testing.B) {
-		for b.Loop() {
-			if _, err := x.ReadFile(ctx, "src/pkg/file.go"); err != nil {
-				b.Fatal(err)
-			}
-		}
-	})
-}
