@@ -24,37 +24,59 @@ func (r *reader) args(n *yaml.Node, section string) capability.Args {
 			r.fail(value, "the argument %.60q needs any or a constraint such as {exact: ...} or {one_of: [...]}, not %s%s",
 				name.Value, describe(value), misplaced(name.Value))
 		}
-		args[name.Value] = r.constraint(value, true)
+		args[name.Value] = r.argument(value)
 	}
 	return args
 }
 
-func (r *reader) constraint(n *yaml.Node, outermost bool) capability.Constraint {
-	c, kind, optional := capability.Anything(), "", false
-	if isAny(n) {
-		return c
-	}
-	for key, value := range r.fields(n, "a constraint", ruleKeys) {
-		switch {
-		case key == "optional" && !outermost:
-			r.fail(value, `"optional" belongs beside the outermost "all" or "any", not inside it`)
-		case key == "optional":
-			optional = r.flag(value)
-		case kind != "":
-			r.fail(value, "a constraint has one kind; to require both %q and %q, list them under \"all\"", kind, key)
-		default:
-			if kind, c = key, r.rule(key, value); c.Err() != nil {
-				r.fail(value, "%s: %w", kind, c.Err())
-			}
-		}
+func (r *reader) argument(n *yaml.Node) capability.Constraint {
+	form, optional := r.constraint(n)
+	c, err := capability.ParseConstraint([]byte(form))
+	if err != nil {
+		r.fail(n, "%w", err)
 	}
 	if optional {
 		return c.Optional()
 	}
-	if kind == "" {
+	return c
+}
+
+// constraint returns a token's form, so that a deep one is put together once.
+func (r *reader) constraint(n *yaml.Node) (form string, optional bool) {
+	form, kind := `{"constraint_type":"wildcard"}`, ""
+	if isAny(n) {
+		return form, false
+	}
+	for key, value := range r.fields(n, "a constraint", ruleKeys) {
+		switch {
+		case key == "optional":
+			optional = r.flag(value)
+		case kind != "":
+			r.fail(value, `a constraint has one kind; to require both %q and %q, list them under "all"`, kind, key)
+		case key == "all" || key == "any":
+			kind, form = key, `{"constraint_type":"`+key+`","constraints":[`+r.clauses(value)+"]}"
+		default:
+			data, err := r.rule(key, value).MarshalJSON()
+			if kind, form = key, string(data); err != nil {
+				r.fail(value, "%s: %w", kind, err)
+			}
+		}
+	}
+	if kind == "" && !optional {
 		r.fail(n, "the constraint is empty; write any to allow every value")
 	}
-	return c
+	return form, optional
+}
+
+func (r *reader) clauses(n *yaml.Node) string {
+	var forms []string
+	for _, element := range elements(n) {
+		form, optional := r.constraint(element)
+		if forms = append(forms, form); optional {
+			r.fail(element, `"optional" belongs beside the outermost "all" or "any", not inside it`)
+		}
+	}
+	return strings.Join(forms, ",")
 }
 
 // The member of a token's constraint that holds the values of each kind.
@@ -76,10 +98,6 @@ func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
 		}
 		r.checkPlain(n)
 		return capability.Pattern(n.Value)
-	case "all":
-		return capability.AllOf(r.clauses(n)...)
-	case "any":
-		return capability.AnyOf(r.clauses(n)...)
 	case "paths":
 		set, err := capability.NewPathSet(r.texts(n, kind))
 		if err != nil {
@@ -95,14 +113,6 @@ func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
 		r.fail(n, "%s might be one value or several; write [a, b] for a list, or put quotes around it", describe(n))
 	}
 	return r.fromJSON(n, kind, `,"`+valueMembers[kind]+`":`+r.jsonArray(elements(n)))
-}
-
-func (r *reader) clauses(n *yaml.Node) []capability.Constraint {
-	var clauses []capability.Constraint
-	for _, element := range elements(n) {
-		clauses = append(clauses, r.constraint(element, false))
-	}
-	return clauses
 }
 
 // fromJSON goes by way of a token's form, which keeps numbers as text.

@@ -23,7 +23,7 @@ import (
 // callers need not check at each step.
 type reader struct {
 	filename string
-	lines    []string
+	lines    [][]rune
 	marks    []mark
 	budget   int // bytes left before aliases have expanded too far
 	err      error
@@ -104,7 +104,7 @@ func (r *reader) line(n int) string {
 	if n < 1 || n > len(r.lines) {
 		return ""
 	}
-	return r.lines[n-1]
+	return string(r.lines[n-1])
 }
 
 // maxDepth leaves room for the deepest constraint, and ends a circle of aliases.
@@ -139,8 +139,8 @@ func (r *reader) decode(data []byte) string {
 		return ""
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(fromUTF16(data), "\ufeff"))
-	r.lines = strings.Split(text, "\n")
-	for i, line := range r.lines {
+	for i, line := range strings.Split(text, "\n") {
+		r.lines = append(r.lines, []rune(line))
 		column := 0
 		for at, c := range line {
 			switch column++; {

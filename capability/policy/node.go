@@ -137,19 +137,15 @@ func (r *reader) checkPlain(n *yaml.Node) {
 	}
 }
 
-// spansLines reports whether YAML made a plain value by joining lines: the first
-// then ends with a leading part of the value.
+// spansLines reports whether YAML made a plain value by joining lines.
 func (r *reader) spansLines(n *yaml.Node) bool {
-	line := strings.TrimRight(r.line(n.Line), " \t")
-	tail := line[max(0, len(line)-len(n.Value)):] // so that a long line costs no more than its values
-	word, _, _ := strings.Cut(n.Value, " ")
-	for i := strings.Index(tail, word); i >= 0; i = strings.Index(tail, word) {
-		if strings.HasPrefix(n.Value, tail[i:]+" ") {
-			return true
-		}
-		tail = tail[i+len(word):]
+	if n.Line > len(r.lines) {
+		return true
 	}
-	return false
+	line := r.lines[n.Line-1]
+	line = line[min(n.Column-1, len(line)):]
+	written := string(line[:min(len(n.Anchor)+len("& ")+len(n.Value), len(line))])
+	return !strings.Contains(written, n.Value)
 }
 
 func (r *reader) flag(n *yaml.Node) bool {
