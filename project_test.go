@@ -1,0 +1,70 @@
+package writlet_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/internal/testenv"
+)
+
+func read(t *testing.T, name string) string {
+	t.Helper()
+	data, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func block(t *testing.T, text, language string) string {
+	t.Helper()
+	found := regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(text)
+	if found == nil {
+		t.Fatalf("there is no %s block", language)
+	}
+	return found[1]
+}
+
+func TestReadmeCodeIsReal(t *testing.T) {
+	readme := read(t, "README.md")
+	if !strings.Contains(read(t, "examples/minimal/main.go"), block(t, readme, "go")) {
+		t.Error("the README's Go is not that of examples/minimal")
+	}
+	if _, err := policy.Parse("README.md", []byte(block(t, readme, "yaml"))); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestDocsLinkToWhatExists(t *testing.T) {
+	pages, _ := filepath.Glob("docs/*.md")
+	readme := read(t, "README.md")
+	for _, page := range append(pages, "README.md") {
+		if page != "README.md" && !strings.Contains(readme, "("+filepath.ToSlash(page)+")") {
+			t.Errorf("the README does not list %s", page)
+		}
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[#)]`).FindAllStringSubmatch(read(t, page), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(page), link[1])); err != nil {
+				t.Errorf("%s: %v", page, err)
+			}
+		}
+	}
+}
+
+func TestCoreLinksFewModules(t *testing.T) {
+	out, err := exec.Command(testenv.Program(t, "go"), "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}",
+		"./capability", "./delegation", "./tools", "./provenance").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	modules := slices.Compact(slices.Sorted(strings.FieldsSeq(string(out))))
+	heavy := regexp.MustCompile("modelcontextprotocol|pgx|opentelemetry|anthropic|openai")
+	if len(modules) == 0 || len(modules) > 12 || slices.ContainsFunc(modules, heavy.MatchString) {
+		t.Errorf("the core links %d modules: %v", len(modules), modules)
+	}
+}
