@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/writlet/writlet/internal/strictjson"
 )
@@ -27,16 +28,31 @@ const (
 
 // An entry is Args, checked and put in order.
 type entry struct {
-	names []string
-	named map[string]Constraint
-	open  bool
+	names  []string
+	named  map[string]Constraint
+	folded map[string]string // the names, by their caseless form
+	open   bool
 }
 
 func newEntry(named map[string]Constraint, open bool) entry {
 	if len(named) == 0 && !open {
 		named = map[string]Constraint{noArguments: {rule: never, optional: true}}
 	}
-	return entry{slices.Sorted(maps.Keys(named)), named, open}
+	e := entry{slices.Sorted(maps.Keys(named)), named, make(map[string]string, len(named)), open}
+	for _, name := range e.names {
+		e.folded[caseless(name)] = name
+	}
+	return e
+}
+
+// caseless is the same for two names exactly when [strings.EqualFold] holds.
+func caseless(name string) string {
+	return strings.Map(func(r rune) rune {
+		for unicode.SimpleFold(r) > r {
+			r = unicode.SimpleFold(r)
+		}
+		return r
+	}, name)
 }
 
 func (a Args) entry() (entry, error) {
@@ -117,14 +133,7 @@ func (e entry) constraintOn(name string) (Constraint, bool) {
 	return Anything().Optional(), e.open && e.lookalike(name) == ""
 }
 
-func (e entry) lookalike(name string) string {
-	for _, named := range e.names {
-		if strings.EqualFold(named, name) {
-			return named
-		}
-	}
-	return ""
-}
+func (e entry) lookalike(name string) string { return e.folded[caseless(name)] }
 
 // refuses returns the rule that the arguments break, or "". It quotes no
 // argument's value, since the rule is logged and a value may be sensitive.
@@ -137,15 +146,31 @@ func (e entry) refuses(args []value) string {
 		case !ok:
 			return fmt.Sprintf("argument %.64q is not granted", v.name)
 		case !c.rule.allows(v):
-			return fmt.Sprintf("argument %.64q must be %s", v.name, brief(c.rule.String()))
+			return fmt.Sprintf("argument %.64q %s", v.name, complaint(c.rule, v))
 		}
 	}
 	for _, name := range e.names {
-		if !e.named[name].optional && !slices.ContainsFunc(args, func(v value) bool { return v.name == name }) {
+		_, given := slices.BinarySearchFunc(args, name, func(v value, name string) int { return strings.Compare(v.name, name) })
+		if !given && !e.named[name].optional {
 			return fmt.Sprintf("argument %q is required", name)
 		}
 	}
 	return ""
+}
+
+// complaint says why r refuses v, where the rule alone would mislead.
+func complaint(r rule, v value) string {
+	switch r := r.(type) {
+	case pathRule:
+		if isCleanPath(v.text) && r.inRoots(v.text) {
+			return "falls under the " + brief(r.exceptionFor(v.text, v.dir).String())
+		}
+	case pattern:
+		if len(v.text) > maxMatched {
+			return fmt.Sprintf("is longer than the limit of %d KiB for a pattern", maxMatched>>10)
+		}
+	}
+	return "must be " + brief(r.String())
 }
 
 // excess returns how child might allow more than e, or "" if it cannot.
@@ -161,6 +186,8 @@ func (e entry) excess(child entry) string {
 	for _, name := range child.names {
 		c := child.named[name]
 		switch p, ok := e.constraintOn(name); {
+		case !ok && child.takesNothing():
+			return "a token cannot say \"no arguments\" under these constraints; keep one of the parent's optional arguments"
 		case !ok:
 			return fmt.Sprintf("the parent does not allow argument %q", name)
 		case c.optional && !p.optional:

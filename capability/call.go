@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/writlet/writlet/internal/strictjson"
 )
@@ -16,7 +17,7 @@ const maxArguments = 16 << 20
 // check them. Every scope refuses the zero Call.
 type Call struct {
 	name   string
-	args   []value
+	args   []value // in order of name
 	parsed bool
 }
 
@@ -34,19 +35,35 @@ func ParseCall(name string, args []byte) (Call, error) {
 	if err != nil {
 		return Call{}, fmt.Errorf("arguments: %w", err)
 	}
-	method, _ := strictjson.String(m["method"])
+	method := methodOf(m)
 	for _, name := range slices.Sorted(maps.Keys(m)) {
 		v := valueOf(m[name])
 		v.name, v.method = name, method
-		call.args = append(call.args, v)
+		call.args = append(call.args, v.memoized())
 	}
 	return call, nil
 }
 
-// narrowestGrant allows this call and, long values aside, no other.
+// methodOf returns "", which only a rule for any method covers, if the tool
+// might read another argument as the method.
+func methodOf(args strictjson.Members) string {
+	for name := range args {
+		if name != "method" && strings.EqualFold(name, "method") {
+			return ""
+		}
+	}
+	method, _ := strictjson.String(args["method"])
+	return method
+}
+
+// narrowestGrant allows this call and, if that is short enough for someone to
+// review, no other.
 func (c Call) narrowestGrant() *Request {
 	if !c.parsed || isEffect(c.name) {
 		return nil
+	}
+	if len(c.args) > reviewable {
+		return new(Tool(c.name, AnyArgs()))
 	}
 	args := Args{}
 	for _, v := range c.args {
@@ -55,9 +72,11 @@ func (c Call) narrowestGrant() *Request {
 	return new(Tool(c.name, args))
 }
 
+// reviewable is the most arguments, and bytes of one, that a grant spells out.
+const reviewable = 256
+
 func onlyValue(v value) Constraint {
-	const longest = 256 // past this, nobody could review the grant
-	if v.name == others || len(v.text)+len(v.raw) > longest {
+	if v.name == others || v.size() > reviewable {
 		return Anything()
 	}
 	switch form, ok := v.canonical(); {

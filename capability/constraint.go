@@ -79,7 +79,8 @@ func Range(low, high float64) Constraint {
 
 // Pattern allows strings that match p as a whole, where "*" stands for any text
 // and all else is literal. "Any text" includes commas, slashes and line ends:
-// "*@example.com" matches a list of addresses that ends that way.
+// "*@example.com" matches a list of addresses that ends that way. A string of
+// over 64 KiB matches no pattern.
 func Pattern(p string) Constraint { return validated(pattern(p).encode(), nil) }
 
 // AllOf allows what every one of the constraints allows.
@@ -117,6 +118,9 @@ func (c Constraint) Optional() Constraint {
 	c.optional = true
 	return c
 }
+
+// IsOptional reports whether a call may leave the argument out.
+func (c Constraint) IsOptional() bool { return c.optional }
 
 // Err reports a mistake made in building c.
 func (c Constraint) Err() error {

@@ -3,8 +3,6 @@ package capability
 import (
 	"math"
 	"slices"
-
-	"github.com/writlet/writlet/internal/strictjson"
 )
 
 // The nine constraint types of the AAT draft.
@@ -36,7 +34,10 @@ func (r exact) allows(v value) bool {
 	return ok && form == string(r)
 }
 
-func (r exact) subsumes(child rule) bool { return allowsExact(r, child) }
+func (r exact) subsumes(child rule) bool {
+	c, ok := child.(exact)
+	return ok && c == r
+}
 
 func (r oneOf) allows(v value) bool {
 	form, ok := v.canonical()
@@ -119,7 +120,7 @@ func (r span) covers(o span) bool {
 }
 
 func (r span) allows(v value) bool {
-	n, ok := strictjson.Number(v.raw)
+	n, ok := v.number()
 	return ok && r.covers(span{bound{at: n}, bound{at: n}})
 }
 

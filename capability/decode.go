@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/urlrule"
 )
@@ -141,18 +139,12 @@ func decodeValues[R ~[]string](m strictjson.Members, name string) (R, error) {
 }
 
 func decodeValueSet(array strictjson.Value) (valueSet, error) {
-	elements, err := strictjson.Array(array)
-	if err != nil {
+	canonical, err := strictjson.Canonical(array)
+	if err != nil && array.Kind() == '[' {
 		return nil, err
 	}
-	forms := make([]string, len(elements))
-	for i, element := range elements {
-		var ok bool
-		if forms[i], ok = valueOf(element).canonical(); !ok {
-			return nil, strictjson.ErrInexact
-		}
-	}
-	return newValueSet(forms), nil
+	elements, err := strictjson.Array(canonical)
+	return newValueSet(mapped(elements, func(v strictjson.Value) string { return string(v) })), err
 }
 
 func decodeClauses[R ~[]rule](m strictjson.Members, depth int) (R, error) {
@@ -182,7 +174,7 @@ func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
 		return PathSet{}, errors.New(`"roots" must be an array of strings`)
 	}
 	var exceptions []Exception
-	if m["exceptions"] != nil && !decodeList(m["exceptions"], &exceptions) {
+	if m["exceptions"] != nil && !strictjson.Decode(m["exceptions"], &exceptions) {
 		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, origin}`)
 	}
 	return NewPathSet(roots, exceptions...)
@@ -190,12 +182,8 @@ func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
 
 func decodeURLSet(m strictjson.Members) (rule, error) {
 	var rules []urlrule.Rule
-	if !decodeList(m["rules"], &rules) || !every(rules, urlrule.Rule.Valid) {
+	if !strictjson.Decode(m["rules"], &rules) || !every(rules, urlrule.Rule.Valid) {
 		return nil, errors.New(`"rules" must be an array of {method, scheme, host, port, path} in canonical form`)
 	}
 	return newURLSet(rules), m.Only("rules")
-}
-
-func decodeList[T any](array strictjson.Value, list *[]T) bool {
-	return array.Kind() == '[' && json.Unmarshal(array, list, json.RejectUnknownMembers(true)) == nil
 }

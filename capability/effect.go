@@ -3,7 +3,9 @@ package capability
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/urlrule"
@@ -130,11 +132,15 @@ func (e Effect) denial(r rule) *Denial {
 
 func (e Effect) explainPath(d *Denial, r rule) {
 	if !isCleanPath(e.Target) {
-		d.Rule = "it is not a clean absolute path"
+		d.Rule = fmt.Sprintf("it is not a clean absolute path of at most %d bytes", maxPath)
 		return
 	}
 	ask := map[Kind]func(...string) Request{EffectRead: Read, EffectWrite: Edit, EffectDelete: Write, EffectExec: Programs}
-	d.Missing = new(ask[e.Kind](joinRoot(e.Target, e.Dir)))
+	root := joinRoot(e.Target, e.Dir)
+	for !utf8.ValidString(root) { // a token cannot name it, but can name a folder above
+		root = joinRoot(path.Dir(strings.TrimSuffix(root, "/")), true)
+	}
+	d.Missing = new(ask[e.Kind](root))
 	if paths, ok := r.(pathRule); ok {
 		if exception := paths.exceptionFor(e.Target, e.Dir); exception != nil {
 			d.Rule = "it falls under the " + exception.String()

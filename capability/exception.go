@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/writlet/writlet/internal/pathglob"
 )
@@ -57,8 +58,11 @@ type exception struct {
 }
 
 func compileException(e Exception) (*exception, error) {
-	if !isCleanPath(e.Base) {
-		return nil, fmt.Errorf("the base of an exception must be a clean absolute path, not %.80q", e.Base)
+	if !utf8.ValidString(string(e.Origin)) {
+		return nil, fmt.Errorf("the origin %.80q is not UTF-8", e.Origin)
+	}
+	if !isCleanPath(e.Base) || !utf8.ValidString(e.Base) {
+		return nil, fmt.Errorf("the base of an exception must be a clean absolute path in UTF-8, not %.80q", e.Base)
 	}
 	if strings.HasSuffix(e.Pattern, "/") {
 		return nil, fmt.Errorf("pattern %.80q: leave out the trailing slash", e.Pattern)
@@ -112,11 +116,16 @@ func (e *exception) judge(path, folded string, dir bool) outlook {
 	return outlook{excepted: true, changes: mayLift}
 }
 
-// touches reports whether e could take anything out of a root.
-func (e *exception) touches(root string) bool {
-	path, isDir := splitRoot(root)
-	o := e.judge(path, pathglob.Fold(path), isDir)
-	return o.excepted || isDir && o.changes
+// touches reports whether e could take anything out of s. A folder root is
+// judged as a file, since a file of that name would be in the set too.
+func (e *exception) touches(s PathSet) bool {
+	for i, root := range s.roots {
+		path, isDir := splitRoot(root)
+		if o := e.judge(path, s.folded[i], false); o.excepted || isDir && o.changes {
+			return true
+		}
+	}
+	return false
 }
 
 // keptBy reports whether o takes out all that e does.

@@ -12,13 +12,13 @@ import (
 
 // A PathSet is roots less exceptions. The zero PathSet is empty.
 //
-// Paths are absolute, clean and slash-separated; on Windows, "/C:/x". A root
-// that ends in a slash is a folder with all beneath it, and any other root is
-// that one path. A PathSet compares text: it knows nothing of symlinks, so ask
-// it about the path of the object that is really opened.
+// Paths are absolute, clean, slash-separated and at most 4096 bytes; on Windows,
+// "/C:/x". A root that ends in a slash is a folder with all beneath it, and any
+// other root is that one path. A PathSet compares text: it knows nothing of
+// symlinks, so ask it about the path of the object that is really opened.
 type PathSet struct {
-	roots      []string
-	isFolder   map[string]bool // by root, without its trailing slash
+	roots      []string // in order, with none beneath another
+	folded     []string // the path of each, with its case folded
 	exceptions []*exception
 }
 
@@ -26,7 +26,7 @@ type PathSet struct {
 func NewPathSet(roots []string, exceptions ...Exception) (PathSet, error) {
 	for _, root := range roots {
 		if p, _ := splitRoot(root); !isCleanPath(p) || !utf8.ValidString(p) || root == "//" {
-			return PathSet{}, fmt.Errorf("a root must be a clean absolute path in UTF-8, not %.120q", root)
+			return PathSet{}, fmt.Errorf("a root must be a clean absolute path of at most %d bytes of UTF-8, not %.120q", maxPath, root)
 		}
 	}
 	compiled := make([]*exception, len(exceptions))
@@ -41,20 +41,15 @@ func NewPathSet(roots []string, exceptions ...Exception) (PathSet, error) {
 
 // newPathSet leaves out the roots and exceptions that make no difference.
 func newPathSet(roots []string, exceptions []*exception) PathSet {
-	s := PathSet{isFolder: make(map[string]bool, len(roots))}
-	for _, root := range roots {
-		p, isDir := splitRoot(root)
-		s.isFolder[p] = s.isFolder[p] || isDir
-	}
-	for _, root := range newValueSet(roots) {
-		if p, isDir := splitRoot(root); p != "/" && s.inFolderRoot(path.Dir(p)) {
-			delete(s.isFolder, p)
-		} else if isDir == s.isFolder[p] {
-			s.roots = append(s.roots, root)
+	var s PathSet
+	sorted := newValueSet(roots)
+	for _, root := range sorted {
+		if p, _ := splitRoot(root); !s.inFolderRoot(p) && !sorted.has(root+"/") {
+			s.roots, s.folded = append(s.roots, root), append(s.folded, pathglob.Fold(p))
 		}
 	}
 	for _, e := range exceptions {
-		if !slices.ContainsFunc(s.exceptions, e.keptBy) && slices.ContainsFunc(s.roots, e.touches) {
+		if !slices.ContainsFunc(s.exceptions, e.keptBy) && e.touches(s) {
 			s.exceptions = append(slices.DeleteFunc(s.exceptions, func(o *exception) bool { return o.keptBy(e) }), e)
 		}
 	}
@@ -125,7 +120,7 @@ func (s PathSet) subsumes(child PathSet) bool {
 // droppedBy returns an exception of s that child needs and does not keep.
 func (s PathSet) droppedBy(child PathSet) *exception {
 	for _, e := range s.exceptions {
-		if !slices.ContainsFunc(child.exceptions, e.keptBy) && slices.ContainsFunc(child.roots, e.touches) {
+		if !slices.ContainsFunc(child.exceptions, e.keptBy) && e.touches(child) {
 			return e
 		}
 	}
@@ -154,18 +149,19 @@ func (s PathSet) coversRoot(root string) bool {
 }
 
 func (s PathSet) inRoots(p string) bool {
-	_, isRoot := s.isFolder[p]
-	return isRoot || s.inFolderRoot(p)
+	return s.inFolderRoot(p) || valueSet(s.roots).has(p)
 }
 
-// inFolderRoot costs one look-up for each name in p, however many roots there are.
+// inFolderRoot need try only the last root that sorts no later than p + "/":
+// one between that and a folder that holds p would lie beneath the folder.
 func (s PathSet) inFolderRoot(p string) bool {
-	for ; len(p) > 1; p = p[:strings.LastIndexByte(p, '/')] {
-		if s.isFolder[p] {
-			return true
+	i, found := slices.BinarySearchFunc(s.roots, strings.TrimSuffix(p, "/"), func(root, p string) int {
+		if rest, ok := strings.CutPrefix(root, p); ok {
+			return strings.Compare(rest, "/")
 		}
-	}
-	return s.isFolder["/"]
+		return strings.Compare(root, p)
+	})
+	return found || i > 0 && strings.HasSuffix(s.roots[i-1], "/") && strings.HasPrefix(p, s.roots[i-1])
 }
 
 func (s PathSet) hasRootBeneath(dir string) bool {
@@ -188,8 +184,11 @@ func joinRoot(p string, isDir bool) string {
 	return p
 }
 
+// maxPath is Linux's limit. It bounds the work of matching exceptions.
+const maxPath = 4096
+
 func isCleanPath(p string) bool {
-	return path.IsAbs(p) && path.Clean(p) == p && strings.IndexByte(p, 0) < 0
+	return len(p) <= maxPath && path.IsAbs(p) && path.Clean(p) == p && strings.IndexByte(p, 0) < 0
 }
 
 // relative returns p as seen from base, if it is base or lies beneath it.

@@ -43,8 +43,8 @@ func newURLSet(rules []urlrule.Rule) urlSet {
 }
 
 func (r urlSet) allows(v value) bool {
-	request, err := urlrule.Request(v.method, v.text)
-	return v.isText() && err == nil && request.Within(r)
+	request, ok := v.request()
+	return ok && request.Within(r)
 }
 
 func (r urlSet) subsumes(child rule) bool {
@@ -57,8 +57,13 @@ func (r urlSet) subsumes(child rule) bool {
 func (r urlSet) intersect(o urlSet) urlSet {
 	var both []urlrule.Rule
 	seen := map[urlrule.Rule]bool{}
-	for _, a := range r {
-		for _, b := range o {
+	for _, b := range o {
+		// As every rule of a child is, so that a chain's rules do not multiply.
+		if b.Within(r) {
+			both = append(both, b)
+			continue
+		}
+		for _, a := range r {
 			if c, ok := a.Intersect(b); ok && !seen[c] {
 				seen[c], both = true, append(both, c)
 			}
@@ -75,7 +80,13 @@ func (r urlSet) texts() []string {
 	return texts
 }
 
-func (r pattern) allows(v value) bool { return v.isText() && r.matches(v.text) }
+// maxMatched bounds the text that a pattern searches, since a token can hold a
+// thousand patterns.
+const maxMatched = 64 << 10
+
+func (r pattern) allows(v value) bool {
+	return v.isText() && len(v.text) <= maxMatched && r.matches(v.text)
+}
 
 // A child's "*" is an ordinary character to matches, and no literal part of a
 // pattern holds one. So only a "*" of the parent can take it in.

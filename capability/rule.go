@@ -18,39 +18,6 @@ type rule interface {
 	String() string
 }
 
-// A value is one argument of a call.
-type value struct {
-	name   string
-	text   string           // the argument, if it is a string
-	raw    strictjson.Value // the argument, if it is anything else
-	dir    bool             // text is the path of a folder
-	method string           // the call's "method" argument, for URL sets
-}
-
-func valueOf(raw strictjson.Value) value {
-	if text, ok := strictjson.String(raw); ok {
-		return value{text: text}
-	}
-	return value{raw: raw}
-}
-
-func (v value) isText() bool { return v.raw == nil }
-
-// canonical returns the form by which values compare.
-func (v value) canonical() (string, bool) {
-	if v.isText() {
-		return strictjson.Quote(v.text)
-	}
-	form, err := strictjson.Canonical(v.raw)
-	return string(form), err == nil
-}
-
-// elements returns the members of an array.
-func (v value) elements() (valueSet, bool) {
-	set, err := decodeValueSet(v.raw)
-	return set, err == nil
-}
-
 // A valueSet holds JSON values in canonical form, sorted and distinct.
 type valueSet []string
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/bits"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -63,6 +64,9 @@ func compile(pattern string) (Glob, error) {
 		if name == "" || name == "." || name == ".." {
 			return Glob{}, errors.New(`has an empty, "." or ".." part`)
 		}
+		if namedClass.MatchString(name) {
+			return Glob{}, errors.New(`a class such as [:digit:] is not supported; write a range such as [0-9]`)
+		}
 		name = caretClasses(name)
 		if _, err := path.Match(name, ""); err != nil {
 			return Glob{}, errors.New(`has an unclosed "[" or a stray backslash`)
@@ -71,6 +75,9 @@ func compile(pattern string) (Glob, error) {
 	}
 	return g, nil
 }
+
+// namedClass finds what git reads as a class, and path.Match as other text.
+var namedClass = regexp.MustCompile(`(^|[^\\])\[[^]]*\[:[a-z]+:]`)
 
 // caretClasses rewrites git's "[!a]" as the "[^a]" that path.Match knows.
 func caretClasses(name string) string {

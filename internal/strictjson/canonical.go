@@ -3,6 +3,7 @@ package strictjson
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -14,6 +15,10 @@ import (
 // signing or comparing that form would vouch for a different number.
 var ErrInexact = errors.New("a number cannot be held exactly in RFC 8785 form; send it as a string")
 
+// maxDepth bounds the copying that sorting members causes: each object is moved
+// once for every object around it.
+const maxDepth = 128
+
 // Canonical returns the RFC 8785 form of data.
 func Canonical(data []byte) (Value, error) {
 	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
@@ -24,6 +29,9 @@ func Canonical(data []byte) (Value, error) {
 		}
 		if err != nil {
 			return nil, plain(err)
+		}
+		if dec.StackDepth() > maxDepth {
+			return nil, fmt.Errorf("JSON nests deeper than the limit of %d", maxDepth)
 		}
 		if token.Kind() == '0' {
 			if _, ok := Number(Value(token.String())); !ok {

@@ -46,6 +46,18 @@ func Array(data []byte) ([]Value, error) {
 	return elements, nil
 }
 
+// Decode fills v from data, and reports whether data had v's shape: no unknown
+// member, and no null, which would pass for a member left out.
+func Decode[T any](data []byte, v *T) bool {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	for token, err := dec.ReadToken(); err == nil; token, err = dec.ReadToken() {
+		if token.Kind() == 'n' {
+			return false
+		}
+	}
+	return json.Unmarshal(data, v, json.RejectUnknownMembers(true)) == nil
+}
+
 // plain rewords a parser's error without Go type names or the input itself.
 func plain(err error) error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/net/idna"
 )
 
+const maxName = 253
+
 // Underscores are not strictly host names, but real services use them.
 var hostNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false), idna.CheckHyphens(false))
 
@@ -20,6 +22,9 @@ func CanonicalHost(host string) (string, error) {
 			return "", fmt.Errorf("address %.80q has a zone", host)
 		}
 		return addr.Unmap().String(), nil
+	}
+	if len(host) > 4*maxName { // encoding a label takes quadratic time
+		return "", fmt.Errorf("%.80q is not a host name: it is too long", host)
 	}
 	name, err := hostNames.ToASCII(host)
 	if err == nil {
@@ -33,7 +38,7 @@ func CanonicalHost(host string) (string, error) {
 }
 
 func checkName(name string) error {
-	if len(name) > 253 {
+	if len(name) > maxName {
 		return errors.New("it is too long")
 	}
 	var label string
@@ -96,15 +101,12 @@ func IsPublic(addr netip.Addr) bool {
 // outer stands for. "*" leaves out local names and addresses: those have to be
 // granted by name.
 func hostCovers(outer, inner string) bool {
-	addr, err := netip.ParseAddr(inner)
-	switch {
-	case outer == inner:
-		return true
-	case err == nil:
-		return outer == "*" && IsPublic(addr)
-	case outer == "*":
-		return !IsLocalhost(inner)
-	default:
-		return strings.HasPrefix(outer, "*.") && strings.HasSuffix(inner, outer[1:])
+	if outer != "*" {
+		// No canonical address ends as a name does.
+		return outer == inner || strings.HasPrefix(outer, "*.") && strings.HasSuffix(inner, outer[1:])
 	}
+	if addr, err := netip.ParseAddr(inner); err == nil {
+		return IsPublic(addr)
+	}
+	return !IsLocalhost(inner)
 }

@@ -24,6 +24,9 @@ type Rule struct {
 	Path   string `json:"path,omitzero"`   // this path and those beneath it
 }
 
+// maxURL is more than servers accept, and bounds the work of reading one.
+const maxURL = 1 << 20
+
 var defaultPorts = map[string]uint16{"http": 80, "https": 443}
 
 // Parse reads "[METHOD ][SCHEME://]HOST[:PORT][/PATH]".
@@ -51,7 +54,7 @@ func parse(text string) (Rule, error) {
 	if addr, err := netip.ParseAddr(text); err == nil && addr.Is6() {
 		text = "[" + text + "]"
 	}
-	if !strings.Contains(text, "://") {
+	if scheme, _, ok := strings.Cut(text, "://"); !ok || strings.Contains(scheme, "/") {
 		text = "tcp://" + text
 	}
 	u, err := r.readURL(text)
@@ -90,6 +93,9 @@ func ruleHost(host string) (string, error) {
 
 // readURL sets the scheme, port and path of r.
 func (r *Rule) readURL(text string) (*url.URL, error) {
+	if len(text) > maxURL {
+		return nil, fmt.Errorf("it is longer than the limit of %d MiB", maxURL>>20)
+	}
 	u, err := url.Parse(text)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return nil, wrapped.Err // the wrapper repeats the URL, which may hold a password
@@ -170,8 +176,8 @@ func (r Rule) Ports() []uint16 {
 func (r Rule) Within(rules []Rule) bool {
 	for _, r.Port = range r.Ports() {
 		covers := func(outer Rule) bool {
-			both, ok := outer.Intersect(r)
-			return ok && both == r
+			return wordCovers(outer.Method, r.Method) && wordCovers(outer.Scheme, r.Scheme) && slices.Contains(outer.Ports(), r.Port) &&
+				pathCovers(outer.Path, r.Path) && hostCovers(outer.Host, r.Host)
 		}
 		if !slices.ContainsFunc(rules, covers) {
 			return false
@@ -179,6 +185,8 @@ func (r Rule) Within(rules []Rule) bool {
 	}
 	return true
 }
+
+func wordCovers(outer, inner string) bool { return outer == "" || outer == inner }
 
 // Intersect returns the requests that both rules allow, if there are any.
 func (r Rule) Intersect(o Rule) (Rule, bool) {
@@ -190,7 +198,6 @@ func (r Rule) Intersect(o Rule) (Rule, bool) {
 		ok = ok && covers(b, a)
 		return a
 	}
-	wordCovers := func(outer, inner string) bool { return outer == "" || outer == inner }
 	both := Rule{
 		Method: narrower(r.Method, o.Method, wordCovers),
 		Scheme: narrower(r.Scheme, o.Scheme, wordCovers),

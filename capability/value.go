@@ -1,0 +1,85 @@
+package capability
+
+import (
+	"sync"
+
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/internal/urlrule"
+)
+
+// A value is one argument of a call.
+type value struct {
+	name   string
+	text   string           // the argument, if it is a string
+	raw    strictjson.Value // the argument, if it is anything else
+	dir    bool             // text is the path of a folder
+	method string           // the call's "method" argument, for URL sets
+	memo   *memo            // nil if reading the value again costs little
+}
+
+// A memo keeps each reading of a value, so that a thousand clauses do not each
+// read a large argument anew.
+type memo struct {
+	canonical func() (string, bool)
+	elements  func() (valueSet, bool)
+	number    func() (float64, bool)
+	request   func() (urlrule.Rule, bool)
+}
+
+func valueOf(raw strictjson.Value) value {
+	if text, ok := strictjson.String(raw); ok {
+		return value{text: text}
+	}
+	return value{raw: raw}
+}
+
+func (v value) size() int { return len(v.text) + len(v.raw) }
+
+func (v value) memoized() value {
+	const small = 256
+	if plain := v; v.size() > small {
+		v.memo = &memo{
+			sync.OnceValues(plain.canonical), sync.OnceValues(plain.elements), sync.OnceValues(plain.number), sync.OnceValues(plain.request),
+		}
+	}
+	return v
+}
+
+func (v value) isText() bool { return v.raw == nil }
+
+// canonical returns the form by which values compare.
+func (v value) canonical() (string, bool) {
+	switch {
+	case v.memo != nil:
+		return v.memo.canonical()
+	case v.isText():
+		return strictjson.Quote(v.text)
+	}
+	form, err := strictjson.Canonical(v.raw)
+	return string(form), err == nil
+}
+
+// elements returns the members of an array.
+func (v value) elements() (valueSet, bool) {
+	if v.memo != nil {
+		return v.memo.elements()
+	}
+	set, err := decodeValueSet(v.raw)
+	return set, err == nil
+}
+
+func (v value) number() (float64, bool) {
+	if v.memo != nil {
+		return v.memo.number()
+	}
+	return strictjson.Number(v.raw)
+}
+
+// request returns the narrowest rule that allows a URL.
+func (v value) request() (urlrule.Rule, bool) {
+	if v.memo != nil {
+		return v.memo.request()
+	}
+	request, err := urlrule.Request(v.method, v.text)
+	return request, err == nil
+}
