@@ -46,11 +46,14 @@ func (g *Grant) Charge(ctx context.Context, usage Usage) (refund func(), err err
 	if g.isZero() {
 		return nil, errNoGrant()
 	}
+	for _, amount := range usage {
+		if amount < 0 {
+			return nil, errors.New("usage cannot be negative")
+		}
+	}
 	var charges []Charge
 	for _, b := range g.budgets {
-		if amount := usage[b.meter]; amount < 0 {
-			return nil, errors.New("usage cannot be negative")
-		} else if amount > 0 {
+		if amount := usage[b.meter]; amount > 0 {
 			keep := max(0, b.link.Expires.Sub(g.verifier.now())) + retention
 			charges = append(charges, Charge{Counter: b.counter, Amount: amount, Limit: b.limit(), Keep: keep})
 		}

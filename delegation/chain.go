@@ -18,6 +18,8 @@ const (
 	maxLinkSize  = 64 << 10
 	maxChainSize = 256 << 10
 	maxDepth     = 8
+
+	maxChainText = 4 * maxChainSize // room for UTF-16 and wrapping
 )
 
 // A Chain is a token: signed links from an issuer down to a holder. It is inert
@@ -33,11 +35,11 @@ const separator = "~"
 // forgives what editors and terminals add: a byte order mark, quotes, line ends.
 // It verifies nothing.
 func ParseChain(text []byte) (Chain, error) {
-	if len(text) > 4*maxChainSize { // room for UTF-16 and wrapping
+	if len(text) > maxChainText {
 		return Chain{}, fmt.Errorf("a token is at most %d KiB", maxChainSize>>10)
 	}
 	compact := strings.Trim(strings.Join(strings.Fields(string(asUTF8(text))), ""), "\"'`")
-	if compact == "" {
+	if compact == "" || compact == "[]" {
 		return Chain{}, errors.New("the token is empty")
 	}
 	links, isArray := strictjson.Strings([]byte(compact))
@@ -148,9 +150,13 @@ func (c Chain) checkSize() error {
 		}
 	}
 	if total > maxChainSize {
-		return invalid("2b", "the chain is larger than the limit of %d KiB", maxChainSize>>10)
+		return errChainSize()
 	}
 	return nil
+}
+
+func errChainSize() error {
+	return invalid("2b", "the chain is larger than the limit of %d KiB", maxChainSize>>10)
 }
 
 func (c Chain) extended(link string) Chain { return Chain{append(slices.Clip(c.links), link)} }

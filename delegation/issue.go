@@ -23,8 +23,9 @@ type Terms struct {
 	Scope   capability.Scope
 	// Limits add to those of the links above.
 	Limits capability.Limits
-	// TTL is the lifetime, in whole seconds and at most 90 days. Zero means the
-	// rest of the parent's, or 24 hours for a root.
+	// TTL is the lifetime, in whole seconds from the start of the present one,
+	// and at most 90 days. Zero means the rest of the parent's, or 24 hours for
+	// a root.
 	TTL time.Duration
 	// Delegations is how many more links may follow. Zero means as many as the
 	// parent allows, or 8 for a root. A negative number means none.

@@ -135,6 +135,9 @@ func NewKey(signer crypto.Signer) (*Key, error) {
 	if signer == nil {
 		return nil, errors.New("no signer")
 	}
+	if private, ok := signer.(ed25519.PrivateKey); ok && len(private) != ed25519.PrivateKeySize {
+		return nil, errors.New("an Ed25519 private key is 64 bytes; for a seed, use ed25519.NewKeyFromSeed")
+	}
 	public, err := newPublicKey(signer.Public())
 	if err != nil {
 		return nil, err
@@ -179,7 +182,7 @@ func (k *Key) Public() PublicKey {
 }
 
 // Anchor returns what a verifier needs to trust the tokens that k issues.
-func (k *Key) Anchor() Anchor { return Anchor{k.public.uri(), k.public} }
+func (k *Key) Anchor() Anchor { return Anchor{k.Public().uri(), k.Public()} }
 
 // JWK returns the private key. It fails for a signer that keeps its secret.
 func (k *Key) JWK() ([]byte, error) {

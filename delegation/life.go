@@ -96,7 +96,8 @@ func (l *life) add(hook *func()) bool {
 
 // Watch returns a context that is cancelled within a second of the grant's
 // authority stopping for any reason, with [Grant.Err] as its cause. It is for
-// work that goes on after its check. Call stop when the work is over.
+// work that goes on after its check. A store that does not answer stops the work
+// too, after two seconds more. Call stop when the work is over.
 func (g *Grant) Watch(ctx context.Context) (watched context.Context, stop func()) {
 	watched, cancel := context.WithCancelCause(ctx)
 	forget := g.OnEnd(func() { cancel(g.Err(watched)) })

@@ -6,8 +6,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/strictjson"
 )
@@ -50,7 +48,7 @@ func decodeLimits(data strictjson.Value) (capability.Limits, error) {
 		return capability.Limits{}, fmt.Errorf("the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
 	}
 	var claim profileClaim
-	if json.Unmarshal(data, &claim, json.RejectUnknownMembers(true)) != nil || claim.TimeoutMS < 0 || claim.TimeoutMS > math.MaxInt64/int64(time.Millisecond) {
+	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > math.MaxInt64/int64(time.Millisecond) {
 		return capability.Limits{}, errors.New(`the "` + profileName + `" claim has a member that is unknown or malformed`)
 	}
 	limits := capability.Limits{Budgets: claim.Budgets, Ask: claim.Ask, Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond}

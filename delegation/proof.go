@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -76,6 +77,9 @@ func prove(chain Chain, leaf *link, key *Key, call Invocation, now time.Time) ([
 	if err := leaf.checkHolder(key); err != nil {
 		return nil, err
 	}
+	if call.Tool == "" {
+		return nil, errors.New("a proof needs the name of a tool")
+	}
 	_, args, err := call.parse()
 	if err != nil {
 		return nil, err
@@ -94,7 +98,11 @@ func prove(chain Chain, leaf *link, key *Key, call Invocation, now time.Time) ([
 	if err != nil {
 		return nil, err
 	}
-	return strictjson.Marshal(presentation{chain.links, proof})
+	presented, err := strictjson.Marshal(presentation{chain.links, proof})
+	if len(presented) > maxPresentation { // 1e20 is 21 bytes in canonical form
+		return nil, fmt.Errorf("in canonical form, the arguments pass the limit of %d MiB for a presentation", maxPresentation>>20)
+	}
+	return presented, err
 }
 
 // A proven is the call that a grant made from a proof is good for.
@@ -156,6 +164,9 @@ func parsePresentation(data []byte) (presentation, error) {
 	m, err := strictjson.Object(asUTF8(data))
 	if err != nil {
 		return presentation{}, invalid("1", `a presentation is {"aat_chain": [...], "aat_pop": "..."}: %w`, err)
+	}
+	if len(m["aat_chain"]) > maxChainText {
+		return presentation{}, errChainSize()
 	}
 	chain, ok := strictjson.Strings(m["aat_chain"])
 	if !ok {

@@ -34,6 +34,9 @@ var withdrawals atomic.Uint64
 // The id is a [Link.ID], or a [PublicKey.ID] to revoke for ever all that a key
 // holds or has signed. A revocation cannot be undone.
 func Revoke(ctx context.Context, store Store, id string) error {
+	if store == nil {
+		return errors.New("a revocation needs the store that the verifiers use")
+	}
 	charge := Charge{Counter: revokedPrefix + id, Amount: 1, Limit: math.MaxInt64}
 	if hash, err := hex.DecodeString(id); err == nil && len(hash) == sha256.Size {
 		charge.Counter, charge.Keep = strings.ToLower(charge.Counter), maxLifetime+clockSkew+retention

@@ -49,10 +49,17 @@ func NewVerifier(c Config) (*Verifier, error) {
 	return v, nil
 }
 
+var errNoVerifier = errors.New("there is no verifier; make one with NewVerifier")
+
+func (v *Verifier) isZero() bool { return v == nil || v.store == nil }
+
 // SetAnchors replaces the trusted issuers while the verifier is in use. Grants
 // that rest on an anchor no longer listed stop. To rotate a key, list both, and
 // drop the old one once its tokens have been replaced.
 func (v *Verifier) SetAnchors(anchors []Anchor) error {
+	if v.isZero() {
+		return errNoVerifier
+	}
 	if len(anchors) == 0 {
 		return errors.New("a verifier needs at least one trust anchor")
 	}
@@ -92,8 +99,8 @@ func (v *Verifier) Made(g *Grant) bool { return v != nil && g != nil && g.verifi
 
 // verifyChain does steps 1 to 5.
 func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
-	if v == nil || v.store == nil {
-		return nil, denied("", errors.New("there is no verifier; make one with NewVerifier"))
+	if v.isZero() {
+		return nil, denied("", errNoVerifier)
 	}
 	now, anchors := v.now(), *v.anchors.Load()
 	var key cacheKey
