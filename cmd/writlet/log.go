@@ -1,32 +1,77 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/provenance/audit"
 )
 
 func newLog() *cobra.Command {
-	return group("log", "Read and check the log", &cobra.Command{
-		Use: "verify", Short: "Check the log against its signed checkpoints", Args: arguments(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			dir, err := home.Find("")
-			if err != nil {
-				return err
-			}
-			key, err := provenance.PublicKey(dir.Keys())
-			if err != nil {
-				return err
-			}
-			report, err := provenance.Verify(cmd.Context(), dir.Log(), provenance.VerifyConfig{Key: key})
-			if err != nil {
-				return exit{statusNo, err}
-			}
-			fmt.Fprintf(cmd.OutOrStdout(), "verified %d records\n", report.Size)
-			return nil
-		},
-	})
+	cmd := group("log", "Read and check the log",
+		newLogShow(), newLogVerify(), newLogKey(), newLogCheckpoint(), newLogProve(), newLogCheckProof())
+	cmd.PersistentFlags().String("log", "", "use the log in `DIR`, and not the one in the state folder")
+	return cmd
+}
+
+// logDir returns the folder of the log to read, which exists.
+func logDir(cmd *cobra.Command) (string, error) {
+	if err := refuseEmpty(cmd, "log"); err != nil {
+		return "", err
+	}
+	dir := globalFlag(cmd, "log")
+	if dir == "" {
+		state, err := home.Find("")
+		if err != nil {
+			return "", err
+		}
+		dir = state.Log()
+	}
+	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+		return "", fmt.Errorf("there is no log in %s; name its folder with --log, or set WRITLET_HOME", dir)
+	}
+	return dir, nil
+}
+
+// logPath resolves a path as the guard did before it logged one.
+func logPath(cmd *cobra.Command, path string) (string, error) {
+	workspace, err := filepath.Abs(globalFlag(cmd, "workspace"))
+	if err != nil {
+		return "", err
+	}
+	if resolved, _, err := hostpath.Real(workspace, path); err == nil {
+		return resolved, nil
+	}
+	// The log may be another user's, with paths that this one cannot look at.
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path), nil
+	}
+	return filepath.Join(workspace, path), nil
+}
+
+func logStyle(cmd *cobra.Command) (audit.Style, error) {
+	workspace, err := logPath(cmd, ".")
+	color := isSmartTerminal(os.Stdout) && os.Getenv("NO_COLOR") == ""
+	return audit.Style{Workspace: workspace, Color: color}, err
+}
+
+func isSmartTerminal(f *os.File) bool {
+	return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// damageIsNo makes damage an answer. Any other error is unreadable input.
+func damageIsNo(err error) error {
+	if _, ok := errors.AsType[*provenance.DamageError](err); ok {
+		return exit{statusNo, fmt.Errorf("the log is damaged: %w", err)}
+	}
+	return err
 }

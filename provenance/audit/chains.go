@@ -41,6 +41,9 @@ type chains struct {
 type chain struct {
 	links []delegation.Link
 	err   error
+	// revocable is set once the root is known to be trusted. It holds the links,
+	// in order, and then the keys whose revocation would stop the token.
+	revocable []linkKey
 }
 
 func (c *chain) leaf() *delegation.Link { return &c.links[len(c.links)-1] }

@@ -1,11 +1,18 @@
 package audit
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/provenance"
 )
+
+// ErrOverreach says that the log is as it was signed, but records as allowed a
+// call that no trusted token allowed.
+var ErrOverreach = errors.New("the log records as allowed a call that no trusted token allows")
 
 // Config says what to trust. None of it may come from the log.
 type Config struct {
@@ -15,17 +22,86 @@ type Config struct {
 	Checkpoint string
 	// Anchors are the issuers to trust. With none, no call is replayed.
 	Anchors []delegation.Anchor
+	// Approvers are the keys whose approvals count in full.
+	Approvers []delegation.PublicKey
 	// Progress, if set, is called now and then with counts of bytes.
 	Progress func(done, total int64)
 }
 
-// A Result describes a log that verified.
+// A Result describes a log whose signatures are good.
+//
+// It does not show that the log is complete or true. The holder of the log's key
+// can leave a call out, misdate it, or make up one that a token allows. Budgets,
+// and what a command did inside its sandbox, are not replayed.
 type Result struct {
-	*provenance.Report
+	provenance.Report
+	// Kept says that the log extends a checkpoint kept elsewhere.
+	Kept bool `json:"kept_checkpoint"`
+	// Replay is nil if no issuer was trusted.
+	Replay *Replay `json:"replay"`
 }
 
-// Verify checks the log in dir, as [provenance.Verify] does.
+// A Replay counts the allowed calls by how they fared against their tokens.
+type Replay struct {
+	Verified int64 `json:"verified"`
+	// Partial calls passed every check that could be made, but the log leaves
+	// out something that another needs, such as an argument's value.
+	Partial int64 `json:"partial"`
+	Failed  int64 `json:"failed"`
+	// Gaps counts the partial calls by what was missing first.
+	Gaps map[string]int64 `json:"gaps,omitempty"`
+	// Failures holds the first 100.
+	Failures []Failure `json:"failures,omitempty"`
+}
+
+// A Failure is a record of an allowed call that its token does not bear out.
+// Its text may be an agent's: escape it before showing it.
+type Failure struct {
+	Index  int64  `json:"index"`
+	ID     string `json:"id"`
+	Token  string `json:"token"`
+	Tool   string `json:"tool"`
+	Reason string `json:"reason"`
+}
+
+func (f Failure) String() string {
+	return fmt.Sprintf("record %d (%s): %s: %s", f.Index, text(f.ID), shortName(f.Tool), text(f.Reason))
+}
+
+// Verify checks the log in dir as [provenance.Verify] does, with the same errors,
+// and replays each allowed call against the token that the log holds for it. If
+// any fails, it returns both a result and [ErrOverreach].
 func Verify(ctx context.Context, dir string, c Config) (*Result, error) {
-	report, err := provenance.Verify(ctx, dir, provenance.VerifyConfig{Key: c.Key, Checkpoint: c.Checkpoint, Progress: c.Progress})
-	return &Result{report}, err
+	return verify(ctx, dir, c, newChains(), func(*provenance.Record) {})
+}
+
+// verify also shows each record to see, after adding any link to known.
+func verify(ctx context.Context, dir string, c Config, known *chains, see func(*provenance.Record)) (*Result, error) {
+	p, err := newReplayer(ctx, c, known)
+	if err != nil {
+		return nil, err
+	}
+	report, err := provenance.Verify(ctx, dir, provenance.VerifyConfig{
+		Key: c.Key, Checkpoint: c.Checkpoint, Progress: c.Progress,
+		Each: func(r provenance.Record) error {
+			if r.Link != nil {
+				known.add(r.Link)
+			}
+			if p != nil && r.State != provenance.Unsealed {
+				p.take(&r)
+			}
+			see(&r)
+			return known.err
+		},
+	})
+	if closeErr := known.close(); err != nil || closeErr != nil {
+		return nil, cmp.Or(err, closeErr)
+	}
+	result := &Result{Report: *report, Kept: c.Checkpoint != ""}
+	if p != nil {
+		if result.Replay = &p.Replay; p.Failed > 0 {
+			return result, fmt.Errorf("%w: %s", ErrOverreach, p.Failures[0])
+		}
+	}
+	return result, nil
 }

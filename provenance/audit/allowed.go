@@ -1,0 +1,141 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/provenance"
+)
+
+// Longer text was cut by the log.
+const (
+	maxLoggedName   = 256
+	maxLoggedTarget = 4096
+)
+
+// isTool tells a tool from an action that only has effects, which the log names
+// in the same field. Writlet's own such actions are named after an effect.
+func isTool(c *chain, r *provenance.Record) (tool, sure bool) {
+	family, _, _ := strings.Cut(r.Tool, ".")
+	own := len(r.Effects) > 0 && slices.Contains([]string{"fs", "exec", "net", "env", "secret", "staged"}, family)
+	if len(r.Effects) == 0 || strings.HasPrefix(r.Tool, capability.Reserved) {
+		return true, true
+	}
+	// A tool that a delegation left out is still a tool.
+	if _, named := c.links[0].Scope.Args(r.Tool); named {
+		return true, !own
+	}
+	return false, own
+}
+
+func checkTool(v *verdict, c *chain, r *provenance.Record) {
+	if len(r.Tool) > maxLoggedName {
+		v.lacks(gapCut)
+		return
+	}
+	tool, sure := isTool(c, r)
+	var err error
+	if tool {
+		err = checkArguments(c, r)
+	}
+	switch {
+	case err != nil && sure:
+		v.fail(err)
+	case err != nil, !tool && !sure:
+		v.lacks(gapName)
+	case tool && (len(r.Withheld) > 0 || r.WithheldArgs != nil):
+		v.lacks(gapArguments)
+	}
+}
+
+func checkArguments(c *chain, r *provenance.Record) error {
+	call, err := capability.ParseCall(r.Tool, r.Args)
+	if err != nil {
+		return err
+	}
+	for _, l := range slices.Backward(c.links) {
+		scope, err := visibleScope(l.Scope, r)
+		if err == nil {
+			err = scope.Check(call)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// visibleScope drops the constraints on withheld values, so that the rest can
+// still be checked.
+func visibleScope(scope capability.Scope, r *provenance.Record) (capability.Scope, error) {
+	if len(r.Withheld) == 0 && r.WithheldArgs == nil {
+		return scope, nil
+	}
+	args, ok := scope.Args(r.Tool)
+	if !ok {
+		return scope, nil
+	}
+	_, open := args["*"]
+	for name := range r.Withheld {
+		if _, named := args[name]; !named && !open && len(name) <= maxLoggedName {
+			return scope, fmt.Errorf("its token allows no argument %.64q", name)
+		}
+		if name != "*" {
+			delete(args, name)
+		}
+	}
+	// A constraint on a URL may depend on the method beside it.
+	if _, ok := r.Withheld["method"]; ok || r.WithheldArgs != nil {
+		args = capability.AnyArgs()
+	}
+	return capability.NewScope(map[string]capability.Args{r.Tool: args})
+}
+
+func checkEffects(v *verdict, c *chain, r *provenance.Record) {
+	if r.More > 0 {
+		v.lacks(gapCut)
+	}
+	for _, logged := range r.Effects {
+		if len(logged.Target) > maxLoggedTarget {
+			v.lacks(gapCut)
+			continue
+		}
+		e := effectOf(logged)
+		if e.Kind == capability.EffectSecret {
+			e.Host = destination(logged, r.Effects)
+		}
+		for _, l := range slices.Backward(c.links) {
+			if err := l.Scope.CheckEffect(e); err != nil {
+				v.fail(err)
+				return
+			}
+		}
+	}
+}
+
+func effectOf(e provenance.Effect) capability.Effect {
+	return capability.Effect{Kind: capability.Kind(capability.Reserved + e.Name), Target: e.Target, Dir: e.Dir, Method: e.Method}
+}
+
+// destination returns where a secret went. The log has only the host beside the
+// secret, and the whole URL beside the request that carried it.
+func destination(secret provenance.Effect, all []provenance.Effect) string {
+	for _, e := range all {
+		if e.Name == capability.EffectNet.String() && e.Host == secret.Host {
+			return e.Target
+		}
+	}
+	return secret.Host
+}
+
+// reason leaves out of a denial the grant that would have passed.
+func reason(err error) string {
+	if d, ok := errors.AsType[*capability.Denial](err); ok {
+		short := *d
+		short.Missing, err = nil, &short
+	}
+	return strings.TrimPrefix(err.Error(), "denied: ")
+}

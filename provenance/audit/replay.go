@@ -1,0 +1,253 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/provenance"
+)
+
+const (
+	maxFailures = 100
+	// callsKept bounds the calls remembered while they await a result, and the
+	// approvals while they await a call.
+	callsKept = 32 << 10
+	// grace is how long after its check a call may be logged. Within it, a call
+	// that follows the end of its authority may have been checked before.
+	grace = 5 * time.Second
+	// clockSkew is how far a verifier lets another's clock differ from its own.
+	clockSkew = 30 * time.Second
+)
+
+// A gap is why a call that passed every check is only partial.
+type gap string
+
+const (
+	gapArguments gap = "arguments are in the log only as digests"
+	gapCut       gap = "a name, a target or a list of effects is cut short in the log"
+	gapName      gap = "the token names no such tool, so only its effects were checked"
+	gapProof     gap = "the holder's proof is in the log only as a digest"
+	gapSubject   gap = "the approval covers something that the log leaves out, such as a file's state"
+	gapUnsigned  gap = "the approval's signature is left out, as it is for a tool with sensitive arguments"
+	gapApprover  gap = "the approver's key is not one of those trusted"
+	gapLate      gap = "it was logged just after its authority stopped, and may have been checked before"
+	gapRecovered gap = "it was recovered after a crash, so nobody vouches for it"
+	gapIntent    gap = "a result follows no intent"
+)
+
+// A verdict is failed if it has an error, and otherwise partial if it has a gap.
+type verdict struct {
+	err error
+	gap gap
+}
+
+func (v *verdict) fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+func (v *verdict) lacks(g gap) {
+	if v.gap == "" {
+		v.gap = g
+	}
+}
+
+// A replayer decides each call again, from the log alone.
+type replayer struct {
+	Replay
+	ctx    context.Context
+	config Config
+	chains *chains
+
+	// stopped holds when each link ended, and revoked when each link or key was.
+	stopped, revoked map[linkKey]int64
+	// local holds the links that were delegated within a process, and so end
+	// when their parent does.
+	local map[linkKey]struct{}
+
+	open      recent[linkKey, openCall]
+	approvals recent[linkKey, approval]
+	used      usedIDs
+	verifier  *delegation.Verifier // for audience
+	audience  string
+	now       time.Time // by the verifier's clock
+}
+
+// An openCall is an intent that awaits its result.
+type openCall struct {
+	token  linkKey
+	gap    gap
+	failed bool
+	remote bool // it, or the call that caused it, came with a proof
+}
+
+// newReplayer returns nil if there is nobody to trust.
+func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error) {
+	if len(c.Anchors) == 0 {
+		return nil, nil
+	}
+	p := &replayer{
+		ctx: ctx, config: c, chains: known,
+		stopped: map[linkKey]int64{}, revoked: map[linkKey]int64{}, local: map[linkKey]struct{}{},
+	}
+	p.Gaps = map[string]int64{}
+	p.open.limit, p.approvals.limit, p.used.ids.limit = callsKept, callsKept/8, callsKept
+	return p, p.listenAs("")
+}
+
+func (p *replayer) take(r *provenance.Record) {
+	switch {
+	case r.Kind == provenance.KindNote:
+		p.note(r)
+	case r.Kind == provenance.KindResult:
+		p.result(r)
+	case r.Kind == provenance.KindIntent, r.Kind == provenance.KindCall && r.Decision != provenance.Denied:
+		outer, _ := p.open.get(keyOf(r.Cause))
+		call := openCall{token: keyOf(r.Token)}
+		call.remote = r.Proof != "" || r.WithheldProof != nil || outer.remote && outer.token == call.token
+		v := p.call(r, call.remote)
+		p.tally(r, v)
+		if call.gap, call.failed = v.gap, v.err != nil; r.Kind == provenance.KindIntent {
+			p.open.put(keyOf(r.ID), call, 1)
+		}
+	}
+}
+
+func (p *replayer) note(r *provenance.Record) {
+	first := func(times map[linkKey]int64, id string) {
+		if _, ok := times[keyOf(id)]; !ok {
+			times[keyOf(id)] = r.Time.UnixMicro()
+		}
+	}
+	switch r.Tool {
+	case noteBegan, noteWidened:
+		p.local[keyOf(r.Token)] = struct{}{}
+	case noteEnded:
+		first(p.stopped, r.Token)
+	case noteRevoked:
+		first(p.revoked, r.Reason)                  // a key's id
+		first(p.revoked, strings.ToLower(r.Reason)) // a link's, which is hex in either case
+	case noteApproval:
+		p.approvals.put(keyOf(r.Cause), readApproval(r), 1)
+	}
+}
+
+func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
+	c := p.trusted(r.Token)
+	if c.err != nil {
+		return verdict{err: c.err}
+	}
+	at := r.Time
+	if r.Kind == provenance.KindCall && r.Outcome != nil {
+		at = at.Add(-max(r.Outcome.Duration, 0)) // a read is logged when it is over
+	}
+	p.checkStanding(&v, c, at, remote)
+	checkTool(&v, c, r)
+	checkEffects(&v, c, r)
+	asked := p.checkApproval(&v, c, r)
+	p.checkProof(&v, c, r, at, asked)
+	if r.State == provenance.Recovered {
+		v.lacks(gapRecovered)
+	}
+	return v
+}
+
+// result checks the effects that a result restates, and counts its call anew.
+func (p *replayer) result(r *provenance.Record) {
+	call, known := p.open.get(keyOf(r.Cause))
+	p.open.remove(keyOf(r.Cause))
+	v := verdict{gap: call.gap}
+	switch {
+	case call.failed:
+		return
+	case !known:
+		v.gap = gapIntent
+	case call.gap == "":
+		p.Verified--
+	default:
+		p.Partial--
+		if p.Gaps[string(call.gap)]--; p.Gaps[string(call.gap)] == 0 {
+			delete(p.Gaps, string(call.gap))
+		}
+	}
+	if known && call.token != keyOf(r.Token) {
+		v.fail(errors.New("its token is not that of its intent"))
+	} else if c := p.trusted(r.Token); c.err != nil {
+		v.fail(c.err)
+	} else {
+		checkEffects(&v, c, r)
+	}
+	p.tally(r, v)
+}
+
+func (p *replayer) tally(r *provenance.Record, v verdict) {
+	switch {
+	case v.err != nil:
+		if p.Failed++; len(p.Failures) < maxFailures {
+			p.Failures = append(p.Failures, Failure{r.Index, r.ID, r.Token, r.Tool, reason(v.err)})
+		}
+	case v.gap != "":
+		p.Partial++
+		p.Gaps[string(v.gap)]++
+	default:
+		p.Verified++
+	}
+}
+
+// checkStanding checks that the token's authority had begun, and not stopped.
+func (p *replayer) checkStanding(v *verdict, c *chain, at time.Time, remote bool) {
+	stop := func(when time.Time, what string) {
+		if late := at.Sub(when); late > grace {
+			v.fail(fmt.Errorf("%s at %s, %s before the call", what, when.UTC().Format(time.RFC3339), late.Round(time.Second)))
+		} else if late >= 0 {
+			v.lacks(gapLate)
+		}
+	}
+	if at.Before(c.leaf().IssuedAt.Add(-clockSkew)) {
+		v.fail(errors.New("its token was issued after the call"))
+	}
+	stop(c.leaf().Expires, "its token expired")
+	for _, key := range c.revocable {
+		if when, ok := p.revoked[key]; ok {
+			stop(time.UnixMicro(when), "its token was revoked")
+		}
+	}
+	// An end is local to a process: a proof signed before it is still good.
+	for i := len(c.links) - 1; i >= 0 && !remote; i-- {
+		key := c.revocable[i]
+		if when, ok := p.stopped[key]; ok {
+			stop(time.UnixMicro(when), "its delegation ended")
+		}
+		if _, ok := p.local[key]; !ok {
+			break
+		}
+	}
+}
+
+// trusted returns a chain that has an error unless it leads to an anchor.
+func (p *replayer) trusted(id string) *chain {
+	c := p.chains.get(id)
+	if c.err != nil || c.revocable != nil {
+		return c
+	}
+	root := c.links[0]
+	i := slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(p.ctx, root, a) })
+	if i < 0 {
+		c.err = fmt.Errorf("its token is not signed by a trusted issuer; it names %q", root.Issuer)
+		return c
+	}
+	for _, l := range c.links {
+		c.revocable = append(c.revocable, keyOf(l.ID))
+	}
+	for _, l := range c.links {
+		c.revocable = append(c.revocable, keyOf(l.Holder.ID()))
+	}
+	c.revocable = append(c.revocable, keyOf(p.config.Anchors[i].Key.ID()))
+	return c
+}

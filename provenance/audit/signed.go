@@ -1,0 +1,191 @@
+package audit
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/provenance"
+)
+
+// signedBy reports whether the anchor signed a root. A verifier wants a holder's
+// key or proof as well, and asks for the proof, at step 7a, only of a good chain.
+func signedBy(ctx context.Context, root delegation.Link, a delegation.Anchor) bool {
+	v, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{a}, Now: func() time.Time { return root.IssuedAt }})
+	if err == nil {
+		err = present(ctx, v, []delegation.Link{root}, "", delegation.Invocation{})
+	}
+	invalid, ok := errors.AsType[*delegation.InvalidError](err)
+	return ok && invalid.Step == "7a"
+}
+
+func present(ctx context.Context, v *delegation.Verifier, links []delegation.Link, proof string, call delegation.Invocation) error {
+	p := struct {
+		Chain []string `json:"aat_chain"`
+		Proof string   `json:"aat_pop"`
+	}{Proof: proof}
+	for _, l := range links {
+		p.Chain = append(p.Chain, l.JWS)
+	}
+	presentation, err := strictjson.Marshal(p)
+	if err == nil {
+		_, err = v.Verify(ctx, presentation, call)
+	}
+	return err
+}
+
+// claims reads a JWS unverified, to learn what to have a verifier check it for.
+func claims(jws string) strictjson.Members {
+	_, rest, _ := strings.Cut(jws, ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	payload, _ := base64.RawURLEncoding.DecodeString(encoded)
+	members, _ := strictjson.Object(payload)
+	return members
+}
+
+func (p *replayer) listenAs(audience string) (err error) {
+	if p.verifier == nil || audience != p.audience {
+		p.audience = audience
+		p.verifier, err = delegation.NewVerifier(delegation.Config{
+			Anchors: p.config.Anchors, Audience: audience, Store: &p.used, Now: func() time.Time { return p.now },
+		})
+	}
+	return err
+}
+
+// checkProof checks that the token's holder signed this very call, once.
+func (p *replayer) checkProof(v *verdict, c *chain, r *provenance.Record, at time.Time, asked bool) {
+	if r.WithheldProof != nil {
+		v.lacks(gapProof)
+	}
+	if r.Proof == "" {
+		return
+	}
+	signed := claims(r.Proof)
+	audience, _ := strictjson.String(signed["aat_aud"])
+	if audience == "" {
+		audience = sharedAudience(c.links)
+	}
+	// The proof was checked a little before the call was logged, or as long
+	// before as an approver took.
+	seconds, _ := strictjson.Integer(signed["iat"])
+	p.now = at
+	if last := time.Unix(seconds, 0).Add(clockSkew); at.After(last) && (asked || at.Sub(last) <= grace) {
+		p.now = last
+	}
+	if expires := c.leaf().Expires; !p.now.Before(expires) {
+		p.now = expires.Add(-time.Nanosecond) // lateness has been judged already
+	}
+	err := p.listenAs(audience)
+	if err == nil {
+		err = present(p.ctx, p.verifier, c.links, r.Proof, delegation.Invocation{Tool: r.Tool, Args: r.Args})
+	}
+	v.fail(err)
+}
+
+// sharedAudience returns a name that every link accepts, if any names one.
+func sharedAudience(links []delegation.Link) string {
+	for _, l := range links {
+		for _, name := range l.Audience {
+			if !slices.ContainsFunc(links, func(l delegation.Link) bool { return l.Audience != nil && !slices.Contains(l.Audience, name) }) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
+// An approval is a guard's note that a call was approved.
+type approval struct {
+	token    linkKey
+	approver delegation.PublicKey
+	signed   delegation.Approval // empty if it would reveal a sensitive argument
+	time     time.Time
+}
+
+// maxApproval is several times the size of a real one.
+const maxApproval = 2 << 10
+
+func readApproval(r *provenance.Record) approval {
+	args, _ := strictjson.Object(r.Args)
+	approver, _ := delegation.ParsePublicKey(args["approver"]) // the zero key verifies nothing
+	return approval{keyOf(r.Token), approver, delegation.Approval(strings.Clone(r.Proof[:min(len(r.Proof), maxApproval)])), r.Time}
+}
+
+func needsApproval(c *chain, r *provenance.Record) bool {
+	for i := range c.links {
+		for _, name := range c.links[i].Limits.Ask {
+			hasEffect := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return capability.Reserved+e.Name == name })
+			if tool, sure := isTool(c, r); hasEffect || name == r.Tool && tool && sure {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// checkApproval reports whether the call needed one.
+func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) bool {
+	if !needsApproval(c, r) {
+		return false
+	}
+	a, ok := p.approvals.get(keyOf(r.ID))
+	p.approvals.remove(keyOf(r.ID))
+	switch {
+	case !ok || a.token != keyOf(r.Token):
+		v.fail(errors.New("it needed approval, and the log holds none"))
+	case a.signed == "":
+		v.lacks(gapUnsigned)
+	default:
+		subject, _ := strictjson.String(claims(string(a.signed))["sub"])
+		p.now = a.time
+		v.fail(p.verifier.UseApproval(p.ctx, a.signed, a.approver, subject))
+		if subject != subjectOf(r) {
+			v.lacks(gapSubject)
+		}
+	}
+	if !slices.ContainsFunc(p.config.Approvers, func(k delegation.PublicKey) bool { return k.ID() == a.approver.ID() }) {
+		v.lacks(gapApprover)
+	}
+	return true
+}
+
+// subjectOf returns what a guard has an approver sign for a call of a tool that
+// acts on no state. Nothing else can be worked out from a record.
+func subjectOf(r *provenance.Record) string {
+	h := sha256.New()
+	fmt.Fprintf(h, "%q %q %q %q %d\n", r.Token, r.Tool, "", "", len(r.Effects))
+	for _, e := range r.Effects {
+		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n", e.Name, e.Target, e.Dir, e.Method, "", e.Size, e.Digest, e.Before, e.After)
+	}
+	h.Write(r.Args)
+	return fmt.Sprintf("%x", h.Sum(nil))
+}
+
+// usedIDs is the store of a verifier that looks back. It knows of no revocation,
+// which the replayer judges by its time, and remembers recent single-use ids.
+type usedIDs struct {
+	ids recent[linkKey, struct{}]
+}
+
+func (u *usedIDs) Add(_ context.Context, charges []delegation.Charge) (string, error) {
+	for _, c := range charges {
+		if _, used := u.ids.get(keyOf(c.Counter)); used {
+			return c.Counter, nil
+		}
+		u.ids.put(keyOf(c.Counter), struct{}{}, 1)
+	}
+	return "", nil
+}
+
+func (u *usedIDs) Read(_ context.Context, counters []string) ([]int64, error) {
+	return make([]int64, len(counters)), nil
+}
