@@ -11,17 +11,18 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
-var unreadable = tools.Action{Label: capability.EffectNet.String()}
+// Unreadable returns the action to log when no destination could be made out.
+func Unreadable() tools.Action { return tools.Action{Label: capability.EffectNet.String()} }
 
 // DialContext makes a raw connection. As with [net.Dialer], ctx bounds only the
 // dialling; the connection lasts until it is closed or the token's authority stops.
 func (g *Gate) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
 	if !slices.Contains([]string{"tcp", "tcp4", "tcp6"}, network) {
-		return nil, g.guard.Refuse(ctx, unreadable, fmt.Errorf("only TCP can be granted, not %.20q", network))
+		return nil, g.guard.Refuse(ctx, Unreadable(), fmt.Errorf("only TCP can be granted, not %.20q", network))
 	}
 	to, err := ParseEndpoint(TCP, address)
 	if err != nil {
-		return nil, g.guard.Refuse(ctx, unreadable, err)
+		return nil, g.guard.Refuse(ctx, Unreadable(), err)
 	}
 	if ctx.Err() != nil {
 		return g.open(ctx, network, to) // which says why not
@@ -60,9 +61,9 @@ func (g *Gate) open(ctx context.Context, network string, to Endpoint) (net.Conn,
 	}
 	f.connected(first)
 	f.atEnd(func() { _ = first.Close() })
-	c := &conn{first, f}
+	c := &conn{g.secure(first, r), f}
 	if r.proxy != nil {
-		if c.Conn, err = g.tunnel(first, r.proxy, to); err != nil {
+		if err := tunnel(c.Conn, r.secured(), to); err != nil {
 			return nil, f.fail(err)
 		}
 	}

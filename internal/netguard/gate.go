@@ -8,15 +8,11 @@
 package netguard
 
 import (
-	"cmp"
 	"context"
 	"crypto/x509"
 	"net"
 	"net/netip"
-	"net/url"
 	"os"
-
-	"golang.org/x/net/http/httpproxy"
 
 	"github.com/writlet/writlet/tools"
 )
@@ -34,7 +30,7 @@ type Config struct {
 type Gate struct {
 	guard    *tools.Guard
 	config   Config
-	proxyFor func(*url.URL) (*url.URL, error)
+	upstream upstream
 	pools    pools
 }
 
@@ -49,13 +45,7 @@ func New(guard *tools.Guard, c Config) *Gate {
 	if c.Getenv == nil {
 		c.Getenv = os.Getenv
 	}
-	upstream := httpproxy.Config{
-		HTTPProxy:  cmp.Or(c.Getenv("HTTP_PROXY"), c.Getenv("http_proxy")),
-		HTTPSProxy: cmp.Or(c.Getenv("HTTPS_PROXY"), c.Getenv("https_proxy")),
-		NoProxy:    cmp.Or(c.Getenv("NO_PROXY"), c.Getenv("no_proxy")),
-		CGI:        c.Getenv("REQUEST_METHOD") != "",
-	}
-	return &Gate{guard: guard, config: c, proxyFor: upstream.ProxyFunc()}
+	return &Gate{guard: guard, config: c, upstream: newUpstream(c.Getenv)}
 }
 
 // Getenv returns a variable of the host.

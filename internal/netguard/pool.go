@@ -62,14 +62,14 @@ func (g *Gate) transport(f *flow, to Endpoint, r route) *http.Transport {
 func (g *Gate) newPool(r route) *pool {
 	life, hangUp := context.WithCancel(context.Background())
 	return &pool{hangUp: hangUp, transport: &http.Transport{
-		Proxy: http.ProxyURL(r.proxy),
+		Proxy: http.ProxyURL(r.secured()),
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
 			conn, err := g.dial(life, r.addrs)
 			if err != nil {
 				return nil, err
 			}
 			conn.forget = context.AfterFunc(life, func() { _ = conn.Conn.Close() })
-			return conn, nil
+			return g.secure(conn, r), nil
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: g.config.RootCAs},
 		ForceAttemptHTTP2:      true,

@@ -90,7 +90,7 @@ func (r *request) readHeader(req *http.Request) error {
 
 func (r *request) action() tools.Action {
 	if r.url == nil {
-		return unreadable
+		return Unreadable()
 	}
 	return tools.Action{Effects: []tools.Effect{netEffect(r.method, r.url)}}
 }

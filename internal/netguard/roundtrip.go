@@ -85,9 +85,8 @@ func (g *Gate) plan(ctx context.Context, x *exchange) (tools.Action, error) {
 }
 
 func (x *exchange) outgoing(req *http.Request) *http.Request {
-	out := &http.Request{Method: x.method, URL: x.url, Header: x.header, Close: req.Close}
+	out := &http.Request{Method: x.method, URL: x.url, Header: x.header, Body: req.Body, ContentLength: req.ContentLength, Close: req.Close}
 	if req.Body != nil && req.Body != http.NoBody {
-		out.ContentLength = req.ContentLength
 		out.Body = newSentBody(x.flow, req.Body, max(req.ContentLength, 0))
 		if req.GetBody != nil {
 			out.GetBody = func() (io.ReadCloser, error) {
@@ -99,9 +98,13 @@ func (x *exchange) outgoing(req *http.Request) *http.Request {
 			}
 		}
 	}
-	// If a server wrongly answers HEAD with a body, net/http prints it on finding it in a kept connection.
-	out.Close = out.Close || x.secrets != nil && x.method == http.MethodHead
-	return out.WithContext(httptrace.WithClientTrace(x.flow.ctx, &httptrace.ClientTrace{
+	ctx := x.flow.ctx
+	if x.secrets != nil {
+		ctx = untraced{ctx}
+		// If a server wrongly answers HEAD with a body, net/http prints it on finding it in a kept connection.
+		out.Close = out.Close || x.method == http.MethodHead
+	}
+	return out.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) { x.flow.connected(info.Conn) },
 	}))
 }
@@ -121,7 +124,7 @@ func (x *exchange) incoming(req *http.Request, resp *http.Response) (*http.Respo
 		shown.Body = &upgraded{x.flow, resp.Body, w}
 		return &shown, nil
 	}
-	empty := resp.Body == http.NoBody || resp.ContentLength == 0 && len(resp.Trailer) == 0 || x.method == http.MethodHead
+	empty := x.method == http.MethodHead || isEmpty(resp)
 	if x.secrets != nil {
 		var err error
 		if body.from, err = x.secrets.redact(&shown, resp.Body, empty); err != nil {
@@ -135,4 +138,9 @@ func (x *exchange) incoming(req *http.Request, resp *http.Response) (*http.Respo
 		}
 	}
 	return &shown, nil
+}
+
+func isEmpty(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusNoContent || resp.StatusCode == http.StatusNotModified ||
+		resp.ContentLength == 0 && len(resp.Trailer) == 0
 }

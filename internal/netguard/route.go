@@ -39,12 +39,12 @@ func (g *Gate) route(f *flow, to Endpoint) (route, error) {
 	if err := f.pay(len(to.Host)); err != nil {
 		return route{}, err
 	}
-	proxy, err := g.upstream(to)
+	proxy, at, err := g.upstream.proxyFor(to)
 	if err != nil {
 		return route{}, err
 	}
 	if proxy != nil {
-		return g.routeThrough(f, to, proxy)
+		return g.routeThrough(f, to, at, proxy)
 	}
 	addrs, err := g.lookup(f.ctx, to)
 	if err != nil {
@@ -59,17 +59,13 @@ func (g *Gate) route(f *flow, to Endpoint) (route, error) {
 
 // routeThrough cannot pin an address, since the proxy looks the name up for
 // itself. It refuses what is seen from here to be private, and no more.
-func (g *Gate) routeThrough(f *flow, to Endpoint, proxy *url.URL) (route, error) {
+func (g *Gate) routeThrough(f *flow, to, at Endpoint, proxy *url.URL) (route, error) {
 	ctx, cancel := context.WithTimeout(f.ctx, proxiedLookupTime)
 	defer cancel()
 	if addrs, err := g.lookup(ctx, to); err == nil {
 		if _, denial := g.checkAddresses(f, to, addrs); denial != nil {
 			return route{}, denial
 		}
-	}
-	at, err := proxyEndpoint(proxy)
-	if err != nil {
-		return route{}, err
 	}
 	addrs, err := g.lookup(f.ctx, at)
 	return route{addrs, proxy}, err

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptrace"
 	"slices"
 	"strings"
 
@@ -139,4 +140,16 @@ func (s *secrets) hide(err error) error {
 		return err
 	}
 	return discreet(err)
+}
+
+// An untraced is a context without its caller's trace hooks, which are shown
+// each header as it is sent and often record it.
+type untraced struct{ context.Context }
+
+func (c untraced) Value(key any) any {
+	value := c.Context.Value(key)
+	if _, ok := value.(*httptrace.ClientTrace); ok {
+		return nil
+	}
+	return value
 }

@@ -11,63 +11,94 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpproxy"
 	"golang.org/x/net/proxy"
 )
 
 var proxyPorts = map[string]string{"http": "80", "https": "443", "socks5": "1080", "socks5h": "1080"}
 
 // The URL of a proxy may hold a password, so no error repeats it.
-const errProxySetting = failure("the host's HTTP_PROXY or HTTPS_PROXY cannot be used: it must be an http, https or socks5 URL, and HTTP_PROXY is not obeyed under CGI")
+const errProxySetting = failure("the host's HTTP_PROXY or HTTPS_PROXY is not a valid http, https or socks5 URL")
 
-// upstream returns the host's proxy for an endpoint, or nil.
-func (g *Gate) upstream(to Endpoint) (*url.URL, error) {
-	if to.IsLoopback() {
-		return nil, nil
-	}
-	if to.Scheme == TCP {
-		to.Scheme = HTTPS // the proxy that takes CONNECT
-	}
-	u, err := g.proxyFor(to.URL())
-	if err != nil {
-		return nil, errProxySetting
-	}
-	return u, nil
+// An upstream is the host's settings for a proxy of its own.
+type upstream struct {
+	plain, secure string
+	// applies is for NO_PROXY alone: httpproxy takes a URL that it cannot parse
+	// for no proxy, and would go round it.
+	applies func(*url.URL) (*url.URL, error)
 }
 
-func proxyEndpoint(u *url.URL) (Endpoint, error) {
-	e, err := ParseEndpoint(TCP, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), proxyPorts[u.Scheme])))
-	if err != nil || proxyPorts[u.Scheme] == "" {
-		return Endpoint{}, errProxySetting
+func newUpstream(getenv func(string) string) upstream {
+	either := func(name string) string { return cmp.Or(getenv(name), getenv(strings.ToLower(name))) }
+	exempt := httpproxy.Config{HTTPProxy: "any", HTTPSProxy: "any", NoProxy: either("NO_PROXY")}
+	u := upstream{either("HTTP_PROXY"), either("HTTPS_PROXY"), exempt.ProxyFunc()}
+	if getenv("REQUEST_METHOD") != "" {
+		u.plain = getenv("http_proxy") // under CGI, a request's header sets the other
 	}
-	return e, nil
+	return u
+}
+
+// proxyFor returns the proxy for an endpoint and where that is, or nil.
+func (u upstream) proxyFor(to Endpoint) (*url.URL, Endpoint, error) {
+	setting := u.plain
+	if to.Scheme != HTTP {
+		setting, to.Scheme = u.secure, HTTPS // the one that takes CONNECT
+	}
+	if applies, _ := u.applies(to.URL()); setting == "" || applies == nil || to.IsLoopback() {
+		return nil, Endpoint{}, nil
+	}
+	if !strings.Contains(setting, "://") {
+		setting = "http://" + setting
+	}
+	through, err := url.Parse(setting)
+	if err != nil || proxyPorts[through.Scheme] == "" {
+		return nil, Endpoint{}, errProxySetting
+	}
+	at, err := ParseEndpoint(TCP, net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), proxyPorts[through.Scheme])))
+	if err != nil {
+		return nil, Endpoint{}, errProxySetting
+	}
+	return through, at, nil
+}
+
+// secure adds TLS to the first hop of a route, if that is a proxy that wants it.
+// Left to net/http, it would agree on HTTP/2 with the proxy and then not speak it.
+func (g *Gate) secure(conn net.Conn, r route) net.Conn {
+	if r.proxy == nil || r.proxy.Scheme != HTTPS {
+		return conn
+	}
+	return tls.Client(conn, &tls.Config{ServerName: r.proxy.Hostname(), RootCAs: g.config.RootCAs})
+}
+
+// secured returns the proxy of r as it looks through [Gate.secure].
+func (r route) secured() *url.URL {
+	if r.proxy == nil || r.proxy.Scheme != HTTPS {
+		return r.proxy
+	}
+	return &url.URL{Scheme: HTTP, User: r.proxy.User, Host: r.proxy.Host}
 }
 
 // tunnel asks the proxy at the other end of conn for a connection to an endpoint.
-func (g *Gate) tunnel(conn net.Conn, through *url.URL, to Endpoint) (net.Conn, error) {
+func tunnel(conn net.Conn, through *url.URL, to Endpoint) error {
+	ask := socksConnect
+	if through.Scheme == HTTP {
+		ask = connect
+	}
 	if err := conn.SetDeadline(time.Now().Add(dialTime)); err != nil {
-		return nil, err
+		return err
 	}
-	var err error
-	switch through.Scheme {
-	case "https":
-		conn = tls.Client(conn, &tls.Config{ServerName: through.Hostname(), RootCAs: g.config.RootCAs})
-		fallthrough
-	case "http":
-		err = connect(conn, through.User, to)
-	default:
-		err = socksConnect(conn, through, to)
+	if err := ask(conn, through, to); err != nil {
+		return err
 	}
-	if err != nil {
-		return nil, err
-	}
-	return conn, conn.SetDeadline(time.Time{})
+	return conn.SetDeadline(time.Time{})
 }
 
-func connect(conn net.Conn, user *url.Userinfo, to Endpoint) error {
+func connect(conn net.Conn, through *url.URL, to Endpoint) error {
 	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: to.Address()}, Host: to.Address(), Header: http.Header{}}
-	if user != nil {
+	if user := through.User; user != nil {
 		password, _ := user.Password()
 		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
 	}

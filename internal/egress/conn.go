@@ -1,0 +1,98 @@
+package egress
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"time"
+
+	"github.com/writlet/writlet/internal/netguard"
+)
+
+// An activeConn says when bytes move.
+type activeConn struct {
+	net.Conn
+	moved func()
+}
+
+func (c *activeConn) Read(p []byte) (int, error)  { return c.count(c.Conn.Read(p)) }
+func (c *activeConn) Write(p []byte) (int, error) { return c.count(c.Conn.Write(p)) }
+func (c *activeConn) CloseWrite() error           { return netguard.CloseWrite(c.Conn) }
+
+func (c *activeConn) count(n int, err error) (int, error) {
+	if n > 0 {
+		c.moved()
+	}
+	return n, err
+}
+
+// A rewound is a connection that gives again what was already read from it.
+type rewound struct {
+	net.Conn
+	pending []byte
+}
+
+func (c *rewound) Read(p []byte) (int, error) {
+	if len(c.pending) == 0 {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.pending)
+	c.pending = c.pending[n:]
+	return n, nil
+}
+
+func (c *rewound) CloseWrite() error { return netguard.CloseWrite(c.Conn) }
+
+// peek returns the next byte, and a connection that still has it.
+func peek(c net.Conn) (byte, net.Conn, error) {
+	first := make([]byte, 1)
+	if _, err := io.ReadFull(c, first); err != nil {
+		return 0, c, err
+	}
+	return first[0], &rewound{c, first}, nil
+}
+
+// unbuffered returns c with what r has read ahead from it.
+func unbuffered(c net.Conn, r *bufio.Reader) net.Conn {
+	ahead, _ := r.Peek(r.Buffered())
+	return &rewound{c, bytes.Clone(ahead)}
+}
+
+// lingerTime is how long a client may go on sending after its last answer.
+const lingerTime = time.Second
+
+// linger lets a client read its last answer: closing a connection that has
+// unread input resets it.
+func linger(c net.Conn) {
+	_ = netguard.CloseWrite(c)
+	_ = c.SetReadDeadline(time.Now().Add(lingerTime))
+	_, _ = io.Copy(io.Discard, c)
+}
+
+// relay copies both ways until both have ended or one fails, and closes both
+// ends. Vet, if not nil, sends the client's first bytes itself.
+func relay(client net.Conn, server io.ReadWriteCloser, vet func() error) error {
+	finish := func(to io.Writer, err error) error {
+		if err != nil || netguard.CloseWrite(to) != nil {
+			_, _ = client.Close(), server.Close()
+		}
+		return err
+	}
+	down := make(chan error)
+	go func() {
+		_, err := io.Copy(client, server)
+		down <- finish(client, err)
+	}()
+	var err error
+	if vet != nil {
+		err = vet()
+	}
+	if err == nil {
+		_, err = io.Copy(server, client)
+	}
+	err = errors.Join(finish(server, err), <-down)
+	_, _ = client.Close(), server.Close()
+	return err
+}

@@ -1,0 +1,147 @@
+package egress
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// forward sends r on to u, and the answer back. The client follows redirects.
+func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
+	out := &http.Request{Method: r.Method, URL: u, Header: requestHeader(r.Header), ContentLength: r.ContentLength, Trailer: r.Trailer}
+	body := &clientBody{from: r.Body, control: http.NewResponseController(w)}
+	if body.finished.Store(r.Body == http.NoBody); r.Body != http.NoBody {
+		out.Body = body
+	}
+	defer func() { _ = body.Close() }()
+	resp, err := s.proxy.gate.RoundTrip(out.WithContext(r.Context()))
+	if !body.finished.Load() {
+		// An answer that comes early must not have net/http read the rest for itself.
+		_ = body.control.EnableFullDuplex()
+		w.Header().Set("Connection", "close")
+	}
+	if err != nil {
+		fail(w, s.note(err))
+		return
+	}
+	defer func() { _ = resp.Body.Close() }()
+	if server, ok := resp.Body.(io.ReadWriteCloser); ok {
+		_ = s.note(switchProtocols(w, resp.Header, server))
+	} else if s.note(copyResponse(w, resp)) != nil {
+		panic(http.ErrAbortHandler) // so that the client does not take a part for the whole
+	}
+}
+
+// endToEnd returns h without the headers that concern one connection.
+func endToEnd(h http.Header) http.Header {
+	out := h.Clone()
+	for name := range strings.SplitSeq(strings.Join(h["Connection"], ","), ",") {
+		out.Del(strings.TrimSpace(name))
+	}
+	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Upgrade"} {
+		out.Del(name)
+	}
+	return out
+}
+
+func requestHeader(h http.Header) http.Header {
+	out := endToEnd(h)
+	// An offer of HTTP/2 is only that, and is better declined than refused.
+	if protocol := h.Get("Upgrade"); protocol != "" && protocol != "h2c" && httpguts.HeaderValuesContainsToken(h["Connection"], "Upgrade") {
+		out["Connection"], out["Upgrade"] = []string{"Upgrade"}, []string{protocol}
+	}
+	// These keep net/http from speaking for the client.
+	for name, value := range map[string]string{"User-Agent": "", "Accept-Encoding": "identity"} {
+		if out[name] == nil {
+			out.Set(name, value)
+		}
+	}
+	return out
+}
+
+func copyResponse(w http.ResponseWriter, resp *http.Response) error {
+	w.Header()["Content-Type"] = nil // else one is guessed
+	maps.Copy(w.Header(), endToEnd(resp.Header))
+	w.WriteHeader(resp.StatusCode)
+	out := flushed{w}
+	if resp.Body != http.NoBody {
+		if _, err := out.Write(nil); err != nil { // the head, since the body may be slow
+			return err
+		}
+	}
+	if _, err := io.Copy(out, resp.Body); err != nil {
+		return err
+	}
+	for name, values := range resp.Trailer {
+		w.Header()[http.TrailerPrefix+name] = values
+	}
+	return nil
+}
+
+type flushed struct{ w http.ResponseWriter }
+
+func (f flushed) Write(p []byte) (int, error) {
+	n, err := f.w.Write(p)
+	if err != nil {
+		return n, err
+	}
+	return n, http.NewResponseController(f.w).Flush()
+}
+
+func switchProtocols(w http.ResponseWriter, h http.Header, server io.ReadWriteCloser) error {
+	client, err := hijack(w)
+	if err != nil {
+		return err
+	}
+	var head strings.Builder
+	_ = h.Write(&head)
+	if _, err := fmt.Fprintf(client, "HTTP/1.1 101 Switching Protocols\r\n%s\r\n", &head); err != nil {
+		return err
+	}
+	return relay(client, server, nil)
+}
+
+// A clientBody is a request's body, lent to a transport. That may still be
+// reading when the handler is ready to return, which net/http does not allow.
+type clientBody struct {
+	from             io.Reader
+	control          *http.ResponseController
+	finished, closed atomic.Bool
+	reading          sync.Mutex
+	closing          sync.Once
+}
+
+func (b *clientBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
+	switch {
+	case b.finished.Load():
+		return 0, io.EOF
+	case b.closed.Load():
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := b.from.Read(p)
+	b.finished.Store(err == io.EOF)
+	return n, err
+}
+
+// Close returns when nothing is reading the body, or will.
+func (b *clientBody) Close() error {
+	b.closing.Do(func() {
+		if b.closed.Store(true); !b.finished.Load() {
+			_ = b.control.SetReadDeadline(time.Now().Add(lingerTime))
+		}
+		b.reading.Lock()
+		defer b.reading.Unlock()
+		b.from = nil
+	})
+	return nil
+}

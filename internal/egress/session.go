@@ -1,0 +1,156 @@
+package egress
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools"
+)
+
+// maxDenials is more than a result could usefully show. The log has them all.
+const maxDenials = 32
+
+// A Session is the proxy at work for one context. Its connections have that
+// context's token, are logged under its call, and stop with it.
+type Session struct {
+	proxy  *Proxy
+	ctx    context.Context
+	cancel context.CancelFunc
+	slots  chan struct{}
+	wg     sync.WaitGroup
+
+	mu      sync.Mutex
+	denials []*capability.Denial
+}
+
+// Session returns a session for ctx, which the caller must close.
+func (p *Proxy) Session(ctx context.Context) *Session {
+	s := &Session{proxy: p, slots: make(chan struct{}, p.limits.perSession)}
+	s.ctx, s.cancel = context.WithCancel(ctx)
+	return s
+}
+
+// Serve starts answering HTTP, CONNECT and SOCKS5 on l. The session closes l.
+// Whoever can connect to l has the session's authority.
+func (s *Session) Serve(l net.Listener) { s.start(l, s.greet) }
+
+// Forward starts joining l to the host's own loopback at one of
+// [Setup.Forwards], under the same rules as a tunnel. The session closes l.
+func (s *Session) Forward(l net.Listener, at netip.AddrPort) {
+	s.start(l, func(ctx context.Context, client net.Conn) {
+		s.tunnel(ctx, client, s.forwardedTo(ctx, at), func(error) error { return nil })
+	})
+}
+
+// Denials returns the first few distinct denials that clients have met.
+func (s *Session) Denials() []*capability.Denial {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.denials)
+}
+
+// Close returns when the session's listeners and connections are closed, and
+// their results logged.
+func (s *Session) Close() {
+	s.mu.Lock()
+	s.cancel()
+	s.mu.Unlock()
+	s.wg.Wait()
+}
+
+func (s *Session) start(l net.Listener, handle func(context.Context, net.Conn)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ctx.Err() != nil {
+		_ = l.Close()
+		return
+	}
+	s.wg.Go(func() { <-s.ctx.Done(); _ = l.Close() })
+	s.wg.Go(func() { s.accept(l, handle) })
+}
+
+func (s *Session) accept(l net.Listener, handle func(context.Context, net.Conn)) {
+	const pause = 50 * time.Millisecond // for descriptors to come free
+	for s.ctx.Err() == nil {
+		conn, err := l.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			time.Sleep(pause)
+		case !s.takeSlot():
+			_ = conn.Close()
+		default:
+			s.wg.Go(func() {
+				defer func() { <-s.slots; <-s.proxy.slots }()
+				s.attend(conn, handle)
+			})
+		}
+	}
+}
+
+// takeSlot waits for room, and reports false if the session ends first.
+func (s *Session) takeSlot() bool {
+	for _, slots := range []chan struct{}{s.slots, s.proxy.slots} {
+		select {
+		case slots <- struct{}{}:
+		case <-s.ctx.Done():
+			return false // the session's own slots no longer matter
+		}
+	}
+	return true
+}
+
+// attend stops all that is done for conn when it falls idle or the session ends.
+func (s *Session) attend(conn net.Conn, handle func(context.Context, net.Conn)) {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	hangUp := func() { _ = conn.Close() }
+	defer hangUp()
+	context.AfterFunc(ctx, hangUp)
+	idle := time.AfterFunc(s.proxy.limits.idle, cancel)
+	defer idle.Stop()
+	handle(ctx, &activeConn{conn, func() { idle.Reset(s.proxy.limits.idle) }})
+}
+
+// greet tells the protocols apart by their first byte.
+func (s *Session) greet(ctx context.Context, client net.Conn) {
+	_ = client.SetDeadline(time.Now().Add(s.proxy.limits.greeting))
+	first, client, err := peek(client)
+	switch {
+	case err != nil:
+	case first == socksVersion:
+		s.serveSOCKS(ctx, client)
+	case isLetter(first):
+		_ = client.SetDeadline(time.Time{})
+		s.serveHTTP(ctx, client, s.proxyRequest)
+	}
+}
+
+func isLetter(c byte) bool { return 'a' <= c|0x20 && c|0x20 <= 'z' }
+
+// note keeps err for [Session.Denials], if it is one, and returns it.
+func (s *Session) note(err error) error {
+	d, ok := errors.AsType[*capability.Denial](err)
+	if !ok {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	same := func(old *capability.Denial) bool { return old.Target == d.Target && old.Rule == d.Rule }
+	if len(s.denials) < maxDenials && !slices.ContainsFunc(s.denials, same) {
+		s.denials = append(s.denials, d)
+	}
+	return err
+}
+
+// refuse logs and notes a denial that the proxy itself found.
+func (s *Session) refuse(ctx context.Context, action tools.Action, reason error) error {
+	return s.note(s.proxy.guard.Refuse(ctx, action, reason))
+}
