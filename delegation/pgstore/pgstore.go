@@ -1,0 +1,155 @@
+// Package pgstore keeps revocations, budgets and used proofs in PostgreSQL, so
+// that verifiers on many machines share them.
+//
+//   - Charges are atomic across machines, and committed before Add returns.
+//   - Expiry goes by the server's clock alone.
+//   - No error holds the password.
+//
+// The shortest use:
+//
+//	store, err := pgstore.Open(ctx, "postgres://writlet@db.example.com/writlet")
+//	defer store.Close()
+//	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: anchors, Store: store})
+package pgstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/writlet/writlet/delegation"
+)
+
+// patience bounds each use, so that a server that has gone silent denies calls
+// and does not hang them.
+const patience = 10 * time.Second
+
+// A Store is a [delegation.Store] in a PostgreSQL database. It is safe for
+// concurrent use.
+//
+// It does not protect against someone who can write to its tables. A restore, or
+// a failover to a replica that lags, forgets what came after.
+type Store struct {
+	pool   *pgxpool.Pool
+	redact func(string) string // a function, so that no reflection prints the password
+}
+
+var _ delegation.Store = (*Store)(nil)
+
+// Open connects to the database at a postgres:// URL, and creates or upgrades
+// its tables. The usual PG* variables and the password file fill in what the URL
+// leaves out. Any number of machines may call Open at once.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{redact: strings.NewReplacer().Replace}
+	if password := config.ConnConfig.Password; password != "" {
+		s.redact = strings.NewReplacer(password, "[password]").Replace
+	}
+	if s.pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
+		return nil, s.failure(ctx, err)
+	}
+	if err := s.use(ctx, s.migrate); err != nil {
+		s.pool.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// parseURL quotes nothing of a URL that it refuses: there is no telling which
+// part of one is the password.
+func parseURL(url string) (*pgxpool.Config, error) {
+	scheme, rest, _ := strings.Cut(url, "://")
+	// A bare "/" or "@" in a password would make the rest of it a host or database.
+	user, server, hasUser := strings.Cut(rest, "@")
+	ambiguous := hasUser && (strings.ContainsAny(user, "/?#") || strings.Contains(server, "@"))
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil || ambiguous || scheme != "postgres" && scheme != "postgresql" {
+		return nil, errors.New("the store's URL is not valid: expected postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS, " +
+			"with special characters percent-encoded (@ as %40, / as %2F), known option values, and readable certificate files")
+	}
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = patience
+	}
+	return config, nil
+}
+
+// Close ends the store's connections. Any later use fails.
+func (s *Store) Close() error {
+	if s != nil && s.pool != nil {
+		s.pool.Close()
+	}
+	return nil
+}
+
+// Add implements [delegation.Store].
+func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over string, err error) {
+	var names []string
+	var amounts, limits, keeps []int64
+	for _, c := range charges {
+		keep := c.Keep.Microseconds()
+		if c.Keep != 0 {
+			keep = max(0, keep) + 1 // neither shorter than asked, nor zero, which is for ever
+		}
+		names, amounts, limits, keeps = append(names, c.Counter), append(amounts, c.Amount), append(limits, c.Limit), append(keeps, keep)
+	}
+	if names == nil {
+		return "", ctx.Err()
+	}
+	// One round trip. Under a stricter isolation, which a server may have as its
+	// default, charges that meet would fail where they should wait.
+	var batch pgx.Batch
+	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
+	batch.Queue("SELECT writlet_add($1, $2, $3, $4)", names, amounts, limits, keeps).QueryRow(func(row pgx.Row) error { return row.Scan(&over) })
+	batch.Queue("COMMIT")
+	err = s.use(ctx, func(ctx context.Context) error { return s.pool.SendBatch(ctx, &batch).Close() })
+	return over, err
+}
+
+// Read implements [delegation.Store].
+func (s *Store) Read(ctx context.Context, counters []string) (values []int64, err error) {
+	read := func(ctx context.Context) error {
+		return s.pool.QueryRow(ctx, `SELECT ARRAY(
+			SELECT coalesce(c.value, 0) FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, place)
+			LEFT JOIN writlet_counters c ON c.name = asked.name AND c.kept_until >= now() ORDER BY asked.place)`, counters).Scan(&values)
+	}
+	err = s.use(ctx, func(ctx context.Context) error {
+		err := read(ctx)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		// One dropped connection should not stop running commands. Add cannot try
+		// again like this, since its first try may have been committed.
+		s.pool.Reset()
+		return read(ctx)
+	})
+	return values, err
+}
+
+func (s *Store) use(ctx context.Context, f func(context.Context) error) error {
+	if s == nil || s.pool == nil {
+		return errors.New("the store is not open; use pgstore.Open")
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := f(ctx); err != nil {
+		return s.failure(ctx, err)
+	}
+	return nil
+}
+
+// failure keeps only the text of err, since pgx's errors carry the configuration.
+func (s *Store) failure(ctx context.Context, err error) error {
+	text := "PostgreSQL: " + s.redact(err.Error())
+	if ctx.Err() != nil {
+		return fmt.Errorf("%s: %w", strings.TrimSuffix(text, ": "+ctx.Err().Error()), ctx.Err())
+	}
+	return errors.New(text)
+}
