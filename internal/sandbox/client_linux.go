@@ -24,16 +24,24 @@ func startSupervisor(l layout) (*supervisor, error) {
 		return nil, fmt.Errorf("%w: %s (%s)", ErrUnavailable, namespaceRemedy, err.Error())
 	}
 	if err != nil {
-		return nil, err
+		return nil, withInitHint(err)
 	}
 	if _, _, err = call(h.conn, l, 0); err != nil {
 		h.destroy()
 		if strings.HasPrefix(err.Error(), errNoMounts.Error()) {
 			return nil, fmt.Errorf("%w: %s (%s)", ErrUnavailable, namespaceRemedy, err.Error())
 		}
-		return nil, fmt.Errorf("building the sandbox: %w", err)
+		return nil, fmt.Errorf("building the sandbox: %w", withInitHint(err))
 	}
 	return &supervisor{helper: h}, nil
+}
+
+// withInitHint names the likely reason for a helper that never answered.
+func withInitHint(err error) error {
+	if errors.Is(err, errHelperGone) {
+		return fmt.Errorf("%w; helpers are this program run again, so its package initialisers must not need variables, a working folder or the network", err)
+	}
+	return err
 }
 
 func (s *supervisor) call(request spaceRequest, wantFDs int, fds ...int) (answer, []int, error) {

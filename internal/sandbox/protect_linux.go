@@ -3,7 +3,6 @@ package sandbox
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -16,6 +15,7 @@ const (
 	// saveGrace is how long a read-only path may be absent and still be the
 	// host's own when it is back: editors and git replace a file in two steps.
 	saveGrace  = time.Second
+	pollPeriod = 250 * time.Millisecond
 	maxChanged = 10_000
 )
 
@@ -57,6 +57,7 @@ type arrival struct {
 type run struct {
 	clock   int
 	abort   func(error)
+	poll    *time.Timer
 	changed map[string]bool
 	exit    Exit
 }
@@ -113,15 +114,36 @@ func (p *protector) noteChange(name string) {
 	}
 }
 
-// onEvents restores shields while commands run. One that cannot be restored
-// ends them.
+// onEvents reports false once the protector is closed.
 func (p *protector) onEvents() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.closed {
 		return false
 	}
-	err := p.follow()
+	p.restore(p.follow())
+	return true
+}
+
+// pollWhile stands in for inotify, in the folders that have no watch, for as
+// long as r runs.
+func (p *protector) pollWhile(r *run) {
+	r.poll = time.AfterFunc(pollPeriod, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if !p.runs[r] {
+			return
+		}
+		if len(p.index.unwatched) > 0 {
+			p.restore(p.update())
+		}
+		p.pollWhile(r)
+	})
+}
+
+// restore raises shields after the index has been read, with that result. If
+// either fails, the running commands are ended.
+func (p *protector) restore(err error) {
 	if err == nil && p.dirty && len(p.runs) > 0 {
 		p.settle()
 		err = p.raise()
@@ -131,7 +153,6 @@ func (p *protector) onEvents() bool {
 			r.abort(err)
 		}
 	}
-	return true
 }
 
 // follow brings the index up to date with inotify.
@@ -213,6 +234,7 @@ func (p *protector) begin(abort func(error)) (*run, error) {
 	p.clock++
 	r := &run{clock: p.clock, abort: abort, changed: map[string]bool{}, exit: Exit{Restored: p.restored}}
 	p.runs[r], p.restored = true, nil
+	p.pollWhile(r)
 	return r, nil
 }
 
@@ -295,51 +317,4 @@ func (p *protector) shields() (want []shield, hidden []string) {
 	slices.SortFunc(want, func(a, b shield) int { return cmp.Compare(a.Path, b.Path) })
 	slices.Sort(hidden)
 	return want, hidden
-}
-
-// end judges what appeared during r, of which no process may be left.
-func (p *protector) end(r *run) (Exit, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	err := p.update()
-	delete(p.runs, r)
-	for _, name := range slices.Sorted(maps.Keys(p.fresh)) {
-		err = errors.Join(err, p.judge(name, r))
-	}
-	slices.Sort(r.exit.Restored)
-	r.exit.Restored = slices.Compact(r.exit.Restored)
-	r.exit.Changed = slices.Sorted(maps.Keys(r.changed))
-	if len(r.exit.Quarantined) > 0 {
-		err = errors.Join(err, p.update()) // so that nothing takes their return for a save
-	}
-	return r.exit, err
-}
-
-func (p *protector) judge(name string, r *run) error {
-	a := p.fresh[name]
-	if a.held && r.clock > a.clock && p.hasSuspect(a) {
-		return nil // r could not touch it
-	}
-	if p.isInert(name) {
-		if len(p.runs) == 0 {
-			delete(p.fresh, name)
-			p.dirty = true
-		}
-		return nil
-	}
-	suspects.add(name)
-	moved, err := p.quarantine(name)
-	if moved.MovedTo != "" {
-		r.exit.Quarantined = append(r.exit.Quarantined, moved)
-	}
-	return err
-}
-
-func (p *protector) hasSuspect(a *arrival) bool {
-	for r := range p.runs {
-		if r.clock <= a.clock {
-			return true
-		}
-	}
-	return false
 }

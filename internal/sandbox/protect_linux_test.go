@@ -86,7 +86,13 @@ func TestHostChangesBetweenCommands(t *testing.T) {
 }
 
 func TestHostChangesDuringCommand(t *testing.T) {
-	f := newFixture(t, repository())
+	watched, polled := newFixture(t, repository()), newFixture(t, repository())
+	withoutInotify(polled)
+	changeDuringCommand(t, watched)
+	changeDuringCommand(t, polled)
+}
+
+func changeDuringCommand(t *testing.T, f *fixture) {
 	s := f.session()
 	replace(t, f.work+"/a/b/.env", secret)
 	replace(t, f.work+"/.git/config", "[alias]\n")
