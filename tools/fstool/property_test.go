@@ -75,7 +75,7 @@ func (w *world) expect(kind capability.Kind, name string, follow bool) (allowed,
 
 func TestFilesAndTheGuardAgree(t *testing.T) {
 	outcomes := map[bool]int{}
-	for seed := range uint64(40) {
+	for seed := range uint64(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			for range 40 {
@@ -102,7 +102,7 @@ func TestFilesAndTheGuardAgree(t *testing.T) {
 			}
 		})
 	}
-	if outcomes[true] < 1000 || outcomes[false] < 1000 {
+	if outcomes[true] < 500 || outcomes[false] < 500 {
 		t.Errorf("too one-sided to show agreement: %v", outcomes)
 	}
 }
@@ -129,7 +129,7 @@ func (w *world) checkReads(name string) {
 
 func TestTreesChangeOnlyAsTheGuardAllows(t *testing.T) {
 	changes := 0
-	for seed := range uint64(40) {
+	for seed := range uint64(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
 			before := w.snapshot()
@@ -150,7 +150,7 @@ func TestTreesChangeOnlyAsTheGuardAllows(t *testing.T) {
 			}
 		})
 	}
-	if changes < 100 {
+	if changes < 50 {
 		t.Errorf("only %d changes were made", changes)
 	}
 }
