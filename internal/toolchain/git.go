@@ -6,8 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
-
+	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/toolchain/gitconfig"
 )
 
@@ -62,17 +61,22 @@ func (h *Host) meets(condition string) bool {
 	}
 	if rest, ok := strings.CutPrefix(pattern, "~/"); ok {
 		home, _ := h.view.Resolve(h.home)
-		pattern = filepath.ToSlash(home.Path) + "/" + rest
+		pattern = pathglob.Escape(strings.TrimSuffix(filepath.ToSlash(home.Path), "/")) + "/" + rest
 	} else if !strings.HasPrefix(pattern, "/") {
 		pattern = "**/" + pattern
 	}
 	if strings.HasSuffix(pattern, "/") {
 		pattern += "**"
 	}
-	dir := filepath.ToSlash(filepath.Join(h.workspace, ".git"))
+	dir := strings.TrimPrefix(filepath.ToSlash(filepath.Join(h.workspace, ".git")), "/")
 	if kind == "gitdir/i" {
-		pattern, dir = strings.ToLower(pattern), strings.ToLower(dir)
+		pattern, dir = pathglob.Fold(pattern), pathglob.Fold(dir)
 	}
-	ok, _ := doublestar.Match(pattern, dir) // a bad pattern matches nothing
-	return ok
+	glob, err := pathglob.Compile(pattern)
+	if err != nil {
+		return false
+	}
+	// A match of a folder above counts only if the pattern goes on beneath it.
+	depth, _ := glob.Match(dir, true)
+	return depth == strings.Count(dir, "/")+1 || depth > 0 && strings.HasSuffix(pattern, "/**")
 }
