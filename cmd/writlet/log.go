@@ -18,7 +18,7 @@ import (
 
 func newLog() *cobra.Command {
 	cmd := group("log", "Read and check the log",
-		newLogShow(), newLogVerify(), newLogKey(), newLogCheckpoint(), newLogProve(), newLogCheckProof())
+		newLogShow(), newLogBlame(), newLogVerify(), newLogReport(), newLogKey(), newLogCheckpoint(), newLogProve(), newLogCheckProof())
 	cmd.PersistentFlags().String("log", "", "use the log in `DIR`, and not the one in the state folder")
 	return cmd
 }

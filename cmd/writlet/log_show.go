@@ -26,15 +26,20 @@ import (
 // filterFlags are the flags that choose records.
 type filterFlags struct{ since, until, token, tool, path, host, decision string }
 
-func addFilterFlags(cmd *cobra.Command) *filterFlags {
+func addPeriodFlags(cmd *cobra.Command) *filterFlags {
 	f, flags := new(filterFlags), cmd.Flags()
 	flags.StringVar(&f.since, "since", "", "only from `TIME` on: an age such as 90m or 2d, a date, or a date and time")
 	flags.StringVar(&f.until, "until", "", "only before `TIME`")
 	flags.StringVar(&f.token, "token", "", "only the token whose id begins with `ID`, and those below it")
+	return f
+}
+
+func addFilterFlags(cmd *cobra.Command) *filterFlags {
+	f, flags := addPeriodFlags(cmd), cmd.Flags()
 	flags.StringVar(&f.tool, "tool", "", "only calls of `NAME`")
 	flags.StringVar(&f.path, "path", "", "only what touched the file or folder `PATH`")
 	flags.StringVar(&f.host, "host", "", "only what reached for `HOST`, or HOST:PORT")
-	flags.StringVar(&f.decision, "decision", "", "only calls that were `allowed` or denied")
+	flags.StringVar(&f.decision, "decision", "", "only calls with the `DECISION` allowed, or denied")
 	return f
 }
 

@@ -52,18 +52,17 @@ func newChains() *chains {
 	return &chains{index: map[linkKey]span{}, parsed: recent[string, *chain]{limit: parsedKept}}
 }
 
-func (c *chains) close() error { return errors.Join(c.err, c.text.close()) }
+func (c *chains) close() { c.text.close() }
 
-// add reports whether the link is new. The first with an id stands, so that a
-// later record cannot change what earlier ones rested on.
-func (c *chains) add(l *provenance.Link) bool {
+// add keeps the first link with an id, so that a later record cannot change
+// what earlier ones rested on.
+func (c *chains) add(l *provenance.Link) {
 	key := keyOf(l.ID)
 	if _, ok := c.index[key]; ok || c.err != nil {
-		return false
+		return
 	}
 	// A JWS holds no space, and the parent's id may.
 	c.index[key], c.err = c.text.put(strings.ReplaceAll(l.JWS, " ", "?") + " " + l.Parent)
-	return true
 }
 
 func (c *chains) link(id string) (jws, parent string, ok bool) {

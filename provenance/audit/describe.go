@@ -13,6 +13,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/printable"
+	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -98,6 +99,9 @@ func (s Style) finish(e *entry, r *provenance.Record) {
 	e.tone, e.status, e.why = toneOK, "ok", s.prose(o.Error)
 	if o.Exit != nil && *o.Exit != 0 {
 		e.tone, e.status = toneFailed, fmt.Sprint("exit ", *o.Exit)
+		if o.Error == fmt.Sprint("exit status ", *o.Exit) {
+			e.why = ""
+		}
 	} else if o.Error != "" {
 		e.tone, e.status = toneFailed, "failed"
 	}
@@ -116,6 +120,9 @@ func (s Style) finish(e *entry, r *provenance.Record) {
 
 func (s Style) what(r *provenance.Record) string {
 	name := shortName(r.Tool)
+	if command := s.command(r); command != "" {
+		return name + " " + command
+	}
 	parts := []string{name}
 	if len(r.Effects) > 0 {
 		parts = append(parts, list(r.Effects, func(e provenance.Effect) string { return s.effect(e, name) }))
@@ -129,6 +136,29 @@ func (s Style) what(r *provenance.Record) string {
 		parts = append(parts, "(arguments withheld)")
 	}
 	return strings.Join(parts, " ")
+}
+
+// command returns a command line, if r is the start of one. The program is the
+// one that ran, whatever the arguments call it.
+func (s Style) command(r *provenance.Record) string {
+	if r.Tool != "exec" || len(r.Effects) == 0 || r.Effects[0].Name != "exec" {
+		return ""
+	}
+	args, _ := strictjson.Object(r.Args)
+	words, _ := strictjson.Strings(args["args"])
+	if len(words) == 0 {
+		return ""
+	}
+	for i, word := range words {
+		if word == "" || strings.ContainsAny(word, " '\"") {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	line := strings.TrimSpace(s.path(r.Effects[0].Target) + " " + text(strings.Join(words[1:], " ")))
+	if dir, _ := strictjson.String(args["dir"]); dir != "" && s.path(dir) != "." {
+		line += " (in " + s.path(dir) + ")"
+	}
+	return line
 }
 
 // effect names the kind of effect only where the call's own name does not.

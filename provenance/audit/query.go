@@ -17,7 +17,7 @@ func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[prove
 		next, stop := iter.Pull2(all)
 		defer stop()
 		known, given := newChains(), map[linkKey]bool{}
-		defer func() { _ = known.close() }() // its errors are given below
+		defer known.close()
 		at, more := int64(-1), true
 		for r, err := range records {
 			for err == nil && more && at < r.Index {

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"errors"
 	"fmt"
 	"os"
 )
@@ -50,15 +49,14 @@ func (s *spool) get(at span) (string, error) {
 	return string(text), spoolError(err)
 }
 
-func (s *spool) close() error {
-	if s.file == nil {
-		return nil
+// close cannot fail in a way that matters, as the file is of no further use.
+func (s *spool) close() {
+	if s.file != nil {
+		_ = s.file.Close()
 	}
-	err := s.file.Close()
 	if s.named {
-		err = errors.Join(err, os.Remove(s.file.Name()))
+		_ = os.Remove(s.file.Name())
 	}
-	return spoolError(err)
 }
 
 func spoolError(err error) error {

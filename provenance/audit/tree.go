@@ -31,9 +31,10 @@ const (
 // It reads on past a [provenance.DamageError], and returns the first.
 func WriteTree(w io.Writer, records iter.Seq2[provenance.Record, error], style Style) error {
 	t := &tree{printer: newPrinter(w, style), open: map[string]*entry{}}
+	defer t.chains.close()
 	err := each(records, t.add)
 	t.abandon()
-	return errors.Join(err, t.draw(), t.chains.close())
+	return cmp.Or(t.draw(), t.chains.err, err)
 }
 
 // WriteLines writes a line for each record as soon as it comes, for use with
@@ -41,6 +42,7 @@ func WriteTree(w io.Writer, records iter.Seq2[provenance.Record, error], style S
 // again where it ends. Errors are as for [WriteTree].
 func WriteLines(w io.Writer, records iter.Seq2[provenance.Record, error], style Style) error {
 	p := newPrinter(w, style)
+	defer p.chains.close()
 	open := recent[string, *entry]{limit: treeLines}
 	err := each(records, func(r *provenance.Record) error {
 		e := style.describe(r)
@@ -60,7 +62,7 @@ func WriteLines(w io.Writer, records iter.Seq2[provenance.Record, error], style 
 		fmt.Fprintf(p.out, "%s %-8s %s\n", p.clock(r.Time), shortID(r.Token), p.callLine(e))
 		return p.out.Flush()
 	})
-	return errors.Join(err, p.chains.close())
+	return cmp.Or(p.chains.err, err)
 }
 
 // each passes the records to f until it fails, or the sequence does for any

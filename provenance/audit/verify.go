@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +71,9 @@ func (f Failure) String() string {
 // and replays each allowed call against the token that the log holds for it. If
 // any fails, it returns both a result and [ErrOverreach].
 func Verify(ctx context.Context, dir string, c Config) (*Result, error) {
-	return verify(ctx, dir, c, newChains(), func(*provenance.Record) {})
+	known := newChains()
+	defer known.close()
+	return verify(ctx, dir, c, known, func(*provenance.Record) {})
 }
 
 // verify also shows each record to see, after adding any link to known.
@@ -94,8 +95,8 @@ func verify(ctx context.Context, dir string, c Config, known *chains, see func(*
 			return known.err
 		},
 	})
-	if closeErr := known.close(); err != nil || closeErr != nil {
-		return nil, cmp.Or(err, closeErr)
+	if err != nil {
+		return nil, err
 	}
 	result := &Result{Report: *report, Kept: c.Checkpoint != ""}
 	if p != nil {

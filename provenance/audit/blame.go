@@ -1,0 +1,263 @@
+package audit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/provenance"
+)
+
+// The most inputs that a change keeps, and that WriteBlame shows.
+const (
+	maxInputs   = 200
+	inputsShown = 20
+)
+
+// A Change is an allowed call that changed a file, or set out to.
+type Change struct {
+	// Call is the intent, and Result nil if the outcome is unknown.
+	Call   provenance.Record  `json:"call"`
+	Result *provenance.Record `json:"result"`
+	// Tokens runs from the root down to the one that made the call.
+	Tokens []Task `json:"tokens"`
+	// Inputs are what those tokens had taken in by then, latest first, each once.
+	// More says that there were earlier ones.
+	Inputs []Input `json:"inputs"`
+	More   bool    `json:"more_inputs"`
+}
+
+// A Task is a link, and what its signer said that it was for.
+type Task struct {
+	ID      string `json:"id"`
+	Purpose string `json:"purpose"`
+}
+
+// An Input is something that an agent was given, and that might have steered it.
+type Input struct {
+	Index int64     `json:"index"` // of its record
+	Time  time.Time `json:"time"`
+	Token string    `json:"token"`
+	// Verb is "read", "listed", "fetched", "ran" or "called". What a command read
+	// is not in the log.
+	Verb   string `json:"verb"`
+	Target string `json:"target"`
+	Digest string `json:"digest,omitempty"` // of a file's content, if it was read whole
+}
+
+// Blame returns the last n changes, latest first, to the file at an absolute
+// path or to any in the folder there. It checks no signature.
+//
+// A command is blamed for all that changed in its reach while it ran, which may
+// be another process's doing. What was done outside Writlet is not in the log.
+func Blame(ctx context.Context, dir, path string, n int) ([]Change, error) {
+	if n < 1 {
+		return nil, errors.New("the number of changes must be at least 1")
+	}
+	changes, err := lastChanges(ctx, dir, hostpath.ToToken(path), n)
+	if err != nil || len(changes) == 0 {
+		return nil, err
+	}
+	if err := traceTokens(ctx, dir, changes); err != nil {
+		return nil, err
+	}
+	if err := gatherInputs(ctx, dir, changes); err != nil {
+		return nil, err
+	}
+	found := make([]Change, len(changes))
+	for i, c := range changes {
+		c.Inputs = c.inputs.values()
+		slices.SortFunc(c.Inputs, func(a, b Input) int { return cmp.Or(cmp.Compare(b.Index, a.Index), cmp.Compare(a.Target, b.Target)) })
+		c.Inputs, c.More = c.Inputs[:min(len(c.Inputs), maxInputs)], len(c.Inputs) > maxInputs || c.inputs.forgot
+		found[len(changes)-1-i] = c.Change
+	}
+	return found, nil
+}
+
+type change struct {
+	Change
+	// readers are its tokens, and those that they took the place of.
+	readers map[string]bool
+	inputs  recent[string, Input]
+}
+
+func lastChanges(ctx context.Context, dir, path string, n int) (changes []*change, err error) {
+	intents := recent[string, *change]{limit: 1024}
+	keep := func(c *change) {
+		changes = append(changes, c)
+		changes = changes[max(0, len(changes)-n):]
+	}
+	err = each(provenance.Read(ctx, dir, provenance.Filter{Path: path}), func(r *provenance.Record) error {
+		c, known := intents.get(r.Cause)
+		switch {
+		case r.Kind == provenance.KindIntent:
+			c = &change{Change: Change{Call: *r}}
+			if intents.put(r.ID, c, 1); alters(r, path) {
+				keep(c)
+			}
+		case r.Kind == provenance.KindResult && known:
+			intents.remove(r.Cause)
+			if c.Result = r; !alters(&c.Call, path) && alters(r, path) {
+				keep(c)
+			}
+		case r.Kind == provenance.KindResult && alters(r, path):
+			keep(&change{Change: Change{Call: *r, Result: r}}) // its intent was too long ago to be remembered
+		}
+		return nil
+	})
+	return changes, err
+}
+
+// alters counts a folder above path only when it is removed or moved, and not
+// when it is made.
+func alters(r *provenance.Record, path string) bool {
+	moves := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == "fs.delete" })
+	return r.Outcome != nil && slices.ContainsFunc(r.Outcome.Changed, func(p string) bool { return within(p, path) }) ||
+		slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
+			return changesFile(e) && (within(e.Target, path) || moves && e.Dir && within(path, e.Target))
+		})
+}
+
+func changesFile(e provenance.Effect) bool { return e.Name == "fs.write" || e.Name == "fs.delete" }
+
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// upTo passes f the records of the log as far as the last of the changes.
+func upTo(ctx context.Context, dir string, changes []*change, f func(*provenance.Record)) error {
+	last := slices.MaxFunc(changes, func(a, b *change) int { return cmp.Compare(a.Call.Index, b.Call.Index) }).Call.Index
+	for r, err := range provenance.Read(ctx, dir, provenance.Filter{}) {
+		if err != nil || r.Index >= last {
+			return err
+		}
+		f(&r)
+	}
+	return nil
+}
+
+func traceTokens(ctx context.Context, dir string, changes []*change) error {
+	known, replaced := newChains(), map[string]string{}
+	defer known.close()
+	err := upTo(ctx, dir, changes, func(r *provenance.Record) {
+		if r.Link != nil {
+			known.add(r.Link)
+		} else if r.Kind == provenance.KindNote && r.Tool == noteWidened {
+			replaced[r.Token] = strings.TrimPrefix(r.Reason, "in place of link ")
+		}
+	})
+	for _, c := range changes {
+		c.readers, c.inputs.limit = map[string]bool{}, maxInputs
+		for _, id := range known.ancestry(c.Call.Token) {
+			task := Task{ID: id}
+			if token := known.get(id); token.err == nil {
+				task.Purpose = token.leaf().Purpose
+			}
+			c.Tokens = append(c.Tokens, task)
+			for ; id != "" && !c.readers[id]; id = replaced[id] {
+				c.readers[id] = true
+			}
+		}
+	}
+	return cmp.Or(err, known.err)
+}
+
+func gatherInputs(ctx context.Context, dir string, changes []*change) error {
+	return upTo(ctx, dir, changes, func(r *provenance.Record) {
+		for _, c := range changes {
+			if r.Index < c.Call.Index && c.readers[r.Token] && r.ID != c.Call.Cause {
+				for _, in := range inputsOf(r) {
+					c.inputs.put(in.Verb+" "+in.Target, in, 1)
+				}
+			}
+		}
+	})
+}
+
+func inputsOf(r *provenance.Record) (inputs []Input) {
+	closed := r.Kind == provenance.KindNote && r.Tool == "fs.close" // has the digest of a streamed file
+	failedRead := r.Kind == provenance.KindCall && r.Outcome != nil && r.Outcome.Error != ""
+	if r.Decision != provenance.Allowed && !closed || failedRead || r.Tool == "fs.stat" || r.Tool == "fs.lstat" {
+		return nil
+	}
+	add := func(verb, target, digest string) {
+		inputs = append(inputs, Input{r.Index, r.Time, r.Token, verb, target, digest})
+	}
+	for _, e := range r.Effects {
+		switch {
+		case e.Name == "fs.read" && e.Dir:
+			add("listed", e.Target, "")
+		case e.Name == "fs.read":
+			add("read", e.Target, e.Digest)
+		case e.Name == "net":
+			add("fetched", e.Target, "")
+		case e.Name == "exec":
+			add("ran", cmp.Or(Style{}.command(r), e.Target), "")
+		}
+	}
+	// A built-in tool's inputs are its effects, which have their own records.
+	if len(r.Effects) == 0 && !strings.HasPrefix(r.Tool, capability.Reserved) {
+		add("called", r.Tool, "")
+	}
+	return inputs
+}
+
+// WriteBlame writes what [Blame] found, for a person.
+func WriteBlame(w io.Writer, changes []Change, style Style) error {
+	p := &printer{Style: style, out: bufio.NewWriter(w)}
+	for i, c := range changes {
+		if p.day = ""; i > 0 {
+			fmt.Fprintln(p.out)
+		}
+		e, effects := style.describe(&c.Call), c.Call.Effects
+		if c.Result != nil {
+			if style.finish(e, c.Result); len(c.Result.Effects) > 0 {
+				effects = c.Result.Effects
+			}
+		}
+		fmt.Fprintln(p.out, p.clock(e.time), p.callLine(e))
+		fmt.Fprintln(p.out, "  record ", text(e.id))
+		var tasks []string
+		for _, t := range c.Tokens {
+			tasks = append(tasks, strings.TrimSpace(shortID(t.ID)+" "+style.prose(t.Purpose)))
+		}
+		fmt.Fprintln(p.out, "  by     ", strings.Join(tasks, " → "))
+		if i := slices.IndexFunc(effects, func(e provenance.Effect) bool { return e.Before+e.After != "" }); i >= 0 {
+			fmt.Fprintln(p.out, "  content", shortDigest(effects[i].Before), "→", shortDigest(effects[i].After))
+		}
+		p.inputs(c)
+	}
+	return p.out.Flush()
+}
+
+func (p *printer) inputs(c Change) {
+	if len(c.Inputs) == 0 {
+		fmt.Fprintln(p.out, "  after   nothing that the log records")
+		return
+	}
+	label := "after"
+	for _, in := range c.Inputs[:min(len(c.Inputs), inputsShown)] {
+		line := fmt.Sprintf("  %-7s %s %s %s %s", label, p.clock(in.Time), shortID(in.Token), text(in.Verb), p.path(in.Target))
+		if label = ""; in.Digest != "" {
+			line += " " + p.paint(toneNote, shortDigest(in.Digest))
+		}
+		fmt.Fprintln(p.out, line)
+	}
+	if rest := len(c.Inputs) - inputsShown; c.More {
+		fmt.Fprintf(p.out, "          and over %d more\n", rest)
+	} else if rest > 0 {
+		fmt.Fprintf(p.out, "          and %d more\n", rest)
+	}
+}
+
+func shortDigest(digest string) string {
+	return cmp.Or(text(digest[:min(len(digest), len("sha256:")+12)]), "none")
+}

@@ -1,0 +1,111 @@
+package audit
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"errors"
+	"html/template"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/writlet/writlet/provenance"
+)
+
+var (
+	//go:embed report.html
+	pageSource string
+	//go:embed report.css
+	pageStyle string
+)
+
+var pageTemplate = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("report").Funcs(template.FuncMap{"number": number, "count": count}).Parse(pageSource))
+})
+
+// A View says which records a report shows. It verifies them all regardless.
+type View struct {
+	// Workspace is as in [Style].
+	Workspace string
+	// Since, Until and Token are as in [provenance.Filter].
+	Since, Until time.Time
+	Token        string
+}
+
+// WriteReport verifies the log in dir as [Verify] does, and writes one HTML page
+// of the result, the tokens, the calls, and the files and hosts that they reached.
+// The page has no script and loads nothing. For a long log it has the totals and
+// the latest of each list, and says what it leaves out.
+//
+// After damage or [ErrOverreach] it writes a page that says so, and returns that
+// error. After any other error it writes nothing.
+func WriteReport(ctx context.Context, w io.Writer, dir string, c Config, view View) error {
+	known := newChains()
+	defer known.close()
+	t := newTotals(known, view)
+	result, verifyErr := verify(ctx, dir, c, known, t.add)
+	damage, _ := errors.AsType[*provenance.DamageError](verifyErr)
+	if result == nil && damage == nil {
+		return verifyErr
+	}
+	p := t.page()
+	if known.err != nil {
+		return known.err
+	}
+	p.conclude(result, damage)
+	p.Key = text(strings.TrimSpace(c.Key))
+
+	// A browser hashes the style with its line ends normalised.
+	style := strings.ReplaceAll(pageStyle, "\r\n", "\n")
+	sum := sha256.Sum256([]byte(style))
+	p.Style, p.StyleHash = template.CSS(style), base64.StdEncoding.EncodeToString(sum[:])
+	out := bufio.NewWriter(w)
+	return cmp.Or(pageTemplate().Execute(out, p), out.Flush(), verifyErr)
+}
+
+// A page is what the template shows. It escapes every string.
+type page struct {
+	Style     template.CSS
+	StyleHash string
+
+	Tone            tone
+	Verdict         string
+	Summary         []string
+	Key, Checkpoint string
+
+	Workspace, Period, Selection string
+
+	Allowed, Denied, Errors, Unknown, Links int64
+
+	Chart                         *chart
+	Graphs                        []*graph
+	TokensCut                     bool
+	Calls                         []callRow
+	Events                        int64
+	Denials, Changed, Read, Hosts listing
+}
+
+func (p *page) conclude(result *Result, damage *provenance.DamageError) {
+	if damage != nil {
+		p.Tone, p.Verdict = toneDenied, "The log is damaged"
+		p.Summary = []string{text(damage.Error()), "This page shows only what came before the damage."}
+		return
+	}
+	p.Summary, p.Checkpoint = result.Summary(), result.Checkpoint
+	p.Summary[0] = strings.ToUpper(p.Summary[0][:1]) + p.Summary[0][1:]
+	switch {
+	case result.Replay == nil:
+		p.Tone, p.Verdict = toneUnknown, "Signatures verified, calls not replayed"
+	case result.Replay.Failed > 0:
+		p.Tone, p.Verdict = toneDenied, "Not every call was authorised"
+	case result.Unsealed+result.Recovered+result.Replay.Partial > 0:
+		p.Tone, p.Verdict = toneOK, "Verified, within the limits below"
+	default:
+		p.Tone, p.Verdict = toneOK, "Verified"
+	}
+}

@@ -1,0 +1,285 @@
+package audit
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/provenance"
+)
+
+// What a page shows of a long log, and keeps count of on the way.
+const (
+	callsShown = 500
+	rowsShown  = 200
+	rowsKept   = 5000
+)
+
+// totals gathers a page from records, in bounded memory.
+type totals struct {
+	Style
+	view   View
+	chains *chains
+	shown  recent[string, bool] // whether a token is in view
+
+	allowed, denied, errors, links, events int64
+
+	intents, results int64
+	first, last      time.Time
+	activity         histogram
+	lanes            recent[string, *lane]
+	calls            []*entry
+	open             recent[string, *entry]
+
+	denials, changed, read, hosts table
+}
+
+func newTotals(known *chains, view View) *totals {
+	t := &totals{Style: Style{Workspace: view.Workspace}, view: view, chains: known}
+	t.shown.limit, t.lanes.limit, t.open.limit = rowsKept, rowsKept/2, rowsKept
+	return t
+}
+
+func (t *totals) inView(r *provenance.Record) bool {
+	if r.Time.Before(t.view.Since) || !t.view.Until.IsZero() && !r.Time.Before(t.view.Until) {
+		return false
+	}
+	if t.view.Token == "" {
+		return true
+	}
+	shown, known := t.shown.get(r.Token)
+	if !known || r.Link != nil {
+		shown = slices.Contains(t.chains.ancestry(r.Token), t.view.Token)
+		t.shown.put(r.Token, shown, 1)
+	}
+	return shown
+}
+
+func (t *totals) add(r *provenance.Record) {
+	if r.Kind == provenance.KindResult {
+		t.addResult(r)
+		return
+	}
+	if !t.inView(r) {
+		return
+	}
+	l := t.touch(r)
+	if r.Link != nil {
+		t.links++
+		return
+	}
+	if r.Kind == provenance.KindNote && (r.Tool == noteBegan || r.Tool == noteEnded) {
+		return
+	}
+	e := t.describe(r)
+	if t.calls = append(t.calls, e); len(t.calls) > 2*callsShown {
+		t.calls = slices.Clone(t.calls[callsShown:])
+	}
+	t.events++
+	if r.Kind != provenance.KindCall && r.Kind != provenance.KindIntent {
+		return
+	}
+	denied := r.Decision == provenance.Denied
+	t.activity.add(r.Time, denied)
+	l.add(r.Time, denied)
+	t.addEffects(r, denied)
+	switch {
+	case denied:
+		t.denied++
+		t.denials.row(e.what, r).count(true).Detail = e.why
+	case r.Kind == provenance.KindIntent:
+		t.allowed++
+		t.intents++
+		t.open.put(r.ID, e, 1)
+	default:
+		if t.allowed++; e.tone == toneFailed {
+			t.errors++
+		}
+	}
+}
+
+// addResult goes by its intent, since a call in view may end out of it.
+func (t *totals) addResult(r *provenance.Record) {
+	e, known := t.open.get(r.Cause)
+	if t.open.remove(r.Cause); !known {
+		if !t.open.forgot || !t.inView(r) {
+			return
+		}
+		e = new(entry)
+	}
+	t.touch(r)
+	t.results++
+	if t.finish(e, r); e.tone == toneFailed {
+		t.errors++
+	}
+	if r.Outcome != nil {
+		for _, path := range r.Outcome.Changed {
+			t.changed.row(t.path(path), r).count(false).Detail = shortName(r.Tool)
+		}
+	}
+}
+
+// touch extends the period, and the life of r's token, to r.
+func (t *totals) touch(r *provenance.Record) *lane {
+	t.first, t.last = earlier(t.first, r.Time), later(t.last, r.Time)
+	l, ok := t.lanes.get(r.Token)
+	if !ok {
+		l = &lane{token: r.Token}
+		t.lanes.put(r.Token, l, 1)
+	}
+	l.first, l.last, l.index = earlier(l.first, r.Time), later(l.last, r.Time), r.Index
+	return l
+}
+
+func (t *totals) addEffects(r *provenance.Record, denied bool) {
+	for _, e := range r.Effects {
+		switch {
+		case e.Name == "net":
+			t.hosts.row(text(cmp.Or(e.Host, e.Target)), r).count(denied).Detail = t.effect(e, e.Name)
+		case denied:
+		case changesFile(e):
+			t.changed.row(t.path(e.Target), r).count(false).Detail = shortName(r.Tool)
+		case e.Name == "fs.read":
+			t.read.row(t.path(e.Target), r).count(false)
+		}
+	}
+}
+
+// A table counts calls by what they reached.
+type table struct{ rows recent[string, *row] }
+
+type row struct {
+	Name, Detail    string
+	Allowed, Denied int64
+	Token           tokenRef
+	token           string
+	index           int64
+	time            time.Time
+}
+
+func (r *row) When() string { return r.time.UTC().Format(time.DateTime) }
+
+func (r *row) count(denied bool) *row {
+	if denied {
+		r.Denied++
+	} else {
+		r.Allowed++
+	}
+	return r
+}
+
+func (t *table) row(name string, r *provenance.Record) *row {
+	found, ok := t.rows.get(name)
+	if !ok {
+		found, t.rows.limit = &row{Name: strings.Clone(name)}, rowsKept
+		t.rows.put(found.Name, found, 1)
+	}
+	found.token, found.index, found.time = r.Token, r.Index, r.Time
+	return found
+}
+
+// A listing is the latest rows of a table.
+type listing struct {
+	Rows []*row
+	// Total is how many there are or, if Over, fewer than that.
+	Total int64
+	Over  bool
+}
+
+func (l listing) Cut() bool { return l.Total > int64(len(l.Rows)) }
+
+func (t *totals) listing(from *table, drawn map[string]*lane) listing {
+	rows := from.rows.values()
+	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.index, a.index), cmp.Compare(a.Name, b.Name)) })
+	l := listing{Rows: rows[:min(len(rows), rowsShown)], Total: int64(len(rows)), Over: from.rows.forgot}
+	for _, r := range l.Rows {
+		r.Token = t.ref(r.token, drawn)
+	}
+	return l
+}
+
+// A tokenRef names a token, and links to it if the page draws it.
+type tokenRef struct {
+	ID, Purpose string
+	Anchor      int
+}
+
+func (t *totals) ref(id string, drawn map[string]*lane) tokenRef {
+	ref := tokenRef{ID: shortID(id)}
+	if c := t.chains.get(id); c.err == nil {
+		ref.Purpose = t.prose(c.leaf().Purpose)
+	}
+	if l := drawn[id]; l != nil {
+		ref.Anchor = l.anchor
+	}
+	return ref
+}
+
+type callRow struct {
+	Tone                              tone
+	ID, When, Status, What, Why, More string
+	State                             provenance.State // unless sealed
+	Token                             tokenRef
+	Nested                            bool
+}
+
+func (t *totals) page() *page {
+	p := &page{
+		Workspace: text(t.Workspace), Selection: t.selection(), Chart: t.activity.chart(), Events: t.events,
+		Allowed: t.allowed, Denied: t.denied, Errors: t.errors, Unknown: max(0, t.intents-t.results), Links: t.links,
+	}
+	if !t.first.IsZero() {
+		p.Period = period(t.first, t.last)
+	}
+	drawn := t.graphs(p)
+	p.Denials, p.Hosts = t.listing(&t.denials, drawn), t.listing(&t.hosts, drawn)
+	p.Changed, p.Read = t.listing(&t.changed, drawn), t.listing(&t.read, drawn)
+	for _, e := range t.calls[max(0, len(t.calls)-callsShown):] {
+		call := callRow{
+			Tone: e.tone, ID: text(e.id), When: e.time.UTC().Format(time.DateTime), Status: strings.ToLower(e.status),
+			What: e.what, Why: e.why, More: e.more, Token: t.ref(e.token, drawn), Nested: e.cause != "",
+		}
+		if e.state != provenance.Sealed {
+			call.State = e.state
+		}
+		p.Calls = append(p.Calls, call)
+	}
+	return p
+}
+
+func (t *totals) selection() string {
+	var parts []string
+	if t.view.Token != "" {
+		parts = append(parts, "token "+shortID(t.view.Token)+" and those below it")
+	}
+	if !t.view.Since.IsZero() {
+		parts = append(parts, "from "+t.view.Since.UTC().Format(time.DateTime))
+	}
+	if !t.view.Until.IsZero() {
+		parts = append(parts, "before "+t.view.Until.UTC().Format(time.DateTime))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func period(first, last time.Time) string {
+	first, last = first.UTC(), last.UTC()
+	if first.Format(time.DateOnly) == last.Format(time.DateOnly) {
+		return first.Format(time.DateTime) + " to " + last.Format(time.TimeOnly) + " UTC"
+	}
+	return first.Format(time.DateTime) + " to " + last.Format(time.DateTime) + " UTC"
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || b.Before(a) {
+		return b
+	}
+	return a
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
