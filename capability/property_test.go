@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -206,7 +207,7 @@ func TestCoversKeepsItsPromises(t *testing.T) {
 
 // granted is the scope for a request whose paths are already absolute.
 func granted(r *capability.Request) capability.Scope {
-	writable := append(r.Edit, r.Write...)
+	writable := slices.Concat(r.Edit, r.Write)
 	return must(capability.Effects{
 		Read: must(capability.NewPathSet(r.Read)), Write: must(capability.NewPathSet(writable)), Delete: must(capability.NewPathSet(r.Write)),
 		Programs: r.Programs, Env: r.Env, Net: r.Net, Secrets: r.Secrets,

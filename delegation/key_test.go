@@ -170,7 +170,7 @@ func TestFilesAsEditorsAndShellsSaveThem(t *testing.T) {
 		), "")
 	}
 	for text, want := range map[string]string{
-		"": "empty", " \n": "empty", "[]": "empty", chain.String() + "~": "link 2", `{"kty":"OKP"}`: "not a token", strings.Repeat("a", 2<<20): "256 KiB",
+		"": "empty", "\ufeff": "empty", "[]": "empty", chain.String() + "~": "link 2", `{"kty":"OKP"}`: "not a token", strings.Repeat("a", 2<<20): "256 KiB",
 	} {
 		says(t, text, errOf(delegation.ParseChain([]byte(text))), want)
 	}

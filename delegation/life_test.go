@@ -215,9 +215,9 @@ func TestExpiry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, h := t.Context(), newHost(t, lasting(time.Hour))
 		child := must(h.root.Delegate(ctx, lasting(time.Minute)))
-		time.Sleep(time.Minute - 1)
+		time.Sleep(time.Minute - time.Nanosecond)
 		stands(t, nil, child)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		stands(t, delegation.ErrExpired, child)
 		stands(t, nil, h.root)
 		time.Sleep(time.Hour)

@@ -60,6 +60,19 @@ func TestNumberAgreesWithExactArithmetic(t *testing.T) {
 	})
 }
 
+func TestDecode(t *testing.T) {
+	for input, want := range map[string]bool{
+		`{}`: true, `{"a":["null"]}`: true, `{"a":null}`: false, `{"a":[null]}`: false, `null`: false, `{"A":[]}`: false, `{"a":[]} 1`: false, ``: false,
+	} {
+		var v struct {
+			A []string `json:"a"`
+		}
+		if got := Decode([]byte(input), &v); got != want {
+			t.Errorf("Decode(%s) = %v, want %v", input, got, want)
+		}
+	}
+}
+
 func TestInteger(t *testing.T) {
 	for input, want := range map[string]bool{`0`: true, `-3`: true, `9007199254740991`: true, `9007199254740992`: false, `1.0`: false, `1e3`: false, `"1"`: false, ``: false} {
 		if _, got := Integer(Value(input)); got != want {
