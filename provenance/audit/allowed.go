@@ -33,6 +33,9 @@ func isTool(c *chain, r *provenance.Record) (tool, sure bool) {
 
 func checkTool(v *verdict, c *chain, r *provenance.Record) {
 	if len(r.Tool) > maxLoggedName {
+		if !slices.ContainsFunc(c.leaf().Scope.Names(), func(name string) bool { return strings.HasPrefix(name, r.Tool[:maxLoggedName]) }) {
+			v.fail(errors.New("its token has no such tool"))
+		}
 		v.lacks(gapCut)
 		return
 	}
@@ -99,13 +102,13 @@ func checkEffects(v *verdict, c *chain, r *provenance.Record) {
 		v.lacks(gapCut)
 	}
 	for _, logged := range r.Effects {
-		if len(logged.Target) > maxLoggedTarget {
-			v.lacks(gapCut)
-			continue
-		}
 		e := effectOf(logged)
-		if e.Kind == capability.EffectSecret {
-			e.Host = destination(logged, r.Effects)
+		switch {
+		case e.Kind == capability.EffectSecret:
+			e.Host = intact(destination(logged, r.Effects))
+		case e.Kind == capability.EffectNet && len(e.Target) > maxLoggedTarget:
+			e.Target = intact(e.Target)
+			v.lacks(gapCut)
 		}
 		for _, l := range slices.Backward(c.links) {
 			if err := l.Scope.CheckEffect(e); err != nil {
@@ -118,6 +121,15 @@ func checkEffects(v *verdict, c *chain, r *provenance.Record) {
 
 func effectOf(e provenance.Effect) capability.Effect {
 	return capability.Effect{Kind: capability.Kind(capability.Reserved + e.Name), Target: e.Target, Dir: e.Dir, Method: e.Method}
+}
+
+// intact returns the whole segments of a URL that the log may have cut. No path
+// that long is ever allowed.
+func intact(url string) string {
+	if len(url) <= maxLoggedTarget {
+		return url
+	}
+	return url[:strings.LastIndex(url[:maxLoggedTarget], "/")+1]
 }
 
 // destination returns where a secret went. The log has only the host beside the

@@ -80,7 +80,7 @@ func (h *histogram) chart() *chart {
 		layout += ".000"
 	}
 	when := func(key int64) string { return time.UnixMilli(key * h.width).UTC().Format(layout) }
-	c := &chart{Columns: max(keys[len(keys)-1]-keys[0]+1, maxBars/5), Each: (time.Duration(h.width) * time.Millisecond).String()}
+	c := &chart{Columns: max(keys[len(keys)-1]-keys[0]+1, maxBars/5), Each: inWords(h.width)}
 	c.From, c.To = when(keys[0]), when(keys[0]+c.Columns)
 	for _, counts := range h.bars {
 		c.Peak = max(c.Peak, counts[0]+counts[1])
@@ -94,4 +94,16 @@ func (h *histogram) chart() *chart {
 		c.Bars = append(c.Bars, bar{key - keys[0], 100 - total, total, height(denied), title})
 	}
 	return c
+}
+
+func inWords(millis int64) string {
+	for _, unit := range []struct {
+		name string
+		size time.Duration
+	}{{"day", 24 * time.Hour}, {"hour", time.Hour}, {"minute", time.Minute}, {"second", time.Second}} {
+		if millis >= unit.size.Milliseconds() {
+			return count(millis/unit.size.Milliseconds(), unit.name)
+		}
+	}
+	return count(millis, "millisecond")
 }

@@ -83,14 +83,23 @@ func (s Style) describe(r *provenance.Record) *entry {
 		e.what = fmt.Sprintf("a writer stopped without sealing the records from %d on", r.Recovery.From)
 	case r.Decision == provenance.Denied:
 		e.tone, e.status = toneDenied, "DENIED"
-	case r.Kind == provenance.KindNote || r.Kind == provenance.KindLink:
-		e.tone, e.status = toneNote, string(r.Kind)
+		e.why = s.prose(rule(r))
 	case r.Kind == provenance.KindIntent:
 		e.tone, e.status = toneUnknown, "outcome unknown"
-	default:
+	case r.Kind == provenance.KindCall || r.Kind == provenance.KindResult:
 		s.finish(e, r)
+	default:
+		e.tone, e.status = toneNote, "note"
 	}
 	return e
+}
+
+// rule returns why r was denied, less what is shown beside that already.
+func rule(r *provenance.Record) string {
+	if len(r.Effects) == 1 {
+		return strings.TrimPrefix(r.Reason, fmt.Sprintf("%s %q: ", r.Effects[0].Name, r.Effects[0].Target))
+	}
+	return strings.TrimPrefix(r.Reason, strings.TrimPrefix(r.Tool, capability.Reserved)+": ")
 }
 
 // finish adds to e how it ended.

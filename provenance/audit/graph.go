@@ -101,7 +101,9 @@ func (t *totals) graphNode(l, root *lane, drawn map[string]*lane) *graphNode {
 		Start: percent(l.first.UnixMicro() - start), Width: percent(l.last.UnixMicro() - l.first.UnixMicro()),
 	}
 	if c := t.chains.get(l.token); c.err == nil {
-		n.Grant = t.grant(c.leaf())
+		if n.Grant = t.grant(c.leaf()); l == root {
+			n.Purpose = cmp.Or(n.Purpose, "root token")
+		}
 	} else if l.token != "" {
 		n.Grant = text(c.err.Error())
 	}
