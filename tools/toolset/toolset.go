@@ -45,7 +45,10 @@ func New(guard *tools.Guard, files *fstool.Files, runner *exectool.Runner, trans
 	}
 	s := &set{guard, files, runner, transport}
 	return []*tools.Tool{
-		s.requestAccessTool(),
+		s.readFileTool(), s.listDirTool(), s.globTool(), s.grepTool(),
+		s.writeFileTool(), s.editFileTool(), s.moveFileTool(), s.deleteFileTool(),
+		s.bashTool(), s.jobOutputTool(), s.jobKillTool(),
+		s.fetchTool(), s.permissionsTool(), s.requestAccessTool(),
 	}
 }
 

@@ -1,0 +1,114 @@
+package toolset
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"syscall"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/tools"
+)
+
+type writeArgs struct {
+	Path    filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
+	Content string   `json:"content" jsonschema:"All that the file is to hold."`
+}
+
+func (s *set) writeFileTool() *tools.Tool {
+	return define(s, builtin.WriteFile,
+		"Create a file, or replace all of its content. Missing folders are made. To change part of a file, use edit_file.",
+		s.writeFile, func(ctx context.Context, in writeArgs) error {
+			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectWrite)
+		}, tools.Bulky("content"))
+}
+
+func (s *set) writeFile(ctx context.Context, in writeArgs) (string, error) {
+	key, data := s.fileKey(ctx, in.Path), []byte(in.Content)
+	unlock, err := seen.lock(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	if err := s.files.WriteFile(ctx, string(in.Path), data, 0o666); err != nil {
+		return "", plain(err, nil)
+	}
+	seen.set(key, sumOf(data))
+	return fmt.Sprintf("Wrote %d bytes to %s.", len(data), in.Path), nil
+}
+
+type moveArgs struct {
+	Source      filename `json:"source" jsonschema:"The file or folder to move."`
+	Destination filename `json:"destination" jsonschema:"Its whole new path, not the folder to put it in."`
+}
+
+func (s *set) moveFileTool() *tools.Tool {
+	return define(s, builtin.MoveFile,
+		"Move or rename a file or folder. Missing folders are made. It fails if the destination exists.",
+		s.moveFile, s.checkMove)
+}
+
+func (s *set) moveFile(ctx context.Context, in moveArgs) (string, error) {
+	source, destination := string(in.Source), string(in.Destination)
+	err := s.files.Rename(ctx, source, destination)
+	// By now the move is known to be allowed, so no folder is made for one that is not.
+	if errors.Is(err, fs.ErrNotExist) && s.locateEntry(source).info != nil {
+		if err = s.files.MkdirAll(ctx, filepath.Dir(filepath.Clean(destination)), 0o777); err == nil {
+			err = s.files.Rename(ctx, source, destination)
+		}
+	}
+	if err != nil {
+		return "", plain(err, map[error]string{syscall.EEXIST: "choose another name, or delete that first"})
+	}
+	seen.forget(s.fileKey(ctx, in.Destination))
+	return fmt.Sprintf("Moved %s to %s.", in.Source, in.Destination), nil
+}
+
+func (s *set) checkMove(ctx context.Context, in moveArgs) error {
+	source, destination := s.locateEntry(string(in.Source)), s.locateEntry(string(in.Destination))
+	destination.info = source.info
+	if err := cmp.Or(s.checkFile(ctx, source, capability.EffectDelete, capability.EffectRead), s.checkFile(ctx, destination, capability.EffectWrite)); err != nil {
+		return err
+	}
+	return s.checkBeneath(ctx, source, func(rel string, isDir bool) error {
+		return cmp.Or(
+			s.guard.Check(ctx, onFile(capability.EffectDelete, source.path+rel, isDir)),
+			s.guard.Check(ctx, onFile(capability.EffectWrite, destination.path+rel, isDir)))
+	})
+}
+
+type deleteArgs struct {
+	Path      filename `json:"path" jsonschema:"The file or folder to delete."`
+	Recursive bool     `json:"recursive,omitempty" jsonschema:"Set it to delete a folder with all that it holds."`
+}
+
+func (s *set) deleteFileTool() *tools.Tool {
+	return define(s, builtin.DeleteFile,
+		"Delete a file, a symlink (not its target) or a folder. If any part of a folder may not be deleted, nothing is.",
+		s.deleteFile, s.checkDelete)
+}
+
+func (s *set) deleteFile(ctx context.Context, in deleteArgs) (string, error) {
+	remove := s.files.Remove
+	if in.Recursive && s.locateEntry(string(in.Path)).info != nil { // RemoveAll would pass over a mistyped name
+		remove = s.files.RemoveAll
+	}
+	if err := remove(ctx, string(in.Path)); err != nil {
+		return "", plain(err, map[error]string{syscall.ENOTEMPTY: "set recursive to delete all that it holds"})
+	}
+	return fmt.Sprintf("Deleted %s.", in.Path), nil
+}
+
+func (s *set) checkDelete(ctx context.Context, in deleteArgs) error {
+	top := s.locateEntry(string(in.Path))
+	if err := s.checkFile(ctx, top, capability.EffectDelete); err != nil || !in.Recursive {
+		return err
+	}
+	return s.checkBeneath(ctx, top, func(rel string, isDir bool) error {
+		return s.guard.Check(ctx, onFile(capability.EffectDelete, top.path+rel, isDir))
+	})
+}

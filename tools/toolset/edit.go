@@ -1,0 +1,85 @@
+package toolset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/fstool"
+)
+
+// maxEdit bounds a file that is edited, before and after, since it is held whole.
+const maxEdit = 16 << 20
+
+var (
+	errStale    = errors.New("it has changed since you last read it; read it again, then edit")
+	errTooLarge = fmt.Errorf("it is, or would be, larger than the %d MiB that can be edited", maxEdit>>20)
+)
+
+type editArgs struct {
+	Path       filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
+	OldString  string   `json:"old_string" jsonschema:"The exact text to replace, with its indentation and without line numbers."`
+	NewString  string   `json:"new_string" jsonschema:"The text to put in its place."`
+	ReplaceAll bool     `json:"replace_all,omitempty" jsonschema:"Set it to replace every match. Otherwise there must be exactly one."`
+}
+
+func (s *set) editFileTool() *tools.Tool {
+	return define(s, builtin.EditFile,
+		"Replace exact text in a file. Give enough of the surrounding lines for old_string to match once. "+
+			"The file keeps its line ends and encoding. It fails if the file has changed since you read it.",
+		s.editFile, func(ctx context.Context, in editArgs) error {
+			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectWrite, capability.EffectRead)
+		}, tools.Bulky("old_string", "new_string"))
+}
+
+func (s *set) editFile(ctx context.Context, in editArgs) (string, error) {
+	switch in.OldString {
+	case "":
+		return "", errors.New("old_string is empty; to create a file, use write_file")
+	case in.NewString:
+		return "", errors.New("old_string and new_string are the same")
+	}
+	if err := s.refuseEdit(ctx, in.Path); err != nil {
+		return "", err
+	}
+	key := s.fileKey(ctx, in.Path)
+	unlock, err := seen.lock(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	var edited []byte
+	var count int
+	if err := s.files.Edit(ctx, string(in.Path), func(old []byte) (_ []byte, err error) {
+		if seen.differs(key, old) {
+			return nil, errStale
+		}
+		edited, count, err = replace(old, in.OldString, in.NewString, in.ReplaceAll)
+		return edited, err
+	}); err != nil {
+		return "", plain(err, map[error]string{fstool.ErrChanged: "read it again, then edit", fs.ErrNotExist: "to create a file, use write_file"})
+	}
+	seen.set(key, sumOf(edited))
+	if count == 1 {
+		return fmt.Sprintf("Edited %s.", in.Path), nil
+	}
+	return fmt.Sprintf("Edited %s in %d places.", in.Path, count), nil
+}
+
+// refuseEdit stops, before its read, an edit whose write would be denied: once
+// something has been done, the call is charged. It also names the grant that
+// covers both.
+func (s *set) refuseEdit(ctx context.Context, name filename) error {
+	t := s.locate(string(name))
+	if err := s.checkFile(ctx, t, capability.EffectWrite); err != nil {
+		return s.guard.Refuse(ctx, onFile(capability.EffectWrite, t.path, t.isDir()), err)
+	}
+	if t.info != nil && t.info.Size() > maxEdit {
+		return fmt.Errorf("%s: %w", name, errTooLarge)
+	}
+	return nil
+}

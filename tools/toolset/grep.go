@@ -1,0 +1,136 @@
+package toolset
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/tools"
+)
+
+const (
+	maxMatches = 200
+	maxWorkers = 8
+	batchSize  = 32 // files handed to a worker at once: one alone costs less than the handing
+)
+
+type grepArgs struct {
+	Pattern string   `json:"pattern" jsonschema:"A regular expression in RE2 syntax, matched within one line. Start it with (?i) to ignore case."`
+	Path    filename `json:"path,omitempty" jsonschema:"The folder or file to search. The default is the workspace."`
+	Include string   `json:"include,omitempty" jsonschema:"A glob for the files to search, such as *.go or src/**/*.{ts,tsx}."`
+}
+
+func (s *set) grepTool() *tools.Tool {
+	return define(s, builtin.Grep,
+		"Search the content of files, giving path:line:text for each line that matches. "+
+			"Binary files and symlinks are left out, and so is what .gitignore covers, unless path names it.",
+		s.grep, func(ctx context.Context, in grepArgs) error { return s.checkSearch(ctx, in.Path) }, tools.ReadOnly())
+}
+
+// A grep searches files in parallel, and reports them in order.
+type grep struct {
+	*search
+	matcher *matcher
+	list    listing
+	quoted  []tools.Effect // the files whose lines are in list
+	full    atomic.Bool
+}
+
+type batch struct {
+	files []file
+	hits  [][]hit // for each file, once done is closed
+	done  chan struct{}
+}
+
+func (s *set) grep(ctx context.Context, in grepArgs) (_ string, err error) {
+	g := &grep{list: listing{most: maxMatches}}
+	if g.matcher, err = newMatcher(in.Pattern); err != nil {
+		return "", err
+	}
+	if g.search, err = s.newSearch(in.Path, in.Include); err != nil {
+		return "", err
+	}
+	g.each = g.searchFiles
+	if err := g.run(ctx, in.Path); err != nil {
+		return "", err
+	}
+	// A search is logged as a read of its folder. This says which files the model saw.
+	if g.quoted != nil {
+		if err := s.guard.Note(ctx, "grep.matched", "", g.quoted...); err != nil {
+			return "", err
+		}
+	}
+	return g.list.result("[No matches.]", "Narrow the pattern, the path or include.") + g.footnote(), nil
+}
+
+func (g *grep) searchFiles(files iter.Seq[file]) bool {
+	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
+	work, inOrder := make(chan *batch, 2*workers), make(chan *batch, 2*workers)
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() { g.work(work) })
+	}
+	wg.Go(func() { g.report(inOrder) })
+	var pending []file
+	send := func() {
+		b := &batch{files: pending, done: make(chan struct{})}
+		inOrder <- b
+		work <- b
+		pending = nil
+	}
+	for f := range files {
+		if g.full.Load() {
+			break
+		}
+		if f.mode.IsRegular() {
+			pending = append(pending, f)
+		}
+		if len(pending) == batchSize {
+			send()
+		}
+	}
+	send()
+	close(work)
+	close(inOrder)
+	wg.Wait()
+	return !g.full.Load()
+}
+
+func (g *grep) work(batches <-chan *batch) {
+	lines := g.matcher.newScanner()
+	for b := range batches {
+		room := maxMatches + 1 // one more shows that the list is cut
+		for _, f := range b.files {
+			if room == 0 || g.full.Load() {
+				break
+			}
+			hits, err := lines.scanFile(f, room)
+			if err != nil {
+				g.unreadable.Add(1)
+			}
+			b.hits, room = append(b.hits, hits), room-len(hits)
+		}
+		close(b.done)
+	}
+}
+
+func (g *grep) report(batches <-chan *batch) {
+	for b := range batches {
+		<-b.done
+		for i, hits := range b.hits {
+			before := g.list.lines
+			for _, h := range hits {
+				g.list.add(fmt.Sprintf("%s:%d:%s", g.show(b.files[i]), h.line, h.text))
+			}
+			if g.list.lines > before {
+				g.quoted = append(g.quoted, tools.Effect{Effect: capability.Effect{Kind: capability.EffectRead, Target: b.files[i].path}})
+			}
+		}
+		g.full.Store(g.list.cut)
+	}
+}

@@ -1,0 +1,144 @@
+package toolset
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/tools"
+)
+
+func (s *set) permissionsTool() *tools.Tool {
+	return define(s, builtin.Permissions,
+		"Show what you may do now: the workspace, files, programs, hosts, secrets and tools, and what is left of each budget.",
+		s.permissions, nil, tools.ReadOnly())
+}
+
+// A report is lines of the form "Label: items".
+type report struct{ listing }
+
+func (r *report) say(label string, items ...string) {
+	if len(items) > 0 {
+		r.add(label + ": " + some(items, 100))
+	}
+}
+
+func (r *report) sayOrNothing(label string, items []string) {
+	if len(items) == 0 {
+		items = []string{"nothing"}
+	}
+	r.say(label, items...)
+}
+
+func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
+	effects, err := s.guard.Effects(ctx)
+	if err != nil {
+		return "", err
+	}
+	grant := tools.GrantFrom(ctx)
+	left, err := grant.Remaining(ctx)
+	if err != nil {
+		return "", err
+	}
+	standIns, err := s.transport.StandIns(ctx)
+	if err != nil {
+		return "", err
+	}
+	r := &report{listing{most: maxListed}}
+	r.say("Workspace", shown(s.guard.Workspace()))
+	s.reportFiles(r, effects)
+	r.programs(effects)
+	r.sayOrNothing("Network", effects.Net)
+	for _, name := range slices.Sorted(maps.Keys(effects.Secrets)) {
+		use := "the host has no value for it"
+		if standIn, ok := standIns[name]; ok {
+			use = fmt.Sprintf("write %s in a header, for %s", standIn, strings.Join(effects.Secrets[name], ", "))
+		}
+		r.say("Secret "+name, use)
+	}
+	r.limits(grant, left)
+	r.tools(grant.Scope())
+	return r.result("", "Try a call to learn of the rest."), nil
+}
+
+func (s *set) reportFiles(r *report, e capability.Effects) {
+	r.sayOrNothing("Read", s.roots(e.Read))
+	r.sayOrNothing("Create and change", s.roots(e.Write))
+	r.sayOrNothing("Delete", s.roots(e.Delete))
+	r.say("Denied inside those", s.exceptions(e.Read, capability.FromDeny)...)
+	r.say("Read-only inside those", s.exceptions(e.Write, capability.FromReadOnly)...)
+	if s.exceptions(e.Read, capability.FromDefaults) != nil {
+		r.say("Protected by default", "files of secrets such as .env are denied; git's hooks and config, and agent, editor and shell settings, are read-only")
+	}
+}
+
+func (s *set) roots(paths capability.PathSet) (names []string) {
+	for _, root := range paths.Roots() {
+		names = append(names, entryName(strings.TrimSuffix(s.relative(hostpath.FromToken(root)), "/"), strings.HasSuffix(root, "/")))
+	}
+	return names
+}
+
+func (s *set) exceptions(paths capability.PathSet, origin capability.Origin) (patterns []string) {
+	for _, e := range paths.Exceptions() {
+		if e.Origin != origin {
+			continue
+		}
+		pattern := shown(e.Pattern)
+		if base := s.relative(hostpath.FromToken(e.Base)); base != "." {
+			pattern += " in " + shown(base)
+		}
+		patterns = append(patterns, pattern)
+	}
+	return patterns
+}
+
+func (r *report) programs(e capability.Effects) {
+	if e.AnyProgram {
+		e.Programs = []string{"any program"}
+	}
+	r.sayOrNothing("Run", e.Programs)
+	r.say("Toolchains", e.Toolchains...)
+	r.say("Host variables", e.Env...)
+}
+
+func (r *report) limits(grant *delegation.Grant, left delegation.Usage) {
+	var budgets, asks []string
+	for _, meter := range slices.Sorted(maps.Keys(left)) {
+		budgets = append(budgets, fmt.Sprintf("%s %d", short(string(meter)), left[meter]))
+	}
+	r.say("Budget left", budgets...)
+	limits, links := grant.Limits(), grant.Links()
+	for _, name := range limits.Ask {
+		asks = append(asks, short(name))
+	}
+	r.say("Needs the user's approval", asks...)
+	if limits.Timeout > 0 {
+		r.say("Longest command", limits.Timeout.String())
+	}
+	r.say("Expires in", time.Until(links[len(links)-1].Expires).Round(time.Second).String())
+}
+
+// tools leaves out the built-ins that take any arguments: the model has their list.
+func (r *report) tools(scope capability.Scope) {
+	for _, name := range scope.Names() {
+		args, _ := scope.Args(name)
+		limited := args.String() != capability.AnyArgs().String()
+		switch {
+		case strings.HasPrefix(name, capability.Reserved) && (!limited || !slices.Contains(builtin.Names(), name)):
+		case limited:
+			r.say("Tool "+shown(short(name)), args.String())
+		default:
+			r.say("Tool "+shown(name), "any arguments")
+		}
+	}
+}
+
+func short(name string) string { return strings.Replace(name, capability.Reserved, "", 1) }

@@ -1,0 +1,130 @@
+package toolset
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"syscall"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/tools"
+)
+
+const (
+	defaultLines = 2000
+	maxLine      = 2000          // bytes shown of one line among others
+	maxRead      = 2 * maxOutput // most source files fit in one call
+)
+
+type readArgs struct {
+	Path   filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
+	Offset int      `json:"offset,omitempty" jsonschema:"The first line to show, counting from 1."`
+	Limit  int      `json:"limit,omitempty" jsonschema:"The most lines to show. The default is 2000."`
+}
+
+func (s *set) readFileTool() *tools.Tool {
+	return define(s, builtin.ReadFile,
+		"Read a text file. Each line is shown after its number and a tab, which are not part of the file. "+
+			"If the output is cut, its last line says how to go on.",
+		s.readFile, func(ctx context.Context, in readArgs) error {
+			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectRead)
+		}, tools.ReadOnly())
+}
+
+func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error) {
+	if in.Offset < 0 || in.Limit < 0 {
+		return "", errors.New("offset and limit cannot be negative")
+	}
+	file, err := s.files.Open(ctx, string(in.Path))
+	if err != nil {
+		return "", plain(err, map[error]string{syscall.EISDIR: "use list_dir"})
+	}
+	defer func() {
+		if err = cmp.Or(err, file.Close()); err != nil {
+			text = ""
+		}
+	}()
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	sum := newSum()
+	r := bufio.NewReaderSize(io.TeeReader(file, sum), 256<<10)
+	start, err := r.Peek(sniffed)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return "", err
+	case isBinary(start):
+		return fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, http.DetectContentType(start), info.Size()), nil
+	case bytes.HasPrefix(start, []byte(bom)):
+		_, _ = r.Discard(len(bom)) // it is in the buffer
+	}
+	if text, err = page(r, max(in.Offset, 1), cmp.Or(in.Limit, defaultLines)); err != nil || info.Size() > maxEdit {
+		return text, err
+	}
+	if _, err = io.CopyN(io.Discard, r, maxEdit+1); errors.Is(err, io.EOF) {
+		seen.set(s.fileKey(ctx, in.Path), sum.Sum64())
+		err = nil
+	}
+	return text, err
+}
+
+// page numbers up to limit lines, from line first.
+func page(r *bufio.Reader, first, limit int) (string, error) {
+	keep := maxLine
+	if limit == 1 {
+		keep = maxRead
+	}
+	var b strings.Builder
+	for n := 1; ; n++ {
+		if _, err := r.Peek(1); errors.Is(err, io.EOF) {
+			return cmp.Or(b.String(), fmt.Sprintf("[The file has %d lines.]", n-1)), nil
+		} else if err != nil {
+			return "", err
+		}
+		if n-first >= limit || b.Len() >= maxRead {
+			return fmt.Sprintf("%s[There is more. To go on, use offset %d.]\n", b.String(), n), nil
+		}
+		if n < first {
+			if _, _, err := readLine(r, 0); err != nil {
+				return "", err
+			}
+			continue
+		}
+		line, more, err := readLine(r, keep)
+		if err != nil {
+			return "", err
+		}
+		fmt.Fprintf(&b, "%d\t%s", n, decode(line))
+		switch {
+		case more > 0 && limit == 1:
+			fmt.Fprintf(&b, " [%d more bytes in this line; search it with grep]", more)
+		case more > 0:
+			fmt.Fprintf(&b, " [%d more bytes in this line; read it alone, with limit 1]", more)
+		}
+		b.WriteByte('\n')
+	}
+}
+
+// readLine returns the start of a line, less its line end, and the size of the rest.
+func readLine(r *bufio.Reader, keep int) (line []byte, more int64, err error) {
+	var size int64
+	for isPrefix := true; isPrefix; {
+		var piece []byte
+		if piece, isPrefix, err = r.ReadLine(); err != nil && !errors.Is(err, io.EOF) {
+			return nil, 0, err
+		}
+		if size += int64(len(piece)); keep > 0 {
+			line = append(line, piece[:min(len(piece), keep+1-len(line))]...)
+		}
+	}
+	line = head(line, keep)
+	return line, size - int64(len(line)), nil
+}

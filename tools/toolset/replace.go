@@ -1,0 +1,149 @@
+package toolset
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// replace finds before in data as read_file shows it, and puts after in its
+// place. Only the bytes that differ change, and they take the file's own line
+// ends and encoding.
+func replace(data []byte, before, after string, all bool) (edited []byte, count int, err error) {
+	// A carriage return in before means that line ends are what is being edited.
+	f := &textFile{data: data, foldsCRLF: bytes.Contains(data, crlf) && !strings.Contains(before, "\r"), latin1: isLatin1(data)}
+	text := decode(data)
+	if f.foldsCRLF {
+		text, after = strings.ReplaceAll(text, "\r\n", "\n"), strings.ReplaceAll(after, "\r\n", "\n")
+	}
+	if count, err = countMatches(text, before, all); err != nil {
+		return nil, 0, err
+	}
+	if int64(len(data))+int64(count)*int64(len(after)-len(before)) > maxEdit {
+		return nil, 0, errTooLarge
+	}
+	prefix, suffix := common(before, after)
+	kept, searched := 0, 0
+	for range count {
+		match := searched + strings.Index(text[searched:], before)
+		searched = match + len(before)
+		start := f.seek(match + prefix)
+		end := f.seek(searched - suffix)
+		if edited, err = f.encode(append(edited, data[kept:start]...), after[prefix:len(after)-suffix], start, end); err != nil {
+			return nil, 0, err
+		}
+		kept = end
+	}
+	return append(edited, data[kept:]...), count, nil
+}
+
+func countMatches(text, sought string, all bool) (int, error) {
+	count := strings.Count(text, sought)
+	if count == 1 && strings.Index(text, sought) != strings.LastIndex(text, sought) && !all {
+		return 0, errors.New("old_string matches in places that overlap; give more of the lines around it")
+	}
+	switch {
+	case count > 1 && !all:
+		return 0, fmt.Errorf("old_string matches %d times; give more of the lines around it, or set replace_all", count)
+	case count > 0:
+		return count, nil
+	case withoutSpace(sought) != "" && strings.Contains(withoutSpace(text), withoutSpace(sought)):
+		return 0, errors.New("old_string matches 0 times, though it would but for white space; copy it exactly, tabs included")
+	}
+	return 0, errors.New("old_string matches 0 times; read the file, and copy the text without its line numbers")
+}
+
+func withoutSpace(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) {
+			return -1
+		}
+		return r
+	}, s)
+}
+
+// common returns the sizes of the whole characters that a and b share at each end.
+func common(a, b string) (prefix, suffix int) {
+	for prefix < len(a) {
+		_, size := utf8.DecodeRuneInString(a[prefix:])
+		if !strings.HasPrefix(b[prefix:], a[prefix:prefix+size]) {
+			break
+		}
+		prefix += size
+	}
+	for a, b = a[prefix:], b[prefix:]; a != ""; {
+		_, size := utf8.DecodeLastRuneInString(a)
+		if !strings.HasSuffix(b, a[len(a)-size:]) {
+			break
+		}
+		a, b, suffix = a[:len(a)-size], b[:len(b)-size], suffix+size
+	}
+	return prefix, suffix
+}
+
+// isLatin1 reports whether data has bytes beyond ASCII, none of them UTF-8.
+func isLatin1(data []byte) bool {
+	return !utf8.Valid(data) && utf8.RuneCount(data) == len(data)
+}
+
+var crlf = []byte("\r\n")
+
+// A textFile is read once from its start, to map its text back to its bytes.
+type textFile struct {
+	data              []byte
+	foldsCRLF, latin1 bool
+
+	inData, inText int
+	// lineEnd is the answer of endOfLine for any offset before lineKnown.
+	lineEnd, lineKnown int
+}
+
+// seek returns where in data an offset in the text is. It never goes back.
+func (f *textFile) seek(offset int) int {
+	for f.inText < offset {
+		r, size := nextRune(f.data[f.inData:])
+		if f.foldsCRLF && bytes.HasPrefix(f.data[f.inData:], crlf) {
+			size = len(crlf)
+		}
+		f.inData, f.inText = f.inData+size, f.inText+utf8.RuneLen(r)
+	}
+	return f.inData
+}
+
+// encode appends text that replaces data[start:end]. Its lines end as those that
+// they replace did, in order, and any further ones as the line at end does.
+func (f *textFile) encode(out []byte, text string, start, end int) ([]byte, error) {
+	for _, r := range text {
+		if r == '\n' && f.foldsCRLF {
+			at := f.endOfLine(start)
+			if start = min(at+1, end); at > 0 && f.data[at-1] == '\r' {
+				out = append(out, '\r')
+			}
+		}
+		switch {
+		case !f.latin1:
+			out = utf8.AppendRune(out, r)
+		case r <= unicode.MaxLatin1:
+			out = append(out, byte(r))
+		default:
+			return nil, errors.New("the file is not UTF-8, and new_string has a character that Latin-1 lacks; write it as an escape")
+		}
+	}
+	return out, nil
+}
+
+// endOfLine finds the first newline from i on, or else the last one before it.
+func (f *textFile) endOfLine(i int) int {
+	if i < f.lineKnown {
+		return f.lineEnd
+	}
+	if n := bytes.IndexByte(f.data[i:], '\n'); n >= 0 {
+		f.lineEnd, f.lineKnown = i+n, i+n+1
+	} else {
+		f.lineEnd, f.lineKnown = bytes.LastIndexByte(f.data, '\n'), len(f.data)+1
+	}
+	return f.lineEnd
+}
