@@ -150,3 +150,23 @@ func TestTerminal(t *testing.T) {
 		t.Errorf("the host read %q, and the command %q", line, &stolen)
 	}
 }
+
+func TestKeystrokesCannotBeForged(t *testing.T) {
+	f := newFixture(t, nil)
+	const ownTerminal = `
+import os, fcntl, signal, termios
+if os.fork(): os._exit(os.wait()[1] != 0)
+signal.signal(signal.SIGHUP, signal.SIG_IGN)
+os.setsid()
+_, tty = os.openpty()
+fcntl.ioctl(tty, termios.TIOCSCTTY, 0)
+`
+	if _, confined := f.python(ownTerminal); !confined {
+		t.Fatal("a command cannot make a terminal of its own")
+	}
+	bare, confined := f.python(ownTerminal + "fcntl.ioctl(tty, termios.TIOCSTI, b'x')")
+	if confined {
+		t.Error("TIOCSTI was allowed")
+	}
+	t.Log("allowed unconfined, which depends on the kernel:", bare)
+}

@@ -47,15 +47,16 @@ for top, _, names in os.walk('.'):
 
 func TestGitAddWithProtectedPaths(t *testing.T) {
 	testenv.Program(t, "git")
-	const tracked = "touch -d '1 hour ago' .env sub/* private/* && git add -A && git commit -qm secrets"
+	const tracked = " .env sub/* private/* && git add -A && git commit -qm secrets"
 	files := map[string]string{".env": secret, "sub/a [1].pem": secret, "private/key": secret, ".envrc": "x"}
 	for name, c := range map[string]struct {
 		files        map[string]string
 		before, want string
 	}{
-		"absent":    {nil, "true", "A\tnew\nA\treadme\n"},
-		"untracked": {files, "true", "A\t.envrc\nA\tnew\nA\treadme\n"},
-		"tracked":   {files, tracked, "A\tnew\n"},
+		"absent":       {nil, "true", "A\tnew\nA\treadme\n"},
+		"untracked":    {files, "true", "A\t.envrc\nA\tnew\nA\treadme\n"},
+		"tracked":      {files, "touch -d '1 hour ago'" + tracked, "A\tnew\n"},
+		"just tracked": {files, "touch" + tracked, "A\tnew\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, c.files)
@@ -77,6 +78,28 @@ func TestGitNeverRecordsAChangedHiddenFile(t *testing.T) {
 	if got := f.bare("git show :.env HEAD:.env"); strings.ReplaceAll(got, "old", "") != "" || got == "" {
 		t.Errorf("git now has %q", got)
 	}
+}
+
+func TestGitStillSeesAChangeInTheSameSecond(t *testing.T) {
+	testenv.Program(t, "git")
+	f := newFixture(t, map[string]string{".env": secret})
+	f.bare(`at() { touch -d "2020-01-01 00:00:00.$1" $2; }
+		git init -q && at 1 .env && at 1 readme && git add -A && git commit -qm first &&
+		at 2 .git/index && echo HELLO > readme && at 3 readme`)
+	if got := f.passes(f.writer("git"), "git diff --name-only readme"); got != "readme\n" {
+		t.Errorf("git saw %q", got)
+	}
+}
+
+func FuzzParseIndex(f *testing.F) {
+	f.Add([]byte("DIRC\x00\x00\x00\x02\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		for name := range parseIndex(data, 20) {
+			if !strings.Contains(string(data), name+"\x00") {
+				t.Errorf("made up %q", name)
+			}
+		}
+	})
 }
 
 func TestWorktreeAndSubmodule(t *testing.T) {

@@ -1,20 +1,18 @@
 package exectool
 
 import (
-	"bytes"
 	"io"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/toolchain"
 )
 
 const (
-	maxGitIndex = 256 << 20
-
 	// A mask has the size and mtime of the file that it hides. With these
 	// settings git compares no more, so has no reason to open a tracked one.
 	statConfigFile = ".config/git/config"
@@ -23,12 +21,12 @@ const (
 
 // homeFiles returns the files of the private home, with git told to pass over
 // the hidden paths: "git add -A" stops at a file that it cannot open.
-func homeFiles(base map[string]string, workspace string, hidden []string) map[string][]byte {
+func (a *access) homeFiles(base map[string]string, workspace string, hidden []string) map[string][]byte {
 	files := map[string][]byte{}
 	for name, content := range base {
 		files[name] = []byte(content)
 	}
-	indexes := map[string][]byte{}
+	indexes := map[string]*gitIndex{}
 	for _, name := range hidden {
 		top := repositoryOf(name, workspace)
 		relative := name[len(top):]
@@ -36,11 +34,15 @@ func homeFiles(base map[string]string, workspace string, hidden []string) map[st
 			pattern := strings.ReplaceAll(pathglob.Escape(relative), " ", `\ `)
 			files[toolchain.GitExcludes] = append(files[toolchain.GitExcludes], pattern+"\n"...)
 		}
-		if _, read := indexes[top]; !read {
-			indexes[top] = gitIndex(top)
+		if indexes[top] == nil {
+			indexes[top] = readGitIndex(top + "/")
 		}
-		if mayTrack(indexes[top], relative[1:]) {
+		ix := indexes[top]
+		if ix.mayTrack(relative[1:]) {
 			files[statConfigFile] = []byte(statConfig)
+		}
+		if ix.isRacy(relative[1:]) && !ix.tried && a.writable.Contains(ix.path, false) {
+			ix.settle()
 		}
 	}
 	return files
@@ -60,33 +62,20 @@ func repositoryOf(name, workspace string) string {
 	return ""
 }
 
-func gitIndex(top string) []byte {
-	dir := filepath.Join(top, ".git")
-	if target, ok := bytes.CutPrefix(readRegular(dir, 4096), []byte("gitdir: ")); ok {
-		dir = absolute(top, string(bytes.TrimSpace(target)))
-	}
-	return readRegular(filepath.Join(dir, "index"), maxGitIndex)
-}
-
-// mayTrack errs towards yes. Version 4 of the index does not spell paths out.
-func mayTrack(index []byte, relative string) bool {
-	return bytes.HasPrefix(index, []byte("DIRC\x00\x00\x00\x04")) || bytes.Contains(index, []byte(relative+"\x00"))
-}
-
-// readRegular returns the start of a file, or nothing if it is not a plain one.
-func readRegular(name string, limit int64) []byte {
+// readRegular returns the start of a file and its time, or nothing if it is not
+// a plain file.
+func readRegular(name string, limit int64) (data []byte, modified time.Time) {
 	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
-		return nil
+		return nil, modified
 	}
 	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
-		return nil
+		return nil, modified
 	}
 	defer func() { _ = f.Close() }()
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil
+	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
+		data, _ = io.ReadAll(io.LimitReader(f, limit))
+		modified = info.ModTime()
 	}
-	data, _ := io.ReadAll(io.LimitReader(f, limit))
-	return data
+	return data, modified
 }

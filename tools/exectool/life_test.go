@@ -2,6 +2,7 @@ package exectool
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -236,4 +237,19 @@ func BenchmarkTrue(b *testing.B) {
 			must(b, f.runner.Command(ctx, "/bin/true").Run())
 		}
 	})
+}
+
+func TestCallsWithProofsShareTheirTokensSpace(t *testing.T) {
+	f := newFixture(t, nil)
+	holder := tools.GrantFrom(f.Context(withTools(), capability.Tool("count", nil)))
+	count := tools.WrapJSON(f.Guard, "count", func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		return f.shell(ctx, "echo >> /tmp/calls; wc -l < /tmp/calls").Output()
+	})
+	for _, want := range []string{"1\n", "2\n"} {
+		presentation, err := holder.Prove(t.Context(), delegation.Invocation{Tool: "count", Args: []byte("{}")})
+		must(t, err)
+		if got, err := count.CallWithProof(t.Context(), presentation, "", []byte("{}")); string(got) != want {
+			t.Errorf("got %q, %v", got, err)
+		}
+	}
 }

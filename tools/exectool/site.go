@@ -87,7 +87,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 	if spelt := filepath.Clean(os.Getenv("PWD")); filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
 		plan.Links[spelt] = workspace
 	}
-	plan.HomeFiles = func(hidden []string) map[string][]byte { return homeFiles(setup.Files, workspace, hidden) }
+	plan.HomeFiles = func(hidden []string) map[string][]byte { return s.homeFiles(setup.Files, workspace, hidden) }
 	return nil
 }
 
