@@ -239,7 +239,7 @@ func (p *replayer) trusted(id string) *chain {
 	root := c.links[0]
 	i := slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(p.ctx, root, a) })
 	if i < 0 {
-		c.err = fmt.Errorf("its token is not signed by a trusted issuer; it names %q", root.Issuer)
+		c.err = fmt.Errorf("its token is not signed by a trusted issuer; if %.120q is one, list it in a trust file", root.Issuer)
 		return c
 	}
 	for _, l := range c.links {

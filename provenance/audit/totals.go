@@ -115,7 +115,9 @@ func (t *totals) addResult(r *provenance.Record) {
 	}
 	if r.Outcome != nil {
 		for _, path := range r.Outcome.Changed {
-			t.changed.row(t.path(path), r).count(false).Detail = shortName(r.Tool)
+			if row, ok := t.changed.rows.get(t.path(path)); !ok || row.index != e.index { // else its intent counted it
+				t.changed.row(t.path(path), r).count(false).Detail = shortName(r.Tool)
+			}
 		}
 	}
 }
