@@ -200,13 +200,19 @@ func (t *Tool) action(args []byte) Action {
 // is usually absent for want of an effect, and then that is the grant to name.
 func (t *Tool) checkEntry(ctx context.Context, action Action) error {
 	err := t.guard.Check(ctx, action)
-	if d, ok := errors.AsType[*capability.Denial](err); !ok || d.Missing == nil || t.spec.Builtin == nil {
+	d, ok := errors.AsType[*capability.Denial](err)
+	if !ok || d.Missing == nil || t.spec.Builtin == nil {
 		return err
 	}
 	if _, invalid := t.ready(&action, t.prepare); invalid == nil {
 		if cause := t.spec.Builtin(ctx, action.Args); errors.Is(cause, capability.ErrDenied) {
 			return cause
 		}
+	}
+	if _, held := GrantFrom(ctx).Scope().Args(t.name); !held {
+		whole := *d // its effects bound it, and a grant of this one call would repeat the content
+		whole.Missing = new(capability.Tool(t.name, nil))
+		return &whole
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func (s *set) exceptions(paths capability.PathSet, origin capability.Origin) (pa
 			continue
 		}
 		pattern := shown(e.Pattern)
-		if base := s.relative(hostpath.FromToken(e.Base)); base != "." {
+		if base := s.relative(hostpath.FromToken(e.Base)); base != "." && e.Base != "/" {
 			pattern += " in " + shown(base)
 		}
 		patterns = append(patterns, pattern)
