@@ -92,7 +92,11 @@ func costlyPairs(linkRoom int) map[string][2]capability.Scope {
 
 // No time is asserted. Were the work quadratic, the test would not end.
 func TestCostlyCallsAreDecided(t *testing.T) {
-	for name, c := range costlyCalls(callRoom / 4) {
+	size := callRoom / 4
+	if racing {
+		size = 128 << 10
+	}
+	for name, c := range costlyCalls(size) {
 		t.Run(name, func(t *testing.T) {
 			err := c.scope.Check(must(capability.ParseCall("tool", []byte(c.args))))
 			if (err == nil) != c.allowed || err != nil && len(err.Error()) > 4<<10 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -15,10 +16,21 @@ import (
 	"github.com/writlet/writlet/delegation"
 )
 
+// racing says that the race detector is on. Tests that use one goroutine gain
+// nothing from it and run ten times slower, so the largest then do less.
+var racing = func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}()
+
 // TestMain makes the properties repeatable. To explore, pass -rapid.seed=0 and
 // a larger -rapid.checks.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "1000", "rapid.nofailfile": "true"} {
+	checks := "1000"
+	if racing {
+		checks = "150"
+	}
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": checks, "rapid.nofailfile": "true"} {
 		must(0, flag.Set(name, value))
 	}
 	os.Exit(m.Run())

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/writlet/writlet/capability"
@@ -173,19 +174,26 @@ func TestAProofIsUsedOnceAndOnlyWhenItPasses(t *testing.T) {
 	}
 }
 
+// The clock is simulated, so that a slow machine cannot outlast the proof.
 func TestProofsAtTheirLimit(t *testing.T) {
-	h := newHost(t, anyCall)
-	largest := delegation.Invocation{Tool: "t", Args: []byte(`{"x":"` + strings.Repeat("a", 16<<20-8) + `"}`)}
-	says(t, "16 MiB", errOf(h.verifier.Verify(t.Context(), must(h.root.Prove(t.Context(), largest)), largest)), "")
-	says(t, "a huge presentation", errOf(h.verifier.Verify(t.Context(), make([]byte, 22<<20), theCall)), "21 MiB")
-	for want, call := range map[string]delegation.Invocation{
-		"16 MiB":         {Tool: "t", Args: append(largest.Args, ' ')},
-		"canonical form": {Tool: "t", Args: []byte(`{"x":[` + strings.Repeat("1e20,", 1e5) + `"` + strings.Repeat("a", 15<<20) + `"]}`)},
-		"as a string":    {Tool: "t", Args: []byte(`{"id":9007199254740993}`)},
-		"name of a tool": {},
-	} {
-		says(t, "Prove", errOf(h.root.Prove(t.Context(), call)), want)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t, anyCall)
+		largest := delegation.Invocation{Tool: "t", Args: []byte(`{"x":"` + strings.Repeat("a", 16<<20-8) + `"}`)}
+		says(t, "a huge presentation", errOf(h.verifier.Verify(t.Context(), make([]byte, 22<<20), theCall)), "21 MiB")
+		for want, call := range map[string]delegation.Invocation{
+			"16 MiB":         {Tool: "t", Args: append(largest.Args, ' ')},
+			"as a string":    {Tool: "t", Args: []byte(`{"id":9007199254740993}`)},
+			"name of a tool": {},
+		} {
+			says(t, "Prove", errOf(h.root.Prove(t.Context(), call)), want)
+		}
+		if racing {
+			return
+		}
+		says(t, "the largest call", errOf(h.verifier.Verify(t.Context(), must(h.root.Prove(t.Context(), largest)), largest)), "")
+		swelling := delegation.Invocation{Tool: "t", Args: []byte(`{"x":[` + strings.Repeat("1e20,", 1e5) + `"` + strings.Repeat("a", 15<<20) + `"]}`)}
+		says(t, "numbers that swell", errOf(h.root.Prove(t.Context(), swelling)), "canonical form")
+	})
 }
 
 func TestBudgetsBindEveryLink(t *testing.T) {

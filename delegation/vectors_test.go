@@ -7,6 +7,7 @@ import (
 	"flag"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +19,13 @@ import (
 )
 
 var update = flag.Bool("update", false, "rewrite testdata/vectors.json")
+
+// racing says that the race detector is on. Tests that use one goroutine gain
+// nothing from it and run ten times slower, so the largest then do less.
+var racing = func() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}()
 
 type vectorFile struct {
 	Source string `json:"source"`
@@ -159,6 +167,10 @@ func TestNoChangedBitIsAccepted(t *testing.T) {
 	}
 	chain, warm := []byte(strings.Join(p.Chain, "~")), ownFile().verifier(rawNow)
 	check(t, hold(warm, chain))
+	stride := 1
+	if racing {
+		stride = 17
+	}
 	for name, c := range map[string]struct {
 		text []byte
 		try  func([]byte) error
@@ -167,7 +179,7 @@ func TestNoChangedBitIsAccepted(t *testing.T) {
 		"chain, once cached": {chain, func(text []byte) error { return hold(warm, text) }},
 		"proof":              {[]byte(p.Proof), func(text []byte) error { return prove(warm, text) }},
 	} {
-		for bit := range 8 * len(c.text) {
+		for bit := 0; bit < 8*len(c.text); bit += stride {
 			changed := bytes.Clone(c.text)
 			if changed[bit/8] ^= 1 << (bit % 8); c.try(changed) == nil {
 				t.Fatalf("%s: accepted with bit %d changed", name, bit)
