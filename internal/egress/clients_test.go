@@ -41,7 +41,7 @@ func registry(git http.Handler) http.HandlerFunc {
 
 func shell(t *testing.T, dir, script string, env ...string) (string, error) {
 	cmd := exec.CommandContext(t.Context(), "sh", "-ec", script)
-	cmd.Dir, cmd.Env = dir, append(env, "PATH="+os.Getenv("PATH"), "HOME="+dir)
+	cmd.Dir, cmd.Env = dir, append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir}, env...)
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }

@@ -97,7 +97,7 @@ func (t *tunnel) passAny(server net.Conn) error {
 		o, err := readOpening(t.client)
 		if o.isTLS {
 			err = t.checkHello(o, err)
-		} else if err == io.EOF {
+		} else if errors.Is(err, io.EOF) {
 			err = nil // a client may have nothing to say
 		}
 		if err == nil {

@@ -47,7 +47,7 @@ func (b *receivedBody) Read(p []byte) (n int, err error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	if n, err = b.flow.read(b.from, p); err == io.EOF {
+	if n, err = b.flow.read(b.from, p); err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
 		b.shown.Trailer = b.secrets.header(b.hidden.Trailer)
 		b.err = cmp.Or(b.flow.end(nil), io.EOF)
 	} else if err != nil {

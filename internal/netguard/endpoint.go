@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -30,6 +31,10 @@ type Endpoint struct {
 func ParseEndpoint(scheme, authority string) (Endpoint, error) {
 	text := (&url.URL{Scheme: scheme, Host: authority}).String()
 	r, err := urlrule.Request("", text)
+	// The guard reads the host again, and must come to the one that is dialled.
+	if again, _ := urlrule.CanonicalHost(r.Host); err == nil && again != r.Host {
+		err = errors.New("its name holds a character that names cannot")
+	}
 	if err != nil {
 		return Endpoint{}, &capability.Denial{Rule: fmt.Sprintf("the destination is not understood: %.200v", err)}
 	}

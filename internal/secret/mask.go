@@ -125,7 +125,7 @@ func (r *maskedReader) fill(scratch []byte) {
 	clear(scratch[:n])
 	r.mask.cover(r.clean, r.raw)
 	// After any other error the held bytes are dropped: they may be most of a secret.
-	if r.err == io.EOF {
+	if r.err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
 		r.ready = len(r.raw)
 	} else {
 		r.ready = max(bytes.LastIndexByte(r.raw, '\n')+1, len(r.raw)-max(r.mask.longest-1, 0))

@@ -50,6 +50,7 @@ func TestNoAuthorityNoLookup(t *testing.T) {
 	contexts := []context.Context{
 		t.Context(), ended, f.allow("b.test"), f.Context(capability.Read(".")),
 		f.Context(capability.Net("a.test"), capability.Budget(capability.Calls, 0)),
+		f.Context(capability.Net("a.test"), capability.Request{Limits: capability.Limits{Ask: []string{string(capability.EffectNet)}}}),
 		f.Context(capability.Net("a.test"), capability.Budget(capability.BytesSent, 3)),
 	}
 	for _, ctx := range contexts {
