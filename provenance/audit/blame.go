@@ -183,9 +183,10 @@ func gatherInputs(ctx context.Context, dir string, changes []*change) error {
 }
 
 func inputsOf(r *provenance.Record) (inputs []Input) {
-	closed := r.Kind == provenance.KindNote && r.Tool == "fs.close" // has the digest of a streamed file
+	// These notes have the digest of a streamed file, and the files that a search quoted.
+	noted := r.Kind == provenance.KindNote && (r.Tool == "fs.close" || r.Tool == "grep.matched")
 	failedRead := r.Kind == provenance.KindCall && r.Outcome != nil && r.Outcome.Error != ""
-	if r.Decision != provenance.Allowed && !closed || failedRead || r.Tool == "fs.stat" || r.Tool == "fs.lstat" {
+	if r.Decision != provenance.Allowed && !noted || failedRead || r.Tool == "fs.stat" || r.Tool == "fs.lstat" {
 		return nil
 	}
 	add := func(verb, target, digest string) {

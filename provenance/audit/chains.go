@@ -18,18 +18,18 @@ const (
 	parsedKept = 1 << 20
 )
 
-// A linkKey stands for a link's id, whose length the log's writer chooses.
-type linkKey [16]byte
+// An idKey stands for an id, whose length the log's writer chooses.
+type idKey [16]byte
 
-func keyOf(id string) linkKey {
+func keyOf(id string) idKey {
 	sum := sha256.Sum256([]byte(id))
-	return linkKey(sum[:16])
+	return idKey(sum[:16])
 }
 
 // chains holds every link seen so far. A link is written once, and may be used
 // at any later point, so none can be forgotten.
 type chains struct {
-	index  map[linkKey]span
+	index  map[idKey]span
 	text   spool
 	parsed recent[string, *chain]
 	// err is the first failure of the spool, which says nothing about the log.
@@ -43,13 +43,13 @@ type chain struct {
 	err   error
 	// revocable is set once the root is known to be trusted. It holds the links,
 	// in order, and then the keys whose revocation would stop the token.
-	revocable []linkKey
+	revocable []idKey
 }
 
 func (c *chain) leaf() *delegation.Link { return &c.links[len(c.links)-1] }
 
 func newChains() *chains {
-	return &chains{index: map[linkKey]span{}, parsed: recent[string, *chain]{limit: parsedKept}}
+	return &chains{index: map[idKey]span{}, parsed: recent[string, *chain]{limit: parsedKept}}
 }
 
 func (c *chains) close() { c.text.close() }
@@ -81,21 +81,35 @@ func (c *chains) get(id string) *chain {
 		return found
 	}
 	var texts []string
-	size := 0
 	for next := id; next != "" || texts == nil; {
 		jws, parent, ok := c.link(next)
 		if !ok || len(texts) == maxLinks {
 			return &chain{err: errors.New("the log does not hold its token")}
 		}
-		texts, size, next = append(texts, jws), size+len(jws), parent
+		texts, next = append(texts, jws), parent
 	}
 	slices.Reverse(texts)
 	found = new(chain)
 	if found.links, found.err = parseLinks(texts, id); found.err != nil {
 		found.links, found.err = nil, fmt.Errorf("its token is not valid: %w", found.err)
 	}
-	c.parsed.put(id, found, max(size, 1<<10))
+	c.parsed.put(id, found, max(c.share(found.links), 1<<10))
 	return found
+}
+
+// share has many siblings hold one copy of the links above them, so that more of
+// them fit. It returns the size of those that are not shared.
+func (c *chains) share(links []delegation.Link) (size int) {
+	if n := len(links) - 1; n > 0 {
+		if above := c.get(links[n-1].ID); len(above.links) == n && above.leaf().JWS == links[n-1].JWS {
+			copy(links, above.links)
+			links = links[n:]
+		}
+	}
+	for _, l := range links {
+		size += len(l.JWS)
+	}
+	return size
 }
 
 func parseLinks(texts []string, id string) ([]delegation.Link, error) {

@@ -16,7 +16,7 @@ func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[prove
 	return func(yield func(provenance.Record, error) bool) {
 		next, stop := iter.Pull2(all)
 		defer stop()
-		known, given := newChains(), map[linkKey]bool{}
+		known, given := newChains(), map[idKey]bool{}
 		defer known.close()
 		at, more := int64(-1), true
 		for r, err := range records {

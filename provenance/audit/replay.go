@@ -66,13 +66,14 @@ type replayer struct {
 	chains *chains
 
 	// stopped holds when each link ended, and revoked when each link or key was.
-	stopped, revoked map[linkKey]int64
+	stopped, revoked map[idKey]int64
 	// local holds the links that were delegated within a process, and so end
 	// when their parent does.
-	local map[linkKey]struct{}
+	local map[idKey]struct{}
 
-	open      recent[linkKey, openCall]
-	approvals recent[linkKey, approval]
+	issuers   recent[idKey, int] // by a root's text, the anchor that signed it
+	open      recent[idKey, openCall]
+	approvals recent[idKey, approval]
 	used      usedIDs
 	verifier  *delegation.Verifier // for audience
 	audience  string
@@ -81,7 +82,7 @@ type replayer struct {
 
 // An openCall is an intent that awaits its result.
 type openCall struct {
-	token  linkKey
+	token  idKey
 	gap    gap
 	failed bool
 	remote bool // it, or the call that caused it, came with a proof
@@ -94,10 +95,11 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 	}
 	p := &replayer{
 		ctx: ctx, config: c, chains: known,
-		stopped: map[linkKey]int64{}, revoked: map[linkKey]int64{}, local: map[linkKey]struct{}{},
+		stopped: map[idKey]int64{}, revoked: map[idKey]int64{}, local: map[idKey]struct{}{},
 	}
 	p.Gaps = map[string]int64{}
-	p.open.limit, p.approvals.limit, p.used.ids.limit = callsKept, callsKept/8, callsKept
+	p.open.limit, p.used.ids.limit = callsKept, callsKept
+	p.approvals.limit, p.issuers.limit = callsKept/8, callsKept/8
 	return p, p.listenAs("")
 }
 
@@ -120,7 +122,7 @@ func (p *replayer) take(r *provenance.Record) {
 }
 
 func (p *replayer) note(r *provenance.Record) {
-	first := func(times map[linkKey]int64, id string) {
+	first := func(times map[idKey]int64, id string) {
 		if _, ok := times[keyOf(id)]; !ok {
 			times[keyOf(id)] = r.Time.UnixMicro()
 		}
@@ -237,7 +239,11 @@ func (p *replayer) trusted(id string) *chain {
 		return c
 	}
 	root := c.links[0]
-	i := slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(p.ctx, root, a) })
+	i, known := p.issuers.get(keyOf(root.JWS))
+	if !known {
+		i = slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(p.ctx, root, a) })
+		p.issuers.put(keyOf(root.JWS), i, 1)
+	}
 	if i < 0 {
 		c.err = fmt.Errorf("its token is not signed by a trusted issuer; if %.120q is one, list it in a trust file", root.Issuer)
 		return c

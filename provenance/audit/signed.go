@@ -105,7 +105,7 @@ func sharedAudience(links []delegation.Link) string {
 
 // An approval is a guard's note that a call was approved.
 type approval struct {
-	token    linkKey
+	token    idKey
 	approver delegation.PublicKey
 	signed   delegation.Approval // empty if it would reveal a sensitive argument
 	time     time.Time
@@ -173,7 +173,7 @@ func subjectOf(r *provenance.Record) string {
 // usedIDs is the store of a verifier that looks back. It knows of no revocation,
 // which the replayer judges by its time, and remembers recent single-use ids.
 type usedIDs struct {
-	ids recent[linkKey, struct{}]
+	ids recent[idKey, struct{}]
 }
 
 func (u *usedIDs) Add(_ context.Context, charges []delegation.Charge) (string, error) {

@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,6 +63,15 @@ func watchMemory() (stop func() (peak uint64)) {
 	return func() uint64 { close(done); watching.Wait(); return peak }
 }
 
+// cpuTime depends less than the clock does on what else the machine is doing.
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func BenchmarkLog(b *testing.B) {
 	for _, size := range []struct{ records, each int }{{10_000, 100}, {100_000, 100}, {1_000_000, 100}, {100_000, 5}} {
 		b.Run(fmt.Sprintf("records=%d/links=%d", size.records, size.records/size.each), func(b *testing.B) {
@@ -70,14 +80,14 @@ func BenchmarkLog(b *testing.B) {
 			w.must(w.Log.Close())
 			measure := func(name string, f func() error) {
 				b.Run(name, func(b *testing.B) {
-					stop := watchMemory()
+					stop, before := watchMemory(), cpuTime(b)
 					for b.Loop() {
 						if err := f(); err != nil {
 							b.Error(err)
 						}
 					}
 					b.ReportMetric(float64(stop())/(1<<20), "peak-MiB")
-					b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*size.records), "µs/record")
+					b.ReportMetric(float64((cpuTime(b)-before).Microseconds())/float64(b.N*size.records), "cpu-µs/record")
 				})
 			}
 			measure("verify", func() error {
