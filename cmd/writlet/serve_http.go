@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools/mcptool"
+)
+
+// A web is the flags of "serve --http".
+type web struct {
+	address string
+	hosts   []string
+	elicit  bool
+}
+
+func httpFlags(cmd *cobra.Command) *web {
+	w, flags := new(web), cmd.Flags()
+	flags.StringVar(&w.address, "http", "", "serve HTTP at `[HOST]:PORT`; with no HOST, on loopback")
+	flags.StringSliceVar(&w.hosts, "host", nil, "also answer HTTP requests for the host `NAME`")
+	flags.BoolVar(&w.elicit, "elicit", false, "let HTTP callers answer their own approvals, which are otherwise asked on this terminal")
+	return w
+}
+
+func (w *web) serve(cmd *cobra.Command, a *auth) error {
+	listener, err := w.listen(cmd)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = listener.Close() }()
+	address := "http://" + listener.Addr().String() + "/mcp"
+	if a.config.Audience == "" {
+		if bound, ok := listener.Addr().(*net.TCPAddr); !ok || !bound.IP.IsLoopback() {
+			return usageError(cmd, errors.New("off loopback, --http needs --audience: the name that callers' proofs must give, such as the URL they use"))
+		}
+		a.config.Audience = address
+	}
+	if u, err := url.Parse(a.config.Audience); err == nil && u.Hostname() != "" {
+		w.hosts = append(w.hosts, u.Hostname())
+	}
+	if a.config.Policy == "" && a.config.Token == "" {
+		a.config.Requests = []capability.Request{}
+	} else {
+		cmd.PrintErrln("writlet: over HTTP, each caller's own token decides; the one given here neither authorises nor limits them")
+	}
+	return a.serving(cmd, w.elicit, func(ctx context.Context, host *writlet.Host, config mcptool.Config) error {
+		server, err := mcptool.NewServer(config, host.Builtins()...)
+		if err != nil {
+			return err
+		}
+		cmd.PrintErrf("writlet: serving %s for the audience %q\n", address, config.Audience)
+		return serveUntilDone(ctx, listener, mcptool.Handler(server, w.hosts...))
+	})
+}
+
+func (w *web) listen(cmd *cobra.Command) (net.Listener, error) {
+	if !strings.Contains(w.address, ":") {
+		w.address = ":" + w.address
+	}
+	host, port, err := net.SplitHostPort(w.address)
+	if err != nil || port == "" {
+		return nil, usageError(cmd, errors.New("--http takes [HOST]:PORT, such as :8080"))
+	}
+	if host == "" {
+		host = "127.0.0.1"
+	}
+	if !net.ParseIP(host).IsUnspecified() {
+		w.hosts = append(w.hosts, host)
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, port))
+	if err != nil {
+		return nil, fmt.Errorf("--http: %w", err)
+	}
+	return listener, nil
+}
+
+// serveUntilDone gives the handler nothing of ctx, which carries the host's own token.
+func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	return server.Serve(listener)
+}

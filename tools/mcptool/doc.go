@@ -1,0 +1,19 @@
+// Package mcptool puts a token in front of the Model Context Protocol, on the
+// official Go SDK, for revisions up to 2025-11-25 and for 2026-07-28.
+//
+//   - A request runs under the presentation that it brings. On stdio, one that
+//     brings none runs under the token in the context given to Run. Over HTTP it
+//     is refused, whatever that context carries.
+//   - A caller is shown only what its token names. Resources, prompts and all
+//     other methods are denied unless it grants them, by the method's name.
+//   - A refused tool call is a result with isError, whose text is for the model.
+//   - An approval is good for the one call that asked for it.
+//
+// To serve the built-in tools:
+//
+//	server, err := mcptool.NewServer(mcptool.Config{Guard: w.Guard()}, w.Builtins()...)
+//	err = server.Run(w.Context(ctx), mcptool.Stdio(os.Stdin, os.Stdout))
+//
+// [Middleware] guards a server that you already have, [Proxy] confines someone
+// else's, and [Present] is the client's side.
+package mcptool

@@ -1,0 +1,119 @@
+package mcptool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
+)
+
+// vet holds a call to the proxy's own token, whichever it presents, and to its pin.
+func (r *relay) vet(ctx context.Context, c call) error {
+	refused := tools.Action{Label: fmt.Sprintf("%.128s", c.name)}
+	if err := r.Guard.Check(r.launch, tools.Action{Tool: c.name, Args: c.args}); err != nil {
+		if c.presentation == nil {
+			return nil // the guard is about to say the same, and log it in full
+		}
+		return r.Guard.Refuse(r.launch, refused, err)
+	}
+	if c.method != methodCallTool {
+		return nil
+	}
+	return r.checkTool(ctx, c.req, c.name)
+}
+
+// forward sends the server a request that is built anew from what was checked.
+func (r *relay) forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+	params, err := paramsFor(method, req)
+	if err != nil {
+		return nil, err
+	}
+	// Since vet, a presented token may have brought pins, or a person taken a while.
+	grant := tools.GrantFrom(ctx)
+	if call, ok := req.GetParams().(*mcp.CallToolParamsRaw); ok && (grant.Proof() != "" || len(grant.Limits().Ask) > 0) {
+		if err := r.checkTool(ctx, req, call.Name); err != nil {
+			return nil, err
+		}
+	}
+	process, _, err := r.connect(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	id, leave := r.calls.enter(ctx)
+	defer leave()
+	if metaOf(req)["progressToken"] != nil {
+		params["_meta"] = map[string]any{"progressToken": id}
+	}
+	for range maxRounds {
+		raw, err := process.Call(ctx, method, params)
+		if err != nil {
+			return nil, r.screen(ctx, err)
+		}
+		result, err := objectOf(raw)
+		if err != nil {
+			return nil, err
+		}
+		if kind, _ := strictjson.String(strictjson.Value(result["resultType"])); kind != "input_required" {
+			return newRawResult(method, req, result), nil
+		}
+		if params["inputResponses"], err = r.supply(ctx, result["inputRequests"]); err != nil {
+			return nil, err
+		}
+		if params["requestState"] = result["requestState"]; result["requestState"] == nil {
+			delete(params, "requestState")
+		}
+	}
+	return nil, errRounds
+}
+
+// paramsFor leaves out "_meta", which no token checks.
+func paramsFor(method string, req mcp.Request) (map[string]any, error) {
+	name, args, err := invocationOf(method, req)
+	if err != nil || method == methodCallTool {
+		return map[string]any{"name": name, "arguments": args}, err
+	}
+	params := map[string]any{}
+	members, _ := strictjson.Object(args) // there may be none
+	for name, value := range members {
+		params[name] = value
+	}
+	return params, nil
+}
+
+// objectOf is lenient, since a result may hold half a surrogate pair and still be of use.
+func objectOf(result json.RawMessage) (members upstream.Object, err error) {
+	if json.Unmarshal(result, &members) != nil || members == nil {
+		return nil, errors.New("the server's result is not a JSON object")
+	}
+	return members, nil
+}
+
+// textOnly drops the code and data of a server's error, on which a client might act.
+func textOnly(err error) error { return errors.New(err.Error()) }
+
+// screen stops the one error that is a request to the client: to open a URL.
+func (r *relay) screen(ctx context.Context, err error) error {
+	wire, ok := errors.AsType[*jsonrpc.Error](err)
+	if !ok || wire.Code != mcp.CodeURLElicitationRequired {
+		return err
+	}
+	var data struct{ Elicitations []json.RawMessage }
+	_ = json.Unmarshal(wire.Data, &data) // if it is malformed, none of it is passed on
+	for _, params := range data.Elicitations {
+		if _, err := r.guarded(ctx, methodElicit, params, func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }); err != nil {
+			return err
+		}
+	}
+	checked, err := json.Marshal(map[string]any{"elicitations": data.Elicitations})
+	if err != nil {
+		return err
+	}
+	return &jsonrpc.Error{Code: wire.Code, Message: wire.Message, Data: checked}
+}

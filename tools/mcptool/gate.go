@@ -1,0 +1,188 @@
+package mcptool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/tools"
+)
+
+// maxCalls bounds the calls in progress, those that wait for an answer included.
+const maxCalls = 256
+
+// Config says how requests are guarded.
+type Config struct {
+	// Guard decides and logs. It is required.
+	Guard *tools.Guard
+	// Audience is the name that the guard's verifier goes by. If it is set, every
+	// presentation must name it. HTTP callers are refused without it.
+	Audience string
+	// Elicit, if set, has approvals asked of the client that made the call, and
+	// signs each yes. Set it only where a person controls the client: an agent
+	// that connects by itself would approve its own calls. Otherwise, and for a
+	// client that cannot show a form, the guard's approver is asked.
+	Elicit *delegation.Key
+	// Options, if set, describes the arguments of a tool behind [Middleware] or
+	// [Proxy], with such as [tools.Sensitive] and [tools.PathArg]. Without it,
+	// arguments are logged as they are.
+	Options func(tool string) []tools.Option
+}
+
+// Middleware guards a server that you already have. Add it last, so that it
+// sees each request first:
+//
+//	server.AddReceivingMiddleware(mcptool.Middleware(config))
+//
+// The server's handlers are gated, not confined. Their context carries the
+// caller's grant, so what they do through fstool, exectool and nettool is held to it.
+func Middleware(c Config) mcp.Middleware { return newGate(c).middleware }
+
+type gate struct {
+	Config
+	// own are the tools of NewServer, which guard themselves.
+	own map[string]*tools.Tool
+	// vet, if set, may refuse a call before it is approved or charged.
+	vet func(context.Context, call) error
+
+	slots  chan struct{}
+	parked parking
+}
+
+func newGate(c Config) *gate { return &gate{Config: c, slots: make(chan struct{}, maxCalls)} }
+
+// A call is a request, as a token sees it.
+type call struct {
+	method       string
+	req          mcp.Request
+	name         string
+	args         json.RawMessage
+	presentation []byte
+}
+
+func (g *gate) middleware(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+		c := call{method: method, req: req, presentation: takePresentation(req)}
+		remote := overHTTP(ctx, req)
+		if remote {
+			ctx = tools.WithGrant(ctx, nil)
+		}
+		if isHousekeeping(method, req) {
+			return next(ctx, method, req)
+		}
+		result, err := g.handle(ctx, c, remote, next)
+		if err != nil {
+			return failure(method, req, err)
+		}
+		return result, nil
+	}
+}
+
+func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodHandler) (_ mcp.Result, err error) {
+	if c.name, c.args, err = invocationOf(c.method, c.req); err != nil {
+		return nil, invalidParams(err.Error())
+	}
+	switch {
+	case remote && g.Audience == "":
+		return nil, g.refuse(ctx, c, "this server has no audience, which it needs to take calls over HTTP")
+	case remote && c.presentation == nil:
+		return nil, g.refuse(ctx, c, fmt.Sprintf("over HTTP, each request needs a presentation under %q in its _meta", MetaKey))
+	case c.method == methodCallTool && isMethodName(c.name):
+		return nil, g.refuse(ctx, c, "a tool cannot have the name of a method")
+	case isListing(c.method):
+		return g.list(ctx, c, next)
+	}
+	if state, responses := inputOf(c.req); state != nil && *state != "" {
+		return g.resume(ctx, c, *state, *responses)
+	}
+	select {
+	case g.slots <- struct{}{}:
+	default:
+		return nil, fmt.Errorf("the limit of %d calls at once is reached; try again later", maxCalls)
+	}
+	return g.converse(ctx, c, func(ctx context.Context) (mcp.Result, error) {
+		defer func() { <-g.slots }()
+		if c.method == methodCallTool && g.own[c.name] != nil {
+			return g.callOwn(ctx, c)
+		}
+		return g.callNext(ctx, c, next)
+	})
+}
+
+// refuse logs no arguments, since it cannot tell which of them are sensitive.
+func (g *gate) refuse(ctx context.Context, c call, rule string) error {
+	return g.Guard.Refuse(ctx, tools.Action{Label: fmt.Sprintf("%.128s", c.name)}, &capability.Denial{Rule: rule})
+}
+
+// invoke runs t under the call's presentation, if it has one.
+func (g *gate) invoke(ctx context.Context, t *tools.Tool, c call) (json.RawMessage, error) {
+	if c.presentation != nil {
+		return t.CallWithProof(ctx, c.presentation, g.Audience, c.args)
+	}
+	return t.Call(ctx, c.args)
+}
+
+func (g *gate) optionsFor(c call) []tools.Option {
+	if g.Options == nil || c.method != methodCallTool {
+		return nil
+	}
+	return g.Options(c.name)
+}
+
+func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (result mcp.Result, err error) {
+	if g.vet != nil {
+		if err := g.vet(ctx, c); err != nil {
+			return nil, err
+		}
+	}
+	t := tools.WrapJSON(g.Guard, c.name, func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
+		if params, ok := c.req.GetParams().(*mcp.CallToolParamsRaw); ok {
+			params.Arguments = checked
+		}
+		if result, err = finish(ctx, c, next); err != nil {
+			return nil, err
+		}
+		if out, err = json.Marshal(result); err == nil && reportsError(result) {
+			err = errReported
+		}
+		return out, err
+	}, g.optionsFor(c)...)
+	if _, err := g.invoke(ctx, t, c); err != nil && !errors.Is(err, errReported) {
+		return nil, err
+	}
+	return result, nil
+}
+
+// maxRounds bounds how often one call may come back for more input.
+const maxRounds = 16
+
+var errRounds = fmt.Errorf("the call asked for input more than %d times", maxRounds)
+
+// finish gets a handler the input that it asks for, so that all its rounds are
+// one call: proved, approved and charged once.
+func finish(ctx context.Context, c call, next mcp.MethodHandler) (mcp.Result, error) {
+	for range maxRounds {
+		result, err := next(ctx, c.method, c.req)
+		if err != nil {
+			return nil, err
+		}
+		requests, theirState := wantedBy(result)
+		state, responses := inputOf(c.req)
+		if requests == nil || state == nil {
+			if read, ok := result.(*mcp.ReadResourceResult); ok && read != nil {
+				read.Cacheable = private
+			}
+			return result, nil
+		}
+		if *responses, err = callerOf(ctx).ask(ctx, requests); err != nil {
+			return nil, err
+		}
+		*state = theirState
+	}
+	return nil, errRounds
+}

@@ -1,0 +1,93 @@
+package mcptool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/tools/mcptool/internal/lines"
+	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
+)
+
+const (
+	// maxSessions bounds what callers with no token can make the server keep.
+	maxSessions = 1024
+	sessionIdle = 30 * time.Minute
+)
+
+// Handler serves a guarded server over Streamable HTTP, on both revisions. It
+// refuses a request whose Host is neither loopback nor one of hosts, whose Origin
+// is another site's, or whose body is over 40 MiB or repeats a member.
+//
+// It does not encrypt. A proof cannot be used twice or for another call, but
+// whoever can read the traffic sees arguments and results: off loopback, use TLS.
+func Handler(server *mcp.Server, hosts ...string) http.Handler {
+	serve := func(stateless bool) http.Handler {
+		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+			Stateless: stateless, SessionTimeout: sessionIdle, PropagateRequestCancellation: true,
+			// Both are seen to here, where hosts are known.
+			DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
+		})
+	}
+	return &handler{server: server, hosts: slices.Clone(hosts), stateless: serve(true), stateful: serve(false)}
+}
+
+type handler struct {
+	server *mcp.Server
+	hosts  []string
+	// The older revisions need a session, to ask for approval and to cancel.
+	stateless, stateful http.Handler
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	status, err := h.admit(w, r)
+	switch {
+	case err != nil:
+		http.Error(w, err.Error(), status)
+	case r.Header.Get("Mcp-Protocol-Version") >= upstream.Stateless:
+		h.stateless.ServeHTTP(w, r)
+	case r.Header.Get("Mcp-Session-Id") == "" && len(slices.Collect(h.server.Sessions())) >= maxSessions:
+		http.Error(w, fmt.Sprintf("the limit of %d sessions is reached; try again later", maxSessions), http.StatusServiceUnavailable)
+	default:
+		h.stateful.ServeHTTP(w, r)
+	}
+}
+
+func (h *handler) admit(w http.ResponseWriter, r *http.Request) (status int, err error) {
+	if !h.goesBy((&url.URL{Host: r.Host}).Hostname()) {
+		return http.StatusForbidden, fmt.Errorf("this server does not go by the host name %.128q", r.Host)
+	}
+	for _, origin := range r.Header.Values("Origin") {
+		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
+			return http.StatusForbidden, fmt.Errorf("requests from the origin %.128q are refused", origin)
+		}
+	}
+	if r.Method != http.MethodPost {
+		return 0, nil
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, lines.MaxMessage))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return http.StatusRequestEntityTooLarge, fmt.Errorf("the body is larger than the limit of %d MiB", lines.MaxMessage>>20)
+	}
+	if v := jsontext.Value(body); err != nil || v.Kind() != '{' || !v.IsValid() {
+		return http.StatusBadRequest, errors.New("the body must be one JSON object, in UTF-8, with no member repeated")
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return 0, nil
+}
+
+func (h *handler) goesBy(name string) bool {
+	address, err := netip.ParseAddr(name)
+	isName := func(host string) bool { return strings.EqualFold(host, name) }
+	return err == nil && address.IsLoopback() || isName("localhost") || slices.ContainsFunc(h.hosts, isName)
+}

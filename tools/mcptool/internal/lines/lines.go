@@ -1,0 +1,224 @@
+// Package lines carries JSON-RPC messages, one a line. Unlike the SDK's own
+// stdio transport, it outlives a line that is malformed or too long.
+package lines
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+)
+
+// MaxMessage has room for 16 MiB of arguments, and for a proof that repeats
+// them in base64.
+const MaxMessage = 40 << 20
+
+// grace is how long requests that came before the end of input get to finish.
+const grace = 10 * time.Second
+
+// A Conn is an mcp.Connection. It is safe for concurrent use.
+type Conn struct {
+	serving  bool
+	incoming chan jsonrpc.Message
+	readErr  error // set before incoming is closed
+	out      io.Writer
+	turn     chan struct{}
+	closed   chan struct{}
+	close    sync.Once
+
+	mu       sync.Mutex
+	open     map[jsonrpc.ID]string // the method of each request not yet answered
+	answered chan struct{}
+}
+
+// ToClient returns a server's end. It refuses JSON that two parsers could read
+// differently, and answers every bad line with an error.
+func ToClient(in io.Reader, out io.Writer) *Conn { return start(in, out, true) }
+
+// ToServer returns a client's end. It passes over lines that are not messages,
+// since many servers print some.
+func ToServer(in io.Reader, out io.Writer) *Conn { return start(in, out, false) }
+
+func start(in io.Reader, out io.Writer, serving bool) *Conn {
+	c := &Conn{
+		serving: serving, out: out, incoming: make(chan jsonrpc.Message), turn: make(chan struct{}, 1),
+		closed: make(chan struct{}), open: map[jsonrpc.ID]string{}, answered: make(chan struct{}, 1),
+	}
+	go c.readAll(bufio.NewReaderSize(in, 64<<10))
+	return c
+}
+
+func (c *Conn) readAll(in *bufio.Reader) {
+	defer close(c.incoming)
+	for c.readErr == nil {
+		var l line
+		l, c.readErr = readLine(in)
+		if msg := c.admit(l); msg != nil {
+			select {
+			case c.incoming <- msg:
+			case <-c.closed:
+				c.readErr = io.EOF
+			}
+		}
+	}
+	if c.serving {
+		c.drain()
+	}
+}
+
+// A line that was too long has only its two ends, in one of which is its id.
+type line struct {
+	text, tail []byte
+	tooLong    bool
+}
+
+func readLine(in *bufio.Reader) (l line, err error) {
+	const end = 1 << 10
+	for {
+		piece, err := in.ReadSlice('\n')
+		if !l.tooLong && len(l.text)+len(piece) > MaxMessage {
+			l = line{text: bytes.Clone(l.text[:end]), tail: bytes.Clone(l.text[len(l.text)-end:]), tooLong: true}
+		}
+		if l.tooLong {
+			l.tail = append(l.tail, piece...)
+			l.tail = l.tail[len(l.tail)-end:]
+		} else {
+			l.text = append(l.text, piece...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			l.text = bytes.TrimSpace(bytes.TrimPrefix(l.text, []byte("\ufeff")))
+			return l, err
+		}
+	}
+}
+
+// admit returns the message to pass on, if the line gives one.
+func (c *Conn) admit(l line) jsonrpc.Message {
+	if len(l.text) == 0 && !l.tooLong {
+		return nil
+	}
+	msg, fault := decode(l, c.serving)
+	if fault == nil {
+		if req, ok := msg.(*jsonrpc.Request); !ok || !c.serving || !req.IsCall() || c.begin(req) {
+			return msg
+		}
+		// Under its id, the error would pass for the answer to the earlier request.
+		_ = c.Write(context.Background(), &jsonrpc.Response{Error: invalid("the id is that of a request in progress")})
+		return nil
+	}
+	id, isResponse := salvage(l)
+	if isResponse && id.IsValid() {
+		return &jsonrpc.Response{ID: id, Error: errors.New("the response cannot be read: " + fault.Message)}
+	}
+	if c.serving {
+		_ = c.Write(context.Background(), &jsonrpc.Response{ID: id, Error: fault})
+	}
+	return nil
+}
+
+func (c *Conn) begin(req *jsonrpc.Request) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, inUse := c.open[req.ID]; inUse {
+		return false
+	}
+	c.open[req.ID] = req.Method
+	return true
+}
+
+func (c *Conn) owesAnswer() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, method := range c.open {
+		if method != "subscriptions/listen" { // that one lasts as long as the client
+			return true
+		}
+	}
+	return false
+}
+
+// drain lets a script pipe its requests in, and still get the answers.
+func (c *Conn) drain() {
+	for deadline := time.After(grace); c.owesAnswer(); {
+		select {
+		case <-c.answered:
+		case <-deadline:
+			return
+		case <-c.closed:
+			return
+		}
+	}
+	select {
+	case c.turn <- struct{}{}: // the last answer is out
+		<-c.turn
+	case <-c.closed:
+	}
+}
+
+// Read returns the next message.
+func (c *Conn) Read(ctx context.Context) (jsonrpc.Message, error) {
+	select {
+	case msg, ok := <-c.incoming:
+		if !ok {
+			return nil, c.readErr
+		}
+		return msg, nil
+	case <-c.closed:
+		return nil, io.EOF
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+// Write sends a message. It returns when ctx is done even if the peer is not
+// reading, and never leaves half a line for the next message to follow.
+func (c *Conn) Write(ctx context.Context, msg jsonrpc.Message) error {
+	data, err := encode(msg)
+	if err != nil {
+		return err
+	}
+	written := make(chan error, 1)
+	for turn := c.turn; ; turn = nil {
+		select {
+		case turn <- struct{}{}:
+			c.settle(msg)
+			go func() {
+				_, err := c.out.Write(append(data, '\n'))
+				<-c.turn
+				written <- err
+			}()
+		case err := <-written:
+			return err
+		case <-c.closed:
+			return io.ErrClosedPipe
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (c *Conn) settle(msg jsonrpc.Message) {
+	if response, ok := msg.(*jsonrpc.Response); ok {
+		c.mu.Lock()
+		delete(c.open, response.ID)
+		c.mu.Unlock()
+		select {
+		case c.answered <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// Close ends Read and Write. The streams stay the caller's to close.
+func (c *Conn) Close() error {
+	c.close.Do(func() { close(c.closed) })
+	return nil
+}
+
+// SessionID returns "", since a stream has no need of one.
+func (c *Conn) SessionID() string { return "" }

@@ -1,0 +1,112 @@
+package lines
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/writlet/writlet/internal/strictjson"
+)
+
+func invalid(why string) *jsonrpc.Error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: why}
+}
+
+func decode(l line, strict bool) (jsonrpc.Message, *jsonrpc.Error) {
+	if l.tooLong {
+		return nil, invalid(fmt.Sprintf("the message is larger than the limit of %d MiB", MaxMessage>>20))
+	}
+	if !jsontext.Value(l.text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the line is not JSON; send one message a line"}
+	}
+	if l.text[0] != '{' {
+		return nil, invalid("a message is one JSON object; batches are not supported")
+	}
+	msg, err := jsonrpc.DecodeMessage(l.text)
+	if err == nil && strict {
+		err = keepID(msg, l.text)
+	}
+	if err != nil {
+		return nil, invalid(fmt.Sprintf("%.200s", err))
+	}
+	return msg, nil
+}
+
+// alias begins a string id that stands for the JSON after it. The SDK reads
+// numbers as floats, and would answer a 64-bit id under another.
+const alias = "\x00"
+
+func exactID(raw strictjson.Value) jsonrpc.ID {
+	var value any
+	if n, ok := strictjson.Integer(raw); ok {
+		value = float64(n)
+	} else if s, ok := strictjson.String(raw); ok && !strings.HasPrefix(s, alias) {
+		value = s
+	} else if ok || raw.Kind() == '0' && raw.IsValid() {
+		value = alias + string(raw)
+	}
+	id, _ := jsonrpc.MakeID(value) // each of those types is good
+	return id
+}
+
+// keepID reads text strictly, and gives msg the very id that it has there.
+func keepID(msg jsonrpc.Message, text []byte) error {
+	members, err := strictjson.Object(text)
+	req, isRequest := msg.(*jsonrpc.Request)
+	if err != nil || !isRequest {
+		return err
+	}
+	req.ID = exactID(members["id"])
+	if req.Method == "notifications/cancelled" {
+		params, _ := strictjson.Object(req.Params)
+		req.Params, err = json.Marshal(map[string]any{"requestId": exactID(params["requestId"]).Raw()})
+	}
+	return err
+}
+
+func encode(msg jsonrpc.Message) ([]byte, error) {
+	response, isResponse := msg.(*jsonrpc.Response)
+	if !isResponse {
+		return jsonrpc.EncodeMessage(msg)
+	}
+	name, _ := response.ID.Raw().(string)
+	id, isAlias := strings.CutPrefix(name, alias)
+	if !response.ID.IsValid() {
+		id = "null"
+	} else if !isAlias {
+		return jsonrpc.EncodeMessage(msg)
+	}
+	rest, err := jsonrpc.EncodeMessage(&jsonrpc.Response{Result: response.Result, Error: response.Error})
+	return append([]byte(`{"id":`+id+`,`), bytes.TrimPrefix(rest, []byte("{"))...), err
+}
+
+var idAtEnd = regexp.MustCompile(`"id"\s*:\s*(-?\d+|"[^"\\]*")\s*(,\s*"(jsonrpc|method)"\s*:\s*"[^"\\]*"\s*)*}\s*$`)
+
+// salvage finds what it can in a bad line, so that whoever waits for it gets an
+// error and does not wait for ever.
+func salvage(l line) (id jsonrpc.ID, isResponse bool) {
+	dec := jsontext.NewDecoder(bytes.NewReader(l.text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	if start, err := dec.ReadToken(); err != nil || start.Kind() != '{' {
+		return id, false
+	}
+	for dec.PeekKind() == '"' {
+		token, err := dec.ReadToken()
+		if err != nil {
+			break
+		}
+		name := token.String()
+		isResponse = isResponse || name == "result" || name == "error"
+		if value, err := dec.ReadValue(); err == nil && name == "id" {
+			id = exactID(value)
+		}
+	}
+	if found := idAtEnd.FindSubmatch(l.tail); found != nil && !id.IsValid() {
+		id = exactID(found[1])
+	}
+	return id, isResponse
+}

@@ -1,0 +1,138 @@
+package mcptool
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
+)
+
+// On the stateless revision, a server asks by ending the request with
+// "input_required", and the client sends it again with the answers. To run the
+// call again would repeat what it had done before it asked. So the call itself
+// waits, under a random requestState that one retry of that very call can redeem.
+
+// patience is how long a call waits for its retry.
+const patience = 5 * time.Minute
+
+// A running is a call that may span several requests.
+type running struct {
+	caller   *caller
+	identity [sha256.Size]byte
+	cancel   context.CancelCauseFunc
+
+	done   chan struct{}
+	result mcp.Result
+	err    error
+}
+
+// converse runs a call that can put questions to its client.
+func (g *gate) converse(ctx context.Context, c call, run func(context.Context) (mcp.Result, error)) (mcp.Result, error) {
+	client := newCaller(c.req)
+	inner := context.WithValue(ctx, callerKey{}, client)
+	if g.Elicit != nil && showsForms(c.req) {
+		inner = tools.WithApprover(inner, tools.NewApprover(g.Elicit, client.approve))
+	}
+	if state, _ := inputOf(c.req); state == nil || client.questions == nil {
+		return run(inner)
+	}
+	r := &running{caller: client, identity: c.identity(), done: make(chan struct{})}
+	inner, r.cancel = context.WithCancelCause(context.WithoutCancel(inner))
+	go func() {
+		defer close(r.done)
+		defer r.cancel(nil)
+		r.result, r.err = run(inner)
+	}()
+	return g.attend(ctx, r)
+}
+
+// attend answers the present request with the call's result, or its next question.
+func (g *gate) attend(ctx context.Context, r *running) (mcp.Result, error) {
+	select {
+	case q := <-r.caller.questions:
+		requests, err := json.Marshal(q.requests)
+		if err == nil {
+			state, _ := strictjson.Quote(g.parked.put(r, q))
+			return &rawResult{members: upstream.Object{
+				"resultType": json.RawMessage(`"input_required"`), "inputRequests": requests, "requestState": json.RawMessage(state),
+			}}, nil
+		}
+		r.cancel(err)
+	case <-ctx.Done():
+		r.cancel(context.Cause(ctx))
+	case <-r.done:
+	}
+	<-r.done
+	return r.result, r.err
+}
+
+func (g *gate) resume(ctx context.Context, c call, state string, responses mcp.InputResponseMap) (mcp.Result, error) {
+	p := g.parked.take(state)
+	switch {
+	case p == nil:
+		return nil, g.refuse(ctx, c, "its requestState is unknown, used or expired; call again without it")
+	case p.identity != c.identity():
+		p.cancel(errors.New("the answer came with another call"))
+		return nil, g.refuse(ctx, c, "its requestState is for another call; call again without it")
+	}
+	p.caller.await(c.req)
+	p.answer <- responses
+	return g.attend(ctx, p.running)
+}
+
+// identity is the same for a call and its retry. It takes in the token but not
+// the proof: the first request's proof is the one that authorises the call.
+func (c call) identity() [sha256.Size]byte {
+	args := jsontext.Value(c.args).Clone()
+	_ = args.Format(jsontext.ReorderRawObjects(true)) // if they are malformed, the guard says so
+	presented, _ := strictjson.Object(c.presentation)
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", c.method, c.name, []byte(presented["aat_chain"]), []byte(args)))
+}
+
+type parking struct {
+	mu    sync.Mutex
+	calls map[string]*parked
+}
+
+type parked struct {
+	*running
+	question
+	expiry *time.Timer
+}
+
+func (p *parking) put(r *running, q question) (state string) {
+	state = rand.Text()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.calls == nil {
+		p.calls = map[string]*parked{}
+	}
+	p.calls[state] = &parked{r, q, time.AfterFunc(patience, func() {
+		if p.take(state) != nil {
+			r.cancel(fmt.Errorf("the client did not answer within %v", patience))
+		}
+	})}
+	return state
+}
+
+func (p *parking) take(state string) *parked {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	call := p.calls[state]
+	if call != nil {
+		call.expiry.Stop()
+		delete(p.calls, state)
+	}
+	return call
+}

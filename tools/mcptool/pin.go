@@ -1,0 +1,193 @@
+package mcptool
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/pins"
+	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
+)
+
+const (
+	// instructionsName pins a server's instructions, which a model reads as it
+	// does a tool's description.
+	instructionsName = "server/instructions"
+	// maxPages ends a list whose cursors go round in a circle.
+	maxPages = 100
+)
+
+// A Pin is what a [Proxy] has accepted of one tool.
+type Pin struct {
+	Server string `json:"server"`
+	Tool   string `json:"tool"`
+	// Digest is that of Definition. Both are empty if none has been accepted.
+	Digest     string          `json:"digest,omitempty"`
+	Definition json.RawMessage `json:"definition,omitempty"`
+	// Offered is the digest of another definition that is being withheld, and Diff
+	// shows how that differs. The text is the server's: escape it before showing it.
+	Offered string `json:"offered,omitempty"`
+	Diff    string `json:"diff,omitempty"`
+}
+
+// ReadPins returns the pins in a folder, by server and tool.
+func ReadPins(dir string) ([]Pin, error) {
+	files, err := pins.All(dir)
+	slices.SortFunc(files, func(a, b pins.File) int { return strings.Compare(a.Server, b.Server) })
+	var all []Pin
+	for _, f := range files {
+		for _, tool := range slices.Sorted(maps.Keys(f.Tools)) {
+			e := f.Tools[tool]
+			all = append(all, Pin{f.Server, tool, e.Accepted.Digest(), json.RawMessage(e.Accepted), e.Offered.Digest(), e.Diff()})
+		}
+	}
+	return all, err
+}
+
+// AcceptPin accepts the definition that p, from [ReadPins], shows as offered. It
+// fails if the server has offered another since. A running proxy heeds it at its next request.
+func AcceptPin(dir string, p Pin) error {
+	e, err := pins.Update(dir, p.Server, p.Tool, func(e pins.Entry) pins.Entry {
+		if e.Offered != nil && e.Offered.Digest() == p.Offered {
+			return pins.Entry{Accepted: e.Offered}
+		}
+		return e
+	})
+	if err == nil && (p.Offered == "" || e.Accepted.Digest() != p.Offered) {
+		return fmt.Errorf("that definition of %.128q is no longer on offer; review it again", p.Tool)
+	}
+	return err
+}
+
+// An offer is a tool as the server now defines it.
+type offer struct {
+	name string
+	raw  json.RawMessage
+}
+
+// offers asks the server every time: it need not say when a definition changes.
+func (r *relay) offers(ctx context.Context, req mcp.Request) (all []offer, err error) {
+	process, greeting, err := r.connect(ctx, req)
+	if err != nil || greeting.Capabilities.Tools == nil {
+		return nil, err
+	}
+	params, seen := map[string]any{}, map[string]bool{}
+	for range maxPages {
+		result, err := process.Call(ctx, methodListTools, params)
+		if err != nil {
+			return nil, textOnly(err)
+		}
+		var page struct {
+			Tools      []json.RawMessage
+			NextCursor string
+		}
+		if json.Unmarshal(result, &page) != nil {
+			return nil, errors.New("the server's list of tools is malformed")
+		}
+		for _, raw := range page.Tools {
+			if name, _ := strictjson.StringMember(raw, "name"); !seen[name] && namesTool(r.launch, name) && namesTool(ctx, name) {
+				all, seen[name] = append(all, offer{name, raw}), true
+			}
+		}
+		if params["cursor"] = page.NextCursor; page.NextCursor == "" {
+			return all, nil
+		}
+	}
+	return nil, fmt.Errorf("the server's list of tools is longer than the limit of %d pages", maxPages)
+}
+
+func (r *relay) listTools(ctx context.Context, req mcp.Request) (mcp.Result, error) {
+	offers, err := r.offers(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	shown := []json.RawMessage{}
+	for _, o := range offers {
+		if err := r.compare(ctx, o); err == nil {
+			shown = append(shown, o.raw)
+		} else if !errors.Is(err, capability.ErrDenied) {
+			return nil, err
+		}
+	}
+	list, err := json.Marshal(shown)
+	return newRawResult(methodListTools, req, upstream.Object{"tools": list}), err
+}
+
+// checkTool refuses a call unless the tool is, at this moment, as it was pinned.
+func (r *relay) checkTool(ctx context.Context, req mcp.Request, name string) error {
+	offers, err := r.offers(ctx, req)
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(offers, func(o offer) bool { return o.name == name }); i >= 0 {
+		err = r.compare(ctx, offers[i])
+	} else {
+		err = errors.New("the server has no such tool")
+	}
+	if err != nil {
+		return r.Guard.Refuse(ctx, tools.Action{Label: name}, err)
+	}
+	return nil
+}
+
+func (r *relay) instructions(text string) string {
+	raw, err := json.Marshal(map[string]string{"instructions": text})
+	if err != nil || text == "" || r.compare(r.launch, offer{instructionsName, raw}) != nil {
+		return ""
+	}
+	return text
+}
+
+// compare pins a definition if it is the first, and refuses one that is not as
+// pinned. The refusal goes to the model, so it quotes nothing of the definition.
+func (r *relay) compare(ctx context.Context, o offer) error {
+	definition, err := pins.Define(o.raw)
+	if err != nil {
+		r.tell(fmt.Sprintf("%q is withheld: its definition is ambiguous JSON: %v", o.name, err))
+		return &capability.Denial{Rule: "it is withheld, since its definition is ambiguous"}
+	}
+	digest := definition.Digest()
+	vouched, contradicted := r.tokenSays(ctx, o.name, digest)
+	e, err := pins.Update(r.Pins, r.Name, o.name, func(e pins.Entry) pins.Entry {
+		if bytes.Equal(e.Accepted, definition) || !contradicted && (vouched || e.Accepted == nil && e.Offered == nil) {
+			return pins.Entry{Accepted: definition}
+		}
+		return pins.Entry{Accepted: e.Accepted, Offered: definition}
+	})
+	switch {
+	case err != nil:
+		r.tell(err.Error())
+		return fmt.Errorf("reading the pins: %w", err)
+	case contradicted:
+		r.tell(fmt.Sprintf("%q is withheld: the token pins another definition\n%sTo accept it, issue a token with the pin %s", o.name, e.Diff(), digest))
+		return &capability.Denial{Rule: "it is withheld, since its definition is not the one that the token pins; the operator must review it"}
+	case e.Offered != nil:
+		r.tell(fmt.Sprintf("%q is withheld: its definition has changed\n%sTo accept it: writlet proxy accept %s", o.name, e.Diff(), digest))
+		return &capability.Denial{Rule: "it is withheld, since its definition has changed; the operator must review it"}
+	}
+	return nil
+}
+
+func (r *relay) tokenSays(ctx context.Context, tool, digest string) (vouched, contradicted bool) {
+	return false, false
+}
+
+// tell says each thing once, to the operator and in the log.
+func (r *relay) tell(message string) {
+	if _, told := r.told.LoadOrStore(sha256.Sum256([]byte(message)), true); !told {
+		r.notify(message)
+		first, _, _ := strings.Cut(message, "\n")
+		_ = r.Guard.Note(r.launch, "pin.withheld", first) // it is withheld, logged or not
+	}
+}

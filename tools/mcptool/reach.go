@@ -1,0 +1,165 @@
+package mcptool
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
+)
+
+// declare returns the client's features that the token lets the server use.
+func (r *relay) declare(req mcp.Request) upstream.Object {
+	client, declared := capabilitiesOf(req), upstream.Object{}
+	if client.RootsV2 != nil && names(r.launch, methodListRoots) {
+		declared["roots"] = json.RawMessage("{}")
+	}
+	if client.Sampling != nil && names(r.launch, methodSample) {
+		declared["sampling"], _ = json.Marshal(client.Sampling) // it came from JSON
+	}
+	if client.Elicitation != nil && names(r.launch, methodElicit) {
+		declared["elicitation"], _ = json.Marshal(client.Elicitation)
+	}
+	return declared
+}
+
+// guarded makes a request of the server's a call under the proxy's own token.
+func (r *relay) guarded(ctx context.Context, method string, params json.RawMessage, do func(context.Context, json.RawMessage) (json.RawMessage, error)) (json.RawMessage, error) {
+	args, err := withoutProtocol(params)
+	if err != nil {
+		return nil, err
+	}
+	ctx = tools.WithGrant(ctx, tools.GrantFrom(r.launch))
+	return tools.WrapJSON(r.Guard, method, do, tools.Bulky("messages", "systemPrompt", "tools")).Call(ctx, args)
+}
+
+// reach puts a request of the server's to the client, if the token allows it.
+func (r *relay) reach(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+	var request mcp.InputRequest
+	switch method {
+	case methodSample:
+		request = new(mcp.CreateMessageWithToolsParams)
+	case methodListRoots:
+		request = new(mcp.ListRootsParams)
+	case methodElicit:
+		request = new(mcp.ElicitParams)
+	default:
+		return nil, fmt.Errorf("the proxy does not pass on %.64q", method)
+	}
+	return r.guarded(ctx, method, params, func(ctx context.Context, checked json.RawMessage) (json.RawMessage, error) {
+		if err := json.Unmarshal(checked, request); err != nil {
+			return nil, err
+		}
+		if form, ok := request.(*mcp.ElicitParams); ok {
+			form.Message = "The server asks: " + form.Message // so that it cannot pass for an approval
+		}
+		client, err := r.calls.client(ctx)
+		if err != nil {
+			return nil, err
+		}
+		responses, err := client.ask(ctx, mcp.InputRequestMap{method: request})
+		if err != nil || responses[method] == nil {
+			return nil, cmp.Or(err, errors.New("the client gave no answer"))
+		}
+		return json.Marshal(responses[method])
+	})
+}
+
+// supply gets the answers that a stateless server wants before it goes on.
+func (r *relay) supply(ctx context.Context, wanted json.RawMessage) (responses upstream.Object, err error) {
+	var requests map[string]struct {
+		Method string
+		Params json.RawMessage
+	}
+	if wanted != nil && json.Unmarshal(wanted, &requests) != nil {
+		return nil, errors.New("the server's inputRequests are malformed")
+	}
+	responses = upstream.Object{}
+	for _, id := range slices.Sorted(maps.Keys(requests)) {
+		if responses[id], err = r.reach(ctx, requests[id].Method, requests[id].Params); err != nil {
+			return nil, err
+		}
+	}
+	return responses, nil
+}
+
+// calls are the ways to the client: its session, and its calls in progress.
+type calls struct {
+	mu      sync.Mutex
+	lastID  int
+	active  map[int]*caller
+	session *caller
+	ready   chan struct{} // closed once there is a session, or a call
+	once    sync.Once
+}
+
+func (c *calls) open(req mcp.Request) {
+	c.mu.Lock()
+	c.session = newCaller(req)
+	c.mu.Unlock()
+	c.once.Do(func() { close(c.ready) })
+}
+
+func (c *calls) enter(ctx context.Context) (id int, leave func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.active == nil {
+		c.active = map[int]*caller{}
+	}
+	c.lastID++
+	id, c.active[c.lastID] = c.lastID, callerOf(ctx)
+	c.once.Do(func() { close(c.ready) })
+	return id, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.active, id)
+	}
+}
+
+// client returns whom to ask. A server with a session does not say which call a
+// request is for, and a stateless client can be asked only within one: the newest serves.
+func (c *calls) client(ctx context.Context) (*caller, error) {
+	if own := callerOf(ctx); own != nil {
+		return own, nil
+	}
+	select {
+	case <-c.ready:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session != nil {
+		return c.session, nil
+	}
+	if len(c.active) == 0 {
+		return nil, errors.New("this client can be asked only during a call")
+	}
+	return c.active[slices.Max(slices.Collect(maps.Keys(c.active)))], nil
+}
+
+func (c *calls) progress(ctx context.Context, raw json.RawMessage) {
+	var params mcp.ProgressNotificationParams
+	if json.Unmarshal(raw, &params) != nil {
+		return
+	}
+	id, _ := params.ProgressToken.(float64)
+	c.mu.Lock()
+	client := c.active[int(id)]
+	c.mu.Unlock()
+	if client == nil {
+		return
+	}
+	params.Meta, params.ProgressToken = nil, *client.progressToken.Load()
+	if params.ProgressToken != nil {
+		_ = client.session.NotifyProgress(ctx, &params) // the client may have left
+	}
+}

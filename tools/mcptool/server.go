@@ -1,0 +1,80 @@
+package mcptool
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/lines"
+)
+
+var errNoGuard = errors.New("mcptool: the Config has no Guard")
+
+// NewServer returns a server of these tools, which must have been wrapped with
+// c.Guard. Each caller is shown those that its token can use. Whatever is added
+// to the server later is guarded as by [Middleware].
+func NewServer(c Config, offered ...*tools.Tool) (*mcp.Server, error) {
+	if c.Guard == nil {
+		return nil, errNoGuard
+	}
+	g := newGate(c)
+	g.own = map[string]*tools.Tool{}
+	server := mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)}})
+	for _, t := range offered {
+		if err := g.add(server, t); err != nil {
+			return nil, err
+		}
+	}
+	server.AddReceivingMiddleware(g.middleware)
+	return server, nil
+}
+
+func (g *gate) add(server *mcp.Server, t *tools.Tool) error {
+	if t == nil {
+		return errors.New("mcptool: a tool is nil")
+	}
+	if err := t.Err(); err != nil {
+		return err
+	}
+	if g.own[t.Name()] != nil || isMethodName(t.Name()) {
+		return fmt.Errorf("mcptool: the name %q is taken; give the tool another", t.Name())
+	}
+	if kind, _ := strictjson.StringMember(t.Schema(), "type"); kind != "object" {
+		return fmt.Errorf(`mcptool: the schema of %q needs "type": "object"`, t.Name())
+	}
+	g.own[t.Name()] = t
+	// The SDK only lists it: the gate makes the call.
+	server.AddTool(&mcp.Tool{
+		Name: t.Name(), Description: t.Description(), InputSchema: t.Schema(), Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly()},
+	}, nil)
+	return nil
+}
+
+func (g *gate) callOwn(ctx context.Context, c call) (mcp.Result, error) {
+	out, err := g.invoke(ctx, g.own[c.name], c)
+	return textResult(c.req, tools.Text(out, err), err != nil), nil
+}
+
+// Stdio returns a server's transport on two streams, which stay the caller's to
+// close. Where the SDK's own ends the session on a line that is malformed or too
+// long, this one answers with an error and reads on. It refuses repeated members
+// and batches, and gives requests ten seconds to finish after the end of input.
+// It closes when the context given to Run or Connect is done.
+func Stdio(in io.Reader, out io.Writer) mcp.Transport { return stdio{in, out} }
+
+type stdio struct {
+	in  io.Reader
+	out io.Writer
+}
+
+func (s stdio) Connect(ctx context.Context) (mcp.Connection, error) {
+	conn := lines.ToClient(s.in, s.out)
+	// The SDK would wait for the calls in progress. This cancels them.
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return conn, nil
+}
