@@ -36,6 +36,8 @@ type Action struct {
 	// called only where approval is needed, and an approval holds only while it
 	// gives the same answer.
 	State func() (string, error)
+
+	receipt string // see Guard.BeginAs
 }
 
 // An Effect is a [capability.Effect], with what the log should say of it.

@@ -80,7 +80,7 @@ func (op *Op) admit() error {
 		return err
 	}
 	if len(a.limits.Budgets) > 0 {
-		if op.refund, err = a.grant.Charge(op.ctx, op.usage()); err != nil {
+		if op.refund, err = op.charge(); err != nil {
 			return err
 		}
 	}

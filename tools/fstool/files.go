@@ -87,13 +87,13 @@ func (c *call) add(kind capability.Kind, path string, isDir bool) {
 }
 
 // begin asks the guard. After it succeeds, the op must be ended.
-func (c *call) begin() (*tools.Op, error) {
+func (c *call) begin() (allowed, error) {
 	for _, n := range c.needs {
 		if rule := n.at.refusal; rule != "" {
-			return nil, c.refuse(n.kind, n.at.path, rule)
+			return allowed{}, c.refuse(n.kind, n.at.path, rule)
 		}
 	}
-	op, err := c.guard.Begin(c.ctx, c.action)
+	op, err := c.ask()
 	return op, c.discreet(err)
 }
 

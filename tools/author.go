@@ -1,0 +1,72 @@
+package tools
+
+import (
+	"context"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/hostpath"
+)
+
+// An Author records whose authority staged a change: a task's own chain, and then
+// any earlier ones that it depends on.
+type Author []delegation.Chain
+
+// AuthorOf returns the author of what is done under ctx.
+func AuthorOf(ctx context.Context) (Author, error) {
+	a := authorityOf(ctx)
+	if a == nil {
+		return nil, &capability.Denial{Rule: "the context carries no token"}
+	}
+	var author Author
+	for _, grant := range append([]*delegation.Grant{a.grant}, a.dependsOn...) {
+		var links []string
+		for _, l := range grant.Links() {
+			links = append(links, l.JWS)
+		}
+		chain, err := delegation.ParseChain([]byte(strings.Join(links, "~")))
+		if err != nil {
+			return nil, err
+		}
+		author = append(author, chain)
+	}
+	return author, nil
+}
+
+// BeginAs is [Guard.Begin] for applying changes that author staged earlier. It
+// rests on [delegation.Verifier.Recall], and not on any token in ctx. The action
+// is not counted as a call, and its usage is charged once for each receipt.
+func (g *Guard) BeginAs(ctx context.Context, author Author, receipt string, action Action) (*Op, error) {
+	if g == nil || g.log == nil {
+		return nil, errNoGuard()
+	}
+	ctx = WithGrant(ctx, nil)
+	if len(author) == 0 || receipt == "" {
+		return nil, g.Refuse(ctx, action, &capability.Denial{Rule: "it names no author or no receipt"})
+	}
+	grants := make([]*delegation.Grant, len(author))
+	for i, chain := range author {
+		var err error
+		if grants[i], err = g.verifier.Recall(ctx, chain); err != nil {
+			return nil, g.Refuse(ctx, action, err)
+		}
+	}
+	taskOf(ctx).start(grants[0], grants[1:])
+	action.receipt = receipt
+	return g.Begin(ctx, action)
+}
+
+// charge counts the action against its token's budgets.
+func (op *Op) charge() (refund func(), err error) {
+	if op.action.receipt != "" {
+		return op.grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
+	}
+	return op.grant.Charge(op.ctx, op.usage())
+}
+
+// Hides reports whether a folder, named by its real path, is out of every
+// token's reach.
+func (g *Guard) Hides(folder string) bool {
+	return g.reserve.readable.Covers(hostpath.ToToken(folder)) == capability.None
+}

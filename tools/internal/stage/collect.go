@@ -1,0 +1,210 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools"
+)
+
+// Collect takes all that the command changed, or on an error none of it, under
+// the token in ctx: into the stage, or if there is none into the host's tree. It
+// returns the paths. No process of the command may be left.
+func (l *Layer) Collect(ctx context.Context) (changed []string, err error) {
+	if l.stage != nil {
+		return l.collect(ctx, l.stage)
+	}
+	s := l.store.blank(scratchPrefix + newID())
+	defer s.release()
+	if changed, err = l.collect(ctx, s); err == nil && changed != nil {
+		err = s.apply(ctx, time.Time{}, func(_ tools.Author, action tools.Action) (*tools.Op, error) { return l.store.guard.Begin(ctx, action) })
+	}
+	if s.unlock != nil && phaseOf(s.dir()) == idle {
+		err = errors.Join(err, s.remove())
+	}
+	return changed, err
+}
+
+// A collector turns upper folders into edits.
+type collector struct {
+	*Editor
+	layer *Layer
+	edits []edit
+}
+
+func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err error) {
+	ed, err := s.Edit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer ed.Done()
+	c := &collector{Editor: ed, layer: l}
+	for _, o := range l.overlays {
+		if err := c.visit(o.Upper, o.Folder, false); err != nil {
+			return nil, err
+		}
+	}
+	if len(c.edits) == 0 {
+		return nil, nil
+	}
+	if err := c.vet(); err != nil {
+		return nil, err
+	}
+	if err := c.commit(c.edits...); err != nil {
+		return nil, err
+	}
+	for _, e := range c.edits {
+		changed = append(changed, e.path)
+	}
+	slices.Sort(changed)
+	return changed, nil
+}
+
+// visit compares what the command left at upper with name in the staged tree.
+// Beneath an opaque folder, the command saw nothing but what it made.
+func (c *collector) visit(upper, name string, opaque bool) error {
+	info, err := os.Lstat(upper)
+	if err != nil {
+		return err
+	}
+	// A whiteout is special too. No socket or FIFO is worth keeping.
+	left := outline(info)
+	if left.Kind == Special {
+		return c.removeAll(name)
+	}
+	if left != left.usable() {
+		if err := os.Chmod(upper, left.usable().Mode); err != nil {
+			return err
+		}
+	}
+	e := edit{path: name, source: upper, modified: info.ModTime()}
+	if e.to, err = describe(c.ctx, upper); err != nil {
+		return err
+	}
+	if e.from, err = c.current(name); err != nil {
+		return err
+	}
+	if e.to.Kind == Folder {
+		return c.visitFolder(e, opaque)
+	}
+	if e.from.Kind == Folder {
+		if err := c.removeBeneath(name, nil); err != nil {
+			return err
+		}
+	}
+	return c.add(e)
+}
+
+func (c *collector) visitFolder(e edit, opaque bool) error {
+	if err := c.add(e); err != nil {
+		return err
+	}
+	names, err := namesIn(e.source)
+	if err == nil && !opaque {
+		opaque, err = isOpaque(e.source)
+	}
+	if err == nil && opaque && e.from.Kind == Folder {
+		err = c.removeBeneath(e.path, func(base string) bool {
+			// Two commands can each make the same folder, and neither see the other's files.
+			_, remade := slices.BinarySearch(names, base)
+			return remade || c.isNewer(path.Join(e.path, base))
+		})
+	}
+	for _, base := range names {
+		if err == nil {
+			err = c.visit(e.source+"/"+base, path.Join(e.path, base), opaque)
+		}
+	}
+	return err
+}
+
+func (c *collector) removeBeneath(dir string, spare func(base string) bool) error {
+	names, err := c.table.names(dir)
+	for _, base := range names {
+		if err == nil && (spare == nil || !spare(base)) {
+			err = c.removeAll(path.Join(dir, base))
+		}
+	}
+	return err
+}
+
+func (c *collector) removeAll(name string) error {
+	edits, err := c.removal(name)
+	for _, e := range edits {
+		if err == nil {
+			err = c.add(e)
+		}
+	}
+	return err
+}
+
+// add takes an edit, unless it changes nothing or would overwrite another's work.
+func (c *collector) add(e edit) error {
+	if e.from.usable() == e.to {
+		return nil
+	}
+	if c.isNewer(e.path) {
+		return conflict(e.path)
+	}
+	c.edits = append(c.edits, e)
+	return nil
+}
+
+// isNewer reports whether the stage or the host changed name after the command
+// got its view.
+func (c *collector) isNewer(name string) bool {
+	if now, then := c.table.get(name), c.layer.seen.get(name); now != nil || then != nil {
+		return now != then
+	}
+	info, err := lstat(name)
+	return c.table.showsHost(name) && (err != nil && !errors.Is(err, fs.ErrPermission) || info != nil && changedAt(info) > c.layer.began)
+}
+
+// vet refuses what the token does not allow, before anyone else can see it.
+func (c *collector) vet() error {
+	guard, ways := c.store.guard, waysOf(c.writable)
+	for _, e := range c.edits {
+		action := tools.Action{Label: applyLabel}
+		if removes(e.from, e.to) {
+			action.Effects = append(action.Effects, effect(capability.EffectDelete, e.path, e.from))
+		}
+		if e.to.Kind != Absent && !c.leads(e) {
+			action.Effects = append(action.Effects, effect(capability.EffectWrite, e.path, e.to))
+		}
+		if action.Effects == nil {
+			continue
+		}
+		err := guard.Check(c.ctx, action)
+		if err == nil && e.to.Kind == Link && slices.ContainsFunc(ways, func(way string) bool { return c.redirects(e.path, way) }) {
+			err = &capability.Denial{Name: capability.EffectWrite.String(), Target: e.path, Rule: "a symlink there would redirect a protected path"}
+		}
+		if err != nil {
+			return guard.Refuse(c.ctx, action, err)
+		}
+	}
+	return nil
+}
+
+// waysOf returns the ends of the paths that set protects, such as "/hooks".
+func waysOf(set capability.PathSet) (ways []string) {
+	for _, e := range set.Exceptions() {
+		names := strings.Split(path.Join("/", e.Base, strings.ReplaceAll(e.Pattern, `\`, "")), "/")
+		for i := 2; i < len(names); i++ {
+			ways = append(ways, "/"+path.Join(names[i:]...))
+		}
+	}
+	slices.Sort(ways)
+	return slices.Compact(ways)
+}
+
+// redirects reports whether way is protected beneath link because of link's name.
+func (c *collector) redirects(link, way string) bool {
+	return !c.writable.Contains(link+way, false) && c.writable.Contains(link+"-other"+way, false)
+}

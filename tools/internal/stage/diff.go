@@ -1,0 +1,133 @@
+package stage
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strconv"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/writlet/writlet/internal/printable"
+)
+
+// maxShown bounds the memory that comparing one file takes.
+const maxShown = 8 << 20
+
+// Diff writes the changes in git's format, with all that a terminal would act on
+// escaped.
+func (s *Stage) Diff(ctx context.Context, w io.Writer) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	out := bufio.NewWriter(w)
+	for _, e := range s.table.sorted() {
+		steps := [][2]Node{{e.Before, e.After}}
+		if e.Before.Kind != e.After.Kind && e.Before.Kind != Absent && e.After.Kind != Absent {
+			steps = [][2]Node{{e.Before, {}}, {{}, e.After}}
+		}
+		for _, sides := range steps {
+			if err := s.show(ctx, out, e, sides[0], sides[1]); err != nil {
+				return err
+			}
+		}
+	}
+	return out.Flush()
+}
+
+func (s *Stage) show(ctx context.Context, w io.Writer, e *entry, from, to Node) error {
+	a, b := s.label("a", e), s.label("b", e)
+	if !from.hasContent() && !to.hasContent() {
+		// The format has no place for these, and tools skip such a line.
+		_, err := fmt.Fprintf(w, "# %s: %s -> %s\n", b, from.brief(), to.brief())
+		return err
+	}
+	fmt.Fprintf(w, "diff --git %s %s\n", a, b)
+	switch {
+	case from.Kind == Absent:
+		fmt.Fprintf(w, "new file mode %s\n", to.gitMode())
+		a = "/dev/null"
+	case to.Kind == Absent:
+		fmt.Fprintf(w, "deleted file mode %s\n", from.gitMode())
+		b = "/dev/null"
+	case from.Mode != to.Mode:
+		fmt.Fprintf(w, "old mode %s\nnew mode %s\n", from.gitMode(), to.gitMode())
+	}
+	if from.Digest == to.Digest || from.Size+to.Size == 0 {
+		return nil
+	}
+	if max(from.Size, to.Size) > maxShown {
+		fmt.Fprintf(w, "Files %s and %s differ, and are too large to show (%d -> %d bytes)\n", a, b, from.Size, to.Size)
+		return nil
+	}
+	next, err := textOf(ctx, s.object(e), to)
+	if err != nil {
+		return fmt.Errorf("reading what is staged for %q: %w", e.path(), err)
+	}
+	old, err := textOf(ctx, e.path(), from)
+	if err != nil {
+		if !errors.Is(err, ErrConflict) && !isGone(err) && !errors.Is(err, fs.ErrPermission) {
+			return err
+		}
+		old = ""
+		fmt.Fprintln(w, "# the host's file has changed since, or cannot be read; this is all of the staged one")
+	}
+	if strings.ContainsRune(old, 0) || strings.ContainsRune(next, 0) {
+		fmt.Fprintf(w, "Binary files %s and %s differ (%d -> %d bytes)\n", a, b, from.Size, to.Size)
+		return nil
+	}
+	fmt.Fprintf(w, "--- %s\n+++ %s\n", a, b)
+	writeHunks(w, old, next)
+	return nil
+}
+
+func textOf(ctx context.Context, name string, n Node) (string, error) {
+	if n.Kind == Absent {
+		return "", nil
+	}
+	if info, err := lstat(name); err == nil && (outline(info).Kind != n.Kind || info.Size() != n.Size) {
+		return "", conflict(name)
+	}
+	return read(ctx, name, n)
+}
+
+func writeHunks(w io.Writer, old, next string) {
+	_, hunks, _ := strings.Cut(string(diff.Diff("a", []byte(old), "b", []byte(next))), "\n+++ b\n")
+	for line := range strings.Lines(hunks) {
+		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i, cell := range cells {
+			cells[i] = printable.Text(cell)
+		}
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
+	}
+}
+
+// label names a path from the workspace if it lies there, and otherwise in full,
+// after a second slash.
+func (s *Stage) label(side string, e *entry) string {
+	name := side + "/" + strings.TrimPrefix(e.path(), string(s.header.Workspace)+"/")
+	if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
+		return quoted
+	}
+	return name
+}
+
+func (n Node) gitMode() string {
+	if n.Kind == Link {
+		return "120000"
+	}
+	return fmt.Sprintf("100%03o", uint32(n.Mode))
+}
+
+func (n Node) brief() string {
+	switch n.Kind {
+	case Absent:
+		return "nothing"
+	case Folder:
+		return fmt.Sprintf("folder %03o", uint32(n.Mode))
+	}
+	return "special file"
+}

@@ -1,0 +1,262 @@
+package stage
+
+import (
+	"context"
+	"crypto/rand"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
+)
+
+// An Editor changes a stage for one author. There is one at a time. It decides
+// nothing: its caller has asked the guard, and applying asks again.
+type Editor struct {
+	*Stage
+	ctx      context.Context
+	author   tools.Author
+	writable capability.PathSet
+}
+
+// Edit waits for its turn to change the stage under the token in ctx.
+func (s *Stage) Edit(ctx context.Context) (*Editor, error) {
+	effects, err := s.store.guard.Effects(ctx)
+	if err != nil {
+		return nil, err
+	}
+	author, err := tools.AuthorOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.turn.Lock()
+	return &Editor{s, ctx, author, effects.Write}, nil
+}
+
+// Done ends the editor's turn.
+func (ed *Editor) Done() { ed.turn.Unlock() }
+
+// An edit gives a path of the staged tree a new node.
+type edit struct {
+	path     string
+	from, to Node
+	// The content is at source, or else is data.
+	source   string
+	data     []byte
+	modified time.Time // zero for now
+}
+
+// LeadsTo reports whether dir is above a root of set.
+func LeadsTo(set capability.PathSet, dir string) bool {
+	prefix := strings.TrimSuffix(dir, "/") + "/"
+	return slices.ContainsFunc(set.Roots(), func(root string) bool { return root != prefix && strings.HasPrefix(root, prefix) })
+}
+
+// leads reports whether e only makes a folder on the way to a granted one.
+func (ed *Editor) leads(e edit) bool {
+	return e.from.Kind == Absent && e.to.Kind == Folder && LeadsTo(ed.writable, e.path)
+}
+
+// current returns what is at name in the staged tree.
+func (ed *Editor) current(name string) (Node, error) {
+	if ed.table.get(name) == nil && ed.table.showsHost(name) {
+		return describe(ed.ctx, name)
+	}
+	return ed.table.outline(name)
+}
+
+// commit makes all of the edits, which are of different paths, or none.
+func (ed *Editor) commit(edits ...edit) (err error) {
+	if err := ed.hold(); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(ed.dir()+objectsFolder, 0o700); err != nil {
+		return err
+	}
+	var l line
+	var number int
+	var replaced []*entry
+	number, l.Author = ed.numberOf(ed.author)
+	for _, e := range edits {
+		old, next := ed.table.get(e.path), ed.entryFor(e, number)
+		l.Entries, replaced = append(l.Entries, next), append(replaced, old)
+		if err = ed.keep(next, e); err != nil {
+			break
+		}
+	}
+	if err == nil {
+		err = ed.publish(l)
+	}
+	if err != nil {
+		replaced = l.Entries
+	}
+	for _, e := range replaced {
+		if e != nil && e.Object != "" {
+			_ = os.Remove(ed.object(e)) // if not, it goes with the stage
+		}
+	}
+	return err
+}
+
+func (ed *Editor) publish(l line) error {
+	ed.mu.Lock()
+	defer ed.mu.Unlock()
+	for _, e := range l.Entries {
+		if !e.isSound(len(ed.authors) + 1) {
+			return conflict(e.path())
+		}
+	}
+	if phaseOf(ed.dir()) != idle {
+		return errUnsettled
+	}
+	if err := ed.appendLine(l); err != nil {
+		return err
+	}
+	return ed.take(l)
+}
+
+// entryFor folds an edit into what the table has for its path.
+func (ed *Editor) entryFor(e edit, author int) *entry {
+	next := &entry{Path: quoted(e.path), Before: e.from, After: e.to}
+	own := part{Author: author, Wrote: e.to}
+	if old := ed.table.get(e.path); old != nil {
+		next.Before = old.Before
+		for _, p := range old.Parts {
+			if p.Author == author {
+				own.Deleted = p.Deleted
+			} else {
+				next.Parts = append(next.Parts, p)
+			}
+		}
+	}
+	own.Deleted = own.Deleted || removes(e.from, e.to) && !removes(next.Before, e.from) && next.Before.Kind != Absent
+	own.Leads = ed.leads(e) && next.Before.Kind == Absent
+	next.Parts = append(next.Parts, own)
+	return next
+}
+
+// keep stores the object that next needs, if any.
+func (ed *Editor) keep(next *entry, e edit) error {
+	if next.After.Kind == Absent || next.After == next.Before {
+		return nil
+	}
+	next.Object = rand.Text()
+	if e.source == "" && e.to.Kind == File {
+		return createFile(ed.object(next), e.to.Mode, func(f *os.File) error {
+			_, err := f.Write(e.data)
+			return err
+		})
+	}
+	return create(ed.ctx, ed.object(next), e.to, e.source, func(f *os.File) error { return setModified(f, e.modified) })
+}
+
+// vacant returns nil if something can be made at name.
+func (ed *Editor) vacant(name string) error {
+	if n, err := ed.table.outline(name); err != nil {
+		return err
+	} else if n.Kind != Absent {
+		return syscall.EEXIST
+	}
+	switch n, err := ed.table.outline(path.Dir(name)); {
+	case err != nil || n.Kind == Folder:
+		return err
+	case n.Kind == Absent:
+		return syscall.ENOENT
+	}
+	return syscall.ENOTDIR
+}
+
+// Put makes a file, or replaces one.
+func (ed *Editor) Put(name string, data []byte, mode fs.FileMode) error {
+	from, err := ed.current(name)
+	if err == nil && from.Kind != File {
+		err = ed.vacant(name)
+	}
+	if err != nil {
+		return err
+	}
+	to := Node{File, mode.Perm(), int64(len(data)), provenance.Digest(data)}
+	return ed.commit(edit{path: name, from: from, to: to.usable(), data: data})
+}
+
+// Mkdir makes a folder.
+func (ed *Editor) Mkdir(name string, mode fs.FileMode) error {
+	if err := ed.vacant(name); err != nil {
+		return err
+	}
+	return ed.commit(edit{path: name, to: Node{Kind: Folder, Mode: mode.Perm()}.usable()})
+}
+
+// Remove removes an empty folder if isDir is set, and otherwise anything else.
+func (ed *Editor) Remove(name string, isDir bool) error {
+	from, err := ed.current(name)
+	switch {
+	case err != nil:
+		return err
+	case from.Kind == Absent:
+		return syscall.ENOENT
+	case isDir && from.Kind != Folder:
+		return syscall.ENOTDIR
+	case !isDir && from.Kind == Folder:
+		return syscall.EISDIR
+	case isDir:
+		if names, err := ed.table.names(name); err != nil {
+			return err
+		} else if len(names) > 0 {
+			return syscall.ENOTEMPTY
+		}
+	}
+	return ed.commit(edit{path: name, from: from})
+}
+
+// Rename moves something to a path where nothing is.
+func (ed *Editor) Rename(from, to string) error {
+	if err := ed.vacant(to); err != nil {
+		return err
+	}
+	edits, err := ed.removal(from)
+	if err != nil {
+		return err
+	}
+	if len(edits) == 0 {
+		return syscall.ENOENT
+	}
+	for _, e := range edits {
+		source, err := ed.locate(e.path)
+		if err != nil {
+			return err
+		}
+		if e.from.Kind == Special {
+			return syscall.EXDEV
+		}
+		edits = append(edits, edit{path: to + e.path[len(from):], to: e.from.usable(), source: source})
+	}
+	return ed.commit(edits...)
+}
+
+// removal returns the edits that remove name and all beneath it.
+func (ed *Editor) removal(name string) ([]edit, error) {
+	from, err := ed.current(name)
+	if err != nil || from.Kind == Absent {
+		return nil, err
+	}
+	edits := []edit{{path: name, from: from}}
+	if from.Kind != Folder {
+		return edits, nil
+	}
+	names, err := ed.table.names(name)
+	for _, base := range names {
+		more, err := ed.removal(path.Join(name, base))
+		if err != nil {
+			return nil, err
+		}
+		edits = append(edits, more...)
+	}
+	return edits, err
+}

@@ -1,0 +1,215 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Layer is one command's own view of a stage: the folders of its overlays.
+type Layer struct {
+	store *Store
+	stage *Stage // nil if the command's changes are applied when it ends
+	dir   string
+	// seen is the stage as the command has it, and shown the part that it may read.
+	seen     table
+	shown    []*entry
+	made     map[string]bool // folders of the lower layer
+	began    int64           // a ctime
+	overlays []Overlay
+	unlock   func()
+}
+
+// An Overlay is what to mount on one folder of the host.
+type Overlay struct {
+	Folder string
+	// Lower lies between the host's folder and Upper.
+	Lower, Upper, Work string
+}
+
+// NewLayer returns a layer with the changes of stage, which may be nil, that
+// canRead lets the command see. The caller closes it.
+func (s *Store) NewLayer(stage *Stage, canRead func(name string, isDir bool) bool) (*Layer, error) {
+	name := scratchPrefix + newID()
+	unlock, err := s.claim(name)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+	}
+	l := &Layer{store: s, stage: stage, dir: s.dir + "/" + name, seen: table{}, made: map[string]bool{}, unlock: unlock}
+	if err := l.fill(canRead); err != nil {
+		l.Close()
+		return nil, fmt.Errorf("%w: preparing an overlay in %s: %w", ErrUnavailable, s.dir, err)
+	}
+	return l, nil
+}
+
+// Store returns the store that holds s.
+func (s *Stage) Store() *Store { return s.store }
+
+// Lower returns where the layer has name, if that is staged or was made.
+func (l *Layer) Lower(name string) string { return path.Join(l.dir, "lower", name) }
+
+func (l *Layer) fill(canRead func(string, bool) bool) error {
+	// Without user attributes, an overlay mounts and then cannot replace a folder.
+	if err := errors.Join(os.Mkdir(l.Lower("/"), 0o700), makeOpaque(l.dir)); err != nil {
+		return err
+	}
+	info, err := os.Lstat(l.dir)
+	if err != nil {
+		return err
+	}
+	if l.began = changedAt(info); l.stage == nil {
+		return nil
+	}
+	l.stage.mu.RLock()
+	defer l.stage.mu.RUnlock()
+	l.seen = l.stage.table.clone()
+	for _, e := range l.seen.sorted() {
+		if !canRead(e.path(), e.After.Kind == Folder || e.After.Kind == Absent && e.Before.Kind == Folder) {
+			continue
+		}
+		l.shown = append(l.shown, e)
+		if err := l.show(e); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *Layer) show(e *entry) error {
+	switch {
+	case e.After.Kind == Folder:
+		return l.MakeFolder(e.path())
+	case e.After.Kind == Absent && !l.seen.showsHost(path.Dir(e.path())):
+		return nil // it went with its folder
+	}
+	if err := l.MakeFolder(path.Dir(e.path())); err != nil {
+		return err
+	}
+	if e.After.Kind == Absent {
+		return makeWhiteout(l.Lower(e.path()))
+	}
+	return os.Link(l.stage.object(e), l.Lower(e.path())) // an overlay never writes to a lower file
+}
+
+// MakeFolder has the overlays show a folder at name, unless something else is in
+// the way. It counts as a change only if the command puts something there.
+func (l *Layer) MakeFolder(name string) error {
+	if name == "/" || l.made[name] {
+		return nil
+	}
+	if err := l.MakeFolder(path.Dir(name)); err != nil {
+		return err
+	}
+	n, err := l.seen.outline(name)
+	if err != nil {
+		return err
+	}
+	merges := n.Kind == Folder && l.seen.showsHost(name)
+	if n.Kind == Absent {
+		n = Node{Kind: Folder, Mode: 0o777 &^ Umask()}
+		_ = os.Remove(l.Lower(name)) // a whiteout, if anything
+	} else if n.Kind != Folder {
+		return fmt.Errorf("%q is not a folder", name)
+	}
+	if err := errors.Join(os.Mkdir(l.Lower(name), 0o700), os.Chmod(l.Lower(name), n.usable().Mode)); err != nil {
+		return err
+	}
+	if l.made[name] = true; merges {
+		return nil
+	}
+	return makeOpaque(l.Lower(name))
+}
+
+// Kind returns what the command will find at name, and whether that is the
+// host's own or else at [Layer.Lower].
+func (l *Layer) Kind(name string) (kind Kind, isHosts bool) {
+	n, _ := l.seen.outline(name) // what cannot be looked at cannot be mounted
+	if n.Kind == Absent && l.made[name] {
+		return Folder, false
+	}
+	return n.Kind, l.seen.showsHost(name)
+}
+
+// Overlays returns the fewest that take every change beneath the writable paths,
+// and show the stage's changes beneath the readable ones.
+func (l *Layer) Overlays(writable, readable []string) ([]Overlay, error) {
+	var folders []string
+	for _, name := range writable {
+		folders = append(folders, l.hostFolder(name))
+	}
+	for _, root := range readable {
+		common := ""
+		for _, e := range l.shown {
+			if !within(e.path(), root) {
+				continue
+			}
+			if common == "" {
+				common = e.path()
+			}
+			for !within(e.path(), common) {
+				common = path.Dir(common)
+			}
+		}
+		if common != "" {
+			folders = append(folders, l.hostFolder(common))
+		}
+	}
+	slices.SortFunc(folders, byPath)
+	for _, folder := range folders {
+		if last := len(l.overlays) - 1; last < 0 || !within(folder, l.overlays[last].Folder) {
+			if err := l.addOverlay(folder); err != nil {
+				return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
+			}
+		}
+	}
+	return l.overlays, nil
+}
+
+// hostFolder returns the nearest folder at or above name that the host has and
+// the stage keeps.
+func (l *Layer) hostFolder(name string) string {
+	for ; name != "/"; name = path.Dir(name) {
+		if info, _ := lstat(name); info != nil && info.IsDir() && l.seen.showsHost(name) {
+			break
+		}
+	}
+	return name
+}
+
+func (l *Layer) addOverlay(folder string) error {
+	if within(l.dir, folder) {
+		return fmt.Errorf("the stages are kept inside %s, which an overlay would have to cover; set WRITLET_HOME to a folder outside it", folder)
+	}
+	number := strconv.Itoa(len(l.overlays))
+	o := Overlay{Folder: folder, Lower: l.Lower(folder), Upper: l.dir + "/upper" + number, Work: l.dir + "/work" + number}
+	l.overlays = append(l.overlays, o)
+	n, err := l.seen.outline(folder)
+	return errors.Join(err, l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), os.Mkdir(o.Upper, 0o700), os.Chmod(o.Upper, n.usable().Mode))
+}
+
+// Unseen returns a changed path that lies in no readable path or was not shown,
+// or "" if the command will see the whole stage.
+func (l *Layer) Unseen() string {
+	shown := l.shown
+	for _, e := range l.seen.sorted() {
+		if len(shown) > 0 && shown[0] == e {
+			shown = shown[1:]
+		} else if len(shown) == 0 || e.After.Kind != Folder || !strings.HasPrefix(shown[0].path(), e.path()+"/") {
+			return e.path()
+		}
+	}
+	return ""
+}
+
+// Close removes the layer. Nothing may be mounted from it any more.
+func (l *Layer) Close() {
+	if l != nil {
+		_ = removeAll(l.dir) // if not, the next start tries again
+		l.unlock()
+	}
+}

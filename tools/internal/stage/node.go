@@ -1,0 +1,273 @@
+package stage
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// A Kind is a type of file.
+type Kind string
+
+// The kinds. Special files can be deleted, but never staged.
+const (
+	Absent  Kind = ""
+	File    Kind = "file"
+	Folder  Kind = "folder"
+	Link    Kind = "symlink"
+	Special Kind = "special"
+)
+
+// A Node is all that counts of what is at a path. The zero Node is nothing.
+type Node struct {
+	Kind Kind        `json:"kind,omitempty"`
+	Mode fs.FileMode `json:"mode,omitempty"` // permission bits alone
+	Size int64       `json:"size,omitempty"`
+	// Digest is of a file's content or a link's target.
+	Digest string `json:"digest,omitempty"`
+}
+
+// outline returns the node for info, less its digest.
+func outline(info fs.FileInfo) Node {
+	switch {
+	case info == nil:
+		return Node{}
+	case info.IsDir():
+		return Node{Kind: Folder, Mode: info.Mode().Perm()}
+	case info.Mode().IsRegular():
+		return Node{Kind: File, Mode: info.Mode().Perm(), Size: info.Size()}
+	case info.Mode()&fs.ModeSymlink != 0:
+		return Node{Kind: Link, Size: info.Size()}
+	}
+	return Node{Kind: Special}
+}
+
+func (n Node) hasContent() bool { return n.Kind == File || n.Kind == Link }
+
+// usable lets the owner read what is staged, so that it can be shown and copied.
+func (n Node) usable() Node {
+	switch n.Kind {
+	case File:
+		n.Mode |= 0o400
+	case Folder:
+		n.Mode |= 0o700
+	}
+	return n
+}
+
+// at calls f with a name for a path that passes through no link. f must not
+// follow one at its end.
+func at(name string, f func(pinned string) error) error {
+	dir, base := path.Split(name)
+	return inFolder(dir, func(pinned string) error { return f(pinned + base) })
+}
+
+func isGone(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+}
+
+// lstat returns nil if nothing is at name, or only by way of a link.
+func lstat(name string) (info fs.FileInfo, err error) {
+	err = at(name, func(pinned string) error {
+		info, err = os.Lstat(pinned)
+		return err
+	})
+	if isGone(err) {
+		return nil, nil
+	}
+	return info, err
+}
+
+func namesIn(dir string) (names []string, err error) {
+	err = inFolder(dir, func(pinned string) error {
+		f, err := os.Open(pinned)
+		if err != nil {
+			return err
+		}
+		names, err = f.Readdirnames(-1)
+		return errors.Join(err, f.Close())
+	})
+	slices.Sort(names)
+	return names, err
+}
+
+// open returns the content of a file, or the target of a link.
+func open(name string, kind Kind) (content io.ReadCloser, err error) {
+	err = at(name, func(pinned string) error {
+		if kind == Link {
+			target, err := os.Readlink(pinned)
+			content = io.NopCloser(strings.NewReader(target))
+			return err
+		}
+		f, err := os.OpenFile(pinned, readFlags, 0)
+		if err != nil {
+			return err
+		}
+		if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+			return errors.Join(conflict(name), f.Close())
+		}
+		content = f
+		return nil
+	})
+	return content, err
+}
+
+// pour copies what open gives to w, and returns its digest.
+func pour(ctx context.Context, w io.Writer, name string, kind Kind) (digest string, err error) {
+	content, err := open(name, kind)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = content.Close() }()
+	const piece = 4 << 20 // between looks at ctx, since a sparse file can be vast
+	h := sha256.New()
+	for err == nil {
+		if err = context.Cause(ctx); err == nil {
+			_, err = io.CopyN(io.MultiWriter(h, w), content, piece)
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	return fmt.Sprintf("sha256:%x", h.Sum(nil)), nil
+}
+
+// describe returns what is at name.
+func describe(ctx context.Context, name string) (Node, error) {
+	info, err := lstat(name)
+	n := outline(info)
+	if err != nil || !n.hasContent() {
+		return n, err
+	}
+	if n.Digest, err = pour(ctx, io.Discard, name, n.Kind); errors.Is(err, fs.ErrPermission) {
+		// It can still be deleted or replaced.
+		n.Digest, err = fmt.Sprint("unreadable:", info.ModTime().UnixNano()), nil
+	}
+	return n, err
+}
+
+// read returns all of the content at name, which must be that of n.
+func read(ctx context.Context, name string, n Node) (string, error) {
+	var text strings.Builder
+	err := pourExactly(ctx, &text, name, n)
+	return text.String(), err
+}
+
+func pourExactly(ctx context.Context, w io.Writer, name string, n Node) error {
+	digest, err := pour(ctx, w, name, n.Kind)
+	if err == nil && digest != n.Digest {
+		return conflict(name)
+	}
+	return err
+}
+
+// create makes n at a name where nothing is, with the content at from. It is
+// always a new file, so no attribute or special bit of the other comes with it.
+// A regular file is passed to finish before it is closed.
+func create(ctx context.Context, name string, n Node, from string, finish func(f *os.File) error) error {
+	switch n.Kind {
+	case Folder:
+		if err := at(name, func(pinned string) error { return os.Mkdir(pinned, 0o700) }); err != nil {
+			return err
+		}
+		return setFolderMode(name, n.Mode)
+	case Link:
+		target, err := read(ctx, from, n)
+		if err != nil {
+			return err
+		}
+		return at(name, func(pinned string) error { return os.Symlink(target, pinned) })
+	}
+	return createFile(name, n.Mode, func(f *os.File) error {
+		if err := pourExactly(ctx, f, from, n); err != nil {
+			return err
+		}
+		return finish(f)
+	})
+}
+
+func createFile(name string, mode fs.FileMode, fill func(*os.File) error) error {
+	return at(name, func(pinned string) error {
+		f, err := os.OpenFile(pinned, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		if err = f.Chmod(mode.Perm()); err == nil {
+			err = fill(f)
+		}
+		return errors.Join(err, f.Close())
+	})
+}
+
+// setFolderMode keeps the setgid and sticky bits that the host gave a folder.
+func setFolderMode(name string, mode fs.FileMode) error {
+	return inFolder(name, func(pinned string) error {
+		info, err := os.Stat(pinned)
+		if err != nil {
+			return err
+		}
+		return os.Chmod(pinned, mode.Perm()|info.Mode()&(fs.ModeSetgid|fs.ModeSticky))
+	})
+}
+
+func syncFile(name string) error {
+	return at(name, func(pinned string) error {
+		f, err := os.OpenFile(pinned, readFlags, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f.Sync(), f.Close())
+	})
+}
+
+// syncAll works side by side, so that the file system can share one commit among
+// many. It passes over what is gone, or cannot be opened.
+func syncAll(names []string) error {
+	var g errgroup.Group
+	g.SetLimit(16)
+	for _, name := range names {
+		g.Go(func() error {
+			if err := syncFile(name); !isGone(err) && !errors.Is(err, fs.ErrPermission) {
+				return err
+			}
+			return nil
+		})
+	}
+	return g.Wait()
+}
+
+// removeAll removes name and all beneath it, whatever their modes.
+func removeAll(name string) error {
+	err := at(name, func(pinned string) error {
+		if os.RemoveAll(pinned) == nil {
+			return nil
+		}
+		reopen(pinned)
+		return os.RemoveAll(pinned)
+	})
+	if isGone(err) {
+		return nil
+	}
+	return err
+}
+
+// within reports whether name is dir or lies beneath it.
+func within(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// byPath sorts each folder just before all that it holds.
+func byPath(a, b string) int {
+	return strings.Compare(strings.ReplaceAll(a, "/", "\x00"), strings.ReplaceAll(b, "/", "\x00"))
+}

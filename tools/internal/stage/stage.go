@@ -1,0 +1,210 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/writlet/writlet/tools"
+)
+
+// A Stage is a set of changes that are held back.
+type Stage struct {
+	store *Store
+
+	// turn is held to change the stage, and mu as well while the fields change.
+	turn sync.Mutex
+	mu   sync.RWMutex
+
+	id      string
+	header  header
+	authors []tools.Author
+	table   table
+	length  int64  // of the manifest
+	unlock  func() // nil unless this Stage holds its folder
+}
+
+func (s *Store) blank(id string) *Stage {
+	return &Stage{store: s, id: id, table: table{}, header: header{Version: formatVersion, Workspace: quoted(s.guard.Workspace())}}
+}
+
+func (s *Stage) dir() string { return s.store.dir + "/" + s.id }
+
+func (s *Stage) object(e *entry) string { return s.dir() + objectsFolder + e.Object }
+
+// A Summary is a stage at one moment.
+type Summary struct {
+	ID, Workspace string
+	Created       time.Time
+	Changes       []Change
+}
+
+// A Change is the net change to one path.
+type Change struct {
+	Path          string
+	Before, After Node
+	Tokens        []string
+}
+
+// Summary describes the stage.
+func (s *Stage) Summary() Summary {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	summary := Summary{ID: s.id, Workspace: string(s.header.Workspace), Created: s.header.Created}
+	ids := make([]string, len(s.authors))
+	for i, author := range s.authors {
+		ids[i] = author[0].ID()
+	}
+	for _, e := range s.table.sorted() {
+		c := Change{Path: e.path(), Before: e.Before, After: e.After}
+		for _, p := range e.Parts {
+			c.Tokens = append(c.Tokens, ids[p.Author])
+		}
+		summary.Changes = append(summary.Changes, c)
+	}
+	return summary
+}
+
+// ID returns the name of the stage in its store.
+func (s *Stage) ID() string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.id
+}
+
+// Locate calls use with where the staged tree's name really is: in the stage, or
+// on the host. That stays so until use returns. A link in the way is ELOOP.
+func (s *Stage) Locate(name string, use func(actual string) error) error {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	actual, err := s.locate(name)
+	if err != nil {
+		return err
+	}
+	return use(actual)
+}
+
+func (s *Stage) locate(name string) (string, error) {
+	e := s.table.get(name)
+	if e != nil && e.After.Kind != Absent {
+		return s.object(e), nil
+	}
+	if err := s.table.obstacle(name); err != nil {
+		return "", err
+	}
+	if e != nil {
+		return "", syscall.ENOENT
+	}
+	return name, nil
+}
+
+// Names lists a folder of the staged tree.
+func (s *Stage) Names(dir string) ([]string, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.table.names(dir)
+}
+
+// hold gives s its folder, provided that is as s last saw it.
+func (s *Stage) hold() (err error) {
+	switch {
+	case s.unlock != nil:
+	case s.length == 0:
+		s.unlock, err = s.store.claim(s.id)
+	default:
+		err = s.relock()
+	}
+	return err
+}
+
+func (s *Stage) relock() error {
+	unlock, err := lock(s.dir(), false)
+	if isGone(err) {
+		err = fmt.Errorf("%q: %w", s.id, ErrNotFound)
+	}
+	if err != nil {
+		return err
+	}
+	text, err := s.whole()
+	if err == nil && (int64(len(text)) != s.length || phaseOf(s.dir()) != idle) {
+		err = fmt.Errorf("stage %s: %w; look at it again", s.id, ErrConflict)
+	}
+	if err != nil {
+		unlock()
+		return err
+	}
+	s.unlock = unlock
+	return nil
+}
+
+// borrow holds the folder until release, unless it was held already.
+func (s *Stage) borrow() (release func(), err error) {
+	if s.unlock != nil {
+		return func() {}, nil
+	}
+	return s.release, s.hold()
+}
+
+func (s *Stage) release() {
+	if s.unlock != nil {
+		s.unlock()
+		s.unlock = nil
+	}
+}
+
+// Close lets other processes apply or discard the stage. One that has come to
+// hold no change is removed.
+func (s *Stage) Close() error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	defer s.release()
+	if s.unlock != nil && len(s.table) == 0 {
+		return s.remove()
+	}
+	return nil
+}
+
+// Discard drops the changes.
+func (s *Stage) Discard(ctx context.Context) error {
+	s.turn.Lock()
+	defer s.turn.Unlock()
+	release, err := s.borrow()
+	if err != nil {
+		return err
+	}
+	defer release()
+	if phaseOf(s.dir()) != idle {
+		return errUnsettled
+	}
+	id := s.id
+	return errors.Join(s.remove(), s.store.guard.Note(ctx, "staged.discarded", id))
+}
+
+// remove deletes the folder, which s must hold, and leaves s empty under a new id.
+func (s *Stage) remove() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	dir := s.dir()
+	if err := removeAll(dir + manifestFile); err != nil { // the rest is now litter
+		return err
+	}
+	step()
+	defer s.release()
+	s.id, s.authors, s.table, s.length = newID(), nil, table{}, 0
+	return removeAll(dir)
+}
+
+// numberOf returns author's number, and its chains if they have yet to be stored.
+func (s *Stage) numberOf(author tools.Author) (number int, chains []string) {
+	if i := slices.IndexFunc(s.authors, func(a tools.Author) bool { return a[0].String() == author[0].String() }); i >= 0 {
+		return i, nil
+	}
+	for _, chain := range author {
+		chains = append(chains, chain.String())
+	}
+	return len(s.authors), chains
+}

@@ -1,0 +1,165 @@
+package stage
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/tools"
+)
+
+// The errors that package staged documents.
+var (
+	ErrUnavailable = errors.New("changes cannot be staged here")
+	ErrNotFound    = errors.New("there is no such stage")
+	ErrBusy        = errors.New("the stage is in use; let the program that has it end first")
+	ErrConflict    = errors.New("it was changed by something else meanwhile")
+)
+
+func conflict(name string) error { return fmt.Errorf("%q: %w", name, ErrConflict) }
+
+// scratchPrefix marks a folder that is of no use once its process has ended.
+const scratchPrefix = "tmp-"
+
+func isID(name string) bool {
+	ok, _ := regexp.MatchString(`^[a-z2-7]{12}$`, name) // the pattern is well formed
+	return ok
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
+// A Store is the folder that holds stages.
+type Store struct {
+	guard *tools.Guard
+	dir   string
+}
+
+// Open returns the store in dir, having settled any apply that a crash cut short.
+func Open(guard *tools.Guard, dir string) (*Store, error) {
+	current, _ := os.Getwd() // needed only for a relative name
+	dir, _, err := hostpath.Real(current, dir)
+	if err != nil {
+		return nil, err
+	}
+	if guard == nil || !guard.Hides(dir) {
+		return nil, fmt.Errorf("tools could reach the stages in %q; list that folder as hidden in the guard", dir)
+	}
+	s := &Store{guard, dir}
+	names, err := s.names()
+	for _, name := range names {
+		err = errors.Join(err, s.tidy(name))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// names returns the store's folders.
+func (s *Store) names() ([]string, error) {
+	if !supported {
+		return nil, nil
+	}
+	names, err := namesIn(s.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return !isID(strings.TrimPrefix(name, scratchPrefix)) }), err
+}
+
+// tidy deals with what a process that has died left in one folder.
+func (s *Store) tidy(name string) error {
+	dir := s.dir + "/" + name
+	isLitter := func() bool { return strings.HasPrefix(name, scratchPrefix) || !exists(dir+manifestFile) }
+	if phaseOf(dir) == idle && !isLitter() {
+		return nil
+	}
+	unlock, err := lock(dir, false)
+	if errors.Is(err, ErrBusy) || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unlock()
+	if phaseOf(dir) != idle && exists(dir+manifestFile) {
+		stage, err := s.load(name)
+		if err == nil {
+			err = stage.recover(context.Background())
+		}
+		if err != nil {
+			return fmt.Errorf("an apply was cut short and cannot be settled: %w; mend that, or remove %s to leave the files as they are", err, dir)
+		}
+	}
+	if isLitter() {
+		_ = removeAll(dir) // it does no harm until the next try
+	}
+	return nil
+}
+
+// exists takes what cannot be looked at to be there.
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// claim makes a folder of the store, and locks it.
+func (s *Store) claim(name string) (unlock func(), err error) {
+	dir := s.dir + "/" + name
+	for range 8 { // until it is locked, another process can take it for litter
+		if err = os.MkdirAll(dir, 0o700); err != nil {
+			break
+		}
+		if unlock, err = lock(dir, true); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+	}
+	return unlock, err
+}
+
+// New returns an empty stage. Nothing is stored until it holds a change.
+func (s *Store) New() (*Stage, error) {
+	if !supported {
+		return nil, fmt.Errorf("%w: that needs Linux, and this is %s", ErrUnavailable, runtime.GOOS)
+	}
+	return s.blank(newID()), nil
+}
+
+// List returns the stages, oldest first, with the error of each that cannot be read.
+func (s *Store) List() (stages []*Stage, err error) {
+	names, err := s.names()
+	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !isID(name) }) {
+		if stage, loadErr := s.load(name); loadErr == nil {
+			stages = append(stages, stage)
+		} else if !errors.Is(loadErr, ErrNotFound) {
+			err = errors.Join(err, loadErr)
+		}
+	}
+	slices.SortFunc(stages, func(a, b *Stage) int { return a.header.Created.Compare(b.header.Created) })
+	return stages, err
+}
+
+// Get returns the stage with an id, or the newest if id is empty.
+func (s *Store) Get(id string) (*Stage, error) {
+	if id != "" {
+		if !supported || !isID(id) {
+			return nil, fmt.Errorf("%.64q: %w", id, ErrNotFound)
+		}
+		return s.load(id)
+	}
+	stages, err := s.List()
+	switch {
+	case err != nil:
+		return nil, err // the newest may be the one that cannot be read
+	case len(stages) == 0:
+		return nil, fmt.Errorf("%w: nothing is staged", ErrNotFound)
+	}
+	return stages[len(stages)-1], nil
+}

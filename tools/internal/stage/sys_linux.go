@@ -1,0 +1,146 @@
+package stage
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	supported = true
+	// readFlags open a file without following a link or waiting on a FIFO.
+	readFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY
+
+	opaqueAttr = "user.overlay.opaque"
+)
+
+func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// inFolder opens dir by way of no link, and gives f a name that stays that folder's.
+func inFolder(dir string, f func(pinned string) error) error {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &how)
+	if err != nil {
+		return &fs.PathError{Op: "open", Path: dir, Err: err}
+	}
+	defer func() { _ = unix.Close(fd) }()
+	err = f(fdPath(fd) + "/")
+	if e, ok := errors.AsType[*fs.PathError](err); ok && strings.HasPrefix(e.Path, fdPath(fd)+"/") {
+		e.Path = path.Join(dir, e.Path[len(fdPath(fd)):])
+	}
+	return err
+}
+
+// renameNew moves something to a name that nothing has.
+func renameNew(from, to string) error {
+	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
+	if errors.Is(err, unix.EINVAL) { // NFS lacks the flag
+		if _, err = os.Lstat(to); err == nil {
+			err = unix.EEXIST
+		} else if errors.Is(err, fs.ErrNotExist) {
+			err = unix.Rename(from, to)
+		}
+	}
+	if err != nil {
+		return &fs.PathError{Op: "rename", Path: to, Err: err}
+	}
+	return nil
+}
+
+// reopen gives the owner back the use of a folder and all folders beneath it.
+func reopen(name string) {
+	fd, err := unix.Open(name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer func() { _ = unix.Close(fd) }()
+	_ = unix.Chmod(fdPath(fd), 0o700) // if not, the removal that follows says so
+	entries, _ := os.ReadDir(fdPath(fd))
+	for _, entry := range entries {
+		if entry.IsDir() {
+			reopen(fdPath(fd) + "/" + entry.Name())
+		}
+	}
+}
+
+// lock takes the lock of a folder, which the end of the process releases too.
+func lock(dir string, wait bool) (unlock func(), err error) {
+	f, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	how := unix.LOCK_EX | unix.LOCK_NB
+	if wait {
+		how = unix.LOCK_EX
+	}
+	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+		err = unix.Flock(int(f.Fd()), how)
+	}
+	unlock = func() {
+		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN) // a child may share the descriptor until its exec
+		_ = f.Close()
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		err = ErrBusy
+	} else if err == nil {
+		_, err = os.Lstat(dir) // its last holder may have removed it
+	}
+	if err != nil {
+		unlock()
+		return nil, err
+	}
+	return unlock, nil
+}
+
+func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }
+
+// changedAt is the ctime, which unlike the mtime cannot be put back.
+func changedAt(info fs.FileInfo) int64 { return statOf(info).Ctim.Nano() }
+
+// takeOwner gives f the owner of a file that it will replace, as far as allowed.
+func takeOwner(f *os.File, old fs.FileInfo) {
+	if st := statOf(old); f.Chown(int(st.Uid), int(st.Gid)) != nil {
+		_ = f.Chown(-1, int(st.Gid))
+	}
+}
+
+// Umask returns the process's, which no system call reads without setting it.
+func Umask() fs.FileMode {
+	status, _ := os.ReadFile("/proc/self/status")
+	_, rest, _ := strings.Cut(string(status), "\nUmask:\t")
+	digits, _, _ := strings.Cut(rest, "\n")
+	mask, err := strconv.ParseUint(digits, 8, 9)
+	if err != nil {
+		return 0o077
+	}
+	return fs.FileMode(mask)
+}
+
+func makeWhiteout(name string) error {
+	return os.NewSyscallError("making a whiteout", unix.Mknod(name, unix.S_IFCHR, 0))
+}
+
+func makeOpaque(dir string) error {
+	return os.NewSyscallError("setting a user attribute", unix.Lsetxattr(dir, opaqueAttr, []byte("y"), 0))
+}
+
+func isOpaque(dir string) (bool, error) {
+	var value [1]byte
+	_, err := unix.Lgetxattr(dir, opaqueAttr, value[:])
+	if errors.Is(err, unix.ENODATA) {
+		return false, nil
+	}
+	return value[0] == 'y', os.NewSyscallError("reading a user attribute", err)
+}
+
+// setModified goes by the descriptor, as f's name could have become a link.
+func setModified(f *os.File, t time.Time) error {
+	return os.Chtimes(fdPath(int(f.Fd())), time.Time{}, t)
+}

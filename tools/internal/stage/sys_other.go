@@ -1,0 +1,28 @@
+//go:build !linux
+
+package stage
+
+import (
+	"io/fs"
+	"os"
+	"time"
+)
+
+const (
+	supported = false
+	readFlags = os.O_RDONLY
+)
+
+func inFolder(string, func(string) error) error { return ErrUnavailable }
+func renameNew(string, string) error            { return ErrUnavailable }
+func reopen(string)                             {}
+func lock(string, bool) (func(), error)         { return nil, ErrUnavailable }
+func changedAt(fs.FileInfo) int64               { return 0 }
+func takeOwner(*os.File, fs.FileInfo)           {}
+func setModified(*os.File, time.Time) error     { return ErrUnavailable }
+func makeWhiteout(string) error                 { return ErrUnavailable }
+func makeOpaque(string) error                   { return ErrUnavailable }
+func isOpaque(string) (bool, error)             { return false, ErrUnavailable }
+
+// Umask returns the strictest, as nothing can be staged here.
+func Umask() fs.FileMode { return 0o077 }
