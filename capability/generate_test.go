@@ -173,7 +173,7 @@ type pair struct {
 }
 
 func drawPair(t *rapid.T) pair {
-	return pick(t, drawConstraints, drawConstraints, drawArguments, drawEffects, drawEffects)(t)
+	return pick(t, drawConstraints, drawConstraints, drawArguments, drawEffects, drawEffects, drawExceptions)(t)
 }
 
 func drawConstraints(t *rapid.T) pair {
@@ -210,6 +210,26 @@ func drawEffects(t *rapid.T) pair {
 	parent := drawType(t, shape[1], 0)
 	child := pick(t, nearPart(t, parent), nearPart(t, parent), drawType(t, shape[1], 0), drawExact(t))
 	return pair{model{string(kind): {shape[0]: parent}}, model{string(kind): {shape[0]: child}}, effectProbes(kind)}
+}
+
+// drawExceptions differ in one respect, under a root that they often touch.
+func drawExceptions(t *rapid.T) pair {
+	reading := func(root string, e capability.Exception) model {
+		return model{string(capability.EffectRead): {"path": {Type: "writlet:path_set", Roots: []string{root}, Exceptions: []capability.Exception{e}}}}
+	}
+	held, other := drawException(t), drawException(t)
+	asked := held
+	switch pick(t, "base", "pattern", "more unless", "less unless") {
+	case "base":
+		asked.Base = other.Base
+	case "pattern":
+		asked.Pattern = other.Pattern
+	case "more unless":
+		asked.Unless = slices.Concat(held.Unless, []string{held.Pattern})
+	default:
+		asked.Unless = held.Unless[:len(held.Unless)/2]
+	}
+	return pair{reading("/", held), reading(pick(t, "/", pick(t, roots...)), asked), effectProbes(capability.EffectRead)}
 }
 
 // A probe is one call or effect, put to the package and to the oracle.
