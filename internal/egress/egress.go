@@ -8,13 +8,14 @@
 //     needs it. Each Host inside must then be the granted host too.
 //   - A denial reaches the client, the log and [Session.Denials].
 //
-// For each command:
+// For each token, and then for each of its commands:
 //
 //	setup, err := proxy.Setup(ctx)
-//	session := proxy.Session(op.Context())
-//	defer session.Close()
-//	session.Serve(l) // l listens at addr, on the command's loopback
-//	env = append(env, setup.Env(addr, bundlePath)...)
+//	loopback, err := proxy.Loopback(setup, space.Listen)
+//
+//	c, err := loopback.Command() // c.Env leads to the proxy
+//	c.Start(op.Context())
+//	denials := c.End()
 package egress
 
 import (

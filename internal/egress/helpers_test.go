@@ -172,7 +172,7 @@ func (c *command) forwarded() string {
 		c.t.Fatalf("forwards: %v", c.Forwards)
 	}
 	l := nettest.Listen(c.t)
-	c.Forward(l, c.Forwards[0])
+	go acceptAll(l, func(conn net.Conn) { c.Forward(conn, c.Forwards[0]) })
 	return l.Addr().String()
 }
 

@@ -38,12 +38,17 @@ func (p *Proxy) Session(ctx context.Context) *Session {
 
 // Serve starts answering HTTP, CONNECT and SOCKS5 on l. The session closes l.
 // Whoever can connect to l has the session's authority.
-func (s *Session) Serve(l net.Listener) { s.start(l, s.greet) }
+func (s *Session) Serve(l net.Listener) {
+	if !s.spawn(func() { <-s.ctx.Done(); _ = l.Close() }) {
+		_ = l.Close()
+	}
+	s.spawn(func() { acceptAll(l, func(conn net.Conn) { s.admit(conn, s.greet) }) })
+}
 
-// Forward starts joining l to the host's own loopback at one of
-// [Setup.Forwards], under the same rules as a tunnel. The session closes l.
-func (s *Session) Forward(l net.Listener, at netip.AddrPort) {
-	s.start(l, func(ctx context.Context, client net.Conn) {
+// Forward starts joining conn to the host's own loopback at one of
+// [Setup.Forwards], under the same rules as a tunnel. The session closes conn.
+func (s *Session) Forward(conn net.Conn, at netip.AddrPort) {
+	s.admit(conn, func(ctx context.Context, client net.Conn) {
 		s.tunnel(ctx, client, s.forwardedTo(ctx, at), func(error) error { return nil })
 	})
 }
@@ -64,34 +69,27 @@ func (s *Session) Close() {
 	s.wg.Wait()
 }
 
-func (s *Session) start(l net.Listener, handle func(context.Context, net.Conn)) {
+// spawn runs f as part of the session, unless that has ended.
+func (s *Session) spawn(f func()) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
-		_ = l.Close()
-		return
+		return false
 	}
-	s.wg.Go(func() { <-s.ctx.Done(); _ = l.Close() })
-	s.wg.Go(func() { s.accept(l, handle) })
+	s.wg.Go(f)
+	return true
 }
 
-func (s *Session) accept(l net.Listener, handle func(context.Context, net.Conn)) {
-	const pause = 50 * time.Millisecond // for descriptors to come free
-	for s.ctx.Err() == nil {
-		conn, err := l.Accept()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(pause)
-		case !s.takeSlot():
-			_ = conn.Close()
-		default:
-			s.wg.Go(func() {
-				defer func() { <-s.slots; <-s.proxy.slots }()
-				s.attend(conn, handle)
-			})
-		}
+// admit waits for room, and then has handle attend to conn.
+func (s *Session) admit(conn net.Conn, handle func(context.Context, net.Conn)) {
+	if !s.takeSlot() {
+		_ = conn.Close()
+		return
+	}
+	release := func() { <-s.slots; <-s.proxy.slots }
+	if !s.spawn(func() { defer release(); s.attend(conn, handle) }) {
+		release()
+		_ = conn.Close()
 	}
 }
 

@@ -188,7 +188,7 @@ func TestForwardingGrantsNothing(t *testing.T) {
 	f := setup(t)
 	f.ServeTCP("127.0.0.1:7", echo)
 	c, l := f.command(capability.Net("localhost:8")), nettest.Listen(t)
-	c.Forward(l, netip.MustParseAddrPort("127.0.0.1:7"))
+	go acceptAll(l, func(conn net.Conn) { c.Forward(conn, netip.MustParseAddrPort("127.0.0.1:7")) })
 	rest(t, dial(t, l.Addr().String()))
 	want(t, "dials", len(f.Dials()), 0)
 	c.wantDenial("127.0.0.1:7")

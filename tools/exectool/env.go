@@ -13,8 +13,9 @@ import (
 )
 
 // environment returns a command's variables, and the names of those among them
-// that are the host's by grant.
-func (s *site) environment(c *Cmd, dir string) (env, passed []string) {
+// that are the host's by grant. A secret's stand-in, in proxied, wins over a grant
+// of the same name.
+func (s *site) environment(c *Cmd, dir string, proxied []string) (env, passed []string) {
 	values := map[string]string{"TMPDIR": sandbox.Tmp, "PWD": dir}
 	set := func(variables []string) {
 		for _, variable := range variables {
@@ -28,10 +29,11 @@ func (s *site) environment(c *Cmd, dir string) (env, passed []string) {
 		values["TERM"] = kind // it describes the stream, which is useless without it
 	}
 	for _, name := range s.effects.Env {
-		if value, ok := os.LookupEnv(name); ok {
+		if value, ok := os.LookupEnv(name); ok && s.effects.Secrets[name] == nil {
 			values[name], passed = value, append(passed, name)
 		}
 	}
+	set(proxied)
 	set(addedEnv(c.Env))
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, name+"="+values[name])

@@ -3,6 +3,7 @@ package exectool
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,8 +29,9 @@ type Result struct {
 
 	// Limits are those that were in force.
 	Limits []Limit
-	// Denials are, for a failed command, the paths in its error messages that the
-	// token does not allow. They explain; the command's own words are no proof.
+	// Denials are the connections that the proxy refused and, for a failed command,
+	// the hosts and paths in its error messages that the token does not allow.
+	// Those explain; the command's own words are no proof.
 	Denials []*capability.Denial
 	// ReadOnly lists the write grants that the command could only read, since the
 	// kernel can hold it to nothing finer than a whole folder.
@@ -100,8 +102,10 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 	for _, q := range exit.Quarantined {
 		result.Quarantined = append(result.Quarantined, Quarantined(q))
 	}
+	result.Denials = r.disconnect()
 	if exit.Code != 0 {
-		result.Denials = r.explain(r.output.text())
+		text := r.output.text()
+		result.Denials = slices.Concat(result.Denials, r.explainHosts(text), r.explain(text))
 	}
 	return result
 }

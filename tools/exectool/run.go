@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 )
@@ -30,6 +31,7 @@ type run struct {
 	program tools.Effect
 	op      *tools.Op
 	process *sandbox.Process
+	network *egress.Command
 	output  output
 
 	stopped context.Context // cancelled to kill it, with the reason
@@ -140,6 +142,7 @@ func (r *run) end(result *Result, err error) {
 	r.result, r.err = result, err
 	r.stop(nil)
 	closeAll(r.cmd.theirs)
+	r.disconnect()
 	r.site.release()
 	r.cmd.runner.leave(r.tenant)
 	close(r.done)

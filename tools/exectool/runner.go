@@ -7,8 +7,11 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/egress"
+	"github.com/writlet/writlet/internal/netguard"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/nettool"
 )
 
 // lingerTime is how long the space of a token that is held elsewhere is kept
@@ -34,6 +37,8 @@ type Config struct {
 	// TmpBytes bounds what the commands of one token keep in their private /tmp,
 	// home and /dev/shm, which are memory. It defaults to half of the machine's.
 	TmpBytes int64
+	// Net is the outside world for the proxy, which is commands' only way to it.
+	Net nettool.Config
 }
 
 // A Runner starts confined commands. Those under one token share a private /tmp,
@@ -53,6 +58,7 @@ type Config struct {
 type Runner struct {
 	guard  *tools.Guard
 	config Config
+	proxy  *egress.Proxy
 
 	closing context.Context
 	close   context.CancelFunc
@@ -79,7 +85,7 @@ type tenant struct {
 
 // New returns a runner whose commands pass through guard.
 func New(guard *tools.Guard, config Config) *Runner {
-	r := &Runner{guard: guard, config: config, tenants: map[string]*tenant{}}
+	r := &Runner{guard: guard, config: config, proxy: egress.New(guard, netguard.Config(config.Net)), tenants: map[string]*tenant{}}
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r
 }
@@ -100,6 +106,7 @@ func (r *Runner) Close() error {
 		closing.Go(func() { r.evict(t) })
 	}
 	closing.Wait()
+	r.proxy.Close()
 	return nil
 }
 

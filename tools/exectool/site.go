@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/sandbox"
@@ -17,10 +18,11 @@ import (
 // A site is a token made real: its access, and the sandbox that enforces it.
 type site struct {
 	*access
-	space *sandbox.Space
-	cache *cache
-	env   []string
-	users atomic.Int64 // its tenant, and each command
+	space    *sandbox.Space
+	loopback *egress.Loopback
+	cache    *cache
+	env      []string
+	users    atomic.Int64 // its tenant, and each command
 }
 
 func (r *Runner) newSite(ctx context.Context) (*site, error) {
@@ -35,6 +37,10 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
+	network, err := r.proxy.Setup(ctx)
+	if err != nil {
+		return nil, err
+	}
 	s := new(site)
 	if s.access, err = newAccess(effects, tools.GrantFrom(ctx).Limits(), caches, quarantine); err != nil {
 		return nil, err
@@ -45,11 +51,16 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 		s.cache.release()
 		return nil, err
 	}
+	addBundle(&plan, network.Bundle)
 	if s.space, err = sandbox.Open(plan); err != nil {
 		s.cache.release()
 		return nil, err
 	}
 	s.users.Store(1)
+	if s.loopback, err = r.proxy.Loopback(network, s.space.Listen); err != nil {
+		s.release()
+		return nil, err
+	}
 	return s, nil
 }
 
@@ -93,6 +104,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 
 func (s *site) release() {
 	if s != nil && s.users.Add(-1) == 0 {
+		s.loopback.Close()
 		_ = s.space.Close() // it cannot fail
 		s.cache.release()
 	}

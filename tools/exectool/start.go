@@ -68,7 +68,10 @@ func (r *run) launch() (err error) {
 		if err != nil {
 			return err
 		}
-		r.process, err = r.site.space.Start(r.confined())
+		var proxied []string
+		if proxied, err = r.connect(); err == nil {
+			r.process, err = r.site.space.Start(r.confined(proxied))
+		}
 		if !errors.Is(err, sandbox.ErrStale) || r.op != nil {
 			break
 		}
@@ -76,13 +79,13 @@ func (r *run) launch() (err error) {
 	return err
 }
 
-func (r *run) confined() sandbox.Command {
+func (r *run) confined(proxied []string) sandbox.Command {
 	r.dir = absolute(r.guard.Workspace(), r.cmd.Dir)
 	if resolved := realPath(r.guard.Workspace(), r.cmd.Dir); r.site.canRead(resolved, true) {
 		r.dir = resolved
 	}
 	var env []string
-	env, r.passed = r.site.environment(&r.cmd, r.dir)
+	env, r.passed = r.site.environment(&r.cmd, r.dir, proxied)
 	r.output.limit, r.output.onLimit = r.cmd.Limits.Output, func() { r.stop(errOutput) }
 	return sandbox.Command{
 		Args: r.cmd.Args, Env: env, Dir: r.dir, Check: r.begin, Observe: r.output.observe,
@@ -127,6 +130,7 @@ func (r *run) begin(program sandbox.Program) (err error) {
 	if r.op, err = r.guard.Begin(ctx, action); err != nil {
 		return err
 	}
+	r.network.Start(r.op.Context())
 	return context.Cause(r.stopped)
 }
 
