@@ -22,6 +22,7 @@ type Policy struct {
 	filename  string
 	path      string // absolute, if Load read it
 	marks     []mark
+	waivers   []waiver
 	isDefault bool
 }
 
@@ -96,7 +97,7 @@ func Parse(filename string, data []byte) (*Policy, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	p := &Policy{request: request, filename: filename, marks: r.marks}
+	p := &Policy{request: request, filename: filename, marks: r.marks, waivers: waiversIn(r.lines)}
 	if err := validate(request); err != nil {
 		return nil, p.locate(err)
 	}

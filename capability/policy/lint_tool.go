@@ -1,0 +1,113 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+)
+
+// A tool is judged by the first verb in its name.
+var (
+	lookingVerbs = []string{"get", "list", "read", "search", "find", "lookup", "show", "view", "describe", "count", "check", "fetch", "preview"}
+	actingVerbs  = []string{
+		"send", "post", "publish", "reply", "forward", "share", "invite", "upload", "submit", "write", "create", "add", "insert", "update", "edit", "set",
+		"put", "patch", "modify", "move", "rename", "delete", "remove", "drop", "destroy", "purge", "cancel", "close", "kill", "stop", "restart",
+		"run", "exec", "execute", "eval", "shell", "install", "deploy", "push", "merge", "approve", "grant", "revoke",
+		"pay", "charge", "refund", "transfer", "buy", "purchase", "book",
+	}
+)
+
+// The last words of the arguments that say where a call lands, or what it does.
+var (
+	targetWords  = []string{"to", "cc", "bcc", "recipient", "recipients", "url", "uri", "host", "path", "destination"}
+	contentWords = []string{"command", "cmd", "script", "code", "sql", "query", "statement", "amount"}
+)
+
+// The effects that commands have just as these built-in tools do.
+var sharedEffects = map[string]capability.Kind{
+	builtin.ReadFile: capability.EffectRead, builtin.WriteFile: capability.EffectWrite, builtin.EditFile: capability.EffectWrite,
+	builtin.MoveFile: capability.EffectDelete, builtin.DeleteFile: capability.EffectDelete, builtin.Fetch: capability.EffectNet,
+}
+
+func acts(tool string) bool {
+	for _, word := range wordsOf(tool) {
+		if slices.Contains(lookingVerbs, word) || slices.Contains(actingVerbs, word) {
+			return slices.Contains(actingVerbs, word)
+		}
+	}
+	return false
+}
+
+func (l *linter) checkTools() {
+	implied := builtin.Implied(l.effects)
+	for _, name := range slices.Sorted(maps.Keys(l.req.Tools)) {
+		at, args := toolItem(name), l.req.Tools[name]
+		_, hasArgs := l.marks[item{at.section + "." + at.name, "args"}]
+		switch {
+		case at.section == "builtins" && !slices.Contains(implied, name):
+			l.report(at, ruleNoEffect, SeverityWarning, "grant its effect under files, exec or net, or remove it", "the built-in %q can do nothing under this policy", at.name)
+		case at.section == "builtins":
+		case slices.Contains(implied, capability.Reserved+name) && !hasArgs && args != nil:
+			l.report(at, ruleNoEffect, SeverityWarning, `move it under "builtins"`, "this is about another tool called %q, and does not limit the built-in", name)
+		case !hasArgs && args != nil:
+			l.report(at, ruleTooTight, SeverityWarning, `add "args: any" or name them; for none, write "args: {}"`, "%.80q is refused if it is given any argument", name)
+		case acts(name) && isOpen(args):
+			l.report(at, ruleOpenArguments, l.unlessAsked(name), `name its arguments and constrain where it acts, or add "ask: true"`,
+				"%.80q seems to have side effects, and may be given any arguments", name)
+		}
+		for _, arg := range slices.Sorted(maps.Keys(args)) {
+			l.checkArgument(name, item{at.section + "." + at.name + ".args", arg}, args)
+		}
+	}
+	for _, name := range distinct(l.req.Without) {
+		if kind, ok := sharedEffects[name]; ok && grants(l.scope, string(kind)) && grants(l.scope, builtin.Bash) {
+			l.report(toolItem(name), ruleShadowed, SeverityWarning, "narrow the grant itself: edit allows no deleting, and read no change",
+				"removing %q does not stop %v: commands can still do it", shortName(name), kind)
+		}
+	}
+}
+
+func isOpen(args capability.Args) bool {
+	_, open := args["*"]
+	return open || args == nil
+}
+
+func (l *linter) unlessAsked(tool string) Severity {
+	if slices.Contains(l.req.Limits.Ask, tool) {
+		return SeverityNote
+	}
+	return SeverityWarning
+}
+
+func (l *linter) checkArgument(tool string, at item, args capability.Args) {
+	c, words := args[at.name], append([]string{""}, wordsOf(at.name)...)
+	f, last := formOf(c), words[len(words)-1]
+	isTarget := slices.Contains(targetWords, last)
+	decisive := tool == shortName(tool) && acts(tool) && (isTarget || slices.Contains(contentWords, last))
+	switch {
+	case !c.IsOptional() && unsatisfiable(c):
+		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any", "no value of %.80q passes, so every call is refused", at.name)
+	case isTarget && slices.ContainsFunc(f.parts(), hasStar):
+		l.report(at, ruleOpenArguments, l.unlessAsked(tool), "use one_of, paths or urls",
+			`in a pattern, "*" also takes in commas, slashes and "..", so %.80q can point elsewhere`, at.name)
+	case decisive && f.Type == "range" && f.Max == nil:
+		l.report(at, ruleOpenArguments, SeverityWarning, "give a max", "%.80q has no upper bound", at.name)
+	case decisive && (f.Type == "wildcard" || f.Type == "not_one_of"):
+		l.report(at, ruleOpenArguments, l.unlessAsked(tool), `list what it may be, or add "ask: true"`,
+			"%.80q seems to have side effects, and the agent chooses its %.80q", tool, at.name)
+	}
+}
+
+func hasStar(f form) bool { return slices.Contains([]byte(f.Pattern), '*') }
+
+// unsatisfiable judges only constraints for which the samples leave nothing out.
+func unsatisfiable(c capability.Constraint) bool {
+	const mostParts = 64 // each sample is tried against each
+	parts := formOf(c).parts()
+	decidable := len(parts) <= mostParts && !slices.ContainsFunc(parts, func(f form) bool {
+		return !slices.Contains([]string{"exact", "one_of", "range", "all", "any"}, f.Type)
+	})
+	return decidable && allowedValue(c, nil) == nil
+}

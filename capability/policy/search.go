@@ -1,0 +1,138 @@
+package policy
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/toolchain/gitindex"
+	"github.com/writlet/writlet/internal/toolchain/hostfs"
+)
+
+// maxSearched bounds the entries looked at for all of a policy's patterns, so
+// that a grant of a whole disk does not take minutes.
+const maxSearched = 500_000
+
+// A search looks for files that exceptions match.
+type search struct {
+	*resolver
+	left int
+}
+
+// finds reports whether an exception matches anything that exists under the
+// roots. It says yes if it cannot tell.
+func (s *search) finds(roots []string, exceptions []capability.Exception) bool {
+	rest := setOf([]string{"/"}, exceptions...)
+	return slices.ContainsFunc(roots, func(root string) bool {
+		p, isFolder := splitRoot(root)
+		return s.visit(rest, p, isFolder)
+	})
+}
+
+func (s *search) visit(rest capability.PathSet, p string, isFolder bool) bool {
+	if s.left--; s.left < 0 || !rest.Contains(p, isFolder) {
+		return true
+	}
+	if !isFolder || rest.Covers(p) == capability.Whole {
+		return false
+	}
+	entries, err := s.list(p)
+	return os.IsPermission(err) || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return s.visit(rest, path.Join(p, e.Name()), e.IsDir()) })
+}
+
+// list takes a folder in a token's form.
+func (r *resolver) list(dir string) (entries []fs.DirEntry, err error) {
+	if entries = r.listings[dir]; entries == nil {
+		entries, err = os.ReadDir(hostpath.FromToken(dir))
+		r.listings[dir] = entries
+	}
+	return entries, err
+}
+
+// nearMiss returns a path that exists and is spelt almost as p is, or "".
+func (r *resolver) nearMiss(p string) string {
+	dir, name, rest := path.Dir(p), path.Base(p), ""
+	entries, err := r.list(dir)
+	for ; err != nil && dir != "/"; entries, err = r.list(dir) {
+		dir, name, rest = path.Dir(dir), path.Base(dir), path.Join(name, rest)
+	}
+	for _, e := range entries {
+		// Names that differ in a digit, as v1 and v2 do, are seldom slips.
+		if !isSlip(name, e.Name()) || strings.ContainsAny(name, "0123456789") && !strings.EqualFold(name, e.Name()) {
+			continue
+		}
+		meant := path.Join(dir, e.Name(), rest)
+		if _, err := os.Lstat(hostpath.FromToken(meant)); err == nil {
+			return r.relative([]string{meant})[0]
+		}
+	}
+	return ""
+}
+
+// isSlip allows one edit or swap, and two edits in a long name.
+func isSlip(written, meant string) bool {
+	const short, long = 3, 8
+	_, distance := nearest(written, []string{strings.ToLower(meant)})
+	swapped := slices.Equal(slices.Sorted(slices.Values([]byte(written))), slices.Sorted(slices.Values([]byte(meant))))
+	return written != meant && (distance == 0 || distance == 1 && len(meant) > short || distance == 2 && (swapped || len(written) >= long))
+}
+
+// relative spells a token's paths from the workspace, where they lie in it.
+func (r *resolver) relative(paths []string) []string {
+	out := slices.Clone(paths)
+	for i, p := range paths {
+		if rel, ok := beneath(hostpath.ToToken(r.workspace), p); ok && rel != "" {
+			out[i] = rel
+		}
+	}
+	return out
+}
+
+// tracked returns the files that git tracks, in order and in a token's form.
+func (r *resolver) tracked(repo repository) ([]string, error) {
+	if repo.own == "" {
+		return nil, nil
+	}
+	names, err := gitindex.Tracked(repo.own)
+	for i, name := range names {
+		names[i] = path.Join(hostpath.ToToken(repo.top), name)
+	}
+	return distinct(names), err
+}
+
+// Folders of other people's files, whose keys are for tests.
+var foreignFolders = []string{".git", "node_modules", "vendor", "site-packages", "testdata", "target"}
+
+// privateKeys returns the key files near the top of the workspace, but for those
+// that git tracks: hiding such a file hides nothing.
+func (r *resolver) privateKeys(tracked []string) []string {
+	const deepest, mostFolders = 3, 2000
+	var keys []string
+	top := hostpath.ToToken(r.workspace)
+	for dirs, i := []string{top}, 0; i < min(len(dirs), mostFolders); i++ {
+		entries, _ := r.list(dirs[i]) // what cannot be listed cannot be read
+		for _, e := range entries {
+			p := path.Join(dirs[i], e.Name())
+			if e.IsDir() && strings.Count(p[len(top):], "/") <= deepest && !slices.Contains(foreignFolders, e.Name()) {
+				dirs = append(dirs, p)
+			} else if _, known := slices.BinarySearch(tracked, p); !known && e.Type().IsRegular() && isPrivateKey(hostpath.FromToken(p)) {
+				keys = append(keys, p)
+			}
+		}
+	}
+	return keys
+}
+
+func isPrivateKey(file string) bool {
+	name := filepath.Base(file)
+	if ext := filepath.Ext(name); ext != ".pem" && ext != ".key" && (ext != "" || !strings.HasPrefix(name, "id_")) {
+		return false
+	}
+	text, _ := hostfs.ReadFile(file)
+	return strings.Contains(text, "PRIVATE KEY-----")
+}

@@ -1,0 +1,105 @@
+// Package gitindex lists the files that git tracks, without running git: a
+// repository's settings can make git run anything.
+package gitindex
+
+import (
+	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// maxSize bounds both the file, and its names once they are spelt out.
+const maxSize = 256 << 20
+
+var errFormat = errors.New("git's index is not in a form that can be read")
+
+// Tracked returns the paths in the index of a git folder, from the top of its
+// work tree. Of a sparse index, a folder that is left out ends in a slash.
+func Tracked(gitDir string) ([]string, error) {
+	names, rest, hashSize, err := read(filepath.Join(gitDir, "index"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	// A split index keeps most entries elsewhere. Some of those may since have gone.
+	if link, ok := bytes.CutPrefix(rest, []byte("link")); ok && len(link) >= 4+hashSize {
+		var shared []string
+		if id := link[4 : 4+hashSize]; len(bytes.Trim(id, "\x00")) > 0 {
+			shared, _, _, err = read(filepath.Join(gitDir, "sharedindex."+hex.EncodeToString(id)))
+		}
+		names = slices.DeleteFunc(append(names, shared...), func(name string) bool { return name == "" })
+	}
+	return names, err
+}
+
+func read(file string) (names []string, rest []byte, hashSize int, err error) {
+	info, err := os.Stat(file)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > maxSize {
+		return nil, nil, 0, errFormat
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	for _, hashSize := range []int{sha1.Size, sha256.Size} {
+		if names, rest, ok := parse(data, hashSize); ok {
+			return names, rest, hashSize, nil
+		}
+	}
+	return nil, nil, 0, errFormat
+}
+
+// parse reads versions 2 to 4, and returns what follows the entries.
+func parse(data []byte, hashSize int) (names []string, rest []byte, ok bool) {
+	const headerSize, statSize, extended, longest = 12, 40, 0x4000, 0xfff
+	if len(data) < headerSize || string(data[:4]) != "DIRC" {
+		return nil, nil, false
+	}
+	version, count := binary.BigEndian.Uint32(data[4:]), binary.BigEndian.Uint32(data[8:])
+	name, total := "", 0
+	for rest = data[headerSize:]; count > 0; count-- {
+		start := statSize + hashSize + 2
+		if len(rest) < start+2 {
+			return nil, nil, false
+		}
+		flags, prefix := binary.BigEndian.Uint16(rest[start-2:]), ""
+		if flags&extended != 0 {
+			start += 2
+		}
+		if version == 4 {
+			dropped, size := varint(rest[start:])
+			prefix, start = name[:max(0, len(name)-dropped)], start+size
+		}
+		suffix, _, ended := bytes.Cut(rest[start:], []byte{0})
+		next := start + len(suffix) + 1
+		if version < 4 {
+			next = (next + 7) &^ 7
+		}
+		name = prefix + string(suffix)
+		if total += len(name); !ended || next > len(rest) || min(len(name), longest) != int(flags&longest) || total > maxSize {
+			return nil, nil, false
+		}
+		names, rest = append(names, name), rest[next:]
+	}
+	return names, rest, version >= 2 && version <= 4
+}
+
+// varint reads up to three bytes of git's encoding, which is more than a path needs.
+func varint(data []byte) (n, size int) {
+	for _, b := range data[:min(len(data), 3)] {
+		if n, size = n<<7|int(b&0x7f), size+1; b < 0x80 {
+			break
+		}
+		n++
+	}
+	return n, size
+}

@@ -1,0 +1,45 @@
+package gitindex
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/writlet/writlet/internal/testenv"
+)
+
+func TestAgreesWithGit(t *testing.T) {
+	for name, steps := range map[string][]string{
+		"version 2": {"init", "add ."},
+		"version 3": {"init", "add -N ."},
+		"version 4": {"init", "add .", "update-index --index-version 4"},
+		"sha256":    {"init --object-format=sha256", "add ."},
+		"split":     {"init", "add a", "update-index --split-index", "-c splitIndex.maxPercentChange=100 add ."},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := testenv.Dir(t)
+			want := []string{"a/" + strings.Repeat("long", 50), "b", "c/d é.txt", "c/e"}
+			for _, file := range want {
+				testenv.Write(t, dir, map[string]string{file: "x"})
+			}
+			for _, step := range steps {
+				if out, err := exec.Command(testenv.Program(t, "git"), append([]string{"-C", dir}, strings.Fields(step)...)...).CombinedOutput(); err != nil {
+					t.Fatalf("git %s: %v\n%s", step, err, out)
+				}
+			}
+			got, err := Tracked(filepath.Join(dir, ".git"))
+			if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+				t.Errorf("got %q, %v", got, err)
+			}
+			data, _ := os.ReadFile(filepath.Join(dir, ".git", "index"))
+			for n := range 70 {
+				if _, _, ok := parse(data[:n], 20); ok {
+					t.Errorf("the first %d bytes passed for an index", n)
+				}
+			}
+		})
+	}
+}

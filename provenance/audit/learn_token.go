@@ -1,0 +1,181 @@
+package audit
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/pathglob"
+)
+
+// A root is the first link of a token: the policy that the work was done under.
+type root struct {
+	scope   capability.Scope
+	effects capability.Effects
+	limits  capability.Limits
+	ttl     time.Duration
+	foreign bool // it is another workspace's
+}
+
+// concerns reports whether a token is this workspace's, or may be.
+func (l *learner) concerns(c *chain) bool {
+	if c.err != nil {
+		return true
+	}
+	first := c.links[0]
+	r, known := l.roots[first.ID]
+	if !known {
+		r = root{scope: first.Scope, effects: first.Scope.Effects(), limits: first.Limits, ttl: first.Expires.Sub(first.IssuedAt)}
+		granted := r.effects.Read.Roots()
+		r.foreign = len(granted) > 0 && !slices.ContainsFunc(granted, func(p string) bool { return atOrUnder(p, l.top) || atOrUnder(l.top, p) })
+		l.roots[first.ID] = r
+	}
+	return !r.foreign
+}
+
+// ownRoots returns, in order, those of this workspace.
+func (l *learner) ownRoots() []root {
+	var all []root
+	for _, id := range slices.Sorted(maps.Keys(l.roots)) {
+		if !l.roots[id].foreign {
+			all = append(all, l.roots[id])
+		}
+	}
+	return all
+}
+
+// allows takes the log's word if it does not hold the token.
+func (l *learner) allows(c *chain, u use) bool {
+	if c.err != nil || c.leaf().Scope.CheckEffect(u.Effect) == nil {
+		return true
+	}
+	return u.byCommand && u.Kind == capability.EffectRead && l.roots[c.links[0].ID].effects.ToolchainPaths.Contains(u.Target, u.Dir)
+}
+
+// held reports whether a token had the whole folder, exceptions aside.
+func (l *learner) held(kind capability.Kind, dir string) bool {
+	roots := l.ownRoots()
+	return len(roots) == 0 || slices.ContainsFunc(roots, func(r root) bool {
+		set := map[capability.Kind]capability.PathSet{
+			capability.EffectRead: r.effects.Read, capability.EffectWrite: r.effects.Write, capability.EffectDelete: r.effects.Delete,
+		}[kind]
+		return slices.ContainsFunc(set.Roots(), func(p string) bool { return strings.HasSuffix(p, "/") && atOrUnder(p, dir) })
+	})
+}
+
+// keepExceptions restates the tokens' deny and readonly rules that bear on the
+// learnt grants, or granting a folder would open what they closed.
+func (l *learner) keepExceptions(req *capability.Request) {
+	scope, err := policy.Resolve(capability.Request{Read: req.Read, Write: req.Write, Edit: req.Edit}, l.workspace)
+	if err != nil {
+		return // settle reports it
+	}
+	learnt, seen := scope.Effects(), map[string]bool{}
+	keep := func(list *[]string, held, granted capability.PathSet, origin capability.Origin, kinds ...capability.Kind) {
+		for _, e := range held.Exceptions() {
+			pattern := l.patternOf(e)
+			if e.Origin != origin || seen[string(origin)+pattern] {
+				continue
+			}
+			seen[string(origin)+pattern] = true
+			rest, _ := capability.NewPathSet(granted.Roots(), e) // both came from path sets
+			// Another token may have had leave to use what this one had not.
+			clashes := func(u use) bool { return granted.Contains(u.Target, u.Dir) && !rest.Contains(u.Target, u.Dir) }
+			if len(rest.Exceptions()) > 0 && !slices.ContainsFunc(l.uses(kinds...), clashes) {
+				*list = append(*list, pattern)
+			}
+		}
+	}
+	for _, r := range l.ownRoots() {
+		keep(&req.Deny, r.effects.Read, learnt.Read, capability.FromDeny, fileKinds...)
+		keep(&req.ReadOnly, r.effects.Write, learnt.Write, capability.FromReadOnly, capability.EffectWrite, capability.EffectDelete)
+	}
+}
+
+// patternOf returns an exception as a policy would have it.
+func (l *learner) patternOf(e capability.Exception) string {
+	switch {
+	case e.Base == "/", e.Base == l.top && strings.Contains(e.Pattern, "/") && !strings.HasPrefix(e.Pattern, "**"):
+		return e.Pattern
+	case !strings.Contains(e.Pattern, "/"):
+		return path.Join(pathglob.Escape(e.Base), "**", e.Pattern)
+	default:
+		return path.Join(pathglob.Escape(e.Base), e.Pattern)
+	}
+}
+
+// keepLimits restates the loosest of the tokens' limits. A log cannot show how
+// little would have been enough the next time.
+func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
+	roots := l.ownRoots()
+	if len(roots) == 0 {
+		return
+	}
+	limits := roots[0].limits.Intersect(capability.Limits{})
+	for _, r := range roots {
+		req.TTL, limits = max(req.TTL, r.ttl), loosest(limits, r.limits)
+	}
+	if req.TTL == 24*time.Hour {
+		req.TTL = 0
+	}
+	effects := learnt.Effects()
+	for _, name := range builtin.Implied(effects) {
+		l.keepBuiltin(req, name, limits)
+	}
+	limits.Ask = slices.DeleteFunc(limits.Ask, func(name string) bool {
+		_, granted := learnt.Args(name)
+		return slices.Contains(req.Without, name) || !granted && (name != string(capability.EffectSecret) || len(effects.Secrets) == 0)
+	})
+	maps.DeleteFunc(limits.Budgets, func(meter capability.Meter, _ int64) bool {
+		name, isTool := strings.CutPrefix(string(meter), string(capability.CallsTo("")))
+		_, named := req.Tools[name]
+		return isTool && !named
+	})
+	if _, runs := learnt.Args(string(capability.EffectExec)); !runs {
+		limits.Timeout = 0
+	}
+	req.Limits = limits
+}
+
+func loosest(a, b capability.Limits) capability.Limits {
+	both := capability.Limits{Budgets: map[capability.Meter]int64{}}
+	for meter, n := range a.Budgets {
+		if other, ok := b.Budgets[meter]; ok {
+			both.Budgets[meter] = max(n, other)
+		}
+	}
+	both.Ask = slices.DeleteFunc(slices.Clone(a.Ask), func(name string) bool { return !slices.Contains(b.Ask, name) })
+	if a.Timeout != 0 && b.Timeout != 0 {
+		both.Timeout = max(a.Timeout, b.Timeout)
+	}
+	return both
+}
+
+// keepBuiltin removes or limits an implied tool as the tokens did.
+func (l *learner) keepBuiltin(req *capability.Request, name string, limits capability.Limits) {
+	held := l.heldArgs(name)
+	_, counted := limits.Budgets[capability.CallsTo(name)]
+	switch {
+	case len(held) == 0:
+		req.Without = append(req.Without, name)
+	case !slices.ContainsFunc(held, func(args capability.Args) bool { return args.String() != held[0].String() }) && held[0].String() != capability.AnyArgs().String():
+		req.Tools[name] = held[0]
+	case counted || slices.Contains(limits.Ask, name):
+		req.Tools[name] = nil
+	}
+}
+
+func (l *learner) heldArgs(tool string) []capability.Args {
+	var all []capability.Args
+	for _, r := range l.ownRoots() {
+		if args, ok := r.scope.Args(tool); ok {
+			all = append(all, args)
+		}
+	}
+	return all
+}
