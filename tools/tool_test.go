@@ -209,3 +209,57 @@ func TestAProofCoversOneCall(t *testing.T) {
 		t.Errorf("after the call: %v", err)
 	}
 }
+
+func TestUsableAndCheck(t *testing.T) {
+	o := newOffice(t)
+	show := tools.WrapJSON(o.Guard, "show", echo, tools.PathArg("path", capability.EffectRead), tools.ReadOnly())
+	ctx := o.Context(maySend, capability.Tool("show", nil), capability.Read("."), capability.Budget(capability.Calls, 1))
+	child, done := o.delegate(ctx, maySend)
+	if !o.send.Usable(child) || show.Usable(child) || !show.Usable(ctx) || o.send.Usable(t.Context()) || new(tools.Tool).Usable(ctx) {
+		t.Error("the wrong tools are usable")
+	}
+	if done(); o.send.Usable(child) {
+		t.Error("a tool is usable under a token that has ended")
+	}
+	if !show.ReadOnly() || o.send.ReadOnly() {
+		t.Error("the wrong tool is read-only")
+	}
+
+	logged := len(o.Records(provenance.Filter{}))
+	for _, c := range []struct {
+		tool            *tools.Tool
+		args            string
+		passes, refused bool
+	}{
+		{o.send.Tool, toOps, true, false},
+		{o.send.Tool, `{"to":"ops@example.com","body":null}`, true, false},
+		{o.send.Tool, `{"to":"all@example.com"}`, false, true},
+		{o.send.Tool, `{"to":"ops@example.com","body":1}`, false, false},
+		{o.send.Tool, `{"to":`, false, false},
+		{show, `{"path":"src/a.go"}`, true, false},
+		{show, `{"path":".env"}`, false, true},
+	} {
+		if err := c.tool.Check(ctx, []byte(c.args)); (err == nil) != c.passes || errors.Is(err, capability.ErrDenied) != c.refused {
+			t.Errorf("%s: %v", c.args, err)
+		}
+	}
+	if o.sent.Load() != 0 || len(o.Records(provenance.Filter{})) != logged {
+		t.Error("a check did something")
+	}
+	o.allowed(ctx, toOps)
+}
+
+func TestText(t *testing.T) {
+	for want, got := range map[string]string{
+		"a\n<b>":           tools.Text([]byte(`"a\n\u003cb>"`), nil),
+		`{"id":1}`:         tools.Text([]byte(`{"id":1}`), nil),
+		"(no output)":      tools.Text([]byte(`""`), nil),
+		"error: caf\uFFFD": tools.Text(nil, errors.New("caf\xe9")),
+		"denied: it has expired\nDo not repeat this call. Go on without it, or tell the user.": tools.Text(nil,
+			fmt.Errorf("open a: %w", &capability.Denial{Rule: "it has expired"})),
+	} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
