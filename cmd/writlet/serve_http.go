@@ -33,16 +33,13 @@ func httpFlags(cmd *cobra.Command) *web {
 }
 
 func (w *web) serve(cmd *cobra.Command, a *auth) error {
-	listener, err := w.listen(cmd)
+	listener, err := w.listen(cmd, a.config.Audience)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = listener.Close() }()
 	address := "http://" + listener.Addr().String() + "/mcp"
 	if a.config.Audience == "" {
-		if bound, ok := listener.Addr().(*net.TCPAddr); !ok || !bound.IP.IsLoopback() {
-			return usageError(cmd, errors.New("off loopback, --http needs --audience: the name that callers' proofs must give, such as the URL they use"))
-		}
 		a.config.Audience = address
 	}
 	if u, err := url.Parse(a.config.Audience); err == nil && u.Hostname() != "" {
@@ -63,7 +60,7 @@ func (w *web) serve(cmd *cobra.Command, a *auth) error {
 	})
 }
 
-func (w *web) listen(cmd *cobra.Command) (net.Listener, error) {
+func (w *web) listen(cmd *cobra.Command, audience string) (net.Listener, error) {
 	if !strings.Contains(w.address, ":") {
 		w.address = ":" + w.address
 	}
@@ -71,8 +68,11 @@ func (w *web) listen(cmd *cobra.Command) (net.Listener, error) {
 	if err != nil || port == "" {
 		return nil, usageError(cmd, errors.New("--http takes [HOST]:PORT, such as :8080"))
 	}
-	if host == "" {
+	if host == "" || host == "localhost" {
 		host = "127.0.0.1"
+	}
+	if audience == "" && !net.ParseIP(host).IsLoopback() {
+		return nil, usageError(cmd, errors.New("off loopback, --http needs --audience: the name that callers' proofs must give, such as the URL they use"))
 	}
 	if !net.ParseIP(host).IsUnspecified() {
 		w.hosts = append(w.hosts, host)

@@ -274,14 +274,19 @@ func TestServerThatFails(t *testing.T) {
 func TestServerThatHangs(t *testing.T) {
 	p := newProxied(t, stateful)
 	p.Timeout = 3 * time.Second
-	w := p.dial(stateful, grant("echo", "freeze", "ignore"))
+	w := p.dial(stateless, grant("echo", "freeze", "ignore"))
+	answers := func() bool { return !strings.Contains(w.call("echo", "{}"), isError) }
+	eventually(t, "the server answered", answers)
+	before := p.told() // on a loaded machine, it may have been too slow to start
 	contains(t, w.call("ignore", "{}"), isError, "did not answer tools/call within 3s")
 	eventually(t, "the server was probed", func() bool { return strings.Contains(p.seen(), `"ping"`) })
-	lacks(t, w.call("echo", "{}")+p.told(), isError, "ended")
+	if !answers() || p.told() != before {
+		t.Fatalf("a server that was only slow was ended: %s", p.told())
+	}
 
 	contains(t, w.call("freeze", "{}"), isError, "did not answer")
 	eventually(t, "the server was killed", func() bool { return strings.Contains(p.told(), "stopped answering") })
-	lacks(t, w.call("echo", "{}"), isError)
+	eventually(t, "a new server answered", answers)
 }
 
 func TestServerThatCannotStart(t *testing.T) {
