@@ -46,8 +46,8 @@ type Input struct {
 	Index int64     `json:"index"` // of its record
 	Time  time.Time `json:"time"`
 	Token string    `json:"token"`
-	// Verb is "read", "listed", "fetched", "ran" or "called". What a command read
-	// is not in the log.
+	// Verb is "read", "listed", "searched", "fetched", "ran" or "called". What a
+	// command read is not in the log.
 	Verb   string `json:"verb"`
 	Target string `json:"target"`
 	Digest string `json:"digest,omitempty"` // of a file's content, if it was read whole
@@ -183,8 +183,7 @@ func gatherInputs(ctx context.Context, dir string, changes []*change) error {
 }
 
 func inputsOf(r *provenance.Record) (inputs []Input) {
-	// These notes have the digest of a streamed file, and the files that a search quoted.
-	noted := r.Kind == provenance.KindNote && (r.Tool == "fs.close" || r.Tool == "grep.matched")
+	noted := r.Kind == provenance.KindNote && (r.Tool == noteClosed || r.Tool == noteMatched)
 	failedRead := r.Kind == provenance.KindCall && r.Outcome != nil && r.Outcome.Error != ""
 	if r.Decision != provenance.Allowed && !noted || failedRead || r.Tool == "fs.stat" || r.Tool == "fs.lstat" {
 		return nil
@@ -194,6 +193,8 @@ func inputsOf(r *provenance.Record) (inputs []Input) {
 	}
 	for _, e := range r.Effects {
 		switch {
+		case noted && r.Tool == noteMatched:
+			add("searched", e.Target, "")
 		case e.Name == "fs.read" && e.Dir:
 			add("listed", e.Target, "")
 		case e.Name == "fs.read":
@@ -246,6 +247,9 @@ func (p *printer) inputs(c Change) {
 	}
 	label := "after"
 	for _, in := range c.Inputs[:min(len(c.Inputs), inputsShown)] {
+		if in.Verb == "ran" {
+			in.Target = strings.TrimSuffix(in.Target, " (in "+p.base()+")")
+		}
 		line := fmt.Sprintf("  %-7s %s %s %s %s", label, p.clock(in.Time), shortID(in.Token), text(in.Verb), p.path(in.Target))
 		if label = ""; in.Digest != "" {
 			line += " " + p.paint(toneNote, shortDigest(in.Digest))

@@ -31,14 +31,21 @@ const (
 	maxListed = 4
 )
 
-// The names of the notes that a guard writes about tokens.
+// The names of notes.
 const (
 	noteBegan    = "delegation.began"
 	noteWidened  = "delegation.widened"
 	noteEnded    = "delegation.ended"
 	noteRevoked  = "revoked"
 	noteApproval = "approval"
+	noteClosed   = "fs.close"     // has the digest of a file that was streamed
+	noteMatched  = "grep.matched" // has the files that a search quoted
 )
+
+// routine reports whether r is a note that tells a reader nothing new.
+func routine(r *provenance.Record) bool {
+	return r.Kind == provenance.KindNote && (r.Tool == noteBegan || r.Tool == noteEnded || r.Tool == noteClosed)
+}
 
 // A tone is the kind of a status. Its value is a class in the report.
 type tone string
@@ -133,8 +140,12 @@ func (s Style) what(r *provenance.Record) string {
 		return name + " " + command
 	}
 	parts := []string{name}
-	if len(r.Effects) > 0 {
-		parts = append(parts, list(r.Effects, func(e provenance.Effect) string { return s.effect(e, name) }))
+	effects := r.Effects
+	if len(effects) > 1 && effects[0].Name == "fs.read" && changesFile(effects[1]) && effects[0].Target == effects[1].Target {
+		effects = effects[1:] // the change says enough
+	}
+	if len(effects) > 0 {
+		parts = append(parts, list(effects, func(e provenance.Effect) string { return s.effect(e, name) }))
 	}
 	if args := string(r.Args); args != "" && args != "{}" && r.Tool != noteApproval {
 		parts = append(parts, text(args))

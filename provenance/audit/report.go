@@ -25,7 +25,8 @@ var (
 )
 
 var pageTemplate = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("report").Funcs(template.FuncMap{"number": number, "count": count}).Parse(pageSource))
+	funcs := template.FuncMap{"number": number, "count": count, "hasPrefix": strings.HasPrefix}
+	return template.Must(template.New("report").Funcs(funcs).Parse(pageSource))
 })
 
 // A View says which records a report shows. It verifies them all regardless.
@@ -103,7 +104,9 @@ func (p *page) conclude(result *Result, damage *provenance.DamageError) {
 		p.Tone, p.Verdict = toneUnknown, "Signatures verified, calls not replayed"
 	case result.Replay.Failed > 0:
 		p.Tone, p.Verdict = toneDenied, "Not every call was authorised"
-	case result.Unsealed+result.Recovered+result.Replay.Partial > 0:
+	case result.Unsealed > 0:
+		p.Tone, p.Verdict = toneUnknown, "The end of the log is not signed"
+	case result.Recovered+result.Replay.Partial > 0:
 		p.Tone, p.Verdict = toneOK, "Verified, within the limits below"
 	default:
 		p.Tone, p.Verdict = toneOK, "Verified"

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,7 +66,7 @@ func TestReport(t *testing.T) {
 	page, err := w.report(View{})
 	w.must(err)
 	for id, wants := range map[string][]string{
-		"":             {"6 allowed 2 denied 1 ended in an error 1 outcome unknown 2 files changed 1 hosts"},
+		"":             {"6 allowed 2 denied 1 ended in an error 1 outcome unknown 2 files changed 1 host Denials"},
 		"verification": {"Verified Verified", "6 verified, 0 partial", "No kept checkpoint", w.Log.PublicKey()},
 		"denials":      {"fs.write b/b.go", "fix a", "no token"},
 		"delegation":   {"fix a read .; write a/; call tidy 3 allowed 1 denied " + idOf(b)[:8] + " fix b"},
@@ -87,6 +88,14 @@ func TestReport(t *testing.T) {
 	if err := WriteReport(t.Context(), &out, w.LogDir(), Config{}, View{}); !errors.Is(err, provenance.ErrNoKey) || out.Len() > 0 {
 		t.Errorf("with no key: %v, and %d bytes", err, out.Len())
 	}
+	segment, err := os.OpenFile(filepath.Join(w.LogDir(), "0000000000000000.jsonl"), os.O_WRONLY|os.O_APPEND, 0)
+	w.must(err)
+	_, err = segment.WriteString(`{"v":1,"ind`)
+	w.must(errors.Join(err, segment.Close()))
+	page, err = w.report(View{})
+	w.must(err)
+	wantAll(t, visible(t, page, "verification"), "The end of the log is not signed", "1 unsealed line")
+
 	w.damage("README.md", "README.me")
 	page, err = w.report(View{})
 	if _, ok := errors.AsType[*provenance.DamageError](err); !ok || strings.Contains(page, "README.me") || strings.Contains(page, "Verified") {

@@ -69,7 +69,7 @@ func (t *totals) add(r *provenance.Record) {
 		t.links++
 		return
 	}
-	if r.Kind == provenance.KindNote && (r.Tool == noteBegan || r.Tool == noteEnded) {
+	if routine(r) {
 		return
 	}
 	e := t.describe(r)
@@ -266,10 +266,14 @@ func (t *totals) selection() string {
 
 func period(first, last time.Time) string {
 	first, last = first.UTC(), last.UTC()
-	if first.Format(time.DateOnly) == last.Format(time.DateOnly) {
+	switch {
+	case first.Unix() == last.Unix():
+		return first.Format(time.DateTime) + " UTC"
+	case first.Format(time.DateOnly) == last.Format(time.DateOnly):
 		return first.Format(time.DateTime) + " to " + last.Format(time.TimeOnly) + " UTC"
+	default:
+		return first.Format(time.DateTime) + " to " + last.Format(time.DateTime) + " UTC"
 	}
-	return first.Format(time.DateTime) + " to " + last.Format(time.DateTime) + " UTC"
 }
 
 func earlier(a, b time.Time) time.Time {

@@ -150,7 +150,7 @@ func (t *tree) add(r *provenance.Record) error {
 	case r.Link != nil:
 		t.chains.add(r.Link)
 		t.part = append(t.part, &entry{kind: provenance.KindLink, token: r.Link.ID, time: r.Time})
-	case r.Kind == provenance.KindNote && (r.Tool == noteBegan || r.Tool == noteEnded):
+	case routine(r):
 	case r.Kind == provenance.KindResult && intent != nil:
 		t.finish(intent, r)
 		t.settle(intent)
