@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/fstool"
 )
 
 const (
@@ -42,7 +43,7 @@ type grep struct {
 }
 
 type batch struct {
-	files []file
+	files []fstool.Entry
 	hits  [][]hit // for each file, once done is closed
 	done  chan struct{}
 }
@@ -68,7 +69,7 @@ func (s *set) grep(ctx context.Context, in grepArgs) (_ string, err error) {
 	return g.list.result("[No matches.]", "Narrow the pattern, the path or include.") + g.footnote(), nil
 }
 
-func (g *grep) searchFiles(files iter.Seq[file]) bool {
+func (g *grep) searchFiles(files iter.Seq[fstool.Entry]) bool {
 	workers := min(runtime.GOMAXPROCS(0), maxWorkers)
 	work, inOrder := make(chan *batch, 2*workers), make(chan *batch, 2*workers)
 	var wg sync.WaitGroup
@@ -76,7 +77,7 @@ func (g *grep) searchFiles(files iter.Seq[file]) bool {
 		wg.Go(func() { g.work(work) })
 	}
 	wg.Go(func() { g.report(inOrder) })
-	var pending []file
+	var pending []fstool.Entry
 	send := func() {
 		b := &batch{files: pending, done: make(chan struct{})}
 		inOrder <- b
@@ -87,7 +88,7 @@ func (g *grep) searchFiles(files iter.Seq[file]) bool {
 		if g.full.Load() {
 			break
 		}
-		if f.mode.IsRegular() {
+		if f.Info().Mode().IsRegular() {
 			pending = append(pending, f)
 		}
 		if len(pending) == batchSize {
@@ -128,7 +129,7 @@ func (g *grep) report(batches <-chan *batch) {
 				g.list.add(fmt.Sprintf("%s:%d:%s", g.show(b.files[i]), h.line, h.text))
 			}
 			if g.list.lines > before {
-				g.quoted = append(g.quoted, tools.Effect{Effect: capability.Effect{Kind: capability.EffectRead, Target: b.files[i].path}})
+				g.quoted = append(g.quoted, onFile(capability.EffectRead, b.files[i].Path(), false).Effects...)
 			}
 		}
 		g.full.Store(g.list.cut)

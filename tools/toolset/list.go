@@ -13,6 +13,7 @@ import (
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/fstool"
 )
 
 const maxListed = 1000
@@ -95,8 +96,8 @@ func (s *set) glob(ctx context.Context, in globArgs) (string, error) {
 		return "", err
 	}
 	list := listing{most: maxListed}
-	search.each = func(files iter.Seq[file]) bool {
-		files(func(f file) bool { return list.add(search.show(f)) })
+	search.each = func(files iter.Seq[fstool.Entry]) bool {
+		files(func(f fstool.Entry) bool { return list.add(search.show(f)) })
 		return !list.cut
 	}
 	if err := search.run(ctx, in.Path); err != nil {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/writlet/writlet/tools/fstool"
 )
 
 const (
@@ -121,8 +123,8 @@ type scanner struct {
 
 func (m *matcher) newScanner() *scanner { return &scanner{matcher: m} }
 
-func (s *scanner) scanFile(f file, most int) ([]hit, error) {
-	r, err := f.open()
+func (s *scanner) scanFile(f fstool.Entry, most int) ([]hit, error) {
+	r, err := f.Open()
 	if err != nil {
 		return nil, err
 	}

@@ -1,14 +1,11 @@
 package toolset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"iter"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,14 +13,8 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/tools/fstool"
 )
-
-// A file is something other than a folder that a search has come to.
-type file struct {
-	path string // as a token spells it
-	mode fs.FileMode
-	open func() (fs.File, error)
-}
 
 // A search goes through the files in a folder that may be read, are not ignored
 // and pass a filter, in order.
@@ -33,7 +24,7 @@ type search struct {
 	filter filter
 	// each gets the files, and must be done with them when it returns. It reports
 	// whether to go on.
-	each func(files iter.Seq[file]) bool
+	each func(files iter.Seq[fstool.Entry]) bool
 
 	unreadable atomic.Int64
 }
@@ -74,75 +65,48 @@ func (s *set) checkSearch(ctx context.Context, name filename) error {
 }
 
 func (s *search) run(ctx context.Context, name filename) error {
+	more := true
 	for _, start := range s.starts(ctx, name) {
-		if more, err := s.runIn(ctx, start); err != nil || !more {
+		err := s.files.Scan(ctx, start, func(top fstool.Entry) error {
+			more = s.each(func(yield func(fstool.Entry) bool) {
+				rel, isBeneath := strings.CutPrefix(hostpath.ToToken(top.Path()), s.top)
+				if top.Info().IsDir() {
+					s.walk(top, s.ignoresAbove(ctx, top.Path()), yield)
+				} else if !isBeneath || s.filter.admits(rel, false) { // a file that was named needs no match
+					yield(top)
+				}
+			})
+			return nil
+		})
+		if err != nil || !more {
 			return plain(err, nil)
 		}
 	}
 	return nil
 }
 
-func (s *search) runIn(ctx context.Context, start string) (more bool, err error) {
-	t := s.locate(start)
-	folder := hostpath.ToToken(t.path)
-	if !t.isDir() {
-		return s.runOnFile(ctx, start, folder)
-	}
-	err = s.scan(ctx, start, func(tree fs.FS) error {
-		ignore := s.ignoresAbove(ctx, t.path)
-		more = s.each(func(yield func(file) bool) { s.walk(tree, ".", folder, ignore, yield) })
-		return nil
-	})
-	return more, err
-}
-
-func (s *search) runOnFile(ctx context.Context, name, full string) (more bool, err error) {
-	f, err := s.files.Open(ctx, name)
-	if err != nil {
-		return false, err
-	}
-	// A file that was named is searched whatever the filter says.
-	if rel, ok := strings.CutPrefix(full, s.top); ok && !s.filter.admits(rel, false) {
-		return true, f.Close()
-	}
-	one := file{path: full, open: func() (fs.File, error) { return unclosed{f}, nil }}
-	more = s.each(slices.Values([]file{one}))
-	return more, cmp.Or(context.Cause(ctx), f.Close())
-}
-
-// unclosed leaves closing to the caller who wants its error.
-type unclosed struct{ fs.File }
-
-func (unclosed) Close() error { return nil }
-
-// walk reports whether yield wants more. The folder is dir in tree, and full in a token.
-func (s *search) walk(tree fs.FS, dir, full string, ignore *ignoreFile, yield func(file) bool) bool {
-	entries, err := fs.ReadDir(tree, dir)
+// walk reports whether yield wants more.
+func (s *search) walk(folder fstool.Entry, ignore *ignoreFile, yield func(fstool.Entry) bool) bool {
+	entries, err := folder.List()
 	if err != nil {
 		s.unreadable.Add(1)
-		return true
 	}
-	if slices.ContainsFunc(entries, isIgnoreFile) {
-		if f, err := tree.Open(path.Join(dir, ".gitignore")); err == nil {
-			ignore = ignore.with(full, readIgnoreFile(f))
+	if i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return e.Info().Name() == ".gitignore" }); i >= 0 {
+		if f, err := entries[i].Open(); err == nil {
+			ignore = ignore.with(hostpath.ToToken(folder.Path()), readIgnoreFile(f))
 		}
 	}
 	for _, e := range entries {
-		name, full := path.Join(dir, e.Name()), path.Join(full, e.Name())
-		if ignore.ignores(full, e.IsDir()) || !s.filter.admits(strings.TrimPrefix(full, s.top), e.IsDir()) {
+		path, isDir := hostpath.ToToken(e.Path()), e.Info().IsDir()
+		if !s.filter.admits(strings.TrimPrefix(path, s.top), isDir) || ignore.ignores(path, isDir) {
 			continue
 		}
-		if e.IsDir() && !s.walk(tree, name, full, ignore, yield) {
-			return false
-		}
-		if !e.IsDir() && !yield(file{full, e.Type(), func() (fs.File, error) { return tree.Open(name) }}) {
+		if isDir && !s.walk(e, ignore, yield) || !isDir && !yield(e) {
 			return false
 		}
 	}
 	return true
 }
-
-func isIgnoreFile(e fs.DirEntry) bool { return e.Name() == ".gitignore" && e.Type().IsRegular() }
 
 func readIgnoreFile(f io.ReadCloser) []byte {
 	content, err := io.ReadAll(io.LimitReader(f, maxIgnoreFile))
@@ -176,7 +140,7 @@ func (s *set) ignoresIn(ctx context.Context, folder string) *ignoreFile {
 	return ignore.with(hostpath.ToToken(folder), readIgnoreFile(f))
 }
 
-func (s *search) show(f file) string { return shown(s.relative(hostpath.FromToken(f.path))) }
+func (s *search) show(e fstool.Entry) string { return shown(s.relative(e.Path())) }
 
 // footnote owns up to what the system would not let the search read.
 func (s *search) footnote() string {
@@ -184,22 +148,4 @@ func (s *search) footnote() string {
 		return fmt.Sprintf("[%d files or folders could not be read.]\n", n)
 	}
 	return ""
-}
-
-func (s *set) scan(ctx context.Context, folder string, look func(fs.FS) error) error {
-	if _, err := s.files.ReadDir(ctx, folder); err != nil {
-		return err
-	}
-	return cmp.Or(look(subtree{s, ctx, folder}), context.Cause(ctx))
-}
-
-type subtree struct {
-	*set
-	ctx    context.Context
-	folder string
-}
-
-func (t subtree) Open(name string) (fs.File, error) { return t.files.Open(t.ctx, t.folder+"/"+name) }
-func (t subtree) ReadDir(name string) ([]fs.DirEntry, error) {
-	return t.files.ReadDir(t.ctx, t.folder+"/"+name)
 }

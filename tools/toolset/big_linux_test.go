@@ -9,7 +9,9 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/writlet/writlet/internal/testenv"
 )
@@ -22,9 +24,6 @@ func alone(t *testing.T) bool {
 	const marker = "WRITLET_TEST_ALONE"
 	if testing.Short() {
 		t.Skip("it moves gigabytes")
-	}
-	if _, err := os.Stat("/proc/self/status"); err != nil {
-		t.Skip("peak memory is read from /proc")
 	}
 	if os.Getenv(marker) == "" {
 		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
@@ -98,22 +97,40 @@ func BenchmarkGrep(b *testing.B) {
 	for name, c := range map[string]struct{ flags, pattern, prefix string }{
 		"literal": {"-rn", "parseHeader", ""}, "regexp": {"-rnE", `func \w+Header\(`, ""}, "anycase": {"-rni", "parseheader", "(?i)"},
 	} {
-		hundred := func(b *testing.B, out string) {
-			if n := strings.Count(out, "\n"); n != 100 {
-				b.Fatalf("%d lines", n)
-			}
-		}
-		b.Run(name+"/writlet", func(b *testing.B) {
+		b.Run(name, func(b *testing.B) {
+			var ours, theirs cost
 			for b.Loop() {
-				hundred(b, d.says("grep", args{"pattern": c.prefix + c.pattern}))
+				ours.add(b, func() string { return d.says("grep", args{"pattern": c.prefix + c.pattern}) })
+				theirs.add(b, func() string {
+					out, err := exec.Command(grep, c.flags, c.pattern, d.work).Output()
+					must(b, err)
+					return string(out)
+				})
 			}
-		})
-		b.Run(name+"/grep", func(b *testing.B) {
-			for b.Loop() {
-				out, err := exec.Command(grep, c.flags, c.pattern, d.work).Output()
-				must(b, err)
-				hundred(b, string(out))
-			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(ours.wall.Seconds()/float64(b.N), "s/writlet")
+			b.ReportMetric(theirs.wall.Seconds()/float64(b.N), "s/grep")
+			b.ReportMetric(ours.wall.Seconds()/theirs.wall.Seconds(), "times")
+			b.ReportMetric(ours.cpu.Seconds()/theirs.cpu.Seconds(), "times-cpu")
 		})
 	}
+}
+
+type cost struct{ wall, cpu time.Duration }
+
+func (c *cost) add(b *testing.B, search func() string) {
+	start, used := time.Now(), cpuTime(b)
+	if n := strings.Count(search(), "\n"); n != 100 {
+		b.Fatalf("%d lines", n)
+	}
+	c.wall, c.cpu = c.wall+time.Since(start), c.cpu+cpuTime(b)-used
+}
+
+func cpuTime(b *testing.B) (total time.Duration) {
+	for _, who := range []int{syscall.RUSAGE_SELF, syscall.RUSAGE_CHILDREN} {
+		var usage syscall.Rusage
+		must(b, syscall.Getrusage(who, &usage))
+		total += time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	return total
 }

@@ -1,0 +1,117 @@
+package fstool
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"io/fs"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/fstool/internal/disk"
+)
+
+// Scan calls look with what name leads to, and through that it may read all
+// beneath that is granted. It is for a search of many files: the whole is
+// approved, charged and logged as one read, with the number of bytes and no
+// digest. If Scan fails, what look found must be dropped.
+func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) error) error {
+	c, at := f.call(ctx, "fs.scan"), f.locate(name, followLast)
+	return pathError("scan", name, c.look(at, false, func(e *tools.Effect) error {
+		granted, err := f.guard.Effects(ctx)
+		if err != nil {
+			return err
+		}
+		watched, stop := tools.GrantFrom(ctx).Watch(ctx)
+		defer stop()
+		s := &scan{Files: f, ctx: watched, readable: granted.Read}
+		err = look(Entry{s, at.path, at.info})
+		e.Size = s.bytes.Load()
+		// The watch may lag behind a revocation; the check does not.
+		return cmp.Or(f.guard.Check(ctx, c.action), context.Cause(watched), err)
+	}))
+}
+
+type scan struct {
+	*Files
+	ctx      context.Context
+	readable capability.PathSet
+	bytes    atomic.Int64
+}
+
+// An Entry is something that [Files.Scan] has found and the token may read. It
+// is safe for concurrent use, and stops working when Scan returns. No link
+// beneath the top is followed.
+type Entry struct {
+	scan *scan
+	path string
+	info *disk.Info
+}
+
+// Path returns the entry's absolute path, with no links on the way.
+func (e Entry) Path() string { return e.path }
+
+// Info describes the entry as it was when it was found.
+func (e Entry) Info() fs.FileInfo { return e.info }
+
+func (e Entry) stopped() error {
+	switch {
+	case e.scan == nil:
+		return fs.ErrInvalid
+	case e.scan.ctx.Err() != nil:
+		return context.Cause(e.scan.ctx)
+	}
+	return nil
+}
+
+// List returns what may be read in a folder, sorted by name.
+func (e Entry) List() ([]Entry, error) {
+	err := e.stopped()
+	if err == nil && !e.info.IsDir() {
+		err = syscall.ENOTDIR
+	}
+	if err != nil {
+		return nil, pathError("readdir", e.path, err)
+	}
+	infos, err := e.scan.list(e.path)
+	entries := make([]Entry, 0, len(infos))
+	for _, info := range infos {
+		path := filepath.Join(e.path, info.Name())
+		if !disk.IsTemporary(info.Name()) && e.scan.readable.Contains(hostpath.ToToken(path), info.IsDir()) {
+			entries = append(entries, Entry{e.scan, path, info})
+		}
+	}
+	return entries, pathError("readdir", e.path, err)
+}
+
+// Open opens a regular file.
+func (e Entry) Open() (io.ReadCloser, error) {
+	if err := e.stopped(); err != nil {
+		return nil, pathError("open", e.path, err)
+	}
+	file, _, err := e.scan.open(place{path: e.path, info: e.info})
+	if err != nil {
+		return nil, pathError("open", e.path, err)
+	}
+	return &scanned{e, file}, nil
+}
+
+type scanned struct {
+	entry Entry
+	file  disk.File
+}
+
+func (s *scanned) Read(p []byte) (int, error) {
+	if err := s.entry.stopped(); err != nil {
+		return 0, pathError("read", s.entry.path, err)
+	}
+	n, err := s.file.Read(p)
+	s.entry.scan.bytes.Add(int64(n))
+	return n, err
+}
+
+func (s *scanned) Close() error { return s.file.Close() }
