@@ -50,8 +50,11 @@ func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
 
 // locate turns the path or program that a person wrote into the one that is judged.
 func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
+	resolve := hostpath.Real
 	switch e.Kind {
-	case capability.EffectRead, capability.EffectWrite, capability.EffectDelete:
+	case capability.EffectRead, capability.EffectWrite:
+	case capability.EffectDelete:
+		resolve = hostpath.Entry
 	case capability.EffectExec:
 		if filepath.Base(e.Target) == e.Target {
 			found, err := exec.LookPath(e.Target)
@@ -63,7 +66,7 @@ func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
 	default:
 		return e, nil
 	}
-	path, info, err := hostpath.Real(h.guard.Workspace(), e.Target)
+	path, info, err := resolve(h.guard.Workspace(), e.Target)
 	e.Target, e.Dir = hostpath.ToToken(path), info != nil && info.IsDir()
 	return e, err
 }

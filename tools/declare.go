@@ -3,6 +3,7 @@ package tools
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -18,7 +19,8 @@ import (
 
 // PathArg declares that an argument is a path, or an array of paths, on which
 // the tool has these effects. Calls must give it, and the token must allow the
-// effects. The function gets each path resolved: absolute, with no links.
+// effects. The function gets each path resolved: absolute, with no links, except
+// that a tool which deletes gets a link itself and not its target.
 //
 // Only that path is checked, not what lies beneath a folder, and a link swapped
 // in before the function opens it is not caught. For those, use package fstool
@@ -88,20 +90,41 @@ func pinArg(d spec.Declaration, workspace string, value strictjson.Value, action
 		return nil, errors.New("it must be a string that is not empty, or an array of them")
 	}
 	for i, target := range targets {
-		e := capability.Effect{Target: target, Method: strings.ToUpper(d.Method)}
-		if !d.IsURL {
-			path, info, err := hostpath.Real(workspace, target)
-			if err != nil {
-				return nil, err
-			}
-			targets[i], e.Target, e.Dir = path, hostpath.ToToken(path), info != nil && info.IsDir()
-		}
-		for _, e.Kind = range d.Kinds {
-			action.Effects = append(action.Effects, Effect{Effect: e})
+		var err error
+		if d.IsURL {
+			action.add(capability.Effect{Target: target, Method: strings.ToUpper(d.Method)}, d.Kinds)
+		} else if targets[i], err = pinPath(workspace, target, d.Kinds, action); err != nil {
+			return nil, err
 		}
 	}
 	if isArray {
 		return json.Marshal(targets)
 	}
 	return json.Marshal(targets[0])
+}
+
+// pinPath returns the path for the function. One that deletes gets a link itself,
+// and not its target, but might still read or write through it.
+func pinPath(workspace, name string, kinds []capability.Kind, action *Action) (string, error) {
+	on := func(path string, info fs.FileInfo) capability.Effect {
+		return capability.Effect{Target: hostpath.ToToken(path), Dir: info != nil && info.IsDir()}
+	}
+	target, info, err := hostpath.Real(workspace, name)
+	if err != nil {
+		return "", err
+	}
+	entry, entryInfo, err := hostpath.Entry(workspace, name)
+	if err != nil || entry == target || !slices.Contains(kinds, capability.EffectDelete) {
+		action.add(on(target, info), kinds)
+		return target, err
+	}
+	action.add(on(entry, entryInfo), kinds)
+	action.add(on(target, info), slices.DeleteFunc(slices.Clone(kinds), func(k capability.Kind) bool { return k == capability.EffectDelete }))
+	return entry, nil
+}
+
+func (a *Action) add(e capability.Effect, kinds []capability.Kind) {
+	for _, e.Kind = range kinds {
+		a.Effects = append(a.Effects, Effect{Effect: e})
+	}
 }

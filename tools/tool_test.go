@@ -136,6 +136,23 @@ func TestDeclaredArguments(t *testing.T) {
 	}
 }
 
+func TestADeclaredDeleteGetsALinkAndNotItsTarget(t *testing.T) {
+	o := newOffice(t)
+	link := o.Guard.Workspace() + "/src/notes"
+	if err := os.Symlink("../.env", link); err != nil {
+		t.Fatal(err)
+	}
+	ctx := o.Context(capability.Tool("t", nil), capability.Write("."))
+	remove := tools.WrapJSON(o.Guard, "t", echo, tools.PathArg("path", capability.EffectDelete))
+	if got := must(remove.Call(ctx, []byte(`{"path":"src/notes"}`))); string(got) != `{"path":"`+link+`"}` {
+		t.Errorf("the function got %s", got)
+	}
+	move := tools.WrapJSON(o.Guard, "t", echo, tools.PathArg("path", capability.EffectRead, capability.EffectDelete))
+	if _, err := move.Call(ctx, []byte(`{"path":"src/notes"}`)); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("with a read through the link: %v", err)
+	}
+}
+
 func TestWithheldArgumentsStayOutOfTheLog(t *testing.T) {
 	for _, withhold := range []bool{false, true} {
 		o := newOffice(t)

@@ -78,6 +78,21 @@ func Real(base, path string) (resolved string, info fs.FileInfo, err error) {
 	return at, info, nil
 }
 
+// Entry is [Real] for deleting or moving: it does not follow a link at the end
+// of path, since the link itself is what would go.
+func Entry(base, path string) (resolved string, info fs.FileInfo, err error) {
+	dir, name := filepath.Split(path)
+	if name == "" || name == "." || name == ".." || strings.IndexByte(name, 0) >= 0 {
+		return Real(base, path)
+	}
+	if dir, _, err = Real(base, dir); err != nil {
+		return "", nil, err
+	}
+	resolved = filepath.Join(dir, name)
+	info, _ = os.Lstat(resolved)
+	return resolved, info, nil
+}
+
 func readLink(path string) (target string, isLink bool, err error) {
 	info, err := os.Lstat(path)
 	switch {

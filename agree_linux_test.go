@@ -1,0 +1,151 @@
+package writlet_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/tools/exectool"
+)
+
+// A world is a generated tree and a policy for it.
+type world struct {
+	folders, files []string
+	links          map[string]string
+	request        capability.Request
+	wholeFolders   bool
+}
+
+func generate(seed uint64) world {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	pick := func(from []string) string { return from[rng.IntN(len(from))] }
+	some := func(most int, from []string) (picked []string) {
+		for range rng.IntN(most + 1) {
+			picked = append(picked, pick(from))
+		}
+		return picked
+	}
+	w := world{folders: []string{"."}, links: map[string]string{}, wholeFolders: seed%2 == 0}
+	for range 5 {
+		w.folders = append(w.folders, path.Join(pick(w.folders), pick([]string{"src", "src-old", "lib", "Gen", "a b", ".vscode"})))
+	}
+	for range 14 {
+		w.files = append(w.files, path.Join(pick(w.folders), pick([]string{"a.go", "b.txt", "id.pem", "ID.PEM", ".env", ".env.example", ".envrc", "-x"})))
+	}
+	w.files = slices.Compact(slices.Sorted(slices.Values(w.files)))
+	for i := range 3 {
+		w.links[path.Join(pick(w.folders), fmt.Sprint("link", i))] = pick(append(w.files, "../outside"))
+	}
+	patterns := slices.Concat([]string{"*.pem", "gen", "lib/*", "**/src/*.go"}, w.folders[1:], w.files[:2])
+	w.request = capability.Request{
+		Read: append(some(1, w.folders), pick([]string{".", pick(w.folders)})), Write: append(some(1, w.folders), pick(w.folders)),
+		Deny: some(2, patterns), ReadOnly: some(2, patterns), Exec: true, Toolchains: []string{},
+	}
+	if !w.wholeFolders {
+		w.request.Read, w.request.Edit = append(some(1, w.folders), some(2, w.files)...), some(2, w.folders)
+		w.request.Write = append(some(1, w.folders), some(2, w.files)...)
+	}
+	return w
+}
+
+// An attempt is one effect on one path, by each route, and how to tell that it happened.
+type attempt struct {
+	effect, script string
+	viaFiles       func(context.Context, *writlet.Host, string) error
+}
+
+var attempts = []attempt{
+	{"fs.read", `cat "$1"`, func(ctx context.Context, h *writlet.Host, name string) error {
+		_, err := h.Files().ReadFile(ctx, name)
+		return err
+	}},
+	{"fs.write", `echo changed >"$1"`, func(ctx context.Context, h *writlet.Host, name string) error {
+		return h.Files().WriteFile(ctx, name, []byte("changed\n"), 0o644)
+	}},
+	{"fs.delete", `rm -f "$1"`, func(ctx context.Context, h *writlet.Host, name string) error { return h.Files().Remove(ctx, name) }},
+}
+
+func TestCheckFileToolsAndKernelAgree(t *testing.T) {
+	seeds, tally := uint64(24), map[bool]int{}
+	if testing.Short() {
+		seeds = 4
+	}
+	for seed := range seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { generate(seed).compare(t, tally) })
+	}
+	t.Logf("%d attempts allowed, %d denied", tally[true], tally[false])
+	if min(tally[true], tally[false])*5 < max(tally[true], tally[false]) {
+		t.Error("the generated cases are too one-sided to show much")
+	}
+}
+
+func (w world) compare(t *testing.T, tally map[bool]int) {
+	top := testenv.Dir(t)
+	config := writlet.Config{Workspace: top + "/work", Home: top + "/state", Requests: []capability.Request{w.request}}
+	config.Exec.CacheDir = top + "/cache"
+	targets := slices.Clone(w.files)
+	for _, dir := range w.folders {
+		targets = append(targets, path.Join(dir, "new.txt"))
+	}
+	for name := range w.links {
+		targets = append(targets, name)
+	}
+	w.restore(t, config.Workspace)
+	host := open(t, config)
+	ctx := host.Context(t.Context())
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(targets))) {
+		for _, a := range attempts {
+			if path.Base(name) == "new.txt" && a.effect != "fs.write" {
+				continue
+			}
+			verdict := host.Check(ctx, a.effect, fmt.Appendf(nil, `{"path":%q}`, name))
+			allowed := verdict == nil
+			tally[allowed]++
+
+			err := a.viaFiles(ctx, host, name)
+			if changed := w.restore(t, config.Workspace); (err == nil) != allowed || !allowed && (changed || !errors.Is(err, capability.ErrDenied)) {
+				t.Errorf("%s %q under %v: check says %v, and the file tool %v", a.effect, name, w.request, verdict, err)
+			}
+
+			out, err := host.Command(ctx, "sh", "-c", a.script, "sh", "./"+name).Output()
+			if errors.Is(err, exectool.ErrUnavailable) {
+				testenv.Unavailable(t, err.Error())
+			}
+			// A link in a folder that is not granted is not there for a command to follow.
+			_, isLink := w.links[name]
+			exact := w.wholeFolders && (!isLink || host.Check(ctx, "fs.read", fmt.Appendf(nil, `{"path":%q}`, path.Dir(name))) == nil)
+			if happened := w.restore(t, config.Workspace) || strings.Contains(string(out), "content"); happened && !allowed || !happened && allowed && exact {
+				t.Errorf("%s %q under %v: check says %v, and the command %v", a.effect, name, w.request, verdict, err)
+			}
+		}
+	}
+}
+
+// restore puts the tree as it was generated, and reports whether it had to.
+func (w world) restore(t *testing.T, dir string) (changed bool) {
+	for _, name := range w.folders {
+		if err := os.MkdirAll(path.Join(dir, name), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		changed = os.Remove(path.Join(dir, name, "new.txt")) == nil || changed
+	}
+	for _, name := range append(w.files, "../outside") {
+		if data, _ := os.ReadFile(path.Join(dir, name)); string(data) != "content" {
+			testenv.Write(t, dir, map[string]string{name: "content"})
+			changed = true
+		}
+	}
+	for name, target := range w.links {
+		changed = os.Symlink(path.Join(dir, target), path.Join(dir, name)) == nil || changed
+	}
+	return changed
+}
