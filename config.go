@@ -15,7 +15,6 @@ import (
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
-	"github.com/writlet/writlet/tools/fstool"
 	"github.com/writlet/writlet/tools/nettool"
 )
 
@@ -49,6 +48,9 @@ type Config struct {
 	// Exec and Net set up commands and the network. Their zero values suit most.
 	Exec exectool.Config
 	Net  nettool.Config
+
+	// Staged holds back what file tools and commands change: see [Host.Stage].
+	Staged bool
 
 	// Approve answers for the calls that the policy marks with "ask", for instance
 	// [tools.Prompt]. The user's approver key signs each yes. With none, such
@@ -152,7 +154,10 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 	if h.guard, err = h.newGuard(c, verifier); err != nil {
 		return err
 	}
-	h.files, h.runner, h.transport = fstool.New(h.guard), exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
+	if err := h.openFiles(c.Staged); err != nil {
+		return err
+	}
+	h.runner, h.transport = exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
 	chain, key, err := source(issuer)
 	if err != nil {
 		return err

@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"
 	"github.com/writlet/writlet/tools/nettool"
+	"github.com/writlet/writlet/tools/staged"
 )
 
 // A Host holds one token, with the guard, store and log that go with it. It is
@@ -30,6 +31,9 @@ type Host struct {
 	files     *fstool.Files
 	runner    *exectool.Runner
 	transport *nettool.Transport
+
+	stages *staged.Store
+	stage  *staged.Stage // nil unless changes are held back
 }
 
 // Context returns a context that carries all of the host's authority. Give an
@@ -79,6 +83,9 @@ func (h *Host) Close() (err error) {
 	if h.runner != nil {
 		err = h.runner.Close()
 		h.transport.CloseIdleConnections()
+	}
+	if h.stage != nil {
+		err = errors.Join(err, h.stage.Close())
 	}
 	if h.log != nil {
 		err = errors.Join(err, h.log.Close())

@@ -67,6 +67,9 @@ func (d Dir) Store() string { return filepath.Join(string(d), "store") }
 // Quarantine returns the folder for hooks and settings that commands left behind.
 func (d Dir) Quarantine() string { return filepath.Join(string(d), "quarantine") }
 
+// Stages returns the folder of changes that are held back.
+func (d Dir) Stages() string { return filepath.Join(string(d), "staged") }
+
 // CacheDir returns the folder for build caches, or "" if the user has none.
 func CacheDir() string {
 	dir, err := os.UserCacheDir()

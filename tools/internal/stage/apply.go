@@ -32,19 +32,20 @@ func (s *Stage) Apply(ctx context.Context, check func() error) error {
 		}
 	}
 	// A build on the host may have come since the files were written.
-	return s.apply(ctx, time.Now(), func(author tools.Author, action tools.Action) (*tools.Op, error) {
+	_, err = s.apply(ctx, time.Now(), func(author tools.Author, action tools.Action) (*tools.Op, error) {
 		return s.store.guard.BeginAs(ctx, author, s.id, action)
 	})
+	return err
 }
 
 // apply gives each file the time modified, or its own if that is zero.
-func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.Author, tools.Action) (*tools.Op, error)) error {
+func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.Author, tools.Action) (*tools.Op, error)) (isNew bool, err error) {
 	if phaseOf(s.dir()) != idle {
-		return errUnsettled
+		return false, errUnsettled
 	}
 	p := s.plan()
 	p.modified = modified
-	err := p.verify(ctx)
+	err = p.verify(ctx)
 	var ops []*tools.Op
 	var actions []tools.Action
 	for number, author := range s.authors {
@@ -73,9 +74,9 @@ func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.
 		unlogged = errors.Join(unlogged, op.End(tools.Result{Err: err, Undone: untouched}))
 	}
 	if err != nil {
-		return err
+		return false, err
 	}
-	return errors.Join(unlogged, p.finish())
+	return true, errors.Join(unlogged, p.finish())
 }
 
 // actionOf returns all that one author has to answer for.

@@ -23,8 +23,12 @@ func (l *Layer) Collect(ctx context.Context) (changed []string, err error) {
 	}
 	s := l.store.blank(scratchPrefix + newID())
 	defer s.release()
-	if changed, err = l.collect(ctx, s); err == nil && changed != nil {
-		err = s.apply(ctx, time.Time{}, func(_ tools.Author, action tools.Action) (*tools.Op, error) { return l.store.guard.Begin(ctx, action) })
+	if changed, err = l.collect(ctx, s); changed != nil {
+		begin := func(_ tools.Author, action tools.Action) (*tools.Op, error) { return l.store.guard.Begin(ctx, action) }
+		var isNew bool
+		if isNew, err = s.apply(ctx, time.Time{}, begin); !isNew {
+			changed = nil
+		}
 	}
 	if s.unlock != nil && phaseOf(s.dir()) == idle {
 		err = errors.Join(err, s.remove())
