@@ -25,6 +25,7 @@ func authFlags(cmd *cobra.Command) *auth {
 	flags.StringVar(&a.config.Key, "key", "", "the token's holder's private key, in `FILE`")
 	flags.StringVar(&a.config.Trust, "trust", "", "also trust the issuers in `FILE`")
 	flags.StringVar(&a.config.Audience, "audience", "", "accept tokens and proofs addressed to `NAME`")
+	flags.StringSliceVar(&a.config.Exec.Accept, "accept", nil, "where only the basic sandbox is available, run with these gaps: `GAP,...`")
 	return a
 }
 
@@ -33,6 +34,9 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	// An unset shell variable must not fall back on the default policy.
 	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace"); err != nil {
 		return err
+	}
+	if err := a.config.Exec.Validate(); err != nil {
+		return usageError(cmd, err)
 	}
 	config := a.config
 	config.Workspace, config.Approve = globalFlag(cmd, "workspace"), askOnTerminal()

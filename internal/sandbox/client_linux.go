@@ -13,15 +13,21 @@ import (
 type supervisor struct {
 	mu sync.Mutex // one request at a time
 	*helper
+
+	// These are set in the basic tier.
+	keeper    int // its pid
+	onShields func([]shield)
 }
 
-const namespaceRemedy = "user namespaces are off or restricted, as by Docker's default seccomp profile " +
-	"or Ubuntu's kernel.apparmor_restrict_unprivileged_userns"
+func withoutNamespaces(cause error) error {
+	return fmt.Errorf("%w (%s)", ErrNoNamespaces, cause.Error())
+}
 
 func startSupervisor(l layout) (*supervisor, error) {
 	h, err := launchSupervisor()
-	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EACCES) {
-		return nil, fmt.Errorf("%w: %s (%s)", ErrUnavailable, namespaceRemedy, err.Error())
+	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EACCES) ||
+		errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EUSERS) {
+		return nil, withoutNamespaces(err)
 	}
 	if err != nil {
 		return nil, withInitHint(err)
@@ -29,11 +35,30 @@ func startSupervisor(l layout) (*supervisor, error) {
 	if _, _, err = call(h.conn, l, 0); err != nil {
 		h.destroy()
 		if strings.HasPrefix(err.Error(), errNoMounts.Error()) {
-			return nil, fmt.Errorf("%w: %s (%s)", ErrUnavailable, namespaceRemedy, err.Error())
+			return nil, withoutNamespaces(err)
 		}
 		return nil, fmt.Errorf("building the sandbox: %w", withInitHint(err))
 	}
 	return &supervisor{helper: h}, nil
+}
+
+// destroy returns when the supervisor has gone. A keeper has to clear up first.
+func (s *supervisor) destroy() {
+	if s.keeper == 0 {
+		s.helper.destroy()
+		return
+	}
+	s.conn.close()
+	s.handle.await()
+	reap(s.keeper)
+}
+
+// dismiss returns when a runner and all that it started have gone.
+func (s *supervisor) dismiss(runner *helper) {
+	runner.destroy()
+	if s.keeper != 0 {
+		_, _, _ = s.call(spaceRequest{Sweep: true}, 0) // without a keeper, orphans are a named gap
+	}
 }
 
 // withInitHint names the likely reason for a helper that never answered.
@@ -72,8 +97,8 @@ func (s *supervisor) startRunner(setup runnerSetup) (*helper, error) {
 	}
 	if _, _, err := call(h.conn, setup, 0); err != nil {
 		h.destroy()
-		if errors.Is(err, unix.EPERM) {
-			return nil, fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
+		if errors.Is(err, unix.EPERM) && setup.Basic == nil {
+			return nil, withoutNamespaces(err)
 		}
 		return nil, fmt.Errorf("entering the sandbox: %w", err)
 	}
@@ -81,6 +106,10 @@ func (s *supervisor) startRunner(setup runnerSetup) (*helper, error) {
 }
 
 func (s *supervisor) shield(request shieldRequest) (raised []string, err error) {
+	if s.onShields != nil {
+		s.onShields(request.Want)
+		return nil, nil
+	}
 	a, _, err := s.call(spaceRequest{Shields: &request}, 0)
 	return a.Paths, err
 }

@@ -28,6 +28,11 @@ type Command struct {
 	// Limits on the command and all that it starts. Zero is no limit.
 	MaxProcesses int // threads count too
 	MaxMemory    int64
+
+	// Ports are the TCP ports that it may connect to, in the basic tier.
+	Ports []uint16
+	// Trace asks for [Exit.Used].
+	Trace bool
 }
 
 // A Program is the executable that a command is about to start.
@@ -63,7 +68,31 @@ type Exit struct {
 	// and that were protected anew before or during the command.
 	Restored    []string
 	Quarantined []Quarantined
+
+	// Used lists what a traced command did with files, each once. With UsedMore,
+	// the list is not complete.
+	Used     []Use
+	UsedMore bool
 }
+
+// A Use is one thing that a command tried with a file that existed, or that it
+// could have made. The path is as the command sees it, with links resolved.
+type Use struct {
+	Verb  Verb
+	Path  string
+	IsDir bool
+}
+
+// A Verb is a way to use a file.
+type Verb uint8
+
+// The verbs.
+const (
+	Read Verb = iota
+	Write
+	Delete
+	Run
+)
 
 // A Limit says how one of a command's limits was held.
 type Limit struct {

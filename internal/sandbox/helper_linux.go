@@ -15,6 +15,7 @@ const (
 
 	roleLauncher   = "launcher"
 	roleSupervisor = "supervisor"
+	roleKeeper     = "keeper"
 	roleRunner     = "runner"
 )
 
@@ -48,6 +49,8 @@ func runHelper(role string) error {
 		return serveLauncher(c)
 	case roleSupervisor:
 		return serveSupervisor(c)
+	case roleKeeper:
+		return serveKeeper(c)
 	case roleRunner:
 		return serveRunner(c)
 	}
@@ -107,6 +110,11 @@ func (h handle) kill() { _ = unix.PidfdSendSignal(int(h), unix.SIGKILL, nil, 0) 
 // of that namespace to go.
 func (h handle) destroy() {
 	h.kill()
+	h.await()
+}
+
+// await waits for the process to end, and gives up the handle.
+func (h handle) await() {
 	_, _ = retry(func() (int, error) { return unix.Poll([]unix.PollFd{{Fd: int32(h), Events: unix.POLLIN}}, -1) })
 	closeFDs(int(h))
 }

@@ -10,15 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The Landlock versions that first had each feature.
-const (
-	abiRefer    = 2
-	abiTruncate = 3
-	abiIoctl    = 5
-	abiScopes   = 6
-	abiSockets  = 9
-)
-
 const (
 	mayExecute = unix.LANDLOCK_ACCESS_FS_EXECUTE
 	mayList    = unix.LANDLOCK_ACCESS_FS_READ_DIR
@@ -41,6 +32,11 @@ var loaders = []string{"/lib*/ld-*.so*", "/lib/*-linux-*/ld-*.so*"}
 type ruleset struct {
 	ABI   int
 	Rules []rule
+
+	// With no network namespace, Landlock keeps the host's abstract sockets away,
+	// and with OnlyPorts allows TCP only to Ports.
+	SharesNetwork, OnlyPorts bool
+	Ports                    []uint16
 }
 
 type rule struct {
@@ -60,25 +56,31 @@ func landlockABI(limit int) (int, error) {
 	return int(abi), nil
 }
 
-// rulesFor repeats in Landlock what the mounts allow, and adds what they cannot
-// say: which programs run, and which sockets and FIFOs answer.
-func rulesFor(plan *Plan, mounts []pinnedMount) []rule {
-	read := uint64(mayRead | mayExecute)
-	rules := []rule{{"/", mayList}, {"/proc", mayRead}, {"/dev", mayRead | mayWrite | mayControl}}
-	if plan.OnlyPrograms {
-		read = mayRead
-		for _, program := range plan.Programs {
-			rules = append(rules, rule{program, mayExecute})
-		}
-		for _, pattern := range loaders {
-			matches, _ := filepath.Glob(pattern) // the patterns are well formed
-			for _, loader := range matches {
-				if loader, err := filepath.EvalSymlinks(loader); err == nil {
-					rules = append(rules, rule{loader, mayExecute})
-				}
+// programRules returns the rights that go with reading, and the rules for a
+// list of programs.
+func programRules(plan *Plan) (read uint64, rules []rule) {
+	if !plan.OnlyPrograms {
+		return mayRead | mayExecute, nil
+	}
+	for _, program := range plan.Programs {
+		rules = append(rules, rule{program, mayExecute})
+	}
+	for _, pattern := range loaders {
+		matches, _ := filepath.Glob(pattern) // the patterns are well formed
+		for _, loader := range matches {
+			if loader, err := filepath.EvalSymlinks(loader); err == nil {
+				rules = append(rules, rule{loader, mayExecute})
 			}
 		}
 	}
+	return mayRead, rules
+}
+
+// rulesFor repeats in Landlock what the mounts allow, and adds what they cannot
+// say: which programs run, and which sockets and FIFOs answer.
+func rulesFor(plan *Plan, mounts []pinnedMount) []rule {
+	read, rules := programRules(plan)
+	rules = append(rules, rule{"/", mayList}, rule{"/proc", mayRead}, rule{"/dev", mayRead | mayWrite | mayControl})
 	for _, dir := range privateFolders {
 		if !insideMount(dir, mounts) {
 			rules = append(rules, rule{dir, read | mayChange | mayConnect})
@@ -107,12 +109,23 @@ func (r ruleset) handled() uint64 {
 	return rights
 }
 
-// enforce confines the calling thread, and what it starts.
-func (r ruleset) enforce() error {
+func (r ruleset) attr() unix.LandlockRulesetAttr {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: r.handled()}
 	if r.ABI >= abiScopes {
 		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL
+		if r.SharesNetwork {
+			attr.Scoped |= unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
+		}
 	}
+	if r.ABI >= abiTCP && r.OnlyPorts {
+		attr.Handled_access_net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
+	}
+	return attr
+}
+
+// enforce confines the calling thread, and what it starts.
+func (r ruleset) enforce() error {
+	attr := r.attr()
 	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return os.NewSyscallError("landlock_create_ruleset", errno)
@@ -124,8 +137,24 @@ func (r ruleset) enforce() error {
 			return &os.PathError{Op: "landlock_add_rule", Path: rule.Path, Err: err}
 		}
 	}
+	if attr.Handled_access_net != 0 {
+		if err := allowPorts(fd, r.Ports); err != nil {
+			return err
+		}
+	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, fd, 0, 0); errno != 0 {
 		return os.NewSyscallError("landlock_restrict_self", errno)
+	}
+	return nil
+}
+
+func allowPorts(ruleset uintptr, ports []uint16) error {
+	const portRule = 2 // LANDLOCK_RULE_NET_PORT
+	for _, port := range ports {
+		attr := struct{ rights, port uint64 }{unix.LANDLOCK_ACCESS_NET_CONNECT_TCP, uint64(port)}
+		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, portRule, uintptr(unsafe.Pointer(&attr)), 0, 0, 0); errno != 0 {
+			return os.NewSyscallError("landlock_add_rule", errno)
+		}
 	}
 	return nil
 }
@@ -143,6 +172,9 @@ func (r rule) addTo(ruleset uintptr, handled uint64) error {
 	attr := unix.LandlockPathBeneathAttr{Allowed_access: r.Rights & handled, Parent_fd: int32(fd)}
 	if !isDir(&st) {
 		attr.Allowed_access &= fileRights
+	}
+	if attr.Allowed_access == 0 {
+		return nil // a file has taken the place of a folder
 	}
 	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&attr)), 0, 0, 0)
 	if errno != 0 {

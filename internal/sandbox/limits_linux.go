@@ -78,8 +78,8 @@ const (
 	passedMemory
 )
 
-// watch kills the command if it passes a limit before stop is called.
-func (l sampledLimits) watch() (stop func() passedLimit) {
+// watch kills the command, which is pid, if it passes a limit before stop is called.
+func (l sampledLimits) watch(pid int) (stop func() passedLimit) {
 	if l == (sampledLimits{}) {
 		return func() passedLimit { return passedNone }
 	}
@@ -97,7 +97,7 @@ func (l sampledLimits) watch() (stop func() passedLimit) {
 				passed = l.sample()
 			}
 		}
-		_ = unix.Kill(-1, unix.SIGKILL)
+		_ = unix.Kill(-pid, unix.SIGKILL) // the rest go when it has
 		result <- passed
 	}()
 	return func() passedLimit {
@@ -107,16 +107,14 @@ func (l sampledLimits) watch() (stop func() passedLimit) {
 }
 
 func (l sampledLimits) sample() passedLimit {
-	entries, _ := os.ReadDir("/proc") // a failed sample is made up for by the next
 	var threads, memory int64
 	resident := map[string]int64{}
-	for _, entry := range entries {
-		if pid := entry.Name(); pid != "1" && pid[0] >= '1' && pid[0] <= '9' {
-			status, _ := os.ReadFile("/proc/" + pid + "/status")
-			threads += procField(status, "Threads")
-			resident[pid] = (procField(status, "RssAnon") + procField(status, "RssShmem") + procField(status, "VmSwap")) << 10
-			memory += resident[pid]
-		}
+	for _, number := range offspring() {
+		pid := strconv.Itoa(number)
+		status, _ := os.ReadFile("/proc/" + pid + "/status") // a failed sample is made up for by the next
+		threads += procField(status, "Threads")
+		resident[pid] = (procField(status, "RssAnon") + procField(status, "RssShmem") + procField(status, "VmSwap")) << 10
+		memory += resident[pid]
 	}
 	switch {
 	case l.Processes > 0 && threads > int64(l.Processes):

@@ -61,6 +61,8 @@ type Plan struct {
 	TmpBytes int64
 	// MaxLandlockABI, unless zero, makes the space use no later Landlock version.
 	MaxLandlockABI int
+	// Basic, unless nil, makes the space use no namespace.
+	Basic *Basic
 }
 
 // A Mount shows one file or folder of the host. It is opened without following

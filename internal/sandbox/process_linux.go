@@ -16,10 +16,13 @@ type Process struct {
 	space   *Space
 	stdio   *stdio
 	maxPids int
-	done    chan struct{}
-	aborted chan struct{}
-	exit    Exit
-	err     error
+	tracer  *tracer
+	// readable is, in the basic tier, what its rules for read-only mounts cover.
+	readable []string
+	done     chan struct{}
+	aborted  chan struct{}
+	exit     Exit
+	err      error
 
 	mu     sync.Mutex
 	runner *helper // nil once it has been given up
@@ -37,7 +40,7 @@ func (s *Space) Start(c Command) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{space: s, done: make(chan struct{}), aborted: make(chan struct{})}
-	if kernelLimitsPids() {
+	if kernelLimitsPids() && !s.isBasic() {
 		p.maxPids = c.MaxProcesses
 	}
 	program, err := p.lookup(c)
@@ -95,7 +98,11 @@ func (p *Process) lookup(c Command) (Program, error) {
 		if err := p.space.protector.verify(); err != nil {
 			return Program{}, err
 		}
-		runner, wasIdle, err := p.space.takeRunner(p.maxPids)
+		setup, err := p.setup(c)
+		if err != nil {
+			return Program{}, err
+		}
+		runner, wasIdle, err := p.space.takeRunner(setup)
 		if err != nil {
 			return Program{}, err
 		}
@@ -115,6 +122,14 @@ func (p *Process) lookup(c Command) (Program, error) {
 	}
 }
 
+func (p *Process) setup(c Command) (setup runnerSetup, err error) {
+	if !p.space.isBasic() {
+		return runnerSetup{Landlock: p.space.landlock, MaxPids: p.maxPids}, nil
+	}
+	setup, p.readable = p.space.basicSetupFor(c)
+	return setup, p.space.checkDir(c.Dir)
+}
+
 func (p *Process) start(c Command) error {
 	runner := p.runner
 	run, err := p.space.protector.begin(p.abort)
@@ -123,7 +138,13 @@ func (p *Process) start(c Command) error {
 		return err
 	}
 	request := startRequest{Args: c.Args, Env: c.Env, Limits: sampledLimits{c.MaxProcesses - p.maxPids, c.MaxMemory}}
-	if p.stdio, err = openStdio(c, runner.conn); err == nil {
+	if c.Trace {
+		p.tracer, err = startTracer(runner.conn)
+	}
+	if err == nil {
+		p.stdio, err = openStdio(c, runner.conn)
+	}
+	if err == nil {
 		request.Stdio, request.Terminal = p.stdio.slots, p.stdio.terminal
 		if _, _, err = call(runner.conn, runnerRequest{Start: &request}, 0, p.stdio.theirs...); err != nil {
 			p.stdio.abandon()
@@ -131,6 +152,7 @@ func (p *Process) start(c Command) error {
 	}
 	if err != nil {
 		p.releaseRunner(false)
+		p.tracer.stop()
 		_, endErr := p.space.protector.end(run)
 		p.mu.Lock()
 		defer p.mu.Unlock()
@@ -147,6 +169,7 @@ func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
 	a, _, err := await(c, 0)
 	killed := p.releaseRunner(err == nil)
 	p.exit, p.err = p.space.protector.end(run)
+	p.exit.Used, p.exit.UsedMore = p.tracer.stop()
 	p.space.dismiss(p)
 	if a.Ended == nil {
 		a.Ended = &ended{Status: syscall.WaitStatus(syscall.SIGKILL)}
@@ -180,7 +203,7 @@ func (p *Process) releaseRunner(healthy bool) (killed bool) {
 	runner, killed := p.runner, p.killed
 	p.runner = nil
 	p.mu.Unlock()
-	p.space.release(runner, healthy && !killed && p.maxPids == 0)
+	p.space.release(runner, healthy && !killed && p.maxPids == 0 && p.tracer == nil)
 	return killed
 }
 
@@ -204,7 +227,8 @@ func (p *Process) Signal(sig syscall.Signal) error {
 // Kill ends the command and all that it started. It does not wait.
 func (p *Process) Kill() { p.abort(nil) }
 
-// abort kills the runner, which takes its namespace with it.
+// abort kills the runner, which takes its namespace with it, or else leaves the
+// rest to the keeper.
 func (p *Process) abort(cause error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -88,8 +89,8 @@ func (p *program) close() {
 }
 
 // start runs the file that was opened, provided that it has not changed.
-func (p *program) start(args []string, attr *syscall.ProcAttr) (int, error) {
-	name := p.startName()
+func (p *program) start(args []string, attr *syscall.ProcAttr, writable []string) (int, error) {
+	name := p.startName(writable)
 	var st unix.Stat_t
 	if err := unix.Stat(name, &st); err != nil || stampOf(&st) != p.stamp {
 		return 0, fmt.Errorf("%s changed between its check and its start; run the command again", p.path)
@@ -103,10 +104,14 @@ func (p *program) start(args []string, attr *syscall.ProcAttr) (int, error) {
 
 // startName picks the name to execute. A binary that a command could replace is
 // started by descriptor. A script needs its own name, which it sees as $0.
-func (p *program) startName() string {
+// Writable lists the writable folders, if no mount tells them apart.
+func (p *program) startName(writable []string) string {
 	var magic [4]byte
 	if _, err := unix.Pread(p.fd, magic[:], 0); err != nil || string(magic[:]) != "\x7fELF" {
 		return p.path
+	}
+	if writable != nil && !slices.ContainsFunc(writable, func(dir string) bool { return within(p.real, dir) }) {
+		return p.real
 	}
 	var fs unix.Statfs_t
 	if unix.Fstatfs(p.fd, &fs) == nil && fs.Flags&unix.ST_RDONLY != 0 {

@@ -89,7 +89,7 @@ func (p *protector) close() {
 func (p *protector) noteMark(name string, m mark, added bool) {
 	p.dirty = true
 	switch running := len(p.runs) > 0; {
-	case m.kind == markEndpoint && added && running && m.writable != "" && !p.wasJustThere(name):
+	case m.kind == markEndpoint && added && running && m.writable != "" && !p.wasJustThere(name) && (p.plan.Basic != nil || !servedByHost(name)):
 		p.own[name] = true
 	case m.kind == markHidden || m.kind == markDeniedLink:
 	case !added && p.fresh[name] == nil && !p.own[name]:

@@ -57,7 +57,7 @@ func TestProtectedLinkAndGitFile(t *testing.T) {
 func withoutInotify(f *fixture) {
 	p := f.open().protector
 	p.close()
-	p.closed, p.index.watches = false, watches{}
+	p.closed, p.broken, p.index.watches = false, true, watches{}
 }
 
 func TestHostChangesBetweenCommands(t *testing.T) {

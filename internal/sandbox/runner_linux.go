@@ -15,12 +15,14 @@ import (
 type runnerSetup struct {
 	Landlock ruleset
 	MaxPids  int // for the kernel to hold; zero for none
+	Basic    *basicSetup
 }
 
 // A runnerRequest asks a runner for one thing.
 type runnerRequest struct {
 	Lookup   *lookupRequest
 	Terminal bool
+	Trace    bool          // answered with a seccomp listener
 	Start    *startRequest // answered twice: when it has started, and ended
 	Signal   syscall.Signal
 }
@@ -45,17 +47,28 @@ type runner struct {
 	conn    *conn
 	program *program
 	child   atomic.Int64 // its pid, while a command runs
+
+	// These are set in the basic tier.
+	terminal []int
+	writable []string
 }
 
 func serveRunner(c *conn) error {
-	if os.Getpid() != 1 {
-		return unix.EPERM // anywhere else, killing "every process" would be dire
-	}
 	setup, _, err := receive[runnerSetup](c)
 	if err != nil {
 		return err
 	}
-	if err := enterSpace(setup); err != nil {
+	r := &runner{conn: c}
+	confine := func() error { return errors.Join(dropCaps(), setup.Landlock.enforce()) }
+	switch {
+	case setup.Basic != nil:
+		err, confine = r.enterBasic(&setup), func() error { return confineBasic(setup) }
+	case os.Getpid() != 1:
+		err = unix.EINVAL // its mounts would be the host's
+	default:
+		err = enterSpace(setup)
+	}
+	if err != nil {
 		return errors.Join(err, reply(c, answer{}, err))
 	}
 	// Commands share the Landlock domain of the thread that starts them. If that
@@ -63,9 +76,9 @@ func serveRunner(c *conn) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		err := errors.Join(dropCaps(), setup.Landlock.enforce())
+		err := confine()
 		if err = errors.Join(err, reply(c, answer{}, err)); err == nil {
-			err = (&runner{conn: c}).serve()
+			err = r.serve()
 		}
 		result <- err
 	}()
@@ -113,8 +126,10 @@ func (r *runner) serve() error {
 		case request.Lookup != nil:
 			err = r.lookup(*request.Lookup)
 		case request.Terminal:
-			ends, openErr := openTerminal()
-			err = reply(r.conn, answer{}, openErr, ends...)
+			err = r.giveTerminal()
+		case request.Trace:
+			listener, traceErr := traceSyscalls()
+			err = replyFD(r.conn, listener, traceErr)
 		case request.Start != nil:
 			err = r.start(*request.Start, fds)
 		default:
@@ -124,6 +139,14 @@ func (r *runner) serve() error {
 			return err
 		}
 	}
+}
+
+func (r *runner) giveTerminal() (err error) {
+	ends := r.terminal
+	if r.terminal = nil; ends == nil {
+		ends, err = openTerminal()
+	}
+	return reply(r.conn, answer{}, err, ends...)
 }
 
 func (r *runner) lookup(request lookupRequest) error {
@@ -180,12 +203,12 @@ func (r *runner) fork(request startRequest, fds []int) (int, error) {
 		}
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	return r.program.start(request.Args, attr)
+	return r.program.start(request.Args, attr, r.writable)
 }
 
 // waitFor reaps orphans until the command itself ends, then kills the rest.
 func waitFor(pid int, limits sampledLimits) ended {
-	stop := limits.watch()
+	stop := limits.watch(pid)
 	var end ended
 	for {
 		var usage syscall.Rusage
@@ -193,7 +216,7 @@ func waitFor(pid int, limits sampledLimits) ended {
 		end.User += time.Duration(usage.Utime.Nano())
 		end.System += time.Duration(usage.Stime.Nano())
 		if err != nil {
-			syscall.Exit(1) // the command is lost; this ends whatever is left
+			syscall.Exit(1) // the command is lost; whatever is left goes with the runner
 		}
 		if got == pid {
 			break
@@ -202,16 +225,6 @@ func waitFor(pid int, limits sampledLimits) ended {
 	end.Passed = stop()
 	killAll()
 	return end
-}
-
-// killAll returns once the runner is alone in its namespace.
-func killAll() {
-	for {
-		_ = unix.Kill(-1, unix.SIGKILL) // fails when there is nobody to kill
-		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
-			return
-		}
-	}
 }
 
 // openTerminal returns the master and slave of a new terminal of the space.

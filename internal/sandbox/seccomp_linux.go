@@ -36,7 +36,9 @@ const (
 	x32Calls = 0x40000000
 
 	// Offsets in struct seccomp_data. An argument's is that of its low half.
-	atCall, atArch, atArg0, atArg1, atArg2 = 0, 4, 16, 24, 32
+	atCall, atArch, atArg0, atArg1, atArg2, atArg3 = 0, 4, 16, 24, 32, 40
+
+	is, has = unix.BPF_JEQ, unix.BPF_JSET
 )
 
 // A filter is a piece of classic BPF.
@@ -67,7 +69,6 @@ func when(test uint16, values []uint32, body ...filter) filter {
 func oneOf(values ...uint32) []uint32 { return values }
 
 func syscallFilter(arch uint32) filter {
-	const is, has = unix.BPF_JEQ, unix.BPF_JSET
 	return slices.Concat(
 		load(atArch),
 		when(is, oneOf(arch),
@@ -100,16 +101,26 @@ func Supported() error {
 	return nil
 }
 
+func forbidNewPrivileges() error {
+	return os.NewSyscallError("setting no_new_privs", unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+}
+
 // filterSyscalls sets no_new_privs and the filter on every thread.
 func filterSyscalls() error {
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return os.NewSyscallError("setting no_new_privs", err)
+	if err := forbidNewPrivileges(); err != nil {
+		return err
 	}
-	f := syscallFilter(auditArch[runtime.GOARCH])
+	_, err := syscallFilter(auditArch[runtime.GOARCH]).install(unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH)
+	return err
+}
+
+// install adds the filter to the calling thread. It returns a listener, if flags
+// ask for one.
+func (f filter) install(flags uintptr) (int, error) {
 	program := unix.SockFprog{Len: uint16(len(f)), Filter: &f[0]}
-	const flags = unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return os.NewSyscallError("seccomp", errno)
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	if errno != 0 {
+		return -1, os.NewSyscallError("seccomp", errno)
 	}
-	return nil
+	return int(fd), nil
 }

@@ -22,6 +22,7 @@ const maxIdleRunners = 4
 //   - a socket that the host makes in a writable mount while a command runs,
 //     below Landlock version 9 or beneath /tmp;
 //   - control sequences that a command writes to a terminal;
+//   - in the basic tier, the gaps that were accepted;
 //   - bugs in the kernel.
 type Space struct {
 	expected   map[string]fileID
@@ -30,30 +31,32 @@ type Space struct {
 	supervisor *supervisor
 	protector  *protector
 
+	// These are set in the basic tier.
+	plan   *Plan
+	mounts []pinnedMount
+	gaps   []string
+
 	mu     sync.Mutex
 	closed bool
 	idle   []*helper
+	masks  []string // in the basic tier, what rules must go around
 	active map[*Process]bool
 	busy   sync.WaitGroup // counts active
 	once   sync.Once
 }
 
-// Probe returns nil if this machine can confine commands. It finds out by
-// building a space and entering it.
+// Probe returns nil if this machine has the full tier. It finds out by building
+// a space and entering it.
 func Probe() error {
 	s, err := Open(Plan{})
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	runner, err := s.supervisor.startRunner(runnerSetup{Landlock: s.landlock})
-	if err == nil {
-		runner.destroy()
-	}
-	return err
+	return s.Close()
 }
 
-// Open builds the space that plan describes.
+// Open builds the space that plan describes. If the error is [ErrNoNamespaces],
+// the basic tier may do.
 func Open(plan Plan) (*Space, error) {
 	if err := plan.validate(); err != nil {
 		return nil, err
@@ -69,15 +72,38 @@ func Open(plan Plan) (*Space, error) {
 	if err != nil {
 		return nil, err
 	}
-	supervisor, err := startSupervisor(l)
+	s := &Space{expected: expected, landlock: ruleset{ABI: abi}, maxIdle: maxIdle(&plan), active: map[*Process]bool{}}
+	if plan.Basic != nil {
+		err = s.openBasic(&plan, l)
+	} else {
+		s.landlock.Rules = rulesFor(&plan, l.Mounts)
+		s.supervisor, err = startSupervisor(l)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &Space{
-		expected: expected, landlock: ruleset{abi, rulesFor(&plan, l.Mounts)},
-		supervisor: supervisor, protector: newProtector(&plan, l.Mounts, abi, supervisor),
-		maxIdle: maxIdle(&plan), active: map[*Process]bool{},
-	}, nil
+	s.protector = newProtector(&plan, l.Mounts, abi, s.supervisor)
+	if err := s.warmUp(); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// warmUp scans the mounts while the first runner starts. Only a runner finds out
+// whether /proc can be mounted.
+func (s *Space) warmUp() error {
+	if s.isBasic() {
+		return nil
+	}
+	var scan sync.WaitGroup
+	defer scan.Wait()
+	scan.Go(func() { _ = s.protector.verify() }) // each command verifies again
+	runner, err := s.supervisor.startRunner(runnerSetup{Landlock: s.landlock})
+	if err == nil {
+		s.idle = []*helper{runner}
+	}
+	return err
 }
 
 // maxIdle keeps no runner if a listed program can be rebuilt: Landlock would go
@@ -94,8 +120,9 @@ func maxIdle(plan *Plan) int {
 // LandlockABI returns the version of Landlock that the space uses.
 func (s *Space) LandlockABI() int { return s.landlock.ABI }
 
-// Listen listens on the space's own loopback, so that its commands can reach a
+// Listen listens on the space's loopback, so that its commands can reach a
 // server in the host. Port 0 picks a free port. The caller closes the listener.
+// In the basic tier, that loopback is the host's.
 func (s *Space) Listen(address netip.AddrPort) (net.Listener, error) {
 	if !address.Addr().IsLoopback() {
 		return nil, fmt.Errorf("listening on %v in the sandbox: it has only loopback addresses", address)
@@ -136,9 +163,9 @@ func (s *Space) close() {
 }
 
 // takeRunner returns an idle runner, or else a new one.
-func (s *Space) takeRunner(maxPids int) (runner *helper, wasIdle bool, err error) {
+func (s *Space) takeRunner(setup runnerSetup) (runner *helper, wasIdle bool, err error) {
 	s.mu.Lock()
-	if last := len(s.idle) - 1; last >= 0 && maxPids == 0 {
+	if last := len(s.idle) - 1; last >= 0 && setup.MaxPids == 0 {
 		runner, s.idle = s.idle[last], s.idle[:last]
 	}
 	closed := s.closed
@@ -149,7 +176,7 @@ func (s *Space) takeRunner(maxPids int) (runner *helper, wasIdle bool, err error
 	case closed:
 		return nil, false, ErrClosed
 	}
-	runner, err = s.supervisor.startRunner(runnerSetup{Landlock: s.landlock, MaxPids: maxPids})
+	runner, err = s.supervisor.startRunner(setup)
 	return runner, false, err
 }
 
@@ -163,7 +190,7 @@ func (s *Space) release(runner *helper, reusable bool) {
 	}
 	s.mu.Unlock()
 	if !keep {
-		runner.destroy()
+		s.supervisor.dismiss(runner)
 	}
 }
 

@@ -36,6 +36,9 @@ func (*Space) Listen(netip.AddrPort) (net.Listener, error) { return nil, errSyst
 // LandlockABI returns zero.
 func (*Space) LandlockABI() int { return 0 }
 
+// Gaps returns nothing.
+func (*Space) Gaps() []string { return nil }
+
 // Close does nothing.
 func (*Space) Close() error { return nil }
 

@@ -12,6 +12,7 @@ import (
 // A spaceRequest asks a supervisor for one thing.
 type spaceRequest struct {
 	Runner     bool // start one, on the socket that comes with the request
+	Sweep      bool // kill what runners have left to a keeper
 	Shields    *shieldRequest
 	Home       map[string][]byte
 	Listen     string

@@ -35,6 +35,10 @@ type Cmd struct {
 
 	Limits Limits
 
+	// Trace lists what the command and its children do with files in
+	// [Result.Effects] and in the log. It slows them, and enforces nothing.
+	Trace bool
+
 	// Result is set by Wait, if the command started.
 	Result *Result
 

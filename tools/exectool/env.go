@@ -8,15 +8,13 @@ import (
 	"strings"
 
 	"golang.org/x/term"
-
-	"github.com/writlet/writlet/internal/sandbox"
 )
 
 // environment returns a command's variables, and the names of those among them
 // that are the host's by grant. A secret's stand-in, in proxied, wins over a grant
 // of the same name.
 func (s *site) environment(c *Cmd, dir string, proxied []string) (env, passed []string) {
-	values := map[string]string{"TMPDIR": sandbox.Tmp, "PWD": dir}
+	values := map[string]string{"TMPDIR": s.basic.Tmp(), "PWD": dir}
 	set := func(variables []string) {
 		for _, variable := range variables {
 			if name, value, ok := strings.Cut(variable, "="); ok {

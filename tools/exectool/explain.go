@@ -141,12 +141,13 @@ func (r *run) explainPath(name string, s symptom, creating bool) *capability.Den
 	switch {
 	case strings.ContainsAny(name, "\x00\n") || strings.Contains(name, "://"):
 		return nil
-	case !inside && (isOwn(target) || sandbox.IsPrivate(target) && !exists && s != looksReadOnly && !r.nearGrant(target)):
+	case !inside && (r.site.isOwn(target) || r.site.basic == nil && sandbox.IsPrivate(target) && !exists && s != looksReadOnly && !r.nearGrant(target)):
 		return nil
 	case !inside && !r.site.canRead(spelt, false):
 		target, isDir = spelt, false // what lies outside the grants is not looked into
 	}
-	if s == looksReadOnly || creating {
+	// Landlock alone refuses a write as it does a read.
+	if s == looksReadOnly || creating || r.site.basic != nil && s == looksForbidden && r.site.mayHaveWritten(target, isDir) {
 		return r.explainWrite(target, isDir)
 	}
 	if r.site.canRead(target, isDir) {
@@ -155,9 +156,15 @@ func (r *run) explainPath(name string, s symptom, creating bool) *capability.Den
 	return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: isDir})
 }
 
+// mayHaveWritten reports whether a refusal at name can only have been of a change.
+func (s *site) mayHaveWritten(name string, isDir bool) bool {
+	_, err := exec.LookPath(name)
+	return s.canRead(name, isDir) && (err != nil || s.effects.AnyProgram)
+}
+
 // isOwn reports whether name is in a folder that every sandbox has its own of.
-func isOwn(name string) bool {
-	return slices.ContainsFunc([]string{"/proc/", "/dev/", sandbox.Home + "/", sandbox.Caches + "/"}, func(dir string) bool {
+func (s *site) isOwn(name string) bool {
+	return s.isPrivate(name) || slices.ContainsFunc([]string{"/proc/", "/dev/", sandbox.Home + "/", sandbox.Caches + "/"}, func(dir string) bool {
 		return strings.HasPrefix(name+"/", dir)
 	})
 }
@@ -214,7 +221,7 @@ func (r *run) explainLookup(e *sandbox.LookupError) *capability.Denial {
 	if !e.IsDir {
 		return r.explainProgram(e.Path)
 	}
-	if target := realPath("", e.Path); !r.site.canRead(target, true) && !isOwn(target) {
+	if target := realPath("", e.Path); !r.site.canRead(target, true) && !r.site.isOwn(target) {
 		return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: true})
 	}
 	return nil

@@ -29,13 +29,17 @@ func addBundle(plan *sandbox.Plan, bundle []byte) {
 }
 
 // connect opens the command's port on the proxy, and returns the variables that
-// lead there. It does so with no network grant too, so that denials name hosts.
+// lead there. It does so with no network grant too, so that denials name hosts;
+// but in the basic tier a port would be a way out.
 func (r *run) connect() (env []string, err error) {
 	r.disconnect()
+	if !r.site.basic.HasNetwork() {
+		return nil, nil
+	}
 	if r.network, err = r.site.loopback.Command(); err != nil {
 		return nil, err
 	}
-	return r.network.Env(path.Join(sandbox.Home, bundleFile)), nil
+	return r.network.Env(path.Join(r.site.basic.Home(), bundleFile)), nil
 }
 
 // disconnect returns the denials that the command met at the proxy.

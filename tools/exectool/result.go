@@ -46,6 +46,14 @@ type Result struct {
 	Restored []string
 	// Quarantined lists the read-only paths that appeared while the command ran.
 	Quarantined []Quarantined
+
+	// Gaps names the accepted gaps that the command ran with. There are none in
+	// the full sandbox, and always some in the basic one.
+	Gaps []string
+	// Effects are, with [Cmd.Trace], the files that were read, written, removed or
+	// run, and that the token allows. With EffectsMore, there may be others.
+	Effects     []capability.Effect
+	EffectsMore bool
 }
 
 // A Limit is one bound on a command, and how it was enforced.
@@ -88,8 +96,13 @@ func (r *Result) Notes() []string {
 	if len(r.ReadOnly) > 0 {
 		notes = append(notes, fmt.Sprintf("%q could only be read: %s", r.ReadOnly, tooFineRule))
 	}
+	if r.EffectsMore {
+		notes = append(notes, traceIncomplete)
+	}
 	return notes
 }
+
+const traceIncomplete = "the trace is incomplete: the command used too many files, or one of its processes could not be looked into"
 
 const tooFineRule = "a command can change only whole folders with a write grant, under no file budget or approval"
 
@@ -98,6 +111,7 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 		ExitCode: exit.Code, Signal: exit.Signal, Program: r.program.Target, Digest: r.program.Digest,
 		Duration: took, UserTime: exit.User, SystemTime: exit.System, Limits: r.limits(exit, cause),
 		ReadOnly: append([]string(nil), r.site.tooFine...), Changed: exit.Changed, ChangedMore: exit.ChangedMore, Restored: exit.Restored,
+		Gaps: r.site.space.Gaps(), Effects: r.traced(exit.Used), EffectsMore: exit.UsedMore,
 	}
 	for _, q := range exit.Quarantined {
 		result.Quarantined = append(result.Quarantined, Quarantined(q))
@@ -123,6 +137,9 @@ func (r *run) limits(exit sandbox.Exit, cause error) []Limit {
 	add(asked.Output > 0, Limit{"output", bytes(asked.Output), "counted as it is copied", errors.Is(cause, errOutput)})
 	add(asked.Processes > 0, Limit{"processes", strconv.Itoa(asked.Processes), exit.Processes.How, exit.Processes.Killed})
 	add(asked.Memory > 0, Limit{"memory", bytes(asked.Memory), exit.Memory.How, exit.Memory.Killed})
+	if r.site.basic != nil {
+		return limits
+	}
 	tmp := Limit{Name: "tmp", Value: "half of memory", How: "the size of a tmpfs"}
 	if size := r.cmd.runner.config.TmpBytes; size > 0 {
 		tmp.Value = bytes(size)

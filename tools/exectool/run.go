@@ -125,7 +125,10 @@ func (r *run) log(result *Result, failure error) error {
 	if result.ChangedMore {
 		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "changes.incomplete", "more files may have changed than the result lists"))
 	}
-	outcome := tools.Result{Err: failure, Exit: new(result.Status()), Changed: result.Changed}
+	if result.EffectsMore {
+		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "trace.incomplete", traceIncomplete))
+	}
+	outcome := tools.Result{Err: failure, Exit: new(result.Status()), Changed: result.Changed, Effects: r.loggedTrace(result)}
 	outcome.Size, outcome.Digest = r.output.summary()
 	if exit, ok := errors.AsType[*ExitError](failure); ok {
 		// Its explanations quote the output, which the log never holds.

@@ -39,6 +39,9 @@ type Config struct {
 	TmpBytes int64
 	// Net is the outside world for the proxy, which is commands' only way to it.
 	Net nettool.Config
+	// Accept names the gaps with which commands may run on a machine that has only
+	// the basic sandbox. See [Gap]. It changes nothing on other machines.
+	Accept []string
 }
 
 // A Runner starts confined commands. Those under one token share a private /tmp,
@@ -54,6 +57,7 @@ type Config struct {
 //     the moment until it is protected again;
 //   - a new hook or settings file, until the command that made it ends;
 //   - control sequences that a command writes to a terminal;
+//   - the gaps that [Config.Accept] names;
 //   - bugs in the kernel.
 type Runner struct {
 	guard  *tools.Guard

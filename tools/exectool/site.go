@@ -18,6 +18,8 @@ import (
 // A site is a token made real: its access, and the sandbox that enforces it.
 type site struct {
 	*access
+	tier
+	ports    []uint16 // of the host's loopback, that the basic tier reaches directly
 	space    *sandbox.Space
 	loopback *egress.Loopback
 	cache    *cache
@@ -25,10 +27,7 @@ type site struct {
 	users    atomic.Int64 // its tenant, and each command
 }
 
-func (r *Runner) newSite(ctx context.Context) (*site, error) {
-	if err := sandbox.Supported(); err != nil {
-		return nil, err
-	}
+func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
 	effects, err := r.guard.Effects(ctx)
 	if err != nil {
 		return nil, err
@@ -41,12 +40,15 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := new(site)
+	s := &site{tier: t}
 	if s.access, err = newAccess(effects, tools.GrantFrom(ctx).Limits(), caches, quarantine); err != nil {
 		return nil, err
 	}
 	plan := s.plan()
 	plan.Quarantine, plan.TmpBytes = quarantine, r.config.TmpBytes
+	if err := s.fit(ctx, &plan, &network); err != nil {
+		return nil, err
+	}
 	if err := r.equip(s, &plan, caches); err != nil {
 		s.cache.release()
 		return nil, err
@@ -71,14 +73,16 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 	if err != nil {
 		return err
 	}
-	cacheAt := sandbox.Home + "/.cache"
+	cacheAt := s.basic.Home() + "/.cache"
 	if s.cache = openCache(caches, key); s.cache != nil {
-		cacheAt = sandbox.Caches
+		if cacheAt = sandbox.Caches; s.basic != nil {
+			cacheAt = s.cache.data()
+		}
 		plan.Mounts = append(plan.Mounts, sandbox.Mount{Path: cacheAt, Source: s.cache.data(), Write: true})
 		r.work.Go(func() { pruneIfDue(caches) })
 	}
 	host := toolchain.NewHost(workspace)
-	setup, err := host.Setup(s.effects, sandbox.Home, cacheAt)
+	setup, err := host.Setup(s.effects, s.basic.Home(), cacheAt)
 	if err != nil {
 		return err
 	}
@@ -92,7 +96,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 	plan.Folders, plan.Links = []string{workspace}, map[string]string{}
 	maps.Copy(plan.Links, setup.Links)
 	for name, target := range setup.HomeLinks {
-		plan.Links[filepath.Join(sandbox.Home, name)] = target
+		plan.Links[filepath.Join(s.basic.Home(), name)] = target
 	}
 	// A user who came to the workspace through a link spells paths that way.
 	if spelt := filepath.Clean(os.Getenv("PWD")); filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {

@@ -91,6 +91,7 @@ func (r *run) confined(proxied []string) sandbox.Command {
 		Args: r.cmd.Args, Env: env, Dir: r.dir, Check: r.begin, Observe: r.output.observe,
 		Stdin: r.cmd.Stdin, Stdout: orDiscard(r.cmd.Stdout, 1), Stderr: orDiscard(r.cmd.Stderr, 2),
 		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
+		Ports: r.site.portsFor(proxied), Trace: r.cmd.Trace,
 	}
 }
 
@@ -130,7 +131,9 @@ func (r *run) begin(program sandbox.Program) (err error) {
 	if r.op, err = r.guard.Begin(ctx, action); err != nil {
 		return err
 	}
-	r.network.Start(r.op.Context())
+	if r.network != nil {
+		r.network.Start(r.op.Context())
+	}
 	return context.Cause(r.stopped)
 }
 
@@ -138,10 +141,15 @@ func (r *run) begin(program sandbox.Program) (err error) {
 // log, but an approval is bound to them.
 func (r *run) action(program tools.Effect) tools.Action {
 	logged := struct {
-		Args []string `json:"args"`
-		Dir  string   `json:"dir,omitempty"`
-		Env  []string `json:"env,omitempty"`
-	}{Args: r.cmd.Args, Dir: r.dir}
+		Args  []string `json:"args"`
+		Dir   string   `json:"dir,omitempty"`
+		Env   []string `json:"env,omitempty"`
+		Gaps  []string `json:"gaps,omitempty"`
+		Trace bool     `json:"trace,omitempty"`
+	}{Args: r.cmd.Args, Dir: r.dir, Trace: r.cmd.Trace}
+	if r.site != nil {
+		logged.Gaps = r.site.space.Gaps()
+	}
 	added := addedEnv(r.cmd.Env)
 	for _, variable := range added {
 		name, _, _ := strings.Cut(variable, "=")
