@@ -17,4 +17,6 @@
 //	scope, err := p.Resolve(".")
 //
 // The lifetime and limits, which a scope does not hold, are in [Policy.Request].
+//
+// For those who write policies there are [Init], [Policy.Lint], [Diff] and [Test].
 package policy

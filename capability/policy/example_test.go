@@ -32,3 +32,21 @@ func ExampleParse() {
 	fmt.Println(err)
 	// Output: policy.yaml: line 3, column 3: unknown key "denny" under "files"; did you mean "deny"?
 }
+
+func ExampleDiff() {
+	var sides [2]policy.Authority
+	for i, text := range []string{`net: {allow: "GET https://example.com/"}`, `net: {allow: "https://example.com/"}`} {
+		p, err := policy.Parse("policy.yaml", []byte(text))
+		if err == nil {
+			sides[i], err = p.Authority(os.TempDir())
+		}
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	gained, _ := policy.Diff(sides[0], sides[1])
+	for _, change := range gained {
+		fmt.Printf("%s %s, as in %s\n", change.Name, change.Detail, change.Example.Args)
+	}
+	// Output: net "https://example.com", as in {"method":"POST","url":"https://example.com/"}
+}

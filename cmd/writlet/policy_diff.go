@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/keyfile"
 	"github.com/writlet/writlet/internal/printable"
 )
@@ -71,15 +72,30 @@ func readSides(cmd *cobra.Command, names []string) (sides [2]policy.Authority, e
 	}
 	for i, name := range names {
 		if isToken(texts[i]) {
-			sides[i], err = tokenAuthority(name, texts[i])
-		} else {
-			sides[i], err = policyAuthority(name, texts[i], globalFlag(cmd, "workspace"), isToken(texts[1-i]))
+			if sides[i], err = tokenAuthority(name, texts[i]); err != nil {
+				return sides, err
+			}
 		}
-		if err != nil {
-			return sides, err
+	}
+	for i, name := range names {
+		if !isToken(texts[i]) {
+			ownFile := isToken(texts[1-i]) && protects(sides[1-i], name)
+			if sides[i], err = policyAuthority(name, texts[i], globalFlag(cmd, "workspace"), ownFile); err != nil {
+				return sides, err
+			}
 		}
 	}
 	return sides, nil
+}
+
+// protects reports whether a token cannot change a file, as one issued from it cannot.
+func protects(token policy.Authority, file string) bool {
+	abs, err := filepath.Abs(file)
+	if err != nil {
+		return false
+	}
+	path, info, err := hostpath.Real(filepath.Dir(abs), abs)
+	return err == nil && info != nil && info.Mode().IsRegular() && !token.Scope.Effects().Write.Contains(hostpath.ToToken(path), false)
 }
 
 // isToken also goes by how a JWS starts, so that a damaged token is reported as one.
@@ -88,11 +104,11 @@ func isToken(text []byte) bool {
 	return err == nil || bytes.HasPrefix(bytes.TrimSpace(text), []byte("eyJ"))
 }
 
-// policyAuthority protects the policy's own file only beside a token, which would.
-// Two policies are taken for two versions of one file.
-func policyAuthority(name string, text []byte, workspace string, besideToken bool) (policy.Authority, error) {
+// policyAuthority leaves out the policy's protection of its own file, unless
+// ownFile is set: otherwise a copy under another name would differ.
+func policyAuthority(name string, text []byte, workspace string, ownFile bool) (policy.Authority, error) {
 	p, err := policy.Parse(name, text)
-	if info, statErr := os.Stat(name); err == nil && besideToken && statErr == nil && info.Mode().IsRegular() {
+	if err == nil && ownFile {
 		p, err = policy.Load(name)
 	}
 	if err != nil {

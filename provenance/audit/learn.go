@@ -31,8 +31,8 @@ type LearnConfig struct {
 // log was made has taught it too.
 type Learnt struct {
 	Request capability.Request `json:"-"`
-	// Denied were refused, and Request refuses them too, unless the log also has
-	// them allowed.
+	// Denied were refused. Request refuses them too, unless the log also has them
+	// allowed or a note says otherwise.
 	Denied []Refusal `json:"denied"`
 	// Notes say what could not be learnt.
 	Notes []string `json:"notes"`
@@ -131,9 +131,10 @@ type use struct {
 // A learner gathers what records show.
 type learner struct {
 	workspace string // a real path of the host
-	top       string // the same, as a token has it
+	top, home string // the workspace and the home folder, as a token has them
 	chains    *chains
-	roots     map[string]root // of the tokens that were used, by id
+	rootOf    map[string]*root // by the id of its link; nil if it is another workspace's
+	roots     []*root          // those of this workspace, less repeats
 
 	used     map[use]bool
 	tools    map[string]*toolUse
@@ -148,7 +149,7 @@ func newLearner(workspace string) (*learner, error) {
 		return nil, err
 	}
 	return &learner{
-		workspace: dir, top: hostpath.ToToken(dir), chains: newChains(), roots: map[string]root{},
+		workspace: dir, top: hostpath.ToToken(dir), home: homeFolder(), chains: newChains(), rootOf: map[string]*root{},
 		used: map[use]bool{}, tools: map[string]*toolUse{}, denied: map[use]int{}, commands: map[string]bool{}, notes: map[string]bool{},
 	}, nil
 }
@@ -216,7 +217,7 @@ func (l *learner) addResult(c *chain, r *provenance.Record) {
 	}
 }
 
-// addUse asks the token, since a trace also holds what a command only tried.
+// addUse asks the token, since a command can try what it is not granted.
 func (l *learner) addUse(c *chain, u use) {
 	switch {
 	case u.byCommand && isIncidental(u.Effect):
@@ -270,8 +271,12 @@ func (l *learner) refusals() []Refusal {
 // uses returns, in order, those of some kinds.
 func (l *learner) uses(kinds ...capability.Kind) []use {
 	all := slices.DeleteFunc(slices.Collect(maps.Keys(l.used)), func(u use) bool { return !slices.Contains(kinds, u.Kind) })
-	slices.SortFunc(all, func(a, b use) int { return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Method, b.Method)) })
+	slices.SortFunc(all, compareUses)
 	return all
+}
+
+func compareUses(a, b use) int {
+	return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Method, b.Method), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Host, b.Host))
 }
 
 func (l *learner) effects() []capability.Effect {

@@ -33,15 +33,15 @@ func (l *learner) learnExec(req *capability.Request) (capability.PathSet, error)
 	if req.Env = slices.Compact(req.Env); len(programs) == 0 {
 		return capability.PathSet{}, nil
 	}
-	host, roots := toolchain.NewHost(l.workspace), l.ownRoots()
+	host := toolchain.NewHost(l.workspace)
 	req.Toolchains = slices.DeleteFunc(toolchain.Names(), func(name string) bool {
-		held := len(roots) == 0 || slices.ContainsFunc(roots, func(r root) bool { return slices.Contains(r.effects.Toolchains, name) })
+		held := l.anyRoot(func(r *root) bool { return slices.Contains(r.effects.Toolchains, name) })
 		return !held || !host.Uses(name, programs, reads)
 	})
 	// Nor does a trace show the interpreter of a script in the workspace.
 	untraceable := slices.ContainsFunc(req.Toolchains, func(name string) bool { return slices.Contains(compilers, name) }) ||
 		slices.ContainsFunc(programs, func(p string) bool { return atOrUnder(l.top, hostpath.ToToken(p)) })
-	if req.AnyProgram = untraceable && (len(roots) == 0 || slices.ContainsFunc(roots, func(r root) bool { return r.effects.AnyProgram })); !req.AnyProgram {
+	if req.AnyProgram = untraceable && l.anyRoot(func(r *root) bool { return r.effects.AnyProgram }); !req.AnyProgram {
 		req.Programs = l.programNames(host, slices.Compact(programs), req.Toolchains)
 	}
 	scope, err := policy.Resolve(capability.Request{AnyProgram: req.AnyProgram, Programs: req.Programs, Toolchains: req.Toolchains}, l.workspace)
@@ -93,7 +93,7 @@ func (l *learner) learnNet(req *capability.Request) {
 // token's own.
 func (l *learner) rulesFor(uses []use, held func(capability.Effects) []string) []string {
 	var outer, rules []urlrule.Rule
-	for _, r := range l.ownRoots() {
+	for _, r := range l.roots {
 		for _, text := range held(r.effects) {
 			rule, _ := urlrule.Parse(text) // it came from a scope
 			outer = append(outer, rule)

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/pathglob"
 )
 
 var fileKinds = []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete}
@@ -62,7 +60,7 @@ func isIncidental(e capability.Effect) bool {
 		e.Kind != capability.EffectRead && strings.Contains(e.Target+"/", "/__pycache__/")
 }
 
-// A grants is a set of paths, each with whether it is a folder.
+// grants are paths, each with whether it is a folder.
 type grants map[string]bool
 
 func (g grants) covers(p string) bool {
@@ -144,18 +142,23 @@ func (l *learner) grant(g grants, kind capability.Kind, p string, isDir bool) {
 
 // mayWiden reports whether a folder may be granted for the sake of what is in it.
 func (l *learner) mayWiden(kind capability.Kind, dir string) bool {
-	home := homeFolder()
-	shared := strings.Count(dir, "/") < 2 || atOrUnder(dir, l.top) && dir != l.top || home != "" && (atOrUnder(dir, home) || path.Dir(dir) == home && !atOrUnder(l.top, dir))
-	return (!shared || dir == l.top && !atOrUnder(dir, home)) && l.held(kind, dir)
+	if dir == l.top {
+		return !atOrUnder(dir, l.home) && l.held(kind, dir)
+	}
+	// Such folders as /opt, ~/projects and ~/.config hold much else.
+	shared := strings.Count(dir, "/") < 2 || atOrUnder(dir, l.top) || atOrUnder(dir, l.home) || path.Dir(dir) == l.home
+	return !shared && l.held(kind, dir)
 }
 
 func homeFolder() string {
 	home, err := os.UserHomeDir()
+	if err == nil {
+		home, err = realFolder(home)
+	}
 	if err != nil {
 		return ""
 	}
-	resolved, _ := realFolder(home) // without one, no path is written from it
-	return hostpath.ToToken(resolved)
+	return hostpath.ToToken(home)
 }
 
 // gather puts a folder in place of its entries where they are many, or all that
@@ -193,104 +196,37 @@ func (l *learner) spell(g grants, stronger ...grants) []string {
 		if slices.ContainsFunc(stronger, func(s grants) bool { return s.coversFolder(p) || !g[p] && s.covers(p) }) {
 			continue
 		}
-		// A path that has since become a link, or a folder, would grant something else.
-		resolved, info, err := hostpath.Real(l.workspace, hostpath.FromToken(p))
-		text := l.spelling(p, g[p])
-		if _, bad := policy.Resolve(capability.Read(text), l.workspace); err == nil && bad == nil && hostpath.ToToken(resolved) == p && (g[p] || info == nil || !info.IsDir()) {
+		if text := l.spelling(p, g[p]); l.means(text, p, g[p]) {
 			all = append(all, text)
 		}
 	}
 	return all
 }
 
+// means reports whether a grant would be of that path and no more. It would not,
+// if the path has since become a link or a folder.
+func (l *learner) means(text, p string, isDir bool) bool {
+	scope, err := policy.Resolve(capability.Read(text), l.workspace)
+	roots := scope.Effects().Read.Roots()
+	return err == nil && len(roots) == 1 && (roots[0] == p || isDir && roots[0] == p+"/")
+}
+
 func (l *learner) spelling(p string, isDir bool) string {
-	text := p
-	if home := homeFolder(); p == l.top {
+	fromTop, inWorkspace := strings.CutPrefix(p, l.top+"/")
+	fromHome, inHome := strings.CutPrefix(p, l.home+"/")
+	text := filepath.ToSlash(hostpath.FromToken(p))
+	switch {
+	case p == l.top:
 		return "."
-	} else if rel, ok := strings.CutPrefix(p, l.top+"/"); ok && strings.ContainsAny(rel[:1], "~$%") {
-		text = "./" + rel
-	} else if ok {
-		text = rel
-	} else if rel, ok := strings.CutPrefix(p, home+"/"); ok && home != "" {
-		text = "~/" + rel
-	} else {
-		text = filepath.ToSlash(hostpath.FromToken(p))
+	case inWorkspace && strings.IndexAny(fromTop, "~$%") == 0:
+		text = "./" + fromTop
+	case inWorkspace:
+		text = fromTop
+	case inHome && l.home != "":
+		text = "~/" + fromHome
 	}
 	if isDir && p != "/" {
 		text += "/"
 	}
 	return text
-}
-
-// settle holds the request to the log: it lifts the default protections from what
-// was used, closes what was denied, and notes what is still not allowed.
-func (l *learner) settle(req *capability.Request, toolchains capability.PathSet) (capability.Scope, error) {
-	scope, err := policy.Resolve(*req, l.workspace)
-	if err != nil {
-		return scope, err
-	}
-	for _, u := range l.uses(fileKinds...) {
-		d, denied := errors.AsType[*capability.Denial](scope.CheckEffect(u.Effect))
-		// Only a token can show that it was lifted then, and the read not merely tried.
-		if denied && d.Missing != nil && len(d.Missing.Unprotect) > 0 && len(l.roots) > 0 && !l.inToolchain(u, toolchains) {
-			req.Unprotect = append(req.Unprotect, l.anchored(u.Target, func(s string) string { return s }))
-		}
-	}
-	for u := range l.denied {
-		l.close(req, scope, u.Effect)
-	}
-	for _, list := range []*[]string{&req.Unprotect, &req.Deny, &req.ReadOnly} {
-		*list = slices.Compact(slices.Sorted(slices.Values(*list)))
-	}
-	if scope, err = policy.Resolve(*req, l.workspace); err == nil {
-		l.noteLeftOut(scope, toolchains)
-	}
-	return scope, err
-}
-
-// anchored names one place, where a bare name would match at any depth.
-func (l *learner) anchored(p string, escape func(string) string) string {
-	if rel, ok := strings.CutPrefix(p, l.top+"/"); ok && strings.Contains(rel, "/") {
-		return escape(l.spelling(p, false))
-	}
-	return escape(p)
-}
-
-// close takes a denied path out of a folder that was granted for its neighbours.
-func (l *learner) close(req *capability.Request, scope capability.Scope, e capability.Effect) {
-	if scope.CheckEffect(e) != nil {
-		return
-	}
-	list, kinds := &req.ReadOnly, fileKinds[1:]
-	if e.Kind == capability.EffectRead {
-		list, kinds = &req.Deny, fileKinds
-	}
-	switch {
-	case l.used[use{e, true}] || l.used[use{e, false}]:
-	case slices.Contains(fileKinds, e.Kind) && len(*list) < maxClosed && !slices.ContainsFunc(l.uses(kinds...), func(u use) bool { return atOrUnder(e.Target, u.Target) }):
-		*list = append(*list, l.closing(e.Target))
-	default:
-		l.note("how to keep refusing %v %.300q: what was used takes it in", e.Kind, e.Target)
-	}
-}
-
-// maxClosed is about as many exceptions as leave room in a token.
-const maxClosed = 100
-
-// closing returns a pattern for a path. What a pattern cannot hold becomes "?".
-func (l *learner) closing(p string) string {
-	return l.anchored(p, func(s string) string {
-		s = strings.NewReplacer("{", "?", " ", "[ ]").Replace(pathglob.Escape(strings.NewReplacer(`\`, "\x00").Replace(s)))
-		return strings.NewReplacer("\x00", "?", "\ufffd", "?").Replace(s)
-	})
-}
-
-func (l *learner) noteLeftOut(scope capability.Scope, toolchains capability.PathSet) {
-	for u := range l.used {
-		exists, _ := l.look(u.Target)
-		passing := u.byCommand && u.Kind == capability.EffectRead && (u.Dir || !exists || strings.Contains(u.Target, "/__pycache__/"))
-		if !passing && scope.CheckEffect(u.Effect) != nil && (u.Kind != capability.EffectRead || !l.inToolchain(u, toolchains)) {
-			l.note("%v %.300q, which a policy cannot name here, or which has since changed", u.Kind, u.Target)
-		}
-	}
 }

@@ -1,6 +1,8 @@
 package audit
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/pathglob"
 )
@@ -19,7 +22,7 @@ type root struct {
 	effects capability.Effects
 	limits  capability.Limits
 	ttl     time.Duration
-	foreign bool // it is another workspace's
+	key     [sha256.Size]byte // the same for the tokens of one policy
 }
 
 // concerns reports whether a token is this workspace's, or may be.
@@ -27,26 +30,32 @@ func (l *learner) concerns(c *chain) bool {
 	if c.err != nil {
 		return true
 	}
-	first := c.links[0]
-	r, known := l.roots[first.ID]
+	r, known := l.rootOf[c.links[0].ID]
 	if !known {
-		r = root{scope: first.Scope, effects: first.Scope.Effects(), limits: first.Limits, ttl: first.Expires.Sub(first.IssuedAt)}
-		granted := r.effects.Read.Roots()
-		r.foreign = len(granted) > 0 && !slices.ContainsFunc(granted, func(p string) bool { return atOrUnder(p, l.top) || atOrUnder(l.top, p) })
-		l.roots[first.ID] = r
+		r = l.addRoot(c.links[0])
+		l.rootOf[c.links[0].ID] = r
 	}
-	return !r.foreign
+	return r != nil
 }
 
-// ownRoots returns, in order, those of this workspace.
-func (l *learner) ownRoots() []root {
-	var all []root
-	for _, id := range slices.Sorted(maps.Keys(l.roots)) {
-		if !l.roots[id].foreign {
-			all = append(all, l.roots[id])
-		}
+func (l *learner) addRoot(link delegation.Link) *root {
+	r := &root{scope: link.Scope, effects: link.Scope.Effects(), limits: link.Limits, ttl: link.Expires.Sub(link.IssuedAt)}
+	overlaps := func(p string) bool { return atOrUnder(p, l.top) || atOrUnder(l.top, p) }
+	if granted := r.effects.Read.Roots(); len(granted) > 0 && !slices.ContainsFunc(granted, overlaps) {
+		return nil
 	}
-	return all
+	scope, _ := r.scope.MarshalJSON() // it was read from JSON
+	r.key = sha256.Sum256(fmt.Append(scope, r.limits, r.ttl))
+	if i := slices.IndexFunc(l.roots, func(other *root) bool { return other.key == r.key }); i >= 0 {
+		return l.roots[i]
+	}
+	l.roots = append(l.roots, r)
+	return r
+}
+
+// anyRoot reports whether one of the tokens passes a test, or none is known.
+func (l *learner) anyRoot(test func(*root) bool) bool {
+	return len(l.roots) == 0 || slices.ContainsFunc(l.roots, test)
 }
 
 // allows takes the log's word if it does not hold the token.
@@ -54,13 +63,12 @@ func (l *learner) allows(c *chain, u use) bool {
 	if c.err != nil || c.leaf().Scope.CheckEffect(u.Effect) == nil {
 		return true
 	}
-	return u.byCommand && u.Kind == capability.EffectRead && l.roots[c.links[0].ID].effects.ToolchainPaths.Contains(u.Target, u.Dir)
+	return u.byCommand && u.Kind == capability.EffectRead && l.rootOf[c.links[0].ID].effects.ToolchainPaths.Contains(u.Target, u.Dir)
 }
 
 // held reports whether a token had the whole folder, exceptions aside.
 func (l *learner) held(kind capability.Kind, dir string) bool {
-	roots := l.ownRoots()
-	return len(roots) == 0 || slices.ContainsFunc(roots, func(r root) bool {
+	return l.anyRoot(func(r *root) bool {
 		set := map[capability.Kind]capability.PathSet{
 			capability.EffectRead: r.effects.Read, capability.EffectWrite: r.effects.Write, capability.EffectDelete: r.effects.Delete,
 		}[kind]
@@ -91,7 +99,7 @@ func (l *learner) keepExceptions(req *capability.Request) {
 			}
 		}
 	}
-	for _, r := range l.ownRoots() {
+	for _, r := range l.roots {
 		keep(&req.Deny, r.effects.Read, learnt.Read, capability.FromDeny, fileKinds...)
 		keep(&req.ReadOnly, r.effects.Write, learnt.Write, capability.FromReadOnly, capability.EffectWrite, capability.EffectDelete)
 	}
@@ -112,12 +120,11 @@ func (l *learner) patternOf(e capability.Exception) string {
 // keepLimits restates the loosest of the tokens' limits. A log cannot show how
 // little would have been enough the next time.
 func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
-	roots := l.ownRoots()
-	if len(roots) == 0 {
+	if len(l.roots) == 0 {
 		return
 	}
-	limits := roots[0].limits.Intersect(capability.Limits{})
-	for _, r := range roots {
+	limits := l.roots[0].limits
+	for _, r := range l.roots {
 		req.TTL, limits = max(req.TTL, r.ttl), loosest(limits, r.limits)
 	}
 	if req.TTL == 24*time.Hour {
@@ -156,15 +163,16 @@ func loosest(a, b capability.Limits) capability.Limits {
 	return both
 }
 
-// keepBuiltin removes or limits an implied tool as the tokens did.
+// keepBuiltin removes or limits an implied tool as the tokens did. If they all
+// constrained it, the latest decides.
 func (l *learner) keepBuiltin(req *capability.Request, name string, limits capability.Limits) {
 	held := l.heldArgs(name)
 	_, counted := limits.Budgets[capability.CallsTo(name)]
 	switch {
 	case len(held) == 0:
 		req.Without = append(req.Without, name)
-	case !slices.ContainsFunc(held, func(args capability.Args) bool { return args.String() != held[0].String() }) && held[0].String() != capability.AnyArgs().String():
-		req.Tools[name] = held[0]
+	case !slices.ContainsFunc(held, func(args capability.Args) bool { return args.String() == capability.AnyArgs().String() }):
+		req.Tools[name] = held[len(held)-1]
 	case counted || slices.Contains(limits.Ask, name):
 		req.Tools[name] = nil
 	}
@@ -172,7 +180,7 @@ func (l *learner) keepBuiltin(req *capability.Request, name string, limits capab
 
 func (l *learner) heldArgs(tool string) []capability.Args {
 	var all []capability.Args
-	for _, r := range l.ownRoots() {
+	for _, r := range l.roots {
 		if args, ok := r.scope.Args(tool); ok {
 			all = append(all, args)
 		}
