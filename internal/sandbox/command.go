@@ -100,6 +100,12 @@ type Limit struct {
 	Killed bool   // the command was killed for passing it
 }
 
+// Features are what a tier has on this machine.
+type Features struct {
+	LandlockABI       int
+	Processes, Memory string // how those limits are held
+}
+
 // Quarantined is a read-only path that appeared while a command ran. Moving it
 // back restores it.
 type Quarantined struct {

@@ -20,7 +20,11 @@
 //   - A runner is pid 1 of a namespace inside the space. It runs one command at
 //     a time, and kills whatever that leaves behind.
 //
-// Each holds a socket to the host and exits when it closes. Packages that are
-// initialised before this one are initialised in every helper too, with an
-// almost empty environment.
+// The basic tier, for machines without user namespaces, has Landlock and seccomp
+// alone. A keeper stands in for the supervisor, each runner serves one command,
+// and whatever that leaves open is a [Gap] that the plan must accept.
+//
+// Each helper holds a socket to the host and exits when it closes. Packages
+// that are initialised before this one are initialised in every helper too,
+// with an almost empty environment.
 package sandbox

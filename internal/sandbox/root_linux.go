@@ -55,7 +55,9 @@ func buildRoot(l layout) (*root, error) {
 		return nil, fmt.Errorf("%w: mounting in a user namespace: %w", errNoMounts, err)
 	}
 	r := &root{scaffolds: map[string]int{}}
-	if err := r.mountBase(); err != nil {
+	if err := r.mountBase(); errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSYS) {
+		return nil, fmt.Errorf("%w: %w", errNoMounts, err)
+	} else if err != nil {
 		return nil, err
 	}
 	if err := errors.Join(r.mountDevices(), r.mountPrivate(l.TmpBytes)); err != nil {

@@ -45,16 +45,6 @@ type Space struct {
 	once   sync.Once
 }
 
-// Probe returns nil if this machine has the full tier. It finds out by building
-// a space and entering it.
-func Probe() error {
-	s, err := Open(Plan{})
-	if err != nil {
-		return err
-	}
-	return s.Close()
-}
-
 // Open builds the space that plan describes. If the error is [ErrNoNamespaces],
 // the basic tier may do.
 func Open(plan Plan) (*Space, error) {

@@ -24,6 +24,9 @@ func Supported() error { return errSystem }
 // Probe refuses.
 func Probe() error { return errSystem }
 
+// Try refuses.
+func Try(*Basic, int) (Features, error) { return Features{}, errSystem }
+
 // Open refuses.
 func Open(Plan) (*Space, error) { return nil, errSystem }
 

@@ -79,6 +79,9 @@ func (r *run) explainHost(line string) *capability.Denial {
 			return nil
 		}
 		d.Rule, d.Missing = "commands have a loopback of their own, and this port of the host's is not granted", new(capability.Net(d.Target))
+		if r.site.basic != nil {
+			d.Rule = "this port is not granted; in the basic sandbox, a command's own server needs the gap named network"
+		}
 		return d
 	}
 	m := netPatterns().unresolved.FindStringSubmatch(line)

@@ -124,6 +124,12 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 	return result
 }
 
+const (
+	howTime   = "a timer that kills every process"
+	howOutput = "counted as it is copied"
+	howTmp    = "the size of a tmpfs"
+)
+
 func (r *run) limits(exit sandbox.Exit, cause error) []Limit {
 	var limits []Limit
 	add := func(applies bool, l Limit) {
@@ -133,14 +139,14 @@ func (r *run) limits(exit sandbox.Exit, cause error) []Limit {
 	}
 	bytes := func(n int64) string { return strconv.FormatInt(n, 10) + " bytes" }
 	asked, timeout := r.cmd.Limits, r.timeout()
-	add(timeout > 0, Limit{"time", timeout.String(), "a timer that kills every process", errors.Is(cause, errTime)})
-	add(asked.Output > 0, Limit{"output", bytes(asked.Output), "counted as it is copied", errors.Is(cause, errOutput)})
+	add(timeout > 0, Limit{"time", timeout.String(), howTime, errors.Is(cause, errTime)})
+	add(asked.Output > 0, Limit{"output", bytes(asked.Output), howOutput, errors.Is(cause, errOutput)})
 	add(asked.Processes > 0, Limit{"processes", strconv.Itoa(asked.Processes), exit.Processes.How, exit.Processes.Killed})
 	add(asked.Memory > 0, Limit{"memory", bytes(asked.Memory), exit.Memory.How, exit.Memory.Killed})
 	if r.site.basic != nil {
 		return limits
 	}
-	tmp := Limit{Name: "tmp", Value: "half of memory", How: "the size of a tmpfs"}
+	tmp := Limit{Name: "tmp", Value: "half of memory", How: howTmp}
 	if size := r.cmd.runner.config.TmpBytes; size > 0 {
 		tmp.Value = bytes(size)
 	}
