@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 	"syscall"
 
@@ -28,7 +29,7 @@ func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) erro
 		}
 		watched, stop := tools.GrantFrom(ctx).Watch(ctx)
 		defer stop()
-		s := &scan{Files: f, ctx: watched, readable: granted.Read}
+		s := &scan{store: quickest(f.store), ctx: watched, readable: granted.Read}
 		err = look(Entry{s, at.path, at.info})
 		e.Size = s.bytes.Load()
 		// The watch may lag behind a revocation; the check does not.
@@ -36,8 +37,30 @@ func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) erro
 	}))
 }
 
+// A quickStore lists and reads with less to tell than a store.
+type quickStore interface {
+	Types(path string) ([]*disk.Info, error)
+	Stream(path string) (io.ReadCloser, error)
+}
+
+func quickest(s store) quickStore {
+	if quick, ok := s.(quickStore); ok {
+		return quick
+	}
+	return plainStore{s}
+}
+
+type plainStore struct{ store }
+
+func (s plainStore) Types(path string) ([]*disk.Info, error) { return s.List(path) }
+
+func (s plainStore) Stream(path string) (io.ReadCloser, error) {
+	file, _, err := s.Open(path)
+	return file, err
+}
+
 type scan struct {
-	*Files
+	store    quickStore
 	ctx      context.Context
 	readable capability.PathSet
 	bytes    atomic.Int64
@@ -55,8 +78,13 @@ type Entry struct {
 // Path returns the entry's absolute path, with no links on the way.
 func (e Entry) Path() string { return e.path }
 
-// Info describes the entry as it was when it was found.
-func (e Entry) Info() fs.FileInfo { return e.info }
+// Type returns the type bits of the entry's mode, as they were when it was found.
+func (e Entry) Type() fs.FileMode {
+	if e.info == nil {
+		return fs.ModeIrregular
+	}
+	return e.info.Mode().Type()
+}
 
 func (e Entry) stopped() error {
 	switch {
@@ -77,7 +105,7 @@ func (e Entry) List() ([]Entry, error) {
 	if err != nil {
 		return nil, pathError("readdir", e.path, err)
 	}
-	infos, err := e.scan.list(e.path)
+	infos, err := e.scan.store.Types(e.path)
 	entries := make([]Entry, 0, len(infos))
 	for _, info := range infos {
 		path := filepath.Join(e.path, info.Name())
@@ -85,15 +113,20 @@ func (e Entry) List() ([]Entry, error) {
 			entries = append(entries, Entry{e.scan, path, info})
 		}
 	}
+	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.info.Name(), b.info.Name()) })
 	return entries, pathError("readdir", e.path, err)
 }
 
-// Open opens a regular file.
+// Open opens a regular file, which the caller must close.
 func (e Entry) Open() (io.ReadCloser, error) {
-	if err := e.stopped(); err != nil {
+	err := e.stopped()
+	if err == nil {
+		err = e.info.Regular() // merely opening a device or FIFO can act on it
+	}
+	if err != nil {
 		return nil, pathError("open", e.path, err)
 	}
-	file, _, err := e.scan.open(place{path: e.path, info: e.info})
+	file, err := e.scan.store.Stream(e.path)
 	if err != nil {
 		return nil, pathError("open", e.path, err)
 	}
@@ -102,7 +135,7 @@ func (e Entry) Open() (io.ReadCloser, error) {
 
 type scanned struct {
 	entry Entry
-	file  disk.File
+	file  io.ReadCloser
 }
 
 func (s *scanned) Read(p []byte) (int, error) {

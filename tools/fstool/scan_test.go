@@ -47,7 +47,12 @@ func TestScanReadsOnlyWhatIsGranted(t *testing.T) {
 	found := map[string]string{}
 	must(t, x.Scan(ctx, ".", func(top Entry) error { x.gather(top, found); return nil }))
 	same(t, found, map[string]string{"a": "alpha", "src/b": "beta"})
-	if logged := x.Records(provenance.Filter{Decision: provenance.Allowed}); len(logged) != 1 || logged[0].Effects[0].Size != 9 {
+	// Other systems, and stages, have no quick way.
+	x.store, found = struct{ store }{x.store}, map[string]string{}
+	logged := x.Records(provenance.Filter{Decision: provenance.Allowed})
+	must(t, x.Scan(x.Context(capability.Read("src")), "src", func(top Entry) error { x.gather(top, found); return nil }))
+	same(t, found, map[string]string{"src/b": "beta"})
+	if len(logged) != 1 || logged[0].Effects[0].Size != 9 {
 		t.Errorf("logged %+v", logged)
 	}
 }

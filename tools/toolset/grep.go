@@ -88,7 +88,7 @@ func (g *grep) searchFiles(files iter.Seq[fstool.Entry]) bool {
 		if g.full.Load() {
 			break
 		}
-		if f.Info().Mode().IsRegular() {
+		if f.Type().IsRegular() {
 			pending = append(pending, f)
 		}
 		if len(pending) == batchSize {

@@ -70,7 +70,7 @@ func (s *search) run(ctx context.Context, name filename) error {
 		err := s.files.Scan(ctx, start, func(top fstool.Entry) error {
 			more = s.each(func(yield func(fstool.Entry) bool) {
 				rel, isBeneath := strings.CutPrefix(hostpath.ToToken(top.Path()), s.top)
-				if top.Info().IsDir() {
+				if top.Type().IsDir() {
 					s.walk(top, s.ignoresAbove(ctx, top.Path()), yield)
 				} else if !isBeneath || s.filter.admits(rel, false) { // a file that was named needs no match
 					yield(top)
@@ -91,13 +91,13 @@ func (s *search) walk(folder fstool.Entry, ignore *ignoreFile, yield func(fstool
 	if err != nil {
 		s.unreadable.Add(1)
 	}
-	if i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return e.Info().Name() == ".gitignore" }); i >= 0 {
+	if i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return filepath.Base(e.Path()) == ".gitignore" }); i >= 0 {
 		if f, err := entries[i].Open(); err == nil {
 			ignore = ignore.with(hostpath.ToToken(folder.Path()), readIgnoreFile(f))
 		}
 	}
 	for _, e := range entries {
-		path, isDir := hostpath.ToToken(e.Path()), e.Info().IsDir()
+		path, isDir := hostpath.ToToken(e.Path()), e.Type().IsDir()
 		if !s.filter.admits(strings.TrimPrefix(path, s.top), isDir) || ignore.ignores(path, isDir) {
 			continue
 		}

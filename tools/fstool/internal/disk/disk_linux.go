@@ -37,9 +37,17 @@ func (Disk) Readlink(path string) (target string, err error) {
 
 // Open opens a regular file for reading. It never waits on a FIFO or device.
 func (Disk) Open(path string) (File, *Info, error) {
-	fd, err := open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	fd, info, err := openRegular(path)
 	if err != nil {
 		return nil, nil, err
+	}
+	return os.NewFile(uintptr(fd), info.name), info, nil
+}
+
+func openRegular(path string) (int, *Info, error) {
+	fd, err := open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return -1, nil, err
 	}
 	info, err := statAt(fd, "")
 	if err == nil {
@@ -50,10 +58,10 @@ func (Disk) Open(path string) (File, *Info, error) {
 	}
 	if err != nil {
 		release(fd)
-		return nil, nil, err
+		return -1, nil, err
 	}
 	info.name = filepath.Base(path)
-	return os.NewFile(uintptr(fd), info.name), info, nil
+	return fd, info, nil
 }
 
 func inProc(fd int) bool {
@@ -63,19 +71,15 @@ func inProc(fd int) bool {
 
 // List describes what a folder holds, in no order.
 func (Disk) List(path string) ([]*Info, error) {
-	dir, err := openFolder(path)
+	folder, err := openListing(path)
 	if err != nil {
 		return nil, err
 	}
-	defer release(dir)
-	fd, err := openAt(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, err
-	}
-	folder := os.NewFile(uintptr(fd), "")
+	defer func() { _ = folder.Close() }() // it was only read
+	dir := int(folder.Fd())
 	names, err := folder.Readdirnames(-1)
-	if err := errors.Join(Bare(err), folder.Close()); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, Bare(err)
 	}
 	infos := make([]*Info, 0, len(names))
 	for _, name := range names {
@@ -86,6 +90,19 @@ func (Disk) List(path string) ([]*Info, error) {
 		}
 	}
 	return infos, nil
+}
+
+func openListing(path string) (*os.File, error) {
+	dir, err := openFolder(path)
+	if err != nil {
+		return nil, err
+	}
+	defer release(dir)
+	fd, err := openAt(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(fd), path), nil
 }
 
 // Mkdir makes one folder.
