@@ -145,6 +145,7 @@ func TestServeOnHTTP(t *testing.T) {
 		if m.exists("work/out/new.txt") {
 			m.Fatal("it was written with no approval")
 		}
+		m.match(m.run("writlet", "log", "verify"), " 0 failed")
 	})
 }
 

@@ -18,7 +18,11 @@ type caller struct {
 	progressToken atomic.Pointer[any]
 	// questions is nil on the revisions where a server sends requests itself.
 	questions chan question
+	// done is closed when a call that takes questions has ended.
+	done chan struct{}
 }
+
+var errCallEnded = errors.New("the call ended before the client could be asked")
 
 type question struct {
 	requests mcp.InputRequestMap
@@ -32,7 +36,7 @@ func newCaller(req mcp.Request) *caller {
 	c.session, _ = req.GetSession().(*mcp.ServerSession)
 	c.await(req)
 	if isStateless(req) {
-		c.questions = make(chan question)
+		c.questions, c.done = make(chan question), make(chan struct{})
 	}
 	return c
 }
@@ -50,9 +54,11 @@ func (c *caller) ask(ctx context.Context, requests mcp.InputRequestMap) (mcp.Inp
 		return askDirectly(ctx, c.session, requests)
 	}
 	q := question{requests, make(chan mcp.InputResponseMap, 1)}
-	for questions := c.questions; ; questions = nil {
+	for questions, done := c.questions, c.done; ; questions, done = nil, nil {
 		select {
 		case questions <- q:
+		case <-done:
+			return nil, errCallEnded
 		case responses := <-q.answer:
 			return responses, nil
 		case <-ctx.Done():
@@ -61,6 +67,7 @@ func (c *caller) ask(ctx context.Context, requests mcp.InputRequestMap) (mcp.Inp
 	}
 }
 
+//nolint:staticcheck // sampling and roots are deprecated, and servers still use them
 func askDirectly(ctx context.Context, session *mcp.ServerSession, requests mcp.InputRequestMap) (_ mcp.InputResponseMap, err error) {
 	if session == nil {
 		return nil, errors.New("there is no client to ask")

@@ -32,8 +32,7 @@ type running struct {
 	identity [sha256.Size]byte
 	cancel   context.CancelCauseFunc
 
-	done   chan struct{}
-	result mcp.Result
+	result mcp.Result // set, like err, before the caller's done is closed
 	err    error
 }
 
@@ -47,10 +46,10 @@ func (g *gate) converse(ctx context.Context, c call, run func(context.Context) (
 	if state, _ := inputOf(c.req); state == nil || client.questions == nil {
 		return run(inner)
 	}
-	r := &running{caller: client, identity: c.identity(), done: make(chan struct{})}
+	r := &running{caller: client, identity: c.identity()}
 	inner, r.cancel = context.WithCancelCause(context.WithoutCancel(inner))
 	go func() {
-		defer close(r.done)
+		defer close(client.done)
 		defer r.cancel(nil)
 		r.result, r.err = run(inner)
 	}()
@@ -71,9 +70,9 @@ func (g *gate) attend(ctx context.Context, r *running) (mcp.Result, error) {
 		r.cancel(err)
 	case <-ctx.Done():
 		r.cancel(context.Cause(ctx))
-	case <-r.done:
+	case <-r.caller.done:
 	}
-	<-r.done
+	<-r.caller.done
 	return r.result, r.err
 }
 

@@ -249,11 +249,29 @@ func TestProxyConcurrentCalls(t *testing.T) {
 	wg.Wait()
 }
 
+func TestServersQuestionsAmongOtherCalls(t *testing.T) {
+	p := newProxied(t, stateful)
+	session := connect(t, pipes(start(p.token(grant("echo", "reach", "elicitation/create")), t, p.Proxy)), stateless, agreeing())
+	var wg sync.WaitGroup
+	for range 8 { // all may come through one call, which the SDK's client retries nine times
+		wg.Go(func() { call(t.Context(), session, "echo", "{}") })
+		wg.Go(func() {
+			if got := call(t.Context(), session, "reach", `{"method":"elicitation/create","params":{"message":"Well?"}}`); !strings.Contains(got, "accept") {
+				t.Error(got)
+			}
+		})
+	}
+	wg.Wait()
+}
+
 func TestServerThatFails(t *testing.T) {
 	onBothRevisions(t, func(t *testing.T, revision string) {
 		p := newProxied(t, revision)
 		w := p.dial(revision, grant("echo", "crash", "huge", "garble", "ignore"))
 		for name, want := range map[string]string{"crash": "exit status 3", "huge": "40 MiB", "garble": "not a JSON object"} {
+			if testing.Short() && name == "huge" {
+				continue // slow under the race detector
+			}
 			got := w.call(name, "{}")
 			w.finished(got)
 			contains(t, got, isError, want)

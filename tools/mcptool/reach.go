@@ -17,6 +17,8 @@ import (
 )
 
 // declare returns the client's features that the token lets the server use.
+//
+//nolint:staticcheck // sampling and roots are deprecated, and servers still use them
 func (r *relay) declare(req mcp.Request) upstream.Object {
 	client, declared := capabilitiesOf(req), upstream.Object{}
 	if client.RootsV2 != nil && names(r.launch, methodListRoots) {
@@ -42,6 +44,8 @@ func (r *relay) guarded(ctx context.Context, method string, params json.RawMessa
 }
 
 // reach puts a request of the server's to the client, if the token allows it.
+//
+//nolint:staticcheck // sampling and roots are deprecated, and servers still use them
 func (r *relay) reach(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 	var request mcp.InputRequest
 	switch method {
@@ -61,11 +65,7 @@ func (r *relay) reach(ctx context.Context, method string, params json.RawMessage
 		if form, ok := request.(*mcp.ElicitParams); ok {
 			form.Message = "The server asks: " + form.Message // so that it cannot pass for an approval
 		}
-		client, err := r.calls.client(ctx)
-		if err != nil {
-			return nil, err
-		}
-		responses, err := client.ask(ctx, mcp.InputRequestMap{method: request})
+		responses, err := r.calls.ask(ctx, mcp.InputRequestMap{method: request})
 		if err != nil || responses[method] == nil {
 			return nil, cmp.Or(err, errors.New("the client gave no answer"))
 		}
@@ -124,12 +124,24 @@ func (c *calls) enter(ctx context.Context) (id int, leave func()) {
 	}
 }
 
+func (c *calls) ask(ctx context.Context, requests mcp.InputRequestMap) (mcp.InputResponseMap, error) {
+	if own := callerOf(ctx); own != nil {
+		return own.ask(ctx, requests)
+	}
+	for {
+		client, err := c.client(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if responses, err := client.ask(ctx, requests); !errors.Is(err, errCallEnded) {
+			return responses, err
+		}
+	}
+}
+
 // client returns whom to ask. A server with a session does not say which call a
 // request is for, and a stateless client can be asked only within one: the newest serves.
 func (c *calls) client(ctx context.Context) (*caller, error) {
-	if own := callerOf(ctx); own != nil {
-		return own, nil
-	}
 	select {
 	case <-c.ready:
 	case <-ctx.Done():

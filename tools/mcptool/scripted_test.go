@@ -116,11 +116,12 @@ func (m scriptedMessage) call(revision, line string) {
 		fmt.Printf(`{"jsonrpc":"2.0","method":%q,"params":{"progressToken":%s,"progress":1}}`+"\n", args.Method, m.Params.Meta["progressToken"])
 		m.text("notified")
 	case "reach":
-		if m.Params.InputResponses != nil {
+		switch {
+		case m.Params.InputResponses != nil:
 			m.text(line)
-		} else if revision == stateless {
+		case revision == stateless:
 			m.result(`{"resultType":"input_required","requestState":"theirs","inputRequests":{"q":{"method":%q,"params":%s}}}`, args.Method, args.Params)
-		} else {
+		default:
 			fmt.Printf(`{"jsonrpc":"2.0","id":%s,"method":%q,"params":%s}`+"\n", m.ID, args.Method, args.Params)
 		}
 	default:

@@ -82,6 +82,9 @@ func survivesBadLines(t *testing.T, w *wire, echo string) {
 		{`{"id":79,` + request(huge) + `}`, "79", "40 MiB"},
 		{`{` + request(huge) + `,"id":"last"}`, `"last"`, "40 MiB"},
 	} {
+		if testing.Short() && len(c.line) > len(huge) {
+			continue // slow under the race detector
+		}
 		w.write(c.line)
 		contains(t, w.read(), `"id":`+c.id+",", c.want)
 	}
@@ -99,6 +102,9 @@ func TestBadLines(t *testing.T) {
 }
 
 func TestArgumentsOverTheLimit(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it is slow under the race detector")
+	}
 	s := newSite(t)
 	w := dial(s.Context(grant("send")), t, s.server(t), stateful)
 	contains(t, w.call("send", `{"text":"`+strings.Repeat("x", 16<<20)+`"}`), isError, "16 MiB")
