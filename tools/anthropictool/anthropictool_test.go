@@ -1,0 +1,108 @@
+package anthropictool_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/anthropics/anthropic-sdk-go/v2"
+	"github.com/anthropics/anthropic-sdk-go/v2/option"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/scripted"
+	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/tools/anthropictool"
+)
+
+func open(t *testing.T, requests ...capability.Request) (*writlet.Host, context.Context) {
+	dir := testenv.Dir(t)
+	testenv.Write(t, dir, map[string]string{"src/a": "alpha", ".env": "KEY=1"})
+	w, err := writlet.Config{Workspace: dir, Home: t.TempDir(), Requests: requests}.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = w.Close() })
+	return w, w.Context(t.Context())
+}
+
+func run(ctx context.Context, t *testing.T, all []anthropic.BetaTool, turns ...[]scripted.Call) *scripted.Endpoint {
+	model := scripted.Start(t, scripted.Script{"work": turns})
+	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(model.URL), option.WithAPIKey("none"))
+	reply, err := client.Beta.Messages.NewToolRunner(all, anthropic.BetaToolRunnerParams{BetaMessageNewParams: anthropic.BetaMessageNewParams{
+		Model: "scripted", MaxTokens: 100, Messages: []anthropic.BetaMessageParam{anthropic.NewBetaUserMessage(anthropic.NewBetaTextBlock("work"))},
+	}}).RunToCompletion(ctx)
+	if err != nil || reply.Content[0].Text != "done: work" {
+		t.Fatal(reply, err)
+	}
+	return model
+}
+
+func TestTools(t *testing.T) {
+	w, ctx := open(t, capability.Read("."), capability.Write("src"))
+	model := run(ctx, t, anthropictool.Tools(w.Tools(ctx)...),
+		[]scripted.Call{{Name: "read_file", Args: `{"path":"src/a"}`}, {Name: "read_file", Args: `{"path":".env"}`}, {Name: "read_file", Args: `{}`}},
+		[]scripted.Call{{Name: "write_file", Args: `{"path":"src/b","content":"beta"}`}, {Name: "permissions", Args: `{}`}})
+	results := model.Expect("work", "1\talpha", "ask for that grant", "Error: read_file: invalid arguments", "Wrote", "Delete: src/")
+	if results[0].IsError || !results[1].IsError || !results[2].IsError {
+		t.Errorf("%+v", results)
+	}
+	if data, _ := os.ReadFile(filepath.Join(w.Guard().Workspace(), "src/b")); string(data) != "beta" {
+		t.Errorf("src/b holds %q", data)
+	}
+	for _, tool := range w.Tools(ctx) {
+		got, want := map[string]any{}, map[string]any{"properties": map[string]any{}}
+		err := errors.Join(json.Unmarshal(model.Offered("work")[tool.Name()], &got), json.Unmarshal(tool.Schema(), &want))
+		if err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s was shown as %v, not %v (%v)", tool.Name(), got, want, err)
+		}
+	}
+}
+
+// A camera is someone's own tool, which returns an image and has to be closed.
+type camera struct {
+	shots  []string
+	closed bool
+}
+
+func (*camera) Name() string        { return "camera" }
+func (*camera) Description() string { return "Take a picture." }
+func (c *camera) Close() error      { c.closed = true; return nil }
+
+func (*camera) InputSchema() anthropic.BetaToolInputSchemaParam {
+	return anthropic.BetaToolInputSchemaParam{Required: []string{"room"}}
+}
+
+func (c *camera) Execute(_ context.Context, input json.RawMessage) ([]anthropic.BetaToolResultBlockParamContentUnion, error) {
+	c.shots = append(c.shots, string(input))
+	return []anthropic.BetaToolResultBlockParamContentUnion{{OfImage: &anthropic.BetaImageBlockParam{}}}, nil
+}
+
+func TestGuard(t *testing.T) {
+	const hall, office = `{"room":"hall"}`, `{"room":"office"}`
+	turns := [][]scripted.Call{{{Name: "camera", Args: office}}, {{Name: "camera", Args: hall}}}
+	w, ctx := open(t, capability.Tool("camera", capability.Args{"room": capability.Exact("hall")}))
+
+	bare := new(camera)
+	run(ctx, t, []anthropic.BetaTool{bare}, turns...).Expect("work", "(image)", "(image)")
+
+	c := new(camera)
+	guarded := anthropictool.Guard(w.Guard(), c)
+	run(ctx, t, []anthropic.BetaTool{guarded}, turns...).Expect("work", `argument "room" must be`, "(image)")
+	run(t.Context(), t, []anthropic.BetaTool{guarded}, turns...).Expect("work", "no token", "no token")
+	if _, err := guarded.Execute(ctx, []byte(office)); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("got %v", err)
+	}
+	if !slices.Equal(c.shots, []string{hall}) {
+		t.Errorf("it ran on %v", c.shots)
+	}
+	if err := guarded.(io.Closer).Close(); err != nil || !c.closed {
+		t.Errorf("it was not closed: %v", err)
+	}
+}

@@ -1,0 +1,162 @@
+package einotool
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+
+	"github.com/cloudwego/eino/callbacks"
+	"github.com/cloudwego/eino/compose"
+	"github.com/cloudwego/eino/schema"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools"
+)
+
+// Middleware lets a node's tools, of all four kinds, run only when the token in
+// a call's context allows their names with those arguments. Their results and
+// their own errors, interrupts included, are unchanged. Options, which may be nil,
+// are by tool name. Put it last, so that nothing changes what it has checked.
+//
+// List in own the tools that you gave to [Tools]. It calls those itself, so that
+// no other tool can run unchecked under one of their names.
+//
+// The other tools are gated, not confined: once one runs, it has this process's
+// rights. Eino passes a node's UnknownToolsHandler through no middleware.
+func Middleware(g *tools.Guard, own []*tools.Tool, options map[string][]tools.Option) compose.ToolMiddleware {
+	m := &gate{guard: g, own: map[string]*tools.Tool{}, options: maps.Clone(options)}
+	for _, t := range own {
+		m.own[t.Name()] = t
+	}
+	return compose.ToolMiddleware{
+		Invokable: func(next compose.InvokableToolEndpoint) compose.InvokableToolEndpoint {
+			return invoked(m, next, func(text string) *compose.ToolOutput { return &compose.ToolOutput{Result: text} })
+		},
+		EnhancedInvokable: func(next compose.EnhancedInvokableToolEndpoint) compose.EnhancedInvokableToolEndpoint {
+			return invoked(m, next, func(text string) *compose.EnhancedInvokableToolOutput {
+				return &compose.EnhancedInvokableToolOutput{Result: textResult(text)}
+			})
+		},
+		Streamable: func(next compose.StreamableToolEndpoint) compose.StreamableToolEndpoint {
+			return streamed(m, next, func(text string) string { return text })
+		},
+		EnhancedStreamable: func(next compose.EnhancedStreamableToolEndpoint) compose.EnhancedStreamableToolEndpoint {
+			return streamed(m, next, textResult)
+		},
+	}
+}
+
+func textResult(text string) *schema.ToolResult {
+	return &schema.ToolResult{Parts: []schema.ToolOutputPart{{Type: schema.ToolPartTypeText, Text: text}}}
+}
+
+type gate struct {
+	guard   *tools.Guard
+	own     map[string]*tools.Tool
+	options map[string][]tools.Option
+}
+
+// pass calls run if the token allows it. If there is text, the model gets that
+// in place of what run made.
+func (m *gate) pass(ctx context.Context, in *compose.ToolInput, run func(context.Context, *compose.ToolInput) (json.RawMessage, error)) (text string, err error) {
+	if t := m.own[in.Name]; t != nil {
+		ctx = callbacks.OnStart(ctx, in.Arguments)
+		text = tools.Text(t.Call(ctx, []byte(in.Arguments)))
+		callbacks.OnEnd(ctx, text)
+		return text, nil
+	}
+	var ran bool
+	_, err = tools.WrapJSON(m.guard, in.Name, func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
+		checked := *in
+		checked.Arguments, ran = string(args), true
+		return run(ctx, &checked)
+	}, m.options[in.Name]...).Call(ctx, []byte(in.Arguments))
+	if err != nil && (!ran || errors.Is(err, capability.ErrDenied)) {
+		return tools.Text(nil, err), nil
+	}
+	return "", err
+}
+
+func invoked[Out any](m *gate, next func(context.Context, *compose.ToolInput) (*Out, error), say func(string) *Out) func(context.Context, *compose.ToolInput) (*Out, error) {
+	return func(ctx context.Context, in *compose.ToolInput) (out *Out, err error) {
+		text, err := m.pass(ctx, in, func(ctx context.Context, in *compose.ToolInput) (_ json.RawMessage, err error) {
+			if out, err = next(ctx, in); err != nil {
+				return nil, err
+			}
+			logged, _ := json.Marshal(out) // a result that is not JSON is logged with no digest
+			return logged, nil
+		})
+		if text != "" {
+			return say(text), nil
+		}
+		return out, err
+	}
+}
+
+// stream is the shape of both of Eino's streaming outputs.
+type stream[T any] = struct{ Result *schema.StreamReader[T] }
+
+// streamed keeps the call open, and so under its token, until the stream ends.
+func streamed[T any, Out ~stream[T]](m *gate, next func(context.Context, *compose.ToolInput) (*Out, error), say func(string) T) func(context.Context, *compose.ToolInput) (*Out, error) {
+	return func(ctx context.Context, in *compose.ToolInput) (*Out, error) {
+		reader, writer := schema.Pipe[T](0)
+		opened := make(chan error, 1) // only the first answer is heard
+		open := func(err error) {
+			select {
+			case opened <- err:
+			default:
+			}
+		}
+		go func() {
+			defer writer.Close()
+			text, err := recovering(func() (string, error) {
+				return m.pass(ctx, in, func(ctx context.Context, in *compose.ToolInput) (json.RawMessage, error) {
+					out, err := next(ctx, in)
+					if err != nil {
+						return nil, err
+					}
+					open(nil)
+					return nil, relay(ctx, writer, stream[T](*out).Result)
+				})
+			})
+			if open(err); text != "" || err != nil {
+				writer.Send(say(text), err)
+			}
+		}()
+		if err := <-opened; err != nil {
+			reader.Close()
+			return nil, err
+		}
+		return &Out{Result: reader}, nil
+	}
+}
+
+// recovering does for this goroutine what Eino does for its own.
+func recovering(f func() (string, error)) (text string, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("the tool panicked: %v", p)
+		}
+	}()
+	return f()
+}
+
+func relay[T any](ctx context.Context, to *schema.StreamWriter[T], from *schema.StreamReader[T]) error {
+	defer from.Close()
+	for {
+		chunk, err := from.Recv()
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
+			return err
+		case to.Send(chunk, nil):
+			return nil // the reader has gone
+		}
+	}
+}
