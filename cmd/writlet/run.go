@@ -30,10 +30,12 @@ Input, output, the terminal, signals and the exit status pass through. Otherwise
 	cmd.Flags().SetInterspersed(false)
 	a := authFlags(cmd)
 	a.stagedFlag(cmd)
+	trace := cmd.Flags().Bool("trace", false, `log the files that the command uses, for "policy learn"`)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+			child.Trace = *trace
 			defer reportStage(cmd, host)
 			return runChild(cmd, child)
 		})

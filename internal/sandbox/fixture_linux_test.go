@@ -25,6 +25,7 @@ type fixture struct {
 	work, outside string
 	plan          Plan
 	space         *Space
+	ports         []uint16
 }
 
 func newFixture(t testing.TB, files map[string]string) *fixture {
@@ -82,7 +83,7 @@ func (f *fixture) open() *Space {
 
 func (f *fixture) shell(script string) Command {
 	return Command{
-		Args: []string{"sh", "-c", script}, Dir: f.work,
+		Args: []string{"sh", "-c", script}, Dir: f.work, Ports: f.ports,
 		Env: []string{
 			"PATH=/usr/bin:/bin", "HOME=" + Home, "OUTSIDE=" + f.outside, "LC_ALL=C",
 			"GIT_AUTHOR_NAME=a", "GIT_AUTHOR_EMAIL=a@example.com", "GIT_COMMITTER_NAME=a", "GIT_COMMITTER_EMAIL=a@example.com",

@@ -83,7 +83,7 @@ var gaps = []struct {
 		func(s situation) need { return required(s.abi < abiScopes) }},
 	{Gap{gapHidden, "commands can read and change denied paths, such as .env, inside a write grant", ""},
 		func(s situation) need { return required(s.Hidden) }},
-	{Gap{gapReadOnly, "commands can change existing read-only paths, such as git's hooks and config or the policy, inside a write grant", ""},
+	{Gap{gapReadOnly, "commands can change read-only paths, such as git's hooks and config or the policy, inside a write grant", ""},
 		func(s situation) need { return required(s.ReadOnly) }},
 	{Gap{gapTmp, "a grant covers the host's temporary folder, and so the private folders of other tokens", ""},
 		func(s situation) need { return required(s.showsTmp) }},

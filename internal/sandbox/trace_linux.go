@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxUses bounds a trace. Building a large Go module uses about a tenth of it.
-const maxUses = 50_000
+// maxUses bounds a trace, and so what one command adds to the log.
+var maxUses = 50_000
 
 var errTraced = errors.New("the command cannot be traced: something above Writlet already listens to system calls, " +
 	"as another tracer or a container's runtime may, and Linux allows only one; run it untraced, or outside that")

@@ -1,13 +1,16 @@
 package exectool
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 )
 
 // traced returns the effects of a traced command: its program, and those of its
-// uses that the token allows. Private folders and caches are in no grant.
+// uses that the token allows.
 func (r *run) traced(uses []sandbox.Use) []capability.Effect {
 	if !r.cmd.Trace {
 		return nil
@@ -16,7 +19,7 @@ func (r *run) traced(uses []sandbox.Use) []capability.Effect {
 	programs, _ := capability.NewPathSet(r.site.effects.Programs) // they are a token's
 	for _, use := range uses {
 		e := capability.Effect{Target: use.Path, Dir: use.IsDir}
-		allowed := r.site.canRead(use.Path, use.IsDir) && !r.site.isOwn(use.Path)
+		allowed := r.site.canRead(use.Path, use.IsDir) && r.site.isHosts(use.Path)
 		switch use.Verb {
 		case sandbox.Read:
 			e.Kind = capability.EffectRead
@@ -32,6 +35,17 @@ func (r *run) traced(uses []sandbox.Use) []capability.Effect {
 		}
 	}
 	return effects
+}
+
+// isHosts reports whether commands find the host's own file at name. A grant of
+// "/" does not show the host's /tmp.
+func (s *site) isHosts(name string) bool {
+	if s.basic != nil || !sandbox.IsPrivate(name) {
+		return !s.isOwn(name)
+	}
+	return slices.ContainsFunc(slices.Concat(s.read.Roots(), s.writable.Roots(), s.toolchains.Roots()), func(root string) bool {
+		return sandbox.IsPrivate(root) && (root == name || isFolder(root) && strings.HasPrefix(name+"/", root))
+	})
 }
 
 // loggedTrace returns a trace as the result record has it, or nil if there is none.
