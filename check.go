@@ -66,6 +66,9 @@ func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
 	default:
 		return e, nil
 	}
+	if e.Target == "~" || strings.HasPrefix(e.Target, "~/") {
+		return e, fmt.Errorf(`%q: tools do not expand "~"; write the path out, or begin it with "./"`, e.Target)
+	}
 	path, info, err := resolve(h.guard.Workspace(), e.Target)
 	e.Target, e.Dir = hostpath.ToToken(path), info != nil && info.IsDir()
 	return e, err

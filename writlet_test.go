@@ -73,6 +73,20 @@ func TestStateAndPolicyInsideTheWorkspaceAreOutOfReach(t *testing.T) {
 	}
 }
 
+func TestALinkOnTheWayToThePolicyCannotBeMoved(t *testing.T) {
+	c := scratch(t, map[string]string{"real/policy.yaml": "files: {write: .}"})
+	if err := errors.Join(os.Symlink("real", c.Workspace+"/conf"), os.Symlink("real", c.Workspace+"/other")); err != nil {
+		t.Fatal(err)
+	}
+	c.Policy = c.Workspace + "/conf/policy.yaml"
+	w := open(t, c)
+	for link, want := range map[string]error{"other": nil, "conf": capability.ErrDenied} {
+		if err := w.Files().Remove(w.Context(t.Context()), link); !errors.Is(err, want) {
+			t.Errorf("removing %s: %v", link, err)
+		}
+	}
+}
+
 func TestBadConfigLeavesNoState(t *testing.T) {
 	for want, change := range map[string]func(*writlet.Config){
 		"line 1":      func(c *writlet.Config) { c.Policy = c.Workspace + "/bad" },

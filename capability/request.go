@@ -93,6 +93,11 @@ func Budget(meter Meter, n int64) Request {
 	return Request{Limits: Limits{Budgets: map[Meter]int64{meter: n}}}
 }
 
+// Ask makes each effect of these kinds wait for an approval.
+func Ask(kinds ...Kind) Request {
+	return Request{Limits: Limits{Ask: mapped(kinds, func(k Kind) string { return string(k) })}}
+}
+
 // Merge returns one request for all that the requests grant, under the
 // tightest of their limits. Asking for one tool twice is an error.
 func Merge(requests ...Request) (Request, error) {
@@ -116,7 +121,18 @@ func Merge(requests ...Request) (Request, error) {
 			all.Tools[name] = r.Tools[name]
 		}
 	}
-	return all, nil
+	return all, all.checkShortNames()
+}
+
+// checkShortNames catches a limit on "fs.delete", which would limit nothing: in a
+// token that is the name of a tool.
+func (r Request) checkShortNames() error {
+	for _, name := range r.Limits.Ask {
+		if _, isTool := r.Tools[name]; !isTool && isEffect(Reserved+name) {
+			return fmt.Errorf("to ask about the effect %q, name it %q, as Ask does", name, Reserved+name)
+		}
+	}
+	return nil
 }
 
 func (r *Request) lists() []*[]string {

@@ -126,6 +126,8 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 	switch {
 	case t.TTL < 0 || t.TTL > maxLifetime:
 		return claims{}, errors.New("a lifetime must be more than zero and at most 90 days")
+	case slices.Contains(t.Audience, ""):
+		return claims{}, errors.New("an audience cannot be empty: no verifier would accept the token")
 	case holder.alg != algEd25519:
 		return claims{}, errors.New("a holder needs an Ed25519 key")
 	case t.Delegations > ceiling-depth:

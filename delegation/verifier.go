@@ -94,6 +94,14 @@ func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, err
 	return g, nil
 }
 
+// Links verifies a chain up to an anchor, as of now, and returns its links. That
+// confers nothing: no holder has shown its key, and neither revocation nor the
+// audience is looked at.
+func (v *Verifier) Links(chain Chain) ([]Link, error) {
+	links, err := v.verifyChain(chain)
+	return exported(links), err
+}
+
 // Made reports whether g is one of v's grants.
 func (v *Verifier) Made(g *Grant) bool { return v != nil && g != nil && g.verifier == v }
 

@@ -72,7 +72,9 @@ func WithApprover(ctx context.Context, approver Approver) context.Context {
 
 func (a Action) needsApproval(limits capability.Limits) bool {
 	return slices.ContainsFunc(limits.Ask, func(name string) bool {
-		return name == a.Tool || slices.ContainsFunc(a.Effects, func(e Effect) bool { return string(e.Kind) == name })
+		return name == a.Tool || slices.ContainsFunc(a.Effects, func(e Effect) bool {
+			return name == string(e.Kind) || e.Kind == capability.EffectSecret && name == string(e.Kind)+":"+e.Target
+		})
 	})
 }
 

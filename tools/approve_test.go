@@ -27,7 +27,7 @@ func (d *desk) Approve(_ context.Context, q tools.Question) (delegation.Approval
 
 func TestWithNoApproverTheCallIsDenied(t *testing.T) {
 	o := newOffice(t)
-	parent := o.Context(maySend, capability.Write("."), asks("send", string(capability.EffectDelete)))
+	parent := o.Context(maySend, capability.Write("."), asks("send"), capability.Ask(capability.EffectDelete))
 	child, _ := o.delegate(parent, maySend, capability.Write("."))
 	_ = o.denied(child, toOps, "nobody to ask")
 	_ = o.refused("nobody to ask", func() error {
@@ -36,6 +36,22 @@ func TestWithNoApproverTheCallIsDenied(t *testing.T) {
 	})
 	if err := must(o.Guard.Begin(child, effect(capability.EffectWrite, o.Guard.Workspace()+"/a"))).End(tools.Result{}); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestAskNamesASecret(t *testing.T) {
+	o := newOffice(t)
+	ctx := o.Context(capability.Net("example.com"), asks("writlet:secret:A"), capability.Request{Secrets: map[string][]string{"A": {"example.com"}, "B": {"example.com"}}})
+	use := func(name string) error {
+		_, err := o.Guard.Begin(ctx, tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: capability.EffectSecret, Target: name, Host: "example.com"}}}})
+		return err
+	}
+	_ = o.refused("nobody to ask", func() error { return use("A") })
+	if err := use("B"); err != nil {
+		t.Error(err)
+	}
+	if _, _, err := o.Guard.Delegate(ctx, "", asks("net")); err == nil || !strings.Contains(err.Error(), "writlet:net") {
+		t.Errorf("an ask that would match nothing: %v", err)
 	}
 }
 

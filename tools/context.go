@@ -22,8 +22,8 @@ type task struct {
 	// For a task made by Delegate, what is needed to delegate to it again.
 	parent  *task
 	purpose string
-	mu      sync.Mutex
 	request capability.Request
+	mu      sync.Mutex // held while access is requested
 }
 
 // An authority is a grant, with what is worked out once and not on each call.

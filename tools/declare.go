@@ -43,11 +43,14 @@ func URLArg(arg, method string) Option {
 	}
 }
 
-func checkDeclarations(declared []spec.Declaration) error {
+func checkDeclarations(t *spec.Tool) error {
 	notOnFiles := func(k capability.Kind) bool {
 		return k != capability.EffectRead && k != capability.EffectWrite && k != capability.EffectDelete
 	}
-	for _, d := range declared {
+	for _, d := range t.Declared {
+		if hasName(t.Sensitive, d.Arg) {
+			return fmt.Errorf("argument %q cannot be sensitive: it names an effect, and effects are logged in clear", d.Arg)
+		}
 		if !d.IsURL && (len(d.Kinds) == 0 || slices.ContainsFunc(d.Kinds, notOnFiles)) {
 			return fmt.Errorf("path argument %q needs one or more file effects", d.Arg)
 		}

@@ -43,7 +43,11 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 	if t.request, err = capability.Merge(requests...); err != nil {
 		return nil, err
 	}
-	grant, err := g.delegate(ctx, parent.grant, purpose, t.request)
+	scope, err := policy.Narrow(parent.grant.Scope(), t.request, g.workspace)
+	if err != nil {
+		return nil, err
+	}
+	grant, err := parent.grant.Delegate(ctx, delegation.Terms{Purpose: purpose, Scope: scope, Limits: t.request.Limits, TTL: t.request.TTL})
 	if err != nil {
 		return nil, err
 	}
@@ -53,14 +57,6 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 		return nil, unlogged(err)
 	}
 	return t, nil
-}
-
-func (g *Guard) delegate(ctx context.Context, parent *delegation.Grant, purpose string, request capability.Request) (*delegation.Grant, error) {
-	scope, err := policy.Narrow(parent.Scope(), request, g.workspace)
-	if err != nil {
-		return nil, err
-	}
-	return parent.Delegate(ctx, delegation.Terms{Purpose: purpose, Scope: scope, Limits: request.Limits, TTL: request.TTL})
 }
 
 // Hold verifies a token whose holder's key is in this process, and returns a

@@ -3,12 +3,14 @@ package tools_test
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/testenv"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -121,6 +123,36 @@ func TestRequestAccess(t *testing.T) {
 	done()
 	if err := tools.GrantFrom(ctx).Err(t.Context()); !errors.Is(err, delegation.ErrEnded) {
 		t.Errorf("after done, the new link gives %v", err)
+	}
+}
+
+func TestRequestAccessGrantsOnlyWhatTheHostSaw(t *testing.T) {
+	var shown string
+	o := newOffice(t, func(c *tools.Config) {
+		c.OnAccessRequest = func(_ context.Context, r tools.AccessRequest) (bool, error) {
+			shown = r.Want.String()
+			return true, nil
+		}
+	})
+	dir := o.Guard.Workspace()
+	testenv.Write(t, dir, map[string]string{"a/held/file": "", "private/file": "", "notes/file": ""})
+	ctx, _ := o.delegate(o.Context(capability.Write("."), capability.Budget(capability.Calls, 9)),
+		capability.Read("a/held"), capability.Deny("*.pem"), capability.Budget(capability.Calls, 5))
+	if err := errors.Join(os.RemoveAll(dir+"/a/held"), os.Symlink("../private", dir+"/a/held"), os.Symlink("../notes", dir+"/a/tmp")); err != nil {
+		t.Fatal(err)
+	}
+	want := capability.Edit("a/tmp")
+	want.Limits = capability.Budget(capability.FilesDeleted, -1).Limits
+	if err := o.Guard.RequestAccess(ctx, want, ""); err != nil || shown != `{files: {edit: ["`+dir+`/notes/"]}}` {
+		t.Fatalf("%v; the host saw %s", err, shown)
+	}
+	for path, want := range map[string]bool{"/notes/file": true, "/a/held/file": true, "/private/file": false, "/notes/id.pem": false} {
+		if err := o.Guard.Check(ctx, effect(capability.EffectRead, dir+path)); (err == nil) != want {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if left := must(tools.GrantFrom(ctx).Remaining(ctx)); len(left) != 1 || left[capability.Calls] != 5 {
+		t.Errorf("the budgets are now %v", left)
 	}
 }
 

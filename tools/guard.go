@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -51,7 +52,7 @@ func NewGuard(c Config) (*Guard, error) {
 	if c.Verifier == nil || c.Log == nil {
 		return nil, errors.New("a guard needs a verifier and a log")
 	}
-	workspace, info, err := realPath(c.Workspace)
+	workspace, info, err := realPath(c.Workspace, func(string) {})
 	if err != nil {
 		return nil, fmt.Errorf("workspace: %w", err)
 	}
@@ -65,15 +66,15 @@ func NewGuard(c Config) (*Guard, error) {
 	return g, nil
 }
 
-func realPath(path string) (string, os.FileInfo, error) {
+func realPath(path string, crossed func(link string)) (string, os.FileInfo, error) {
 	if filepath.IsAbs(path) {
-		return hostpath.Real("", path)
+		return hostpath.Trace("", path, crossed)
 	}
 	current, err := os.Getwd()
 	if err != nil {
 		return "", nil, err
 	}
-	return hostpath.Real(current, path)
+	return hostpath.Trace(current, path, crossed)
 }
 
 // Workspace returns the absolute path, with no links, where relative paths start.
@@ -110,12 +111,14 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	case !g.verifier.Made(a.grant):
 		return nil, &capability.Denial{Rule: "the context's grant was not made by this guard's verifier"}
 	}
+	err := a.grant.Err(ctx)
 	for _, earlier := range a.dependsOn {
-		if err := earlier.Err(ctx); err != nil {
-			return nil, err
-		}
+		err = cmp.Or(err, earlier.Err(ctx))
 	}
-	return a, a.grant.Err(ctx)
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil, context.Cause(ctx) // the store was not at fault
+	}
+	return a, err
 }
 
 func errNoGuard() error {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/writlet/writlet/internal/printable"
 )
@@ -42,14 +43,15 @@ func (q Question) String() string {
 // question at a time. Only "y" or "yes" approves. Give it the terminal itself,
 // and not a stream that the agent or its commands can write to.
 func Prompt(in io.Reader, out io.Writer) func(context.Context, Question) (bool, error) {
-	p := &prompt{in: bufio.NewReader(in), out: out, turn: make(chan struct{}, 1)}
+	p := &prompt{terminal: in, in: bufio.NewReader(in), out: out, turn: make(chan struct{}, 1)}
 	return p.ask
 }
 
 type prompt struct {
-	in   *bufio.Reader
-	out  io.Writer
-	turn chan struct{}
+	terminal io.Reader
+	in       *bufio.Reader
+	out      io.Writer
+	turn     chan struct{}
 	// pending is a read that outlived its question, since a read cannot be cancelled.
 	pending chan answer
 }
@@ -71,6 +73,7 @@ func (p *prompt) ask(ctx context.Context, q Question) (bool, error) {
 		p.pending = nil
 	default:
 	}
+	p.dropTypeAhead()
 	if _, err := fmt.Fprintf(p.out, "\n%v\nAllow this once? [y/N] ", q); err != nil {
 		return false, err
 	}
@@ -86,6 +89,15 @@ func (p *prompt) ask(ctx context.Context, q Question) (bool, error) {
 	case <-ctx.Done():
 		fmt.Fprintln(p.out, "withdrawn")
 		return false, context.Cause(ctx)
+	}
+}
+
+// dropTypeAhead keeps a doubled "y" from answering a question not yet seen.
+func (p *prompt) dropTypeAhead() {
+	if file, ok := p.terminal.(syscall.Conn); ok {
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { _ = flushInput(fd) }) // it fails on what is not a terminal
+		}
 	}
 }
 

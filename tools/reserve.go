@@ -17,30 +17,26 @@ type reserve struct {
 }
 
 func newReserve(hidden, readOnly []string) (r reserve, err error) {
-	if r.readable, err = allBut(hidden); err != nil {
+	// The links that lead to a file count too: each could be pointed elsewhere.
+	var targets, links []string
+	for _, path := range slices.Concat(hidden, readOnly) {
+		target, _, err := realPath(path, func(link string) { links = append(links, link) })
+		if err != nil {
+			return r, fmt.Errorf("reserving %q: %w", path, err)
+		}
+		targets = append(targets, target)
+	}
+	if r.readable, err = allBut(targets[:len(hidden)]); err != nil {
 		return r, err
 	}
-	r.changeable, err = allBut(slices.Concat(hidden, readOnly))
+	r.changeable, err = allBut(slices.Concat(targets, links))
 	return r, err
 }
 
 func allBut(paths []string) (capability.PathSet, error) {
-	var exceptions []capability.Exception
-	for _, path := range paths {
-		// The name counts as well as the file: a link could be pointed elsewhere.
-		target, _, err := realPath(path)
-		if err != nil {
-			return capability.PathSet{}, fmt.Errorf("reserving %q: %w", path, err)
-		}
-		folder, _, err := realPath(filepath.Dir(filepath.Clean(path)))
-		if err != nil {
-			return capability.PathSet{}, fmt.Errorf("reserving %q: %w", path, err)
-		}
-		for _, p := range []string{target, filepath.Join(folder, filepath.Base(path))} {
-			exceptions = append(exceptions, capability.Exception{
-				Base: hostpath.ToToken(filepath.Dir(p)), Pattern: "/" + pathglob.Escape(filepath.Base(p)),
-			})
-		}
+	exceptions := make([]capability.Exception, len(paths))
+	for i, p := range paths {
+		exceptions[i] = capability.Exception{Base: hostpath.ToToken(filepath.Dir(p)), Pattern: "/" + pathglob.Escape(filepath.Base(p))}
 	}
 	return capability.NewPathSet([]string{"/"}, exceptions...)
 }

@@ -49,7 +49,8 @@ func Schema(schema json.RawMessage) Option {
 	return func(t *spec.Tool) { t.Schema = bytes.Clone(schema) }
 }
 
-// Sensitive has the named arguments logged as an HMAC, whose key is not in the log.
+// Sensitive has the named arguments logged as an HMAC, whose key is not in the
+// log. A [PathArg] or [URLArg] cannot be one, since effects are logged in clear.
 func Sensitive(args ...string) Option {
 	return func(t *spec.Tool) { t.Sensitive = append(t.Sensitive, args...) }
 }
@@ -93,7 +94,7 @@ func newTool(g *Guard, name string, hasFunc bool, options []Option) *Tool {
 	case t.spec.Schema != nil && !json.Valid(t.spec.Schema):
 		t.fail(errors.New("its schema is not JSON"))
 	default:
-		t.fail(checkDeclarations(t.spec.Declared))
+		t.fail(checkDeclarations(&t.spec))
 	}
 	return t
 }
@@ -240,7 +241,20 @@ func (t *Tool) refuse(ctx context.Context, action Action, reason error) error {
 		maps.DeleteFunc(given, func(name string, _ strictjson.Value) bool { return known == nil || known[name] != nil })
 		action.Sensitive = slices.AppendSeq(slices.Clip(action.Sensitive), maps.Keys(given))
 	}
+	// A missing grant gets passed on, logged and signed, so it must not hold them.
+	if d, ok := errors.AsType[*capability.Denial](reason); ok && d.Missing != nil {
+		for name := range d.Missing.Tools[t.name] {
+			if hasName(action.Sensitive, name) || hasName(action.Bulky, name) {
+				d.Missing.Tools[t.name][name] = capability.Anything()
+			}
+		}
+	}
 	return t.guard.Refuse(ctx, action, reason)
+}
+
+// hasName ignores case, as the log does.
+func hasName(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
 }
 
 func (t *Tool) call(ctx context.Context, args []byte, prepare func([]byte) (run, error)) (out json.RawMessage, err error) {

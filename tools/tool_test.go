@@ -91,6 +91,8 @@ func TestMistakesInWrapping(t *testing.T) {
 		"not JSON":          tools.WrapJSON(o.Guard, "t", echo, tools.Schema([]byte("{"))),
 		"file effects":      tools.WrapJSON(o.Guard, "t", echo, tools.PathArg("p", capability.EffectNet)),
 		"a struct or a map": tools.Wrap(o.Guard, "t", func(context.Context, string) (int, error) { return 0, nil }).Tool,
+		"logged in clear":   tools.WrapJSON(o.Guard, "t", echo, tools.URLArg("url", ""), tools.Sensitive("URL")),
+		`no argument "bdy"`: tools.Wrap(o.Guard, "t", func(context.Context, email) (int, error) { return 0, nil }, tools.Sensitive("bdy")).Tool,
 		"zero Tool":         {},
 	} {
 		_, err := tool.Call(o.Context(capability.Tool("t", nil)), nil)
@@ -168,6 +170,10 @@ func TestWithheldArgumentsStayOutOfTheLog(t *testing.T) {
 			if _, err := login.Call(ctx, []byte(args)); err == nil {
 				t.Fatal("it logged in")
 			}
+		}
+		_, err := login.Call(ctx, []byte(`{"pin":"xhunter2","body":"diary"}`))
+		if grant := missing(t, err).String(); strings.Contains(grant, "hunter2") == withhold {
+			t.Errorf("withholding is %v, and the missing grant is %s", withhold, grant)
 		}
 		log := must(os.ReadFile(must(filepath.Glob(o.LogDir() + "/*.jsonl"))[0]))
 		for _, secret := range []string{"hunter2", "diary"} {

@@ -31,6 +31,8 @@ func Wrap[In, Out any](g *Guard, name string, fn func(context.Context, In) (Out,
 		var err error
 		if f.spec.Schema, inferred, err = inferSchema(reflect.TypeFor[In]()); err != nil {
 			f.fail(fmt.Errorf("inferring its schema: %w", err))
+		} else {
+			f.fail(checkNames(inferred.Schema(), slices.Concat(f.spec.Sensitive, f.spec.Bulky)))
 		}
 	}
 	f.prepare = func(args []byte) (run, error) {
@@ -104,6 +106,16 @@ func inferSchema(in reflect.Type) (json.RawMessage, *jsonschema.Resolved, error)
 	}
 	data, err := json.Marshal(schema)
 	return data, resolved, err
+}
+
+// checkNames catches a misspelt name, which would leave the argument in the log.
+func checkNames(schema *jsonschema.Schema, names []string) error {
+	for _, name := range names {
+		if known := slices.Sorted(maps.Keys(schema.Properties)); len(known) > 0 && !hasName(known, name) {
+			return fmt.Errorf("it has no argument %q to withhold, only %q", name, known)
+		}
+	}
+	return nil
 }
 
 // encodedTypes are those that encoding/json does not write as their kind suggests.

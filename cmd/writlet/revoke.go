@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,7 +20,8 @@ func newRevoke() *cobra.Command {
 		Use: "revoke FILE|ID", Args: arguments(1, 1),
 		Short: "Revoke a token's last link and all below it, or a key",
 		Long: `Revoke a token's last link and all below it, or all that a key holds or has signed.
-Give a token or key file, or a whole id as "token inspect" prints it. This cannot be undone.`,
+Give a token or key file, or a whole id as "token inspect" prints it, after "--" if it
+begins with a dash. This cannot be undone.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			id, err := revocationID(args[0])
 			if err != nil {
@@ -32,7 +35,7 @@ Give a token or key file, or a whole id as "token inspect" prints it. This canno
 			if err := delegation.Revoke(cmd.Context(), store, id); err != nil {
 				return err
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), "revoked", id)
+			fmt.Fprintln(cmd.OutOrStdout(), "revoked", map[bool]string{true: "link", false: "key"}[len(id) == hex.EncodedLen(sha256.Size)], id)
 			return logRevocation(id)
 		},
 	}

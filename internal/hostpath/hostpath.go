@@ -40,6 +40,11 @@ const maxLinks = 40
 // The answer can be stale by the time it is used. Code that goes on to open the
 // file must not follow links again.
 func Real(base, path string) (resolved string, info fs.FileInfo, err error) {
+	return Trace(base, path, func(string) {})
+}
+
+// Trace is [Real], and calls crossed with the real path of each link on the way.
+func Trace(base, path string, crossed func(link string)) (resolved string, info fs.FileInfo, err error) {
 	if strings.IndexByte(path, 0) >= 0 {
 		return "", nil, &fs.PathError{Op: "resolve", Path: path, Err: syscall.EINVAL}
 	}
@@ -71,6 +76,7 @@ func Real(base, path string) (resolved string, info fs.FileInfo, err error) {
 			return "", nil, &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		default:
 			links++
+			crossed(next)
 			push(target)
 		}
 	}

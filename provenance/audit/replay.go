@@ -241,7 +241,7 @@ func (p *replayer) trusted(id string) *chain {
 	root := c.links[0]
 	i, known := p.issuers.get(keyOf(root.JWS))
 	if !known {
-		i = slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(p.ctx, root, a) })
+		i = slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(root, a) })
 		p.issuers.put(keyOf(root.JWS), i, 1)
 	}
 	if i < 0 {

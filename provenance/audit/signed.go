@@ -16,15 +16,17 @@ import (
 	"github.com/writlet/writlet/provenance"
 )
 
-// signedBy reports whether the anchor signed a root. A verifier wants a holder's
-// key or proof as well, and asks for the proof, at step 7a, only of a good chain.
-func signedBy(ctx context.Context, root delegation.Link, a delegation.Anchor) bool {
+// signedBy reports whether the anchor signed a root.
+func signedBy(root delegation.Link, a delegation.Anchor) bool {
 	v, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{a}, Now: func() time.Time { return root.IssuedAt }})
-	if err == nil {
-		err = present(ctx, v, []delegation.Link{root}, "", delegation.Invocation{})
+	if err != nil {
+		return false
 	}
-	invalid, ok := errors.AsType[*delegation.InvalidError](err)
-	return ok && invalid.Step == "7a"
+	chain, err := delegation.ParseChain([]byte(root.JWS))
+	if err == nil {
+		_, err = v.Links(chain)
+	}
+	return err == nil
 }
 
 func present(ctx context.Context, v *delegation.Verifier, links []delegation.Link, proof string, call delegation.Invocation) error {
@@ -123,7 +125,10 @@ func readApproval(r *provenance.Record) approval {
 func needsApproval(c *chain, r *provenance.Record) bool {
 	for i := range c.links {
 		for _, name := range c.links[i].Limits.Ask {
-			hasEffect := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return capability.Reserved+e.Name == name })
+			hasEffect := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
+				kind := capability.Reserved + e.Name
+				return name == kind || kind == string(capability.EffectSecret) && name == kind+":"+e.Target
+			})
 			if tool, sure := isTool(c, r); hasEffect || name == r.Tool && tool && sure {
 				return true
 			}
