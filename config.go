@@ -82,6 +82,9 @@ func (c Config) Open() (*Host, error) {
 			return nil, err
 		}
 	}
+	if c.Exec.Stage != nil || c.Exec.Stages != nil {
+		return nil, errors.New("a host has its own stages: set Staged, and not Exec.Stage or Exec.Stages")
+	}
 	h := &Host{home: dir}
 	if err := h.open(c, anchors, source); err != nil {
 		return nil, errors.Join(err, h.Close())
@@ -157,6 +160,7 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 	if err := h.openFiles(c.Staged); err != nil {
 		return err
 	}
+	c.Exec.Stage, c.Exec.Stages = h.stage, h.stages
 	h.runner, h.transport = exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
 	chain, key, err := source(issuer)
 	if err != nil {

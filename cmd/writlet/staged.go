@@ -19,12 +19,6 @@ import (
 
 func (a *auth) stagedFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.config.Staged, "staged", false, `hold changes to files back, for "writlet staged" to show and apply`)
-	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if a.config.Staged {
-			return errors.New("commands cannot be staged in this build")
-		}
-		return nil
-	}
 }
 
 // reportStage says what a host has held back, if it was asked to.
@@ -40,7 +34,7 @@ func reportStage(cmd *cobra.Command, host *writlet.Host) {
 }
 
 func newStaged() *cobra.Command {
-	return group("staged", "Review, apply or discard changes that --staged held back", newStagedList(), newStagedDiff(), newStagedDiscard())
+	return group("staged", "Review, apply or discard changes that --staged held back", newStagedList(), newStagedDiff(), newStagedApply(), newStagedDiscard())
 }
 
 // powerless is for commands that need the state folder, and no authority.

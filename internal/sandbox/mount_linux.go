@@ -68,7 +68,7 @@ func isGone(err error) bool {
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// newFS returns a new file system, not yet attached. Options are key=value.
+// newFS returns a new file system, not yet attached. Options are key=value, or flags.
 func newFS(kind string, attr int, options ...string) (int, error) {
 	config, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
@@ -76,8 +76,12 @@ func newFS(kind string, attr int, options ...string) (int, error) {
 	}
 	defer closeFDs(config)
 	for _, option := range options {
-		key, value, _ := strings.Cut(option, "=")
-		if err := unix.FsconfigSetString(config, key, value); err != nil {
+		if key, value, hasValue := strings.Cut(option, "="); hasValue {
+			err = unix.FsconfigSetString(config, key, value)
+		} else {
+			err = unix.FsconfigSetFlag(config, key)
+		}
+		if err != nil {
 			return -1, os.NewSyscallError("mounting "+kind+" with "+option, err)
 		}
 	}

@@ -28,6 +28,8 @@ var (
 	// ErrStale means that the space no longer shows what its plan names, or
 	// has lost its supervisor. A new space for the same plan will do.
 	ErrStale = errors.New("the sandbox is out of date")
+	// ErrNoOverlay means that the kernel, or a file system, refused an [Overlay].
+	ErrNoOverlay = errors.New("no overlay can be mounted")
 )
 
 // A Plan is all that the commands of a space may touch. Its paths are absolute
@@ -83,6 +85,11 @@ func (m Mount) source() string {
 	}
 	return m.Path
 }
+
+// An Overlay takes the changes to a folder of the host, and keeps them in Upper.
+// Commands see Lower on top of that folder; Protect does not apply to what is in
+// it. Upper and Work start empty, and none of the three may change while in use.
+type Overlay struct{ Folder, Lower, Upper, Work string }
 
 // A Protection narrows a mount at one path, and beneath it.
 type Protection uint8

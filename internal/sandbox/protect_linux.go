@@ -43,6 +43,7 @@ type protector struct {
 	begun    bool     // shields have been raised once
 	restored []string // for the next command to report
 	broken   bool     // the index may have missed something
+	overlaid bool     // commands write to overlays, so all that the index sees is the host's doing
 	closed   bool
 	stopped  sync.WaitGroup
 }
@@ -88,7 +89,7 @@ func (p *protector) close() {
 
 func (p *protector) noteMark(name string, m mark, added bool) {
 	p.dirty = true
-	switch running := len(p.runs) > 0; {
+	switch running := len(p.runs) > 0 && !p.overlaid; {
 	case m.kind == markEndpoint && added && running && m.writable != "" && !p.wasJustThere(name) && (p.plan.Basic != nil || !servedByHost(name)):
 		p.own[name] = true
 	case m.kind == markHidden || m.kind == markDeniedLink:
@@ -134,7 +135,8 @@ func (p *protector) pollWhile(r *run) {
 		if !p.runs[r] {
 			return
 		}
-		if len(p.index.unwatched) > 0 {
+		// An overlay can be slow to show a path that the host has added.
+		if p.dirty = p.dirty || p.overlaid; p.overlaid || len(p.index.unwatched) > 0 {
 			p.restore(p.update())
 		}
 		p.pollWhile(r)
@@ -252,7 +254,7 @@ func (p *protector) prepare() error {
 		return nil
 	}
 	clear(p.absent)
-	if p.dirty && p.addHooksFolders() {
+	if p.dirty && !p.overlaid && p.addHooksFolders() {
 		return p.update()
 	}
 	return nil

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -31,6 +32,9 @@ type layout struct {
 	Links    map[string]string
 	Folders  []string
 	TmpBytes int64
+	// IsBranch says that the supervisor starts with a copy of another's root.
+	IsBranch bool
+	Overlays []Overlay
 }
 
 // A pinnedMount is a Mount and the file that the host found there.
@@ -48,6 +52,7 @@ type root struct {
 	backstage int
 	// scaffolds hold only mount points, and are read-only once built.
 	scaffolds map[string]int
+	overlays  map[string]int // by the folder that each covers
 }
 
 func buildRoot(l layout) (*root, error) {
@@ -55,12 +60,17 @@ func buildRoot(l layout) (*root, error) {
 		return nil, fmt.Errorf("%w: mounting in a user namespace: %w", errNoMounts, err)
 	}
 	r := &root{scaffolds: map[string]int{}}
-	if err := r.mountBase(); errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSYS) {
+	private, err := privateStore(l) // before the new root covers a branch's old one
+	if err == nil {
+		defer closeFDs(private)
+		err = r.mountBase()
+	}
+	if errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSYS) {
 		return nil, fmt.Errorf("%w: %w", errNoMounts, err)
 	} else if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(r.mountDevices(), r.mountPrivate(l.TmpBytes)); err != nil {
+	if err := errors.Join(r.mountDevices(), r.mountPrivate(private), r.mountOverlays(l.Overlays), r.serveBranches()); err != nil {
 		return nil, err
 	}
 	for _, m := range l.Mounts {
@@ -146,20 +156,25 @@ func (r *root) mountDevices() error {
 	return r.place(terminals, "/dev/pts")
 }
 
-// mountPrivate makes the private folders out of one tmpfs, so that one size
-// bounds them all.
-func (r *root) mountPrivate(size int64) error {
+// privateBackstage is where a root has the file system of its private folders.
+const privateBackstage = "/proc/private"
+
+// privateStore returns one tmpfs for the private folders, so that one size bounds
+// them all.
+func privateStore(l layout) (int, error) {
+	if l.IsBranch {
+		return cloneTree(unix.AT_FDCWD, stage+privateBackstage, attrWritable)
+	}
 	options := []string{"mode=0700"}
-	if size > 0 {
+	if size := l.TmpBytes; size > 0 {
 		// Empty files take memory too.
 		options = append(options, "size="+strconv.FormatInt(size, 10), "nr_inodes="+strconv.FormatInt(1024+size/1024, 10))
 	}
-	store, err := newFS("tmpfs", attrWritable, options...)
-	if err != nil {
-		return err
-	}
-	defer closeFDs(store)
-	if err := r.place(store, "/proc/private"); err != nil {
+	return newFS("tmpfs", attrWritable, options...)
+}
+
+func (r *root) mountPrivate(store int) (err error) {
+	if err := r.place(store, privateBackstage); err != nil {
 		return err
 	}
 	for _, name := range privateFolders {
@@ -168,7 +183,10 @@ func (r *root) mountPrivate(size int64) error {
 			mode = 0o700
 		}
 		base := path.Base(name)
-		if err := errors.Join(unix.Mkdirat(store, base, mode), unix.Fchmodat(store, base, mode, 0), r.bind(store, base, name, attrWritable)); err != nil {
+		if unix.Mkdirat(store, base, mode) == nil { // a branch finds it there
+			err = unix.Fchmodat(store, base, mode, 0)
+		}
+		if err := errors.Join(err, r.bind(store, base, name, attrWritable)); err != nil {
 			return fmt.Errorf("mounting %s: %w", name, err)
 		}
 	}
@@ -177,7 +195,7 @@ func (r *root) mountPrivate(size int64) error {
 }
 
 func (r *root) mountGrant(m pinnedMount, all []pinnedMount) error {
-	source, err := openExact(unix.AT_FDCWD, m.source(), unix.O_PATH)
+	source, err := r.openGrant(m)
 	if err != nil {
 		if errors.Is(err, unix.EACCES) && !m.Write && m.Fixed {
 			return nil // commands could not have reached it either
@@ -185,13 +203,6 @@ func (r *root) mountGrant(m pinnedMount, all []pinnedMount) error {
 		return explainAccess(err)
 	}
 	defer closeFDs(source)
-	var st unix.Stat_t
-	if err := unix.Fstat(source, &st); err != nil {
-		return err
-	}
-	if stampOf(&st).id != m.ID {
-		return errors.New("it was replaced while the sandbox was being built; try again")
-	}
 	attr := uint64(attrReadOnly)
 	if m.Write {
 		attr = attrWritable
@@ -204,7 +215,30 @@ func (r *root) mountGrant(m pinnedMount, all []pinnedMount) error {
 			return err
 		}
 	}
-	return r.bind(source, "", m.Path, attr)
+	if err := r.bind(source, "", m.Path, attr); err != nil {
+		return err
+	}
+	return r.showOverlays(m.Mount)
+}
+
+// openGrant opens what m is to show.
+func (r *root) openGrant(m pinnedMount) (int, error) {
+	if fd, err := r.overlaid(m.Path); fd >= 0 || err != nil {
+		return fd, err
+	}
+	fd, err := openExact(unix.AT_FDCWD, m.source(), unix.O_PATH)
+	if err != nil {
+		return -1, err
+	}
+	var st unix.Stat_t
+	if err = unix.Fstat(fd, &st); err == nil && stampOf(&st).id != m.ID {
+		err = errors.New("it was replaced while the sandbox was being built; try again")
+	}
+	if err != nil {
+		closeFDs(fd)
+		return -1, err
+	}
+	return fd, nil
 }
 
 func explainAccess(err error) error {
@@ -296,8 +330,8 @@ func (r *root) writeHome(files map[string][]byte) error {
 	}
 	defer func() { _ = home.Close() }()
 	for name, content := range files {
-		next := name + ".new"
-		err := errors.Join(home.MkdirAll(path.Dir(name), 0o700), home.RemoveAll(next))
+		next := name + "." + rand.Text() // branches share the home
+		err := home.MkdirAll(path.Dir(name), 0o700)
 		if err == nil {
 			err = writeNew(home, next, content)
 		}

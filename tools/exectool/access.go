@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/tools/internal/stage"
 )
 
 // access is what a token lets commands do with files. The sandbox's plan and
@@ -27,6 +28,9 @@ type access struct {
 	// tooFine is the write grants that the kernel cannot hold a command to.
 	tooFine []string
 	counted bool // all are, because of a budget or an approval
+	// staged says that changes are checked when the command ends, so that writable
+	// can be all of the write grants.
+	staged bool
 }
 
 func newAccess(e capability.Effects, limits capability.Limits, hidden ...string) (*access, error) {
@@ -82,7 +86,7 @@ func (a *access) protect(name string, isDir bool) (p sandbox.Protection, beneath
 	switch {
 	case !a.canRead(name, isDir):
 		return sandbox.Hidden, false
-	case !a.writable.Contains(name, isDir):
+	case !a.writable.Contains(name, isDir) && (!a.staged || !isDir || !stage.LeadsTo(a.writable, name)):
 		p = sandbox.ReadOnly
 	}
 	return p, isDir && (a.read.Covers(name) == capability.Partial || a.toolchains.Covers(name) == capability.Partial)

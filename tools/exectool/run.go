@@ -86,6 +86,13 @@ func (r *run) supervise() {
 		cause = errProcesses
 	}
 	result := r.newResult(exit, time.Since(began), cause)
+	if r.site.branch != nil {
+		if lost := r.collect(result); lost != nil && cause != nil {
+			cause = fmt.Errorf("%w; %w", cause, lost)
+		} else {
+			err = errors.Join(err, lost)
+		}
+	}
 	r.end(result, r.log(result, r.failure(result, cause, err)))
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/nettool"
+	"github.com/writlet/writlet/tools/staged"
 )
 
 // lingerTime is how long the space of a token that is held elsewhere is kept
@@ -37,6 +38,12 @@ type Config struct {
 	// TmpBytes bounds what the commands of one token keep in their private /tmp,
 	// home and /dev/shm, which are memory. It defaults to half of the machine's.
 	TmpBytes int64
+	// Stage, if not nil, takes what commands change, in place of the real files.
+	Stage *staged.Stage
+	// Stages, if there is no Stage, is where a command's changes wait to be checked
+	// when its write grants are too fine for the kernel. With none, such grants are
+	// read-only: see [Result.ReadOnly].
+	Stages *staged.Store
 	// Net is the outside world for the proxy, which is commands' only way to it.
 	Net nettool.Config
 	// Accept names the gaps with which commands may run on a machine that has only
@@ -200,9 +207,28 @@ func (r *Runner) evict(t *tenant) {
 	t.site = nil
 }
 
-// siteFor returns t's site, which the caller must release. If that is stale, it
+// siteFor returns the site for one command, which the caller must release.
+func (r *Runner) siteFor(ctx context.Context, t *tenant, stale *site) (s *site, err error) {
+	if trialOf(ctx) != nil {
+		t = new(tenant) // it shares nothing with the commands whose work it checks
+		defer func() { t.site.release() }()
+	}
+	for range 2 {
+		if s, err = r.sharedSite(ctx, t, stale); err != nil || s.trunk == nil {
+			break
+		}
+		stale = s
+		s, err = r.branch(ctx, stale)
+		if stale.release(); !errors.Is(err, sandbox.ErrStale) {
+			break
+		}
+	}
+	return s, err
+}
+
+// sharedSite returns t's site, which the caller must release. If that is stale, it
 // is replaced, and lasts only until its commands have ended.
-func (r *Runner) siteFor(ctx context.Context, t *tenant, stale *site) (*site, error) {
+func (r *Runner) sharedSite(ctx context.Context, t *tenant, stale *site) (*site, error) {
 	t.building.Lock()
 	defer t.building.Unlock()
 	if t.site == nil || t.site == stale {

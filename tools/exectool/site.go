@@ -25,6 +25,11 @@ type site struct {
 	cache    *cache
 	env      []string
 	users    atomic.Int64 // its tenant, and each command
+
+	// Where changes are staged, a token's site is a trunk that shows no files, and
+	// each command has a branch of it.
+	trunk  *trunk
+	branch *branch
 }
 
 func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
@@ -46,6 +51,9 @@ func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
 	}
 	plan := s.plan()
 	plan.Quarantine, plan.TmpBytes = quarantine, r.config.TmpBytes
+	if s.trunk, err = r.newTrunk(ctx, s, len(plan.Mounts)); err != nil {
+		return nil, err
+	}
 	if err := s.fit(ctx, &plan, &network); err != nil {
 		return nil, err
 	}
@@ -54,7 +62,7 @@ func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
 		return nil, err
 	}
 	addBundle(&plan, network.Bundle)
-	if s.space, err = sandbox.Open(plan); err != nil {
+	if s.space, err = sandbox.Open(s.trunk.strip(plan)); err != nil {
 		s.cache.release()
 		return nil, err
 	}
@@ -69,7 +77,7 @@ func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
 // equip adds to plan what toolchains need besides the token's paths.
 func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 	workspace := r.guard.Workspace()
-	key, err := s.cacheKey(workspace)
+	key, err := s.cacheKey(workspace + s.trunk.cacheSuffix())
 	if err != nil {
 		return err
 	}
@@ -107,7 +115,13 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 }
 
 func (s *site) release() {
-	if s != nil && s.users.Add(-1) == 0 {
+	switch {
+	case s == nil:
+	case s.branch != nil:
+		_ = s.space.Close() // it cannot fail
+		s.branch.layer.Close()
+		s.branch.of.release()
+	case s.users.Add(-1) == 0:
 		s.loopback.Close()
 		_ = s.space.Close() // it cannot fail
 		s.cache.release()

@@ -3,6 +3,7 @@ package fstool
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -125,6 +126,9 @@ func (s *stagedStore) Put(path string, data []byte, perm fs.FileMode, old *disk.
 	}
 	if old == nil {
 		return asDisk(s.editor.Put(path, data, perm&^stage.Umask()))
+	}
+	if old.Mode()&0o200 == 0 && os.Geteuid() != 0 {
+		return syscall.EACCES // as for a real file
 	}
 	return asDisk(s.editor.Put(path, data, old.Mode()))
 }

@@ -3,11 +3,13 @@ package stage
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/writlet/writlet/capability"
@@ -41,6 +43,7 @@ type collector struct {
 	*Editor
 	layer *Layer
 	edits []edit
+	room  int64 // on the store's file system, less the files seen so far
 }
 
 func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err error) {
@@ -49,7 +52,7 @@ func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err er
 		return nil, err
 	}
 	defer ed.Done()
-	c := &collector{Editor: ed, layer: l}
+	c := &collector{Editor: ed, layer: l, room: freeSpace(l.dir)}
 	for _, o := range l.overlays {
 		if err := c.visit(o.Upper, o.Folder, false); err != nil {
 			return nil, err
@@ -82,6 +85,9 @@ func (c *collector) visit(upper, name string, opaque bool) error {
 	left := outline(info)
 	if left.Kind == Special {
 		return c.removeAll(name)
+	}
+	if c.room -= left.Size; c.room < 0 { // found before a vast sparse file is read
+		return fmt.Errorf("%q: %w", name, syscall.ENOSPC)
 	}
 	if left != left.usable() {
 		if err := os.Chmod(upper, left.usable().Mode); err != nil {

@@ -192,8 +192,8 @@ func (l *Layer) addOverlay(folder string) error {
 	return errors.Join(err, l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), os.Mkdir(o.Upper, 0o700), os.Chmod(o.Upper, n.usable().Mode))
 }
 
-// Unseen returns a changed path that lies in no readable path or was not shown,
-// or "" if the command will see the whole stage.
+// Unseen returns a changed path that the command may not read, or "" if it will
+// see the whole stage. A folder on the way to what it may read is seen.
 func (l *Layer) Unseen() string {
 	shown := l.shown
 	for _, e := range l.seen.sorted() {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -29,12 +28,13 @@ func conflict(name string) error { return fmt.Errorf("%q: %w", name, ErrConflict
 // scratchPrefix marks a folder that is of no use once its process has ended.
 const scratchPrefix = "tmp-"
 
+const idLength = 12
+
 func isID(name string) bool {
-	ok, _ := regexp.MatchString(`^[a-z2-7]{12}$`, name) // the pattern is well formed
-	return ok
+	return len(name) == idLength && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz234567") == ""
 }
 
-func newID() string { return strings.ToLower(rand.Text()[:12]) }
+func newID() string { return strings.ToLower(rand.Text()[:idLength]) }
 
 // A Store is the folder that holds stages.
 type Store struct {

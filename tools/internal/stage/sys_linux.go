@@ -3,6 +3,7 @@ package stage
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"strconv"
@@ -143,4 +144,13 @@ func isOpaque(dir string) (bool, error) {
 // setModified goes by the descriptor, as f's name could have become a link.
 func setModified(f *os.File, t time.Time) error {
 	return os.Chtimes(fdPath(int(f.Fd())), time.Time{}, t)
+}
+
+// freeSpace returns how many bytes dir has room for, or the most if it does not say.
+func freeSpace(dir string) int64 {
+	var st unix.Statfs_t
+	if unix.Statfs(dir, &st) != nil || st.Blocks == 0 {
+		return math.MaxInt64
+	}
+	return int64(st.Bavail) * int64(st.Bsize) //nolint:unconvert // Bsize is narrower on some systems
 }

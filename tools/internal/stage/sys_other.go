@@ -18,6 +18,7 @@ func renameNew(string, string) error            { return ErrUnavailable }
 func reopen(string)                             {}
 func lock(string, bool) (func(), error)         { return nil, ErrUnavailable }
 func changedAt(fs.FileInfo) int64               { return 0 }
+func freeSpace(string) int64                    { return 0 }
 func takeOwner(*os.File, fs.FileInfo)           {}
 func setModified(*os.File, time.Time) error     { return ErrUnavailable }
 func makeWhiteout(string) error                 { return ErrUnavailable }

@@ -1,0 +1,258 @@
+package stage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/stagetest"
+)
+
+// TestMain, in a child, starts, applies the newest stage if told to, and is killed
+// at the given step.
+func TestMain(m *testing.M) {
+	dir := os.Getenv("CRASH_IN")
+	if dir == "" {
+		m.Run()
+		return
+	}
+	left := must(strconv.Atoi(os.Getenv("CRASH_AT")))
+	step = func() {
+		if left--; left == 0 {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		}
+	}
+	if p := start(dir); os.Getenv("CRASH_APPLIES") == "true" {
+		check(must(p.store.Get("")).Apply(context.Background(), nil))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+// A process is what one has after starting on the state and workspace in dir.
+type process struct {
+	issuer *delegation.Key
+	log    *provenance.Log
+	store  *Store
+}
+
+func start(dir string) process {
+	state := home.Dir(dir + "/state")
+	p := process{issuer: must(state.Issuer()), log: must(provenance.Open(state.Log(), provenance.Config{KeyDir: state.Keys()}))}
+	counters := must(delegation.OpenFolderStore(state.Store()))
+	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{p.issuer.Anchor()}, Store: counters}))
+	guard := must(tools.NewGuard(tools.Config{Verifier: verifier, Log: p.log, Workspace: dir + "/work", Hidden: []string{string(state)}}))
+	p.store = must(Open(guard, state.Stages()))
+	return p
+}
+
+// stageEveryKind stages each kind of change, under a budget that covers them once.
+func stageEveryKind(t *testing.T) (dir string, old stagetest.Tree) {
+	dir = testenv.Dir(t)
+	work := dir + "/work/"
+	testenv.Write(t, work, map[string]string{"changed": "old", "gone": "1", "tree/a/b": "2", "file-to-folder": "3", "folder-to-file/x": "4", "mode/kept": "5"})
+	check(os.Symlink("changed", work+"link"))
+	p, key := start(dir), delegation.GenerateKey()
+	chain := must(delegation.Issue(p.issuer, key.Public(), delegation.Terms{
+		Scope: must(policy.Resolve(capability.Write("."), work)), Limits: capability.Budget(capability.FilesDeleted, 4).Limits,
+	}))
+	ctx, done, err := p.store.guard.Hold(t.Context(), chain, key)
+	check(err)
+	s := must(p.store.New())
+	ed := must(s.Edit(ctx))
+	check(errors.Join(
+		ed.Put(work+"changed", []byte("new"), 0o755), ed.Remove(work+"gone", false), ed.Rename(work+"link", work+"moved"),
+		ed.Remove(work+"tree/a/b", false), ed.Remove(work+"tree/a", true), ed.Remove(work+"tree", true),
+		ed.Remove(work+"file-to-folder", false), ed.Mkdir(work+"file-to-folder", 0o755), ed.Put(work+"file-to-folder/y", []byte("6"), 0o644),
+		ed.Remove(work+"folder-to-file/x", false), ed.Remove(work+"folder-to-file", true), ed.Put(work+"folder-to-file", []byte("7"), 0o644),
+		ed.commit(edit{path: work + "mode", from: must(ed.current(work + "mode")), to: Node{Kind: Folder, Mode: 0o710}}),
+	))
+	ed.Done()
+	done()
+	check(errors.Join(s.Close(), p.log.Close()))
+	return dir, stagetest.Read(t, dir+"/work")
+}
+
+// crash reports whether the child got as far as the step.
+func crash(t *testing.T, dir string, at int, applies bool) bool {
+	child := exec.Command(os.Args[0])
+	child.Env = append(os.Environ(), "CRASH_IN="+dir, fmt.Sprint("CRASH_AT=", at), fmt.Sprint("CRASH_APPLIES=", applies), "GORACE=atexit_sleep_ms=0")
+	out, err := child.CombinedOutput()
+	if err != nil && (child.ProcessState == nil || child.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL) {
+		t.Fatalf("step %d: %v\n%s", at, err, out)
+	}
+	return err != nil
+}
+
+func newTree(t *testing.T) stagetest.Tree {
+	dir, old := stageEveryKind(t)
+	crash(t, dir, 0, true)
+	tree := stagetest.Read(t, dir+"/work")
+	if maps.Equal(tree, old) || tree["changed"] != "-rwxr-xr-x new" || tree["mode"] != "drwx--x--- " || len(tree) != 7 {
+		t.Fatalf("applied: %v", tree)
+	}
+	return tree
+}
+
+// settle starts anew, and returns which tree that left. If it is the old one, the
+// stage must still apply within its budget.
+func settle(t *testing.T, dir string, old, next stagetest.Tree) string {
+	t.Helper()
+	p, found := start(dir), "new"
+	defer func() { check(p.log.Close()) }()
+	if maps.Equal(stagetest.Read(t, dir+"/work"), old) {
+		found = "old"
+		if err := must(p.store.Get("")).Apply(t.Context(), nil); err != nil {
+			t.Fatalf("applying again: %v", err)
+		}
+	}
+	next.Expect(t, dir+"/work")
+	stagetest.Tree{}.Expect(t, p.store.dir)
+	return found
+}
+
+func TestAKillAtEachStepLeavesOneWholeTree(t *testing.T) {
+	t.Parallel()
+	next, counts := newTree(t), map[string]int{}
+	for at := 1; ; at++ {
+		dir, old := stageEveryKind(t)
+		if !crash(t, dir, at, true) {
+			break
+		}
+		if tree := stagetest.Read(t, dir+"/work"); !maps.Equal(tree, old) && !maps.Equal(tree, next) {
+			counts["mixed before the start"]++
+		}
+		counts[settle(t, dir, old, next)]++
+	}
+	if t.Log(counts); len(counts) != 3 {
+		t.Error("some outcome never came about")
+	}
+}
+
+// crashWhenSwapped kills an apply at the last step that is still undone.
+func crashWhenSwapped(t *testing.T) (dir string, old stagetest.Tree) {
+	const at = 1 + 5 + 1 + 10 + 1 // begin, drafts, advance, renames, mode
+	dir, old = stageEveryKind(t)
+	if !crash(t, dir, at, true) || stagetest.Read(t, dir+"/work")["mode"] == old["mode"] {
+		t.Fatal("the apply had not swapped everything")
+	}
+	return dir, old
+}
+
+func TestAKillWhileUndoingLeavesTheOldTree(t *testing.T) {
+	t.Parallel()
+	next := newTree(t)
+	for at, killed := 1, true; killed; at++ {
+		dir, old := crashWhenSwapped(t)
+		if killed = crash(t, dir, at, false); !killed {
+			t.Log(at-1, "steps")
+		}
+		if settle(t, dir, old, next) != "old" || !killed && at < 10 {
+			t.Fatalf("step %d", at)
+		}
+	}
+}
+
+func TestUndoingKeepsWhatTheUserWroteAfterTheCrash(t *testing.T) {
+	dir, old := crashWhenSwapped(t)
+	testenv.Write(t, dir+"/work", map[string]string{"changed": "the user's"})
+	check(start(dir).log.Close())
+	for name, content := range stagetest.Read(t, dir+"/work") {
+		if strings.HasSuffix(name, "-old") && content == old["changed"] {
+			old[name], old["changed"] = content, "-rwxr-xr-x the user's"
+		}
+	}
+	old.Expect(t, dir+"/work")
+}
+
+func TestAHostsChangeAtEachStepIsNeverLost(t *testing.T) {
+	defer func() { step = func() {} }()
+	for _, name := range []string{"changed", "tree/a/added", "moved"} {
+		for at, refused := 1, true; refused; at++ {
+			dir, old := stageEveryKind(t)
+			p, left, path := start(dir), at, dir+"/work/"+name
+			step = func() {
+				// Once the path has been swapped, a write is simply a later one.
+				if left--; left == 0 && stagetest.Read(t, dir+"/work")[name] == old[name] && os.WriteFile(path, []byte("the host's"), 0o644) == nil {
+					old[name] = stagetest.Read(t, dir+"/work")[name]
+				} else if left == 0 {
+					refused = false
+				}
+			}
+			err := must(p.store.Get("")).Apply(t.Context(), nil)
+			step = func() {}
+			check(p.log.Close())
+			if errors.Is(err, ErrConflict) != refused || at == 1 && !refused {
+				t.Fatalf("%s at step %d: %v", name, at, err)
+			} else if refused {
+				old.Expect(t, dir+"/work")
+			}
+		}
+	}
+}
+
+func TestADamagedStageIsRefused(t *testing.T) {
+	for name, c := range map[string]struct{ from, to, want string }{
+		"a later format":   {`"version":1`, `"version":2`, "format 2"},
+		"not JSON":         {`"entries"`, `entries`, "cannot be read"},
+		"an unclean path":  {`/work/gone`, `/work/../gone`, "malformed"},
+		"no author":        {`"author":0`, `"author":1`, "malformed"},
+		"a setuid bit":     {`"mode":493`, `"mode":8389101`, "malformed"},
+		"a protected path": {`/work/moved`, `/work/.envrc`, "denied"},
+		"the state folder": {`/work/moved`, `/state/moved`, "denied"},
+	} {
+		dir, old := stageEveryKind(t)
+		p := start(dir)
+		manifest := must(p.store.Get("")).dir() + manifestFile
+		check(os.WriteFile(manifest, []byte(strings.ReplaceAll(string(must(os.ReadFile(manifest))), c.from, c.to)), 0o600))
+		s, err := p.store.Get("")
+		if err == nil {
+			err = s.Apply(t.Context(), nil)
+		}
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: %v", name, err)
+		}
+		old.Expect(t, dir+"/work")
+		check(p.log.Close())
+	}
+}
+
+func TestATornLineIsLeftOutAndAnAlteredObjectIsRefused(t *testing.T) {
+	dir, old := stageEveryKind(t)
+	p := start(dir)
+	defer func() { check(p.log.Close()) }()
+	s := must(p.store.Get(""))
+	check(os.Truncate(s.dir()+manifestFile, s.length-2))
+	if s = must(p.store.Get("")); s.table.get(dir+"/work/mode") != nil {
+		t.Error("half a line was read")
+	}
+	check(os.WriteFile(s.object(s.table.get(dir+"/work/changed")), []byte("odd"), 0o644))
+	if err := s.Apply(t.Context(), nil); !errors.Is(err, ErrConflict) {
+		t.Error(err)
+	}
+	old.Expect(t, dir+"/work")
+}

@@ -1,0 +1,233 @@
+package staged_test
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
+	"github.com/writlet/writlet/tools/internal/stagetest"
+	"github.com/writlet/writlet/tools/staged"
+)
+
+// bothWays runs a test with commands on a stage, and with each staged by itself.
+func bothWays(t *testing.T, files map[string]string, test func(f *fixture, on *exectool.Runner)) {
+	t.Run("on a stage", func(t *testing.T) { f := setUp(t, files); test(f, f.staged) })
+	t.Run("by itself", func(t *testing.T) { f := setUp(t, files); test(f, f.direct) })
+}
+
+var counted = capability.Budget(capability.FilesDeleted, 1000)
+
+func TestRemoving500FilesUnderABudgetOf20(t *testing.T) {
+	bothWays(t, many(500), func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, capability.Budget(capability.FilesDeleted, 20))
+		err := f.shell(ctx, on, "rm -rf data; test ! -e data").Run()
+		if on == f.staged {
+			f.ok(err)
+			err = f.stage.Apply(ctx, nil)
+		}
+		f.is(err, capability.ErrDenied)
+		f.is(err, delegation.ErrExhausted)
+		f.intact()
+		f.left(ctx, capability.FilesDeleted, 20)
+		f.ok(f.stage.Discard(ctx))
+
+		f.passes(ctx, on, "rm data/0/[1-9]0; mv data/1 moved")
+		f.ok(f.stage.Apply(ctx, nil))
+		f.left(ctx, capability.FilesDeleted, 11)
+
+		f.passes(f.Context(capability.Write("."), runs), on, "rm -rf data moved")
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds()
+		stagetest.Tree{}.Expect(f.t, f.State+"/staged")
+	})
+}
+
+func TestFineGrantsHoldCommands(t *testing.T) {
+	files := map[string]string{"docs/a": "1", "one": "1", "other": "1", "deep/src/b": "1", "deep/c": "1"}
+	bothWays(t, files, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Read("."), capability.Edit("docs"), capability.Write("one", "absent", "deep/src", "build/out/"), runs)
+		for _, script := range []string{"echo 2 > docs/new; rm docs/a", "mv docs/a docs/b", "echo 2 > one; echo 2 > beside", "echo 2 > deep/new", "echo 2 > build/new"} {
+			f.is(f.shell(ctx, on, script).Run(), capability.ErrDenied)
+		}
+		f.passes(ctx, on, "for f in other deep/c; do if echo 2 > $f; then exit 1; fi; done; test -d build/out")
+		f.ok(f.stage.Apply(ctx, nil))
+		f.intact()
+
+		cmd := f.shell(ctx, on, "sed -i s/1/2/ one docs/a; printf 2 | tee docs/new absent deep/src/b build/out/x")
+		if f.ok(cmd.Run()); len(cmd.Result.ReadOnly) > 0 || !slices.Contains(cmd.Result.Changed, f.work+"/one") {
+			f.t.Errorf("%+v", cmd.Result)
+		}
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("docs", "docs/a=2", "docs/new=2", "one=2", "other=1", "absent=2", "deep", "deep/c=1", "deep/src", "deep/src/b=2", "build", "build/out", "build/out/x=2")
+	})
+}
+
+func TestGrantsWithNothingReadableAroundThem(t *testing.T) {
+	bothWays(t, map[string]string{"one": "1", "other": "1"}, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("one", "build/out/"), runs)
+		f.passes(ctx, on, "printf 2 >> one; printf 2 > build/out/x; test ! -e other")
+		f.passes(ctx, on, "printf 3 >> one; printf 3 >> build/out/x")
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("one=123", "other=1", "build", "build/out", "build/out/x=23")
+	})
+}
+
+func TestACommandAsksOnceWhenItEnds(t *testing.T) {
+	var questions []tools.Question
+	f := setUp(t, map[string]string{"a": "1", "b": "1"}, asking(func(q tools.Question) bool {
+		questions = append(questions, q)
+		return len(questions) > 1
+	}))
+	ctx := f.Context(capability.Write("."), runs, askToDelete)
+	f.is(f.shell(ctx, f.direct, "rm a b").Run(), tools.ErrDeclined)
+	f.intact()
+	f.passes(ctx, f.direct, "rm a b")
+	f.passes(ctx, f.direct, "printf 2 > c")
+	if f.holds("c=2"); len(questions) != 2 || len(questions[1].Effects) != 2 {
+		t.Errorf("asked %v", questions)
+	}
+}
+
+func TestProtectedPathsStaySo(t *testing.T) {
+	files := map[string]string{"app/.env": "hidden", ".git/config": "", ".git/HEAD": ""}
+	bothWays(t, files, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, counted)
+		for _, script := range []string{
+			"cat app/.env", "rm -r app", "ln app/.env copy", "echo x >> .git/config", "rm -r .git", "cat " + f.State + "/staged/*/manifest.jsonl",
+			"echo x > .envrc", "echo x > .env", "mkdir .git/hooks; echo x > .git/hooks/pre-commit", "ln -s ../app .git/worktrees",
+		} {
+			if out, err := f.shell(ctx, on, script).CombinedOutput(); err == nil || strings.Contains(string(out), "hidden") {
+				f.t.Errorf("%s: %v, %s", script, err, out)
+			}
+		}
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("app", "app/.env=hidden", ".git", ".git/config")
+
+		// What the host adds meanwhile is its own, and is not quarantined.
+		resume := f.pause(ctx, on, "true", "until ! cat .env.local; do sleep 0.02; done >/dev/null; ! cat app/.env")
+		testenv.Write(f.t, f.work, map[string]string{".envrc": "own", ".env.local": "hidden", "next": "saved"})
+		f.ok(os.Rename(f.work+"/next", f.work+"/app/.env"))
+		f.ok(resume())
+		f.holds("app", "app/.env=saved", ".git", ".git/config", ".envrc=own", ".env.local=hidden")
+	})
+}
+
+func TestNothingSpecialIsBroughtIn(t *testing.T) {
+	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, counted)
+		f.passes(ctx, on, "umask 022; printf x > s; chmod 6755 s; mkfifo pipe; mkdir closed; printf x > closed/f; chmod 0 closed/f closed; ln -s /etc out")
+		f.ok(f.stage.Apply(ctx, nil))
+		stagetest.Tree{"s": "-rwxr-xr-x x", "closed": "drwx------ ", "closed/f": "-r-------- x", "out": "Lrwxrwxrwx /etc"}.Expect(f.t, f.work)
+	})
+}
+
+func TestSubAgentsShareAStageWithinTheirGrants(t *testing.T) {
+	f := setUp(t, map[string]string{"a/f": "", "b/f": ""})
+	root := f.Context(capability.Write("."), runs)
+	f.write(root, "a/key.pem", "hidden")
+	children := map[string]context.Context{}
+	var g errgroup.Group
+	for _, dir := range []string{"a", "b"} {
+		ctx, done, err := f.Guard.Delegate(root, dir, capability.Read("."), capability.Write(dir), capability.Deny("*.pem"), capability.Exec())
+		f.ok(err)
+		defer done()
+		children[dir] = ctx
+		g.Go(f.shell(ctx, f.staged, "printf "+dir+" > "+dir+"/f").Run)
+	}
+	f.ok(g.Wait())
+	if out := f.passes(children["b"], f.staged, "cat a/* b/f; if (echo x > a/f) 2>/dev/null; then exit 1; fi"); out != "ab" {
+		t.Errorf("b saw %q", out)
+	}
+	_, err := f.files.ReadFile(children["a"], "a/key.pem")
+	f.is(err, fs.ErrPermission)
+	f.is(f.shell(children["a"], f.staged, "echo x > a/key.pem").Run(), capability.ErrDenied)
+	for _, c := range f.stage.Summary().Changes {
+		if dir := c.Path[len(f.work)+1:][:1]; strings.HasSuffix(c.Path, "/f") && !slices.Equal(c.Tokens, []string{tools.GrantFrom(children[dir]).ID()}) {
+			t.Errorf("%s is by %v", c.Path, c.Tokens)
+		}
+	}
+	f.intact()
+	f.ok(f.stage.Apply(root, nil))
+	f.holds("a", "b", "a/f=a", "b/f=b", "a/key.pem=hidden")
+}
+
+func TestCommandsAtOnceLoseNoWork(t *testing.T) {
+	bothWays(t, map[string]string{"f": "0"}, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, counted)
+		clashes := f.pause(ctx, on, "printf 1 >> f; touch lost", "true")
+		merges := f.pause(ctx, on, "mkdir out; printf 1 > out/a", "true")
+		f.passes(ctx, on, "printf 2 >> f; mkdir out; printf 2 > out/b")
+		f.is(clashes(), staged.ErrConflict)
+		f.ok(merges())
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("f=02", "out", "out/a=1", "out/b=2")
+	})
+}
+
+func TestChangesAreKeptHoweverACommandEndsUnlessItsTokenDoes(t *testing.T) {
+	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, counted)
+		stoppable, stop := context.WithCancel(ctx)
+		resume := f.pause(stoppable, on, "touch stopped", "sleep 60")
+		stop()
+		f.is(resume(), context.Canceled)
+		if exit, ok := errors.AsType[*exectool.ExitError](f.shell(ctx, on, "touch failed; exit 3").Run()); !ok || exit.ExitCode != 3 {
+			f.t.Errorf("got %v", exit)
+		}
+		child, done, err := f.Guard.Delegate(ctx, "task", capability.Write("."), capability.Exec())
+		f.ok(err)
+		resume = f.pause(child, on, "touch ended", "sleep 60")
+		done()
+		f.is(resume(), delegation.ErrEnded)
+		f.is(f.shell(ctx, on, "truncate -s 15T sparse").Run(), syscall.ENOSPC)
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("stopped", "failed")
+	})
+}
+
+func TestStagedCommandsShareTmpHomeAndLoopback(t *testing.T) {
+	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, counted)
+		resume := f.pause(ctx, on, "echo a > /tmp/a; echo b > ~/b; readlink /proc/self/ns/net > /tmp/net", "test -e /tmp/c")
+		f.passes(ctx, on, "cat /tmp/a ~/b; touch /tmp/c; test $(readlink /proc/self/ns/net) = $(cat /tmp/net); grep 'CapEff:.0*$' /proc/self/status")
+		f.ok(resume())
+		f.passes(f.Context(capability.Write("."), runs, counted), on, "test ! -e /tmp/a")
+	})
+}
+
+// The stages' folder lies beside the workspace, so no overlay can cover both.
+func TestWithoutAnOverlay(t *testing.T) {
+	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
+		cmd := f.shell(f.Context(capability.Write(f.State+"/.."), runs, counted), on, "cat f; if echo 2 > f; then exit 1; fi")
+		if err := cmd.Run(); on == f.staged {
+			f.is(err, staged.ErrUnavailable)
+		} else if err != nil || !strings.Contains(strings.Join(cmd.Result.Notes(), ""), "could only be read") {
+			f.t.Errorf("%v, %+v", err, cmd.Result)
+		}
+		f.intact()
+	})
+}
+
+func BenchmarkCommand(b *testing.B) {
+	f := setUp(b, many(1000))
+	for name, on := range map[string]*exectool.Runner{"unstaged": f.direct, "staged": f.staged} {
+		ctx := f.Context(capability.Write("."), runs)
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				f.passes(ctx, on, "echo x >> f")
+			}
+		})
+	}
+}
