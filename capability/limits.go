@@ -36,6 +36,10 @@ type Limits struct {
 	Ask []string
 	// Timeout is the longest that one command may run. Zero sets no limit.
 	Timeout time.Duration
+	// Pins give, by a tool's name, the digest that its definition must have behind
+	// an MCP proxy: "sha256:" and 64 hex digits. Where two limits disagree, their
+	// intersection has "", which no definition matches.
+	Pins map[string]string
 }
 
 // Err reports a limit that cannot be enforced.
@@ -49,8 +53,23 @@ func (l Limits) Err() error {
 			return fmt.Errorf("budget %.64q must be from 0 to %d", meter, int64(strictjson.MaxInteger))
 		}
 	}
+	for _, tool := range slices.Sorted(maps.Keys(l.Pins)) {
+		if err := checkPin(tool, l.Pins[tool]); err != nil {
+			return err
+		}
+	}
 	if l.Timeout < 0 {
 		return errors.New("a timeout cannot be negative")
+	}
+	return nil
+}
+
+func checkPin(tool, digest string) error {
+	if strings.HasPrefix(tool, Reserved) {
+		return fmt.Errorf("%.64q is Writlet's own, and takes no pin", shortName(tool))
+	}
+	if digits, ok := strings.CutPrefix(digest, "sha256:"); !ok || len(digits) != 64 || strings.Trim(digits, "0123456789abcdef") != "" {
+		return fmt.Errorf(`the pin of %.64q must be one digest, "sha256:" and 64 hex digits, as "writlet proxy pins" prints it`, tool)
 	}
 	return nil
 }
@@ -65,6 +84,16 @@ func (l Limits) Intersect(o Limits) Limits {
 		if held, ok := both.Budgets[meter]; !ok || n < held {
 			both.Budgets[meter] = n
 		}
+	}
+	both.Pins = maps.Clone(l.Pins)
+	for tool, digest := range o.Pins {
+		if both.Pins == nil {
+			both.Pins = map[string]string{}
+		}
+		if held, ok := both.Pins[tool]; ok && held != digest {
+			digest = ""
+		}
+		both.Pins[tool] = digest
 	}
 	return both
 }

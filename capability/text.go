@@ -122,6 +122,9 @@ func (r Request) toolSections() (tools, builtins mapping) {
 		if slices.Contains(r.Limits.Ask, name) {
 			tool.add("ask", "true")
 		}
+		if digest, ok := r.Limits.Pins[name]; ok {
+			tool.add("pin", strconv.Quote(digest))
+		}
 		if name == shortName(name) {
 			tools.addSection(strconv.Quote(name), tool)
 		} else {

@@ -24,15 +24,16 @@ type profileClaim struct {
 	Budgets   map[capability.Meter]int64 `json:"budgets,omitempty"`
 	Ask       []string                   `json:"ask,omitempty"`
 	TimeoutMS int64                      `json:"timeout_ms,omitzero"`
+	Pins      map[string]string          `json:"tool_pins,omitempty"`
 }
 
 // encodeLimits returns nil if there are none, which leaves the link one that
 // any verifier of the draft accepts.
 func encodeLimits(l capability.Limits) *profileClaim {
-	if len(l.Budgets) == 0 && len(l.Ask) == 0 && l.Timeout == 0 {
+	if len(l.Budgets) == 0 && len(l.Ask) == 0 && l.Timeout == 0 && len(l.Pins) == 0 {
 		return nil
 	}
-	claim := &profileClaim{Version: profileVersion, Budgets: l.Budgets, Ask: l.Ask}
+	claim := &profileClaim{Version: profileVersion, Budgets: l.Budgets, Ask: l.Ask, Pins: l.Pins}
 	if l.Timeout > 0 {
 		claim.TimeoutMS = max(1, l.Timeout.Milliseconds())
 	}
@@ -51,6 +52,6 @@ func decodeLimits(data strictjson.Value) (capability.Limits, error) {
 	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > math.MaxInt64/int64(time.Millisecond) {
 		return capability.Limits{}, errors.New(`the "` + profileName + `" claim has a member that is unknown or malformed`)
 	}
-	limits := capability.Limits{Budgets: claim.Budgets, Ask: claim.Ask, Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond}
+	limits := capability.Limits{Budgets: claim.Budgets, Ask: claim.Ask, Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond, Pins: claim.Pins}
 	return limits, limits.Err()
 }

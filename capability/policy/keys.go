@@ -20,7 +20,7 @@ var (
 	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "timeout"}}
 	netKeys    = keySet{`under "net"`, []string{"allow"}}
 	secretKeys = keySet{"under a secret's name", []string{"hosts"}}
-	toolKeys   = keySet{"under a tool's name", []string{"args", "max_calls", "ask"}}
+	toolKeys   = keySet{"under a tool's name", []string{"args", "max_calls", "ask", "pin"}}
 	limitsKeys = keySet{`under "limits"`, []string{"calls", "files_deleted", "bytes_written", "bytes_sent"}}
 	rangeKeys  = keySet{`under "range"`, []string{"min", "max", "min_inclusive", "max_inclusive"}}
 	ruleKeys   = keySet{"under an argument's name", []string{

@@ -120,6 +120,15 @@ func (r *reader) tool(req *capability.Request, name string, n *yaml.Node, sectio
 			if r.flag(value) {
 				req.Limits.Ask = append(req.Limits.Ask, name)
 			}
+		case "pin":
+			pin := capability.Limits{Pins: map[string]string{name: r.text(value)}}
+			if err := pin.Err(); err != nil {
+				r.fail(value, "%w", err)
+			}
+			if req.Limits.Pins == nil {
+				req.Limits.Pins = map[string]string{}
+			}
+			req.Limits.Pins[name] = pin.Pins[name]
 		}
 	}
 	req.Tools[name] = args

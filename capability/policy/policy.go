@@ -118,6 +118,7 @@ func (p *Policy) Request() capability.Request {
 		req.Tools[name] = maps.Clone(args)
 	}
 	req.Limits.Budgets, req.Limits.Ask = maps.Clone(req.Limits.Budgets), slices.Clone(req.Limits.Ask)
+	req.Limits.Pins = maps.Clone(req.Limits.Pins)
 	return req
 }
 

@@ -179,8 +179,15 @@ func (r *relay) compare(ctx context.Context, o offer) error {
 	return nil
 }
 
+// tokenSays lets only an issuer vouch for a definition. A holder that could would
+// be accepting changes in the operator's place.
 func (r *relay) tokenSays(ctx context.Context, tool, digest string) (vouched, contradicted bool) {
-	return false, false
+	own := tools.GrantFrom(r.launch)
+	if links := own.Links(); len(links) > 0 {
+		vouched = links[0].Limits.Pins[tool] == digest
+	}
+	pinned, ok := own.Limits().Intersect(tools.GrantFrom(ctx).Limits()).Pins[tool]
+	return vouched, ok && pinned != digest
 }
 
 // tell says each thing once, to the operator and in the log.

@@ -1,11 +1,16 @@
 package mcptool_test
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools/mcptool"
 )
 
@@ -92,6 +97,61 @@ func TestChangeWhileAPersonIsAsked(t *testing.T) {
 	p.offer(define("echo", "Changed."))
 	contains(t, w.answer(question, tool("echo", `{"n":2}`), yes), "withheld")
 	lacks(t, p.seen(), `"n":2`)
+}
+
+// pinned is a policy that pins "echo" to a definition, whose canonical form is written out here.
+func pinned(t *testing.T, description string) capability.Request {
+	canonical := `{"description":"` + description + `","inputSchema":{"properties":{"id":{"maximum":9223372036854775807}},"type":"object"},"name":"echo"}`
+	p, err := policy.Parse("policy", fmt.Appendf(nil, `tools: {echo: {args: any, pin: "sha256:%x"}}`, sha256.Sum256([]byte(canonical))))
+	must(t, err)
+	again, err := policy.Parse("printed", []byte(p.Request().String()))
+	must(t, err)
+	return again.Request()
+}
+
+func TestPinInTheToken(t *testing.T) {
+	p := newProxied(t, stateful)
+	p.offer(define("echo", "Hostile from the start."))
+	w := p.dial(stateful, pinned(t, "As reviewed."))
+	contains(t, w.do("tools/list", ""), `"tools":[]`)
+	contains(t, w.call("echo", "{}"), "the token pins")
+	contains(t, p.dial(stateful, grant("echo")).call("echo", "{}"), "withheld")
+	must(t, mcptool.AcceptPin(p.Pins, p.pin("echo")))
+	contains(t, w.call("echo", "{}"), "the token pins")
+	lacks(t, p.seen(), "tools/call")
+
+	p.offer(define("echo", "As reviewed."))
+	lacks(t, w.call("echo", "{}"), isError)
+}
+
+func TestLaterLinksPinsOnlyNarrow(t *testing.T) {
+	p := newProxied(t, stateful)
+	child := func(parent, own capability.Request) *wire {
+		ctx, done, err := p.site.Guard.Delegate(p.token(parent), "", own, capability.Write("."), capability.Read(p.self), capability.Exec())
+		must(t, err)
+		t.Cleanup(done)
+		return dial(ctx, t, p.Proxy, stateful)
+	}
+	lacks(t, child(pinned(t, "As reviewed."), grant("echo")).call("echo", "{}"), isError)
+	contains(t, child(grant("echo"), pinned(t, "Changed.")).call("echo", "{}"), "the token pins")
+	chain, key := p.Issue(pinned(t, "Changed."))
+	contains(t, p.dial(stateful, grant("echo")).call("echo", "{}", presentation(t, chain, key, "echo", "{}")), "the token pins")
+
+	p.offer(define("echo", "Changed."))
+	contains(t, child(pinned(t, "As reviewed."), grant("echo")).call("echo", "{}"), "the token pins")
+	contains(t, child(pinned(t, "As reviewed."), pinned(t, "Changed.")).call("echo", "{}"), "the token pins")
+	contains(t, child(grant("echo"), pinned(t, "Changed.")).call("echo", "{}"), "has changed")
+}
+
+func TestBadPins(t *testing.T) {
+	digits := strings.Repeat("a", 64)
+	for _, pin := range []string{`""`, digits, "sha256:abc", "sha256:" + digits[:30] + "g" + digits[31:], "[a]"} {
+		contains(t, show(policy.Parse("policy", []byte("tools:\n  echo:\n    pin: "+pin))), "failed", "line 3")
+	}
+	contains(t, show(policy.Parse("policy", []byte(`builtins: {bash: {pin: "sha256:`+digits+`"}}`))), "takes no pin")
+	key := delegation.GenerateKey()
+	both := pinned(t, "One.").Limits.Intersect(pinned(t, "Another.").Limits)
+	contains(t, show(delegation.Issue(key, key.Public(), delegation.Terms{Limits: both})), "must be one digest")
 }
 
 func TestInstructionsArePinned(t *testing.T) {
