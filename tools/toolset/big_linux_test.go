@@ -82,6 +82,15 @@ func TestHugeOutputTakesLittleMemory(t *testing.T) {
 	}
 }
 
+func TestAFIFOIsAQuickError(t *testing.T) {
+	d := newDesk(t, map[string]string{"a": "x"})
+	must(t, syscall.Mkfifo(filepath.Join(d.work, "pipe"), 0o600))
+	d.fails("read_file", args{"path": "pipe"}, "not a regular file")
+	d.fails("edit_file", args{"path": "pipe", "old_string": "x", "new_string": "y"}, "not a regular file")
+	d.fails("grep", args{"path": "pipe", "pattern": "x"}, "not a regular file")
+	d.gives("grep", args{"pattern": "x"}, "a:1:x\n")
+}
+
 // BenchmarkGrep searches 100,000 files of 2 KB, of which 100 match.
 func BenchmarkGrep(b *testing.B) {
 	grep := testenv.Program(b, "grep")

@@ -5,10 +5,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"golang.org/x/net/html"
 
 	"github.com/writlet/writlet/capability"
 )
@@ -30,9 +33,9 @@ func fetched(t *testing.T, contentType, body string, want ...string) string {
 }
 
 func TestHTMLComesAsMarkdown(t *testing.T) {
-	text := fetched(t, "text/html", `<script>hidden()</script><h1>Title</h1><p>See <a href="next">this</a>.<img src="data:image/png;base64,AAAA">
+	text := fetched(t, "text/html", `<script>hidden()</script><h1>Title</h1>*a_b*<p>See <a href="next">this</a>.<img src="data:image/png;base64,AAAA">
 		<pre><code>a := 1</code></pre><table><tr><th>K<th>V<tr><td>a<td colspan=1000000000>1</table>`,
-		"HTTP 200 OK", "# Title", "[this](http://127.0.0.1:", "/docs/next)", "```\na := 1\n```", "| a | 1 |")
+		"HTTP 200 OK", "# Title", "\n*a_b*\n", "[this](http://127.0.0.1:", "/docs/next)", "```\na := 1\n```", "| a | 1 |")
 	lacks(t, text, "hidden", "AAAA")
 	fetched(t, "application/json", `{"a":"<b>"}`, `{"a":"<b>"}`)
 	fetched(t, "image/png", "\x89PNG\r\n\x1a\n\x00", "Binary content (image/png)")
@@ -44,6 +47,19 @@ func TestTangledPagesComeAsText(t *testing.T) {
 		"<table><tr>" + strings.Repeat("<td>", 20_000) + strings.Repeat("<tr><td>", 20_000),
 	} {
 		lacks(t, fetched(t, "text/html", "<style>hidden</style>"+tangle+"words", "\n\nwords"), "hidden")
+	}
+}
+
+func TestUnclosedTagsAreNotMultiplied(t *testing.T) {
+	page := "<p>"
+	for i := range 100 {
+		page += fmt.Sprintf("<B id=%d>", i)
+	}
+	page += strings.Repeat("<p>x", 1000)
+	parsing := testing.AllocsPerRun(1, func() { _, _ = html.Parse(strings.NewReader(page)) })
+	converting := testing.AllocsPerRun(1, func() { holds(t, markdown([]byte(page), new(url.URL)), "x\n\nx") })
+	if parsing < 100*1000 || converting > parsing/4 {
+		t.Errorf("%.0f allocations to parse it as it is, and %.0f to convert it", parsing, converting)
 	}
 }
 

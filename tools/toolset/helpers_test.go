@@ -61,14 +61,14 @@ func (d *desk) with(requests ...capability.Request) *desk {
 var probe = sync.OnceValue(sandbox.Probe)
 
 // withShell's token may also run any program, with no toolchain.
-func (d *desk) withShell(requests ...capability.Request) *desk {
+func (d *desk) withShell() *desk {
 	if runtime.GOOS != "linux" {
 		d.t.Skip("commands need Linux")
 	}
 	if err := probe(); err != nil {
 		testenv.Unavailable(d.t, err.Error())
 	}
-	return d.with(append(requests, capability.Write("."), capability.Request{Exec: true, Toolchains: []string{}})...)
+	return d.with(capability.Write("."), capability.Request{Exec: true, Toolchains: []string{}})
 }
 
 func (d *desk) tool(name string) *tools.Tool {

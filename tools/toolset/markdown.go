@@ -3,6 +3,7 @@ package toolset
 import (
 	"bytes"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -22,9 +23,15 @@ const (
 	maxBase   = 256 // bytes of the page's URL, which each link repeats
 )
 
+// The parser copies each unclosed formatting element into every later paragraph,
+// so a small page can make a huge tree. Under another name, it leaves them alone.
+var formatting = regexp.MustCompile(`(</?)(?i)((?:a|b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/>])`)
+
+const disguise = "writlet-"
+
 // markdown converts a page. Of one that is too tangled, it gives the bare text.
 func markdown(page []byte, at *url.URL) string {
-	doc, err := html.Parse(bytes.NewReader(page))
+	doc, err := html.Parse(bytes.NewReader(formatting.ReplaceAll(page, []byte("${1}"+disguise+"${2}"))))
 	if err != nil || !new(shape).tame(doc, 0, 0) {
 		return bareText(page)
 	}
@@ -32,7 +39,8 @@ func markdown(page []byte, at *url.URL) string {
 	if from := (&url.URL{Scheme: at.Scheme, Host: at.Host, Path: at.Path}).String(); len(from) <= maxBase {
 		options = append(options, converter.WithDomain(from))
 	}
-	text, err := converter.NewConverter(converter.WithPlugins(
+	// A model needs no backslashes, and choosing where they go takes quadratic time.
+	text, err := converter.NewConverter(converter.WithEscapeMode(converter.EscapeModeDisabled), converter.WithPlugins(
 		base.NewBasePlugin(), commonmark.NewCommonmarkPlugin(),
 		table.NewTablePlugin(table.WithCellPaddingBehavior(table.CellPaddingBehaviorMinimal)),
 	)).ConvertNode(doc, options...)
@@ -47,6 +55,9 @@ type shape struct{ rows, widest int }
 
 // tame drops what is of no use as text, and reports whether the rest is within bounds.
 func (s *shape) tame(n *html.Node, depth, indent int) bool {
+	if name, ok := strings.CutPrefix(n.Data, disguise); ok && n.Type == html.ElementNode {
+		n.Data, n.DataAtom = name, atom.Lookup([]byte(name))
+	}
 	n.Attr = slices.DeleteFunc(n.Attr, func(a html.Attribute) bool {
 		return a.Key == "colspan" || a.Key == "rowspan" || strings.HasPrefix(a.Val, "data:")
 	})

@@ -71,7 +71,7 @@ func (s *set) locate(name string) target {
 
 // locateEntry does not follow a last link, as a move or a removal does not.
 func (s *set) locateEntry(name string) target {
-	folder, base := filepath.Split(strings.TrimRight(name, "/"+string(filepath.Separator)))
+	folder, base := filepath.Split(strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)))
 	t := s.locate(cmp.Or(folder, "."))
 	t.path, t.written = filepath.Join(t.path, base), filepath.Join(t.written, base)
 	t.info, _ = os.Lstat(t.path)

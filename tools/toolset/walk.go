@@ -68,6 +68,9 @@ func (s *search) run(ctx context.Context, name filename) error {
 	more := true
 	for _, start := range s.starts(ctx, name) {
 		err := s.files.Scan(ctx, start, func(top fstool.Entry) error {
+			if !top.Type().IsDir() && !top.Type().IsRegular() {
+				return fstool.ErrNotRegular
+			}
 			more = s.each(func(yield func(fstool.Entry) bool) {
 				rel, isBeneath := strings.CutPrefix(hostpath.ToToken(top.Path()), s.top)
 				if top.Type().IsDir() {
