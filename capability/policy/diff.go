@@ -143,9 +143,9 @@ func (c *comparison) budgets() {
 		if limited && now <= was || (isTool || counted != "") && !grants(c.wide.Scope, counted) {
 			continue
 		}
-		detail := fmt.Sprintf("no limit, against %d", was)
+		detail := fmt.Sprintf("more than %d (no limit)", was)
 		if limited {
-			detail = fmt.Sprintf("up to %d, against %d", now, was)
+			detail = fmt.Sprintf("more than %d (up to %d)", was, now)
 		}
 		if isTool {
 			detail = fmt.Sprintf("%q: %s", shortName(counted), detail)
@@ -167,11 +167,11 @@ func (c *comparison) approvals() {
 func (c *comparison) times() {
 	was, now := cmp.Or(c.base.TTL, defaultTTL), cmp.Or(c.wide.TTL, defaultTTL)
 	if now > was {
-		c.add(Change{Name: "ttl", Detail: fmt.Sprintf("a lifetime of %s, against %s", formatDuration(now), formatDuration(was))})
+		c.add(Change{Name: "ttl", Detail: fmt.Sprintf("longer than %s (%s)", formatDuration(was), formatDuration(now))})
 	}
 	was, now = c.base.Limits.Timeout, min(now, cmp.Or(c.wide.Limits.Timeout, now))
 	if was != 0 && now > was && grants(c.wide.Scope, string(capability.EffectExec)) {
-		c.add(Change{Name: "timeout", Detail: fmt.Sprintf("commands of up to %s, against %s", formatDuration(now), formatDuration(was))})
+		c.add(Change{Name: "timeout", Detail: fmt.Sprintf("longer than %s (up to %s)", formatDuration(was), formatDuration(now))})
 	}
 }
 

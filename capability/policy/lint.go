@@ -70,8 +70,8 @@ var lintRules = []string{
 }
 
 // Lint returns the policy's likely mistakes on this machine, in order of line,
-// with those that it waives. It reads the workspace and starts no process. The
-// error is that of [Policy.Resolve].
+// with those that it waives. It reads the workspace and starts no process. It is
+// an error if the policy does not resolve, or has over 4,096 entries.
 //
 // It does not know the task, so it misses a grant that is only more than the
 // task needs. It judges tools and variables by their names.
@@ -126,7 +126,14 @@ func under(dir, p string) bool {
 	return ok
 }
 
+// maxLinted is more entries than a token can hold. Comparing them takes quadratic time.
+const maxLinted = 4096
+
 func newLinter(p *Policy, workspace string) (*linter, error) {
+	if len(p.marks) > maxLinted {
+		m := p.marks[maxLinted]
+		return nil, &Error{p.filename, m.line, m.column, fmt.Errorf("the policy has more than the %d entries that can be checked; grant folders and wildcards", maxLinted)}
+	}
 	r, err := p.resolver(workspace)
 	if err != nil {
 		return nil, err

@@ -69,6 +69,12 @@ func TestLint(t *testing.T) {
 	}
 }
 
+func TestLintRefusesAHugePolicy(t *testing.T) {
+	m := newMachine(t, nil)
+	_, err := parse(t, "files:\n  read:\n"+strings.Repeat("    - a\n", 5000)).Lint(m.path("ws"))
+	m.wantError(err, "line 4097", "4096 entries")
+}
+
 func TestLintOfTrackedFiles(t *testing.T) {
 	m := newMachine(t, map[string]string{"ws/.env": "", "ws/a/secret": ""})
 	m.gitInit("ws")

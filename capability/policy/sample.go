@@ -186,7 +186,7 @@ func requestSamples(r urlrule.Rule) iter.Seq2[string, string] {
 	if r.Host == "*" {
 		hosts = []string{"example.com", "other.example"}
 	} else if suffix, wild := strings.CutPrefix(r.Host, "*"); wild {
-		hosts = []string{"example" + suffix, "other" + suffix}
+		hosts = []string{"www" + suffix, "other" + suffix}
 	}
 	var urls []string
 	for _, host := range hosts {

@@ -89,9 +89,41 @@ func (l *learner) learnFiles(req *capability.Request, toolchains capability.Path
 			l.grantRead(read, u)
 		}
 	}
+	l.grantListed(toolchains, read, edit, write)
 	req.Write = l.spell(l.gather(capability.EffectDelete, write))
 	req.Edit = l.spell(l.gather(capability.EffectWrite, edit), write)
 	req.Read = l.spell(l.gather(capability.EffectRead, read), write, edit)
+}
+
+// grantListed grants the folders that a command listed and that it would not see
+// otherwise. One whose parent was listed too was only met on a walk.
+func (l *learner) grantListed(toolchains capability.PathSet, read grants, others ...grants) {
+	seen, listed := map[string]bool{l.top: true}, map[string]bool{}
+	all := append([]grants{read}, others...)
+	for _, g := range all {
+		for p := range g {
+			for ; !seen[p]; p = path.Dir(p) {
+				seen[p] = true
+			}
+		}
+	}
+	var walked []string
+	for _, u := range l.uses(capability.EffectRead) { // parents come first
+		dir := u.Target
+		if !u.byCommand || !u.Dir || l.inToolchain(u, toolchains) || !l.mayWiden(u.Kind, dir) {
+			continue
+		}
+		switch listed[dir] = true; {
+		case seen[dir] || slices.ContainsFunc(all, func(g grants) bool { return g.coversFolder(dir) }):
+		case !listed[path.Dir(dir)]:
+			l.grant(read, u.Kind, dir, true)
+		case seen[path.Dir(dir)]:
+			walked = append(walked, l.spelling(dir, true))
+		}
+	}
+	if len(walked) > 0 {
+		l.note("folders that were only met while walking the tree: %.100q", walked[:min(len(walked), crowdAtTop)])
+	}
 }
 
 func (l *learner) inToolchain(u use, toolchains capability.PathSet) bool {

@@ -123,6 +123,9 @@ exec:
 net:
   allow: ["db.example.com:5432", "https://api.example.com"]
 
+# Not learnt:
+# - folders that were only met while walking the tree: ["b/"]
+
 # Denied, and not granted here:
 # - fs.read "WS/.env"
 # - net "https://other.example"
@@ -134,10 +137,10 @@ net:
 
 func TestLearnNamesPrograms(t *testing.T) {
 	l := newLesson(t, "files: {write: .}\nexec: {programs: any}", "main.py", "__pycache__/main.cpython-312.pyc", "node_modules/a/lib/a.js")
-	l.trace("python3.12", nil, "exec "+l.bin+"/helper", "fs.read __pycache__/main.cpython-312.pyc", "fs.write a/__pycache__/a.pyc", "fs.read node_modules/a/lib/a.js")
+	l.trace("python3.12", nil, "exec "+l.bin+"/helper", "fs.read __pycache__/main.cpython-312.pyc", "fs.write a/__pycache__/a.pyc", "fs.read node_modules/a/lib/a.js", "fs.read b/")
 	l.trace("helper", nil)
 	got, _ := l.learn()
-	wantAll(t, got, "  read: [main.py, node_modules/]\nexec:\n  programs: [helper, python3]\n  toolchains: [python]\n", "not traced", `"." was only read`)
+	wantAll(t, got, "  read: [b/, main.py, node_modules/]\nexec:\n  programs: [helper, python3]\n  toolchains: [python]\n", "not traced", `"." was only read`)
 }
 
 func TestLearnFromTools(t *testing.T) {
