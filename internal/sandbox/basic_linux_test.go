@@ -15,6 +15,7 @@ import (
 
 	"github.com/creack/pty"
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/writlet/writlet/internal/testenv"
@@ -311,6 +312,38 @@ func TestBasicLeavesNothingWhenTheHostIsKilled(t *testing.T) {
 	must(t, host.Process.Kill())
 	_ = host.Wait()
 	eventually(t, "the child and the private folders go", func() bool { return count() == 0 && !exists(private) })
+}
+
+func TestBasicCommandsLeakNothing(t *testing.T) {
+	f := newFixture(t, nil).basic()
+	f.passes("true")
+	openFiles := func() int {
+		fds, err := os.ReadDir("/proc/self/fd")
+		must(t, err)
+		return len(fds)
+	}
+	before, keeper := openFiles(), f.space.supervisor.keeper
+	detach, count := sleeper()
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range 48 {
+		group.Go(func() error {
+			c := f.shell(detach + "exit 3")
+			c.Trace = i%2 == 0
+			p, err := f.space.Start(c)
+			if err != nil {
+				return err
+			}
+			if exit, err := p.Wait(); err != nil || exit.Code != 3 {
+				return fmt.Errorf("%+v: %w", exit, err)
+			}
+			return nil
+		})
+	}
+	must(t, group.Wait())
+	if after, left := openFiles(), descendants(keeper); after > before || len(left) > 0 || count() > 0 {
+		t.Errorf("%d descriptors became %d, and the processes %v are left", before, after, left)
+	}
 }
 
 func TestBasicLimitsAndPrograms(t *testing.T) {

@@ -38,18 +38,18 @@ func traceSyscalls() (listener int, err error) {
 
 // A notification is struct seccomp_notif.
 type notification struct {
-	id         uint64
-	pid, flags uint32
-	call, arch uint32
-	_          uint64
-	args       [6]uint64
+	id      uint64
+	pid, _  uint32
+	call, _ uint32
+	_       uint64
+	args    [6]uint64
 }
 
 // A response is struct seccomp_notif_resp.
 type response struct {
-	id           uint64
-	_            int64
-	errno, flags uint32
+	id       uint64
+	_        int64
+	_, flags uint32
 }
 
 // A tracer notes a command's calls and lets each go on. It decides nothing: a

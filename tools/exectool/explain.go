@@ -147,7 +147,8 @@ func (r *run) explainPath(name string, s symptom, creating bool) *capability.Den
 		target, isDir = spelt, false // what lies outside the grants is not looked into
 	}
 	// Landlock alone refuses a write as it does a read.
-	if s == looksReadOnly || creating || r.site.basic != nil && s == looksForbidden && r.site.mayHaveWritten(target, isDir) {
+	refusedPath := r.site.basic != nil && s == looksForbidden && (exists || strings.ContainsAny(name, "./"))
+	if s == looksReadOnly || creating || refusedPath && r.site.mayHaveWritten(target, isDir) {
 		return r.explainWrite(target, isDir)
 	}
 	if r.site.canRead(target, isDir) {

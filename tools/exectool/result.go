@@ -54,6 +54,8 @@ type Result struct {
 	// run, and that the token allows. With EffectsMore, there may be others.
 	Effects     []capability.Effect
 	EffectsMore bool
+
+	hint string // at the gaps that were left closed
 }
 
 // A Limit is one bound on a command, and how it was enforced.
@@ -96,6 +98,9 @@ func (r *Result) Notes() []string {
 	if len(r.ReadOnly) > 0 {
 		notes = append(notes, fmt.Sprintf("%q could only be read: %s", r.ReadOnly, tooFineRule))
 	}
+	if r.hint != "" {
+		notes = append(notes, r.hint)
+	}
 	if r.EffectsMore {
 		notes = append(notes, traceIncomplete)
 	}
@@ -120,6 +125,7 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 	if exit.Code != 0 {
 		text := r.output.text()
 		result.Denials = slices.Concat(result.Denials, r.explainHosts(text), r.explain(text))
+		result.hint = r.site.closedGaps(text, result.Denials)
 	}
 	return result
 }

@@ -73,12 +73,21 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 	if err := errors.Join(sandbox.Supported(), r.config.Validate()); err != nil {
 		return nil, err
 	}
-	return inBestTier(r.config.Accept, func(t tier) (*site, error) { return r.buildSite(ctx, t) })
+	return inBestTier(r.config.Accept, func(t tier) (*site, error) {
+		s, err := r.buildSite(ctx, t)
+		if err == nil && t.basic != nil {
+			if err = r.checkReserved(ctx, s.access); err != nil {
+				s.release()
+				return nil, err
+			}
+		}
+		return s, err
+	})
 }
 
 // fit tells the sandbox what decides its gaps. The basic tier cannot forward a
 // port, since the server itself holds it: commands get the port instead.
-func (s *site) fit(ctx context.Context, plan *sandbox.Plan, network *egress.Setup) error {
+func (s *site) fit(_ context.Context, plan *sandbox.Plan, network *egress.Setup) error {
 	plan.Basic, plan.MaxLandlockABI = s.basic, s.maxABI
 	if s.basic == nil {
 		return nil
@@ -99,21 +108,42 @@ func (s *site) fit(ctx context.Context, plan *sandbox.Plan, network *egress.Setu
 			s.basic.ReadOnly = s.basic.ReadOnly || frozen.Covers(dir) == capability.Partial
 		}
 	}
-	return s.checkReserved(tools.GrantFrom(ctx).Scope().Effects().Read)
+	return nil
 }
 
 // checkReserved refuses a write grant that holds what is hidden from every token.
 // No gap allows that: with the issuer's key, a command could grant itself anything.
-func (s *site) checkReserved(granted capability.PathSet) error {
-	for _, e := range without(s.read.Exceptions(), granted.Exceptions()) {
-		for _, root := range s.writable.Roots() {
-			if strings.HasPrefix(strings.TrimSuffix(e.Base, "/")+"/", root) {
-				return fmt.Errorf("%w: the basic sandbox cannot hide Writlet's own %s inside the write grant %s; move it, or grant less",
-					ErrUnavailable, strings.TrimSuffix(e.Base, "/")+e.Pattern, root)
-			}
+func (r *Runner) checkReserved(ctx context.Context, a *access) error {
+	own := tools.GrantFrom(ctx).Scope().Effects().Read.Exceptions()
+	for _, e := range a.read.Exceptions() {
+		dir := strings.TrimSuffix(e.Base, "/") + "/"
+		name := dir + unescape.Replace(strings.TrimPrefix(e.Pattern, "/"))
+		i := slices.IndexFunc(a.writable.Roots(), func(root string) bool { return strings.HasPrefix(dir, root) })
+		// The token may have the same exception, and then only the guard can tell.
+		if i >= 0 && (len(without([]capability.Exception{e}, own)) > 0 || r.isReserved(ctx, name)) {
+			return fmt.Errorf("%w: the basic sandbox cannot hide Writlet's own %s inside the write grant %s; move it, or grant less",
+				ErrUnavailable, name, a.writable.Roots()[i])
 		}
 	}
 	return nil
+}
+
+var unescape = strings.NewReplacer(`\\`, `\`, `\`, "")
+
+// isReserved reports whether the guard itself, and no link of a token, denies name.
+func (r *Runner) isReserved(ctx context.Context, name string) bool {
+	read := tools.Effect{Effect: capability.Effect{Kind: capability.EffectRead, Target: name}}
+	d, denied := errors.AsType[*capability.Denial](r.guard.Check(ctx, tools.Action{Effects: []tools.Effect{read}}))
+	return denied && d.Link == "" && d.Err == nil
+}
+
+// cacheKey keeps apart the caches of commands that run with gaps: they can learn
+// and fetch what their token alone would not let them.
+func (s *site) cacheKey(workspace string) (string, error) {
+	if s.basic != nil {
+		workspace += "\x00" + strings.Join(slices.Compact(slices.Sorted(slices.Values(s.basic.Accept))), ",")
+	}
+	return s.access.cacheKey(workspace)
 }
 
 func without(all, others []capability.Exception) []capability.Exception {
@@ -134,6 +164,24 @@ func (s *site) portsFor(proxied []string) []uint16 {
 		}
 	}
 	return ports
+}
+
+// closedGaps returns a hint for a command that the basic tier refused something
+// which no grant would give.
+func (s *site) closedGaps(output string, denials []*capability.Denial) string {
+	if s.basic == nil || len(denials) > 0 || !patterns().symptoms[looksForbidden].MatchString(output) {
+		return ""
+	}
+	var needs []string
+	for _, gap := range sandbox.GapsAt(s.space.LandlockABI()) {
+		if gap.Without != "" && !slices.Contains(s.space.Gaps(), gap.Name) {
+			needs = append(needs, fmt.Sprintf("%s for %s", gap.Name, gap.Without))
+		}
+	}
+	if needs == nil {
+		return ""
+	}
+	return "in the basic sandbox, some commands need more gaps to be accepted: " + strings.Join(needs, "; ")
 }
 
 // isPrivate reports whether name is in the basic tier's private folders or the

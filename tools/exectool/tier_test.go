@@ -78,6 +78,14 @@ func TestAcceptingOpensNothingInTheFullTier(t *testing.T) {
 	}
 }
 
+func TestGapsHaveTheirOwnCache(t *testing.T) {
+	f := newFixture(t, nil).basic("hidden", "readonly")
+	f.passes(f.writer(), `touch "$XDG_CACHE_HOME/a"`)
+	f.passes(f.writer(), `test -e "$XDG_CACHE_HOME/a"`)
+	t.Setenv(tierVariable, "")
+	f.fails(f.writer(), `test -e "$XDG_CACHE_HOME/a"`)
+}
+
 func TestBadSettingsRunNothing(t *testing.T) {
 	for want, spoil := range map[string]func(*testing.T, *fixture){
 		`"all" is not a gap`:          func(_ *testing.T, f *fixture) { f.runner.config.Accept = []string{"all"} },
@@ -95,15 +103,17 @@ func TestBadSettingsRunNothing(t *testing.T) {
 }
 
 func TestNoGapExposesWritletsOwnFiles(t *testing.T) {
-	f := newFixture(t, map[string]string{"keys/key": secret, "src/a": ""}, func(c *tools.Config) {
-		c.Hidden = append(c.Hidden, c.Workspace+"/keys/key")
+	f := newFixture(t, map[string]string{"key": secret, "src/a": ""}, func(c *tools.Config) {
+		c.Hidden = append(c.Hidden, c.Workspace+"/key")
 	}).basic("hidden", "readonly")
-	if err := f.shell(f.writer(), "true").Run(); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "keys/key") {
-		t.Errorf("inside a write grant: %v", err)
+	for _, deny := range []string{"other", "/key", "key"} {
+		if err := f.shell(f.Context(capability.Write("."), capability.Deny(deny), withTools()), "true").Run(); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "own "+f.work+"/key") {
+			t.Errorf("inside a write grant, and with %s denied: %v", deny, err)
+		}
 	}
 	ctx := f.Context(capability.Read("."), capability.Write("src"), withTools())
 	f.passes(ctx, "cat readme && touch src/b")
-	f.fails(ctx, "cat keys/key")
+	f.fails(ctx, "cat key")
 }
 
 func TestBasicTierExplainsFailures(t *testing.T) {
@@ -114,6 +124,18 @@ func TestBasicTierExplainsFailures(t *testing.T) {
 			t.Errorf("%s: %v", script, cmd.Result.Denials)
 		}
 	}
+}
+
+func TestBasicTierHintsAtClosedGaps(t *testing.T) {
+	testenv.Program(t, "/usr/bin/python3")
+	const script = `/usr/bin/python3 -c 'import socket; socket.socket().bind(("127.0.0.1", 0))'`
+	f := newFixture(t, nil).basic("shm")
+	cmd := f.shell(f.Context(capability.Read("."), withTools()), script)
+	err := cmd.Run()
+	if notes := strings.Join(cmd.Result.Notes(), "\n"); err == nil || !strings.Contains(notes, "network for ") || strings.Contains(notes, "shm") {
+		t.Errorf("%v: %s", err, notes)
+	}
+	f.basic("network").passes(f.Context(capability.Read("."), withTools()), script)
 }
 
 func TestBasicTierReachesOnlyWhatIsGranted(t *testing.T) {
