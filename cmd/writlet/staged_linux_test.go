@@ -29,7 +29,7 @@ func TestStagedScripts(t *testing.T) {
 func TestStagedGitCommit(t *testing.T) {
 	testenv.Program(t, "git")
 	const commit = "git add -A && git -c user.name=a -c user.email=a@example.com commit -qm "
-	accounts(t, func(t *testing.T, a account) {
+	accounts(t, func(_ *testing.T, a account) {
 		a.expect(0, "", "sh", "-c", "git init -q && echo .env > .gitignore && mkdir -p old/ro && touch old/ro/f && "+commit+"first && chmod 500 old/ro")
 		a.expect(0, "staged [a-z2-7]{12}", "writlet", "run", "--staged", "sh", "-ec",
 			"! cat .env; chmod 700 old/ro; mv old new; echo more >> readme; "+commit+"second; mkdir -p closed/in; chmod 0 closed/in closed")

@@ -106,7 +106,10 @@ func (r *root) serveBranches() error {
 		runtime.LockOSThread()
 		close(locked)
 		defer closeFDs(listener)
-		for serveBranch(listener) == nil {
+		for {
+			if serveBranch(listener) != nil {
+				return
+			}
 		}
 	}()
 	<-locked

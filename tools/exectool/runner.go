@@ -55,6 +55,9 @@ type Config struct {
 // home and loopback, so a server that one starts answers the next. It is safe
 // for concurrent use.
 //
+// A staged command, under [Config.Stage] or [Config.Stages], works on a copy of
+// the tree as it was at its start. Its changes are taken when it ends, all or none.
+//
 // It does not protect against:
 //   - misuse of what is granted;
 //   - code that a granted interpreter or the dynamic loader is given: a list of

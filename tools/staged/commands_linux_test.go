@@ -3,7 +3,10 @@ package staged_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"slices"
 	"strings"
@@ -218,6 +221,43 @@ func TestWithoutAnOverlay(t *testing.T) {
 		}
 		f.intact()
 	})
+}
+
+func TestTheBasicSandboxDoesNotStage(t *testing.T) {
+	t.Setenv("WRITLET_TIER", "basic")
+	f := setUp(t, map[string]string{"f": "1"})
+	ctx := f.Context(capability.Write("."), runs, counted)
+	f.is(f.shell(ctx, f.staged, "echo 2 > f").Run(), staged.ErrUnavailable)
+	gaps, ok := errors.AsType[*exectool.GapError](f.shell(ctx, f.direct, "true").Run())
+	if !ok {
+		t.Fatal("it has no gaps")
+	}
+	config := exectool.Config{CacheDir: t.TempDir(), QuarantineDir: t.TempDir(), Stages: f.store}
+	for _, gap := range gaps.Gaps {
+		config.Accept = append(config.Accept, gap.Name)
+	}
+	basic := exectool.New(f.Guard, config)
+	defer func() { f.ok(basic.Close()) }()
+	cmd := f.shell(ctx, basic, "if echo 2 > f; then exit 1; fi")
+	if f.ok(cmd.Run()); !slices.Equal(cmd.Result.ReadOnly, []string{f.work}) {
+		t.Errorf("read-only: %q", cmd.Result.ReadOnly)
+	}
+	f.intact()
+}
+
+func TestAStagedCommandKeepsItsOtherRules(t *testing.T) {
+	testenv.Program(t, "curl")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "served") }))
+	defer server.Close()
+	f := setUp(t, nil)
+	programs := capability.Request{Programs: []string{"sh", "curl"}, Toolchains: []string{}}
+	ctx := f.Context(capability.Write("."), programs, capability.Net(server.Listener.Addr().String()))
+	f.passes(ctx, f.staged, "curl -fsSo got "+server.URL+"; if cat got; then exit 1; fi; for p in /proc/branches /proc/overlay0; do test ! -e $p; done")
+	if err := f.shell(f.Context(capability.Write("."), programs), f.staged, "curl -fsSo other "+server.URL).Run(); err == nil {
+		t.Error("it reached the server with no grant")
+	}
+	f.ok(f.stage.Apply(ctx, nil))
+	f.holds("got=served")
 }
 
 func BenchmarkCommand(b *testing.B) {

@@ -22,8 +22,7 @@ import (
 	"github.com/writlet/writlet/tools/internal/stagetest"
 )
 
-// TestMain, in a child, starts, applies the newest stage if told to, and is killed
-// at the given step.
+// TestMain, in a child, starts, does its job, and is killed at the given step.
 func TestMain(m *testing.M) {
 	dir := os.Getenv("CRASH_IN")
 	if dir == "" {
@@ -37,8 +36,15 @@ func TestMain(m *testing.M) {
 			select {}
 		}
 	}
-	if p := start(dir); os.Getenv("CRASH_APPLIES") == "true" {
+	switch p := start(dir); os.Getenv("CRASH_JOB") {
+	case "apply":
 		check(must(p.store.Get("")).Apply(context.Background(), nil))
+	case "command":
+		layer := must(p.store.NewLayer(nil, nil))
+		upper := must(layer.Overlays([]string{dir + "/work"}, nil))[0].Upper
+		check(errors.Join(os.WriteFile(upper+"/a", []byte("new"), 0o644), makeWhiteout(upper+"/b")))
+		must(layer.Collect(p.hold(dir + "/work")))
+		layer.Close()
 	}
 }
 
@@ -70,20 +76,24 @@ func start(dir string) process {
 	return p
 }
 
+func (p process) hold(work string) context.Context {
+	key := delegation.GenerateKey()
+	chain := must(delegation.Issue(p.issuer, key.Public(), delegation.Terms{
+		Scope: must(policy.Resolve(capability.Write("."), work)), Limits: capability.Budget(capability.FilesDeleted, 4).Limits,
+	}))
+	ctx, _, err := p.store.guard.Hold(context.Background(), chain, key)
+	return must(ctx, err)
+}
+
 // stageEveryKind stages each kind of change, under a budget that covers them once.
 func stageEveryKind(t *testing.T) (dir string, old stagetest.Tree) {
 	dir = testenv.Dir(t)
 	work := dir + "/work/"
 	testenv.Write(t, work, map[string]string{"changed": "old", "gone": "1", "tree/a/b": "2", "file-to-folder": "3", "folder-to-file/x": "4", "mode/kept": "5"})
 	check(os.Symlink("changed", work+"link"))
-	p, key := start(dir), delegation.GenerateKey()
-	chain := must(delegation.Issue(p.issuer, key.Public(), delegation.Terms{
-		Scope: must(policy.Resolve(capability.Write("."), work)), Limits: capability.Budget(capability.FilesDeleted, 4).Limits,
-	}))
-	ctx, done, err := p.store.guard.Hold(t.Context(), chain, key)
-	check(err)
+	p := start(dir)
 	s := must(p.store.New())
-	ed := must(s.Edit(ctx))
+	ed := must(s.Edit(p.hold(work)))
 	check(errors.Join(
 		ed.Put(work+"changed", []byte("new"), 0o755), ed.Remove(work+"gone", false), ed.Rename(work+"link", work+"moved"),
 		ed.Remove(work+"tree/a/b", false), ed.Remove(work+"tree/a", true), ed.Remove(work+"tree", true),
@@ -92,15 +102,14 @@ func stageEveryKind(t *testing.T) (dir string, old stagetest.Tree) {
 		ed.commit(edit{path: work + "mode", from: must(ed.current(work + "mode")), to: Node{Kind: Folder, Mode: 0o710}}),
 	))
 	ed.Done()
-	done()
 	check(errors.Join(s.Close(), p.log.Close()))
 	return dir, stagetest.Read(t, dir+"/work")
 }
 
 // crash reports whether the child got as far as the step.
-func crash(t *testing.T, dir string, at int, applies bool) bool {
+func crash(t *testing.T, dir string, at int, job string) bool {
 	child := exec.Command(os.Args[0])
-	child.Env = append(os.Environ(), "CRASH_IN="+dir, fmt.Sprint("CRASH_AT=", at), fmt.Sprint("CRASH_APPLIES=", applies), "GORACE=atexit_sleep_ms=0")
+	child.Env = append(os.Environ(), "CRASH_IN="+dir, fmt.Sprint("CRASH_AT=", at), "CRASH_JOB="+job, "GORACE=atexit_sleep_ms=0")
 	out, err := child.CombinedOutput()
 	if err != nil && (child.ProcessState == nil || child.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL) {
 		t.Fatalf("step %d: %v\n%s", at, err, out)
@@ -110,7 +119,7 @@ func crash(t *testing.T, dir string, at int, applies bool) bool {
 
 func newTree(t *testing.T) stagetest.Tree {
 	dir, old := stageEveryKind(t)
-	crash(t, dir, 0, true)
+	crash(t, dir, 0, "apply")
 	tree := stagetest.Read(t, dir+"/work")
 	if maps.Equal(tree, old) || tree["changed"] != "-rwxr-xr-x new" || tree["mode"] != "drwx--x--- " || len(tree) != 7 {
 		t.Fatalf("applied: %v", tree)
@@ -140,7 +149,7 @@ func TestAKillAtEachStepLeavesOneWholeTree(t *testing.T) {
 	next, counts := newTree(t), map[string]int{}
 	for at := 1; ; at++ {
 		dir, old := stageEveryKind(t)
-		if !crash(t, dir, at, true) {
+		if !crash(t, dir, at, "apply") {
 			break
 		}
 		if tree := stagetest.Read(t, dir+"/work"); !maps.Equal(tree, old) && !maps.Equal(tree, next) {
@@ -153,11 +162,27 @@ func TestAKillAtEachStepLeavesOneWholeTree(t *testing.T) {
 	}
 }
 
+func TestAKillWhileACommandsChangesAreAppliedLeavesOneWholeTree(t *testing.T) {
+	t.Parallel()
+	for at, killed := 1, true; killed; at++ {
+		dir := testenv.Dir(t)
+		testenv.Write(t, dir+"/work", map[string]string{"a": "old", "b": "old"})
+		old := stagetest.Read(t, dir+"/work")
+		killed = crash(t, dir, at, "command")
+		check(start(dir).log.Close())
+		tree := stagetest.Read(t, dir+"/work")
+		if isNew := len(tree) == 1 && strings.HasSuffix(tree["a"], " new"); !isNew && (!killed || !maps.Equal(tree, old)) || isNew && at == 1 {
+			t.Fatalf("step %d: %v", at, tree)
+		}
+		stagetest.Tree{}.Expect(t, dir+"/state/staged")
+	}
+}
+
 // crashWhenSwapped kills an apply at the last step that is still undone.
 func crashWhenSwapped(t *testing.T) (dir string, old stagetest.Tree) {
 	const at = 1 + 5 + 1 + 10 + 1 // begin, drafts, advance, renames, mode
 	dir, old = stageEveryKind(t)
-	if !crash(t, dir, at, true) || stagetest.Read(t, dir+"/work")["mode"] == old["mode"] {
+	if !crash(t, dir, at, "apply") || stagetest.Read(t, dir+"/work")["mode"] == old["mode"] {
 		t.Fatal("the apply had not swapped everything")
 	}
 	return dir, old
@@ -168,7 +193,7 @@ func TestAKillWhileUndoingLeavesTheOldTree(t *testing.T) {
 	next := newTree(t)
 	for at, killed := 1, true; killed; at++ {
 		dir, old := crashWhenSwapped(t)
-		if killed = crash(t, dir, at, false); !killed {
+		if killed = crash(t, dir, at, "start"); !killed {
 			t.Log(at-1, "steps")
 		}
 		if settle(t, dir, old, next) != "old" || !killed && at < 10 {
