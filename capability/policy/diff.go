@@ -93,6 +93,7 @@ func beyond(base, wide Authority) []Change {
 	}
 	c.budgets()
 	c.approvals()
+	c.pins()
 	c.times()
 	c.audience()
 	return c.changes
@@ -160,6 +161,19 @@ func (c *comparison) approvals() {
 			strings.HasPrefix(name, secretPrefix) && slices.Contains(c.wide.Limits.Ask, string(capability.EffectSecret))
 		if !kept && grants(c.wide.Scope, name) {
 			c.add(Change{Name: "ask", Detail: fmt.Sprintf("%q without an approval", shortName(name))})
+		}
+	}
+}
+
+// pins takes an empty one, which no definition matches, to allow nothing.
+func (c *comparison) pins() {
+	for _, tool := range slices.Sorted(maps.Keys(c.base.Limits.Pins)) {
+		switch now, pinned := c.wide.Limits.Pins[tool]; {
+		case !grants(c.wide.Scope, tool):
+		case !pinned:
+			c.add(Change{Name: "pin", Detail: fmt.Sprintf("%q with no pin on its definition", tool)})
+		case now != "" && now != c.base.Limits.Pins[tool]:
+			c.add(Change{Name: "pin", Detail: fmt.Sprintf("%q with the definition %q", tool, now)})
 		}
 	}
 }

@@ -45,6 +45,7 @@ func diffMachine(t *testing.T) *machine {
 func TestDiff(t *testing.T) {
 	m := diffMachine(t)
 	tool := func(args string) string { return "tools: {t: {args: " + args + "}}" }
+	pinned := func(digit string) string { return "tools: {t: {pin: 'sha256:" + strings.Repeat(digit, 64) + "'}}" }
 	// A name stands for a gain with an example, "name!" for one that has none to
 	// give, and "name?" for a possible one.
 	for _, c := range []struct{ before, after, gains string }{
@@ -78,6 +79,9 @@ func TestDiff(t *testing.T) {
 		{tool("{u: {urls: 'PUT a.example/x'}, method: any}"), tool("{u: {urls: 'PUT a.example'}, method: any}"), "t"},
 		{"", tool("{to: {pattern: '*@example.com'}, cc: {contains: [a]}}"), "t"},
 		{"builtins: {bash: false}\nexec: {programs: any}", "exec: {programs: any}", "builtins!"},
+		{pinned("0"), "tools: {t: {}}", "pin!"},
+		{pinned("0"), pinned("1"), "pin!"},
+		{"tools: {t: {}}", pinned("0"), ""},
 		{"ttl: 8h", "", "ttl!"},
 		{"", "ttl: 1d", ""},
 		{"limits: {calls: 5}", "limits: {calls: 6}", "calls!"},

@@ -78,6 +78,9 @@ func formatTools(req capability.Request) (tools, builtins []string, err error) {
 		if slices.Contains(req.Limits.Ask, name) {
 			lines = append(lines, "ask: true")
 		}
+		if digest, ok := req.Limits.Pins[name]; ok {
+			lines = append(lines, "pin: "+formatWord(digest))
+		}
 		if lines = nested(formatWord(shortName(name)), lines); name == shortName(name) {
 			tools = append(tools, lines...)
 		} else if !slices.Contains(req.Without, name) {
@@ -93,6 +96,7 @@ func formatTools(req capability.Request) (tools, builtins []string, err error) {
 // checkLimitsHavePlace refuses a limit on a tool that the request does not name.
 func checkLimitsHavePlace(req capability.Request) error {
 	limited := slices.DeleteFunc(slices.Clone(req.Limits.Ask), isEffect)
+	limited = slices.AppendSeq(limited, maps.Keys(req.Limits.Pins))
 	for meter := range req.Limits.Budgets {
 		if name, ok := strings.CutPrefix(string(meter), string(capability.CallsTo(""))); ok {
 			limited = append(limited, name)

@@ -144,9 +144,10 @@ func TestLearnNamesPrograms(t *testing.T) {
 }
 
 func TestLearnFromTools(t *testing.T) {
+	pin := `"sha256:` + strings.Repeat("0", 64) + `"`
 	l := newLesson(t, `files: {write: ., unprotect: .env}
 tools:
-  mail: {args: {to: {pattern: "*@example.com"}, n: {range: {max: 100}}, body: any, cc: {optional: true}}, ask: true, max_calls: 50}
+  mail: {args: {to: {pattern: "*@example.com"}, n: {range: {max: 100}}, body: any, cc: {optional: true}}, ask: true, max_calls: 50, pin: `+pin+`}
 builtins: {grep: false}
 ask: [fs.delete]`)
 	l.must(errors.Join(l.read(l.ctx, "README.md"), l.read(l.ctx, ".env"), l.write(l.ctx, "a/a.go"), l.files.Remove(l.ctx, "b/b.go")))
@@ -172,6 +173,7 @@ tools:
       to: {one_of: ["ops@example.com"]}
     max_calls: 50
     ask: true
+    pin: ` + pin + `
 builtins:
   grep: false
 ask: [fs.delete]

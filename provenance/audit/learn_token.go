@@ -146,11 +146,18 @@ func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
 	if _, runs := learnt.Args(string(capability.EffectExec)); !runs {
 		limits.Timeout = 0
 	}
+	for _, r := range l.roots { // of several, the latest
+		for name := range req.Tools {
+			if digest, ok := r.limits.Pins[name]; ok {
+				limits.Pins[name] = digest
+			}
+		}
+	}
 	req.Limits = limits
 }
 
 func loosest(a, b capability.Limits) capability.Limits {
-	both := capability.Limits{Budgets: map[capability.Meter]int64{}}
+	both := capability.Limits{Budgets: map[capability.Meter]int64{}, Pins: map[string]string{}}
 	for meter, n := range a.Budgets {
 		if other, ok := b.Budgets[meter]; ok {
 			both.Budgets[meter] = max(n, other)
