@@ -55,7 +55,6 @@ require('node:test')('shop', async () => {
 }
 
 func TestLearntPolicyFitsTheRun(t *testing.T) {
-	needPolicyCommand(t)
 	var hosts [2]string
 	for i := range hosts {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "answer") }))
