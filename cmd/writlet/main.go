@@ -26,7 +26,7 @@ func run(args []string) int {
 
 func newRoot() *cobra.Command {
 	root := group("writlet", "Give an agent exactly the authority that its task needs",
-		newRun(), newStaged(), newServe(), newProxy(), newCheck(), newKey(), newToken(), newLog(), newDoctor())
+		newRun(), newStaged(), newServe(), newProxy(), newCheck(), newKey(), newToken(), newPolicy(), newLog(), newDoctor())
 	root.Long = root.Short + `.
 
 State lives in $WRITLET_HOME, or else in the user's state folder.

@@ -8,11 +8,17 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 )
 
@@ -35,6 +41,10 @@ Input, output, the terminal, signals and the exit status pass through. Otherwise
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx).Limits()) {
+				fmt.Fprintln(cmd.ErrOrStderr(), "writlet: the keyboard is kept for approvals, so the command gets no input")
+				child.Stdin = nil
+			}
 			child.Trace = *trace
 			defer reportStage(cmd, host)
 			return runChild(cmd, child)
@@ -43,18 +53,26 @@ Input, output, the terminal, signals and the exit status pass through. Otherwise
 	return cmd
 }
 
+// asksMidway reports whether a question can come up while a command runs.
+func asksMidway(limits capability.Limits) bool {
+	return slices.ContainsFunc(limits.Ask, func(name string) bool {
+		return name == string(capability.EffectNet) || strings.HasPrefix(name, string(capability.EffectSecret))
+	})
+}
+
 func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
+	started := make(chan struct{})
+	defer forwardSignals(child, started)()
 	switch err := child.Start(); {
 	case errors.Is(err, exec.ErrNotFound):
 		return exit{statusMissing, err}
-	case errors.Is(err, capability.ErrDenied), errors.Is(err, os.ErrPermission):
+	case errors.Is(err, capability.ErrDenied), errors.Is(err, os.ErrPermission), errors.Is(err, syscall.EISDIR):
 		return exit{statusDenied, err}
 	case err != nil:
 		return err
 	}
-	stop := forwardSignals(child)
+	close(started)
 	err := child.Wait()
-	stop()
 	if child.Result == nil {
 		return err
 	}
@@ -70,12 +88,21 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
 	return err
 }
 
-func forwardSignals(child *exectool.Cmd) (stop func()) {
+// forwardSignals passes signals on to child once started is closed. It listens
+// from before that, since a child can be at work by the time Start returns. If the
+// start takes long, as it does when waiting for approval, a signal ends this process.
+func forwardSignals(child *exectool.Cmd, started <-chan struct{}) (stop func()) {
+	const patience = 2 * time.Second
 	signals := make(chan os.Signal, len(forwarded))
 	signal.Notify(signals, forwarded...)
 	go func() {
 		for sig := range signals {
-			_ = child.Signal(sig) // it may just have ended
+			select {
+			case <-started:
+				_ = child.Signal(sig) // it may just have ended
+			case <-time.After(patience):
+				os.Exit(statusRunFailed)
+			}
 		}
 	}()
 	return func() {

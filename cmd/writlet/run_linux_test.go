@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -16,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/creack/pty"
+
 	"github.com/writlet/writlet/internal/testenv"
 )
 
@@ -24,6 +27,7 @@ type account struct {
 	t    *testing.T
 	dir  string
 	user *syscall.Credential
+	env  []string
 }
 
 // accounts runs f as this user and, if that is root, as an ordinary one too.
@@ -47,7 +51,7 @@ func newAccount(t *testing.T, user *syscall.Credential) account {
 	if err != nil {
 		t.Fatal(err)
 	}
-	a := account{t, dir, user}
+	a := account{t: t, dir: dir, user: user}
 	if out, status := a.run("writlet", "run", "true"); status != 0 {
 		testenv.Unavailable(t, out)
 	}
@@ -60,6 +64,7 @@ func (a account) command(name string, args ...string) *exec.Cmd {
 	}
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Env = a.dir+"/work", []string{"HOME=" + a.dir + "/home", "PATH=/usr/bin:/bin", "PRIVATE=host-only"}
+	cmd.Env = append(cmd.Env, a.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: a.user, Setsid: true}
 	return cmd
 }
@@ -140,6 +145,7 @@ func TestRunExitStatus(t *testing.T) {
 	a.expect(126, "denied: exec", "writlet", "run", "-p", "../none.yaml", "true")
 	a.expect(126, "no terminal to ask on", "writlet", "run", "-p", "../ask.yaml", "true")
 	a.expect(126, "permission denied", "writlet", "run", "./readme")
+	a.expect(126, "directory", "writlet", "run", "./")
 	a.expect(127, "no-such-program", "writlet", "run", "no-such-program")
 	a.expect(127, "absent", "writlet", "run", "./absent")
 	a.expect(125, `did you mean "exec"`, "writlet", "run", "-p", "../bad.yaml", "true")
@@ -175,6 +181,30 @@ func TestRunPassesInputAndSignals(t *testing.T) {
 	out, _ := io.ReadAll(stdout)
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 3 || string(out) != "got input\n" {
 		t.Errorf("%v, and it said %q", cmd.ProcessState, out)
+	}
+}
+
+func TestRunAsksOnTheTerminalWhileTheCommandWaits(t *testing.T) {
+	testenv.Program(t, "curl")
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the host") }))
+	defer server.Close()
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{"p.yaml": fmt.Sprintf("{exec: {programs: any}, net: {allow: %q}, ask: net}", server.Listener.Addr())})
+	for answer, reached := range map[string]bool{"y\n": true, "n\n": false} {
+		cmd := a.command("writlet", "run", "-p", "../p.yaml", "curl", "-fsS", "-m", "60", server.URL)
+		terminal, err := pty.Start(cmd)
+		if err != nil {
+			t.Fatal(err)
+		}
+		screen := bufio.NewReader(terminal)
+		if question, err := screen.ReadString('?'); err != nil || !strings.Contains(question, server.Listener.Addr().String()) {
+			t.Fatalf("it asked %q, %v", question, err)
+		}
+		fmt.Fprint(terminal, answer)
+		rest, _ := io.ReadAll(screen)
+		if err := errors.Join(cmd.Wait(), terminal.Close()); (err == nil) != reached || strings.Contains(string(rest), "from the host") != reached {
+			t.Errorf("after %q: %v\n%s", answer, err, rest)
+		}
 	}
 }
 
