@@ -27,6 +27,9 @@ var tiers = []tier{
 	{"basic with landlock 4", []string{"WRITLET_TIER=basic", "WRITLET_LANDLOCK_ABI=4"}},
 }
 
+// moreGaps are what the basic tier keeps closed unless a job needs it.
+var moreGaps = map[string][]string{"go-server": {"network"}, "multiprocessing": {"shm", "sockets"}, "shell": {"terminals"}}
+
 func TestOrdinaryJobs(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it builds with cold caches")
@@ -44,7 +47,7 @@ func TestOrdinaryJobs(t *testing.T) {
 			a.env = append(a.toolchains(), tier.env...)
 			for _, job := range archive.Files {
 				if name, ok := strings.CutSuffix(job.Name, ".sh"); ok {
-					t.Run(tier.name+"/"+name, func(t *testing.T) { a.in(t).passes(string(job.Data), ".") })
+					t.Run(tier.name+"/"+name, func(t *testing.T) { a.in(t).passes(string(job.Data), ".", moreGaps[name]...) })
 				}
 			}
 			t.Run(tier.name+"/worktree", func(t *testing.T) {
@@ -82,8 +85,8 @@ func (a account) toolchains() []string {
 }
 
 // passes runs a job under the default policy. In the basic tier, and only there,
-// it accepts the gaps that the refusal names.
-func (a account) passes(script, workspace string) {
+// it accepts the gaps that the refusal names, and those given.
+func (a account) passes(script, workspace string, gaps ...string) {
 	needs, _, _ := strings.Cut(strings.TrimPrefix(script, "# "), "\n")
 	for _, program := range strings.Fields(needs) {
 		if _, status := a.run("sh", "-c", "command -v "+program); status != 0 {
@@ -97,7 +100,7 @@ func (a account) passes(script, workspace string) {
 		if status != 125 || flag == "" {
 			a.t.Fatalf("with no gap accepted, status %d: %s", status, refusal)
 		}
-		args = append(args, strings.Fields(flag)...)
+		args = append(args, strings.Fields(strings.Join(append([]string{flag}, gaps...), ","))...)
 	}
 	a.expect(0, `passed\n`, "writlet", append(args, "sh", "-c", script)...)
 }
