@@ -21,6 +21,7 @@ var deniedInHome = []string{
 	".m2/settings.xml", ".gradle/gradle.properties", ".cache/huggingface/token",
 	".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json",
 	".mozilla", ".config/google-chrome", ".config/chromium",
+	".local/state/writlet", "Library/Application Support/writlet", "AppData/Local/writlet", // when another state folder is in use
 }
 
 // What git runs or obeys, in any git folder. A submodule may be named "config".

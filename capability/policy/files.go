@@ -83,6 +83,11 @@ func (r *resolver) root(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	for _, link := range at.Links {
+		if hostfs.Within(r.workspace, link.Path) && hostfs.Within(at.Path, link.Path) {
+			return "", fmt.Errorf("%.120q leads through the link %q up to %q, which is more than it seems; to grant that, write its real path", path, link.Path, at.Path)
+		}
+	}
 	if at.Info != nil {
 		return at.Root(), nil
 	}

@@ -196,3 +196,12 @@ func TestLoadedPolicyIsReadOnly(t *testing.T) {
 		m.wantError(err, "reading the policy")
 	}
 }
+
+func TestALinkCannotLeadAGrantUpwards(t *testing.T) {
+	m := newMachine(t, map[string]string{"ws/tests": "-> .", "ws/a/tmp": "-> ..", "ws/a/here": "-> .", "ws/a/other": "-> ../b", "ws/b/file": ""})
+	for _, link := range []string{"tests", "a/tmp", "a/here"} {
+		_, err := m.tryResolve("files: {write: " + link + "/}")
+		m.wantError(err, link, "more than it seems")
+	}
+	m.expect(m.resolve("files: {read: a/other}"), map[string]string{"ws/b/file": "r", "ws/a/file": ""})
+}

@@ -30,6 +30,9 @@ type Setup struct {
 	// such as "usr/bin" for "/bin". None lies inside a readable folder or beneath
 	// another link, and each leads to something readable.
 	Links map[string]string
+	// RunsBuilds says that a listed program starts what it has built in the
+	// temporary folder and the cache, as "go test" does.
+	RunsBuilds bool
 }
 
 // Setup returns what commands need under a token with these effects. Home and
@@ -59,6 +62,7 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	for _, name := range slices.Sorted(maps.Keys(b.env)) {
 		b.out.Env = append(b.out.Env, name+"="+b.env[name])
 	}
+	b.out.RunsBuilds = slices.Contains(e.Toolchains, "go") && b.mayRun("go")
 	return b.out, nil
 }
 

@@ -108,6 +108,11 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 			hidden = append(hidden, h.workspace) // file grants alone say what is seen there
 		}
 	}
+	for _, m := range h.managers {
+		if m != nil { // its plug-ins read variables, often credentials, from these
+			hidden = append(hidden, slices.DeleteFunc(under(m.root, "vars", ".env", ".envrc", ".netrc"), func(p string) bool { return !h.exists(p) })...)
+		}
+	}
 	return roots, append(hidden, h.managedSettings()...)
 }
 

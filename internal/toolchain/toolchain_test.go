@@ -156,10 +156,10 @@ func TestSharedFoldersAreNeverGranted(t *testing.T) {
 func TestPyenv(t *testing.T) {
 	const versions = "home/.pyenv/versions/"
 	m := newMachine(t, map[string]string{"PATH": "@/home/.pyenv/shims"}, map[string]string{
-		"home/.pyenv/shims/python": "#!/bin/sh\n", "home/.pyenv/version": "2.7.1\n", versions + "2.7.1/bin/python": "", versions + "2.7.1/pip.conf": "",
+		"home/.pyenv/shims/python": "#!/bin/sh\n", "home/.pyenv/version": "2.7.1\n", "home/.pyenv/vars": "", versions + "2.7.1/bin/python": "", versions + "2.7.1/pip.conf": "",
 		versions + "3.12.9/bin/python": "", versions + "3.12.10": "-> @/built", "built/bin/python": "", "other/bin/python": "",
 	})
-	m.expectReadable(map[string]bool{versions + "3.12.9/lib/os.py": true, "built/lib/os.py": true, versions + "2.7.1/pip.conf": false})
+	m.expectReadable(map[string]bool{versions + "3.12.9/lib/os.py": true, "built/lib/os.py": true, versions + "2.7.1/pip.conf": false, "home/.pyenv/vars": false})
 	if got := m.host().Program("python"); len(got) != 3 || slices.Contains(got, m.path("home/.pyenv/shims/python")) {
 		t.Errorf("python stands for %v", got)
 	}

@@ -171,8 +171,10 @@ func TestServer(t *testing.T) {
 	if err == nil { _, err = net.Dial("tcp", l.Addr().String()) }
 	if err != nil { t.Fatal(err) }
 }`})
-	f.passes(f.writer("go"), "CGO_ENABLED=0 go test -vet=off .")
-	if got := f.passes(f.writer("go"), "CGO_ENABLED=0 go test -vet=off ."); !strings.Contains(got, "(cached)") {
+	// A list of programs has to let go start the test that it builds.
+	listed := capability.Request{Write: []string{"."}, Programs: []string{"sh", "go"}, Toolchains: []string{"go"}}
+	f.passes(f.Context(listed), "CGO_ENABLED=0 go test -vet=off .")
+	if got := f.passes(f.Context(listed), "CGO_ENABLED=0 go test -vet=off ."); !strings.Contains(got, "(cached)") {
 		t.Errorf("the next token found a cold cache: %s", got)
 	}
 }

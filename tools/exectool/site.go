@@ -100,6 +100,9 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 		for _, root := range host.Helpers(s.effects.Programs, s.effects.Toolchains) {
 			plan.Programs = append(plan.Programs, hostpath.FromToken(root))
 		}
+		if setup.RunsBuilds {
+			plan.Programs = append(plan.Programs, s.basic.Tmp(), cacheAt)
+		}
 	}
 	plan.Folders, plan.Links = []string{workspace}, map[string]string{}
 	maps.Copy(plan.Links, setup.Links)
