@@ -15,7 +15,7 @@ import (
 )
 
 var script = scripted.Script{"work": {
-	{{Name: "edit", Args: `{"file_path":"docs/a","old_string":"teh","new_string":"the"}`}, {Name: "bash", Args: `{"command":"ls docs"}`}},
+	{{Name: "edit", Args: `{"file_path":"docs/a","old_string":"old","new_string":"new"}`}, {Name: "bash", Args: `{"command":"ls docs"}`}},
 	{{Name: "read", Args: `{"file_path":".env"}`}, {Name: "grep", Args: `{"pattern":"package"}`}},
 	{{Name: "write", Args: `{"file_path":"main.go","content":"changed"}`}, {Name: "bash", Args: `{"command":"printf ran > by-bash"}`}},
 }}
@@ -32,19 +32,19 @@ func TestWrapping(t *testing.T) {
 				return agent(t.Context(), client, agenttoolset.BetaAgentToolset20260401(&agenttoolset.AgentToolContext{Workdir: dir}), "work")
 			},
 			[]string{"", "a", "KEY=1", "package main", "", ""},
-			map[string]string{"docs/a": "the", "main.go": "changed", "by-bash": "ran"},
+			map[string]string{"docs/a": "new", "main.go": "changed", "by-bash": "ran"},
 		},
 		"after": {
 			func(dir string, client anthropic.Client) (string, error) {
 				return run(t.Context(), writlet.Config{Requests: policy, Workspace: dir, Home: t.TempDir()}, client, "work")
 			},
 			[]string{"", "a", "denied: fs.read", "denied: grep", "denied: fs.write", "denied: bash"},
-			map[string]string{"docs/a": "the", "main.go": "package main", "by-bash": ""},
+			map[string]string{"docs/a": "new", "main.go": "package main", "by-bash": ""},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir, model := testenv.Dir(t), scripted.Start(t, script)
-			testenv.Write(t, dir, map[string]string{"docs/a": "teh", "main.go": "package main", ".env": "KEY=1"})
+			testenv.Write(t, dir, map[string]string{"docs/a": "old", "main.go": "package main", ".env": "KEY=1"})
 			client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(model.URL), option.WithAPIKey("none"))
 			if report, err := c.run(dir, client); err != nil || report != "done: work" {
 				t.Fatal(report, err)
