@@ -91,17 +91,6 @@ func TestGitStillSeesAChangeInTheSameSecond(t *testing.T) {
 	}
 }
 
-func FuzzParseIndex(f *testing.F) {
-	f.Add([]byte("DIRC\x00\x00\x00\x02\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		for name := range parseIndex(data, 20) {
-			if !strings.Contains(string(data), name+"\x00") {
-				t.Errorf("made up %q", name)
-			}
-		}
-	})
-}
-
 func TestWorktreeAndSubmodule(t *testing.T) {
 	testenv.Program(t, "git")
 	for name, setup := range map[string]string{

@@ -2,12 +2,11 @@ package exectool
 
 import (
 	"bytes"
-	"crypto/sha1"
-	"crypto/sha256"
-	"encoding/binary"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/writlet/writlet/internal/toolchain/gitindex"
 )
 
 const maxGitIndex = 256 << 20
@@ -16,14 +15,9 @@ const maxGitIndex = 256 << 20
 type gitIndex struct {
 	top, path string
 	written   time.Time
-	entries   map[string]indexEntry // by relative path
-	tried     bool                  // to settle
-	opaque    bool                  // it exists, in a form that is not read here
-}
-
-type indexEntry struct {
-	modified time.Time
-	size     uint32
+	entries   map[string]gitindex.Entry // by relative path
+	tried     bool                      // to settle
+	opaque    bool                      // it exists, in a form that is not read here
 }
 
 func readGitIndex(top string) *gitIndex {
@@ -35,42 +29,14 @@ func readGitIndex(top string) *gitIndex {
 	ix := &gitIndex{top: top, path: realPath(dir, "index")}
 	var data []byte
 	data, ix.written = readRegular(ix.path, maxGitIndex)
-	if ix.entries = parseIndex(data, sha1.Size); ix.entries == nil {
-		ix.entries = parseIndex(data, sha256.Size)
+	entries, whole := gitindex.Parse(data)
+	if ix.opaque = data != nil && !whole; whole {
+		ix.entries = make(map[string]gitindex.Entry, len(entries))
+		for _, e := range entries {
+			ix.entries[e.Name] = e
+		}
 	}
-	ix.opaque = data != nil && ix.entries == nil
 	return ix
-}
-
-// parseIndex reads versions 2 and 3 of the format, or returns nil.
-func parseIndex(data []byte, hashSize int) map[string]indexEntry {
-	const headerSize, statSize, extended, lengthBits = 12, 40, 0x4000, 0xfff
-	word := func(i int) uint32 { return binary.BigEndian.Uint32(data[4*i:]) }
-	if len(data) < headerSize || string(data[:4]) != "DIRC" || word(1) != 2 && word(1) != 3 {
-		return nil
-	}
-	count, entries := word(2), map[string]indexEntry{}
-	for data = data[headerSize:]; count > 0; count-- {
-		start := statSize + hashSize + 2
-		if len(data) < start {
-			return nil
-		}
-		flags := binary.BigEndian.Uint16(data[start-2:])
-		if flags&extended != 0 {
-			start += 2
-		}
-		end := start + int(flags&lengthBits)
-		next := (end + 8) &^ 7 // padded with one to eight NULs
-		if next > len(data) || bytes.IndexByte(data[start:next], 0) != end-start {
-			return nil
-		}
-		entries[string(data[start:end])] = indexEntry{time.Unix(int64(word(2)), int64(word(3))), word(9)}
-		data = data[next:]
-	}
-	if bytes.HasPrefix(data, []byte("link")) {
-		return nil // a split index keeps the rest elsewhere
-	}
-	return entries
 }
 
 // mayTrack errs towards yes.
@@ -84,7 +50,7 @@ func (ix *gitIndex) mayTrack(relative string) bool {
 // a clone.
 func (ix *gitIndex) isRacy(relative string) bool {
 	e, tracked := ix.entries[relative]
-	return tracked && e.modified.Unix() >= ix.written.Unix()
+	return tracked && e.Modified.Unix() >= ix.written.Unix()
 }
 
 // settle moves the index's time to the next second, as a later "git status"
@@ -103,8 +69,8 @@ func (ix *gitIndex) settle() {
 			continue
 		}
 		info, err := os.Lstat(filepath.Join(ix.top, relative))
-		looksSame := err == nil && uint32(info.Size()) == e.size && info.ModTime().Unix() == e.modified.Unix()
-		if !filepath.IsLocal(relative) || looksSame && (!info.ModTime().Equal(e.modified) || e.modified.After(ix.written)) {
+		looksSame := err == nil && uint32(info.Size()) == e.Size && info.ModTime().Unix() == e.Modified.Unix()
+		if !filepath.IsLocal(relative) || looksSame && (!info.ModTime().Equal(e.Modified) || e.Modified.After(ix.written)) {
 			return
 		}
 	}

@@ -54,7 +54,7 @@ func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
 	if s.trunk, err = r.newTrunk(ctx, s, len(plan.Mounts)); err != nil {
 		return nil, err
 	}
-	if err := s.fit(ctx, &plan, &network); err != nil {
+	if err := s.fit(&plan, &network); err != nil {
 		return nil, err
 	}
 	if err := r.equip(s, &plan, caches); err != nil {

@@ -87,7 +87,7 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 
 // fit tells the sandbox what decides its gaps. The basic tier cannot forward a
 // port, since the server itself holds it: commands get the port instead.
-func (s *site) fit(_ context.Context, plan *sandbox.Plan, network *egress.Setup) error {
+func (s *site) fit(plan *sandbox.Plan, network *egress.Setup) error {
 	plan.Basic, plan.MaxLandlockABI = s.basic, s.maxABI
 	if s.basic == nil {
 		return nil

@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // maxSize bounds both the file, and its names once they are spelt out.
@@ -22,23 +23,40 @@ var errFormat = errors.New("git's index is not in a form that can be read")
 
 // Tracked returns the paths in the index of a git folder, from the top of its
 // work tree. Of a sparse index, a folder that is left out ends in a slash.
-func Tracked(gitDir string) ([]string, error) {
-	names, rest, hashSize, err := read(filepath.Join(gitDir, "index"))
+func Tracked(gitDir string) (names []string, err error) {
+	entries, rest, hashSize, err := read(filepath.Join(gitDir, "index"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	// A split index keeps most entries elsewhere. Some of those may since have gone.
 	if link, ok := bytes.CutPrefix(rest, []byte("link")); ok && len(link) >= 4+hashSize {
-		var shared []string
+		var shared []Entry
 		if id := link[4 : 4+hashSize]; len(bytes.Trim(id, "\x00")) > 0 {
 			shared, _, _, err = read(filepath.Join(gitDir, "sharedindex."+hex.EncodeToString(id)))
 		}
-		names = slices.DeleteFunc(append(names, shared...), func(name string) bool { return name == "" })
+		entries = slices.DeleteFunc(append(entries, shared...), func(e Entry) bool { return e.Name == "" })
+	}
+	for _, e := range entries {
+		names = append(names, e.Name)
 	}
 	return names, err
 }
 
-func read(file string) (names []string, rest []byte, hashSize int, err error) {
+// An Entry is what git last saw of one file.
+type Entry struct {
+	Name     string
+	Modified time.Time
+	Size     uint32
+}
+
+// Parse returns the entries of an index file. It reports false if they are not all
+// there, as in a split index.
+func Parse(data []byte) ([]Entry, bool) {
+	entries, rest, _, err := parseEither(data)
+	return entries, err == nil && !bytes.HasPrefix(rest, []byte("link"))
+}
+
+func read(file string) (entries []Entry, rest []byte, hashSize int, err error) {
 	info, err := os.Stat(file)
 	if err != nil {
 		return nil, nil, 0, err
@@ -50,16 +68,20 @@ func read(file string) (names []string, rest []byte, hashSize int, err error) {
 	if err != nil {
 		return nil, nil, 0, err
 	}
+	return parseEither(data)
+}
+
+func parseEither(data []byte) (entries []Entry, rest []byte, hashSize int, err error) {
 	for _, hashSize := range []int{sha1.Size, sha256.Size} {
-		if names, rest, ok := parse(data, hashSize); ok {
-			return names, rest, hashSize, nil
+		if entries, rest, ok := parse(data, hashSize); ok {
+			return entries, rest, hashSize, nil
 		}
 	}
 	return nil, nil, 0, errFormat
 }
 
 // parse reads versions 2 to 4, and returns what follows the entries.
-func parse(data []byte, hashSize int) (names []string, rest []byte, ok bool) {
+func parse(data []byte, hashSize int) (entries []Entry, rest []byte, ok bool) {
 	const headerSize, statSize, extended, longest = 12, 40, 0x4000, 0xfff
 	if len(data) < headerSize || string(data[:4]) != "DIRC" {
 		return nil, nil, false
@@ -88,9 +110,10 @@ func parse(data []byte, hashSize int) (names []string, rest []byte, ok bool) {
 		if total += len(name); !ended || next > len(rest) || min(len(name), longest) != int(flags&longest) || total > maxSize {
 			return nil, nil, false
 		}
-		names, rest = append(names, name), rest[next:]
+		word := func(i int) uint32 { return binary.BigEndian.Uint32(rest[4*i:]) }
+		entries, rest = append(entries, Entry{name, time.Unix(int64(word(2)), int64(word(3))), word(9)}), rest[next:]
 	}
-	return names, rest, version >= 2 && version <= 4
+	return entries, rest, version >= 2 && version <= 4
 }
 
 // varint reads up to three bytes of git's encoding, which is more than a path needs.

@@ -43,3 +43,16 @@ func TestAgreesWithGit(t *testing.T) {
 		})
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add([]byte("DIRC\x00\x00\x00\x02\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		entries, _ := Parse(data)
+		for _, e := range entries {
+			// Version 4 spells a name partly by the one before it.
+			if data[7] < 4 && !strings.Contains(string(data), e.Name+"\x00") {
+				t.Errorf("made up %q", e.Name)
+			}
+		}
+	})
+}
