@@ -26,7 +26,9 @@ import (
 type Config struct {
 	// Policy is a policy file, for which a new token is issued.
 	Policy string
-	// Requests, if not nil, are a policy written in Go.
+	// Requests, if not nil, are a policy written in Go. An empty list grants
+	// nothing, but nil is the default policy: start a list that may stay empty
+	// from []capability.Request{}.
 	Requests []capability.Request
 	// Token and Key are the files of a token and of its holder's private key.
 	Token, Key string
@@ -46,6 +48,7 @@ type Config struct {
 	// otherwise stays the caller's to close.
 	Store delegation.Store
 	// Exec and Net set up commands and the network. Their zero values suit most.
+	// Net holds for commands too, in place of Exec.Net.
 	Exec exectool.Config
 	Net  nettool.Config
 
@@ -161,6 +164,7 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 		return err
 	}
 	c.Exec.Stage, c.Exec.Stages = h.stage, h.stages
+	c.Exec.Net = c.Net
 	h.runner, h.transport = exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
 	chain, key, err := source(issuer)
 	if err != nil {

@@ -61,6 +61,7 @@ type linkView struct {
 	Scope     capability.Scope           `json:"scope"`
 	Budgets   map[capability.Meter]int64 `json:"budgets,omitempty"`
 	Ask       []string                   `json:"ask,omitempty"`
+	Pins      map[string]string          `json:"pins,omitempty"`
 	Timeout   string                     `json:"timeout,omitempty"`
 	Narrowed  []string                   `json:"narrowed,omitempty"`
 	Dropped   []string                   `json:"dropped,omitempty"`
@@ -73,6 +74,7 @@ func viewLinks(links []delegation.Link) []linkView {
 		views[i] = linkView{
 			Depth: l.Depth, MaxDepth: l.MaxDepth, ID: l.ID, JTI: l.JTI, Purpose: l.Purpose, Issuer: l.Issuer, Holder: l.Holder.ID(),
 			Audience: l.Audience, IssuedAt: l.IssuedAt.UTC(), Expires: l.Expires.UTC(), Scope: l.Scope, Budgets: l.Limits.Budgets, Ask: l.Limits.Ask,
+			Pins: l.Limits.Pins,
 		}
 		if l.Limits.Timeout != 0 {
 			views[i].Timeout = l.Limits.Timeout.String()
@@ -134,6 +136,9 @@ func (v linkView) print(w io.Writer) {
 	row("builtins", shortNames(builtins))
 	for _, meter := range slices.Sorted(maps.Keys(v.Budgets)) {
 		row("budget", fmt.Sprintf("%d %s", v.Budgets[meter], shortName(string(meter))))
+	}
+	for _, tool := range slices.Sorted(maps.Keys(v.Pins)) {
+		row("pin", tool+" "+v.Pins[tool])
 	}
 	row("ask", shortNames(v.Ask))
 	row("timeout", v.Timeout)
