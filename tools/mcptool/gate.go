@@ -29,8 +29,8 @@ type Config struct {
 	// client that cannot show a form, the guard's approver is asked.
 	Elicit *delegation.Key
 	// Options, if set, describes the arguments of a tool behind [Middleware] or
-	// [Proxy], with such as [tools.Sensitive] and [tools.PathArg]. Without it,
-	// arguments are logged as they are.
+	// [Proxy], with such as [tools.Sensitive] and [tools.PathArg]. With or without
+	// it, an argument over 1 KiB or with a line end is logged as a digest and size.
 	Options func(tool string) []tools.Option
 }
 
@@ -127,11 +127,12 @@ func (g *gate) invoke(ctx context.Context, t *tools.Tool, c call) (json.RawMessa
 	return t.Call(ctx, c.args)
 }
 
-func (g *gate) optionsFor(c call) []tools.Option {
+func (g *gate) optionsFor(c call, content []string) []tools.Option {
+	options := []tools.Option{tools.Bulky(content...)}
 	if g.Options == nil || c.method != methodCallTool {
-		return nil
+		return options
 	}
-	return g.Options(c.name)
+	return append(options, g.Options(c.name)...)
 }
 
 func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (result mcp.Result, err error) {
@@ -140,22 +141,27 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 			return nil, err
 		}
 	}
+	var failed error // for the client alone, since it may quote the content
+	content := contentIn(c.args)
 	t := tools.WrapJSON(g.Guard, c.name, func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
 		if params, ok := c.req.GetParams().(*mcp.CallToolParamsRaw); ok {
 			params.Arguments = checked
 		}
 		if result, err = finish(ctx, c, next); err != nil {
+			if content != nil && !errors.Is(err, capability.ErrDenied) {
+				failed, err = err, errReported
+			}
 			return nil, err
 		}
 		if out, err = json.Marshal(result); err == nil && reportsError(result) {
 			err = errReported
 		}
 		return out, err
-	}, g.optionsFor(c)...)
+	}, g.optionsFor(c, content)...)
 	if _, err := g.invoke(ctx, t, c); err != nil && !errors.Is(err, errReported) {
 		return nil, err
 	}
-	return result, nil
+	return result, failed
 }
 
 // maxRounds bounds how often one call may come back for more input.
