@@ -19,7 +19,7 @@ func (r *relay) vet(ctx context.Context, c call) error {
 	refused := tools.Action{Label: fmt.Sprintf("%.128s", c.name)}
 	if err := r.Guard.Check(r.launch, tools.Action{Tool: c.name, Args: c.args}); err != nil {
 		if c.presentation == nil {
-			return nil // the guard is about to say the same, and log it in full
+			return unvetted{err}
 		}
 		return r.Guard.Refuse(r.launch, refused, err)
 	}

@@ -135,9 +135,16 @@ func (g *gate) optionsFor(c call, content []string) []tools.Option {
 	return append(options, g.Options(c.name)...)
 }
 
+// An unvetted error is a refusal that vet leaves to the guard, which logs it in
+// full. It stands even if the guard then allows the call, as after a store's hiccup.
+type unvetted struct{ error }
+
 func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (result mcp.Result, err error) {
 	if g.vet != nil {
-		if err := g.vet(ctx, c); err != nil {
+		err := g.vet(ctx, c)
+		if refusal, ok := errors.AsType[unvetted](err); ok {
+			next = func(context.Context, string, mcp.Request) (mcp.Result, error) { return nil, refusal.error }
+		} else if err != nil {
 			return nil, err
 		}
 	}

@@ -85,6 +85,7 @@ type site struct {
 	*guardtest.Host
 	work          string
 	config        mcptool.Config
+	store         stumbling
 	sent, stopped atomic.Int32
 	waiting       atomic.Int32
 }
@@ -92,7 +93,8 @@ type site struct {
 func newSite(t *testing.T) *site {
 	s := &site{work: testenv.Dir(t)}
 	s.Host = guardtest.New(t, s.work)
-	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{s.Issuer.Anchor()}, Store: s.Store, Audience: audience})
+	s.store.Store = s.Store
+	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{s.Issuer.Anchor()}, Store: &s.store, Audience: audience})
 	must(t, err)
 	s.Guard, err = tools.NewGuard(tools.Config{Verifier: verifier, Log: s.Log, Workspace: s.work, Hidden: []string{s.State}})
 	must(t, err)
