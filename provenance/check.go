@@ -190,6 +190,9 @@ func (v *verifier) end() (*Report, error) {
 			return nil, damage(v.placeOf(c.N-1), "the checkpoint after it is missing or cut short, though %s has it", c.source)
 		}
 	}
+	if v.headErr != nil {
+		return nil, v.headErr
+	}
 	if v.report.Unsealed = v.commit.lines(); v.report.Unsealed > 0 {
 		v.report.FirstUnsealed = new(v.placeOf(v.commit.from))
 	}

@@ -5,9 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -26,12 +23,6 @@ const (
 	maxCommitBytes = 1 << 20
 	// hintSize is how much of each leaf's hash a seal repeats.
 	hintSize = 6
-
-	// headFile repeats the last synced checkpoint, so that losing the end of
-	// the log does not look like a crash. It has a fixed size, to be
-	// overwritten in one write, and is ignored unless its signature holds.
-	headFile = "head"
-	headSize = 512
 )
 
 // A seal is the line that ends a commit. Only Note is signed. Edge is checked
@@ -136,23 +127,4 @@ func parseCount(s string) (int64, error) {
 		return 0, errors.New("malformed number")
 	}
 	return int64(n), nil
-}
-
-func padHead(signed string) []byte {
-	return append([]byte(signed), bytes.Repeat([]byte("\n"), max(0, headSize-len(signed)))...)
-}
-
-// readHead returns the tree in dir's head file, or the zero Tree.
-func readHead(dir string, key note.Verifier) tlog.Tree {
-	f, err := openRegular(filepath.Join(dir, headFile), os.O_RDONLY)
-	if err != nil {
-		return tlog.Tree{}
-	}
-	defer f.Close() //nolint:errcheck // nothing was written
-	data, _ := io.ReadAll(io.LimitReader(f, headSize))
-	t, err := openCheckpoint(strings.TrimRight(string(data), "\n")+"\n", key)
-	if err != nil {
-		return tlog.Tree{}
-	}
-	return t
 }

@@ -23,7 +23,9 @@ func (l Location) String() string {
 	if l.Line > 0 {
 		s += fmt.Sprintf(":%d", l.Line)
 	}
-	s += fmt.Sprintf(": record %d", l.Index)
+	if l.File != headFile {
+		s += fmt.Sprintf(": record %d", l.Index)
+	}
 	if l.ID != "" {
 		s += " (" + l.ID + ")"
 	}

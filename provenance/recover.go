@@ -146,7 +146,8 @@ func (w *writer) resume() error {
 		return err
 	}
 	w.offset = offset
-	if head := readHead(w.dir, w.keys.verifier); head.N > w.edge.Size {
+	// A head that cannot be read is as none: the next sync replaces it.
+	if head, _ := readHead(w.dir, w.keys.verifier); head.N > w.edge.Size {
 		w.tail.expect = head
 	}
 	return nil

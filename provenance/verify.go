@@ -87,6 +87,7 @@ type verifier struct {
 	progress progress
 	report   Report
 	err      error // from Each
+	headErr  error // told last, since a wrong key would cause it too
 
 	commit  commit
 	places  []place      // of the commit's lines, as far as hints reach
@@ -130,7 +131,9 @@ func newVerifier(dir string, cfg VerifyConfig) (v *verifier, err error) {
 		v.claims = append(v.claims, &claim{Tree: kept, source: "the kept checkpoint"})
 	}
 	// Read the head first, so that a running writer cannot put it ahead.
-	v.claims = append(v.claims, &claim{Tree: readHead(dir, v.key), source: "the log's " + headFile + " file"})
+	head := &claim{source: "the log's " + headFile + " file"}
+	head.Tree, v.headErr = readHead(dir, v.key)
+	v.claims = append(v.claims, head)
 	var strays []string
 	if v.cursor, strays, err = newCursor(dir); err != nil {
 		return nil, err

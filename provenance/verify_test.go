@@ -282,3 +282,25 @@ func TestStoredLogStillVerifies(t *testing.T) {
 		}
 	}
 }
+
+func TestChangedHeadIsDamage(t *testing.T) {
+	f, _ := sample(t)
+	path := filepath.Join(f.dir, headFile)
+	head := f.load(path)
+	changed := [][]byte{head[:len(head)-1], append(slices.Clone(head), '\n')}
+	for i := 0; i < len(head); i += stride {
+		data := slices.Clone(head)
+		data[i] ^= 1
+		changed = append(changed, data)
+	}
+	for _, data := range changed {
+		f.store(path, data)
+		if got := f.damage(""); got.File != headFile {
+			t.Fatalf("%q: %v", data, got)
+		}
+	}
+	for _, sound := range [][]byte{head, nil, make([]byte, headSize)} {
+		f.store(path, sound)
+		f.verify()
+	}
+}
