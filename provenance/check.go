@@ -3,6 +3,7 @@ package provenance
 import (
 	"bytes"
 	"encoding/base64"
+	"fmt"
 	"path/filepath"
 	"strings"
 
@@ -189,6 +190,9 @@ func (v *verifier) end() (*Report, error) {
 		case c.N > v.report.Size:
 			return nil, damage(v.placeOf(c.N-1), "the checkpoint after it is missing or cut short, though %s has it", c.source)
 		}
+	}
+	if v.first < 0 { // Open makes the first segment, so this is the wrong folder or an emptied one
+		return nil, fmt.Errorf("there is no log in %s: it has no file %s", v.dir, v.name)
 	}
 	if v.headErr != nil {
 		return nil, v.headErr

@@ -304,3 +304,11 @@ func TestChangedHeadIsDamage(t *testing.T) {
 		f.verify()
 	}
 }
+
+func TestFolderWithNoSegmentDoesNotVerify(t *testing.T) {
+	f := newFixture(t)
+	f.ok(f.open().Close())
+	f.verify()
+	_, err := Verify(t.Context(), filepath.Dir(f.dir), VerifyConfig{Key: f.key()})
+	wantError(t, err, "there is no log")
+}
