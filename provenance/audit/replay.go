@@ -22,6 +22,8 @@ const (
 	grace = 5 * time.Second
 	// clockSkew is how far a verifier lets another's clock differ from its own.
 	clockSkew = 30 * time.Second
+	// stagesKept is how long after a token's expiry its staged changes can be applied.
+	stagesKept = 30 * 24 * time.Hour
 )
 
 // A gap is why a call that passed every check is only partial.
@@ -149,7 +151,7 @@ func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
 	if r.Kind == provenance.KindCall && r.Outcome != nil {
 		at = at.Add(-max(r.Outcome.Duration, 0)) // a read is logged when it is over
 	}
-	p.checkStanding(&v, c, at, remote)
+	p.checkStanding(&v, c, at, remote, isApply(c, r))
 	checkTool(&v, c, r)
 	checkEffects(&v, c, r)
 	asked := p.checkApproval(&v, c, r)
@@ -202,8 +204,16 @@ func (p *replayer) tally(r *provenance.Record, v verdict) {
 	}
 }
 
+// isApply reports whether r applies staged changes, which outlast their token.
+func isApply(c *chain, r *provenance.Record) bool {
+	tool, _ := isTool(c, r)
+	return r.Tool == "staged.apply" && !tool && !slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
+		return e.Name != "fs.write" && e.Name != "fs.delete"
+	})
+}
+
 // checkStanding checks that the token's authority had begun, and not stopped.
-func (p *replayer) checkStanding(v *verdict, c *chain, at time.Time, remote bool) {
+func (p *replayer) checkStanding(v *verdict, c *chain, at time.Time, remote, applies bool) {
 	stop := func(when time.Time, what string) {
 		if late := at.Sub(when); late > grace {
 			v.fail(fmt.Errorf("%s at %s, %s before the call", what, when.UTC().Format(time.RFC3339), late.Round(time.Second)))
@@ -214,14 +224,18 @@ func (p *replayer) checkStanding(v *verdict, c *chain, at time.Time, remote bool
 	if at.Before(c.leaf().IssuedAt.Add(-clockSkew)) {
 		v.fail(errors.New("its token was issued after the call"))
 	}
-	stop(c.leaf().Expires, "its token expired")
+	expires := c.leaf().Expires
+	if applies {
+		expires = expires.Add(stagesKept)
+	}
+	stop(expires, "its token expired")
 	for _, key := range c.revocable {
 		if when, ok := p.revoked[key]; ok {
 			stop(time.UnixMicro(when), "its token was revoked")
 		}
 	}
 	// An end is local to a process: a proof signed before it is still good.
-	for i := len(c.links) - 1; i >= 0 && !remote; i-- {
+	for i := len(c.links) - 1; i >= 0 && !remote && !applies; i-- {
 		key := c.revocable[i]
 		if when, ok := p.stopped[key]; ok {
 			stop(time.UnixMicro(when), "its delegation ended")

@@ -109,7 +109,7 @@ func (r *Result) Notes() []string {
 
 const traceIncomplete = "the trace is incomplete: the command used too many files, or one of its processes could not be looked into"
 
-const tooFineRule = "a command can change only whole folders with a write grant, under no file budget or approval"
+const tooFineRule = "where its changes cannot be staged, a command can change only whole folders with a write grant, under no file budget or approval"
 
 func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Result {
 	result := &Result{

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -62,8 +61,7 @@ func (s *set) locate(name string) target {
 	if !filepath.IsAbs(name) {
 		t.written = filepath.Join(s.guard.Workspace(), name)
 	}
-	var err error
-	if t.path, t.info, err = hostpath.Real(s.guard.Workspace(), name); err != nil {
+	if t.path, t.info = s.files.Where(name, true); !filepath.IsAbs(t.path) {
 		t.path = t.written
 	}
 	return t
@@ -74,7 +72,7 @@ func (s *set) locateEntry(name string) target {
 	folder, base := filepath.Split(strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)))
 	t := s.locate(cmp.Or(folder, "."))
 	t.path, t.written = filepath.Join(t.path, base), filepath.Join(t.written, base)
-	t.info, _ = os.Lstat(t.path)
+	_, t.info = s.files.Where(t.path, false)
 	return t
 }
 
