@@ -25,6 +25,7 @@ With --http, each request must present a token of its own, and none given here a
 		Example: "  writlet serve -C ~/project -p policy.yaml\n  writlet serve --http :8080",
 	}
 	a, web := authFlags(cmd), httpFlags(cmd)
+	a.stagedFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flag("http").Changed {
 			return web.serve(cmd, a)
@@ -46,6 +47,7 @@ With --http, each request must present a token of its own, and none given here a
 // serving is [auth.with] for a server, which a signal ends in good order.
 func (a *auth) serving(cmd *cobra.Command, elicit bool, serve func(context.Context, *writlet.Host, mcptool.Config) error) error {
 	return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
+		defer reportStage(cmd, host)
 		config := mcptool.Config{Guard: host.Guard(), Audience: a.config.Audience}
 		if elicit {
 			dir, err := home.Find("")
