@@ -192,12 +192,13 @@ func (a *access) writableMount(layer *stage.Layer, root string) (name string, ok
 	case isFolder(root):
 		return name, kind == stage.Folder || kind == stage.Absent && layer.MakeFolder(name) == nil
 	}
+	canMake := kind == stage.Absent && layer.CanCover(name)
 	if dir := path.Dir(name); a.granted.Covers(dir) == capability.Whole && a.canRead(dir, true) {
-		if above, _ := layer.Kind(dir); above == stage.Folder {
+		if above, _ := layer.Kind(dir); above == stage.Folder || canMake && layer.MakeFolder(dir) == nil {
 			return dir, true
 		}
 	}
-	return name, kind == stage.File
+	return name, kind == stage.File || canMake && layer.MakeFile(name) == nil
 }
 
 // sharingHome keeps a branch from writing anew the files that an earlier one put

@@ -87,6 +87,20 @@ func TestGrantsWithNothingReadableAroundThem(t *testing.T) {
 	})
 }
 
+func TestAGrantedFileCanBeCreated(t *testing.T) {
+	bothWays(t, map[string]string{"other": "1"}, func(f *fixture, on *exectool.Runner) {
+		blind := f.Context(capability.Write("report", "out/log", "empty", "unused"), runs)
+		f.passes(blind, on, "test ! -e other; test report -ot /tmp; if echo 2 > beside; then exit 1; fi")
+		f.ok(f.stage.Apply(blind, nil))
+		f.intact()
+		f.passes(blind, on, "printf 1 > report; printf 2 > out/log; touch empty")
+		f.passes(blind, on, "printf 1 >> report")
+		f.passes(f.Context(capability.Read("."), capability.Write("new/file"), runs), on, "test ! -e new/file; printf 3 > new/x; mv new/x new/file")
+		f.ok(f.stage.Apply(blind, nil))
+		f.holds("other=1", "report=11", "out", "out/log=2", "empty", "new", "new/file=3")
+	})
+}
+
 func TestACommandAsksOnceWhenItEnds(t *testing.T) {
 	var questions []tools.Question
 	f := setUp(t, map[string]string{"a": "1", "b": "1"}, asking(func(q tools.Question) bool {

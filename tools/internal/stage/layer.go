@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // A Layer is one command's own view of a stage: the folders of its overlays.
@@ -18,7 +19,7 @@ type Layer struct {
 	// seen is the stage as the command has it, and shown the part that it may read.
 	seen     table
 	shown    []*entry
-	made     map[string]bool // folders of the lower layer
+	made     map[string]Kind // the lower layer's folders, and its blank files
 	began    int64           // a ctime
 	overlays []Overlay
 	unlock   func()
@@ -39,7 +40,7 @@ func (s *Store) NewLayer(stage *Stage, canRead func(name string, isDir bool) boo
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	l := &Layer{store: s, stage: stage, dir: s.dir + "/" + name, seen: table{}, made: map[string]bool{}, unlock: unlock}
+	l := &Layer{store: s, stage: stage, dir: s.dir + "/" + name, seen: table{}, made: map[string]Kind{}, unlock: unlock}
 	if err := l.fill(canRead); err != nil {
 		l.Close()
 		return nil, fmt.Errorf("%w: preparing an overlay in %s: %w", ErrUnavailable, s.dir, err)
@@ -99,7 +100,7 @@ func (l *Layer) show(e *entry) error {
 // MakeFolder has the overlays show a folder at name, unless something else is in
 // the way. It counts as a change only if the command puts something there.
 func (l *Layer) MakeFolder(name string) error {
-	if name == "/" || l.made[name] {
+	if name == "/" || l.made[name] == Folder {
 		return nil
 	}
 	if err := l.MakeFolder(path.Dir(name)); err != nil {
@@ -119,18 +120,36 @@ func (l *Layer) MakeFolder(name string) error {
 	if err := errors.Join(os.Mkdir(l.Lower(name), 0o700), os.Chmod(l.Lower(name), n.usable().Mode)); err != nil {
 		return err
 	}
-	if l.made[name] = true; merges {
+	if l.made[name] = Folder; merges {
 		return nil
 	}
 	return makeOpaque(l.Lower(name))
 }
 
+// MakeFile has the overlays show an empty file at name, where nothing is, so that
+// it can be mounted. It counts as a change only if the command writes to it.
+func (l *Layer) MakeFile(name string) error {
+	if err := l.MakeFolder(path.Dir(name)); err != nil {
+		return err
+	}
+	_ = os.Remove(l.Lower(name)) // a whiteout, if anything
+	// It is old, or make would take it to be up to date.
+	err := createFile(l.Lower(name), 0o666&^Umask(), func(f *os.File) error { return setModified(f, time.Unix(0, 0)) })
+	if err == nil {
+		l.made[name] = File
+	}
+	return err
+}
+
+// CanCover reports whether an overlay can take the changes to name.
+func (l *Layer) CanCover(name string) bool { return !within(l.dir, l.hostFolder(name)) }
+
 // Kind returns what the command will find at name, and whether that is the
 // host's own or else at [Layer.Lower].
 func (l *Layer) Kind(name string) (kind Kind, isHosts bool) {
 	n, _ := l.seen.outline(name) // what cannot be looked at cannot be mounted
-	if n.Kind == Absent && l.made[name] {
-		return Folder, false
+	if n.Kind == Absent && l.made[name] != Absent {
+		return l.made[name], false
 	}
 	return n.Kind, l.seen.showsHost(name)
 }
