@@ -56,6 +56,7 @@ type Result struct {
 	EffectsMore bool
 
 	hint string // at the gaps that were left closed
+	lost error  // why a job's staged changes were not kept
 }
 
 // A Limit is one bound on a command, and how it was enforced.
@@ -97,6 +98,9 @@ func (r *Result) Notes() []string {
 	}
 	if len(r.ReadOnly) > 0 {
 		notes = append(notes, fmt.Sprintf("%q could only be read: %s", r.ReadOnly, tooFineRule))
+	}
+	if r.lost != nil {
+		notes = append(notes, r.lost.Error())
 	}
 	if r.hint != "" {
 		notes = append(notes, r.hint)

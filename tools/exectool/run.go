@@ -87,7 +87,11 @@ func (r *run) supervise() {
 	}
 	result := r.newResult(exit, time.Since(began), cause)
 	if r.site.branch != nil {
-		if lost := r.collect(result); lost != nil && cause != nil {
+		lost := r.collect(result)
+		if r.cmd.job != nil { // whoever kills one expects an error, and may not read it
+			result.lost = lost
+		}
+		if lost != nil && cause != nil {
 			cause = fmt.Errorf("%w; %w", cause, lost)
 		} else {
 			err = errors.Join(err, lost)

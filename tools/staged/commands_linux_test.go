@@ -214,6 +214,29 @@ func TestChangesAreKeptHoweverACommandEndsUnlessItsTokenDoes(t *testing.T) {
 	})
 }
 
+// Whoever kills a job expects an error, and reads only its notes.
+func TestAJobSaysThatItsChangesWereLost(t *testing.T) {
+	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Edit("."), runs)
+		for script, wantLost := range map[string]bool{"touch lost; rm f": true, "touch kept": false} {
+			cmd := f.shell(ctx, on, script+"; echo; sleep 60")
+			out, err := cmd.StdoutPipe()
+			f.ok(err)
+			job, err := cmd.Background()
+			f.ok(err)
+			_, err = out.Read(make([]byte, 1))
+			f.ok(errors.Join(err, out.Close()))
+			job.Kill()
+			result, _ := job.Wait()
+			if notes := strings.Join(result.Notes(), "\n"); strings.Contains(notes, "changes were kept: denied: fs.delete") != wantLost {
+				f.t.Errorf("%s: the notes are %q", script, notes)
+			}
+		}
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("f=1", "kept")
+	})
+}
+
 func TestStagedCommandsShareTmpHomeAndLoopback(t *testing.T) {
 	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)
