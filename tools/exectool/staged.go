@@ -229,6 +229,7 @@ func (r *run) collect(result *Result) error {
 	if b.layer == nil {
 		return nil
 	}
+	byHost := result.Changed // the command wrote only to its overlays
 	if result.Changed, result.ChangedMore = nil, false; t.trial {
 		return nil
 	}
@@ -239,7 +240,7 @@ func (r *run) collect(result *Result) error {
 		defer context.AfterFunc(r.cmd.ctx, stop)()
 		defer context.AfterFunc(r.cmd.runner.closing, stop)()
 	}
-	changed, err := b.layer.Collect(ctx)
+	changed, err := b.layer.Collect(ctx, byHost)
 	if result.Changed = changed; err != nil && changed == nil {
 		return fmt.Errorf("none of the command's changes were kept: %w", err)
 	}

@@ -193,6 +193,22 @@ func TestCommandsAtOnceLoseNoWork(t *testing.T) {
 	})
 }
 
+// Neither leaves a new time on the file that the command changed.
+func TestTheHostRemovesAFileOrSwapsAFolderDuringACommand(t *testing.T) {
+	bothWays(t, map[string]string{"f": "1", "dir/a": "1", "next/a": "precious"}, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write("."), runs, counted)
+		resume := f.pause(ctx, on, "printf 2 >> f", "true")
+		f.ok(os.Remove(f.work + "/f"))
+		f.is(resume(), staged.ErrConflict)
+
+		resume = f.pause(ctx, on, "printf 2 >> dir/a", "true")
+		f.ok(errors.Join(os.Rename(f.work+"/dir", f.work+"/old"), os.Rename(f.work+"/next", f.work+"/dir")))
+		f.is(resume(), staged.ErrConflict)
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("dir", "dir/a=precious", "old", "old/a=1")
+	})
+}
+
 func TestChangesAreKeptHoweverACommandEndsUnlessItsTokenDoes(t *testing.T) {
 	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)

@@ -18,8 +18,10 @@ import (
 
 // Collect takes all that the command changed, or on an error none of it, under
 // the token in ctx: into the stage, or if there is none into the host's tree. It
-// returns the paths. No process of the command may be left.
-func (l *Layer) Collect(ctx context.Context) (changed []string, err error) {
+// returns the paths. No process of the command may be left. byHost lists, in
+// order, the paths that the host was seen to change while the command ran.
+func (l *Layer) Collect(ctx context.Context, byHost []string) (changed []string, err error) {
+	l.byHost = byHost
 	if l.stage != nil {
 		return l.collect(ctx, l.stage)
 	}
@@ -173,8 +175,10 @@ func (c *collector) isNewer(name string) bool {
 	if now, then := c.table.get(name), c.layer.seen.get(name); now != nil || then != nil {
 		return now != then
 	}
+	// No time shows that a file was removed, or came with a folder that was moved.
+	_, seen := slices.BinarySearch(c.layer.byHost, name)
 	info, err := lstat(name)
-	return c.table.showsHost(name) && (err != nil && !errors.Is(err, fs.ErrPermission) || info != nil && changedAt(info) > c.layer.began)
+	return c.table.showsHost(name) && (seen || err != nil && !errors.Is(err, fs.ErrPermission) || info != nil && changedAt(info) > c.layer.began)
 }
 
 // vet refuses what the token does not allow, before anyone else can see it.

@@ -21,6 +21,7 @@ type Layer struct {
 	shown    []*entry
 	made     map[string]Kind // the lower layer's folders, and its blank files
 	began    int64           // a ctime
+	byHost   []string        // what the host was seen to change since, in order
 	overlays []Overlay
 	unlock   func()
 }
