@@ -87,6 +87,19 @@ func TestGrantsWithNothingReadableAroundThem(t *testing.T) {
 	})
 }
 
+// No grant covers such a folder, so alone it would be applied with no decision or record.
+func TestAFolderOnTheWayToAGrantIsNotKeptAlone(t *testing.T) {
+	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Read("."), capability.Write("f", "a/b/out/"), runs)
+		f.passes(ctx, on, "touch a/b/x; rm a/b/x; chmod 777 a")
+		f.ok(f.stage.Apply(ctx, nil))
+		f.intact()
+		f.passes(ctx, on, "touch a/b/out/x")
+		f.ok(f.stage.Apply(ctx, nil))
+		f.holds("f=1", "a", "a/b", "a/b/out", "a/b/out/x")
+	})
+}
+
 func TestAGrantedFileCanBeCreated(t *testing.T) {
 	bothWays(t, map[string]string{"other": "1"}, func(f *fixture, on *exectool.Runner) {
 		blind := f.Context(capability.Write("report", "out/log", "empty", "unused"), runs)

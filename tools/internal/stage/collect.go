@@ -134,6 +134,10 @@ func (c *collector) visitFolder(e edit, opaque bool) error {
 			err = c.visit(e.source+"/"+base, path.Join(e.path, base), opaque)
 		}
 	}
+	// Only what it leads to is granted, so it is not made for its own sake.
+	if last := len(c.edits) - 1; c.leads(e) && c.edits[last].path == e.path {
+		c.edits = c.edits[:last]
+	}
 	return err
 }
 
