@@ -1,19 +1,11 @@
 package sandbox
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
-
-	"golang.org/x/sys/unix"
 )
-
-// branchSocket is backstage. A supervisor starts branches for whoever connects.
-const branchSocket = "/branches"
 
 // Branch builds a space with the mounts of plan and these overlays, which has the
 // private folders and the loopback of s, and ends when s does. If there are
@@ -52,12 +44,7 @@ func (s *Space) Branch(plan Plan, overlays []Overlay) (*Space, error) {
 }
 
 func (s *supervisor) startBranch(l layout) (*supervisor, error) {
-	backstage, err := s.callForFD(spaceRequest{OpenFolder: stage + "/proc"})
-	if err != nil {
-		return nil, err
-	}
-	defer closeFDs(backstage)
-	h, err := requestHelper(func(sock int) (handle, error) { return askForBranch(fdPath(backstage)+branchSocket, sock) })
+	h, err := s.startHelper(spaceRequest{Branch: true})
 	if err != nil {
 		return nil, err
 	}
@@ -71,67 +58,20 @@ func (s *supervisor) startBranch(l layout) (*supervisor, error) {
 	return &supervisor{helper: h}, nil
 }
 
-func askForBranch(address string, sock int) (handle, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return -1, os.NewSyscallError("socket", err)
-	}
-	c, err := newConn(fd)
-	defer c.close()
-	if err == nil {
-		_, err = retry(func() (int, error) { return 0, unix.Connect(fd, &unix.SockaddrUnix{Name: address}) })
-	}
-	if err != nil {
-		return -1, os.NewSyscallError("asking for a branch", err)
-	}
-	_, fds, err := call(c, true, 1, sock)
-	if err != nil {
-		return -1, err
-	}
-	return handle(fds[0]), nil
-}
-
-// serveBranches keeps a thread for starting them, which it takes while that can
-// still pass on all of the supervisor's capabilities.
-func (r *root) serveBranches() error {
-	listener, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err == nil {
-		err = errors.Join(unix.Bind(listener, &unix.SockaddrUnix{Name: fdPath(r.backstage) + branchSocket}), unix.Listen(listener, unix.SOMAXCONN))
-	}
-	if err != nil {
-		return os.NewSyscallError("listening for branches", err)
-	}
-	locked := make(chan struct{})
+// keepThread returns a way to run a function on a thread of its own. A supervisor
+// takes one while that can still pass on all of its capabilities, to start branches.
+func keepThread() func(func() error) error {
+	work, done := make(chan func() error), make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		close(locked)
-		defer closeFDs(listener)
-		for {
-			if serveBranch(listener) != nil {
-				return
-			}
+		done <- nil
+		for f := range work {
+			done <- f()
 		}
 	}()
-	<-locked
-	return nil
-}
-
-func serveBranch(listener int) error {
-	fd, err := retry(func() (int, error) {
-		fd, _, err := unix.Accept4(listener, unix.SOCK_CLOEXEC)
-		return fd, err
-	})
-	if err != nil {
-		return err
+	<-done
+	return func(f func() error) error {
+		work <- f
+		return <-done
 	}
-	c, err := newConn(fd)
-	defer c.close()
-	if err != nil {
-		return err
-	}
-	if _, fds, err := receive[bool](c); err == nil {
-		// The host sees a failure to answer for itself.
-		_ = startForHost(c, roleSupervisor, fds, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS})
-	}
-	return nil
 }

@@ -87,11 +87,15 @@ func (s *supervisor) callForFD(request spaceRequest, fds ...int) (int, error) {
 	return fds[0], nil
 }
 
-func (s *supervisor) startRunner(setup runnerSetup) (*helper, error) {
-	h, err := requestHelper(func(sock int) (handle, error) {
-		fd, err := s.callForFD(spaceRequest{Runner: true}, sock)
+func (s *supervisor) startHelper(request spaceRequest) (*helper, error) {
+	return requestHelper(func(sock int) (handle, error) {
+		fd, err := s.callForFD(request, sock)
 		return handle(fd), err
 	})
+}
+
+func (s *supervisor) startRunner(setup runnerSetup) (*helper, error) {
+	h, err := s.startHelper(spaceRequest{Runner: true})
 	if err != nil {
 		return nil, err
 	}

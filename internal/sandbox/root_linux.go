@@ -70,7 +70,7 @@ func buildRoot(l layout) (*root, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(r.mountDevices(), r.mountPrivate(private), r.mountOverlays(l.Overlays), r.serveBranches()); err != nil {
+	if err := errors.Join(r.mountDevices(), r.mountPrivate(private), r.mountOverlays(l.Overlays)); err != nil {
 		return nil, err
 	}
 	for _, m := range l.Mounts {

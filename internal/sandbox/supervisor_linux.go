@@ -12,6 +12,7 @@ import (
 // A spaceRequest asks a supervisor for one thing.
 type spaceRequest struct {
 	Runner     bool // start one, on the socket that comes with the request
+	Branch     bool // start a branch's supervisor, likewise
 	Sweep      bool // kill what runners have left to a keeper
 	Shields    *shieldRequest
 	Home       map[string][]byte
@@ -25,6 +26,7 @@ func serveSupervisor(c *conn) error {
 	if err != nil {
 		return err
 	}
+	privileged := keepThread()
 	r, err := buildRoot(l)
 	if err == nil {
 		err = errors.Join(unix.Mkdirat(r.backstage, blankFolder, 0), raiseLoopback(), narrowInheritance())
@@ -36,7 +38,7 @@ func serveSupervisor(c *conn) error {
 	for {
 		request, fds, err := receive[spaceRequest](c)
 		if err == nil {
-			err = supervise(c, s, request, fds)
+			err = supervise(c, s, privileged, request, fds)
 		}
 		if err != nil {
 			return err
@@ -44,10 +46,15 @@ func serveSupervisor(c *conn) error {
 	}
 }
 
-func supervise(c *conn, s *shields, request spaceRequest, fds []int) error {
+func supervise(c *conn, s *shields, privileged func(func() error) error, request spaceRequest, fds []int) error {
+	start := func(role string) error {
+		return startForHost(c, role, fds, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS})
+	}
 	switch {
 	case request.Runner:
-		return startForHost(c, roleRunner, fds, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS})
+		return start(roleRunner)
+	case request.Branch:
+		return privileged(func() error { return start(roleSupervisor) })
 	case request.Shields != nil:
 		paths, err := s.apply(*request.Shields)
 		return reply(c, answer{Paths: paths}, err)

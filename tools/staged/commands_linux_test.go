@@ -276,6 +276,27 @@ func TestStagedCommandsShareTmpHomeAndLoopback(t *testing.T) {
 	})
 }
 
+func TestBranchesSideBySideLeaveNothing(t *testing.T) {
+	f := setUp(t, map[string]string{".env": "hidden"})
+	ctx := f.Context(capability.Write("."), runs, counted)
+	descriptors := func() int {
+		entries, err := os.ReadDir("/proc/self/fd")
+		f.ok(err)
+		return len(entries)
+	}
+	f.passes(ctx, f.direct, "touch first") // so that what lasts for good is counted
+	before := descriptors()
+	var g errgroup.Group
+	for i := range 12 {
+		g.Go(f.shell(ctx, f.direct, fmt.Sprint("touch ", i)).Run)
+	}
+	f.ok(g.Wait())
+	if after, files := descriptors(), stagetest.Read(t, f.work); after > before || len(files) != 14 {
+		t.Errorf("%d descriptors became %d, and the tree is %q", before, after, files)
+	}
+	stagetest.Tree{}.Expect(t, f.State+"/staged")
+}
+
 // The stages' folder lies beside the workspace, so no overlay can cover both.
 func TestWithoutAnOverlay(t *testing.T) {
 	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
@@ -318,7 +339,7 @@ func TestAStagedCommandKeepsItsOtherRules(t *testing.T) {
 	f := setUp(t, nil)
 	programs := capability.Request{Programs: []string{"sh", "curl"}, Toolchains: []string{}}
 	ctx := f.Context(capability.Write("."), programs, capability.Net(server.Listener.Addr().String()))
-	f.passes(ctx, f.staged, "curl -fsSo got "+server.URL+"; if cat got; then exit 1; fi; for p in /proc/branches /proc/overlay0; do test ! -e $p; done")
+	f.passes(ctx, f.staged, "curl -fsSo got "+server.URL+"; if cat got; then exit 1; fi; for p in /proc/private /proc/overlay0; do test ! -e $p; done")
 	if err := f.shell(f.Context(capability.Write("."), programs), f.staged, "curl -fsSo other "+server.URL).Run(); err == nil {
 		t.Error("it reached the server with no grant")
 	}
