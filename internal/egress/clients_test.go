@@ -69,7 +69,8 @@ npm view pkg version`,
 			c := f.command(capability.Net("bound.test", "granted.test"), bound("bound.test"))
 			for _, host := range []string{"bound.test", "granted.test", "other.test"} {
 				dir := t.TempDir()
-				testenv.Write(t, dir, map[string]string{"bundle.pem": string(c.Bundle)})
+				// Go's telemetry would go on writing to this home after go has ended.
+				testenv.Write(t, dir, map[string]string{"bundle.pem": string(c.Bundle), ".config/go/telemetry/mode": "off"})
 				out, err := shell(t, dir, script, append(c.Env(c.addr, filepath.Join(dir, "bundle.pem")), "HOST="+host)...)
 				if worked := err == nil && strings.Contains(out, "1.2.3"); worked == (host == "other.test") {
 					t.Fatalf("%s: %v\n%s", host, err, out)
