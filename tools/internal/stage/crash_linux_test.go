@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 		layer := must(p.store.NewLayer(nil, nil))
 		upper := must(layer.Overlays([]string{dir + "/work"}, nil))[0].Upper
 		check(errors.Join(os.WriteFile(upper+"/a", []byte("new"), 0o644), makeWhiteout(upper+"/b")))
-		must(layer.Collect(p.hold(dir + "/work")))
+		must(layer.Collect(p.hold(dir+"/work"), nil))
 		layer.Close()
 	}
 }
