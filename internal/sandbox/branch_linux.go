@@ -61,15 +61,15 @@ func (s *supervisor) startBranch(l layout) (*supervisor, error) {
 // keepThread returns a way to run a function on a thread of its own. A supervisor
 // takes one while that can still pass on all of its capabilities, to start branches.
 func keepThread() func(func() error) error {
-	work, done := make(chan func() error), make(chan error)
+	locked, work, done := make(chan struct{}), make(chan func() error), make(chan error)
 	go func() {
 		runtime.LockOSThread()
-		done <- nil
+		close(locked)
 		for f := range work {
 			done <- f()
 		}
 	}()
-	<-done
+	<-locked
 	return func(f func() error) error {
 		work <- f
 		return <-done
