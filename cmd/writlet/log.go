@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -36,7 +37,9 @@ func logDir(cmd *cobra.Command) (string, error) {
 		}
 		dir = state.Log()
 	}
-	if info, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) || err == nil && !info.IsDir() {
+	// With only its head left, a log is damaged and not absent.
+	ofALog := func(e fs.DirEntry) bool { return e.Name() == "head" || filepath.Ext(e.Name()) == ".jsonl" }
+	if entries, err := os.ReadDir(dir); !errors.Is(err, fs.ErrPermission) && !slices.ContainsFunc(entries, ofALog) {
 		return "", fmt.Errorf("there is no log in %s; name its folder with --log, or set WRITLET_HOME", dir)
 	}
 	return dir, nil
