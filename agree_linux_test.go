@@ -90,7 +90,7 @@ func TestCheckFileToolsAndKernelAgree(t *testing.T) {
 
 func (w world) compare(t *testing.T, tally map[bool]int) {
 	top := testenv.Dir(t)
-	config := writlet.Config{Workspace: top + "/work", Home: top + "/state", Requests: []capability.Request{w.request}}
+	config := writlet.Config{Workspace: top + "/work", Home: top + "/state"}
 	config.Exec.CacheDir = top + "/cache"
 	targets := slices.Clone(w.files)
 	for _, dir := range w.folders {
@@ -100,7 +100,7 @@ func (w world) compare(t *testing.T, tally map[bool]int) {
 		targets = append(targets, name)
 	}
 	w.restore(t, config.Workspace)
-	host := open(t, config)
+	host := openWith(t, config, w.request)
 	ctx := host.Context(t.Context())
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(targets))) {
 		for _, a := range attempts {

@@ -21,15 +21,11 @@ import (
 // Config says where a [Host] gets its authority and keeps its state. The zero
 // Config is the default policy in the current folder.
 //
-// Authority comes from one of Policy, Requests, or Token with Key. Nothing is
-// loaded from the workspace unless it is named here.
+// Authority comes from one of Policy, Token with Key, or [Config.OpenWith]. Nothing
+// is loaded from the workspace unless it is named here.
 type Config struct {
 	// Policy is a policy file, for which a new token is issued.
 	Policy string
-	// Requests, if not nil, are a policy written in Go. An empty list grants
-	// nothing, but nil is the default policy: start a list that may stay empty
-	// from []capability.Request{}.
-	Requests []capability.Request
 	// Token and Key are the files of a token and of its holder's private key.
 	Token, Key string
 
@@ -69,13 +65,25 @@ type Config struct {
 func Open(policyFile string) (*Host, error) { return Config{Policy: policyFile}.Open() }
 
 // Open returns a host that holds the configured authority.
-func (c Config) Open() (*Host, error) {
+func (c Config) Open() (*Host, error) { return c.open(nil) }
+
+// OpenWith is [Config.Open] for a policy written in Go: it issues a token for the
+// requests, under the default protections. With none, it grants nothing.
+func (c Config) OpenWith(requests ...capability.Request) (*Host, error) {
+	request, err := capability.Merge(requests...)
+	if err != nil {
+		return nil, err
+	}
+	return c.open(&request)
+}
+
+func (c Config) open(request *capability.Request) (*Host, error) {
 	dir, err := home.Find(c.Home)
 	if err != nil {
 		return nil, err
 	}
 	// Input is read first, so that a mistake in it leaves no state behind.
-	source, err := c.source()
+	source, err := c.source(request)
 	if err != nil {
 		return nil, err
 	}
@@ -98,18 +106,18 @@ func (c Config) Open() (*Host, error) {
 // A source gives the token to hold, issuing it if need be.
 type source func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error)
 
-func (c Config) source() (source, error) {
+func (c Config) source(request *capability.Request) (source, error) {
 	switch {
 	case (c.Token == "") != (c.Key == ""):
 		return nil, errors.New("a token and its holder's key go together")
-	case c.Token != "" && (c.Policy != "" || c.Requests != nil), c.Policy != "" && c.Requests != nil:
+	case c.Token != "" && (c.Policy != "" || request != nil), c.Policy != "" && request != nil:
 		return nil, errors.New("authority comes from one source: a policy or a token, not both")
 	case c.Token != "":
 		chain, chainErr := keyfile.ReadChain(c.Token)
 		key, keyErr := keyfile.Read(c.Key)
 		return func(*delegation.Key) (delegation.Chain, *delegation.Key, error) { return chain, key, nil }, cmp.Or(chainErr, keyErr)
 	}
-	terms, err := c.terms()
+	terms, err := c.terms(request)
 	return func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error) {
 		key := delegation.GenerateKey()
 		chain, err := delegation.Issue(issuer, key.Public(), terms)
@@ -117,14 +125,10 @@ func (c Config) source() (source, error) {
 	}, err
 }
 
-func (c Config) terms() (delegation.Terms, error) {
+func (c Config) terms(request *capability.Request) (delegation.Terms, error) {
 	workspace := cmp.Or(c.Workspace, ".")
-	if c.Requests != nil {
-		request, err := capability.Merge(c.Requests...)
-		if err != nil {
-			return delegation.Terms{}, err
-		}
-		scope, err := policy.Resolve(request, workspace)
+	if request != nil {
+		scope, err := policy.Resolve(*request, workspace)
 		return delegation.Terms{Scope: scope, Limits: request.Limits, TTL: request.TTL}, err
 	}
 	p, purpose := policy.Default(), "default policy"

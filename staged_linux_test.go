@@ -18,7 +18,7 @@ func TestBuiltInToolsWorkOnAStage(t *testing.T) {
 	}
 	work := testenv.Dir(t)
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	host, err := writlet.Config{Staged: true, Workspace: work, Home: t.TempDir(), Requests: []capability.Request{capability.Write("."), capability.Exec()}}.Open()
+	host, err := writlet.Config{Staged: true, Workspace: work, Home: t.TempDir()}.OpenWith(capability.Write("."), capability.Exec())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,9 +11,9 @@ import (
 )
 
 func TestBuiltinsAreListedAndChecked(t *testing.T) {
-	w, err := writlet.Config{Workspace: testenv.Dir(t), Home: t.TempDir(), Requests: []capability.Request{
+	w, err := writlet.Config{Workspace: testenv.Dir(t), Home: t.TempDir()}.OpenWith(
 		capability.Read("."), capability.Tool("grep", capability.Args{"query": capability.Anything()}),
-	}}.Open()
+	)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -24,7 +24,17 @@ func scratch(t *testing.T, files map[string]string) writlet.Config {
 
 func open(t *testing.T, c writlet.Config) *writlet.Host {
 	t.Helper()
-	w, err := c.Open()
+	return opened(t, c.Open)
+}
+
+func openWith(t *testing.T, c writlet.Config, requests ...capability.Request) *writlet.Host {
+	t.Helper()
+	return opened(t, func() (*writlet.Host, error) { return c.OpenWith(requests...) })
+}
+
+func opened(t *testing.T, open func() (*writlet.Host, error)) *writlet.Host {
+	t.Helper()
+	w, err := open()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -92,7 +102,7 @@ func TestBadConfigLeavesNoState(t *testing.T) {
 		"line 1":      func(c *writlet.Config) { c.Policy = c.Workspace + "/bad" },
 		"absent":      func(c *writlet.Config) { c.Workspace += "/absent" },
 		"go together": func(c *writlet.Config) { c.Token = "t" },
-		"not both":    func(c *writlet.Config) { c.Policy, c.Requests = "p", []capability.Request{} },
+		"not both":    func(c *writlet.Config) { c.Policy, c.Token, c.Key = "p", "t", "k" },
 		"not a token": func(c *writlet.Config) { c.Token, c.Key = c.Workspace+"/bad", c.Workspace+"/bad" },
 		`"iss"`:       func(c *writlet.Config) { c.Trust = c.Workspace + "/bad" },
 	} {
@@ -109,8 +119,10 @@ func TestBadConfigLeavesNoState(t *testing.T) {
 
 func TestNoRequestsGrantNothing(t *testing.T) {
 	c := scratch(t, map[string]string{"file": ""})
-	c.Requests = []capability.Request{}
-	w := open(t, c)
+	if _, err := (writlet.Config{Policy: "p"}).OpenWith(); err == nil || !strings.Contains(err.Error(), "not both") {
+		t.Errorf("with a policy too: %v", err)
+	}
+	w := openWith(t, c)
 	if _, err := w.Files().ReadFile(w.Context(t.Context()), "file"); !errors.Is(err, capability.ErrDenied) {
 		t.Errorf("got %v", err)
 	}
@@ -118,11 +130,10 @@ func TestNoRequestsGrantNothing(t *testing.T) {
 
 func TestHostsThatStartTogetherShareState(t *testing.T) {
 	c := scratch(t, map[string]string{"file": ""})
-	c.Requests = []capability.Request{capability.Read(".")}
 	hosts := make([]*writlet.Host, 8)
 	var wg sync.WaitGroup
 	for i := range hosts {
-		wg.Go(func() { hosts[i] = open(t, c) })
+		wg.Go(func() { hosts[i] = openWith(t, c, capability.Read(".")) })
 	}
 	wg.Wait()
 	first, last := hosts[0], hosts[len(hosts)-1]

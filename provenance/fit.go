@@ -14,7 +14,7 @@ const (
 	maxName = 256
 	maxText = 4096
 	// maxBody leaves room for a record's version, index and count of lines.
-	maxBody = MaxRecordSize - 64
+	maxBody = maxRecordSize - 64
 	// linkPiece is how much of a link's JWS goes on one line.
 	linkPiece = 48 << 10
 )

@@ -12,9 +12,9 @@ import (
 // formatVersion is the "v" member of every record.
 const formatVersion = 1
 
-// MaxRecordSize is the most bytes in one line of the log, less its newline.
+// maxRecordSize is the most bytes in one line of the log, less its newline.
 // It is the largest entry that a C2SP tiled log can hold.
-const MaxRecordSize = 65535
+const maxRecordSize = 65535
 
 // A Kind says what a record is about.
 type Kind string

@@ -50,7 +50,7 @@ func checkLines(t testing.TB, data []byte) {
 	for l := range bytes.Lines(data) {
 		l = l[:len(l)-1]
 		active := bytes.ContainsFunc(l, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) })
-		if len(l) > MaxRecordSize || !json.Valid(l) || !utf8.Valid(l) || active {
+		if len(l) > maxRecordSize || !json.Valid(l) || !utf8.Valid(l) || active {
 			t.Fatalf("bad line of %d bytes: %.200q", len(l), l)
 		}
 	}
@@ -184,7 +184,7 @@ func TestTheWorstRecordFits(t *testing.T) {
 func TestRecordsNearTheLimit(t *testing.T) {
 	f := newFixture(t)
 	l := f.open()
-	for size := MaxRecordSize - 330; size < MaxRecordSize-180; size += stride {
+	for size := maxRecordSize - 330; size < maxRecordSize-180; size += stride {
 		f.id(l.Append(Record{Kind: KindCall, Args: []byte(`{"a":"` + strings.Repeat("x", size) + `"}`)}))
 	}
 	f.ok(l.Close())

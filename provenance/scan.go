@@ -20,7 +20,7 @@ type line struct {
 	data  []byte    // without the newline; only the end, if it is long
 	size  int64     // with the newline
 	whole bool      // it ends in a newline
-	long  bool      // it is over MaxRecordSize
+	long  bool      // it is over maxRecordSize
 	sum   tlog.Hash // set if it is long
 }
 
@@ -55,7 +55,7 @@ type scanner struct{ r *bufio.Reader }
 
 func (s *scanner) reset(f io.ReaderAt, offset int64) {
 	if s.r == nil {
-		s.r = bufio.NewReaderSize(nil, MaxRecordSize+1)
+		s.r = bufio.NewReaderSize(nil, maxRecordSize+1)
 	}
 	s.r.Reset(io.NewSectionReader(f, offset, math.MaxInt64-offset))
 }
@@ -98,7 +98,7 @@ func (s *scanner) nextLong(start []byte) (line, error) {
 // offset just after it, or 0 if there is none.
 func lastSeal(f io.ReaderAt, size int64, accept func(*seal) bool) (int64, error) {
 	// Windows double up to a size that holds any line, and then overlap by one.
-	const first, largest = 4 << 10, 4 * (MaxRecordSize + 1)
+	const first, largest = 4 << 10, 4 * (maxRecordSize + 1)
 	for end, window := size, int64(first); ; window = min(2*window, largest) {
 		start := max(0, end-window)
 		buf := make([]byte, end-start)
@@ -110,7 +110,7 @@ func lastSeal(f io.ReaderAt, size int64, accept func(*seal) bool) (int64, error)
 			if before < 0 && start > 0 {
 				break
 			}
-			l := line{data: buf[before+1 : stop], whole: true, long: stop-before-1 > MaxRecordSize}
+			l := line{data: buf[before+1 : stop], whole: true, long: stop-before-1 > maxRecordSize}
 			if s := l.seal(); s != nil && accept(s) {
 				return start + int64(stop) + 1, nil
 			}
@@ -120,7 +120,7 @@ func lastSeal(f io.ReaderAt, size int64, accept func(*seal) bool) (int64, error)
 			return 0, nil
 		}
 		if window == largest {
-			end = start + MaxRecordSize + 2
+			end = start + maxRecordSize + 2
 		}
 	}
 }

@@ -168,8 +168,8 @@ func (w *writer) appendLine(body []byte) (index int64, err error) {
 func (w *writer) writeLeaf(body []byte) error {
 	w.buf = append(w.buf[:0].head(formatVersion, w.edge.Size), body...)
 	size := len(w.buf)
-	if size > MaxRecordSize {
-		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, MaxRecordSize)
+	if size > maxRecordSize {
+		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, maxRecordSize)
 	}
 	if err := w.writeLine(); err != nil {
 		return err

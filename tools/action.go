@@ -29,15 +29,15 @@ type Action struct {
 	Effects []Effect
 	// Usage is charged besides the call itself: files deleted, bytes written or sent.
 	Usage delegation.Usage
-	// Mediated says that the action changes nothing except through further
-	// actions under its [Op.Context], so that its own intent need not be synced.
-	Mediated bool
 	// State, if not nil, returns a digest of what the action would act on. It is
 	// called only where approval is needed, and an approval holds only while it
 	// gives the same answer.
 	State func() (string, error)
 
-	receipt string // see Guard.BeginAs
+	// mediated says that the action changes nothing except through further
+	// actions under its [Op.Context], so that its own intent need not be synced.
+	mediated bool
+	receipt  string // see Guard.beginAs
 }
 
 // An Effect is a [capability.Effect], with what the log should say of it.

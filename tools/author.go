@@ -7,19 +7,12 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
-// An Author records whose authority staged a change: a task's own chain, and then
-// any earlier ones that it depends on.
-type Author []delegation.Chain
-
-// AuthorOf returns the author of what is done under ctx.
-func AuthorOf(ctx context.Context) (Author, error) {
-	a := authorityOf(ctx)
-	if a == nil {
-		return nil, &capability.Denial{Rule: "the context carries no token"}
-	}
-	var author Author
+// Author is for [spec.AuthorOf].
+func (t *task) Author() (author spec.Author, err error) {
+	a := t.current.Load()
 	for _, grant := range append([]*delegation.Grant{a.grant}, a.dependsOn...) {
 		var links []string
 		for _, l := range grant.Links() {
@@ -34,10 +27,8 @@ func AuthorOf(ctx context.Context) (Author, error) {
 	return author, nil
 }
 
-// BeginAs is [Guard.Begin] for applying changes that author staged earlier. It
-// rests on [delegation.Verifier.Recall], and not on any token in ctx. The action
-// is not counted as a call, and its usage is charged once for each receipt.
-func (g *Guard) BeginAs(ctx context.Context, author Author, receipt string, action Action) (*Op, error) {
+// beginAs is [Guard.Begin] under a context from [spec.AsAuthor].
+func (g *Guard) beginAs(ctx context.Context, author spec.Author, receipt string, action Action) (*Op, error) {
 	if g == nil || g.log == nil {
 		return nil, errNoGuard()
 	}

@@ -7,10 +7,11 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 type (
-	taskKey struct{}
+	taskKey = spec.TaskKey
 	opKey   struct{}
 )
 

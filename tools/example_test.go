@@ -13,9 +13,9 @@ import (
 func ExampleWrap() {
 	state := must(os.MkdirTemp("", "state"))
 	defer func() { _ = os.RemoveAll(state) }()
-	w := must(writlet.Config{Home: state, Requests: []capability.Request{
+	w := must(writlet.Config{Home: state}.OpenWith(
 		capability.Tool("greet", capability.Args{"name": capability.OneOf("world")}),
-	}}.Open())
+	))
 	defer func() { _ = w.Close() }()
 
 	type Input struct {

@@ -190,7 +190,7 @@ func TestACallIsChargedOnceAndARefusedOneNotAtAll(t *testing.T) {
 	o := newOffice(t)
 	ctx := o.Context(maySend, capability.Read("src"), capability.Budget(capability.Calls, 10))
 	read := func(names ...string) {
-		op := must(o.Guard.Begin(ctx, tools.Action{Tool: "send", Args: []byte(toOps), Mediated: true}))
+		op := must(o.Guard.Begin(ctx, tools.Mediated(tools.Action{Tool: "send", Args: []byte(toOps)})))
 		var err error
 		for _, name := range names {
 			var inner *tools.Op

@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // An Op is an action that has been allowed and has not yet ended.
@@ -39,6 +40,9 @@ type Op struct {
 //
 // Unless the action only reads, its intent is on disk when Begin returns.
 func (g *Guard) Begin(ctx context.Context, action Action) (*Op, error) {
+	if as, ok := ctx.Value(taskKey{}).(spec.Applying); ok {
+		return g.beginAs(ctx, as.Author, as.Receipt, action)
+	}
 	op := &Op{guard: g, ctx: ctx, action: action, id: provenance.NewID()}
 	if err := op.admit(); err != nil {
 		if op.refund != nil {
@@ -108,7 +112,7 @@ func (op *Op) logIntent(a *authority) error {
 		return err
 	}
 	write := op.guard.log.Commit
-	if op.action.Mediated {
+	if op.action.mediated {
 		write = op.guard.log.Append
 	}
 	_, err := write(op.record(provenance.KindIntent))
@@ -180,7 +184,7 @@ func (op *Op) End(r Result) error {
 	if op.ended.Swap(true) {
 		return r.Err
 	}
-	refused := op.action.Mediated && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
+	refused := op.action.mediated && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
 	if op.refund != nil && (refused || r.Undone && r.Err != nil) {
 		op.refund()
 	}

@@ -194,7 +194,7 @@ func (t *Tool) action(args []byte) Action {
 	if len(bytes.TrimSpace(args)) == 0 {
 		args = []byte("{}")
 	}
-	return Action{Tool: t.name, Args: bytes.Clone(args), Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive, Mediated: t.spec.Builtin != nil}
+	return Action{Tool: t.name, Args: bytes.Clone(args), Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive, mediated: t.spec.Builtin != nil}
 }
 
 // checkEntry checks a call against the tool's own entry in the token. A built-in

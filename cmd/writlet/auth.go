@@ -16,6 +16,8 @@ import (
 // An auth is the flags that say where a command's authority comes from.
 type auth struct {
 	config writlet.Config
+	// powerless has a host that is given no policy or token hold nothing, and not the default policy.
+	powerless bool
 }
 
 func authFlags(cmd *cobra.Command) *auth {
@@ -48,7 +50,11 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 		defer release()
 		config.Store = store
 	}
-	host, err := config.Open()
+	open := config.Open
+	if a.powerless && config.Policy == "" && config.Token == "" {
+		open = func() (*writlet.Host, error) { return config.OpenWith() }
+	}
+	host, err := open()
 	if err != nil {
 		return err
 	}

@@ -30,8 +30,8 @@ func TestLogScripts(t *testing.T) {
 // of its read in $RECORD. With "forge", the host logs a call that nothing allows.
 func logAgent(ts *testscript.TestScript, _ bool, args []string) {
 	host, err := writlet.Config{
-		Home: ts.Getenv("WRITLET_HOME"), Workspace: ts.MkAbs("."), Requests: []capability.Request{capability.Write(".")},
-	}.Open()
+		Home: ts.Getenv("WRITLET_HOME"), Workspace: ts.MkAbs("."),
+	}.OpenWith(capability.Write("."))
 	ts.Check(err)
 	defer func() { ts.Check(host.Close()) }()
 	defer host.Log().Observe(func(r provenance.Record) {

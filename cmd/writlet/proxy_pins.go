@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet"
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/printable"
 	"github.com/writlet/writlet/tools/mcptool"
@@ -78,8 +77,7 @@ func newAccept() *cobra.Command {
 			if pins = slices.DeleteFunc(pins, func(p mcptool.Pin) bool { return p.Offered == "" || p.Offered != args[0] }); len(pins) == 0 {
 				return exit{statusNo, fmt.Errorf(`no withheld definition has the digest %.80q; see "writlet proxy pins"`, args[0])}
 			}
-			a := auth{config: writlet.Config{Requests: []capability.Request{}}}
-			return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
+			return powerless().with(cmd, func(ctx context.Context, host *writlet.Host) error {
 				for _, pin := range pins {
 					if err := mcptool.AcceptPin(dir, pin); err != nil {
 						return exit{statusNo, err}

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet"
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools/mcptool"
 )
 
@@ -45,9 +44,7 @@ func (w *web) serve(cmd *cobra.Command, a *auth) error {
 	if u, err := url.Parse(a.config.Audience); err == nil && u.Hostname() != "" {
 		w.hosts = append(w.hosts, u.Hostname())
 	}
-	if a.config.Policy == "" && a.config.Token == "" {
-		a.config.Requests = []capability.Request{}
-	} else {
+	if a.powerless = true; a.config.Policy != "" || a.config.Token != "" {
 		cmd.PrintErrln("writlet: over HTTP, each caller's own token decides; the one given here neither authorises nor limits them")
 	}
 	return a.serving(cmd, w.elicit, func(ctx context.Context, host *writlet.Host, config mcptool.Config) error {

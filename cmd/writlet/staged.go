@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet"
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/printable"
 	"github.com/writlet/writlet/tools/staged"
 )
@@ -38,7 +37,7 @@ func newStaged() *cobra.Command {
 }
 
 // powerless is for commands that need the state folder, and no authority.
-func powerless() *auth { return &auth{config: writlet.Config{Requests: []capability.Request{}}} }
+func powerless() *auth { return &auth{powerless: true} }
 
 // withStage calls f with the stage that args name, or else the newest.
 func (a *auth) withStage(cmd *cobra.Command, args []string, f func(context.Context, *writlet.Host, *staged.Stage) error) error {

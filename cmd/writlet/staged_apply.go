@@ -34,8 +34,8 @@ for --check alone, which runs in the stage's workspace. The status is 1 if the s
 				return err
 			}
 			args = []string{id}
-		} else if a.config.Policy == "" && a.config.Token == "" {
-			a.config.Requests = powerless().config.Requests
+		} else {
+			a.powerless = true
 		}
 		return a.withStage(cmd, args, func(ctx context.Context, host *writlet.Host, stage *staged.Stage) error {
 			summary := stage.Summary()

@@ -44,6 +44,5 @@ func open(dir string) (*writlet.Host, error) {
 	}
 	return writlet.Config{
 		Workspace: workspace, Home: filepath.Join(dir, "state"), Audience: audience,
-		Requests: []capability.Request{capability.Write(".")},
-	}.Open()
+	}.OpenWith(capability.Write("."))
 }

@@ -24,7 +24,7 @@ import (
 func open(t *testing.T, requests ...capability.Request) (*writlet.Host, context.Context) {
 	dir := testenv.Dir(t)
 	testenv.Write(t, dir, map[string]string{"src/a": "alpha", ".env": "KEY=1"})
-	w, err := writlet.Config{Workspace: dir, Home: t.TempDir(), Requests: requests}.Open()
+	w, err := writlet.Config{Workspace: dir, Home: t.TempDir()}.OpenWith(requests...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -35,7 +35,7 @@ func must[T any](v T, err error) T {
 func open(t *testing.T) (*writlet.Host, context.Context) {
 	dir := testenv.Dir(t)
 	testenv.Write(t, dir, map[string]string{"a": "alpha", ".env": "KEY=1"})
-	w := must(writlet.Config{Workspace: dir, Home: t.TempDir(), Requests: []capability.Request{capability.Read("."), capability.Tool("show", nil)}}.Open())
+	w := must(writlet.Config{Workspace: dir, Home: t.TempDir()}.OpenWith(capability.Read("."), capability.Tool("show", nil)))
 	t.Cleanup(func() { _ = w.Close() })
 	return w, w.Context(t.Context())
 }

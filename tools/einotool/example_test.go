@@ -20,7 +20,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer func() { _ = os.RemoveAll(home) }()
-	w, err := writlet.Config{Home: home, Requests: []capability.Request{capability.Read(".")}}.Open()
+	w, err := writlet.Config{Home: home}.OpenWith(capability.Read("."))
 	if err != nil {
 		log.Print(err)
 		return

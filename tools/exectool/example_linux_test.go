@@ -17,8 +17,7 @@ func Example() {
 	check(os.Mkdir(scratch+"/work", 0o755))
 	host, err := writlet.Config{
 		Workspace: scratch + "/work", Home: scratch + "/state",
-		Requests: []capability.Request{capability.Read("."), capability.Write("out/"), capability.Exec()},
-	}.Open()
+	}.OpenWith(capability.Read("."), capability.Write("out/"), capability.Exec())
 	check(err)
 	defer func() { check(host.Close()) }()
 

@@ -16,7 +16,7 @@ import (
 func Example() {
 	state, workspace := must(os.MkdirTemp("", "state")), must(os.MkdirTemp("", "workspace"))
 	defer func() { _, _ = os.RemoveAll(state), os.RemoveAll(workspace) }()
-	w := must(writlet.Config{Home: state, Workspace: workspace, Requests: []capability.Request{capability.Write("notes/")}}.Open())
+	w := must(writlet.Config{Home: state, Workspace: workspace}.OpenWith(capability.Write("notes/")))
 	defer func() { _ = w.Close() }()
 	files, ctx := fstool.New(w.Guard()), w.Context(context.Background())
 

@@ -16,7 +16,7 @@ func ExampleMiddleware() {
 	dir, _ := os.MkdirTemp("", "example")
 	defer func() { _ = os.RemoveAll(dir) }()
 	onlyOps := capability.Tool("page", capability.Args{"team": capability.Exact("ops")})
-	w, err := writlet.Config{Workspace: dir, Home: dir + "/state", Requests: []capability.Request{onlyOps}}.Open()
+	w, err := writlet.Config{Workspace: dir, Home: dir + "/state"}.OpenWith(onlyOps)
 	if err != nil {
 		panic(err)
 	}

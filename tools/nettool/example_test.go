@@ -22,7 +22,7 @@ func Example() {
 
 	state := value(os.MkdirTemp("", "state"))
 	defer func() { _ = os.RemoveAll(state) }()
-	w := value(writlet.Config{Home: state, Requests: []capability.Request{capability.Net("GET " + server.URL + "/v1/")}}.Open())
+	w := value(writlet.Config{Home: state}.OpenWith(capability.Net("GET " + server.URL + "/v1/")))
 	defer func() { _ = w.Close() }()
 	ctx := w.Context(context.Background())
 

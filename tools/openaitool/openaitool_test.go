@@ -39,9 +39,9 @@ func open(t *testing.T) (*writlet.Host, context.Context) {
 	dir := testenv.Dir(t)
 	testenv.Write(t, dir, map[string]string{"a": "alpha", ".env": "KEY=1"})
 	w := must(writlet.Config{
-		Workspace: dir, Home: t.TempDir(), Requests: []capability.Request{capability.Write("."), maySend, capability.Tool("grep", nil)},
+		Workspace: dir, Home: t.TempDir(),
 		OnAccessRequest: func(context.Context, tools.AccessRequest) (bool, error) { return true, nil },
-	}.Open())
+	}.OpenWith(capability.Write("."), maySend, capability.Tool("grep", nil)))
 	t.Cleanup(func() { _ = w.Close() })
 	ctx, _, err := w.Delegate(w.Context(t.Context()), "work", capability.Read("."), maySend)
 	return w, must(ctx, err)

@@ -20,7 +20,7 @@ func Example() {
 	check(err)
 	defer func() { check(os.RemoveAll(dir)) }()
 
-	host, err := writlet.Config{Staged: true, Requests: []capability.Request{capability.Write(".")}, Workspace: dir, Home: dir + "/state"}.Open()
+	host, err := writlet.Config{Staged: true, Workspace: dir, Home: dir + "/state"}.OpenWith(capability.Write("."))
 	check(err)
 	defer func() { check(host.Close()) }()
 	ctx := host.Context(context.Background())

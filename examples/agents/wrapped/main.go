@@ -44,7 +44,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("give the task as one argument")
 	}
-	report, err := run(context.Background(), writlet.Config{Requests: policy}, anthropic.NewClient(), os.Args[1])
+	report, err := run(context.Background(), writlet.Config{}, anthropic.NewClient(), os.Args[1])
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -52,7 +52,7 @@ func main() {
 }
 
 func run(ctx context.Context, config writlet.Config, client anthropic.Client, task string) (report string, err error) {
-	w, err := config.Open()
+	w, err := config.OpenWith(policy...)
 	if err != nil {
 		return "", err
 	}

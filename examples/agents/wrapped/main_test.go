@@ -36,7 +36,7 @@ func TestWrapping(t *testing.T) {
 		},
 		"after": {
 			func(dir string, client anthropic.Client) (string, error) {
-				return run(t.Context(), writlet.Config{Requests: policy, Workspace: dir, Home: t.TempDir()}, client, "work")
+				return run(t.Context(), writlet.Config{Workspace: dir, Home: t.TempDir()}, client, "work")
 			},
 			[]string{"", "a", "denied: fs.read", "denied: grep", "denied: fs.write", "denied: bash"},
 			map[string]string{"docs/a": "new", "main.go": "package main", "by-bash": ""},

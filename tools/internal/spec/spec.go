@@ -1,5 +1,5 @@
-// Package spec holds what options say about a tool. Being internal, it lets
-// Writlet's own packages say what no other can: that a tool is built in.
+// Package spec lets Writlet's own packages say to a guard what no other can: that a
+// tool is built in, and that an action applies what a token staged earlier.
 package spec
 
 import (

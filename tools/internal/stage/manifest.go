@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 const (
@@ -141,7 +141,7 @@ func (s *Stage) parse(text []byte) error {
 // take adds a line to the table.
 func (s *Stage) take(l line) error {
 	if l.Author != nil {
-		author := make(tools.Author, len(l.Author))
+		author := make(spec.Author, len(l.Author))
 		for i, text := range l.Author {
 			var err error
 			if author[i], err = delegation.ParseChain([]byte(text)); err != nil {

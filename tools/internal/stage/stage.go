@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // A Stage is a set of changes that are held back.
@@ -22,7 +22,7 @@ type Stage struct {
 
 	id      string
 	header  header
-	authors []tools.Author
+	authors []spec.Author
 	table   table
 	length  int64  // of the manifest
 	unlock  func() // nil unless this Stage holds its folder
@@ -199,8 +199,8 @@ func (s *Stage) remove() error {
 }
 
 // numberOf returns author's number, and its chains if they have yet to be stored.
-func (s *Stage) numberOf(author tools.Author) (number int, chains []string) {
-	if i := slices.IndexFunc(s.authors, func(a tools.Author) bool { return a[0].String() == author[0].String() }); i >= 0 {
+func (s *Stage) numberOf(author spec.Author) (number int, chains []string) {
+	if i := slices.IndexFunc(s.authors, func(a spec.Author) bool { return a[0].String() == author[0].String() }); i >= 0 {
 		return i, nil
 	}
 	for _, chain := range author {

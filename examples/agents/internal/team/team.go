@@ -47,10 +47,12 @@ func Main(loop Loop) {
 // Run has a lead agent do a task. With no policy, it may write the workspace, run
 // any program and delegate.
 func Run(ctx context.Context, config writlet.Config, loop Loop, task string) (report string, err error) {
+	var w *writlet.Host
 	if config.Policy == "" {
-		config.Requests = []capability.Request{capability.Write("."), capability.Exec(), capability.Tool("delegate", nil)}
+		w, err = config.OpenWith(capability.Write("."), capability.Exec(), capability.Tool("delegate", nil))
+	} else {
+		w, err = config.Open()
 	}
-	w, err := config.Open()
 	if err != nil {
 		return "", err
 	}

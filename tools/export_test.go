@@ -1,0 +1,7 @@
+package tools
+
+// Mediated returns the action as a built-in tool would make it.
+func Mediated(a Action) Action {
+	a.mediated = true
+	return a
+}
