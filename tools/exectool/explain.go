@@ -39,7 +39,7 @@ var patterns = sync.OnceValue(func() (p struct {
 	p.symptoms[looksForbidden] = regexp.MustCompile(`(?i)permission denied|EACCES|operation not permitted`)
 	p.symptoms[looksReadOnly] = regexp.MustCompile(`(?i)read-only file system|EROFS|resource busy|EBUSY`)
 	p.quoted = regexp.MustCompile("(?:^|\\W)(?:'([^']+)'|\"([^\"]+)\"|‘([^’]+)’|`([^`']+)')")
-	p.verb = regexp.MustCompile(`^(?:cannot create|cannot open|can't cd to|open|stat|lstat|mkdir|remove|chmod|fork/exec) (.+)$`)
+	p.verb = regexp.MustCompile(`^(?:cannot create|cannot open|can't cd to|open|stat|lstat|mkdir|remove|chmod|fork/exec) (.+?)(?: \([^()]+\))?$`)
 	p.creating = regexp.MustCompile(`(?i)cannot (create|touch)|\bmkdir\b`)
 	p.noShell = regexp.MustCompile(`([^\s:]+): (?:command )?not found`)
 	return p
@@ -122,7 +122,10 @@ func (r *run) pathsIn(line string, s symptom) (names []string) {
 	}
 	// Only the file system can tell a name with spaces from other words.
 	if _, exists := lookAt(absolute(r.dir, subject)); !exists && !filepath.IsAbs(subject) && strings.Contains(subject, " ") {
-		return nil
+		// As in "sed: can't read ../a", where the last word looks like a path.
+		if subject = subject[strings.LastIndex(subject, " ")+1:]; !strings.Contains(subject, "/") && !strings.HasPrefix(subject, ".") {
+			return nil
+		}
 	}
 	return []string{subject}
 }
