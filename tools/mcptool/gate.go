@@ -108,7 +108,7 @@ func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodH
 	return g.converse(ctx, c, func(ctx context.Context) (mcp.Result, error) {
 		defer func() { <-g.slots }()
 		if c.method == methodCallTool && g.own[c.name] != nil {
-			return g.callOwn(ctx, c)
+			return g.callOwn(ctx, c), nil
 		}
 		return g.callNext(ctx, c, next)
 	})

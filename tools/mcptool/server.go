@@ -55,9 +55,9 @@ func (g *gate) add(server *mcp.Server, t *tools.Tool) error {
 	return nil
 }
 
-func (g *gate) callOwn(ctx context.Context, c call) (mcp.Result, error) {
+func (g *gate) callOwn(ctx context.Context, c call) mcp.Result {
 	out, err := g.invoke(ctx, g.own[c.name], c)
-	return textResult(c.req, tools.Text(out, err), err != nil), nil
+	return textResult(c.req, tools.Text(out, err), err != nil)
 }
 
 // Stdio returns a server's transport on two streams, which stay the caller's to
