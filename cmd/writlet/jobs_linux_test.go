@@ -42,7 +42,7 @@ func TestOrdinaryJobs(t *testing.T) {
 		t.Parallel()
 		a.unpack(archive)
 		a.expect(0, "", "sh", "-ec", `git config --global user.name Test; git config --global user.email test@example.com
-			git init -q; git commit -q --allow-empty -m first; git worktree add -q ../tree`)
+			git init -q; echo seed >>.git/info/exclude; git commit -q --allow-empty -m first; git worktree add -q ../tree`)
 		for _, tier := range tiers {
 			a.env = append(a.toolchains(), tier.env...)
 			for _, job := range archive.Files {
@@ -75,7 +75,7 @@ func (a account) toolchains() []string {
 		_, status := a.run("sh", "-c", `test -x "$1"`, "sh", dir)
 		return status != 0
 	})
-	env := []string{"PATH=" + strings.Join(reachable, ":")}
+	env := []string{"PATH=" + strings.Join(reachable, ":"), testenv.QuickGo}
 	if a.user == nil {
 		for name, dir := range map[string]string{"RUSTUP_HOME": ".rustup", "CARGO_HOME": ".cargo", "PYENV_ROOT": ".pyenv"} {
 			env = append(env, name+"="+cmp.Or(os.Getenv(name), filepath.Join(os.Getenv("HOME"), dir)))

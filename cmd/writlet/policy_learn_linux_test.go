@@ -69,7 +69,7 @@ func TestLearntPolicyFitsTheRun(t *testing.T) {
 			testenv.Program(t, project.command[0])
 			testenv.Program(t, "python3")
 			a := newAccount(t, nil)
-			a.env = []string{"PATH=" + os.Getenv("PATH"), "SERVER=" + hosts[0], "WRITLET_HOME=" + a.dir + "/state"}
+			a.env = []string{"PATH=" + os.Getenv("PATH"), "SERVER=" + hosts[0], "WRITLET_HOME=" + a.dir + "/state", testenv.QuickGo}
 			work, wide, learnt := a.dir+"/work", a.dir+"/wide.yaml", a.dir+"/learnt.yaml"
 			testenv.Write(t, work, project.files)
 			testenv.Write(t, work, map[string]string{"data/in.txt": "fixture", "out/.keep": "", "private/notes": "unused"})

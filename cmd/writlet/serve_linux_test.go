@@ -39,7 +39,7 @@ func TestServeFixesABug(t *testing.T) {
 	m.run("sh", "-c", "git init -q && git add '*.go' go.mod && git commit -qm Begin")
 
 	c := m.connect(object{"command": []string{"writlet", "serve"}})
-	test := object{"command": "go test -vet=off -run TryAcquire ./semaphore", "timeout": 600}
+	test := object{"command": "go test -gcflags='all=-N -l -dwarf=false' -vet=off -run TryAcquire ./semaphore", "timeout": 600}
 	c.expect("bash", test, "^error: .*FAIL: TestWeightedTryAcquire")
 	c.expect("grep", object{"pattern": `\) TryAcquire\(`, "include": "*.go"}, "^ok: .*semaphore.go")
 	c.expect("read_file", object{"path": file}, "^ok: .*"+wrong)

@@ -17,6 +17,7 @@ func TestQuickstart(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it compiles the standard library twice")
 	}
+	t.Setenv("GOFLAGS", strings.TrimPrefix(testenv.QuickGo, "GOFLAGS="))
 	var out strings.Builder
 	err := inScratchFolder(func(c writlet.Config) error {
 		if err := run(t.Context(), c, &out); err != nil {

@@ -9,6 +9,10 @@ import (
 	"testing"
 )
 
+// QuickGo is the setting for a test that has Go build its standard library with a cold
+// cache, and does not care how fast the result runs.
+const QuickGo = "GOFLAGS='-gcflags=all=-N -l -dwarf=false'"
+
 // Unavailable skips a test that this machine cannot run. Under CI it fails
 // instead, so that a broken runner cannot pass by running nothing.
 func Unavailable(t testing.TB, reason string) {

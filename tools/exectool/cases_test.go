@@ -162,8 +162,8 @@ func TestServer(t *testing.T) {
 }`})
 	// A list of programs has to let go start the test that it builds.
 	listed := capability.Request{Write: []string{"."}, Programs: []string{"sh", "go"}, Toolchains: []string{"go"}}
-	f.passes(f.Context(listed), "CGO_ENABLED=0 go test -vet=off .")
-	if got := f.passes(f.Context(listed), "CGO_ENABLED=0 go test -vet=off ."); !strings.Contains(got, "(cached)") {
+	f.passes(f.Context(listed), "CGO_ENABLED=0 go test -gcflags='all=-N -l -dwarf=false' -vet=off .")
+	if got := f.passes(f.Context(listed), "CGO_ENABLED=0 go test -gcflags='all=-N -l -dwarf=false' -vet=off ."); !strings.Contains(got, "(cached)") {
 		t.Errorf("the next token found a cold cache: %s", got)
 	}
 }
