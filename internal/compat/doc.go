@@ -1,0 +1,8 @@
+// Package compat holds what released versions stored, and tests that this one
+// still opens it. It has only tests.
+//
+// Each folder of testdata is a user's home folder, as one version left it, and is
+// never changed. The keys in it protect nothing. To add one, on Linux:
+//
+//	go test ./internal/compat -run TestGenerate -generate v2
+package compat
