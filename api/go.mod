@@ -1,0 +1,3 @@
+module github.com/writlet/writlet/api
+
+go 1.26.0

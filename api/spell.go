@@ -1,0 +1,91 @@
+package main
+
+import (
+	"fmt"
+	"go/types"
+	"iter"
+	"slices"
+	"strings"
+)
+
+// spell writes a type without the names of parameters, which may change. It does
+// not use go/types' own spelling, which may change with Go.
+func (d *describer) spell(t types.Type) string {
+	switch t := t.(type) {
+	case *types.Basic:
+		return t.Name()
+	case *types.TypeParam:
+		return t.Obj().Name()
+	case *types.Alias:
+		if !t.Obj().Exported() && isOurs(t.Obj().Pkg()) || t.Obj().Pkg() != nil && !isPublic(t.Obj().Pkg().Path()) {
+			return d.spell(t.Rhs())
+		}
+		return d.name(t.Obj()) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
+	case *types.Named:
+		if obj := t.Obj(); isOurs(obj.Pkg()) && (!obj.Exported() || !isPublic(obj.Pkg().Path())) && !slices.Contains(d.hidden, t.Origin()) {
+			d.hidden = append(d.hidden, t.Origin())
+		}
+		return d.name(t.Obj()) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
+	case *types.Pointer:
+		return "*" + d.spell(t.Elem())
+	case *types.Slice:
+		return "[]" + d.spell(t.Elem())
+	case *types.Array:
+		return fmt.Sprintf("[%d]%s", t.Len(), d.spell(t.Elem()))
+	case *types.Map:
+		return "map[" + d.spell(t.Key()) + "]" + d.spell(t.Elem())
+	case *types.Chan:
+		return map[types.ChanDir]string{types.SendRecv: "chan ", types.SendOnly: "chan<- ", types.RecvOnly: "<-chan "}[t.Dir()] + d.spell(t.Elem())
+	case *types.Signature:
+		return d.signature(t)
+	case *types.Struct:
+		return "struct{" + strings.Join(each(t.Fields(), func(f *types.Var) string { return f.Name() + " " + d.spell(f.Type()) }), "; ") + "}"
+	case *types.Interface:
+		methods := each(t.ExplicitMethods(), func(m *types.Func) string { return m.Name() + " " + d.spell(m.Type()) })
+		return "interface{" + strings.Join(append(each(t.EmbeddedTypes(), d.spell), methods...), "; ") + "}"
+	case *types.Union:
+		return strings.Join(each(t.Terms(), func(term *types.Term) string { return map[bool]string{true: "~"}[term.Tilde()] + d.spell(term.Type()) }), " | ")
+	}
+	panic(fmt.Sprintf("a new kind of type: %T", t))
+}
+
+func (d *describer) name(obj *types.TypeName) string {
+	if obj.Pkg() == nil || obj.Pkg() == d.pkg {
+		return obj.Name()
+	}
+	return shortPath(obj.Pkg()) + "." + obj.Name()
+}
+
+func (d *describer) signature(t *types.Signature) string {
+	typeOf := func(v *types.Var) string { return d.spell(v.Type()) }
+	known := len(d.hidden)
+	params := each(t.Params().Variables(), typeOf)
+	d.hidden = d.hidden[:known] // a parameter gives the caller no value
+	if last := len(params) - 1; t.Variadic() {
+		params[last] = "..." + strings.TrimPrefix(params[last], "[]")
+	}
+	text, results := "func"+d.typeParams(t.TypeParams())+"("+strings.Join(params, ", ")+")", each(t.Results().Variables(), typeOf)
+	if len(results) == 1 {
+		return text + " " + results[0]
+	}
+	return text + enclosed(" (", results, ")")
+}
+
+func (d *describer) typeParams(list *types.TypeParamList) string {
+	return enclosed("[", each(list.TypeParams(), func(p *types.TypeParam) string { return d.spell(p) + " " + d.spell(p.Constraint()) }), "]")
+}
+
+func each[T any](items iter.Seq[T], spell func(T) string) (texts []string) {
+	for item := range items {
+		texts = append(texts, spell(item))
+	}
+	return texts
+}
+
+// enclosed returns nothing for an empty list.
+func enclosed(open string, list []string, end string) string {
+	if len(list) == 0 {
+		return ""
+	}
+	return open + strings.Join(list, ", ") + end
+}
