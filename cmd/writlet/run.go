@@ -18,6 +18,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 )
@@ -38,6 +39,7 @@ Input, output, the terminal, signals and the exit status pass through. Otherwise
 	a.stagedFlag(cmd)
 	trace := cmd.Flags().Bool("trace", false, `log the files that the command uses, for "policy learn"`)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		defer sandbox.Prepare()() // it starts while the policy is read and the token signed
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr

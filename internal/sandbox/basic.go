@@ -10,6 +10,9 @@ import (
 	"strings"
 )
 
+// TierVariable, in the host's environment, asks for a tier other than the full one.
+const TierVariable = "WRITLET_TIER"
+
 // ErrNoNamespaces means that only the basic tier is to be had. It matches
 // [ErrUnavailable].
 var ErrNoNamespaces error = noNamespaces{}

@@ -34,6 +34,7 @@ func (s *Space) openBasic(plan *Plan, l layout) (err error) {
 	}
 	// A runner's rules depend on its command, so none is kept.
 	s.plan, s.mounts, s.maxIdle, s.supervisor.onShields = plan, l.Mounts, 0, s.noteMasks
+	s.protector = newProtector(plan, l, s.landlock.ABI, s.supervisor)
 	return nil
 }
 

@@ -322,7 +322,7 @@ func TestBasicCommandsLeakNothing(t *testing.T) {
 		must(t, err)
 		return len(fds)
 	}
-	before, keeper := openFiles(), f.space.supervisor.keeper
+	before, keeper := openFiles(), f.space.supervisor.pid
 	detach, count := sleeper()
 	var group errgroup.Group
 	group.SetLimit(16)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 )
 
 // Branch builds a space with the mounts of plan and these overlays, which has the
@@ -28,34 +27,20 @@ func (s *Space) Branch(plan Plan, overlays []Overlay) (*Space, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.IsBranch, l.Overlays = true, overlays
-	supervisor, err := s.supervisor.startBranch(l)
+	l.Overlays = overlays
+	h, err := s.supervisor.startHelper(spaceRequest{Branch: true})
 	if err != nil {
 		return nil, err
 	}
-	protector := newProtector(&plan, l.Mounts, s.landlock.ABI, supervisor)
-	protector.mu.Lock()
-	defer protector.mu.Unlock()
-	protector.overlaid = overlays != nil
-	return &Space{
-		expected: expected, landlock: ruleset{ABI: s.landlock.ABI, Rules: rulesFor(&plan, l.Mounts)},
-		supervisor: supervisor, protector: protector, active: map[*Process]bool{},
-	}, nil
-}
-
-func (s *supervisor) startBranch(l layout) (*supervisor, error) {
-	h, err := s.startHelper(spaceRequest{Branch: true})
+	b, err := newBlank(h, supervisorSetup{IsBranch: true})
 	if err != nil {
-		return nil, err
-	}
-	if _, _, err = call(h.conn, l, 0); err != nil {
-		h.destroy()
-		if reason, ok := strings.CutPrefix(err.Error(), ErrNoOverlay.Error()); ok {
-			return nil, fmt.Errorf("%w%s", ErrNoOverlay, reason)
-		}
 		return nil, fmt.Errorf("building the sandbox: %w", err)
 	}
-	return &supervisor{helper: h}, nil
+	branch := &Space{expected: expected, landlock: ruleset{ABI: s.landlock.ABI}, active: map[*Process]bool{}}
+	if err := branch.fill(b, &plan, l); err != nil {
+		return nil, err
+	}
+	return branch, nil
 }
 
 // keepThread returns a way to run a function on a thread of its own. A supervisor

@@ -15,7 +15,7 @@ type supervisor struct {
 	*helper
 
 	// These are set in the basic tier.
-	keeper    int // its pid
+	isKeeper  bool
 	onShields func([]shield)
 }
 
@@ -23,40 +23,41 @@ func withoutNamespaces(cause error) error {
 	return fmt.Errorf("%w (%s)", ErrNoNamespaces, cause.Error())
 }
 
-func startSupervisor(l layout) (*supervisor, error) {
-	h, err := launchSupervisor()
-	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EACCES) ||
-		errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EUSERS) {
-		return nil, withoutNamespaces(err)
-	}
-	if err != nil {
-		return nil, withInitHint(err)
-	}
-	if _, _, err = call(h.conn, l, 0); err != nil {
-		h.destroy()
-		if strings.HasPrefix(err.Error(), errNoMounts.Error()) {
-			return nil, withoutNamespaces(err)
+// build has a blank's supervisor lay out its root. Other requests wait until the
+// caller has called wait, which returns the outcome.
+func (s *supervisor) build(l layout) (wait func() error) {
+	s.mu.Lock()
+	err := send(s.conn, l)
+	return func() error {
+		defer s.mu.Unlock()
+		if err == nil {
+			_, _, err = await(s.conn, 0)
 		}
-		return nil, fmt.Errorf("building the sandbox: %w", withInitHint(err))
+		if err == nil {
+			return nil
+		}
+		if reason, ok := strings.CutPrefix(err.Error(), ErrNoOverlay.Error()); ok {
+			return fmt.Errorf("%w%s", ErrNoOverlay, reason)
+		}
+		return fmt.Errorf("building the sandbox: %w", err)
 	}
-	return &supervisor{helper: h}, nil
 }
 
 // destroy returns when the supervisor has gone. A keeper has to clear up first.
 func (s *supervisor) destroy() {
-	if s.keeper == 0 {
+	if !s.isKeeper {
 		s.helper.destroy()
 		return
 	}
 	s.conn.close()
 	s.handle.await()
-	reap(s.keeper)
+	reap(s.pid)
 }
 
 // dismiss returns when a runner and all that it started have gone.
 func (s *supervisor) dismiss(runner *helper) {
 	runner.destroy()
-	if s.keeper != 0 {
+	if s.isKeeper {
 		_, _, _ = s.call(spaceRequest{Sweep: true}, 0) // without a keeper, orphans are a named gap
 	}
 }
@@ -99,14 +100,23 @@ func (s *supervisor) startRunner(setup runnerSetup) (*helper, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, _, err := call(h.conn, setup, 0); err != nil {
+	if err := confine(h, setup); err != nil {
 		h.destroy()
-		if errors.Is(err, unix.EPERM) && setup.Basic == nil {
-			return nil, withoutNamespaces(err)
-		}
-		return nil, fmt.Errorf("entering the sandbox: %w", err)
+		return nil, err
 	}
 	return h, nil
+}
+
+// confine has a new runner enter its space.
+func confine(runner *helper, setup runnerSetup) error {
+	switch _, _, err := call(runner.conn, setup, 0); {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.EPERM) && setup.Basic == nil:
+		return withoutNamespaces(err)
+	default:
+		return fmt.Errorf("entering the sandbox: %w", err)
+	}
 }
 
 func (s *supervisor) shield(request shieldRequest) (raised []string, err error) {

@@ -123,6 +123,20 @@ func (h handle) await() {
 type helper struct {
 	conn   *conn
 	handle handle
+	pid    int // if it is the host's own child, for the host to reap
+}
+
+// startChild starts a helper as a child of the host.
+func startChild(role string, sys *syscall.SysProcAttr) (*helper, error) {
+	var pid int
+	child, err := requestHelper(func(sock int) (h handle, err error) {
+		pid, h, err = startHelper(role, sock, sys)
+		return h, err
+	})
+	if err == nil {
+		child.pid = pid
+	}
+	return child, err
 }
 
 // requestHelper gets a new helper from start, which is given its socket.
@@ -137,10 +151,13 @@ func requestHelper(start func(sock int) (handle, error)) (*helper, error) {
 		c.close()
 		return nil, err
 	}
-	return &helper{c, h}, nil
+	return &helper{conn: c, handle: h}, nil
 }
 
 func (h *helper) destroy() {
 	h.handle.destroy()
 	h.conn.close()
+	if h.pid != 0 {
+		reap(h.pid)
+	}
 }

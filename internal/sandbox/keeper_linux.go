@@ -33,15 +33,11 @@ func startKeeper(b *Basic, links map[string]string) (*supervisor, error) {
 			setup.HomeLinks[strings.TrimPrefix(name, setup.Home)] = target
 		}
 	}
-	s := new(supervisor)
-	var err error
-	s.helper, err = requestHelper(func(sock int) (h handle, err error) {
-		s.keeper, h, err = startHelper(roleKeeper, sock, &syscall.SysProcAttr{})
-		return h, err
-	})
+	h, err := startChild(roleKeeper, &syscall.SysProcAttr{})
 	if err != nil {
 		return nil, err
 	}
+	s := &supervisor{helper: h, isKeeper: true}
 	if _, _, err := call(s.conn, setup, 0); err != nil {
 		s.destroy()
 		return nil, fmt.Errorf("building the sandbox: %w", withInitHint(err))

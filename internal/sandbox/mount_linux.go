@@ -112,8 +112,18 @@ func attach(tree, target int) error {
 	return os.NewSyscallError("move_mount", unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
 }
 
-func makeReadOnly(mount int) error {
-	return os.NewSyscallError("mount_setattr", unix.MountSetattr(mount, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+// freeze makes a file system read-only. Unlike a mount's flag, that holds in the
+// copies that runners already have.
+func freeze(mount int) error {
+	config, err := unix.Fspick(mount, "", unix.FSPICK_CLOEXEC|unix.FSPICK_EMPTY_PATH)
+	if err != nil {
+		return os.NewSyscallError("fspick", err)
+	}
+	defer closeFDs(config)
+	if err = unix.FsconfigSetFlag(config, "ro"); err == nil {
+		err = unix.FsconfigReconfigure(config)
+	}
+	return os.NewSyscallError("making the root read-only", err)
 }
 
 // A fileID names a file for as long as something holds it.

@@ -87,7 +87,7 @@ func TestNothingSurvivesTheHost(t *testing.T) {
 	if script := os.Getenv("SANDBOX_TEST_HOST"); script != "" {
 		f := fixtureIn(t, os.Getenv("SANDBOX_TEST_DIR"), nil)
 		p := f.start(f.shell(script + "sleep 600"))
-		fmt.Println(launcher.pid)
+		fmt.Println(os.Getpid())
 		f.wait(p)
 	}
 	f := newFixture(t, nil)
@@ -101,7 +101,7 @@ func TestNothingSurvivesTheHost(t *testing.T) {
 	pid, err := strconv.Atoi(strings.TrimSpace(line))
 	must(t, err)
 	eventually(t, "the child runs", func() bool { return count() == 1 })
-	helpers := append(descendants(pid), pid)
+	helpers := descendants(pid)
 	must(t, host.Process.Kill())
 	_ = host.Wait()
 	eventually(t, "the child dies", func() bool { return count() == 0 })

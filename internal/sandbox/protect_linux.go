@@ -63,9 +63,9 @@ type run struct {
 	exit    Exit
 }
 
-func newProtector(plan *Plan, mounts []pinnedMount, abi int, s *supervisor) *protector {
+func newProtector(plan *Plan, l layout, abi int, s *supervisor) *protector {
 	p := &protector{
-		plan: plan, mounts: mounts, supervisor: s, broken: true,
+		plan: plan, mounts: l.Mounts, supervisor: s, broken: true, overlaid: l.Overlays != nil,
 		runs: map[*run]bool{}, fresh: map[string]*arrival{}, absent: map[string]time.Time{}, own: map[string]bool{},
 	}
 	p.index = index{

@@ -32,8 +32,6 @@ type layout struct {
 	Links    map[string]string
 	Folders  []string
 	TmpBytes int64
-	// IsBranch says that the supervisor starts with a copy of another's root.
-	IsBranch bool
 	Overlays []Overlay
 }
 
@@ -47,6 +45,8 @@ type pinnedMount struct {
 type root struct {
 	fd   int
 	home int
+	// private is the trunk's private folders, until a branch mounts them, or else -1.
+	private int
 	// backstage holds what commands must not reach. It is mounted at /proc,
 	// where each runner covers it.
 	backstage int
@@ -55,39 +55,42 @@ type root struct {
 	overlays  map[string]int // by the folder that each covers
 }
 
-func buildRoot(l layout) (*root, error) {
+// newRoot mounts an empty root.
+func newRoot(isBranch bool) (r *root, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
 		return nil, fmt.Errorf("%w: mounting in a user namespace: %w", errNoMounts, err)
 	}
-	r := &root{scaffolds: map[string]int{}}
-	private, err := privateStore(l) // before the new root covers a branch's old one
+	r = &root{private: -1, scaffolds: map[string]int{}}
+	if isBranch { // before the new root covers the old one
+		r.private, err = cloneTree(unix.AT_FDCWD, stage+privateBackstage, attrWritable)
+	}
 	if err == nil {
-		defer closeFDs(private)
 		err = r.mountBase()
 	}
 	if errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSYS) {
 		return nil, fmt.Errorf("%w: %w", errNoMounts, err)
-	} else if err != nil {
-		return nil, err
 	}
-	if err := errors.Join(r.mountDevices(), r.mountPrivate(private), r.mountOverlays(l.Overlays)); err != nil {
-		return nil, err
+	return r, err
+}
+
+func (r *root) build(l layout) error {
+	if err := errors.Join(r.mountPrivate(l.TmpBytes), r.mountOverlays(l.Overlays)); err != nil {
+		return err
 	}
 	for _, m := range l.Mounts {
 		if err := r.mountGrant(m, l.Mounts); err != nil {
-			return nil, fmt.Errorf("mounting %s: %w", m.Path, err)
+			return fmt.Errorf("mounting %s: %w", m.Path, err)
 		}
 	}
 	if err := r.furnish(l); err != nil {
-		return nil, err
+		return err
 	}
 	for _, fd := range r.scaffolds {
-		if err := makeReadOnly(fd); err != nil {
-			return nil, err
+		if err := freeze(fd); err != nil {
+			return err
 		}
 	}
-	// Runners have their own copies of these mounts; later ones must reach them.
-	return r, os.NewSyscallError("sharing the root", unix.Mount("", stage, "", unix.MS_REC|unix.MS_SHARED, ""))
+	return nil
 }
 
 // furnish makes the folders and links that no mount shows.
@@ -131,10 +134,14 @@ func (r *root) mountBase() (err error) {
 	if err := unix.MoveMount(r.fd, "", unix.AT_FDCWD, stage, unix.MOVE_MOUNT_F_EMPTY_PATH); err != nil {
 		return &os.PathError{Op: "mount", Path: stage, Err: err}
 	}
+	// Runners have their own copies of the root, which later mounts must reach.
+	if err := unix.Mount("", stage, "", unix.MS_SHARED, ""); err != nil {
+		return os.NewSyscallError("sharing the root", err)
+	}
 	if r.backstage, err = newFS("tmpfs", attrWritable, "mode=0700"); err != nil {
 		return err
 	}
-	return r.place(r.backstage, "/proc")
+	return errors.Join(r.place(r.backstage, "/proc"), unix.Mkdirat(r.backstage, blankFolder, 0))
 }
 
 func (r *root) mountDevices() error {
@@ -161,19 +168,23 @@ const privateBackstage = "/proc/private"
 
 // privateStore returns one tmpfs for the private folders, so that one size bounds
 // them all.
-func privateStore(l layout) (int, error) {
-	if l.IsBranch {
-		return cloneTree(unix.AT_FDCWD, stage+privateBackstage, attrWritable)
-	}
+func privateStore(size int64) (int, error) {
 	options := []string{"mode=0700"}
-	if size := l.TmpBytes; size > 0 {
+	if size > 0 {
 		// Empty files take memory too.
 		options = append(options, "size="+strconv.FormatInt(size, 10), "nr_inodes="+strconv.FormatInt(1024+size/1024, 10))
 	}
 	return newFS("tmpfs", attrWritable, options...)
 }
 
-func (r *root) mountPrivate(store int) (err error) {
+func (r *root) mountPrivate(size int64) (err error) {
+	store := r.private
+	if store < 0 {
+		if store, err = privateStore(size); err != nil {
+			return err
+		}
+	}
+	defer closeFDs(store)
 	if err := r.place(store, privateBackstage); err != nil {
 		return err
 	}

@@ -66,32 +66,37 @@ func Open(plan Plan) (*Space, error) {
 	if plan.Basic != nil {
 		err = s.openBasic(&plan, l)
 	} else {
-		s.landlock.Rules = rulesFor(&plan, l.Mounts)
-		s.supervisor, err = startSupervisor(l)
+		err = s.openFull(&plan, l)
 	}
 	if err != nil {
-		return nil, err
-	}
-	s.protector = newProtector(&plan, l.Mounts, abi, s.supervisor)
-	if err := s.warmUp(); err != nil {
-		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-// warmUp scans the mounts while the first runner starts. Only a runner finds out
-// whether /proc can be mounted.
-func (s *Space) warmUp() error {
-	if s.isBasic() {
-		return nil
+func (s *Space) openFull(plan *Plan, l layout) error {
+	b, err := takeBlank()
+	if err != nil {
+		return err
 	}
+	return s.fill(b, plan, l)
+}
+
+// fill makes a blank into the space that plan describes, or else ends it. The
+// mounts are scanned while the root is built and the first runner enters it. Only
+// a runner finds out whether /proc can be mounted.
+func (s *Space) fill(b blank, plan *Plan, l layout) error {
+	built := b.supervisor.build(l)
+	s.supervisor, s.idle, s.landlock.Rules = b.supervisor, []*helper{b.runner}, rulesFor(plan, l.Mounts)
+	s.protector = newProtector(plan, l, s.landlock.ABI, s.supervisor)
 	var scan sync.WaitGroup
-	defer scan.Wait()
 	scan.Go(func() { _ = s.protector.verify() }) // each command verifies again
-	runner, err := s.supervisor.startRunner(runnerSetup{Landlock: s.landlock})
+	err := built()
 	if err == nil {
-		s.idle = []*helper{runner}
+		err = confine(b.runner, runnerSetup{Landlock: s.landlock})
+	}
+	if scan.Wait(); err != nil {
+		s.close()
 	}
 	return err
 }

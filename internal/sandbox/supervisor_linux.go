@@ -21,17 +21,39 @@ type spaceRequest struct {
 	Quarantine *Quarantined
 }
 
+// A supervisorSetup is a supervisor's first message. It comes with the first
+// runner's socket, and is answered with that runner's handle. The second message
+// is a layout.
+type supervisorSetup struct {
+	// IsBranch says that the supervisor starts with a copy of another's root.
+	IsBranch bool
+}
+
 func serveSupervisor(c *conn) error {
-	l, _, err := receive[layout](c)
+	setup, fds, err := receive[supervisorSetup](c)
 	if err != nil {
 		return err
 	}
 	privileged := keepThread()
-	r, err := buildRoot(l)
+	r, err := newRoot(setup.IsBranch)
 	if err == nil {
-		err = errors.Join(unix.Mkdirat(r.backstage, blankFolder, 0), raiseLoopback(), narrowInheritance())
+		err = narrowInheritance()
 	}
-	if err := errors.Join(err, reply(c, answer{}, err)); err != nil {
+	if err != nil {
+		return errors.Join(err, reply(c, answer{}, err))
+	}
+	if err := startInside(c, roleRunner, fds); err != nil {
+		return err
+	}
+	failure := errors.Join(r.mountDevices(), raiseLoopback())
+	l, _, err := receive[layout](c)
+	if err != nil {
+		return err
+	}
+	if failure == nil {
+		failure = r.build(l)
+	}
+	if err := errors.Join(failure, reply(c, answer{}, failure)); err != nil {
 		return err
 	}
 	s := &shields{root: r, up: map[shield]raised{}}
@@ -46,15 +68,16 @@ func serveSupervisor(c *conn) error {
 	}
 }
 
+func startInside(c *conn, role string, fds []int) error {
+	return startForHost(c, role, fds, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS})
+}
+
 func supervise(c *conn, s *shields, privileged func(func() error) error, request spaceRequest, fds []int) error {
-	start := func(role string) error {
-		return startForHost(c, role, fds, &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS})
-	}
 	switch {
 	case request.Runner:
-		return start(roleRunner)
+		return startInside(c, roleRunner, fds)
 	case request.Branch:
-		return privileged(func() error { return start(roleSupervisor) })
+		return privileged(func() error { return startInside(c, roleSupervisor, fds) })
 	case request.Shields != nil:
 		paths, err := s.apply(*request.Shields)
 		return reply(c, answer{Paths: paths}, err)

@@ -19,7 +19,7 @@ import (
 
 // These variables can make Writlet use less of the kernel. Neither accepts a gap.
 const (
-	tierVariable = "WRITLET_TIER"
+	tierVariable = sandbox.TierVariable
 	abiVariable  = "WRITLET_LANDLOCK_ABI"
 )
 
@@ -73,6 +73,7 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 	if err := errors.Join(sandbox.Supported(), r.config.Validate()); err != nil {
 		return nil, err
 	}
+	defer sandbox.Prepare()()
 	return inBestTier(r.config.Accept, func(t tier) (*site, error) {
 		s, err := r.buildSite(ctx, t)
 		if err == nil && t.basic != nil {
