@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 type supervisor struct {
 	mu sync.Mutex // one request at a time
 	*helper
+	view shieldView
 
 	// These are set in the basic tier.
 	isKeeper  bool
@@ -24,16 +26,17 @@ func withoutNamespaces(cause error) error {
 }
 
 // build has a blank's supervisor lay out its root. Other requests wait until the
-// caller has called wait, which returns the outcome.
-func (s *supervisor) build(l layout) (wait func() error) {
+// caller has called wait, which returns the outcome. The supervisor holds on to fds.
+func (s *supervisor) build(l layout, fds ...int) (wait func() error) {
 	s.mu.Lock()
-	err := send(s.conn, l)
+	err := send(s.conn, l, fds...)
 	return func() error {
 		defer s.mu.Unlock()
 		if err == nil {
-			_, _, err = await(s.conn, 0)
+			_, fds, err = await(s.conn, 1)
 		}
 		if err == nil {
+			s.view.root = os.NewFile(uintptr(fds[0]), "sandbox root")
 			return nil
 		}
 		if reason, ok := strings.CutPrefix(err.Error(), ErrNoOverlay.Error()); ok {
@@ -46,12 +49,29 @@ func (s *supervisor) build(l layout) (wait func() error) {
 // destroy returns when the supervisor has gone. A keeper has to clear up first.
 func (s *supervisor) destroy() {
 	if !s.isKeeper {
+		_ = s.view.root.Close() // there may be none
 		s.helper.destroy()
 		return
 	}
 	s.conn.close()
 	s.handle.await()
 	reap(s.pid)
+}
+
+// abandon kills a supervisor, and returns when all under it have gone. It does not
+// wait for the kernel to release what the supervisor itself holds.
+func (s *supervisor) abandon() {
+	if _, _, err := s.call(spaceRequest{Sweep: true}, 0); err != nil {
+		s.destroy()
+		return
+	}
+	s.handle.kill()
+	closeFDs(int(s.handle))
+	s.conn.close()
+	_ = s.view.root.Close()
+	if s.pid != 0 {
+		go reap(s.pid)
+	}
 }
 
 // dismiss returns when a runner and all that it started have gone.
@@ -119,12 +139,17 @@ func confine(runner *helper, setup runnerSetup) error {
 	}
 }
 
+// shield is for one caller at a time.
 func (s *supervisor) shield(request shieldRequest) (raised []string, err error) {
 	if s.onShields != nil {
 		s.onShields(request.Want)
 		return nil, nil
 	}
+	if s.view.shows(request.Want) {
+		return nil, nil
+	}
 	a, _, err := s.call(spaceRequest{Shields: &request}, 0)
+	s.view.settled, s.view.up, s.view.ids = a.Settled, request.Want, a.Shields
 	return a.Paths, err
 }
 

@@ -93,6 +93,8 @@ func (k *keeper) serve(c *conn, request spaceRequest, fds []int) error {
 	case request.Sweep:
 		killChildren(k.runners)
 		return reply(c, answer{}, nil)
+	case request.Sockets:
+		return replySockets(c)
 	case request.Listen != "":
 		fd, err := listen(request.Listen)
 		return replyFD(c, fd, err)

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"os"
+	"path"
 	"strconv"
 	"strings"
 
@@ -36,23 +37,33 @@ func openExact(dir int, name string, flags int) (int, error) {
 
 // makeFolders is os.MkdirAll for openExact. It returns the folder, open.
 func makeFolders(root int, name string, mode uint32) (int, error) {
-	dir, err := openExact(root, "/", unix.O_PATH)
-	for part := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' }) {
-		if err != nil {
-			break
-		}
-		parent := dir
-		made := unix.Mkdirat(parent, part, mode)
-		dir, err = openExact(parent, part, unix.O_PATH|unix.O_DIRECTORY)
-		if errors.Is(err, unix.ENOENT) && made != nil {
-			err = made
-		}
-		closeFDs(parent)
+	dir, err := openExact(root, name, unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOENT) {
+		dir, err = makeFolder(root, name, mode)
 	}
 	if err != nil {
 		return -1, &os.PathError{Op: "mkdir", Path: name, Err: errnoOf(err)}
 	}
 	return dir, nil
+}
+
+// makeFolder is makeFolders for a name that has just been found absent.
+func makeFolder(root int, name string, mode uint32) (int, error) {
+	above, base := path.Dir(name), path.Base(name)
+	if above == name {
+		return -1, unix.ENOENT
+	}
+	parent, err := makeFolders(root, above, mode)
+	if err != nil {
+		return -1, err
+	}
+	defer closeFDs(parent)
+	made := unix.Mkdirat(parent, base, mode)
+	dir, err := openExact(parent, base, unix.O_PATH|unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOENT) && made != nil {
+		err = made
+	}
+	return dir, err
 }
 
 func errnoOf(err error) unix.Errno {

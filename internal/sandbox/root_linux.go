@@ -309,7 +309,7 @@ func (r *root) makeMountPoint(tree int, name string) (int, error) {
 		return -1, err
 	}
 	if isDir(&st) {
-		return makeFolders(r.fd, name, 0o755)
+		return makeFolder(r.fd, name, 0o755)
 	}
 	dir, err := makeFolders(r.fd, path.Dir(name), 0o755)
 	if err != nil {

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 
@@ -40,8 +41,8 @@ type raised struct {
 
 // A shieldID is what a path leads to while its shield is up.
 type shieldID struct {
-	mount uint64
-	file  fileID
+	Mount uint64
+	File  fileID
 }
 
 // shields is a supervisor's record of its shields.
@@ -69,6 +70,47 @@ func (s *shields) apply(request shieldRequest) (paths []string, err error) {
 		}
 	}
 	return paths, nil
+}
+
+// settled returns the id of each wanted shield, unless there are others that have
+// yet to be taken down.
+func (s *shields) settled(want []shield) (ids []shieldID, ok bool) {
+	for _, w := range want {
+		ids = append(ids, s.up[w].id)
+	}
+	return ids, len(s.replaced) == 0 && len(s.up) == len(want)
+}
+
+// A shieldView lets the host check for itself, as a supervisor would, that the
+// shields are still as it was last told.
+type shieldView struct {
+	root    *os.File // the supervisor's
+	settled bool
+	up      []shield
+	ids     []shieldID
+}
+
+func (v *shieldView) shows(want []shield) bool {
+	if !v.settled || !slices.Equal(want, v.up) {
+		return false
+	}
+	return control(v.root, func(root int) error {
+		for i, w := range want {
+			target, err := openShielded(root, w.Path)
+			if err != nil {
+				return err
+			}
+			id, err := identify(target)
+			if closeFDs(target); err != nil || id != v.ids[i] {
+				return ErrStale
+			}
+		}
+		return nil
+	}) == nil
+}
+
+func openShielded(root int, name string) (int, error) {
+	return openExact(root, name, unix.O_PATH|unix.O_NOFOLLOW)
 }
 
 func (s *shields) prune(want []shield) {
@@ -106,7 +148,7 @@ func (s *shields) lower(r raised) {
 }
 
 func (s *shields) ensure(want shield) (isNew bool, err error) {
-	target, err := openExact(s.root.fd, want.Path, unix.O_PATH|unix.O_NOFOLLOW)
+	target, err := openShielded(s.root.fd, want.Path)
 	if err != nil {
 		return false, err
 	}

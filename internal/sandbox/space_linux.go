@@ -1,10 +1,6 @@
 package sandbox
 
 import (
-	"fmt"
-	"net"
-	"net/netip"
-	"os"
 	"slices"
 	"sync"
 )
@@ -30,6 +26,10 @@ type Space struct {
 	maxIdle    int
 	supervisor *supervisor
 	protector  *protector
+	sockets    socketStock
+	// lingers says that the supervisor holds the watches too. Whoever closes them
+	// last sleeps in the kernel, often for 10 to 20 ms, and that need not be the host.
+	lingers bool
 
 	// These are set in the basic tier.
 	plan   *Plan
@@ -86,9 +86,14 @@ func (s *Space) openFull(plan *Plan, l layout) error {
 // mounts are scanned while the root is built and the first runner enters it. Only
 // a runner finds out whether /proc can be mounted.
 func (s *Space) fill(b blank, plan *Plan, l layout) error {
-	built := b.supervisor.build(l)
 	s.supervisor, s.idle, s.landlock.Rules = b.supervisor, []*helper{b.runner}, rulesFor(plan, l.Mounts)
 	s.protector = newProtector(plan, l, s.landlock.ABI, s.supervisor)
+	var held []int
+	// Whoever closes a space with overlays needs them unmounted.
+	if w := &s.protector.index.watches; w.file != nil && l.Overlays == nil {
+		held, s.lingers = []int{w.fd}, true
+	}
+	built := s.supervisor.build(l, held...)
 	var scan sync.WaitGroup
 	scan.Go(func() { _ = s.protector.verify() }) // each command verifies again
 	err := built()
@@ -115,23 +120,8 @@ func maxIdle(plan *Plan) int {
 // LandlockABI returns the version of Landlock that the space uses.
 func (s *Space) LandlockABI() int { return s.landlock.ABI }
 
-// Listen listens on the space's loopback, so that its commands can reach a
-// server in the host. Port 0 picks a free port. The caller closes the listener.
-// In the basic tier, that loopback is the host's.
-func (s *Space) Listen(address netip.AddrPort) (net.Listener, error) {
-	if !address.Addr().IsLoopback() {
-		return nil, fmt.Errorf("listening on %v in the sandbox: it has only loopback addresses", address)
-	}
-	fd, err := s.supervisor.callForFD(spaceRequest{Listen: address.String()})
-	if err != nil {
-		return nil, err
-	}
-	f := os.NewFile(uintptr(fd), "listener")
-	defer func() { _ = f.Close() }()
-	return net.FileListener(f)
-}
-
-// Close kills every command, and returns when no process of the space is left.
+// Close kills every command, and returns when they and their runners are gone.
+// Unless there are overlays, the supervisor may take a moment more to die.
 func (s *Space) Close() error {
 	s.once.Do(s.close)
 	return nil
@@ -147,14 +137,20 @@ func (s *Space) close() {
 	s.mu.Unlock()
 	s.busy.Wait() // they need the supervisor to quarantine what they left
 
-	// Releasing watches and mounts each waits on the kernel, so do both at once.
-	var closing sync.WaitGroup
-	closing.Go(s.protector.close)
-	s.supervisor.destroy()
+	if s.lingers {
+		s.protector.close()
+		s.supervisor.abandon()
+	} else {
+		// Releasing watches and mounts each waits on the kernel, so do both at once.
+		var closing sync.WaitGroup
+		defer closing.Wait()
+		closing.Go(s.protector.close)
+		s.supervisor.destroy()
+	}
 	for _, runner := range idle {
 		runner.destroy()
 	}
-	closing.Wait()
+	s.sockets.close()
 }
 
 // takeRunner returns an idle runner, or else a new one.

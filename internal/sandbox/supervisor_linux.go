@@ -2,8 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"net/netip"
-	"os"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +11,8 @@ import (
 type spaceRequest struct {
 	Runner     bool // start one, on the socket that comes with the request
 	Branch     bool // start a branch's supervisor, likewise
-	Sweep      bool // kill what runners have left to a keeper
+	Sweep      bool // kill what runners have left to a keeper, or all that is under a supervisor
+	Sockets    bool
 	Shields    *shieldRequest
 	Home       map[string][]byte
 	Listen     string
@@ -23,7 +22,7 @@ type spaceRequest struct {
 
 // A supervisorSetup is a supervisor's first message. It comes with the first
 // runner's socket, and is answered with that runner's handle. The second message
-// is a layout.
+// is a layout, and is answered with the root.
 type supervisorSetup struct {
 	// IsBranch says that the supervisor starts with a copy of another's root.
 	IsBranch bool
@@ -46,14 +45,18 @@ func serveSupervisor(c *conn) error {
 		return err
 	}
 	failure := errors.Join(r.mountDevices(), raiseLoopback())
-	l, _, err := receive[layout](c)
+	l, _, err := receive[layout](c) // a descriptor that comes with it is held for good
 	if err != nil {
 		return err
 	}
 	if failure == nil {
 		failure = r.build(l)
 	}
-	if err := errors.Join(failure, reply(c, answer{}, failure)); err != nil {
+	view := -1
+	if failure == nil {
+		view, failure = openExact(r.fd, "/", unix.O_PATH)
+	}
+	if err := errors.Join(failure, replyFD(c, view, failure)); err != nil {
 		return err
 	}
 	s := &shields{root: r, up: map[shield]raised{}}
@@ -80,7 +83,13 @@ func supervise(c *conn, s *shields, privileged func(func() error) error, request
 		return privileged(func() error { return startInside(c, roleSupervisor, fds) })
 	case request.Shields != nil:
 		paths, err := s.apply(*request.Shields)
-		return reply(c, answer{Paths: paths}, err)
+		ids, settled := s.settled(request.Shields.Want)
+		return reply(c, answer{Paths: paths, Shields: ids, Settled: settled}, err)
+	case request.Sweep:
+		killAll()
+		return reply(c, answer{}, nil)
+	case request.Sockets:
+		return replySockets(c)
 	case request.Listen != "":
 		fd, err := listen(request.Listen)
 		return replyFD(c, fd, err)
@@ -100,42 +109,4 @@ func replyFD(c *conn, fd int, err error) error {
 		return reply(c, answer{}, err)
 	}
 	return reply(c, answer{}, nil, fd)
-}
-
-func raiseLoopback() error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return os.NewSyscallError("socket", err)
-	}
-	defer closeFDs(fd)
-	request, err := unix.NewIfreq("lo")
-	if err != nil {
-		return err
-	}
-	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
-	return os.NewSyscallError("raising loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
-}
-
-func listen(address string) (int, error) {
-	at, err := netip.ParseAddrPort(address)
-	if err != nil {
-		return -1, err
-	}
-	family, name := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())})
-	if at.Addr().Is4() {
-		family, name = unix.AF_INET, &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
-	}
-	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return -1, os.NewSyscallError("socket", err)
-	}
-	err = errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, name))
-	if err == nil {
-		err = unix.Listen(fd, unix.SOMAXCONN)
-	}
-	if err != nil {
-		closeFDs(fd)
-		return -1, os.NewSyscallError("listening on "+address+" in the sandbox", err)
-	}
-	return fd, nil
 }

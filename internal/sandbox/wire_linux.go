@@ -16,7 +16,7 @@ import (
 
 const (
 	maxMessage = 64 << 20 // far more than the kernel takes as arguments
-	maxFDs     = 4
+	maxFDs     = 8
 )
 
 // errHelperGone means that the other end of a conn has exited.
@@ -143,6 +143,8 @@ type answer struct {
 	Failure *failure
 	Lookup  *LookupError
 	Paths   []string
+	Shields []shieldID
+	Settled bool // no shield but those is up
 	Ended   *ended
 }
 
