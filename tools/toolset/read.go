@@ -56,7 +56,7 @@ func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error
 		return "", err
 	}
 	sum := newSum()
-	r := bufio.NewReaderSize(io.TeeReader(file, sum), 256<<10)
+	r := bufio.NewReaderSize(io.TeeReader(file, sum), int(min(max(info.Size(), sniffed), 256<<10)))
 	start, err := r.Peek(sniffed)
 	switch {
 	case err != nil && !errors.Is(err, io.EOF):
