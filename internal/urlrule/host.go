@@ -27,6 +27,10 @@ func CanonicalHost(host string) (string, error) {
 		return "", fmt.Errorf("%.80q is not a host name: it is too long", host)
 	}
 	name, err := hostNames.ToASCII(host)
+	if err == nil && name != host {
+		// Bytes that are not UTF-8 encode to a name that cannot be read again.
+		name, err = hostNames.ToASCII(name)
+	}
 	if err == nil {
 		name = strings.TrimSuffix(name, ".")
 		err = checkName(name)
