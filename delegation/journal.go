@@ -11,6 +11,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"strconv"
 	"time"
 )
 
@@ -61,7 +62,7 @@ func readPosition(f *os.File) (position, error) {
 	if _, err := f.ReadAt(b, 0); err != nil && !errors.Is(err, io.EOF) {
 		return position{}, err
 	}
-	if version, ok := bytes.CutPrefix(b, []byte(journalKind)); ok && '1' < version[0] && version[0] <= '9' {
+	if version, ok := bytes.CutPrefix(b, []byte(journalKind)); ok && isLaterVersion(version) {
 		return position{}, fmt.Errorf("%s is in a newer format; upgrade Writlet", f.Name())
 	}
 	field := func(i int) uint64 { return binary.BigEndian.Uint64(b[len(journalMagic)+8*i:]) }
@@ -70,6 +71,13 @@ func readPosition(f *os.File) (position, error) {
 		return position{}, fmt.Errorf("%w, in its header", errDamaged)
 	}
 	return p, nil
+}
+
+// isLaterVersion reports whether b begins with a line that holds a number over 1.
+func isLaterVersion(b []byte) bool {
+	digits, _, _ := bytes.Cut(b, []byte("\n"))
+	version, _ := strconv.ParseUint(string(digits), 10, 16)
+	return version > 1
 }
 
 // checksum covers the generation, so that what a crash leaves of an older

@@ -106,9 +106,11 @@ func TestFolderStoreRefusesDamage(t *testing.T) {
 	if _, err := delegation.OpenFolderStore(dir); err == nil {
 		t.Fatal("a lost journal was taken for a new store")
 	}
-	check(t, os.WriteFile(path, bytes.Replace(sound, []byte("1\n"), []byte("2\n"), 1), 0o600))
-	if _, err := delegation.OpenFolderStore(dir); err == nil || !strings.Contains(err.Error(), "upgrade") {
-		t.Fatalf("a newer format gave %v", err)
+	for _, version := range []string{"2\n", "10\n"} {
+		check(t, os.WriteFile(path, bytes.Replace(sound, []byte("1\n"), []byte(version), 1), 0o600))
+		if _, err := delegation.OpenFolderStore(dir); err == nil || !strings.Contains(err.Error(), "upgrade") {
+			t.Fatalf("version %q gave %v", version, err)
+		}
 	}
 }
 

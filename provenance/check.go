@@ -2,6 +2,7 @@ package provenance
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"path/filepath"
@@ -40,6 +41,8 @@ func (v *verifier) take(l *line) error {
 	if r := l.record(); r != nil && r.Index == index {
 		v.takeRecord(r, here)
 		v.records.add(r, l.size)
+	} else if err := l.newer(); err != nil {
+		v.newer = fmt.Errorf("%v: %w", here.locate(), err)
 	} else {
 		v.takeOdd(l, r, here)
 	}
@@ -128,6 +131,9 @@ func (v *verifier) takeSeal(s *seal, l *line) error {
 			return damage(v.placeOf(c.N-1), "the records up to it are not those that %s signs: the log was rewritten", c.source)
 		}
 	}
+	if v.newer != nil {
+		return v.newer
+	}
 	v.report.Size, v.report.Checkpoint = t.N, s.Note
 	v.report.Checkpoints++
 	v.report.Torn += v.torn
@@ -194,8 +200,8 @@ func (v *verifier) end() (*Report, error) {
 	if v.first < 0 { // Open makes the first segment, so this is the wrong folder or an emptied one
 		return nil, fmt.Errorf("there is no log in %s: it has no file %s", v.dir, v.name)
 	}
-	if v.headErr != nil {
-		return nil, v.headErr
+	if err := cmp.Or(v.newer, v.headErr); err != nil {
+		return nil, err
 	}
 	if v.report.Unsealed = v.commit.lines(); v.report.Unsealed > 0 {
 		v.report.FirstUnsealed = new(v.placeOf(v.commit.from))

@@ -169,7 +169,11 @@ func CheckProof(proof []byte, key string) (Record, error) {
 	if tlog.CheckRecord(p.path, t.N, t.Hash, p.index, tlog.RecordHash(p.leaf)) != nil {
 		return Record{}, errors.New("invalid proof: the record is not in the signed tree")
 	}
-	r := (&line{data: p.leaf, whole: true}).record()
+	leaf := &line{data: p.leaf, whole: true}
+	if err := leaf.newer(); err != nil {
+		return Record{}, err
+	}
+	r := leaf.record()
 	if r == nil || r.Index != p.index {
 		return Record{}, errors.New("invalid proof: the line that it proves is not a record")
 	}

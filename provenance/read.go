@@ -3,6 +3,7 @@ package provenance
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"time"
@@ -76,12 +77,15 @@ func (r *reader) toEnd(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		r.take(&l)
+		if err := r.take(&l); err != nil {
+			r.endCommit(Unsealed)
+			return err
+		}
 	}
 	return nil
 }
 
-func (r *reader) take(l *line) {
+func (r *reader) take(l *line) error {
 	if l.seal() != nil {
 		r.endCommit(Sealed)
 	} else if rec := l.record(); rec != nil {
@@ -90,9 +94,12 @@ func (r *reader) take(l *line) {
 		}
 		r.index = rec.Index + 1
 		r.add(rec, l.size)
+	} else if err := l.newer(); err != nil {
+		return fmt.Errorf("%v: %w", r.at(r.index, findID(l.data)), err)
 	} else if !l.torn() && r.unreadable == nil {
 		r.unreadable = damage(r.at(r.index, findID(l.data)), "the line is unreadable")
 	}
+	return nil
 }
 
 func (r *reader) endCommit(state State) {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 
@@ -41,11 +42,25 @@ func (l *line) seal() *seal {
 // record returns nil unless the line is a record.
 func (l *line) record() *Record {
 	r := new(Record)
-	if l.long || !l.whole || r.UnmarshalJSON(l.data) != nil || r.Version < 1 || r.ID == "" {
+	if l.long || !l.whole || r.UnmarshalJSON(l.data) != nil || r.Version != formatVersion || r.ID == "" {
 		return nil
 	}
 	r.State = ""
 	return r
+}
+
+// newer returns an error if the line begins as a record of a later format, of which
+// nothing else can be known.
+func (l *line) newer() error {
+	rest, ok := bytes.CutPrefix(l.data, []byte(`{"v":`))
+	digits, _, _ := bytes.Cut(rest, []byte(","))
+	if !ok || l.long || l.torn() {
+		return nil
+	}
+	if version, _ := parseCount(string(digits)); version > formatVersion {
+		return fmt.Errorf("a record is of version %d, and this program knows only version %d: upgrade Writlet", version, formatVersion)
+	}
+	return nil
 }
 
 func (l *line) torn() bool { return !l.whole || bytes.HasSuffix(l.data, []byte(tornMark)) }

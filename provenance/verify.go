@@ -88,6 +88,7 @@ type verifier struct {
 	report   Report
 	err      error // from Each
 	headErr  error // told last, since a wrong key would cause it too
+	newer    error // told once a checkpoint shows that it is not damage
 
 	commit  commit
 	places  []place      // of the commit's lines, as far as hints reach

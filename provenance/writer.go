@@ -92,6 +92,9 @@ func (w *writer) readLines() (ending string, err error) {
 		case !l.whole:
 			return tornMark + "\n", nil
 		}
+		if err := l.newer(); err != nil {
+			return "", err // sealing it would mark it as torn
+		}
 		w.offset += l.size
 		if s := l.seal(); s == nil {
 			w.tail.note(l.record(), w.edge.Size)
