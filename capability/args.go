@@ -26,11 +26,13 @@ const (
 	noArguments = "writlet:none"
 )
 
+var errOthers = errors.New(`"*" can only be a plain wildcard`)
+
 // An entry is Args, checked and put in order.
 type entry struct {
 	names  []string
 	named  map[string]Constraint
-	folded map[string]string // the names, by their caseless form
+	folded map[string]string // if open, the names by their caseless form
 	open   bool
 }
 
@@ -38,9 +40,12 @@ func newEntry(named map[string]Constraint, open bool) entry {
 	if len(named) == 0 && !open {
 		named = map[string]Constraint{noArguments: {rule: never, optional: true}}
 	}
-	e := entry{slices.Sorted(maps.Keys(named)), named, make(map[string]string, len(named)), open}
-	for _, name := range e.names {
-		e.folded[caseless(name)] = name
+	e := entry{names: sortedKeys(named), named: named, open: open}
+	if open {
+		e.folded = make(map[string]string, len(named))
+		for _, name := range e.names {
+			e.folded[caseless(name)] = name
+		}
 	}
 	return e
 }
@@ -66,7 +71,7 @@ func (a Args) entry() (entry, error) {
 	}
 	rest, open := a[others]
 	if _, isWildcard := rest.rule.(wildcard); open && (!isWildcard || rest.optional) {
-		return entry{}, errors.New(`"*" can only be a plain wildcard`)
+		return entry{}, errOthers
 	}
 	named := maps.Clone(a)
 	delete(named, others)
@@ -89,27 +94,31 @@ func (e entry) takesNothing() bool {
 	return ok && len(e.named) == 1 && !e.open && c.optional && isNever(c.rule)
 }
 
-func decodeArgs(data []byte) (Args, error) {
-	m, err := strictjson.Object(data)
+func decodeEntry(object strictjson.Node) (entry, error) {
+	m, err := object.Fields()
 	if err != nil {
-		return nil, err
+		return entry{}, err
 	}
-	if len(m) == 0 {
-		return AnyArgs(), nil
-	}
-	a := make(Args, len(m))
-	for name, raw := range m {
-		if a[name], err = decodeConstraint(raw); err != nil {
-			return nil, fmt.Errorf("argument %.64q: %w", name, err)
+	named, open := make(map[string]Constraint, len(m)), len(m) == 0
+	for _, f := range m {
+		name := f.Name()
+		members, err := f.Fields()
+		var c Constraint
+		if err == nil {
+			c, err = decodeConstraint(members)
+		}
+		switch _, isWildcard := c.rule.(wildcard); {
+		case err != nil:
+			return entry{}, fmt.Errorf("argument %.64q: %w", name, err)
+		case name != others:
+			named[name] = c
+		case isWildcard && len(members) == 1: // even "optional": false is malformed here
+			open = true
+		default:
+			return entry{}, errOthers
 		}
 	}
-	if rest, ok := m[others]; ok {
-		// Even "optional": false is malformed here.
-		if members, _ := strictjson.Object(rest); len(members) != 1 {
-			return nil, errors.New(`"*" can only be a plain wildcard`)
-		}
-	}
-	return a, nil
+	return newEntry(named, open), nil
 }
 
 func (e entry) encode() map[string]encoded {
@@ -133,7 +142,18 @@ func (e entry) constraintOn(name string) (Constraint, bool) {
 	return Anything().Optional(), e.open && e.lookalike(name) == ""
 }
 
-func (e entry) lookalike(name string) string { return e.folded[caseless(name)] }
+func (e entry) lookalike(name string) string {
+	if e.open {
+		return e.folded[caseless(name)]
+	}
+	// A closed entry is asked only to explain a refusal.
+	for _, named := range slices.Backward(e.names) {
+		if strings.EqualFold(named, name) {
+			return named
+		}
+	}
+	return ""
+}
 
 // refuses returns the rule that the arguments break, or "". It quotes no
 // argument's value, since the rule is logged and a value may be sensitive.

@@ -3,8 +3,6 @@ package capability
 import (
 	"bytes"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/internal/strictjson"
@@ -36,7 +34,7 @@ func ParseCall(name string, args []byte) (Call, error) {
 		return Call{}, fmt.Errorf("arguments: %w", err)
 	}
 	method := methodOf(m)
-	for _, name := range slices.Sorted(maps.Keys(m)) {
+	for _, name := range sortedKeys(m) {
 		v := valueOf(m[name])
 		v.name, v.method = name, method
 		call.args = append(call.args, v.memoized())

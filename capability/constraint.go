@@ -29,7 +29,7 @@ type Scalar interface {
 
 // ParseConstraint reads a constraint in the JSON form that tokens use.
 func ParseConstraint(data []byte) (Constraint, error) {
-	c, err := decodeConstraint(data)
+	c, err := parseConstraint(data)
 	if err != nil {
 		return Constraint{}, err
 	}
@@ -162,7 +162,7 @@ func validated(e encoded, err error) Constraint {
 	if err = cmp.Or(err, marshalErr); err != nil {
 		return Constraint{err: fmt.Errorf("a constraint needs UTF-8 text and finite numbers: %w", err)}
 	}
-	c, err := decodeConstraint(data)
+	c, err := parseConstraint(data)
 	c.err = err
 	return c
 }

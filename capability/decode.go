@@ -14,26 +14,29 @@ const maxNesting = 32
 
 var errNesting = fmt.Errorf("constraints nest more than %d deep", maxNesting)
 
-func decodeConstraint(data []byte) (Constraint, error) {
-	m, err := strictjson.Object(data)
+func parseConstraint(data []byte) (Constraint, error) {
+	m, err := strictjson.ParseObject(data)
 	if err != nil {
 		return Constraint{}, err
 	}
+	return decodeConstraint(m)
+}
+
+func decodeConstraint(m strictjson.Fields) (Constraint, error) {
 	optional, err := decodeFlag(m, "optional", false)
 	if err != nil {
 		return Constraint{}, err
 	}
-	delete(m, "optional")
+	m.Take("optional")
 	r, err := decodeRule(m, 1)
 	return Constraint{rule: r, optional: optional}, err
 }
 
-func decodeRule(m strictjson.Members, depth int) (rule, error) {
+func decodeRule(m strictjson.Fields, depth int) (rule, error) {
 	if depth > maxNesting {
 		return nil, errNesting
 	}
-	kind, _ := strictjson.String(m["constraint_type"])
-	delete(m, "constraint_type")
+	kind, _ := m.Take("constraint_type").Text()
 	switch kind {
 	case "wildcard":
 		return wildcard{}, m.Only()
@@ -66,7 +69,7 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	case "writlet:url_set":
 		return decodeURLSet(m)
 	case "writlet:pattern":
-		text, ok := strictjson.String(m["pattern"])
+		text, ok := m.Get("pattern").Text()
 		if !ok {
 			return nil, errors.New(`"pattern" must be a string`)
 		}
@@ -75,22 +78,22 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	return nil, fmt.Errorf("unknown constraint type %.64q", kind)
 }
 
-func decodeFlag(m strictjson.Members, name string, absent bool) (bool, error) {
-	if m[name] == nil {
+func decodeFlag(m strictjson.Fields, name string, absent bool) (bool, error) {
+	if m.Get(name).Absent() {
 		return absent, nil
 	}
-	flag, ok := strictjson.Bool(m[name])
+	flag, ok := strictjson.Bool(m.Get(name).Value())
 	if !ok {
 		return false, fmt.Errorf("%q must be true or false", name)
 	}
 	return flag, nil
 }
 
-func decodeExact(m strictjson.Members) (rule, error) {
-	if !isScalar(string(m["value"])) {
+func decodeExact(m strictjson.Fields) (rule, error) {
+	if !isScalar(string(m.Get("value").Value())) {
 		return nil, errors.New("exact needs a string, number, boolean or null")
 	}
-	form, err := strictjson.Canonical(m["value"])
+	form, err := strictjson.Canonical(m.Get("value").Value())
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +102,7 @@ func decodeExact(m strictjson.Members) (rule, error) {
 
 func isScalar(form string) bool { return form != "" && form[0] != '[' && form[0] != '{' }
 
-func decodeSpan(m strictjson.Members) (rule, error) {
+func decodeSpan(m strictjson.Fields) (rule, error) {
 	var r span
 	var err error
 	if r.min, err = decodeBound(m, "min", math.Inf(-1)); err != nil {
@@ -114,15 +117,15 @@ func decodeSpan(m strictjson.Members) (rule, error) {
 	return r, m.Only("min", "max", "min_inclusive", "max_inclusive")
 }
 
-func decodeBound(m strictjson.Members, name string, absent float64) (bound, error) {
+func decodeBound(m strictjson.Fields, name string, absent float64) (bound, error) {
 	flag := name + "_inclusive"
-	if m[name] == nil {
-		if m[flag] != nil {
+	if m.Get(name).Absent() {
+		if !m.Get(flag).Absent() {
 			return bound{}, fmt.Errorf("%q needs %q", flag, name)
 		}
 		return bound{at: absent}, nil
 	}
-	at, ok := strictjson.Number(m[name])
+	at, ok := strictjson.Number(m.Get(name).Value())
 	if !ok {
 		return bound{}, fmt.Errorf("%q must be a number that RFC 8785 holds exactly", name)
 	}
@@ -130,8 +133,8 @@ func decodeBound(m strictjson.Members, name string, absent float64) (bound, erro
 	return bound{at, !inclusive}, err
 }
 
-func decodeValues[R ~[]string](m strictjson.Members, name string) (R, error) {
-	set, err := decodeValueSet(m[name])
+func decodeValues[R ~[]string](m strictjson.Fields, name string) (R, error) {
+	set, err := decodeValueSet(m.Get(name).Value())
 	if err != nil {
 		return nil, fmt.Errorf("%q: %w", name, err)
 	}
@@ -147,14 +150,14 @@ func decodeValueSet(array strictjson.Value) (valueSet, error) {
 	return newValueSet(mapped(elements, func(v strictjson.Value) string { return string(v) })), err
 }
 
-func decodeClauses[R ~[]rule](m strictjson.Members, depth int) (R, error) {
-	elements, err := strictjson.Array(m["constraints"])
-	if err != nil || len(elements) == 0 {
+func decodeClauses[R ~[]rule](m strictjson.Fields, depth int) (R, error) {
+	elements, _ := m.Get("constraints").Elements()
+	if len(elements) == 0 {
 		return nil, errors.New(`"constraints" must be an array with at least one constraint`)
 	}
 	clauses := make(R, len(elements))
 	for i, element := range elements {
-		clause, err := strictjson.Object(element)
+		clause, err := element.Fields()
 		if err != nil {
 			return nil, err
 		}
@@ -165,24 +168,57 @@ func decodeClauses[R ~[]rule](m strictjson.Members, depth int) (R, error) {
 	return clauses, m.Only("constraints")
 }
 
-func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
+func decodePathSet(m strictjson.Fields, members ...string) (PathSet, error) {
 	if err := m.Only(members...); err != nil {
 		return PathSet{}, err
 	}
-	roots, ok := strictjson.Strings(m["roots"])
+	roots, ok := m.Get("roots").Texts()
 	if !ok {
 		return PathSet{}, errors.New(`"roots" must be an array of strings`)
 	}
-	var exceptions []Exception
-	if m["exceptions"] != nil && !strictjson.Decode(m["exceptions"], &exceptions) {
+	exceptions, ok := decodeExceptions(m.Get("exceptions"))
+	if !ok {
 		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, origin}`)
 	}
 	return NewPathSet(roots, exceptions...)
 }
 
-func decodeURLSet(m strictjson.Members) (rule, error) {
+func decodeExceptions(array strictjson.Node) ([]Exception, bool) {
+	elements, ok := array.Elements()
+	exceptions := make([]Exception, len(elements))
+	for i := 0; ok && i < len(elements); i++ {
+		exceptions[i], ok = decodeException(elements[i])
+	}
+	return exceptions, ok || array.Absent()
+}
+
+func decodeException(object strictjson.Node) (e Exception, ok bool) {
+	m, err := object.Fields()
+	for _, f := range m {
+		switch f.Name() {
+		case "base":
+			e.Base, ok = f.Text()
+		case "pattern":
+			e.Pattern, ok = f.Text()
+		case "unless":
+			e.Unless, ok = f.Texts()
+		case "origin":
+			var origin string
+			origin, ok = f.Text()
+			e.Origin = Origin(origin)
+		default:
+			ok = false
+		}
+		if !ok {
+			return e, false
+		}
+	}
+	return e, err == nil
+}
+
+func decodeURLSet(m strictjson.Fields) (rule, error) {
 	var rules []urlrule.Rule
-	if !strictjson.Decode(m["rules"], &rules) || !every(rules, urlrule.Rule.Valid) {
+	if !strictjson.Decode(m.Get("rules").Value(), &rules) || !every(rules, urlrule.Rule.Valid) {
 		return nil, errors.New(`"rules" must be an array of {method, scheme, host, port, path} in canonical form`)
 	}
 	return newURLSet(rules), m.Only("rules")

@@ -84,6 +84,9 @@ func compileException(e Exception) (*exception, error) {
 	return c, nil
 }
 
+// mayMatch is false for most paths that e does not take out.
+func (e *exception) mayMatch(path pathglob.Sketch) bool { return e.needs&^path == 0 }
+
 // An outlook is how an exception stands to one path.
 type outlook struct {
 	excepted bool // the path itself is taken out

@@ -128,15 +128,18 @@ func (s PathSet) droppedBy(child PathSet) *exception {
 }
 
 func (s PathSet) exceptionFor(path string, isDir bool) *exception {
-	sketch, folded := pathglob.SketchOf(path), ""
-	for _, e := range s.exceptions {
-		if e.needs&^sketch != 0 {
-			continue
-		}
-		if folded == "" {
-			folded = pathglob.Fold(path)
-		}
-		if e.judge(path, folded, isDir).excepted {
+	if len(s.exceptions) == 0 {
+		return nil
+	}
+	sketch := pathglob.SketchOf(path)
+	first := slices.IndexFunc(s.exceptions, func(e *exception) bool { return e.mayMatch(sketch) })
+	if first < 0 {
+		return nil
+	}
+	var room pathglob.Room
+	folded := room.Fold(path)
+	for _, e := range s.exceptions[first:] {
+		if e.mayMatch(sketch) && e.judge(path, folded, isDir).excepted {
 			return e
 		}
 	}
@@ -187,8 +190,16 @@ func joinRoot(p string, isDir bool) string {
 // maxPath is Linux's limit. It bounds the work of matching exceptions.
 const maxPath = 4096
 
+// isCleanPath reports whether p is absolute and as [path.Clean] would leave it,
+// which takes several times as long to say.
 func isCleanPath(p string) bool {
-	return len(p) <= maxPath && path.IsAbs(p) && path.Clean(p) == p && strings.IndexByte(p, 0) < 0
+	if len(p) > maxPath || !path.IsAbs(p) || strings.IndexByte(p, 0) >= 0 {
+		return false
+	}
+	if p[len(p)-1] == '/' || strings.Contains(p, "//") {
+		return p == "/"
+	}
+	return !strings.Contains(p, "/.") || path.Clean(p) == p
 }
 
 // relative returns p as seen from base, if it is base or lies beneath it.

@@ -22,7 +22,22 @@ type rule interface {
 type valueSet []string
 
 func newValueSet(forms []string) valueSet {
-	return slices.Compact(slices.Sorted(slices.Values(forms)))
+	if len(forms) == 0 {
+		return nil
+	}
+	sorted := slices.Clone(forms)
+	slices.Sort(sorted)
+	return slices.Compact(sorted)
+}
+
+// sortedKeys allocates once, where [slices.Sorted] would several times.
+func sortedKeys[V any](m map[string]V) []string {
+	keys := slices.Grow([]string(nil), len(m))
+	for key := range m {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	return keys
 }
 
 func (s valueSet) has(form string) bool {

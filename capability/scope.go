@@ -3,8 +3,6 @@ package capability
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/internal/strictjson"
@@ -23,7 +21,7 @@ type Scope struct {
 // NewScope returns the scope that allows each named tool or effect within its Args.
 func NewScope(grants map[string]Args) (Scope, error) {
 	s := Scope{make(map[string]entry, len(grants))}
-	for _, name := range slices.Sorted(maps.Keys(grants)) {
+	for _, name := range sortedKeys(grants) {
 		e, err := grants[name].entry()
 		if _, isText := strictjson.Quote(name); !isText {
 			err = errors.New("its name is not UTF-8")
@@ -42,17 +40,23 @@ func NewScope(grants map[string]Args) (Scope, error) {
 // ParseScope reads the "tools" object of a token. Anything in it that is not
 // understood is an error.
 func ParseScope(data []byte) (Scope, error) {
-	m, err := strictjson.Object(data)
+	m, err := strictjson.ParseObject(data)
 	if err != nil {
 		return Scope{}, err
 	}
-	grants := make(map[string]Args, len(m))
-	for name, raw := range m {
-		if grants[name], err = decodeArgs(raw); err != nil {
+	s := Scope{make(map[string]entry, len(m))}
+	for _, f := range m {
+		name := f.Name()
+		e, err := decodeEntry(f.Node)
+		if err == nil {
+			err = checkEffectShape(name, e)
+		}
+		if err != nil {
 			return Scope{}, fmt.Errorf("%.80q: %w", name, err)
 		}
+		s.entries[name] = e
 	}
-	return NewScope(grants)
+	return s, nil
 }
 
 // MarshalJSON returns the form that [ParseScope] reads.
@@ -66,7 +70,7 @@ func (s Scope) MarshalJSON() ([]byte, error) {
 
 // Names returns the names of the scope's tools and effects, in order, as a
 // token has them.
-func (s Scope) Names() []string { return slices.Sorted(maps.Keys(s.entries)) }
+func (s Scope) Names() []string { return sortedKeys(s.entries) }
 
 // Args returns a copy of the constraints on a name, if the scope has it.
 func (s Scope) Args(name string) (Args, bool) {

@@ -1,6 +1,7 @@
 package delegation
 
 import (
+	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -38,6 +39,10 @@ func ParseChain(text []byte) (Chain, error) {
 	if len(text) > maxChainText {
 		return Chain{}, fmt.Errorf("a token is at most %d KiB", maxChainSize>>10)
 	}
+	// Most tokens are as they were printed, and looking for spaces is slow.
+	if chain, err := chainOf(strings.Split(string(bytes.TrimSpace(text)), separator)); err == nil {
+		return chain, nil
+	}
 	compact := strings.Trim(strings.Join(strings.Fields(string(asUTF8(text))), ""), "\"'`")
 	if compact == "" || compact == "[]" {
 		return Chain{}, errors.New("the token is empty")
@@ -46,6 +51,10 @@ func ParseChain(text []byte) (Chain, error) {
 	if !isArray {
 		links = strings.Split(compact, separator)
 	}
+	return chainOf(links)
+}
+
+func chainOf(links []string) (Chain, error) {
 	for i, link := range links {
 		if _, err := splitJWS(link); err != nil {
 			return Chain{}, fmt.Errorf("not a token: link %d: %w", i, err)
@@ -101,7 +110,10 @@ func (c Chain) walkUntrusted() ([]*link, error) {
 
 // walk does steps 1 and 2, and then has read verify each link in turn.
 func (c Chain) walk(read func(parent *link, j jws) (*link, error)) ([]*link, error) {
-	parts, err := c.split()
+	if err := c.checkSize(); err != nil {
+		return nil, err
+	}
+	parts, err := c.split(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -116,25 +128,26 @@ func (c Chain) walk(read func(parent *link, j jws) (*link, error)) ([]*link, err
 	return links, nil
 }
 
-func (c Chain) split() ([]jws, error) {
-	if err := c.checkSize(); err != nil {
-		return nil, err
-	}
-	parts := make([]jws, len(c.links))
+// split does step 2c. It returns the links after those that are already known.
+func (c Chain) split(known []*link) ([]jws, error) {
 	seen := map[string]bool{}
-	for i, text := range c.links {
-		var err error
-		if parts[i], err = splitJWS(text); err != nil {
+	for _, l := range known {
+		seen[l.JTI] = true
+	}
+	parts := make([]jws, 0, min(len(c.links)-len(known), maxDepth+1))
+	for i := len(known); i < len(c.links); i++ {
+		j, err := splitJWS(c.links[i])
+		if err != nil {
 			return nil, atLink(i, invalid("2c", "%v", err))
 		}
-		jti, ok := strictjson.StringMember(parts[i].payload, "jti")
+		jti, ok := strictjson.StringMember(j.payload, "jti")
 		if !ok {
 			return nil, atLink(i, invalid("2c", `it has no string "jti"`))
 		}
 		if seen[jti] {
 			return nil, atLink(i, invalid("2c", `its "jti" is that of an earlier link`))
 		}
-		seen[jti] = true
+		seen[jti], parts = true, append(parts, j)
 	}
 	return parts, nil
 }

@@ -70,10 +70,7 @@ func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
 	}
 	c.Issuer = cmp.Or(t.Issuer, issuer.Public().uri())
 	c.Expires = expiry(now, cmp.Or(t.TTL, defaultTTL))
-	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) {
-		anchors := []Anchor{{c.Issuer, issuer.Public()}}
-		return readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
-	})
+	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) { return readLink(nil, j, []Anchor{{c.Issuer, issuer.Public()}}) })
 	return chain, err
 }
 

@@ -1,6 +1,7 @@
 package delegation
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -26,12 +27,14 @@ const (
 
 var b64 = base64.RawURLEncoding.Strict()
 
-// decodeSegment accepts one spelling of any bytes. Go's decoder skips line
+// appendSegment accepts one spelling of any bytes. Go's decoder skips line
 // ends even when strict.
-func decodeSegment(s string) ([]byte, bool) {
-	raw, err := b64.DecodeString(s)
-	return raw, err == nil && b64.EncodedLen(len(raw)) == len(s)
+func appendSegment(buf, segment []byte) ([]byte, bool) {
+	out, err := b64.AppendDecode(buf, segment)
+	return out, err == nil && b64.EncodedLen(len(out)-len(buf)) == len(segment)
 }
+
+func decodeSegment(s string) ([]byte, bool) { return appendSegment(nil, []byte(s)) }
 
 // A jws is a compact JWS, split but not verified.
 //
@@ -40,26 +43,29 @@ func decodeSegment(s string) ([]byte, bool) {
 // shed the link's revocation and its budgets.
 type jws struct {
 	text                       string
-	signed                     string // "header.payload", as presented
+	signed                     []byte // "header.payload", as presented
 	header, payload, signature []byte
 }
 
 func splitJWS(text string) (jws, error) {
-	parts := strings.SplitN(text, ".", 4)
-	if len(parts) != 3 {
+	if strings.Count(text, ".") != 2 {
 		return jws{}, errors.New("it is not a compact JWS of three parts")
 	}
-	j := jws{text: text, signed: text[:len(parts[0])+1+len(parts[1])]}
-	for i, into := range []*[]byte{&j.header, &j.payload, &j.signature} {
-		var ok bool
-		if *into, ok = decodeSegment(parts[i]); !ok {
+	buf := append(make([]byte, 0, len(text)+b64.DecodedLen(len(text))), text...) // and then its parts, decoded
+	j, rest := jws{text: text, signed: buf[:strings.LastIndexByte(text, '.')]}, buf
+	for _, into := range [...]*[]byte{&j.header, &j.payload, &j.signature} {
+		var segment []byte
+		segment, rest, _ = bytes.Cut(rest, []byte("."))
+		start, ok := len(buf), false
+		if buf, ok = appendSegment(buf, segment); !ok {
 			return jws{}, errors.New("it is not canonical, unpadded base64url")
 		}
+		*into = slices.Clip(buf[start:])
 	}
 	return j, nil
 }
 
-func (j jws) hash() [sha256.Size]byte { return sha256.Sum256([]byte(j.signed)) }
+func (j jws) hash() [sha256.Size]byte { return sha256.Sum256(j.signed) }
 
 type header struct {
 	alg     string
@@ -68,19 +74,22 @@ type header struct {
 
 // readHeader ignores any key in the header: keys come from the anchor or parent.
 func (j jws) readHeader(typ string) (header, error) {
-	m, err := strictjson.Object(j.header)
+	if usual, ok := bytes.CutPrefix(j.header, []byte(`{"alg":"`+algEd25519+`","typ":"`)); ok && string(usual) == typ+`"}` {
+		return header{alg: algEd25519}, nil
+	}
+	m, err := strictjson.ParseObject(j.header)
 	if err != nil {
 		return header{}, fmt.Errorf("header: %w", err)
 	}
-	h := header{profile: m["crit"] != nil}
-	if h.alg, _ = strictjson.String(m["alg"]); h.alg != algEd25519 && h.alg != algES256 {
+	h := header{profile: !m.Get("crit").Absent()}
+	if h.alg, _ = m.Get("alg").Text(); h.alg != algEd25519 && h.alg != algES256 {
 		return h, fmt.Errorf("algorithm %.32q is not accepted", h.alg)
 	}
-	if got, _ := strictjson.String(m["typ"]); got != typ {
+	if got, _ := m.Get("typ").Text(); got != typ {
 		return h, fmt.Errorf("its type is %.32q, not %q", got, typ)
 	}
-	critical, _ := strictjson.Strings(m["crit"])
-	if h.profile && (typ != typeLink || !slices.Equal(critical, []string{profileName}) || string(m[profileName]) != "true") {
+	critical, _ := m.Get("crit").Texts()
+	if h.profile && (typ != typeLink || !slices.Equal(critical, []string{profileName}) || string(m.Get(profileName).Value()) != "true") {
 		return h, errors.New("it has a critical extension that this version does not know")
 	}
 	return h, nil
@@ -89,7 +98,7 @@ func (j jws) readHeader(typ string) (header, error) {
 func (j jws) signedBy(key PublicKey) bool {
 	switch key := key.key.(type) {
 	case ed25519.PublicKey:
-		return ed25519.Verify(key, []byte(j.signed), j.signature)
+		return ed25519.Verify(key, j.signed, j.signature)
 	case *ecdsa.PublicKey:
 		digest := j.hash()
 		return len(j.signature) == 64 &&

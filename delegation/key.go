@@ -5,13 +5,11 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
+	"crypto/sha256"
 	"errors"
-	"fmt"
 
 	"filippo.io/edwards25519"
 	"github.com/go-jose/go-jose/v4"
-
-	"github.com/writlet/writlet/internal/strictjson"
 )
 
 const (
@@ -29,65 +27,30 @@ type PublicKey struct {
 }
 
 func newPublicKey(key crypto.PublicKey) (PublicKey, error) {
-	k := PublicKey{key: key}
 	switch key := key.(type) {
 	case ed25519.PublicKey:
 		// Anyone can sign for a key of small order, and crypto/ed25519 accepts one.
 		point, err := new(edwards25519.Point).SetBytes(key)
-		if err != nil || point.MultByCofactor(point).Equal(edwards25519.NewIdentityPoint()) == 1 {
+		if err != nil || point.MultByCofactor(point).Equal(identity) == 1 {
 			return PublicKey{}, errors.New("the Ed25519 key is invalid or of small order")
 		}
-		k.alg = algEd25519
+		return soundPublicKey(key), nil
 	case *ecdsa.PublicKey:
 		if key.Curve == elliptic.P256() {
-			k.alg = algES256
+			sum, err := (&jose.JSONWebKey{Key: key}).Thumbprint(crypto.SHA256)
+			return PublicKey{key, algES256, b64.EncodeToString(sum)}, err
 		}
 	}
-	if k.alg == "" {
-		return PublicKey{}, errors.New("the key must be Ed25519 or P-256")
-	}
-	sum, err := (&jose.JSONWebKey{Key: key}).Thumbprint(crypto.SHA256)
-	k.id = b64.EncodeToString(sum)
-	return k, err
+	return PublicKey{}, errors.New("the key must be Ed25519 or P-256")
 }
 
-// ParsePublicKey reads a JWK. One with a private member is refused.
-func ParsePublicKey(jwk []byte) (PublicKey, error) {
-	m, err := strictjson.Object(asUTF8(jwk))
-	if err != nil {
-		return PublicKey{}, fmt.Errorf("not a JWK: %w", err)
-	}
-	for _, private := range []string{"d", "p", "q", "dp", "dq", "qi", "oth", "k"} {
-		if m[private] != nil {
-			return PublicKey{}, errors.New("the JWK is a private key where a public one is needed")
-		}
-	}
-	key, err := decodeJWK(m)
-	if err != nil {
-		return PublicKey{}, err
-	}
-	return newPublicKey(key.Key)
-}
+var identity = edwards25519.NewIdentityPoint()
 
-// decodeJWK shows go-jose the key material only, and only at its exact length,
-// so that no other member, padding or certificate has a say.
-func decodeJWK(m strictjson.Members) (*jose.JSONWebKey, error) {
-	material := map[string]string{}
-	for _, name := range []string{"kty", "crv", "x", "y", "d"} {
-		if m[name] == nil {
-			continue
-		}
-		material[name], _ = strictjson.String(m[name])
-		if raw, ok := decodeSegment(material[name]); len(name) == 1 && (!ok || len(raw) != 32) {
-			return nil, fmt.Errorf("the JWK's %q must be 32 bytes in unpadded base64url", name)
-		}
-	}
-	data, err := strictjson.Marshal(material)
-	key := new(jose.JSONWebKey)
-	if err != nil || key.UnmarshalJSON(data) != nil {
-		return nil, errors.New("the JWK is not a valid Ed25519 or P-256 key")
-	}
-	return key, nil
+// soundPublicKey takes a key that is known to be of large order.
+func soundPublicKey(key ed25519.PublicKey) PublicKey {
+	jwk := append(make([]byte, 0, 80), `{"crv":"Ed25519","kty":"OKP","x":"`...)
+	thumbprint := sha256.Sum256(append(b64.AppendEncode(jwk, key), `"}`...))
+	return PublicKey{key, algEd25519, b64.EncodeToString(thumbprint[:])}
 }
 
 // ID returns the key's RFC 7638 thumbprint, or "" for the zero PublicKey.
@@ -122,11 +85,12 @@ func GenerateKey() *Key {
 	if err != nil {
 		panic(err) // the system's random source does not fail
 	}
-	key, err := NewKey(private)
-	if err != nil {
-		panic(err) // nor is a generated key of small order
-	}
-	return key
+	return derivedKey(private)
+}
+
+// derivedKey takes a key that was made here from its seed, and so is sound.
+func derivedKey(private ed25519.PrivateKey) *Key {
+	return &Key{soundPublicKey(private.Public().(ed25519.PublicKey)), func() crypto.Signer { return private }}
 }
 
 // NewKey wraps an Ed25519 or P-256 signer, such as one whose secret stays in
@@ -143,34 +107,6 @@ func NewKey(signer crypto.Signer) (*Key, error) {
 		return nil, err
 	}
 	return &Key{public, func() crypto.Signer { return signer }}, nil
-}
-
-// ParseKey reads a private JWK.
-func ParseKey(jwk []byte) (*Key, error) {
-	m, err := strictjson.Object(asUTF8(jwk))
-	if err != nil {
-		return nil, fmt.Errorf("not a JWK: %w", err)
-	}
-	if m["d"] == nil {
-		return nil, errors.New("the JWK is a public key where a private one is needed")
-	}
-	parsed, err := decodeJWK(m)
-	if err != nil {
-		return nil, err
-	}
-	// A JWK states its public half, and holding a token rests on that being true.
-	switch private := parsed.Key.(type) {
-	case ed25519.PrivateKey:
-		if private.Equal(ed25519.NewKeyFromSeed(private.Seed())) {
-			return NewKey(private)
-		}
-	case *ecdsa.PrivateKey:
-		d, _ := private.Bytes()
-		if derived, err := ecdsa.ParseRawPrivateKey(private.Curve, d); err == nil && private.Equal(derived) {
-			return NewKey(private)
-		}
-	}
-	return nil, errors.New("the JWK's public and private halves do not belong together")
 }
 
 // Public returns the public half.

@@ -57,12 +57,12 @@ func exported(links []*link) []Link {
 // A reader takes claims from a payload and keeps the first failure, so that the
 // checks below read as the draft's list does.
 type reader struct {
-	claims strictjson.Members
+	claims strictjson.Fields
 	err    error
 }
 
 func newReader(step string, payload []byte) *reader {
-	claims, err := strictjson.Object(payload)
+	claims, err := strictjson.ParseObject(payload)
 	r := &reader{claims: claims}
 	r.try(step, err)
 	return r
@@ -81,7 +81,7 @@ func (r *reader) try(step string, err error) {
 }
 
 func (r *reader) text(step, name string) string {
-	s, _ := strictjson.String(r.claims[name])
+	s, _ := r.claims.Get(name).Text()
 	if s == "" {
 		r.try(step, fmt.Errorf("%q must be a string that is not empty", name))
 	}
@@ -89,7 +89,7 @@ func (r *reader) text(step, name string) string {
 }
 
 func (r *reader) integer(step, name string) int64 {
-	n, ok := strictjson.Integer(r.claims[name])
+	n, ok := strictjson.Integer(r.claims.Get(name).Value())
 	if !ok {
 		r.try(step, fmt.Errorf("%q must be an integer", name))
 	}
@@ -107,8 +107,9 @@ func (r *reader) depth(step, name string) int {
 }
 
 func (r *reader) holder(step string) PublicKey {
-	cnf, _ := strictjson.Object(r.claims["cnf"])
-	key, err := ParsePublicKey(cnf["jwk"])
+	cnf, _ := r.claims.Get("cnf").Fields()
+	jwk, _ := cnf.Get("jwk").Fields()
+	key, err := decodePublicKey(jwk)
 	if err != nil {
 		r.try(step, fmt.Errorf(`"cnf.jwk": %w`, err))
 	}
@@ -118,20 +119,20 @@ func (r *reader) holder(step string) PublicKey {
 
 // scope reads the one entry of authorization_details that is the draft's.
 func (r *reader) scope(shapeStep, constraintStep string) capability.Scope {
-	entries, _ := strictjson.Array(r.claims["authorization_details"])
-	var found []strictjson.Value
+	entries, _ := r.claims.Get("authorization_details").Elements()
+	var found []strictjson.Node
 	for _, entry := range entries {
-		m, err := strictjson.Object(entry)
+		m, err := entry.Fields()
 		r.need(shapeStep, err == nil, `"authorization_details" must hold objects`)
-		if kind, _ := strictjson.String(m["type"]); kind == detailsType {
-			found = append(found, m["tools"])
+		if kind, _ := m.Get("type").Text(); kind == detailsType {
+			found = append(found, m.Get("tools"))
 		}
 	}
 	r.need(shapeStep, len(found) == 1, `"authorization_details" must have exactly one entry of type "`+detailsType+`"`)
 	if r.err != nil {
 		return capability.Scope{}
 	}
-	scope, err := capability.ParseScope(found[0])
+	scope, err := capability.ParseScope(found[0].Value())
 	if err != nil {
 		r.need(shapeStep, isObjectOfObjects(found[0]), `"tools" must be an object of objects`)
 		r.try(constraintStep, err)
@@ -139,10 +140,10 @@ func (r *reader) scope(shapeStep, constraintStep string) capability.Scope {
 	return scope
 }
 
-func isObjectOfObjects(v strictjson.Value) bool {
-	m, err := strictjson.Object(v)
+func isObjectOfObjects(n strictjson.Node) bool {
+	m, err := n.Fields()
 	for _, member := range m {
-		if member.Kind() != '{' {
+		if member.Value().Kind() != '{' {
 			return false
 		}
 	}
@@ -150,13 +151,13 @@ func isObjectOfObjects(v strictjson.Value) bool {
 }
 
 func (r *reader) audience() []string {
-	if r.claims["aud"] == nil {
+	if r.claims.Get("aud").Absent() {
 		return nil
 	}
-	if one, ok := strictjson.String(r.claims["aud"]); ok {
+	if one, ok := r.claims.Get("aud").Text(); ok {
 		return []string{one}
 	}
-	many, ok := strictjson.Strings(r.claims["aud"])
+	many, ok := r.claims.Get("aud").Texts()
 	r.need("6c", ok, `"aud" must be a string or an array of strings`)
 	return many
 }
@@ -165,9 +166,9 @@ func (r *reader) audience() []string {
 func (r *reader) finish(l *link, j jws, h header, profileStep string) (*link, error) {
 	l.hash, l.JWS = j.hash(), j.text
 	l.ID = hex.EncodeToString(l.hash[:])
-	l.Purpose, _ = strictjson.String(r.claims[purposeClaim])
+	l.Purpose, _ = r.claims.Get(purposeClaim).Text()
 	l.Audience = r.audience()
-	if claim := r.claims[profileName]; claim != nil || h.profile {
+	if claim := r.claims.Get(profileName).Value(); claim != nil || h.profile {
 		var err error
 		l.Limits, err = decodeLimits(claim)
 		r.try(profileStep, err)
@@ -192,7 +193,7 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 	l, r := new(link), newReader("3b", j.payload)
 	l.IssuedAt, l.Expires = r.time("3b", "iat"), r.time("3b", "exp")
 	r.need("3c", r.depth("3c", "del_depth") == 0, "the first link is not a root")
-	r.need("3d", r.claims["par_hash"] == nil, "a root cannot have a parent")
+	r.need("3d", r.claims.Get("par_hash").Absent(), "a root cannot have a parent")
 	r.need("3g", l.Expires.After(l.IssuedAt), "it expires no later than it is issued")
 	r.need("3h", l.Expires.Sub(l.IssuedAt) <= maxLifetime, "its lifetime is over the limit of 90 days")
 	l.MaxDepth = r.depth("3i", "del_max_depth")
@@ -216,7 +217,7 @@ func readChild(parent *link, j jws) (*link, error) {
 	}
 	l, r := &link{anchor: parent.anchor}, newReader("4b", j.payload)
 	l.JTI, l.Holder = r.text("4b1", "jti"), r.holder("4b2")
-	r.need("4b3", r.claims["authorization_details"].Kind() == '[', `"authorization_details" must be an array`)
+	r.need("4b3", r.claims.Get("authorization_details").Value().Kind() == '[', `"authorization_details" must be an array`)
 	l.Depth, l.MaxDepth = r.depth("4b4", "del_depth"), r.depth("4b4", "del_max_depth")
 	l.Issuer, l.IssuedAt, l.Expires = r.text("4b5", "iss"), r.time("4b5", "iat"), r.time("4b5", "exp")
 	parentHash := r.text("4b5", "par_hash")

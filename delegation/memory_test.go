@@ -1,9 +1,7 @@
 package delegation
 
 import (
-	"crypto/sha256"
 	"fmt"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,16 +19,4 @@ func TestMemoryStoreDropsWhatHasExpired(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestCacheIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
-	var c linkCache
-	l := &link{Link: Link{JWS: strings.Repeat("a", maxLinkSize)}}
-	c.put(cacheKey{}, l)
-	for i := range 1000 {
-		c.put(sha256.Sum256(fmt.Append(nil, i)), l)
-		if held := (len(c.young) + len(c.older)) * maxLinkSize; held > 2*generationSize || c.get(cacheKey{}) != l {
-			t.Fatalf("after %d links it holds %d bytes, or has lost the one in use", i, held)
-		}
-	}
 }

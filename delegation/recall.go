@@ -21,12 +21,7 @@ func (v *Verifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
-	links, err := chain.walk(func(parent *link, j jws) (*link, error) {
-		if parent == nil {
-			return readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, *v.anchors.Load()) })
-		}
-		return readChild(parent, j)
-	})
+	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, *v.anchors.Load()) })
 	if err == nil {
 		err = v.checkAudience(links)
 	}

@@ -64,7 +64,7 @@ func (g *Grant) checkWithdrawn(ctx context.Context) error {
 	if !slices.ContainsFunc(*g.verifier.anchors.Load(), root.anchor.same) {
 		return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
 	}
-	names := []string{revokedPrefix + root.anchor.Key.id}
+	names := append(make([]string, 0, 1+2*len(g.links)), revokedPrefix+root.anchor.Key.id)
 	for _, l := range g.links {
 		names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
 	}

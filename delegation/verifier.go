@@ -2,11 +2,9 @@ package delegation
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -110,24 +108,47 @@ func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
+	if err := chain.checkSize(); err != nil {
+		return nil, err
+	}
 	now, anchors := v.now(), *v.anchors.Load()
-	var key cacheKey
-	return chain.walk(func(parent *link, j jws) (l *link, err error) {
-		key = sha256.Sum256(append(key[:], j.text...))
-		if l = v.cache.get(key); l != nil && slices.ContainsFunc(anchors, l.anchor.same) {
-			return l, l.checkTime(now)
+	links := v.cache.known(chain.links)
+	if len(links) > 0 && !slices.ContainsFunc(anchors, links[0].anchor.same) {
+		links = nil
+	}
+	unread, err := chain.split(links)
+	if err != nil {
+		return nil, err
+	}
+	for i, l := range links {
+		if err := l.checkTime(now); err != nil {
+			return nil, atLink(i, err)
 		}
-		if parent == nil {
-			l, err = readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
-		} else {
-			l, err = readChild(parent, j)
+	}
+	for _, j := range unread {
+		var parent *link
+		if len(links) > 0 {
+			parent = links[len(links)-1]
+		}
+		l, err := readLink(parent, j, anchors)
+		if err == nil {
+			v.cache.add(parent, l)
+			err = l.checkTime(now)
 		}
 		if err != nil {
-			return nil, err
+			return nil, atLink(len(links), err)
 		}
-		v.cache.put(key, l)
-		return l, l.checkTime(now)
-	})
+		links = append(links, l)
+	}
+	return links, nil
+}
+
+// readLink verifies a child of parent or, if that is nil, a root.
+func readLink(parent *link, j jws, anchors []Anchor) (*link, error) {
+	if parent != nil {
+		return readChild(parent, j)
+	}
+	return readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
 }
 
 // signersOf returns the anchors whose key signed j. One key may have several names.
@@ -149,38 +170,4 @@ func (v *Verifier) checkAudience(links []*link) error {
 		}
 	}
 	return nil
-}
-
-// A cacheKey covers the whole text, signatures too, of a link and all above it.
-type cacheKey [sha256.Size]byte
-
-// A linkCache spares the signatures of links that were verified before. When
-// one generation fills, the one before it is dropped.
-type linkCache struct {
-	mu           sync.Mutex
-	young, older map[cacheKey]*link
-	size         int
-}
-
-// generationSize is in bytes of token text. Parsed links take some times that.
-const generationSize = 4 << 20
-
-func (c *linkCache) get(key cacheKey) *link {
-	c.mu.Lock()
-	l, old := c.young[key], c.older[key]
-	c.mu.Unlock()
-	if l == nil && old != nil {
-		c.put(key, old)
-		return old
-	}
-	return l
-}
-
-func (c *linkCache) put(key cacheKey, l *link) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.size += len(l.JWS); c.young == nil || c.size > generationSize {
-		c.older, c.young, c.size = c.young, map[cacheKey]*link{}, len(l.JWS)
-	}
-	c.young[key] = l
 }

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -64,7 +63,7 @@ func compile(pattern string) (Glob, error) {
 		if name == "" || name == "." || name == ".." {
 			return Glob{}, errors.New(`has an empty, "." or ".." part`)
 		}
-		if namedClass.MatchString(name) {
+		if strings.Contains(name, "[:") && namedClass.MatchString(name) {
 			return Glob{}, errors.New(`a class such as [:digit:] is not supported; write a range such as [0-9]`)
 		}
 		name = caretClasses(name)
@@ -110,11 +109,6 @@ func Escape(p string) string {
 		b.WriteRune(r)
 	}
 	return b.String()
-}
-
-// Fold removes differences of letter case.
-func Fold(s string) string {
-	return strings.Map(func(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }, s)
 }
 
 // Match walks rel, a clean relative path or "" for the base itself. It returns
@@ -197,5 +191,8 @@ func (g Glob) Needs() Sketch {
 
 func sketchBit(first, second byte) Sketch {
 	const lower = 'a' - 'A'
-	return 1 << ((uint(first|lower)*29 + uint(second|lower)) % 64)
+	if first == '.' { // most patterns are for such names, and few paths have one
+		return 1 << (32 + (second|lower)%32)
+	}
+	return 1 << ((uint(first|lower)*29 + uint(second|lower)) % 32)
 }

@@ -7,8 +7,6 @@ import (
 	"io"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // ErrInexact reports a number whose RFC 8785 form has another value, so that
@@ -21,7 +19,8 @@ const maxDepth = 128
 
 // Canonical returns the RFC 8785 form of data.
 func Canonical(data []byte) (Value, error) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	dec := newDecoder(data)
+	defer dec.release()
 	for {
 		token, err := dec.ReadToken()
 		if errors.Is(err, io.EOF) {

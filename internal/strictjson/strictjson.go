@@ -8,7 +8,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -22,40 +21,54 @@ type Value = jsontext.Value
 // Members are the members of a JSON object.
 type Members map[string]Value
 
-// Object splits a JSON object into its members.
+// Object splits a JSON object into its members, which share no memory with data.
 func Object(data []byte) (Members, error) {
-	if Value(data).Kind() != '{' {
-		return nil, errors.New("not a JSON object")
+	fields, err := ParseObject(bytes.Clone(data))
+	if err != nil {
+		return nil, err
 	}
-	var m Members
-	if err := json.Unmarshal(data, &m); err != nil {
-		return nil, plain(err)
+	m := make(Members, len(fields))
+	for _, f := range fields {
+		m[f.Name()] = f.raw
 	}
 	return m, nil
 }
 
-// Array splits a JSON array into its elements.
+// Array splits a JSON array into its elements, which share no memory with data.
 func Array(data []byte) ([]Value, error) {
 	if Value(data).Kind() != '[' {
-		return nil, errors.New("not a JSON array")
+		return nil, errNotArray
 	}
-	var elements []Value
-	if err := json.Unmarshal(data, &elements); err != nil {
-		return nil, plain(err)
+	n, err := Parse(bytes.Clone(data))
+	if err != nil {
+		return nil, err
 	}
-	return elements, nil
+	elements, _ := n.Elements()
+	values := make([]Value, len(elements))
+	for i, element := range elements {
+		values[i] = element.raw
+	}
+	return values, nil
 }
 
 // Decode fills v from data, and reports whether data had v's shape: no unknown
 // member, and no null, which would pass for a member left out.
 func Decode[T any](data []byte, v *T) bool {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data))
+	return !hasNull(data) && json.Unmarshal(data, v, json.RejectUnknownMembers(true)) == nil
+}
+
+func hasNull(data []byte) bool {
+	if !bytes.Contains(data, []byte("null")) {
+		return false
+	}
+	dec := newDecoder(data)
+	defer dec.release()
 	for token, err := dec.ReadToken(); err == nil; token, err = dec.ReadToken() {
 		if token.Kind() == 'n' {
-			return false
+			return true
 		}
 	}
-	return json.Unmarshal(data, v, json.RejectUnknownMembers(true)) == nil
+	return false
 }
 
 // plain rewords a parser's error without Go type names or the input itself.
@@ -73,33 +86,41 @@ func plain(err error) error {
 
 // Only returns an error if m has a member that is not listed.
 func (m Members) Only(names ...string) error {
-	for _, name := range slices.Sorted(maps.Keys(m)) {
+	var unknown []string
+	for name := range m {
 		if !slices.Contains(names, name) {
-			return fmt.Errorf("unknown member %.64q", name)
+			unknown = append(unknown, name)
 		}
+	}
+	if unknown != nil {
+		return fmt.Errorf("unknown member %.64q", slices.Min(unknown))
 	}
 	return nil
 }
+
+// shortText is how much text is put together on the stack.
+const shortText = 128
 
 // String returns v if it is a string.
 func String(v Value) (string, bool) {
 	if v.Kind() != '"' {
 		return "", false
 	}
-	s, err := jsontext.AppendUnquote(nil, bytes.TrimSpace(v))
+	s, err := jsontext.AppendUnquote(make([]byte, 0, shortText), bytes.TrimSpace(v))
 	return string(s), err == nil
 }
 
 // StringMember finds one string member of an object, and reads no further. It
 // vouches for nothing else in data.
 func StringMember(data []byte, name string) (string, bool) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	dec := newDecoder(data, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	defer dec.release()
 	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
 		return "", false
 	}
 	for dec.PeekKind() == '"' {
-		key, err := dec.ReadToken()
-		found := err == nil && key.String() == name
+		key, err := dec.ReadValue()
+		found := err == nil && string(unquoted(key)) == name
 		v, err := dec.ReadValue()
 		if found || err != nil {
 			return String(v)
@@ -110,18 +131,11 @@ func StringMember(data []byte, name string) (string, bool) {
 
 // Strings returns v if it is an array of strings.
 func Strings(v Value) ([]string, bool) {
-	elements, err := Array(v)
-	if err != nil {
+	if v.Kind() != '[' {
 		return nil, false
 	}
-	out := make([]string, len(elements))
-	for i, element := range elements {
-		var ok bool
-		if out[i], ok = String(element); !ok {
-			return nil, false
-		}
-	}
-	return out, true
+	n, _ := Parse(v)
+	return n.Texts()
 }
 
 // Bool returns v if it is true or false.
@@ -142,7 +156,7 @@ func Integer(v Value) (int64, bool) {
 // Quote returns s as a JSON string in RFC 8785 form. It reports false if s is
 // not UTF-8, in which case the bad bytes have been replaced.
 func Quote(s string) (string, bool) {
-	quoted, err := jsontext.AppendQuote(nil, s)
+	quoted, err := jsontext.AppendQuote(make([]byte, 0, shortText), s)
 	return string(quoted), err == nil
 }
 

@@ -1,0 +1,18 @@
+package pathglob
+
+import (
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestEachWayOfFoldingAgrees(t *testing.T) {
+	piece := rapid.SampledFrom([]string{"/", "@", "A", "Z", "[", "z", "É", "ſ", "\u212a", "İ", "Ⱥ", "\xff", strings.Repeat("aB", 200)})
+	rapid.Check(t, func(t *rapid.T) {
+		s := strings.Join(rapid.SliceOfN(piece, 0, 8).Draw(t, "pieces"), "")
+		if want, inRoom := strings.Map(foldRune, s), new(Room).Fold(s); Fold(s) != want || inRoom != want {
+			t.Fatalf("%q folds to %q and %q, want %q", s, Fold(s), inRoom, want)
+		}
+	})
+}
