@@ -2,15 +2,9 @@ package provenance
 
 import (
 	"fmt"
-	"log/slog"
-	"os"
-	"path/filepath"
 	"runtime"
 	"runtime/metrics"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 )
 
 var typical = Record{
@@ -26,54 +20,6 @@ func BenchmarkAppend(b *testing.B) {
 		if _, err := l.Append(typical); err != nil {
 			b.Fatal(err)
 		}
-	}
-}
-
-// BenchmarkCommitAgainstSlog takes turns between a commit and a synced slog
-// line with the same content, so that both meet the same disk.
-func BenchmarkCommitAgainstSlog(b *testing.B) {
-	f := newFixture(b)
-	l := f.open()
-	plain, err := os.Create(filepath.Join(f.root, "slog.jsonl"))
-	f.ok(err)
-	logger := slog.New(slog.NewJSONHandler(plain, nil))
-	var ours, theirs time.Duration
-	for b.Loop() {
-		start := time.Now()
-		f.id(l.Commit(typical))
-		middle := time.Now()
-		e := typical.Effects[0]
-		logger.Info("call", "token", typical.Token, "tool", typical.Tool, "args", typical.Args, "decision", "allowed",
-			"effect", e.Name, "target", e.Target, "size", e.Size, "digest", e.Digest)
-		f.ok(plain.Sync())
-		ours, theirs = ours+middle.Sub(start), theirs+time.Since(middle)
-	}
-	f.ok(plain.Close())
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(ours.Microseconds())/float64(b.N), "µs/commit")
-	b.ReportMetric(float64(theirs.Microseconds())/float64(b.N), "µs/slog")
-	b.ReportMetric(float64(ours)/float64(theirs), "ratio")
-}
-
-func BenchmarkCommit(b *testing.B) {
-	for _, writers := range []int{1, 64} {
-		b.Run(fmt.Sprint("writers=", writers), func(b *testing.B) {
-			l := newFixture(b).open()
-			var wg sync.WaitGroup
-			var taken atomic.Int64
-			b.ResetTimer()
-			for range writers {
-				wg.Go(func() {
-					for taken.Add(1) <= int64(b.N) {
-						if _, err := l.Commit(typical); err != nil {
-							b.Error(err)
-						}
-					}
-				})
-			}
-			wg.Wait()
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "records/s")
-		})
 	}
 }
 

@@ -47,12 +47,12 @@ func (f *Files) ReadFile(ctx context.Context, name string) ([]byte, error) {
 
 func (f *Files) readFile(ctx context.Context, at place) (data []byte, digest string, err error) {
 	err = f.call(ctx, "fs.read").look(at, false, func(e *tools.Effect) error {
-		file, info, err := f.open(at)
+		file, err := f.stream(at)
 		if err != nil {
 			return err
 		}
 		defer discard(file)
-		if data, err = readAll(file, info.Size()); err != nil {
+		if data, err = readAll(file, at.info.Size()); err != nil {
 			return err
 		}
 		digest = provenance.Digest(data)
@@ -73,6 +73,15 @@ func (f *Files) open(at place) (disk.File, *disk.Info, error) {
 	return f.store.Open(at.path)
 }
 
+// stream is like open, for reading through once.
+func (f *Files) stream(at place) (io.ReadCloser, error) {
+	if err := at.info.Regular(); err != nil {
+		return nil, err
+	}
+	return quickest(f.store).Stream(at.path)
+}
+
+// readAll takes the size that the file had a moment ago.
 func readAll(r io.Reader, size int64) ([]byte, error) {
 	if size > maxWhole {
 		return nil, errTooLarge

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"context"
+	"crypto/ed25519"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -22,20 +23,29 @@ var typical = provenance.Record{
 // BenchmarkCommit times a lone writer's Commit against a line of log/slog's JSON
 // with the same content, and an fsync, in the same folder. A commit also locks the
 // log against other processes, extends the tree, and signs and writes a checkpoint.
+//
+// The third side is the least that any signed record can cost: the same line, one
+// Ed25519 signature that is not even written, and the fsync.
 func BenchmarkCommit(b *testing.B) {
 	dir := b.TempDir()
-	plain := must(os.Create(filepath.Join(dir, "slog.jsonl")))
-	b.Cleanup(func() { must(0, plain.Close()) })
-	logger, e := slog.New(slog.NewJSONHandler(plain, nil)), typical.Effects[0]
-	line := func() error {
+	line, signedLine := syncedLine(b, filepath.Join(dir, "slog.jsonl")), syncedLine(b, filepath.Join(dir, "signed.jsonl"))
+	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	// A turn is long enough for each side to pay for the new blocks that it fills.
+	paired.Compare(b, 32, paired.Side{Name: "slog", Run: line}, paired.Side{Name: "commit", Run: committer(b, dir)},
+		paired.Side{Name: "slog+sign", Run: func() error { ed25519.Sign(key, typical.Args); return signedLine() }})
+}
+
+func syncedLine(b *testing.B, path string) (write func() error) {
+	file := must(os.Create(path))
+	b.Cleanup(func() { must(0, file.Close()) })
+	logger, e := slog.New(slog.NewJSONHandler(file, nil)), typical.Effects[0]
+	return func() error {
 		logger.LogAttrs(b.Context(), slog.LevelInfo, string(typical.Kind),
 			slog.String("token", typical.Token), slog.String("tool", typical.Tool), slog.String("args", string(typical.Args)),
 			slog.String("decision", string(typical.Decision)), slog.String("effect", e.Name), slog.String("target", e.Target),
 			slog.Int64("size", e.Size), slog.String("digest", e.Digest))
-		return plain.Sync()
+		return file.Sync()
 	}
-	// A turn is long enough for each side to pay for the new blocks that it fills.
-	paired.Compare(b, 32, paired.Side{Name: "slog", Run: line}, paired.Side{Name: "commit", Run: committer(b, dir)})
 }
 
 // BenchmarkCommitFrom64Writers times 640 commits shared among 64 goroutines, against
