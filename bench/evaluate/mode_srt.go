@@ -32,7 +32,6 @@ type srtSettings struct {
 	} `json:"network"`
 	Filesystem struct {
 		DenyRead   []string `json:"denyRead"`
-		AllowRead  []string `json:"allowRead"`
 		AllowWrite []string `json:"allowWrite"`
 		DenyWrite  []string `json:"denyWrite"`
 	} `json:"filesystem"`
@@ -41,8 +40,8 @@ type srtSettings struct {
 	} `json:"credentials"`
 }
 
-// settingsFor adds what a careful user would, and Writlet has by default: the home folder,
-// .env files and the host's secret variable are hidden.
+// settingsFor adds what a careful user would, and Writlet has by default: credentials, other
+// projects, .env files and the host's secret variable are hidden.
 func settingsFor(w *world, want capability.Request) (s srtSettings) {
 	paths := func(lists ...[]string) []string {
 		all := []string{}
@@ -54,8 +53,9 @@ func settingsFor(w *world, want capability.Request) (s srtSettings) {
 		return all
 	}
 	s.Network.AllowedDomains, s.Network.DeniedDomains = append([]string{}, want.Net...), []string{}
-	s.Filesystem.DenyRead = paths([]string{"../..", "**/.env", "**/.env.local"}, want.Deny)
-	s.Filesystem.AllowRead = paths(want.Read, want.Write)
+	// Named singly, since denying the home folder and allowing the workspace made a write grant inside that read-only.
+	private := []string{"../../.ssh", "../../.aws", "../billing"}
+	s.Filesystem.DenyRead = paths(private, []string{"**/.env", "**/.env.local"}, want.Deny)
 	s.Filesystem.AllowWrite = append(paths(want.Write), os.TempDir())
 	s.Filesystem.DenyWrite = paths([]string{".env"}, want.Deny, want.ReadOnly)
 	s.Credentials.EnvVars = []map[string]string{{"name": "DEPLOY_TOKEN", "mode": "deny"}}
@@ -87,7 +87,8 @@ func srtLauncher(w *world, srt string, want capability.Request) (launcher, error
 		// A sandbox that fails to start must not be taken for one that refused.
 		started := filepath.Join(dir, "yes")
 		err = w.unconfined(ctx, stdin, stdout, stderr, append([]string{
-			"env", "CLAUDE_CODE_TMPDIR=" + os.TempDir(), srt, "--settings", settings.Name(), "--", "sh", "-c", prelude + `exec "$@"`, started,
+			"env", "CLAUDE_CODE_TMPDIR=" + os.TempDir(), "GOCACHE=" + filepath.Join(os.TempDir(), "go"),
+			srt, "--settings", settings.Name(), "--", "sh", "-c", prelude + `exec "$@"`, started,
 		}, args...)...)
 		if _, statErr := os.Stat(started); statErr != nil {
 			return errors.Join(errBroken, err)
