@@ -85,6 +85,23 @@ func TestHostChangesBetweenCommands(t *testing.T) {
 	}
 }
 
+func TestShieldsAreCheckedEvenWithNoEvent(t *testing.T) {
+	f := newFixture(t, repository())
+	f.passes("true")
+	p := f.space.protector
+	for name, script := range map[string]string{"a/b/.env": "cat a/b/.env", ".git/config": "echo x >> .git/config"} {
+		f.passes("true") // after which the host checks the shields by itself
+		p.mu.Lock()
+		replace(t, f.work+"/"+name, secret)
+		lost := slices.Collect(p.index.watches.pending())
+		p.mu.Unlock()
+		if len(lost) == 0 || !f.space.supervisor.view.settled {
+			t.Fatalf("%d events, and the host's view is %+v", len(lost), f.space.supervisor.view)
+		}
+		f.fails(script)
+	}
+}
+
 func TestHostChangesDuringCommand(t *testing.T) {
 	watched, polled := newFixture(t, repository()), newFixture(t, repository())
 	withoutInotify(polled)

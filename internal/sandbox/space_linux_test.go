@@ -277,30 +277,35 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func BenchmarkTrue(b *testing.B) {
-	f := newFixture(b, map[string]string{".env": secret, ".git/config": "", ".git/HEAD": ""})
-	c := f.shell("")
-	c.Args = []string{"/bin/true"}
-	b.Run("bare", func(b *testing.B) {
-		for b.Loop() {
-			must(b, exec.Command("/bin/true").Run())
+// The first runner is started before the root is built, and the others after.
+func TestEveryRunnerHasTheSameRoot(t *testing.T) {
+	f := newFixture(t, repository())
+	const list = "cut -d' ' -f4-6 /proc/self/mountinfo | sort; mkdir /new ../new 2>&1 | grep -c Read-only"
+	first := f.passes(list)
+	defer f.session().end() // which keeps that runner busy
+	if second := f.passes(list); second != first || !strings.HasSuffix(first, "\n2\n") {
+		t.Errorf("the first has\n%s\nand the second\n%s", first, second)
+	}
+}
+
+func TestPreparedHelpersAreUsedOrEnded(t *testing.T) {
+	f := newFixture(t, nil)
+	for _, used := range []bool{false, true} {
+		release := Prepare()
+		p := prepared.next
+		<-p.done
+		must(t, p.err)
+		watch, err := unix.Dup(int(p.runner.handle))
+		must(t, err)
+		defer closeFDs(watch)
+		if used && f.open().supervisor != p.supervisor {
+			t.Error("Open started helpers of its own")
 		}
-	})
-	b.Run("later", func(b *testing.B) {
-		for b.Loop() {
-			f.wait(f.start(c))
+		release()
+		ended, err := retry(func() (int, error) { return unix.Poll([]unix.PollFd{{Fd: int32(watch), Events: unix.POLLIN}}, 0) })
+		if err != nil || (ended == 0) != used {
+			t.Errorf("used %v: %d have ended, %v", used, ended, err)
 		}
-	})
-	b.Run("first", func(b *testing.B) {
-		for b.Loop() {
-			space, err := Open(f.plan)
-			must(b, err)
-			p, err := space.Start(c)
-			must(b, err)
-			f.wait(p)
-			b.StopTimer()
-			must(b, space.Close())
-			b.StartTimer()
-		}
-	})
+	}
+	f.passes("true")
 }
