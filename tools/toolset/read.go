@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -83,6 +84,8 @@ func page(r *bufio.Reader, first, limit int) (string, error) {
 		keep = maxRead
 	}
 	var b strings.Builder
+	b.Grow(r.Buffered())
+	var space []byte // for each line in turn
 	for n := 1; ; n++ {
 		if _, err := r.Peek(1); errors.Is(err, io.EOF) {
 			return cmp.Or(b.String(), fmt.Sprintf("[The file has %d lines.]", n-1)), nil
@@ -93,16 +96,19 @@ func page(r *bufio.Reader, first, limit int) (string, error) {
 			return fmt.Sprintf("%s[There is more. To go on, use offset %d.]\n", b.String(), n), nil
 		}
 		if n < first {
-			if _, _, err := readLine(r, 0); err != nil {
+			if _, _, err := readLine(r, nil, 0); err != nil {
 				return "", err
 			}
 			continue
 		}
-		line, more, err := readLine(r, keep)
+		line, more, err := readLine(r, space, keep)
 		if err != nil {
 			return "", err
 		}
-		fmt.Fprintf(&b, "%d\t%s", n, decode(line))
+		space = line
+		b.WriteString(strconv.Itoa(n))
+		b.WriteByte('\t')
+		b.WriteString(decode(line))
 		switch {
 		case more > 0 && limit == 1:
 			fmt.Fprintf(&b, " [%d more bytes in this line; search it with grep]", more)
@@ -114,7 +120,9 @@ func page(r *bufio.Reader, first, limit int) (string, error) {
 }
 
 // readLine returns the start of a line, less its line end, and the size of the rest.
-func readLine(r *bufio.Reader, keep int) (line []byte, more int64, err error) {
+// It overwrites space.
+func readLine(r *bufio.Reader, space []byte, keep int) (line []byte, more int64, err error) {
+	line = space[:0]
 	var size int64
 	for isPrefix := true; isPrefix; {
 		var piece []byte
