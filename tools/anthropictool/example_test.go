@@ -2,12 +2,15 @@ package anthropictool_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
+	"os"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
 
 	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools/anthropictool"
 )
 
@@ -28,4 +31,30 @@ func Example() {
 		},
 	}).RunToCompletion(ctx)
 	fmt.Println(reply, err)
+}
+
+// A runner calls the tools like this when its model asks.
+func ExampleTools() {
+	home, err := os.MkdirTemp("", "writlet")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(home) }()
+	w, err := writlet.Config{Home: home}.OpenWith(capability.Read("."))
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer func() { _ = w.Close() }()
+	ctx := w.Context(context.Background())
+
+	for _, tool := range anthropictool.Tools(w.Tools(ctx)...) {
+		if tool.Name() != "glob" {
+			continue
+		}
+		if result, err := tool.Execute(ctx, json.RawMessage(`{"pattern": "*.mod"}`)); err == nil {
+			fmt.Print(result[0].OfText.Text)
+		}
+	}
+	// Output: go.mod
 }

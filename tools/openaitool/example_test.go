@@ -2,6 +2,7 @@ package openaitool_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"github.com/openai/openai-go/v3"
 
 	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools/openaitool"
 )
 
@@ -37,4 +39,26 @@ func Example() {
 			params.Messages = append(params.Messages, set.ChatResult(ctx, call))
 		}
 	}
+}
+
+func ExampleSet_ChatResult() {
+	home, err := os.MkdirTemp("", "writlet")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = os.RemoveAll(home) }()
+	w, err := writlet.Config{Home: home}.OpenWith(capability.Read("."))
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	defer func() { _ = w.Close() }()
+	ctx := w.Context(context.Background())
+
+	var call openai.ChatCompletionMessageToolCallUnion // as a model would send it
+	err = json.Unmarshal([]byte(`{"id": "1", "type": "function", "function": {"name": "glob", "arguments": "{\"pattern\": \"*.mod\"}"}}`), &call)
+	if err == nil {
+		fmt.Print(openaitool.Set(w.Builtins()).ChatResult(ctx, call).OfTool.Content.OfString.Value)
+	}
+	// Output: go.mod
 }
