@@ -6,6 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
@@ -117,9 +120,13 @@ func (c Config) source(request *capability.Request) (source, error) {
 		key, keyErr := keyfile.Read(c.Key)
 		return func(*delegation.Key) (delegation.Chain, *delegation.Key, error) { return chain, key, nil }, cmp.Or(chainErr, keyErr)
 	}
+	// A process's first key is slow, since it builds tables for the curve.
+	var key *delegation.Key
+	var generating sync.WaitGroup
+	defer generating.Wait()
+	generating.Go(func() { key = delegation.GenerateKey() })
 	terms, err := c.terms(request)
 	return func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error) {
-		key := delegation.GenerateKey()
 		chain, err := delegation.Issue(issuer, key.Public(), terms)
 		return chain, key, err
 	}, err
@@ -148,6 +155,14 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 	if err != nil {
 		return err
 	}
+	// The token is signed while the log is opened.
+	var chain delegation.Chain
+	var key *delegation.Key
+	var issuing errgroup.Group
+	issuing.Go(func() (err error) {
+		chain, key, err = source(issuer)
+		return err
+	})
 	if h.store = c.Store; h.store == nil {
 		if h.store, err = delegation.OpenFolderStore(h.home.Store()); err != nil {
 			return err
@@ -170,8 +185,7 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 	c.Exec.Stage, c.Exec.Stages = h.stage, h.stages
 	c.Exec.Net = c.Net
 	h.runner, h.transport = exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
-	chain, key, err := source(issuer)
-	if err != nil {
+	if err := issuing.Wait(); err != nil {
 		return err
 	}
 	ctx, _, err := h.guard.Hold(context.Background(), chain, key)
