@@ -3,8 +3,10 @@ package processes
 import (
 	"bytes"
 	"context"
+	"errors"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/bench/internal/paired"
@@ -19,20 +21,21 @@ import (
 //     seccomp and a proxy port, and logs the token and the command. The sandbox
 //     then stays, for the token's next command.
 //   - lifetime also times what comes before and after: signing the token, and
-//     ending it, which waits until its sandbox is gone.
+//     ending it, which waits until nothing is left but a dying supervisor.
 //
-// The host has run a command before, so its launcher, one small process, is
-// already up. BenchmarkRun pays for that too. No sandbox is built ahead of time.
+// The host has run commands before, so its launcher, one small process, is
+// already up. BenchmarkRun starts from nothing. No sandbox is built ahead of time,
+// but Writlet builds one on two cores, where bwrap uses one.
 func BenchmarkFirstCommand(b *testing.B) {
 	d := newDesk(b, smallWorkspace)
 	host, root := d.open(onDisk(b))
 	bwrap := d.bwrapLike(root, host)
 	memoryHost, memoryRoot := d.open(inMemory(b))
 	paired.Compare(b, 1,
-		paired.Side{Name: "bwrap", Run: func() error { return bwrap("/bin/true").Run() }},
+		paired.Side{Name: "bwrap", Prepare: settle, Run: func() error { return bwrap("/bin/true").Run() }},
 		underNewToken(root, "writlet", host),
 		underNewToken(memoryRoot, "tmpfs", memoryHost),
-		paired.Side{Name: "lifetime", Run: func() error {
+		paired.Side{Name: "lifetime", Prepare: settle, Run: func() error {
 			ctx, done, err := delegate(root, host)
 			if err != nil {
 				return err
@@ -49,10 +52,17 @@ func underNewToken(root context.Context, name string, host *writlet.Host) paired
 		Prepare: func() (err error) {
 			done()
 			ctx, done, err = delegate(root, host)
-			return err
+			return errors.Join(err, settle())
 		},
 		Run: func() error { return host.Command(ctx, "/bin/true").Run() },
 	}
+}
+
+// settle lets the kernel clear the last sandbox away, which neither Writlet nor
+// bwrap waits for, so that this falls on no other side.
+func settle() error {
+	time.Sleep(40 * time.Millisecond)
+	return nil
 }
 
 // delegate passes on all that the default policy grants.

@@ -18,7 +18,8 @@ import (
 //   - srt is sandbox-runtime's command. It starts Node, looks for protected paths
 //     three folders deep, and runs bwrap, socat and a shell.
 //   - writlet is "writlet run". It signs a token, looks for protected paths at
-//     every depth, and seals its log. Its keys were made by an earlier run.
+//     every depth, and seals its log. Its keys were made by an earlier run. Its
+//     supervisor is killed, but sleeps in the kernel for up to 25 ms after the exit.
 func BenchmarkRun(b *testing.B) {
 	b.Run("small", func(b *testing.B) { compareRun(b, smallWorkspace) })
 	b.Run("files=100000", func(b *testing.B) { compareRun(b, largeWorkspace) })
@@ -35,7 +36,7 @@ func compareRun(b *testing.B, files int) {
 
 	side := func(name string, confined func(args ...string) *exec.Cmd) paired.Side {
 		d.mustConfine(confined)
-		return paired.Side{Name: name, Run: func() error { return run(confined("true")) }}
+		return paired.Side{Name: name, Prepare: settle, Run: func() error { return run(confined("true")) }}
 	}
 	writletRun := func(state string) func(...string) *exec.Cmd {
 		return func(args ...string) *exec.Cmd { return d.writlet(state, append([]string{"run", "--"}, args...)...) }
