@@ -16,6 +16,7 @@
 //
 //   - The launcher, one for each host, starts supervisors. Creating a user
 //     namespace copies the caller's page tables, and the launcher's are small.
+//     A host that is small too starts its first supervisor itself.
 //   - A supervisor, one for each space, owns its namespaces and its mounts.
 //   - A runner is pid 1 of a namespace inside the space. It runs one command at
 //     a time, and kills whatever that leaves behind.
