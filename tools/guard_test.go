@@ -109,6 +109,18 @@ func TestUnloggableCallIsDeniedAndCostsNothing(t *testing.T) {
 	}
 }
 
+func TestAFailureThatCannotBeLoggedSaysBoth(t *testing.T) {
+	o := newOffice(t)
+	ctx, write, failure := o.Context(capability.Write(".")), effect(capability.EffectWrite, o.Guard.Workspace()), errors.New("it failed")
+	logged, unlogged := must(o.Guard.Begin(ctx, write)), must(o.Guard.Begin(ctx, write))
+	if err := errors.Join(logged.End(tools.Result{Err: failure}), o.Log.Close()); err == nil || err.Error() != failure.Error() {
+		t.Errorf("with a log: %v", err)
+	}
+	if err := unlogged.End(tools.Result{Err: failure}); !errors.Is(err, failure) || !errors.Is(err, provenance.ErrClosed) {
+		t.Errorf("with none: %v", err)
+	}
+}
+
 func effect(kind capability.Kind, target string) tools.Action {
 	return tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: kind, Target: target}}}}
 }

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -177,7 +178,7 @@ type Result struct {
 	Changed []string // files that changed while a command ran
 }
 
-// End logs the result, and returns r.Err or else a failure to log. An action
+// End logs the result, and returns r.Err and any failure to log. An action
 // that only reads is logged here for the first time: if End fails, the caller
 // must not hand on what it read. Only the first End of an op counts.
 func (op *Op) End(r Result) error {
@@ -193,10 +194,10 @@ func (op *Op) End(r Result) error {
 	if op.parent == nil && op.grant.Proof() != "" {
 		op.grant.End()
 	}
-	if r.Err != nil {
-		return r.Err
+	if r.Err != nil && err != nil {
+		return errors.Join(r.Err, err)
 	}
-	return err
+	return cmp.Or(r.Err, err)
 }
 
 func (op *Op) logResult(r Result) error {
@@ -216,6 +217,8 @@ func (op *Op) logResult(r Result) error {
 		return nil
 	case op.action.onlyLooks():
 		return op.action.named(unlogged(err))
+	case r.Err != nil:
+		return fmt.Errorf("the result of %s could not be logged: %w", op.action.name(), err)
 	default:
 		return fmt.Errorf("%s took effect, but its result could not be logged: %w", op.action.name(), err)
 	}
