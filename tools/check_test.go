@@ -10,6 +10,27 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
+func TestEachGuardTakesItsOwnFilesOutOfEffects(t *testing.T) {
+	o := newOffice(t)
+	ctx, docs := o.Context(capability.Write(".")), filepath.Join(o.Guard.Workspace(), "docs")
+	hiding, err := tools.NewGuard(tools.Config{Verifier: o.Verifier, Log: o.Log, Hidden: []string{docs}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, guard := range []*tools.Guard{o.Guard, o.Guard, hiding, hiding, o.Guard} {
+		e, err := guard.Effects(ctx)
+		for _, set := range []capability.PathSet{e.Read, e.Write, e.Delete} {
+			if shown := set.Contains(hostpath.ToToken(docs), true); err != nil || shown == (guard == hiding) {
+				t.Fatalf("docs is shown: %v, %v", shown, err)
+			}
+		}
+	}
+	tools.GrantFrom(ctx).End()
+	if _, err := o.Guard.Effects(ctx); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("after the end: %v", err)
+	}
+}
+
 func TestAllowingAPathDoesNotAllocate(t *testing.T) {
 	o := newOffice(t)
 	ctx := o.Context(capability.Write("."))

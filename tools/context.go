@@ -35,6 +35,7 @@ type authority struct {
 	// the grant's chain, but it stops when they do.
 	dependsOn []*delegation.Grant
 	loggedBy  atomic.Pointer[Guard] // whose log is known to hold the chain
+	reachable atomic.Pointer[reachable]
 }
 
 func (t *task) start(grant *delegation.Grant, dependsOn []*delegation.Grant) {

@@ -87,7 +87,7 @@ func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
 	if err != nil {
 		return capability.Effects{}, err
 	}
-	return g.reserve.from(a.grant.Scope().Effects()), nil
+	return g.reserve.from(a), nil
 }
 
 // Check says whether the token in ctx allows an action. It logs and charges

@@ -41,7 +41,7 @@ func allBut(paths []string) (capability.PathSet, error) {
 	return capability.NewPathSet([]string{"/"}, exceptions...)
 }
 
-func (r reserve) check(e capability.Effect) error {
+func (r *reserve) check(e capability.Effect) error {
 	set, rule := r.readable, "Writlet's state and keys are out of reach, whatever is granted"
 	switch e.Kind {
 	case capability.EffectRead, capability.EffectExec:
@@ -59,8 +59,20 @@ func (r reserve) check(e capability.Effect) error {
 	return &capability.Denial{Name: e.Kind.String(), Target: e.Target, Rule: rule}
 }
 
-func (r reserve) from(e capability.Effects) capability.Effects {
-	e.Read, e.ToolchainPaths = e.Read.Intersect(r.readable), e.ToolchainPaths.Intersect(r.readable)
-	e.Write, e.Delete = e.Write.Intersect(r.changeable), e.Delete.Intersect(r.changeable)
+// reachable are the paths of one grant, less one reserve. Unlike the rest of its
+// effects they cannot be changed, so every caller can be given the same ones.
+type reachable struct {
+	reserve                             *reserve
+	read, write, delete, toolchainPaths capability.PathSet
+}
+
+// from returns the effects of a, less what is reserved.
+func (r *reserve) from(a *authority) capability.Effects {
+	e, left := a.grant.Scope().Effects(), a.reachable.Load()
+	if left == nil || left.reserve != r {
+		left = &reachable{r, e.Read.Intersect(r.readable), e.Write.Intersect(r.changeable), e.Delete.Intersect(r.changeable), e.ToolchainPaths.Intersect(r.readable)}
+		a.reachable.Store(left)
+	}
+	e.Read, e.Write, e.Delete, e.ToolchainPaths = left.read, left.write, left.delete, left.toolchainPaths
 	return e
 }
