@@ -76,7 +76,10 @@ func ParseEffect(name string, args []byte) (e Effect, isEffect bool, err error) 
 
 // CheckEffect returns nil if the scope allows e, and otherwise a [*Denial].
 func (s Scope) CheckEffect(e Effect) error {
-	r := s.ruleFor(e.entryName(), shapes[e.Kind].target)
+	var r rule
+	if shape, ok := shapes[e.Kind]; ok {
+		r = s.ruleFor(e.entryName(), shape.target)
+	}
 	if r != nil && r.allows(e.value()) {
 		return nil
 	}
@@ -91,14 +94,10 @@ func (s Scope) ruleFor(name, arg string) rule { return s.entries[name].named[arg
 const secretPrefix = string(EffectSecret) + ":"
 
 func (e Effect) entryName() string {
-	switch {
-	case e.Kind == EffectSecret:
+	if e.Kind == EffectSecret {
 		return secretPrefix + e.Target
-	case shapes[e.Kind].target == "":
-		return string(EffectSecret) // in no scope
-	default:
-		return string(e.Kind)
 	}
+	return string(e.Kind)
 }
 
 func (e Effect) value() value {
@@ -217,6 +216,9 @@ func checkEffectShape(name string, e entry) error {
 }
 
 func (s shape) fits(arg string, r rule) bool {
+	if _, ok := r.(pathRule); ok {
+		r = pathRule{} // encoding it would copy every exception
+	}
 	kind := r.encode().Type
 	for _, allowed := range s.types[arg] {
 		if kind == allowed || kind == "exact" && arg != "method" {

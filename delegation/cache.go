@@ -1,9 +1,6 @@
 package delegation
 
-import (
-	"strings"
-	"sync"
-)
+import "sync"
 
 // A linkCache spares the signatures and the parsing of links that were verified
 // before. When one generation fills, the one before it is dropped.
@@ -42,9 +39,7 @@ func (c *linkCache) known(texts []string) []*link {
 	return links
 }
 
-// add takes a link that has just been verified, and is not yet shared.
 func (c *linkCache) add(parent, l *link) {
-	l.JWS = strings.Clone(l.JWS) // or it could keep a far larger input alive
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.put(parent, l)

@@ -59,6 +59,7 @@ func chainOf(links []string) (Chain, error) {
 		if _, err := splitJWS(link); err != nil {
 			return Chain{}, fmt.Errorf("not a token: link %d: %w", i, err)
 		}
+		links[i] = strings.Clone(link) // or one that is cached would keep all the text alive
 	}
 	return Chain{links}, nil
 }
@@ -104,7 +105,7 @@ func (c Chain) walkUntrusted() ([]*link, error) {
 		if parent == nil {
 			return readRoot(j, func(header) ([]Anchor, error) { return nil, nil })
 		}
-		return readChild(parent, j)
+		return readChild(parent, j, PublicKey{})
 	})
 }
 
@@ -140,7 +141,7 @@ func (c Chain) split(known []*link) ([]jws, error) {
 		if err != nil {
 			return nil, atLink(i, invalid("2c", "%v", err))
 		}
-		jti, ok := strictjson.StringMember(j.payload, "jti")
+		jti, ok := j.jti()
 		if !ok {
 			return nil, atLink(i, invalid("2c", `it has no string "jti"`))
 		}

@@ -12,6 +12,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"syscall"
 	"time"
 )
 
@@ -152,7 +153,7 @@ type journal struct {
 
 // catchUp reads what has been added to the file since the last time.
 func (j *journal) catchUp(path string) error {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // the flag spares four system calls
 	if err != nil {
 		return err
 	}

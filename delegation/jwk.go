@@ -20,10 +20,11 @@ func ParsePublicKey(jwk []byte) (PublicKey, error) {
 	if err != nil {
 		return PublicKey{}, fmt.Errorf("not a JWK: %w", err)
 	}
-	return decodePublicKey(m)
+	return decodePublicKey(m, PublicKey{})
 }
 
-func decodePublicKey(m strictjson.Fields) (PublicKey, error) {
+// decodePublicKey does not check a key again if it is the one that is known.
+func decodePublicKey(m strictjson.Fields, known PublicKey) (PublicKey, error) {
 	for _, private := range []string{"d", "p", "q", "dp", "dq", "qi", "oth", "k"} {
 		if !m.Get(private).Absent() {
 			return PublicKey{}, errors.New("the JWK is a private key where a public one is needed")
@@ -34,6 +35,9 @@ func decodePublicKey(m strictjson.Fields) (PublicKey, error) {
 		return PublicKey{}, err
 	}
 	if material.isEd25519() {
+		if key, ok := known.key.(ed25519.PublicKey); ok && bytes.Equal(key, material.x) {
+			return known, nil
+		}
 		return newPublicKey(ed25519.PublicKey(material.x))
 	}
 	key, err := material.decode()

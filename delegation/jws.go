@@ -45,6 +45,7 @@ type jws struct {
 	text                       string
 	signed                     []byte // "header.payload", as presented
 	header, payload, signature []byte
+	claims                     strictjson.Fields // the payload's members, once it has been found sound
 }
 
 func splitJWS(text string) (jws, error) {
@@ -63,6 +64,15 @@ func splitJWS(text string) (jws, error) {
 		*into = slices.Clip(buf[start:])
 	}
 	return j, nil
+}
+
+// jti finds that claim even in a faulty payload, which is refused only after its
+// signature has been checked.
+func (j *jws) jti() (string, bool) {
+	if j.claims, _ = strictjson.ParseObject(j.payload); j.claims != nil {
+		return j.claims.Get("jti").Text()
+	}
+	return strictjson.StringMember(j.payload, "jti")
 }
 
 func (j jws) hash() [sha256.Size]byte { return sha256.Sum256(j.signed) }

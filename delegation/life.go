@@ -36,7 +36,10 @@ func (g *Grant) Err(ctx context.Context) error {
 			return denied(l.ID, fmt.Errorf("%w, at %s", ErrExpired, l.Expires.UTC().Format(time.RFC3339)))
 		}
 	}
-	return g.checkWithdrawn(ctx)
+	if !g.verifier.systemClock {
+		now = time.Now()
+	}
+	return g.checkWithdrawn(ctx, now)
 }
 
 // End ends the grant and those delegated from it, and returns when all that

@@ -43,6 +43,8 @@ type link struct {
 	Link
 	hash   [sha256.Size]byte
 	anchor Anchor // of the root
+	// revokedBy are the counters that revoke the link and its holder's key.
+	revokedBy [2]string
 }
 
 func exported(links []*link) []Link {
@@ -61,8 +63,11 @@ type reader struct {
 	err    error
 }
 
-func newReader(step string, payload []byte) *reader {
-	claims, err := strictjson.ParseObject(payload)
+func newReader(step string, j jws) *reader {
+	if j.claims != nil {
+		return &reader{claims: j.claims}
+	}
+	claims, err := strictjson.ParseObject(j.payload)
 	r := &reader{claims: claims}
 	r.try(step, err)
 	return r
@@ -106,10 +111,10 @@ func (r *reader) depth(step, name string) int {
 	return int(min(n, 1<<20)) // far past any limit, and an int everywhere
 }
 
-func (r *reader) holder(step string) PublicKey {
+func (r *reader) holder(step string, known PublicKey) PublicKey {
 	cnf, _ := r.claims.Get("cnf").Fields()
 	jwk, _ := cnf.Get("jwk").Fields()
-	key, err := decodePublicKey(jwk)
+	key, err := decodePublicKey(jwk, known)
 	if err != nil {
 		r.try(step, fmt.Errorf(`"cnf.jwk": %w`, err))
 	}
@@ -166,6 +171,7 @@ func (r *reader) audience() []string {
 func (r *reader) finish(l *link, j jws, h header, profileStep string) (*link, error) {
 	l.hash, l.JWS = j.hash(), j.text
 	l.ID = hex.EncodeToString(l.hash[:])
+	l.revokedBy = [2]string{revokedPrefix + l.ID, revokedPrefix + l.Holder.id}
 	l.Purpose, _ = r.claims.Get(purposeClaim).Text()
 	l.Audience = r.audience()
 	if claim := r.claims.Get(profileName).Value(); claim != nil || h.profile {
@@ -190,7 +196,7 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, r := new(link), newReader("3b", j.payload)
+	l, r := new(link), newReader("3b", j)
 	l.IssuedAt, l.Expires = r.time("3b", "iat"), r.time("3b", "exp")
 	r.need("3c", r.depth("3c", "del_depth") == 0, "the first link is not a root")
 	r.need("3d", r.claims.Get("par_hash").Absent(), "a root cannot have a parent")
@@ -205,18 +211,19 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 		r.need("3k", i >= 0, "its issuer is not that of the trusted key that signed it")
 		l.anchor = anchors[max(i, 0)]
 	}
-	l.Holder, l.Scope = r.holder("3l"), r.scope("3m", "3n")
+	l.Holder, l.Scope = r.holder("3l", PublicKey{}), r.scope("3m", "3n")
 	return r.finish(l, j, h, "3n")
 }
 
 // readChild does step 4, but for time. Steps 4f and 5 follow from 4d and 4e.
-func readChild(parent *link, j jws) (*link, error) {
+// known is a key that the caller has and the link may name, or the zero PublicKey.
+func readChild(parent *link, j jws, known PublicKey) (*link, error) {
 	h, err := parent.checkSigned(j, typeLink, "4a", "4b")
 	if err != nil {
 		return nil, err
 	}
-	l, r := &link{anchor: parent.anchor}, newReader("4b", j.payload)
-	l.JTI, l.Holder = r.text("4b1", "jti"), r.holder("4b2")
+	l, r := &link{anchor: parent.anchor}, newReader("4b", j)
+	l.JTI, l.Holder = r.text("4b1", "jti"), r.holder("4b2", known)
 	r.need("4b3", r.claims.Get("authorization_details").Value().Kind() == '[', `"authorization_details" must be an array`)
 	l.Depth, l.MaxDepth = r.depth("4b4", "del_depth"), r.depth("4b4", "del_max_depth")
 	l.Issuer, l.IssuedAt, l.Expires = r.text("4b5", "iss"), r.time("4b5", "iat"), r.time("4b5", "exp")

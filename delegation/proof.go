@@ -121,7 +121,7 @@ func (v *Verifier) Verify(ctx context.Context, presented []byte, call Invocation
 		return nil, err
 	}
 	chain := Chain{p.Chain}
-	links, err := v.verifyChain(chain)
+	links, err := v.verifyChain(chain, PublicKey{})
 	if err != nil {
 		return nil, err
 	}
@@ -184,7 +184,7 @@ func (l *link) openProof(text string) (*reader, error) {
 	if _, err := l.checkSigned(j, typeProof, "7a", "7b"); err != nil {
 		return nil, fmt.Errorf("the proof: %w", err)
 	}
-	r := newReader("7b", j.payload)
+	r := newReader("7b", j)
 	return r, r.err
 }
 

@@ -21,7 +21,7 @@ func (v *Verifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
-	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, *v.anchors.Load()) })
+	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, *v.anchors.Load(), PublicKey{}) })
 	if err == nil {
 		err = v.checkAudience(links)
 	}

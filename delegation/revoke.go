@@ -54,19 +54,19 @@ type clearance struct {
 	at          time.Time // by the monotonic clock, whatever the verifier's says
 }
 
-func (g *Grant) checkWithdrawn(ctx context.Context) error {
+func (g *Grant) checkWithdrawn(ctx context.Context, now time.Time) error {
 	count := withdrawals.Load()
-	if last := g.cleared.Load(); last != nil && last.withdrawals == count && time.Since(last.at) < recheckEvery {
+	if last := g.cleared.Load(); last != nil && last.withdrawals == count && now.Sub(last.at) < recheckEvery {
 		return nil
 	}
-	next := &clearance{count, time.Now()}
+	next := &clearance{count, now}
 	root := g.links[0]
 	if !slices.ContainsFunc(*g.verifier.anchors.Load(), root.anchor.same) {
 		return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
 	}
 	names := append(make([]string, 0, 1+2*len(g.links)), revokedPrefix+root.anchor.Key.id)
 	for _, l := range g.links {
-		names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
+		names = append(names, l.revokedBy[:]...)
 	}
 	values, err := g.verifier.read(ctx, names)
 	if err != nil {

@@ -28,8 +28,10 @@ type Verifier struct {
 	audience string
 	store    Store
 	now      func() time.Time
-	anchors  atomic.Pointer[[]Anchor]
-	cache    linkCache
+	// systemClock says that now is time.Now, whose readings can also time a wait.
+	systemClock bool
+	anchors     atomic.Pointer[[]Anchor]
+	cache       linkCache
 }
 
 // NewVerifier returns a verifier that trusts the configured anchors.
@@ -39,7 +41,7 @@ func NewVerifier(c Config) (*Verifier, error) {
 		v.store = new(MemoryStore)
 	}
 	if v.now == nil {
-		v.now = time.Now
+		v.now, v.systemClock = time.Now, true
 	}
 	if err := v.SetAnchors(c.Anchors); err != nil {
 		return nil, err
@@ -74,7 +76,7 @@ func (v *Verifier) SetAnchors(anchors []Anchor) error {
 // Hold verifies a chain whose holder's key is in this process. Calls under the
 // grant cost no signature, and it can delegate.
 func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, error) {
-	links, err := v.verifyChain(chain)
+	links, err := v.verifyChain(chain, key.Public())
 	if err != nil {
 		return nil, err
 	}
@@ -96,15 +98,15 @@ func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, err
 // confers nothing: no holder has shown its key, and neither revocation nor the
 // audience is looked at.
 func (v *Verifier) Links(chain Chain) ([]Link, error) {
-	links, err := v.verifyChain(chain)
+	links, err := v.verifyChain(chain, PublicKey{})
 	return exported(links), err
 }
 
 // Made reports whether g is one of v's grants.
 func (v *Verifier) Made(g *Grant) bool { return v != nil && g != nil && g.verifier == v }
 
-// verifyChain does steps 1 to 5.
-func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
+// verifyChain does steps 1 to 5. holder is the last link's key, if the caller has it.
+func (v *Verifier) verifyChain(chain Chain, holder PublicKey) ([]*link, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
@@ -130,7 +132,7 @@ func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
 		if len(links) > 0 {
 			parent = links[len(links)-1]
 		}
-		l, err := readLink(parent, j, anchors)
+		l, err := readLink(parent, j, anchors, holder)
 		if err == nil {
 			v.cache.add(parent, l)
 			err = l.checkTime(now)
@@ -144,9 +146,9 @@ func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
 }
 
 // readLink verifies a child of parent or, if that is nil, a root.
-func readLink(parent *link, j jws, anchors []Anchor) (*link, error) {
+func readLink(parent *link, j jws, anchors []Anchor, known PublicKey) (*link, error) {
 	if parent != nil {
-		return readChild(parent, j)
+		return readChild(parent, j, known)
 	}
 	return readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
 }

@@ -8,7 +8,6 @@ import (
 	"math/bits"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -48,31 +47,41 @@ func compile(pattern string) (Glob, error) {
 		return Glob{}, errors.New(`negation is not supported; write \! for a name that starts with "!"`)
 	}
 	pattern, dirOnly := strings.CutSuffix(pattern, "/")
-	names := strings.Split(strings.TrimPrefix(pattern, "/"), "/")
-	if last := len(names) - 1; names[last] == anyDepth {
-		names[last] = "*" // a match already takes in all that is beneath it
-	}
-	if !strings.Contains(pattern, "/") {
-		names = slices.Insert(names, 0, anyDepth)
-	}
-	if len(names) > maxSegments {
+	parts := strings.Count(strings.TrimPrefix(pattern, "/"), "/") + 1
+	if parts > maxSegments {
 		return Glob{}, fmt.Errorf("has more than %d parts", maxSegments)
 	}
-	g := Glob{dirOnly: dirOnly}
-	for _, name := range names {
-		if name == "" || name == "." || name == ".." {
-			return Glob{}, errors.New(`has an empty, "." or ".." part`)
+	g := Glob{segments: make([]segment, 0, max(parts, 2)), dirOnly: dirOnly}
+	if !strings.Contains(pattern, "/") {
+		g.segments = append(g.segments, segment{text: anyDepth})
+	}
+	for name := range strings.SplitSeq(strings.TrimPrefix(pattern, "/"), "/") {
+		s, err := compileSegment(name)
+		if err != nil {
+			return Glob{}, err
 		}
-		if strings.Contains(name, "[:") && namedClass.MatchString(name) {
-			return Glob{}, errors.New(`a class such as [:digit:] is not supported; write a range such as [0-9]`)
-		}
-		name = caretClasses(name)
-		if _, err := path.Match(name, ""); err != nil {
-			return Glob{}, errors.New(`has an unclosed "[" or a stray backslash`)
-		}
-		g.segments = append(g.segments, segment{name, !strings.ContainsAny(name, special)})
+		g.segments = append(g.segments, s)
+	}
+	if last := &g.segments[len(g.segments)-1]; last.text == anyDepth {
+		last.text = "*" // a match already takes in all that is beneath it
 	}
 	return g, nil
+}
+
+func compileSegment(name string) (segment, error) {
+	switch {
+	case name == "" || name == "." || name == "..":
+		return segment{}, errors.New(`has an empty, "." or ".." part`)
+	case !strings.ContainsAny(name, special):
+		return segment{name, true}, nil
+	case strings.Contains(name, "[:") && namedClass.MatchString(name):
+		return segment{}, errors.New(`a class such as [:digit:] is not supported; write a range such as [0-9]`)
+	}
+	name = caretClasses(name)
+	if _, err := path.Match(name, ""); err != nil {
+		return segment{}, errors.New(`has an unclosed "[" or a stray backslash`)
+	}
+	return segment{text: name}, nil
 }
 
 // namedClass finds what git reads as a class, and path.Match as other text.
@@ -167,13 +176,14 @@ type Sketch uint64
 // SketchOf summarises p.
 func SketchOf(p string) Sketch {
 	var s Sketch
-	for i := range len(p) {
-		if p[i] >= utf8.RuneSelf {
+	for i := range len(p) - 2 {
+		if p[i] != '/' {
+			continue
+		}
+		if p[i+1]|p[i+2] >= utf8.RuneSelf {
 			return ^Sketch(0) // might fold to anything
 		}
-		if p[i] == '/' && i+2 < len(p) {
-			s |= sketchBit(p[i+1], p[i+2])
-		}
+		s |= sketchBit(p[i+1], p[i+2])
 	}
 	return s
 }
