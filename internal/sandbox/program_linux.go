@@ -77,7 +77,9 @@ func (p *program) hold(fd int) (err error) {
 		return err
 	}
 	p.stamp = stampOf(&st)
-	const aboveStdio = 64 // a fork moves descriptors about just above those it passes on
+	// A fork moves descriptors about just above those it passes on. From 64 up, the
+	// kernel would have to grow their table, and sleep for some 10 ms to do so.
+	const aboveStdio = 48
 	p.fd, err = unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, aboveStdio)
 	return err
 }
