@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -198,6 +199,7 @@ func TestManyCommandsLeakNothing(t *testing.T) {
 	}
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	before := descriptors()
+	processes, mounts := offspring()
 	var group errgroup.Group
 	for range 32 {
 		group.Go(func() error {
@@ -210,33 +212,48 @@ func TestManyCommandsLeakNothing(t *testing.T) {
 		})
 	}
 	must(t, group.Wait())
+	eventually(t, "no process or mount is left", func() bool {
+		p, m := offspring()
+		return p <= processes && m <= mounts
+	})
+	if table, err := os.ReadFile("/proc/self/mountinfo"); err != nil || strings.Contains(string(table), f.work) {
+		t.Errorf("a mount reached the host: %v\n%s", err, table)
+	}
 	if after := descriptors(); after > before || len(f.runner.tenants) != 1 {
 		t.Errorf("%d descriptors became %d, and %d tokens have a sandbox", before, after, len(f.runner.tenants))
 	}
 }
 
-func BenchmarkTrue(b *testing.B) {
-	f := newFixture(b, nil)
-	b.Run("first", func(b *testing.B) {
-		root := f.writer()
-		for b.Loop() {
-			b.StopTimer()
-			ctx, done, err := f.Guard.Delegate(root, "bench", capability.Write("."), capability.Exec())
-			must(b, err)
-			b.StartTimer()
-			must(b, f.runner.Command(ctx, "/bin/true").Run())
-			b.StopTimer()
-			done()
-			b.StartTimer()
-		}
-	})
-	b.Run("later", func(b *testing.B) {
-		ctx := f.writer()
-		f.passes(ctx, "true")
-		for b.Loop() {
-			must(b, f.runner.Command(ctx, "/bin/true").Run())
-		}
-	})
+// offspring counts this process's descendants, zombies included, and their mounts.
+func offspring() (processes, mounts int) {
+	children := map[string][]string{}
+	names, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, name := range names {
+		status, _ := os.ReadFile(name) // it may have ended
+		_, rest, _ := strings.Cut(string(status), "\nPPid:\t")
+		parent, _, _ := strings.Cut(rest, "\n")
+		children[parent] = append(children[parent], filepath.Base(filepath.Dir(name)))
+	}
+	for pids := children[strconv.Itoa(os.Getpid())]; len(pids) > 0; pids = append(pids[1:], children[pids[0]]...) {
+		processes, mounts = processes+1, mounts+mountsOf(pids[0])
+	}
+	return processes, mounts
+}
+
+func mountsOf(pid string) int {
+	table, _ := os.ReadFile("/proc/" + pid + "/mountinfo") // it may have ended
+	return strings.Count(string(table), "\n")
+}
+
+func TestAFailureToLogIsNotTakenForAnExit(t *testing.T) {
+	f := newFixture(t, nil)
+	job, err := f.shell(f.writer(), "sleep 600").Background()
+	must(t, err)
+	must(t, f.Log.Close())
+	job.Kill()
+	if _, err := job.Wait(); !errors.Is(err, provenance.ErrClosed) || errors.As(err, new(*ExitError)) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestCallsWithProofsShareTheirTokensSpace(t *testing.T) {

@@ -145,7 +145,8 @@ func (r *run) log(result *Result, failure error) error {
 		// Its explanations quote the output, which the log never holds.
 		outcome.Err = errors.New(exit.brief())
 	}
-	if err := r.op.End(outcome); failure == nil {
+	// An ExitError is often expected, and must not hide that the log is incomplete.
+	if err := r.op.End(outcome); unlogged != nil || !errors.Is(outcome.Err, err) {
 		return errors.Join(err, unlogged)
 	}
 	return failure

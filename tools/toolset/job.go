@@ -75,6 +75,9 @@ func (s *set) jobKill(ctx context.Context, in jobKillArgs) (string, error) {
 		return "", err
 	}
 	job.Kill()
-	result, _ := job.Wait() // being killed is no failure here, and the notes tell the rest
-	return outcome(jobText(job, "has ended"), result, nil)
+	result, err := job.Wait()
+	if errors.As(err, new(*exectool.ExitError)) {
+		err = nil // how it ended is no failure of this call
+	}
+	return outcome(jobText(job, "has ended"), result, err)
 }
