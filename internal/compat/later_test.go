@@ -19,7 +19,7 @@ func (f fixture) raise(t *testing.T, pattern, from, to string) string {
 	return path
 }
 
-// The signed formats, and the database, are given a later version in their own packages' tests.
+// Tokens and the database are given a later version in their own packages' tests.
 func TestALaterVersionIsRefusedAsSuch(t *testing.T) {
 	after(t, 0, func(t *testing.T, f fixture) {
 		_, err := policy.Load(f.raise(t, "policy.yaml", "version: 1", "version: 9"))
@@ -31,8 +31,13 @@ func TestALaterVersionIsRefusedAsSuch(t *testing.T) {
 		_, err = mcptool.ReadPins(filepath.Dir(f.raise(t, "state/pins/*.json", `"version": 1`, `"version": 9`)))
 		says(t, err, "upgrade")
 
+		check(t, os.WriteFile(f.path(segment), append(f.read(segment), `{"v":9,"of":"another shape"}`+"\n"...), 0o600))
+		_, err = provenance.Verify(t.Context(), f.path("state/log"), provenance.VerifyConfig{Key: f.trust().Key})
+		says(t, err, "version 9")
+
 		f.raise(t, "state/store/counters", "counters 1", "counters 9")
 		_, err = f.config("worker").Open()
+		says(t, err, filepath.Join("store", "counters"))
 		says(t, err, "upgrade")
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -115,8 +116,14 @@ func FuzzSplit(f *testing.F) {
 		if (err == nil) != (good && wantElements != nil) || err == nil && len(elements) != len(wantElements) {
 			t.Fatalf("Array gave %d elements, %v", len(elements), err)
 		}
+		texts, allTexts := []string{}, err == nil
 		for i, v := range elements {
 			checkValue(t, v, wantElements[i])
+			text, isText := strictjson.String(v)
+			texts, allTexts = append(texts, text), allTexts && isText
+		}
+		if got, ok := strictjson.Strings(data); ok != allTexts || ok && !slices.Equal(got, texts) {
+			t.Fatalf("Strings gave %q, %v", got, ok)
 		}
 	})
 }

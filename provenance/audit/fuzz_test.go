@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -70,7 +71,9 @@ func FuzzReplay(f *testing.F) {
 		all := func(yield func(provenance.Record, error) bool) {
 			_ = slices.ContainsFunc(records, func(r provenance.Record) bool { return !yield(r, nil) })
 		}
-		_, _ = WriteTree(&shown, all, Style{}), WriteLines(&shown, all, Style{}) // they may refuse a later version
+		if err := errors.Join(WriteTree(&shown, all, Style{}), WriteLines(&shown, all, Style{})); err != nil {
+			t.Fatal(err)
+		}
 		for _, failure := range p.Failures {
 			shown.WriteString(failure.String())
 		}
