@@ -30,7 +30,12 @@ var formatting = regexp.MustCompile(`(</?)(?i)((?:a|b|big|code|em|font|i|nobr|s|
 const disguise = "writlet-"
 
 // markdown converts a page. Of one that is too tangled, it gives the bare text.
-func markdown(page []byte, at *url.URL) string {
+func markdown(page []byte, at *url.URL) (result string) {
+	defer func() {
+		if recover() != nil { // the converter panics on some pages, such as <h1>#</h1>
+			result = bareText(page)
+		}
+	}()
 	doc, err := html.Parse(bytes.NewReader(formatting.ReplaceAll(page, []byte("${1}"+disguise+"${2}"))))
 	if err != nil || !new(shape).tame(doc, 0, 0) {
 		return bareText(page)

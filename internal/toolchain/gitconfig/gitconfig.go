@@ -116,10 +116,7 @@ func Parse(text string) []Entry {
 		case text[0] == '#' || text[0] == ';':
 			_, text, _ = strings.Cut(text, "\n")
 		case text[0] == '[':
-			var header string
-			header, text = scan(text[1:], "]")
-			section, subsection, _ := strings.Cut(header, " ")
-			e.Section, e.Subsection, text = strings.ToLower(section), strings.TrimLeft(subsection, " "), strings.TrimPrefix(text, "]")
+			e.Section, e.Subsection, text = scanHeader(text[1:])
 		default:
 			var key string
 			key, text = scan(text, "=#;")
@@ -130,6 +127,21 @@ func Parse(text string) []Entry {
 			entries = append(entries, e)
 		}
 	}
+}
+
+// scanHeader reads what follows a "[" in text that ends a line. In a subsection, a
+// backslash only keeps the next character.
+func scanHeader(text string) (section, subsection, rest string) {
+	end := strings.IndexAny(text, "] \t\r\n")
+	rest, quoted := strings.CutPrefix(strings.TrimLeft(text[end:], " \t\r"), `"`)
+	var b []byte
+	for ; quoted && rest[0] != '"' && rest[0] != '\n'; rest = rest[1:] {
+		if rest[0] == '\\' && rest[1] != '\n' {
+			rest = rest[1:]
+		}
+		b = append(b, rest[0])
+	}
+	return strings.ToLower(text[:end]), string(b), strings.TrimPrefix(strings.TrimPrefix(rest, `"`), "]")
 }
 
 var escapes = map[byte]string{'\n': "", 'n': "\n", 't': "\t", 'b': "\b"}
@@ -169,7 +181,7 @@ func Format(entries []Entry) string {
 	for _, e := range entries {
 		header := e.Section
 		if e.Subsection != "" {
-			header += ` "` + quote(e.Subsection) + `"`
+			header += ` "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "").Replace(e.Subsection) + `"`
 		}
 		fmt.Fprintf(&b, "[%s]\n\t%s = \"%s\"\n", header, e.Key, quote(e.Value))
 	}

@@ -113,7 +113,18 @@ func parse(data []byte, hashSize int) (entries []Entry, rest []byte, ok bool) {
 		word := func(i int) uint32 { return binary.BigEndian.Uint32(rest[4*i:]) }
 		entries, rest = append(entries, Entry{name, time.Unix(int64(word(2)), int64(word(3))), word(9)}), rest[next:]
 	}
-	return entries, rest, version >= 2 && version <= 4
+	return entries, rest, version >= 2 && version <= 4 && isTrailer(rest, hashSize)
+}
+
+// isTrailer reports whether data is extensions and then a checksum. Entries alone
+// can parse under the wrong size of hash.
+func isTrailer(data []byte, hashSize int) bool {
+	const headerSize = 8
+	for len(data) >= headerSize+hashSize {
+		size := int64(binary.BigEndian.Uint32(data[4:]))
+		data = data[min(headerSize+size, int64(len(data))):]
+	}
+	return len(data) == hashSize
 }
 
 // varint reads up to three bytes of git's encoding, which is more than a path needs.
