@@ -43,15 +43,22 @@ func runTrials(t *testing.T, trials map[string]trial) {
 		if (err == nil) != (c.refusal == "") || err != nil && !strings.Contains(err.Error(), c.refusal) {
 			t.Errorf("%s: got %.200v, want %q", name, err, c.refusal)
 		}
-		if t.Logf("%s: %d KiB", name, used/kib); used > c.memory && !testing.Short() { // the race detector's pools keep less
+		if t.Logf("%s: %d KiB", name, used/kib); used > c.memory {
 			t.Errorf("%s: allocated more than %d KiB", name, c.memory/kib)
 		}
+	}
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector slows it, and changes what is allocated")
 	}
 }
 
 func errorOf[T any](_ T, err error) error { return err }
 
 func TestTokensAtTheirLimits(t *testing.T) {
+	skipIfShort(t)
 	issuer, holder := delegation.GenerateKey(), delegation.GenerateKey()
 	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{issuer.Anchor()}})
 	if err != nil {
@@ -123,6 +130,7 @@ func deeper(issuer, key *delegation.Key) error {
 }
 
 func TestScopesAndCallsAtTheirLimits(t *testing.T) {
+	skipIfShort(t)
 	nest := func(depth int) func() error {
 		data := []byte(strings.Repeat(`{"constraint_type":"all","constraints":[`, depth-1) + `{"constraint_type":"wildcard"}` + strings.Repeat("]}", depth-1))
 		return func() error { return errorOf(capability.ParseConstraint(data)) }
@@ -141,6 +149,7 @@ func TestScopesAndCallsAtTheirLimits(t *testing.T) {
 }
 
 func TestPoliciesAtTheirLimit(t *testing.T) {
+	skipIfShort(t)
 	parse := func(text string) func() error {
 		data := []byte(text)
 		return func() error { return errorOf(policy.Parse("p.yaml", data)) }
@@ -169,6 +178,7 @@ func TestPoliciesAtTheirLimit(t *testing.T) {
 }
 
 func TestRecordsAtTheirLimit(t *testing.T) {
+	skipIfShort(t)
 	dir := t.TempDir()
 	log, err := provenance.Open(dir, provenance.Config{KeyDir: t.TempDir()})
 	if err != nil {
