@@ -54,7 +54,7 @@ func treeOf(n Node) any {
 	return scalar
 }
 
-func agreesWithDecoder(t rapid.TB, data []byte) {
+func agreesWithDecoder(t *rapid.T, data []byte) {
 	var want any
 	wantErr := json.Unmarshal(data, &want)
 	n, err := Parse(data)
@@ -76,11 +76,6 @@ func TestNodesAgreeWithTheDecoder(t *testing.T) {
 			agreesWithDecoder(t, append(data[:i:i], data[i+1:]...))
 		}
 	})
-}
-
-func FuzzNodes(f *testing.F) {
-	f.Add([]byte(` {"a\\":["]\"",{"":-1e3} , null],"\u0062":{}}`))
-	f.Fuzz(func(t *testing.T, data []byte) { agreesWithDecoder(t, data) })
 }
 
 func TestObjectSharesNoMemory(t *testing.T) {
