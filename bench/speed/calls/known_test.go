@@ -56,7 +56,7 @@ func BenchmarkFreshProof(b *testing.B) {
 }
 
 // compareKnown times, against one signature of 64 bytes, links of one folder with
-// each store, and then links that are ten times the size, with the store in memory.
+// each store, and then links of about eight times the size, with the store in memory.
 func compareKnown(b *testing.B, side func(name string, store delegation.Store, termsAt func(int) delegation.Terms) paired.Side) {
 	public, private, err := ed25519.GenerateKey(nil)
 	message := make([]byte, 64)
