@@ -10,7 +10,7 @@ import (
 	"strings"
 )
 
-// TierVariable, in the host's environment, asks for a tier other than the full one.
+// TierVariable is the host's variable that asks for a tier other than the full one.
 const TierVariable = "WRITLET_TIER"
 
 // ErrNoNamespaces means that only the basic tier is to be had. It matches
