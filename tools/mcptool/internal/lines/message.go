@@ -74,15 +74,24 @@ func encode(msg jsonrpc.Message) ([]byte, error) {
 	if !isResponse {
 		return jsonrpc.EncodeMessage(msg)
 	}
-	name, _ := response.ID.Raw().(string)
-	id, isAlias := strings.CutPrefix(name, alias)
-	if !response.ID.IsValid() {
-		id = "null"
-	} else if !isAlias {
-		return jsonrpc.EncodeMessage(msg)
+	id, err := encodeID(response.ID)
+	if err != nil {
+		return nil, err
+	}
+	// The SDK would compact a result once more, which is slower than checking it.
+	if result := response.Result; response.Error == nil && !bytes.ContainsAny(result, "\r\n") && jsontext.Value(result).IsValid() {
+		return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":%s}`, id, []byte(result)), nil
 	}
 	rest, err := jsonrpc.EncodeMessage(&jsonrpc.Response{Result: response.Result, Error: response.Error})
-	return append([]byte(`{"id":`+id+`,`), bytes.TrimPrefix(rest, []byte("{"))...), err
+	return fmt.Appendf(nil, `{"id":%s,%s`, id, bytes.TrimPrefix(rest, []byte("{"))), err
+}
+
+func encodeID(id jsonrpc.ID) ([]byte, error) {
+	name, _ := id.Raw().(string)
+	if exact, isAlias := strings.CutPrefix(name, alias); isAlias {
+		return []byte(exact), nil
+	}
+	return json.Marshal(id.Raw())
 }
 
 var idAtEnd = regexp.MustCompile(`"id"\s*:\s*(-?\d+|"[^"\\]*")\s*(,\s*"(jsonrpc|method)"\s*:\s*"[^"\\]*"\s*)*}\s*$`)
