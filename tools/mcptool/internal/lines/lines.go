@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"sync"
 	"time"
 
@@ -61,6 +62,8 @@ func (c *Conn) readAll(in *bufio.Reader) {
 		if msg := c.admit(l); msg != nil {
 			select {
 			case c.incoming <- msg:
+				// The next read may block this thread, with the receiver queued behind it.
+				runtime.Gosched()
 			case <-c.closed:
 				c.readErr = io.EOF
 			}
