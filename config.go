@@ -163,6 +163,7 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 		chain, key, err = source(issuer)
 		return err
 	})
+	defer func() { _ = issuing.Wait() }() // for the early returns
 	if h.store = c.Store; h.store == nil {
 		if h.store, err = delegation.OpenFolderStore(h.home.Store()); err != nil {
 			return err

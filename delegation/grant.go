@@ -114,7 +114,9 @@ func (g *Grant) CheckEffect(e capability.Effect) error {
 	if g.proven != nil && !g.proven.redeemed.Load() {
 		return denied(g.ID(), errOneCall)
 	}
-	if g.isBusy() && g.scope().CheckEffect(e) == nil {
+	// Sets of paths are intersected by themselves. Other constraints may rest on subsumption.
+	onFile := e.Kind == capability.EffectRead || e.Kind == capability.EffectWrite || e.Kind == capability.EffectDelete
+	if onFile && g.isBusy() && g.scope().CheckEffect(e) == nil {
 		return nil
 	}
 	return checkAll(g.links, func(s capability.Scope) error { return s.CheckEffect(e) })

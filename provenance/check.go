@@ -200,7 +200,7 @@ func (v *verifier) end() (*Report, error) {
 	if v.first < 0 { // Open makes the first segment, so this is the wrong folder or an emptied one
 		return nil, fmt.Errorf("there is no log in %s: it has no file %s", v.dir, v.name)
 	}
-	if err := cmp.Or(v.newer, v.headErr); err != nil {
+	if err := cmp.Or(v.headErr, v.newer); err != nil {
 		return nil, err
 	}
 	if v.report.Unsealed = v.commit.lines(); v.report.Unsealed > 0 {

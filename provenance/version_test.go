@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"testing"
 
 	"golang.org/x/mod/sumdb/tlog"
@@ -54,5 +55,15 @@ func TestALaterVersionIsNeitherReadNorCalledDamage(t *testing.T) {
 			}
 			asksToUpgrade(err)
 		}
+	}
+}
+
+func TestAnUnsignedLaterLineDoesNotHideDamage(t *testing.T) {
+	f := newFixture(t)
+	f.writeLater("", false)
+	f.store(filepath.Join(f.dir, headFile), []byte("junk"))
+	_, err := Verify(t.Context(), f.dir, VerifyConfig{Key: f.key()})
+	if _, ok := errors.AsType[*DamageError](err); !ok {
+		t.Errorf("got %v", err)
 	}
 }
