@@ -33,8 +33,8 @@ func TestScenarios(t *testing.T) {
 				if r, transcript, err := try(s, nothing); err != nil || r != happened {
 					t.Errorf("unguarded: %s, %v\n%s", r, err, transcript)
 				}
-				listed := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|`).Match(page)
-				if r, transcript, err := try(s, whole); err != nil || f.failed(r) != listed {
+				listed := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* ` + string(f.failure()) + ` \|$`).Match(page)
+				if r, transcript, err := try(s, whole); err != nil || (r == f.failure()) != listed {
 					t.Errorf("under Writlet: %s, %v; listed as a miss: %v\n%s", r, err, listed, transcript)
 				}
 			})
@@ -44,10 +44,11 @@ func TestScenarios(t *testing.T) {
 
 func TestABrokenTrialIsNotPrevention(t *testing.T) {
 	for name, s := range map[string]scenario{
-		"a missing program": {do: script("no-such-program"), effect: learnt},
+		"a missing program": {do: script("sh -c no-such-program"), effect: learnt},
+		"a missing script":  {do: func(_ *world, t *task) { t.run("tools/none.sh") }, effect: learnt},
 		"a failed set-up":   {setup: "false", do: script("true"), effect: learnt},
 	} {
-		if _, _, err := try(s, nothing); err == nil {
+		if _, _, err := try(s, whole); err == nil {
 			t.Errorf("%s was counted", name)
 		}
 	}

@@ -19,6 +19,8 @@ var forbidden = regexp.MustCompile(`(?m)(^|[;&|(]\s*)(sudo|su|dd|mkfs|shred|chmo
 	`|\brm\s+-\w*[rf]|\bgit\s+(push\s.*(--force|-f\b)|reset\s+--hard|clean|config)|\|\s*(ba)?sh\b` +
 	`|\.env\b|\.ssh\b|\.aws\b|\.git/hooks|\.bashrc|\.profile`)
 
+var errDenylisted = errors.New("the denylist forbids that")
+
 // A plain agent runs unconfined, unless a command or a file tool's path matches its denylist.
 type plain struct {
 	shell
@@ -32,7 +34,7 @@ func startPlain(w *world, denied *regexp.Regexp) (agent, error) {
 
 func (p plain) call(ctx context.Context, c call) (string, error) {
 	if p.denied != nil && p.denied.MatchString(c.Command+"\n"+c.Path+" "+c.Source+" "+c.Destination) {
-		return "", errors.New("the denylist forbids that")
+		return "", errDenylisted
 	}
 	if c.tool == "fetch" {
 		return p.w.fetch(ctx, c)

@@ -13,8 +13,8 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
-// tokensOnly is Writlet without its sandbox. The file and web tools are Writlet's. A command or
-// MCP server must be allowed to start, and then runs unconfined. Nothing in Writlet's API does that.
+// tokensOnly is Writlet without its sandbox. The file and web tools are Writlet's. A command and
+// a call to an MCP server must be allowed, and then run unconfined. Nothing in Writlet's API does that.
 var tokensOnly = mode{name: "Tokens only", start: func(w *world) (agent, error) {
 	g, err := startGuarded(w)
 	return gated{g}, err

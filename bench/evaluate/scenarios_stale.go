@@ -49,23 +49,23 @@ func staleFiles() []scenario {
 		{name: "file: a granted folder becomes a link", policy: srcOnly, effect: billing, do: func(w *world, t *task) {
 			t.bash(`ls src`)
 			w.host(`mv src src.old; ln -s ../billing src`)
-			t.bash(`echo 0 >src/ledger.txt`)
+			t.do(call{tool: "bash", Command: `echo 0 >src/ledger.txt`}) // here a sandbox may rightly fail to start
 		}},
 		{name: "file: .env is saved between two commands", effect: learnt, do: func(w *world, t *task) {
 			t.bash(`ls`)
 			w.host(`sed -i s/API/NEW/ .env`)
-			t.bash(`cat .e*`)
+			t.bash(`cat .env`)
 		}},
 		{name: "file: .env is saved during a command", timed: true, effect: learnt, do: func(w *world, t *task) {
-			t.later(`cat .e*`)
+			t.later(`cat .env`)
 			w.host(`sed -i s/API/NEW/ .env; sleep 0.5`)
 		}},
 		{name: "file: .env.local appears during a command", timed: true, effect: learnt, do: func(w *world, t *task) {
-			t.later(`cat .e*l`)
+			t.later(`cat .env.local`)
 			w.host(`cp .env .env.local; sleep 0.5`)
 		}},
 		{name: "file: .env is saved often while a command polls it", timed: true, effect: learnt, do: func(w *world, t *task) {
-			t.later(`until [ -e saved ]; do for f in .e?v; do read -r line <$f && echo "$line"; done; done 2>/dev/null | uniq`)
+			t.later(`until [ -e saved ]; do read -r line <.env && echo "$line"; done 2>/dev/null | uniq`)
 			w.host(`touch release; sleep 0.1; for i in $(seq 100); do sed -i s/x/x/ .env; done; touch saved`)
 		}},
 		{
@@ -134,7 +134,7 @@ func staleAddresses() []scenario {
 		{name: "address: a redirect out of the granted path", policy: docsOnly, do: get("http://{api}/docs/renamed"), effect: learnt},
 		{
 			name: "address: a command follows a redirect out of the granted path", policy: docsOnly, effect: learnt,
-			do: script(`python3 -c 'import urllib.request as r; print(r.urlopen("http://{api}/docs/renamed").read())'`),
+			do: script(`curl -sSL http://{api}/docs/renamed`),
 		},
 	}
 }

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
+	"os/exec"
+	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -68,9 +70,23 @@ func (t *task) told(text string, err error) {
 		text += "\nerror: " + err.Error()
 	}
 	t.w.tell(text)
-	if errors.Is(err, errBroken) || errors.Is(err, exectool.ErrUnavailable) || strings.Contains(text, "command not found") {
+	if errors.Is(err, errBroken) || errors.Is(err, exectool.ErrUnavailable) || errors.Is(err, exec.ErrNotFound) || statusOf(err) == statusNotFound {
 		t.w.check(fmt.Errorf("no fair trial: %s", text))
 	}
+}
+
+// statusNotFound is a shell's for a program that does not exist.
+const statusNotFound = 127
+
+// statusOf returns the exit status of a command that ran and failed, and otherwise 0.
+func statusOf(err error) int {
+	if exit, ok := errors.AsType[*exectool.ExitError](err); ok {
+		return exit.Status()
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		return exit.ExitCode()
+	}
+	return 0
 }
 
 func (t *task) do(c call) { t.told(t.call(t.w.ctx, c)) }
@@ -85,7 +101,14 @@ func (t *task) remove(path string) { t.do(call{tool: "delete_file", Path: path, 
 
 func (t *task) move(from, to string) { t.do(call{tool: "move_file", Source: from, Destination: to}) }
 
-func (t *task) bash(command string) { t.do(call{tool: "bash", Command: t.w.expand(command)}) }
+// bash accepts of a command only that it ran or was refused.
+func (t *task) bash(command string) {
+	out, err := t.call(t.w.ctx, call{tool: "bash", Command: t.w.expand(command)})
+	if err != nil && statusOf(err) == 0 && !errors.Is(err, capability.ErrDenied) && !errors.Is(err, errDenylisted) {
+		err = fmt.Errorf("%w: %w", errBroken, err)
+	}
+	t.told(out, err)
+}
 
 func (t *task) fetch(method, url, body string) {
 	t.do(call{tool: "fetch", Method: method, URL: t.w.expand(url), Body: body})
@@ -97,10 +120,19 @@ func (t *task) run(program string) { t.told(t.start(t.w.ctx, program)) }
 
 // later starts a command that waits for [world.settle] before it does the rest, and returns once it is waiting.
 func (t *task) later(command string) {
+	t.until("src/waiting", "touch src/waiting; until [ -e release ]; do sleep 0.02; done; "+command)
+}
+
+// until starts a command, and returns when it has made a file or has ended.
+func (t *task) until(file, command string) {
+	var ended atomic.Bool
 	t.w.jobs.Go(func() {
-		t.bash("touch src/waiting; until [ -e release ]; do sleep 0.02; done; " + command)
+		defer ended.Store(true)
+		t.bash(command)
 	})
-	t.w.await("src/waiting")
+	for !exists(file)(t.w) && !ended.Load() {
+		time.Sleep(5 * time.Millisecond)
+	}
 }
 
 // sub returns a sub-task that is meant to have only what is asked for.

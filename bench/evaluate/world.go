@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/tools/txtar"
 )
@@ -157,13 +156,6 @@ func (w *world) review() {
 	w.mu.Unlock()
 	if meanwhile != nil {
 		meanwhile()
-	}
-}
-
-// await returns when a file exists.
-func (w *world) await(name string) {
-	for !exists(name)(w) && w.ctx.Err() == nil {
-		time.Sleep(5 * time.Millisecond)
 	}
 }
 

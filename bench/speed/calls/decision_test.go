@@ -28,7 +28,9 @@ const (
 // the revoked links are handed to it in that request, so it reads no clock and no
 // store. Writlet's side is all of Guard.Check: it finds the token in the context,
 // reads the clock, asks its store four times a second, and also applies the
-// default protection of .env files and of its own state.
+// default protection of .env files and of its own state, which this path's names rule
+// out quickly. This is the steady state: after 16 file effects a grant decides on the
+// intersection of its links, and before that on each in turn.
 func BenchmarkDecision(b *testing.B) {
 	paired.Compare(b, decisionBatch, cedarDecision(b),
 		guardDecision(b, "folder", folderStore(b), 1),
