@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -61,7 +62,7 @@ func (s *supervisor) destroy() {
 // abandon kills a supervisor, and returns when all under it have gone. It does not
 // wait for the kernel to release what the supervisor itself holds.
 func (s *supervisor) abandon() {
-	if _, _, err := s.call(spaceRequest{Sweep: true}, 0); err != nil {
+	if !s.sweeps() {
 		s.destroy()
 		return
 	}
@@ -72,6 +73,20 @@ func (s *supervisor) abandon() {
 	if s.pid != 0 {
 		go reap(s.pid)
 	}
+}
+
+// sweepPatience is how long a supervisor has to answer. One on a dead mount never would.
+const sweepPatience = time.Second
+
+// sweeps reports whether the supervisor has ended all under it. It kills one that is slow to.
+func (s *supervisor) sweeps() bool {
+	killed := make(chan struct{})
+	timer := time.AfterFunc(sweepPatience, func() { s.handle.kill(); close(killed) })
+	_, _, err := s.call(spaceRequest{Sweep: true}, 0)
+	if !timer.Stop() {
+		<-killed // before the handle is closed
+	}
+	return err == nil
 }
 
 // dismiss returns when a runner and all that it started have gone.

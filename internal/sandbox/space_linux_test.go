@@ -309,3 +309,10 @@ func TestPreparedHelpersAreUsedOrEnded(t *testing.T) {
 	}
 	f.passes("true")
 }
+
+func TestCloseDoesNotNeedTheSupervisorToAnswer(t *testing.T) {
+	f := newFixture(t, nil)
+	f.passes("true")
+	must(t, unix.PidfdSendSignal(int(f.space.supervisor.handle), unix.SIGSTOP, nil, 0))
+	must(t, f.space.Close())
+}

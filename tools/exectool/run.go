@@ -146,6 +146,7 @@ func (r *run) log(result *Result, failure error) error {
 		outcome.Err = errors.New(exit.brief())
 	}
 	// An ExitError is often expected, and must not hide that the log is incomplete.
+	// End returns outcome.Err itself, unless it has a failure of its own to add.
 	if err := r.op.End(outcome); unlogged != nil || !errors.Is(outcome.Err, err) {
 		return errors.Join(err, unlogged)
 	}

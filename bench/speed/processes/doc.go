@@ -4,5 +4,6 @@
 //
 // The log is always on. Where a call waits for it to be synced, a side named
 // "tmpfs" repeats the work with the state folder in memory, which tells the
-// disk's share from Writlet's own.
+// disk's share from Writlet's own. A command's result is logged on its clock, but
+// sealed and synced in the background. Times are by the wall clock.
 package processes
