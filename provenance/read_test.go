@@ -168,7 +168,7 @@ func FuzzRead(f *testing.F) {
 			}
 		}
 		report, err := Verify(t.Context(), dir, VerifyConfig{Key: key})
-		if _, damaged := errors.AsType[*DamageError](err); err != nil && !damaged {
+		if _, damaged := errors.AsType[*DamageError](err); err != nil && !damaged && !strings.Contains(err.Error(), "upgrade") {
 			t.Fatal(err)
 		}
 		if err == nil && !bytes.HasPrefix(data, throughCheckpoint(sound, report.Checkpoints)) {

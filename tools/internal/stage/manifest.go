@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/writlet/writlet/delegation"
@@ -140,7 +141,7 @@ func (s *Stage) parse(text []byte) error {
 
 // take adds a line to the table.
 func (s *Stage) take(l line) error {
-	if l.Author != nil {
+	if len(l.Author) > 0 {
 		author := make(spec.Author, len(l.Author))
 		for i, text := range l.Author {
 			var err error
@@ -170,7 +171,7 @@ func (e *entry) isSound(authors int) bool {
 	last := e.Parts[len(e.Parts)-1]
 	return last.Wrote == e.After && (!last.Leads || e.After.Kind == Folder && e.Before.Kind == Absent) &&
 		slices.Contains([]Kind{Absent, File, Folder, Link}, e.After.Kind) && e.After.Mode == e.After.Mode.Perm() &&
-		(e.After.Kind == Absent || e.Object == path.Base(e.Object)) &&
+		(e.After.Kind == Absent || e.Object == path.Base(e.Object) && strings.Trim(e.Object, "./") != "") &&
 		(!removes(e.Before, e.After) || slices.ContainsFunc(e.Parts, func(p part) bool { return p.Deleted })) &&
 		!slices.ContainsFunc(e.Parts, func(p part) bool { return p.Author < 0 || p.Author >= authors })
 }
