@@ -35,17 +35,6 @@ func depthByBacktracking(pattern string, names []string, isDir bool) (depth int)
 	return depth
 }
 
-func hasBackwardRange(pattern string) bool {
-	_, class, _ := strings.Cut(strings.ReplaceAll(pattern, `\`, ""), "[")
-	runes := []rune(class)
-	for i := 2; i < len(runes); i++ {
-		if runes[i-1] == '-' && runes[i-2] > runes[i] {
-			return true
-		}
-	}
-	return false
-}
-
 // FuzzMatch compares matching with an oracle, and checks that no shortcut hides a match.
 func FuzzMatch(f *testing.F) {
 	f.Add("*.pem", "a/key.pem/inside", false)
@@ -66,8 +55,8 @@ func FuzzMatch(f *testing.F) {
 			return
 		}
 		depth, _ := g.Match(rel, isDir)
-		// doublestar has braces, and its own reading of two stars in a name and of a range such as [z-a].
-		alike := !hasBackwardRange(pattern) && !strings.ContainsAny(pattern, "{}") && !strings.Contains(strings.ReplaceAll("/"+pattern+"/", "/**/", "/"), "**")
+		// doublestar has braces, and its own reading of two stars in a name.
+		alike := !strings.ContainsAny(pattern, "{}") && !strings.Contains(strings.ReplaceAll("/"+pattern+"/", "/**/", "/"), "**")
 		if alike && depth != depthByBacktracking(pattern, names, isDir) {
 			t.Fatalf("matched to depth %d, want %d", depth, depthByBacktracking(pattern, names, isDir))
 		}

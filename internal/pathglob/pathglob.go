@@ -81,7 +81,32 @@ func compileSegment(name string) (segment, error) {
 	if _, err := path.Match(name, ""); err != nil {
 		return segment{}, errors.New(`has an unclosed "[" or a stray backslash`)
 	}
+	if hasBackwardRange(name) {
+		return segment{}, errors.New(`has a range that runs backwards, and so matches nothing`)
+	}
 	return segment{text: name}, nil
+}
+
+// hasBackwardRange takes a name that path.Match accepts, in which a bare "-" in a class always makes a range.
+func hasBackwardRange(name string) bool {
+	var last rune
+	var escaped, inClass, inRange bool
+	for _, r := range name {
+		switch {
+		case !escaped && r == '\\':
+			escaped = true
+		case !escaped && inClass && r == '-':
+			inRange = true
+		case inRange && r < last:
+			return true
+		default:
+			if !escaped && (r == '[' || r == ']') {
+				inClass = r == '['
+			}
+			last, escaped, inRange = r, false, false
+		}
+	}
+	return false
 }
 
 // namedClass finds what git reads as a class, and path.Match as other text.

@@ -75,3 +75,13 @@ func TestMatchAgreesWithDoublestar(t *testing.T) {
 		}
 	})
 }
+
+func TestBackwardRangesAreRefused(t *testing.T) {
+	for pattern, refused := range map[string]bool{
+		"[9-0]": true, "a/[a-cz-x]*": true, `[!b-\a]`: true, "[0-9]": false, "z-a*": false, `[z\-a]`: false, `\[z-a]*`: false, "[a]z-a": false,
+	} {
+		if _, err := Compile(pattern); (err != nil) != refused {
+			t.Errorf("%s: %v", pattern, err)
+		}
+	}
+}
