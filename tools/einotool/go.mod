@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/cloudwego/eino v0.9.22
 	github.com/eino-contrib/jsonschema v1.0.3
-	github.com/writlet/writlet v0.0.0-20261225093115-f29c86afcc47
+	github.com/writlet/writlet v0.0.0-20261225105613-910573427c1b
 	go.uber.org/goleak v1.3.0
 )
 

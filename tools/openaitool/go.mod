@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/openai/openai-go/v3 v3.105.0
-	github.com/writlet/writlet v0.0.0-20261225093115-f29c86afcc47
+	github.com/writlet/writlet v0.0.0-20261225105613-910573427c1b
 )
 
 require (
