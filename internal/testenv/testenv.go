@@ -40,12 +40,13 @@ func Root() string {
 }
 
 // PublicData reads a file of other people's test data. It is kept beside the
-// project and not in it, so a plain clone skips the tests that need it.
+// project and not in it, and no script can install it, so a plain clone skips the
+// tests that need it, under CI too.
 func PublicData(t testing.TB, name string) []byte {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(Root(), "..", "shared", "data", name))
 	if err != nil {
-		Unavailable(t, "public test data is missing: "+err.Error())
+		t.Skip("public test data is missing: " + err.Error())
 	}
 	return data
 }
