@@ -19,6 +19,7 @@ import (
 // and [Grant.Err] whether the authority still stands. A tools.Guard asks both,
 // charges budgets and logs.
 type Grant struct {
+	grantHatch
 	verifier *Verifier
 	chain    Chain
 	links    []*link

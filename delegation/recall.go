@@ -17,7 +17,8 @@ import (
 //
 // No key or proof is asked for: give it only a chain that you recorded yourself,
 // from a grant that was in use.
-func (v *Verifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
+func (p privateVerifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
+	v := p.Of
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
@@ -54,7 +55,8 @@ func onlyChanges(scope capability.Scope) (capability.Scope, error) {
 // ChargeOnce is like [Grant.Charge], but charges nothing if this grant has been
 // charged the same usage for the same receipt, and not refunded. It lets work that
 // a crash interrupted be tried again. Do not use one receipt concurrently.
-func (g *Grant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (refund func(), err error) {
+func (p privateGrant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (refund func(), err error) {
+	g := p.Of
 	if g.isZero() {
 		return nil, errNoGrant()
 	}

@@ -6,10 +6,10 @@ import (
 )
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link
-// has old's expiry and limits in place of
-// t's, and stops when old does. What is left of old's budgets moves to it, so that
-// the two do not have one each.
-func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
+// has old's expiry and limits in place of t's, and stops when old does. What is
+// left of old's budgets moves to it, so that the two do not have one each.
+func (p privateGrant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
+	g := p.Of
 	if err := old.Err(ctx); err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/private"
 )
 
 // An AccessRequest is a task asking for more than it was delegated.
@@ -67,7 +68,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	if err != nil || !yes {
 		return &capability.Denial{Rule: cmp.Or(err, ErrDeclined).Error(), Err: cmp.Or(err, ErrDeclined)}
 	}
-	grant, err := parent.grant.Replace(ctx, held.grant, delegation.Terms{Purpose: t.purpose, Scope: scope})
+	grant, err := private.Of(parent.grant).Replace(ctx, held.grant, delegation.Terms{Purpose: t.purpose, Scope: scope})
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/tools/internal/spec"
 )
 
@@ -39,7 +40,7 @@ func (g *Guard) beginAs(ctx context.Context, author spec.Author, receipt string,
 	grants := make([]*delegation.Grant, len(author))
 	for i, chain := range author {
 		var err error
-		if grants[i], err = g.verifier.Recall(ctx, chain); err != nil {
+		if grants[i], err = private.Of(g.verifier).Recall(ctx, chain); err != nil {
 			return nil, g.Refuse(ctx, action, err)
 		}
 	}
@@ -51,7 +52,7 @@ func (g *Guard) beginAs(ctx context.Context, author spec.Author, receipt string,
 // charge counts the action against its token's budgets.
 func (op *Op) charge() (refund func(), err error) {
 	if op.action.receipt != "" {
-		return op.grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
+		return private.Of(op.grant).ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
 	}
 	return op.grant.Charge(op.ctx, op.usage())
 }

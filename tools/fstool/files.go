@@ -35,6 +35,7 @@ import (
 // created in the other form. On Windows, alternate streams, device names, short
 // names and names that end in a dot or space are denied.
 type Files struct {
+	hatch
 	guard *tools.Guard
 	store store
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -61,7 +62,7 @@ func (s *set) locate(name string) target {
 	if !filepath.IsAbs(name) {
 		t.written = filepath.Join(s.guard.Workspace(), name)
 	}
-	if t.path, t.info = s.files.Where(name, true); !filepath.IsAbs(t.path) {
+	if t.path, t.info = private.Of(s.files).Where(name, true); !filepath.IsAbs(t.path) {
 		t.path = t.written
 	}
 	return t
@@ -72,7 +73,7 @@ func (s *set) locateEntry(name string) target {
 	folder, base := filepath.Split(strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)))
 	t := s.locate(cmp.Or(folder, "."))
 	t.path, t.written = filepath.Join(t.path, base), filepath.Join(t.written, base)
-	_, t.info = s.files.Where(t.path, false)
+	_, t.info = private.Of(s.files).Where(t.path, false)
 	return t
 }
 

@@ -30,7 +30,7 @@ type Applying struct {
 }
 
 // AsAuthor returns a context for beginning the action that applies what author staged,
-// in place of any token in ctx. It rests on [delegation.Verifier.Recall]. The action is
+// in place of any token in ctx. It rests on the verifier's Recall. The action is
 // not counted as a call, and its usage is charged once for each receipt.
 func AsAuthor(ctx context.Context, author Author, receipt string) context.Context {
 	return context.WithValue(ctx, TaskKey{}, Applying{author, receipt})
