@@ -52,6 +52,22 @@ type LookupError struct {
 func (e *LookupError) Error() string { return e.Path + ": " + e.Err.Error() }
 func (e *LookupError) Unwrap() error { return e.Err }
 
+// A SwapError refuses a command because a path is no longer what was checked.
+type SwapError struct {
+	Path      string
+	IsProgram bool // or else Path is a grant
+}
+
+func (e *SwapError) Error() string { return e.Path + ": " + e.Reason() }
+
+// Reason says what happened to the path, and what to do.
+func (e *SwapError) Reason() string {
+	if e.IsProgram {
+		return "it changed between its check and its start; run the command again"
+	}
+	return "it was granted as itself, and now leads through a symlink; grant its target instead"
+}
+
 // An Exit says how a command ended, and what happened while it ran.
 type Exit struct {
 	Code         int            // -1 if a signal ended it

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -95,7 +94,7 @@ func (p *program) start(args []string, attr *syscall.ProcAttr, writable []string
 	name := p.startName(writable)
 	var st unix.Stat_t
 	if err := unix.Stat(name, &st); err != nil || stampOf(&st) != p.stamp {
-		return 0, fmt.Errorf("%s changed between its check and its start; run the command again", p.path)
+		return 0, &SwapError{Path: p.real, IsProgram: true}
 	}
 	pid, err := syscall.ForkExec(name, args, attr)
 	if err != nil {

@@ -24,7 +24,7 @@ func resolve(plan *Plan) (l layout, expected map[string]fileID, err error) {
 		id, err := m.find()
 		switch {
 		case errors.Is(err, unix.ELOOP):
-			return l, nil, fmt.Errorf("%s was granted as itself, and now leads through a symlink; grant its target instead", m.source())
+			return l, nil, &SwapError{Path: m.source()}
 		case err == nil:
 			l.Mounts = append(l.Mounts, pinnedMount{m, id})
 		case m.Create || !isGone(err) && !errors.Is(err, unix.EACCES):

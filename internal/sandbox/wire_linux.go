@@ -142,6 +142,7 @@ func (f *failure) Unwrap() error { return f.Errno }
 type answer struct {
 	Failure *failure
 	Lookup  *LookupError
+	Swap    *SwapError
 	Paths   []string
 	Shields []shieldID
 	Settled bool // no shield but those is up
@@ -151,7 +152,7 @@ type answer struct {
 // reply sends an answer and gives away fds.
 func reply(c *conn, a answer, err error, fds ...int) error {
 	defer closeFDs(fds...)
-	if err != nil && !errors.As(err, &a.Lookup) {
+	if err != nil && !errors.As(err, &a.Lookup) && !errors.As(err, &a.Swap) {
 		a.Failure = &failure{Text: err.Error()}
 		errors.As(err, &a.Failure.Errno)
 	}
@@ -165,6 +166,8 @@ func await(c *conn, wantFDs int) (answer, []int, error) {
 	case err != nil:
 	case a.Lookup != nil:
 		err = a.Lookup
+	case a.Swap != nil:
+		err = a.Swap
 	case a.Failure != nil:
 		err = a.Failure
 	case len(fds) != wantFDs:

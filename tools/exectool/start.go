@@ -174,12 +174,18 @@ func (r *run) refuse(reason error) error {
 // failedToStart puts an error from the sandbox in the token's terms, and logs it.
 func (r *run) failedToStart(err error) error {
 	lookup, isLookup := errors.AsType[*sandbox.LookupError](err)
+	swap, isSwap := errors.AsType[*sandbox.SwapError](err)
+	if isSwap {
+		err = swapDenial(swap)
+	}
 	switch {
 	case r.op != nil:
 		if isLookup {
 			err = fmt.Errorf("starting %s: %w", lookup.Path, startHint(lookup))
 		}
 		return r.op.End(tools.Result{Err: err, Undone: true})
+	case isSwap:
+		return r.refuse(err)
 	case errors.Is(err, ErrUnavailable):
 		_ = r.refuse(err) // logged as a refusal, but it is not the token's
 		return err
@@ -196,6 +202,15 @@ func (r *run) failedToStart(err error) error {
 		return &exec.Error{Name: r.cmd.Args[0], Err: notFound{}}
 	}
 	return &exec.Error{Name: lookup.Path, Err: lookup.Err}
+}
+
+// swapDenial names no missing grant, so that it does not tell where a link leads.
+func swapDenial(e *sandbox.SwapError) *capability.Denial {
+	kind := capability.EffectRead
+	if e.IsProgram {
+		kind = capability.EffectExec
+	}
+	return &capability.Denial{Name: kind.String(), Target: e.Path, Rule: e.Reason()}
 }
 
 // startHint explains why a file that exists could not be executed.
