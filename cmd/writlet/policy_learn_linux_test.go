@@ -79,6 +79,7 @@ func TestLearntPolicyFitsTheRun(t *testing.T) {
 			under := func(policy string, args ...string) []string { return append([]string{"run", "-p", policy}, args...) }
 
 			a.expect(0, "", "writlet", under(wide, append([]string{"--trace", "--"}, project.command...)...)...)
+			a.expect(0, " 0 failed", "writlet", "log", "verify")
 			text, status := a.run("writlet", "policy", "learn", "-p", wide)
 			if t.Log(text); status != 0 || strings.Contains(text, "not traced") || !strings.Contains(text, hosts[1]+`" was not used`) {
 				t.Fatalf("learn gave status %d", status)

@@ -97,13 +97,21 @@ func visibleScope(scope capability.Scope, r *provenance.Record) (capability.Scop
 	return capability.NewScope(map[string]capability.Args{r.Tool: args})
 }
 
-func checkEffects(v *verdict, c *chain, r *provenance.Record) {
+// checkEffects checks those of r. If they are a trace, a command had them, and it
+// may read its toolchains too.
+func checkEffects(v *verdict, c *chain, r *provenance.Record, isTrace bool) {
+	var toolchains toolchainPaths
+	if isTrace && len(r.Effects) > 0 {
+		toolchains = toolchainsOf(c)
+	}
 	if r.More > 0 {
 		v.lacks(gapCut)
 	}
 	for _, logged := range r.Effects {
 		e := effectOf(logged)
 		switch {
+		case e.Kind == capability.EffectRead && toolchains.contain(e):
+			continue
 		case e.Kind == capability.EffectSecret:
 			e.Host = intact(destination(logged, r.Effects))
 		case e.Kind == capability.EffectNet && len(e.Target) > maxLoggedTarget:
@@ -117,6 +125,27 @@ func checkEffects(v *verdict, c *chain, r *provenance.Record) {
 			}
 		}
 	}
+}
+
+// toolchainPaths are what a token's commands may read outside its read grants.
+// Within those, the grants and their exceptions decide alone, as in the sandbox.
+type toolchainPaths struct{ paths, granted capability.PathSet }
+
+func toolchainsOf(c *chain) toolchainPaths {
+	scope := c.leaf().Scope
+	for _, l := range c.links[:len(c.links)-1] {
+		scope = scope.Intersect(l.Scope)
+	}
+	effects := scope.Effects()
+	granted, err := capability.NewPathSet(effects.Read.Roots())
+	if err != nil {
+		return toolchainPaths{}
+	}
+	return toolchainPaths{effects.ToolchainPaths, granted}
+}
+
+func (t toolchainPaths) contain(e capability.Effect) bool {
+	return t.paths.Contains(e.Target, e.Dir) && !t.granted.Contains(e.Target, e.Dir)
 }
 
 func effectOf(e provenance.Effect) capability.Effect {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/provenance"
 )
@@ -87,6 +88,7 @@ type openCall struct {
 	token  idKey
 	gap    gap
 	failed bool
+	exec   bool // it started a program
 	remote bool // it, or the call that caused it, came with a proof
 }
 
@@ -114,6 +116,7 @@ func (p *replayer) take(r *provenance.Record) {
 	case r.Kind == provenance.KindIntent, r.Kind == provenance.KindCall && r.Decision != provenance.Denied:
 		outer, _ := p.open.get(keyOf(r.Cause))
 		call := openCall{token: keyOf(r.Token)}
+		call.exec = slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == capability.EffectExec.String() })
 		call.remote = r.Proof != "" || r.WithheldProof != nil || outer.remote && outer.token == call.token
 		v := p.call(r, call.remote)
 		p.tally(r, v)
@@ -153,7 +156,7 @@ func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
 	}
 	p.checkStanding(&v, c, at, remote, isApply(c, r))
 	checkTool(&v, c, r)
-	checkEffects(&v, c, r)
+	checkEffects(&v, c, r, false)
 	asked := p.checkApproval(&v, c, r)
 	p.checkProof(&v, c, r, at, asked)
 	if r.State == provenance.Recovered {
@@ -185,7 +188,7 @@ func (p *replayer) result(r *provenance.Record) {
 	} else if c := p.trusted(r.Token); c.err != nil {
 		v.fail(c.err)
 	} else {
-		checkEffects(&v, c, r)
+		checkEffects(&v, c, r, call.exec)
 	}
 	p.tally(r, v)
 }

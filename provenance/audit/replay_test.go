@@ -46,6 +46,24 @@ func (w *world) writes(name string) []provenance.Effect {
 	return []provenance.Effect{{Name: "fs.write", Target: w.path(name)}}
 }
 
+// traced logs the intent of a command, and returns a result with one more effect.
+// Its token reads the workspace, and has that and /opt/kit as toolchains.
+func (w *world) traced(used provenance.Effect) provenance.Record {
+	work := w.path("") + "/"
+	read, err := capability.NewPathSet([]string{work}, capability.Exception{Base: w.path(""), Pattern: ".env"})
+	w.must(err)
+	kit, err := capability.NewPathSet([]string{work, "/opt/kit/"})
+	w.must(err)
+	scope, err := capability.Effects{Read: read, AnyProgram: true, ToolchainPaths: kit}.Scope(nil)
+	w.must(err)
+	chain, err := delegation.Issue(w.Issuer, delegation.GenerateKey().Public(), delegation.Terms{Scope: scope})
+	w.must(err)
+	w.logChain(chain)
+	effects := []provenance.Effect{{Name: "exec", Target: "/opt/kit/cc"}}
+	intent := w.forge(provenance.Record{Token: chain.ID(), Tool: "exec", Effects: effects})
+	return provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: chain.ID(), Tool: "exec", Effects: append(effects, used)}
+}
+
 func TestHonestCallsPass(t *testing.T) {
 	partial := func(g gap) Replay { return Replay{Partial: 1, Gaps: map[string]int64{string(g): 1}} }
 	for name, c := range map[string]struct {
@@ -115,6 +133,9 @@ func TestHonestCallsPass(t *testing.T) {
 			w.must(err)
 			w.must(op.End(tools.Result{}))
 		}, partial(gapName)},
+		"a traced command that read its toolchain": {func(w *world) {
+			w.forge(w.traced(provenance.Effect{Name: "fs.read", Target: "/opt/kit/lib"}))
+		}, Replay{Verified: 1}},
 		"a call that raced its end": {func(w *world) {
 			ctx, done := w.delegate(w.Context(mail()), "task", mail())
 			done()
@@ -186,6 +207,20 @@ var forgeries = map[string]struct {
 		intent := w.forge(provenance.Record{Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("a/a.go")})
 		return provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("b/b.go")}
 	}, "b/b.go"},
+	"a command's read beside its toolchain": {func(w *world, _ context.Context, _ func()) provenance.Record {
+		return w.traced(provenance.Effect{Name: "fs.read", Target: "/opt/other"})
+	}, "/opt/other"},
+	"a command's write to its toolchain": {func(w *world, _ context.Context, _ func()) provenance.Record {
+		return w.traced(provenance.Effect{Name: "fs.write", Target: "/opt/kit/lib"})
+	}, "/opt/kit/lib"},
+	"a command's read of a denied path in its toolchain": {func(w *world, _ context.Context, _ func()) provenance.Record {
+		return w.traced(provenance.Effect{Name: "fs.read", Target: w.path(".env")})
+	}, ".env"},
+	"a file tool's read of a toolchain": {func(w *world, _ context.Context, _ func()) provenance.Record {
+		r := w.traced(provenance.Effect{Name: "fs.read", Target: "/opt/kit/lib"})
+		r.Cause = w.forge(provenance.Record{Token: r.Token, Tool: "fs.read", Effects: []provenance.Effect{{Name: "fs.read", Target: w.path("a")}}})
+		return r
+	}, "/opt/kit/lib"},
 	"a result under a wider token": {func(w *world, ctx context.Context, _ func()) provenance.Record {
 		intent := w.forge(provenance.Record{Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("a/a.go")})
 		return provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: tools.GrantFrom(ctx).Links()[0].ID, Effects: w.writes("b/b.go")}
