@@ -212,7 +212,8 @@ func (s Style) path(p string) string {
 // prose shortens the quoted paths in a message.
 func (s Style) prose(message string) string {
 	if s.base() != "" {
-		message = strings.ReplaceAll(message, `"`+s.base()+"/", `"`)
+		base := `"` + s.base() + "/"
+		message = strings.ReplaceAll(strings.ReplaceAll(message, base+`"`, `"."`), base, `"`)
 	}
 	return text(message)
 }

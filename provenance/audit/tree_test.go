@@ -197,3 +197,10 @@ func TestFindToken(t *testing.T) {
 		wantAll(t, fmt.Sprint(id, " ", err), want)
 	}
 }
+
+func TestWorkspaceInAMessageIsADot(t *testing.T) {
+	const message, want = `"/w/a" is not within ["/w/" "/w/src/" "/work/"]`, `"a" is not within ["." "src/" "/work/"]`
+	if got := (Style{Workspace: "/w"}).prose(message); got != want {
+		t.Errorf("got %s", got)
+	}
+}
