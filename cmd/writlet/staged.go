@@ -39,25 +39,6 @@ func newStaged() *cobra.Command {
 // powerless is for commands that need the state folder, and no authority.
 func powerless() *auth { return &auth{powerless: true} }
 
-// withStage calls f with the stage that args name, or else the newest.
-func (a *auth) withStage(cmd *cobra.Command, args []string, f func(context.Context, *writlet.Host, *staged.Stage) error) error {
-	id := strings.Join(args, "")
-	if len(args) > 0 && id == "" {
-		return usageError(cmd, errors.New("the ID is empty")) // an unset shell variable must not mean the newest
-	}
-	err := a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
-		stage, err := host.Stages().Get(id)
-		if err != nil {
-			return err
-		}
-		return f(ctx, host, stage)
-	})
-	if errors.Is(err, staged.ErrConflict) || errors.Is(err, staged.ErrBusy) {
-		return exit{statusNo, err}
-	}
-	return err
-}
-
 func newStagedList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list [ID]", Args: arguments(0, 1), Short: "List the stages, oldest first, or the changes in one"}
 	asJSON := jsonFlag(cmd)
@@ -125,7 +106,7 @@ func tallyChanges(s staged.Summary) string {
 }
 
 func newStagedDiff() *cobra.Command {
-	cmd := &cobra.Command{Use: "diff [ID]", Args: arguments(0, 1), Short: "Show a stage, by default the newest, as a unified diff"}
+	cmd := &cobra.Command{Use: "diff [ID]", Args: arguments(0, 1), Short: "Show a stage, by default this workspace's newest, as a unified diff"}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return powerless().withStage(cmd, args, func(ctx context.Context, _ *writlet.Host, stage *staged.Stage) error {
@@ -146,7 +127,7 @@ func newStagedDiff() *cobra.Command {
 }
 
 func newStagedDiscard() *cobra.Command {
-	cmd := &cobra.Command{Use: "discard [ID]", Args: arguments(0, 1), Short: "Drop a stage, by default the newest"}
+	cmd := &cobra.Command{Use: "discard [ID]", Args: arguments(0, 1), Short: "Drop a stage, by default this workspace's newest"}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return powerless().withStage(cmd, args, func(ctx context.Context, _ *writlet.Host, stage *staged.Stage) error {

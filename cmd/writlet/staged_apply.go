@@ -16,7 +16,7 @@ import (
 func newStagedApply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "apply [ID]", Args: arguments(0, 1), Short: "Make all of a stage's changes real, or none",
-		Long: `Make all of a stage's changes real, or none. With no ID, the stage is the newest.
+		Long: `Make all of a stage's changes real, or none. With no ID, the stage is this workspace's newest.
 
 Each change is checked and charged under the token that made it. A policy or token given here is
 for --check alone, which runs in the stage's workspace. The status is 1 if the stage is refused.`,
