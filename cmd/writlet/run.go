@@ -41,6 +41,8 @@ Input, output, the terminal, signals and the exit status pass through. Otherwise
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		defer sandbox.Prepare()() // it starts while the policy is read and the token signed
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
+			ctx, interrupt := context.WithCancelCause(ctx)
+			defer interrupt(nil)
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
 			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx).Limits()) {
@@ -49,7 +51,7 @@ Input, output, the terminal, signals and the exit status pass through. Otherwise
 			}
 			child.Trace = *trace
 			defer reportStage(cmd, host)
-			return runChild(cmd, child)
+			return runChild(cmd, child, interrupt)
 		})
 	}
 	return cmd
@@ -62,9 +64,9 @@ func asksMidway(limits capability.Limits) bool {
 	})
 }
 
-func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
+func runChild(cmd *cobra.Command, child *exectool.Cmd, interrupt context.CancelCauseFunc) error {
 	started := make(chan struct{})
-	defer forwardSignals(child, started)()
+	defer forwardSignals(child, started, interrupt)()
 	switch err := child.Start(); {
 	case errors.Is(err, exec.ErrNotFound):
 		return exit{statusMissing, err}
@@ -93,7 +95,8 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
 // forwardSignals passes signals on to child once started is closed. It listens
 // from before that, since a child can be at work by the time Start returns. If the
 // start takes long, as it does when waiting for approval, a signal ends this process.
-func forwardSignals(child *exectool.Cmd, started <-chan struct{}) (stop func()) {
+// Once the child is gone, a signal interrupts the wait for approval of its changes.
+func forwardSignals(child *exectool.Cmd, started <-chan struct{}, interrupt context.CancelCauseFunc) (stop func()) {
 	const patience = 2 * time.Second
 	signals := make(chan os.Signal, len(forwarded))
 	signal.Notify(signals, forwarded...)
@@ -101,7 +104,9 @@ func forwardSignals(child *exectool.Cmd, started <-chan struct{}) (stop func()) 
 		for sig := range signals {
 			select {
 			case <-started:
-				_ = child.Signal(sig) // it may just have ended
+				if errors.Is(child.Signal(sig), os.ErrProcessDone) {
+					interrupt(fmt.Errorf("signal: %v", sig))
+				}
 			case <-time.After(patience):
 				os.Exit(statusRunFailed)
 			}

@@ -16,6 +16,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/creack/pty"
 
@@ -191,21 +192,54 @@ func TestRunAsksOnTheTerminalWhileTheCommandWaits(t *testing.T) {
 	a := newAccount(t, nil)
 	testenv.Write(t, a.dir, map[string]string{"p.yaml": fmt.Sprintf("{exec: {programs: any}, net: {allow: %q}, ask: net}", server.Listener.Addr())})
 	for answer, reached := range map[string]bool{"y\n": true, "n\n": false} {
-		cmd := a.command("writlet", "run", "-p", "../p.yaml", "curl", "-fsS", "-m", "60", server.URL)
-		terminal, err := pty.Start(cmd)
-		if err != nil {
-			t.Fatal(err)
+		question, rest, status := a.onTerminal(answer, "run", "-p", "../p.yaml", "curl", "-fsS", "-m", "60", server.URL)
+		if !strings.HasSuffix(question, "?") || !strings.Contains(question, server.Listener.Addr().String()) {
+			t.Fatalf("it asked %q", question)
 		}
-		screen := bufio.NewReader(terminal)
-		if question, err := screen.ReadString('?'); err != nil || !strings.Contains(question, server.Listener.Addr().String()) {
-			t.Fatalf("it asked %q, %v", question, err)
-		}
-		fmt.Fprint(terminal, answer)
-		rest, _ := io.ReadAll(screen)
-		if err := errors.Join(cmd.Wait(), terminal.Close()); (err == nil) != reached || strings.Contains(string(rest), "from the host") != reached {
-			t.Errorf("after %q: %v\n%s", answer, err, rest)
+		if (status == 0) != reached || strings.Contains(rest, "from the host") != reached {
+			t.Errorf("after %q: status %d\n%s", answer, status, rest)
 		}
 	}
+}
+
+func TestInterruptWithdrawsTheQuestionAfterACommand(t *testing.T) {
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{"p.yaml": "{files: {write: .}, exec: {programs: any}, ask: fs.delete}"})
+	for _, c := range []struct {
+		keys   string
+		status int
+	}{{"\x03", 125}, {"y\n", 0}} {
+		question, rest, status := a.onTerminal(c.keys, "run", "-p", "../p.yaml", "rm", "readme")
+		if _, err := os.Stat(a.dir + "/work/readme"); status != c.status || (err != nil) != (c.status == 0) {
+			t.Errorf("after %q: status %d, %v\n%s%s", c.keys, status, err, question, rest)
+		}
+	}
+}
+
+func TestAPersonMustNameAnotherProjectsStage(t *testing.T) {
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{"other/file": ""})
+	a.expect(0, "1 added", "writlet", "run", "-C", "../other", "--staged", "touch", "work")
+	if said, _, status := a.onTerminal("", "staged", "discard"); status != 2 || !strings.Contains(said, "/other") {
+		t.Errorf("status %d: %s", status, said)
+	}
+	a.expect(0, "1 added", "writlet", "staged", "list")
+}
+
+// onTerminal runs writlet, and types keys once it has asked a question.
+func (a account) onTerminal(keys string, args ...string) (question, rest string, status int) {
+	cmd := a.command("writlet", args...)
+	terminal, err := pty.Start(cmd)
+	if err != nil {
+		a.t.Fatal(err)
+	}
+	defer time.AfterFunc(time.Minute, func() { _ = cmd.Process.Kill() }).Stop()
+	screen := bufio.NewReader(terminal)
+	question, _ = screen.ReadString('?') // or all of it, if it asks nothing
+	fmt.Fprint(terminal, keys)
+	after, _ := io.ReadAll(screen)
+	_, _ = cmd.Wait(), terminal.Close()
+	return question, string(after), cmd.ProcessState.ExitCode()
 }
 
 func TestRevokeStopsACommandInAnotherProcess(t *testing.T) {
