@@ -41,10 +41,30 @@ Exit status: 0 for yes, 1 for no, 2 for bad usage or unreadable input.`
 	root.PersistentFlags().StringP("workspace", "C", ".", "take `DIR` as the workspace, where relative grants start")
 	root.PersistentFlags().String("store", "", "keep revocations and budgets in PostgreSQL at `URL`, and not in the state folder")
 	root.SetFlagErrorFunc(usageError)
+	root.SetHelpCommand(newHelp())
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = info.Main.Version
 	}
 	return root
+}
+
+// newHelp replaces cobra's, which takes an unknown command for its parent.
+func newHelp() *cobra.Command {
+	return &cobra.Command{
+		Use: "help [COMMAND...]", Short: "Help about any command",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			topic, unknown, err := cmd.Root().Find(args)
+			if err != nil {
+				return usageError(cmd, err)
+			}
+			if len(unknown) > 0 && topic.HasSubCommands() {
+				return usageError(topic, fmt.Errorf("unknown command %q", unknown[0]))
+			}
+			topic.InitDefaultHelpFlag()
+			topic.InitDefaultVersionFlag()
+			return topic.Help()
+		},
+	}
 }
 
 // group returns a command that only holds others.

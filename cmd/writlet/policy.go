@@ -60,6 +60,8 @@ To accept a finding, put "# lint:allow RULE REASON" at the end of its line, or o
 			if p, err = policy.Load(fileOrStdin(name)); err != nil {
 				return err
 			}
+		} else {
+			cmd.PrintErrln("writlet: no FILE was given, so this checks the default policy")
 		}
 		findings, err := p.Lint(globalFlag(cmd, "workspace"))
 		if err != nil {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -44,6 +45,10 @@ begins with a dash. This cannot be undone.`,
 func revocationID(arg string) (string, error) {
 	data, err := keyfile.ReadAtMost(arg, maxPresentation)
 	if errors.Is(err, fs.ErrNotExist) {
+		// Revoking in a store of no consequence tells whether it is an id.
+		if err := delegation.Revoke(context.Background(), new(delegation.MemoryStore), arg); err != nil {
+			return "", fmt.Errorf("there is no such file, and %w", err)
+		}
 		return arg, nil
 	} else if err != nil {
 		return "", err

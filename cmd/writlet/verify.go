@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -21,7 +22,7 @@ type callFlags struct{ tool, args, audience string }
 
 func addCallFlags(cmd *cobra.Command, audienceUsage string) *callFlags {
 	c := new(callFlags)
-	cmd.Flags().StringVar(&c.tool, "tool", "", "the tool's `NAME`, as the token has it")
+	cmd.Flags().StringVar(&c.tool, "tool", "", "the tool's `NAME`, as the token has it: a built-in's begins with \""+capability.Reserved+`"`)
 	cmd.Flags().StringVar(&c.args, "args", "{}", "its arguments, as a `JSON` object")
 	cmd.Flags().StringVar(&c.audience, "audience", "", audienceUsage)
 	return c
@@ -41,6 +42,9 @@ func newProve() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if builtinMeant(chain, call.tool) {
+			return usageError(cmd, fmt.Errorf("the token has no tool %q; the built-in is %q", call.tool, capability.Reserved+call.tool))
+		}
 		presentation, err := delegation.Prove(chain, key, delegation.Invocation{Tool: call.tool, Args: []byte(call.args), Audience: call.audience})
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", presentation)
@@ -48,6 +52,17 @@ func newProve() *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// builtinMeant reports whether the chain has name only as a built-in. The name is not
+// resolved, since a verifier must never take a built-in for its own tool of that name.
+func builtinMeant(chain delegation.Chain, name string) bool {
+	links, err := chain.UntrustedLinks()
+	if err != nil {
+		return false // proving says why
+	}
+	names := links[len(links)-1].Scope.Names()
+	return !slices.Contains(names, name) && slices.Contains(names, capability.Reserved+name)
 }
 
 func newVerify() *cobra.Command {
