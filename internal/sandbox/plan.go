@@ -3,6 +3,7 @@ package sandbox
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -41,6 +42,8 @@ type Plan struct {
 	Links map[string]string
 	// Folders exist, empty and read-only, where no mount shows them.
 	Folders []string
+	// Masks exist, and cannot be opened, where nothing else does.
+	Masks map[string]Mask
 
 	// Protect gives the protection of a path inside a mount, and whether
 	// anything beneath it could need one. It may be nil.
@@ -86,6 +89,13 @@ func (m Mount) source() string {
 	return m.Path
 }
 
+// A Mask is a file or folder with no content.
+type Mask struct {
+	IsDir, Executable bool
+	Size              int64
+	Modified          int64 // in nanoseconds since 1970
+}
+
 // An Overlay takes the changes to a folder of the host, and keeps them in Upper.
 // Commands see Lower on top of that folder; Protect does not apply to what is in
 // it. Upper and Work start empty, and none of the three may change while in use.
@@ -109,9 +119,7 @@ func (p *Plan) validate() error {
 			return fmt.Errorf("%s cannot be granted to commands: they get one of their own", m.Path)
 		}
 	}
-	for link := range p.Links {
-		paths = append(paths, link)
-	}
+	paths = slices.AppendSeq(slices.AppendSeq(paths, maps.Keys(p.Links)), maps.Keys(p.Masks))
 	if p.Protect != nil {
 		paths = append(paths, p.Quarantine)
 	}

@@ -13,7 +13,7 @@ import (
 // resolve pins a plan's mounts to the files that are there now. It also returns
 // what to look at, before each command, to know that they still are.
 func resolve(plan *Plan) (l layout, expected map[string]fileID, err error) {
-	l = layout{Links: map[string]string{}, Folders: plan.Folders, TmpBytes: plan.TmpBytes}
+	l = layout{Links: map[string]string{}, Folders: plan.Folders, Masks: plan.Masks, TmpBytes: plan.TmpBytes}
 	maps.Copy(l.Links, plan.Links)
 	mounts, err := splitRoot(plan.Mounts, l.Links)
 	if err != nil {

@@ -31,6 +31,7 @@ type layout struct {
 	Mounts   []pinnedMount // parents first
 	Links    map[string]string
 	Folders  []string
+	Masks    map[string]Mask
 	TmpBytes int64
 	Overlays []Overlay
 }
@@ -93,7 +94,7 @@ func (r *root) build(l layout) error {
 	return nil
 }
 
-// furnish makes the folders and links that no mount shows.
+// furnish makes the folders, links and masks that no mount shows.
 func (r *root) furnish(l layout) error {
 	for _, name := range l.Folders {
 		if insideMount(name, l.Mounts) {
@@ -113,6 +114,14 @@ func (r *root) furnish(l layout) error {
 			continue
 		}
 		if err := errors.Join(r.scaffold(name), r.link(name, target)); err != nil {
+			return err
+		}
+	}
+	for name, m := range l.Masks {
+		if insideMount(name, l.Mounts) {
+			continue
+		}
+		if err := errors.Join(r.scaffold(name), r.mask(name, m)); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 
@@ -245,6 +246,27 @@ func makeBlankFile(dir int, name string, like *unix.Stat_t) error {
 	}
 	defer closeFDs(fd)
 	return errors.Join(unix.Ftruncate(fd, like.Size), unix.UtimesNanoAt(dir, name, []unix.Timespec{like.Mtim, like.Mtim}, 0))
+}
+
+// mask makes what cannot be opened, unless something has its place.
+func (r *root) mask(name string, m Mask) error {
+	dir, err := makeFolders(r.fd, path.Dir(name), 0o755)
+	if err == nil {
+		defer closeFDs(dir)
+		like := unix.Stat_t{Size: m.Size, Mtim: unix.NsecToTimespec(m.Modified)}
+		if m.Executable {
+			like.Mode = unix.S_IXUSR
+		}
+		if m.IsDir {
+			err = unix.Mkdirat(dir, path.Base(name), 0)
+		} else {
+			err = makeBlankFile(dir, path.Base(name), &like)
+		}
+	}
+	if err != nil && !errors.Is(err, unix.EEXIST) && !isGone(err) {
+		return &os.PathError{Op: "mask", Path: name, Err: err}
+	}
+	return nil
 }
 
 // mount binds source, a name in dir, onto target, read-only.

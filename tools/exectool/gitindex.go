@@ -20,13 +20,18 @@ type gitIndex struct {
 	opaque    bool                      // it exists, in a form that is not read here
 }
 
-func readGitIndex(top string) *gitIndex {
+// gitFolder returns that of a work tree, which for a linked one lies elsewhere.
+func gitFolder(top string) string {
 	dir := filepath.Join(top, ".git")
 	gitFile, _ := readRegular(dir, 4096)
 	if target, ok := bytes.CutPrefix(gitFile, []byte("gitdir: ")); ok {
-		dir = absolute(top, string(bytes.TrimSpace(target)))
+		return absolute(top, string(bytes.TrimSpace(target)))
 	}
-	ix := &gitIndex{top: top, path: realPath(dir, "index")}
+	return dir
+}
+
+func readGitIndex(top string) *gitIndex {
+	ix := &gitIndex{top: top, path: realPath(gitFolder(top), "index")}
 	var data []byte
 	data, ix.written = readRegular(ix.path, maxGitIndex)
 	entries, whole := gitindex.Parse(data)

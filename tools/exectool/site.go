@@ -5,6 +5,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync/atomic"
 
 	"github.com/writlet/writlet/internal/egress"
@@ -24,6 +25,7 @@ type site struct {
 	loopback *egress.Loopback
 	cache    *cache
 	env      []string
+	unseen   unseen
 	users    atomic.Int64 // its tenant, and each command
 
 	// Where changes are staged, a token's site is a trunk that shows no files, and
@@ -104,7 +106,13 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 			plan.Programs = append(plan.Programs, s.basic.Tmp(), cacheAt)
 		}
 	}
-	plan.Folders, plan.Links = []string{workspace}, map[string]string{}
+	if s.basic == nil { // which hides no name
+		if s.unseen, err = s.findUnseen(); err != nil {
+			return err
+		}
+	}
+	plan.Folders, plan.Masks, plan.Links = []string{workspace}, s.unseen.masks, map[string]string{}
+	maps.Copy(plan.Links, s.unseen.links)
 	maps.Copy(plan.Links, setup.Links)
 	for name, target := range setup.HomeLinks {
 		plan.Links[filepath.Join(s.basic.Home(), name)] = target
@@ -113,7 +121,9 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 	if spelt := filepath.Clean(os.Getenv("PWD")); filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
 		plan.Links[spelt] = workspace
 	}
-	plan.HomeFiles = func(hidden []string) map[string][]byte { return s.homeFiles(setup.Files, workspace, hidden) }
+	plan.HomeFiles = func(hidden []string) map[string][]byte {
+		return s.homeFiles(setup.Files, workspace, slices.Concat(hidden, s.unseen.names()))
+	}
 	return nil
 }
 

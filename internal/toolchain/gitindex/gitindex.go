@@ -24,6 +24,15 @@ var errFormat = errors.New("git's index is not in a form that can be read")
 // Tracked returns the paths in the index of a git folder, from the top of its
 // work tree. Of a sparse index, a folder that is left out ends in a slash.
 func Tracked(gitDir string) (names []string, err error) {
+	entries, err := Entries(gitDir)
+	for _, e := range entries {
+		names = append(names, e.Name)
+	}
+	return names, err
+}
+
+// Entries is like [Tracked]. Of a split index, it may give what git saw earlier.
+func Entries(gitDir string) ([]Entry, error) {
 	entries, rest, hashSize, err := read(filepath.Join(gitDir, "index"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -36,10 +45,7 @@ func Tracked(gitDir string) (names []string, err error) {
 		}
 		entries = slices.DeleteFunc(append(entries, shared...), func(e Entry) bool { return e.Name == "" })
 	}
-	for _, e := range entries {
-		names = append(names, e.Name)
-	}
-	return names, err
+	return entries, err
 }
 
 // An Entry is what git last saw of one file.
@@ -47,7 +53,19 @@ type Entry struct {
 	Name     string
 	Modified time.Time
 	Size     uint32
+	Mode     Mode
+	Sparse   bool // it is left out of the work tree on purpose
 }
+
+// A Mode is the kind of an entry.
+type Mode uint32
+
+// The modes, besides that of a plain file.
+const (
+	Executable Mode = 0o100755
+	Symlink    Mode = 0o120000
+	Submodule  Mode = 0o160000
+)
 
 // Parse returns the entries of an index file. It reports false if they are not all
 // there, as in a split index.
@@ -82,7 +100,7 @@ func parseEither(data []byte) (entries []Entry, rest []byte, hashSize int, err e
 
 // parse reads versions 2 to 4, and returns what follows the entries.
 func parse(data []byte, hashSize int) (entries []Entry, rest []byte, ok bool) {
-	const headerSize, statSize, extended, longest = 12, 40, 0x4000, 0xfff
+	const headerSize, statSize, extended, skipWorktree, longest = 12, 40, 0x4000, 0x4000, 0xfff
 	if len(data) < headerSize || string(data[:4]) != "DIRC" {
 		return nil, nil, false
 	}
@@ -94,6 +112,7 @@ func parse(data []byte, hashSize int) (entries []Entry, rest []byte, ok bool) {
 			return nil, nil, false
 		}
 		flags, prefix := binary.BigEndian.Uint16(rest[start-2:]), ""
+		sparse := flags&extended != 0 && binary.BigEndian.Uint16(rest[start:])&skipWorktree != 0
 		if flags&extended != 0 {
 			start += 2
 		}
@@ -111,7 +130,7 @@ func parse(data []byte, hashSize int) (entries []Entry, rest []byte, ok bool) {
 			return nil, nil, false
 		}
 		word := func(i int) uint32 { return binary.BigEndian.Uint32(rest[4*i:]) }
-		entries, rest = append(entries, Entry{name, time.Unix(int64(word(2)), int64(word(3))), word(9)}), rest[next:]
+		entries, rest = append(entries, Entry{name, time.Unix(int64(word(2)), int64(word(3))), word(9), Mode(word(6)), sparse}), rest[next:]
 	}
 	return entries, rest, version >= 2 && version <= 4 && isTrailer(rest, hashSize)
 }

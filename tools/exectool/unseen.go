@@ -1,0 +1,97 @@
+package exectool
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/toolchain/gitindex"
+)
+
+// maxUnseen bounds the memory that an index can make a sandbox take.
+const maxUnseen = 50_000
+
+// unseen stands in for the tracked paths outside the grants, when commands may write
+// git's index. Git would take what is absent for deleted, and commit that.
+// All that it shows is from the index, which they can read.
+type unseen struct {
+	masks map[string]sandbox.Mask
+	links map[string]string
+}
+
+// findUnseen looks only where .git is a grant of its own: a wider one shows the
+// whole work tree.
+func (a *access) findUnseen() (unseen, error) {
+	u := unseen{map[string]sandbox.Mask{}, map[string]string{}}
+	for _, root := range a.granted.Roots() {
+		if path.Base(root) != ".git" {
+			continue
+		}
+		top := path.Dir(path.Clean(root))
+		dir := realPath(top, gitFolder(top))
+		if !a.canRead(dir+"/index", false) || !a.effects.Write.Contains(dir+"/index", false) {
+			continue
+		}
+		entries, _ := gitindex.Entries(dir) // git can record nothing with an index that is unreadable
+		for _, e := range entries {
+			if !e.Sparse && filepath.IsLocal(e.Name) && path.Clean(e.Name) == e.Name {
+				u.add(a, top, e)
+			}
+			if len(u.masks)+len(u.links) > maxUnseen {
+				return u, fmt.Errorf("git would take over %d files in %q for deleted; grant reading all of it, or no writing of .git", maxUnseen, top)
+			}
+		}
+	}
+	return u, nil
+}
+
+// add stands in for the first part of an entry's path that leads to no grant.
+func (u unseen) add(a *access, top string, e gitindex.Entry) {
+	name := top
+	for rest, isDir := e.Name, true; isDir; {
+		var part string
+		part, rest, isDir = strings.Cut(rest, "/")
+		name = path.Join(name, part)
+		if _, done := u.masks[name]; done || a.granted.Contains(name, isDir) || a.toolchains.Contains(name, isDir) {
+			return
+		}
+		if a.granted.Covers(name) != capability.None || a.toolchains.Covers(name) != capability.None {
+			continue
+		}
+		if isDir || e.Mode == gitindex.Submodule {
+			u.masks[name] = sandbox.Mask{IsDir: true}
+		} else if target, ok := unchangedLink(name, e); ok {
+			u.links[name] = target
+		} else {
+			u.masks[name] = sandbox.Mask{Executable: e.Mode == gitindex.Executable, Size: int64(e.Size), Modified: e.Modified.UnixNano()}
+		}
+		return
+	}
+}
+
+// unchangedLink returns the target of a symlink that is as git has it.
+func unchangedLink(name string, e gitindex.Entry) (target string, ok bool) {
+	if e.Mode != gitindex.Symlink {
+		return "", false
+	}
+	target, err := os.Readlink(name)
+	info, statErr := os.Lstat(name)
+	return target, err == nil && statErr == nil && info.ModTime().Equal(e.Modified) && len(target) == int(e.Size)
+}
+
+func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
+
+// outdated reports whether the index has changed what must be stood in for.
+func (s *site) outdated() bool {
+	if s.basic != nil {
+		return false
+	}
+	now, err := s.findUnseen()
+	return err != nil || !maps.Equal(now.masks, s.unseen.masks) || !maps.Equal(now.links, s.unseen.links)
+}
