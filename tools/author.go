@@ -6,7 +6,6 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/tools/internal/spec"
 )
@@ -55,10 +54,4 @@ func (op *Op) charge() (refund func(), err error) {
 		return private.Of(op.grant).ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
 	}
 	return op.grant.Charge(op.ctx, op.usage())
-}
-
-// Hides reports whether a folder, named by its real path, is out of every
-// token's reach.
-func (g *Guard) Hides(folder string) bool {
-	return g.reserve.readable.Covers(hostpath.ToToken(folder)) == capability.None
 }

@@ -38,9 +38,11 @@ type Config struct {
 // It gates Go code and does not confine it: a wrapped function that is allowed
 // to run can do whatever this process can.
 type Guard struct {
+	hatch
 	verifier  *delegation.Verifier
 	log       *provenance.Log
 	workspace string
+	spelt     string // the workspace as it was configured
 	reserve   reserve
 	approver  Approver
 
@@ -60,6 +62,9 @@ func NewGuard(c Config) (*Guard, error) {
 		return nil, fmt.Errorf("the workspace %q is not a folder", workspace)
 	}
 	g := &Guard{verifier: c.Verifier, log: c.Log, workspace: workspace, approver: c.Approver, onAccessRequest: c.OnAccessRequest}
+	if g.spelt, err = filepath.Abs(c.Workspace); err != nil {
+		return nil, fmt.Errorf("workspace: %w", err)
+	}
 	if g.reserve, err = newReserve(c.Hidden, c.ReadOnly); err != nil {
 		return nil, err
 	}

@@ -206,14 +206,15 @@ func TestLinkedDotfilesAndWorkspace(t *testing.T) {
 	must(t, os.Symlink("dotfiles/bashrc", home+"/.bashrc"))
 	t.Setenv("HOME", home)
 	t.Setenv("XDG_CONFIG_HOME", "")
-	t.Setenv("PWD", home+"/project")
+	t.Setenv("PWD", home+"/current")
 	f := newFixture(t, nil, func(c *tools.Config) {
 		must(t, os.Symlink(c.Workspace, home+"/project"))
+		must(t, os.Symlink(c.Workspace, home+"/current"))
 		c.Workspace = home + "/project"
 	})
-	cmd := f.shell(f.writer("git"), "git config user.name && cat "+home+"/project/readme "+f.work+"/readme")
+	cmd := f.shell(f.writer("git"), "git config user.name && cat "+home+"/project/readme "+home+"/current/readme "+f.work+"/readme")
 	cmd.Dir = home + "/project"
-	if out, err := cmd.CombinedOutput(); string(out) != "Linked\nhello\nhello\n" {
+	if out, err := cmd.CombinedOutput(); string(out) != "Linked\nhello\nhello\nhello\n" {
 		t.Errorf("%v: %s", err, out)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/toolchain"
 	"github.com/writlet/writlet/tools"
@@ -118,8 +119,10 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 		plan.Links[filepath.Join(s.basic.Home(), name)] = target
 	}
 	// A user who came to the workspace through a link spells paths that way.
-	if spelt := filepath.Clean(os.Getenv("PWD")); filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
-		plan.Links[spelt] = workspace
+	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), private.Of(r.guard).SpeltWorkspace()} {
+		if filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
+			plan.Links[spelt] = workspace
+		}
 	}
 	plan.HomeFiles = func(hidden []string) map[string][]byte {
 		return s.homeFiles(setup.Files, workspace, slices.Concat(hidden, s.unseen.names()))
