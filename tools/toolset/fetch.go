@@ -12,9 +12,6 @@ import (
 	"net/url"
 	"strings"
 	"time"
-	"unicode/utf8"
-
-	"golang.org/x/net/html/charset"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
@@ -127,16 +124,4 @@ func bodyText(body []byte, contentType string, page *url.URL) string {
 		return markdown(text, page)
 	}
 	return decode(text)
-}
-
-func toUTF8(body []byte, contentType string) []byte {
-	encoding, name, certain := charset.DetermineEncoding(body, contentType)
-	// That guess looks at the first kilobyte only, which is often all ASCII.
-	if !certain && name == "windows-1252" && utf8.Valid(body) {
-		return body
-	}
-	if text, err := encoding.NewDecoder().Bytes(body); err == nil {
-		return text
-	}
-	return body
 }

@@ -66,13 +66,16 @@ func TestUnclosedTagsAreNotMultiplied(t *testing.T) {
 func TestCharsets(t *testing.T) {
 	ascii := strings.Repeat(" ", 2000)
 	for name, c := range map[string]struct{ contentType, body, want string }{
-		"in the header":          {"text/plain;charset=koi8-r", "\xcd\xc9\xd2", "мир"},
-		"in a meta tag":          {"text/html", `<meta charset="shift_jis"><p>` + "\x93\xfa\x96\x7b", "日本"},
-		"in a BOM":               {"text/plain", "\xff\xfeh\x00\xe9\x00", "\n\nhé"},
-		"nowhere":                {"text/html", "<p>caf\xe9 \x80", "café €"},
-		"nowhere, with no type":  {"", "<html><p><b>caf\xe9</b>", "**café**"},
-		"nowhere, late":          {"text/html", "<p>" + ascii + "caf\xe9", "café"},
-		"nowhere, late in UTF-8": {"text/html", "<p>" + ascii + "café", "café"},
+		"in the header":           {"text/plain;charset=koi8-r", "\xcd\xc9\xd2", "мир"},
+		"in a meta tag":           {"text/html", `<meta charset="shift_jis"><p>` + "\x93\xfa\x96\x7b", "日本"},
+		"in a late meta tag":      {"text/html", "<!--" + ascii + `--><META CHARSET=windows-1251><p>` + "\xec\xe8\xf0", "мир"},
+		"in an XML declaration":   {"text/xml", `<?xml version="1.0" encoding='Shift_JIS'?><a>` + "\x93\xfa\x96\x7b</a>", "日本"},
+		"nowhere, one stray byte": {"text/html", "<p>\xa9 мир", "© мир"},
+		"in a BOM":                {"text/plain", "\xff\xfeh\x00\xe9\x00", "\n\nhé"},
+		"nowhere":                 {"text/html", "<p>caf\xe9 \x80", "café €"},
+		"nowhere, with no type":   {"", "<html><p><b>caf\xe9</b>", "**café**"},
+		"nowhere, late":           {"text/html", "<p>" + ascii + "caf\xe9", "café"},
+		"nowhere, late in UTF-8":  {"text/html", "<p>" + ascii + "café", "café"},
 	} {
 		t.Run(name, func(t *testing.T) { fetched(t, c.contentType, c.body, c.want) })
 	}
