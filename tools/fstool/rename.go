@@ -18,14 +18,14 @@ import (
 // allow reading and deleting all that moves, and writing it where it will be.
 // A move counts against no budget for deletions, since nothing is lost.
 func (f *Files) Rename(ctx context.Context, oldname, newname string) error {
-	err := f.call(ctx, "fs.rename").rename(f.locateEntry(oldname), f.locate(newname, keepLast))
+	err := f.call(ctx, "fs.rename").rename(f.locateEntry(oldname), f.locate(newname, keepLast), endsInSlash(newname))
 	if err != nil {
 		err = fmt.Errorf("to %s: %w", newname, err)
 	}
 	return pathError("rename", oldname, err)
 }
 
-func (c *call) rename(from, to place) error {
+func (c *call) rename(from, to place, toFolder bool) error {
 	c.need(capability.EffectRead, from, false)
 	c.need(capability.EffectDelete, from, false)
 	c.need(capability.EffectWrite, to, from.info.IsDir())
@@ -46,6 +46,8 @@ func (c *call) rename(from, to place) error {
 		return err
 	case from.err != nil:
 		err = c.missing(from)
+	case toFolder && !from.info.IsDir():
+		err = syscall.ENOTDIR
 	case to.err == nil:
 		err = syscall.EEXIST
 	case !isAbsent(to.err):

@@ -62,7 +62,9 @@ func (s *set) moveFile(ctx context.Context, in moveArgs) (string, error) {
 		}
 	}
 	if err != nil {
-		return "", plain(err, map[error]string{syscall.EEXIST: "choose another name, or delete that first"})
+		return "", plain(err, map[error]string{
+			syscall.EEXIST: "choose another name, or delete that first", syscall.ENOTDIR: "give the whole new path, through folders only",
+		})
 	}
 	seen.forget(s.fileKey(ctx, in.Destination))
 	return fmt.Sprintf("Moved %s to %s.", in.Source, in.Destination), nil

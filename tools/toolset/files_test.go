@@ -199,3 +199,17 @@ func TestWhatIsListedCanBeOpened(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesThatWouldNotDoWhatTheySay(t *testing.T) {
+	d := newDesk(t, map[string]string{"a.go": "a", "dir/b": "b"})
+	d.fails("move_file", args{"source": "a.go", "destination": "old/"}, "whole new path")
+	d.has("a.go", "a")
+	d.has("old", "(absent)")
+	d.says("move_file", args{"source": "dir", "destination": "new/"})
+	d.has("new/b", "b")
+
+	d.fails("write_file", args{"path": "~/notes", "content": "x"}, "home folder", "./~")
+	d.has("~/notes", "(absent)")
+	d.says("write_file", args{"path": "./~/notes", "content": "x"})
+	d.has("~/notes", "x")
+}

@@ -16,6 +16,7 @@ import (
 func FuzzGrep(f *testing.F) {
 	f.Add(`(?i)ne+dle|mask\b`, []byte("a NEEDLE\r\nma\u017fk\nnone"))
 	f.Add(`^(func|var) \w+\x{FFFD}$`, []byte("\ufefffunc a\xff\n"))
+	f.Add(`café$`, []byte("caf\xe9\ncafé\n"))
 	buf := make([]byte, scanBuffer)
 	f.Fuzz(func(t *testing.T, pattern string, data []byte) {
 		m, err := newMatcher(pattern)
@@ -24,7 +25,7 @@ func FuzzGrep(f *testing.F) {
 		}
 		var got, want []int
 		for i, line := range slices.Collect(bytes.Lines(bytes.TrimPrefix(data, []byte(bom)))) {
-			if m.re.Match(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))) {
+			if m.re.Match(bytes.TrimSuffix(bytes.TrimSuffix(m.asShown(line), []byte("\n")), []byte("\r"))) {
 				want = append(want, i+1)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/tools/fstool"
@@ -30,6 +31,8 @@ type matcher struct {
 	// lower case, and so must the text be.
 	needles [][]byte
 	folds   bool
+	// latin1 says that the pattern has a character which a stray byte is shown as.
+	latin1 bool
 }
 
 func newMatcher(pattern string) (*matcher, error) {
@@ -44,7 +47,7 @@ func newMatcher(pattern string) (*matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &matcher{re: re}
+	m := &matcher{re: re, latin1: strings.ContainsFunc(pattern, func(r rune) bool { return utf8.RuneSelf <= r && r <= unicode.MaxLatin1 })}
 	for _, needle := range m.required(tree) {
 		m.needles = append(m.needles, []byte(needle))
 	}
@@ -105,6 +108,14 @@ func (m *matcher) fold(scratch, text []byte) []byte {
 	return scratch
 }
 
+// asShown decodes text that is not UTF-8, if that could matter to the pattern.
+func (m *matcher) asShown(text []byte) []byte {
+	if m.latin1 && !utf8.Valid(text) {
+		return []byte(decode(text))
+	}
+	return text
+}
+
 type hit struct {
 	line int
 	text string
@@ -159,7 +170,7 @@ func (s *scanner) scan(r io.Reader) error {
 			kept = copy(s.buf, data[end:])
 			continue
 		}
-		s.scanPiece(data, true)
+		s.scanPiece(s.asShown(data), true)
 		kept, s.midLine = copy(s.buf, from(data, len(data)-scanOverlap)), true
 	}
 	return nil
@@ -174,7 +185,7 @@ func (s *scanner) mayMatch(text []byte) bool {
 }
 
 func (s *scanner) scanLines(data []byte) {
-	if !s.mayMatch(data) {
+	if data = s.asShown(data); !s.mayMatch(data) {
 		s.line, s.midLine = s.line+bytes.Count(data, []byte("\n")), false
 		return
 	}

@@ -3,7 +3,6 @@ package toolset
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,15 +15,10 @@ const maxChoices = 64
 // A filter matches paths from the top of a search. The nil filter matches all.
 type filter []pathglob.Glob
 
-// newFilter compiles a glob. An absolute one must begin with the folder searched.
-func newFilter(pattern string, top target) (filter, error) {
+// newFilter compiles a glob. A first slash stands for the folder searched.
+func newFilter(pattern string) (filter, error) {
 	if pattern == "" {
 		return nil, nil
-	}
-	for _, prefix := range []string{".", filepath.ToSlash(top.written)} {
-		if rest, ok := strings.CutPrefix(pattern, prefix+"/"); ok {
-			pattern = "/" + rest
-		}
 	}
 	choices := expand(pattern)
 	if len(choices) > maxChoices {

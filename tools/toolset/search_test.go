@@ -152,3 +152,17 @@ func TestLinesLongerThanTheBuffer(t *testing.T) {
 		}
 	}
 }
+
+func TestPatternThroughALinkToTheWorkspace(t *testing.T) {
+	d := newDesk(t, filesOf("x", "src/c.go", "d.go"))
+	link := filepath.Join(filepath.Dir(d.work), "link")
+	must(t, os.Symlink(d.work, link))
+	d.gives("glob", args{"pattern": filepath.ToSlash(link) + "/src/*.go"}, "src/c.go\n")
+	d.gives("grep", args{"pattern": "x", "include": filepath.ToSlash(link) + "/*.go"}, "d.go:1:x\n")
+	d.gives("glob", args{"pattern": filepath.ToSlash(d.work) + "/*.go", "path": link}, "d.go\n")
+}
+
+func TestGrepFindsLatin1AsItIsShown(t *testing.T) {
+	d := newDesk(t, map[string]string{"latin": "tea\ncaf\xe9\n", "plain": "cafe\n", "utf8": "café\n"})
+	d.gives("grep", args{"pattern": "café"}, "latin:2:café\nutf8:1:café\n")
+}

@@ -31,8 +31,26 @@ type search struct {
 
 func (s *set) newSearch(name filename, pattern string) (*search, error) {
 	top := s.locate(name.orWorkspace())
-	f, err := newFilter(pattern, top)
+	f, err := newFilter(s.fromTop(pattern, top))
 	return &search{set: s, top: strings.TrimSuffix(hostpath.ToToken(top.path), "/") + "/", filter: f}, err
+}
+
+// fromTop anchors a pattern that begins with the folder searched, in any spelling.
+func (s *set) fromTop(pattern string, top target) string {
+	for _, prefix := range []string{".", filepath.ToSlash(top.written)} {
+		if rest, ok := strings.CutPrefix(pattern, prefix+"/"); ok {
+			return "/" + rest
+		}
+	}
+	if !filepath.IsAbs(pattern) || len(pattern) > maxPattern {
+		return pattern
+	}
+	for i := 1; i < len(pattern) && !strings.ContainsRune("*?[{", rune(pattern[i])); i++ {
+		if pattern[i] == '/' && s.locate(pattern[:i]).path == top.path {
+			return pattern[i:]
+		}
+	}
+	return pattern
 }
 
 // starts returns what to search for a name: itself, or if it is a folder that is
