@@ -10,3 +10,5 @@ type (
 	verifierHatch = private.Hatch[privateVerifier]
 	grantHatch    = private.Hatch[privateGrant]
 )
+
+var _, _ = Verifier{verifierHatch: verifierHatch{}}, Grant{grantHatch: grantHatch{}}

@@ -11,6 +11,8 @@ type privateGuard struct{ Of *Guard }
 
 type hatch = private.Hatch[privateGuard]
 
+var _ = Guard{hatch: hatch{}}
+
 // Hides reports whether a folder, named by its real path, is out of every
 // token's reach.
 func (p privateGuard) Hides(folder string) bool {

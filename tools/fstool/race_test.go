@@ -45,7 +45,7 @@ func (m *meddler) use() {
 func (m *meddler) Lstat(p string) (*disk.Info, error)           { m.use(); return m.Disk.Lstat(p) }
 func (m *meddler) Readlink(p string) (string, error)            { m.use(); return m.Disk.Readlink(p) }
 func (m *meddler) Open(p string) (disk.File, *disk.Info, error) { m.use(); return m.Disk.Open(p) }
-func (m *meddler) Stream(p string) (io.ReadCloser, error)       { m.use(); return m.Disk.Stream(p) }
+func (m *meddler) Stream(p string) (io.ReadCloser, error)       { m.use(); return quickest(m.Disk).Stream(p) }
 func (m *meddler) List(p string) ([]*disk.Info, error)          { m.use(); return m.Disk.List(p) }
 func (m *meddler) Mkdir(p string, perm fs.FileMode) error       { m.use(); return m.Disk.Mkdir(p, perm) }
 func (m *meddler) Remove(p string, isDir bool) error            { m.use(); return m.Disk.Remove(p, isDir) }

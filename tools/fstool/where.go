@@ -11,6 +11,8 @@ type privateFiles struct{ Of *Files }
 
 type hatch = private.Hatch[privateFiles]
 
+var _ = Files{hatch: hatch{}}
+
 // Where returns the path that name leads to and what is there, or nil: on the
 // stage, if there is one. With follow, that is past a last link too. It needs no token
 // and logs nothing, so show an agent none of it.
