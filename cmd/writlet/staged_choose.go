@@ -38,21 +38,27 @@ func (a *auth) withStage(cmd *cobra.Command, args []string, f func(context.Conte
 	return err
 }
 
-// preferLocal returns the newest stage of the workspace that the user is in. All
-// projects share one state folder, so the newest of all may be another's work.
+// preferLocal returns the newest stage of the nearest workspace that the user is in.
+// All projects share one state folder, so the newest of all may be another's work.
 func preferLocal(cmd *cobra.Command, host *writlet.Host, newest *staged.Stage) (*staged.Stage, error) {
 	stages, err := host.Stages().List()
 	if err != nil {
 		return nil, err
 	}
-	for _, stage := range slices.Backward(stages) {
-		if rel, err := filepath.Rel(stage.Summary().Workspace, host.Guard().Workspace()); err == nil && filepath.IsLocal(rel) {
-			return stage, nil
+	named := cmd.Flag("workspace").Changed
+	for dir := host.Guard().Workspace(); ; dir = filepath.Dir(dir) {
+		for _, stage := range slices.Backward(stages) {
+			if stage.Summary().Workspace == dir {
+				return stage, nil
+			}
+		}
+		if named || dir == filepath.Dir(dir) {
+			break
 		}
 	}
 	// A script may stage with -C and go on without it. A person may just be in the wrong folder.
 	elsewhere := newest.Summary().Workspace
-	if cmd.Flag("workspace").Changed || cmd.Name() != "diff" && term.IsTerminal(int(os.Stdin.Fd())) {
+	if named || cmd.Name() != "diff" && term.IsTerminal(int(os.Stdin.Fd())) {
 		return nil, fmt.Errorf("nothing is staged for this workspace; for the newest stage, which is of %q, run %q", elsewhere, cmd.CommandPath()+" "+newest.ID())
 	}
 	cmd.PrintErrf("writlet: stage %s is of the workspace %q\n", newest.ID(), elsewhere)
