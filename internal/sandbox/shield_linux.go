@@ -248,7 +248,7 @@ func makeBlankFile(dir int, name string, like *unix.Stat_t) error {
 	return errors.Join(unix.Ftruncate(fd, like.Size), unix.UtimesNanoAt(dir, name, []unix.Timespec{like.Mtim, like.Mtim}, 0))
 }
 
-// mask makes what cannot be opened, unless something has its place.
+// mask makes what cannot be opened, unless something has its place or no file can.
 func (r *root) mask(name string, m Mask) error {
 	dir, err := makeFolders(r.fd, path.Dir(name), 0o755)
 	if err == nil {
@@ -263,7 +263,7 @@ func (r *root) mask(name string, m Mask) error {
 			err = makeBlankFile(dir, path.Base(name), &like)
 		}
 	}
-	if err != nil && !errors.Is(err, unix.EEXIST) && !isGone(err) {
+	if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENAMETOOLONG) && !isGone(err) {
 		return &os.PathError{Op: "mask", Path: name, Err: err}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"runtime"
 	"syscall"
 )
@@ -32,6 +33,9 @@ func Prepare() (release func()) { return func() {} }
 
 // Open refuses.
 func Open(Plan) (*Space, error) { return nil, errSystem }
+
+// OpenExact refuses.
+func OpenExact(string) (*os.File, error) { return nil, errSystem }
 
 // Start refuses.
 func (*Space) Start(Command) (*Process, error) { return nil, errSystem }

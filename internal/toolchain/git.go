@@ -44,7 +44,8 @@ func configureGit(b *builder) {
 	}
 	b.out.Files[".gitconfig"] = gitconfig.Format(kept)
 	b.out.Files[GitExcludes] = b.read(excludes) + "\n"
-	b.env["GIT_CONFIG_NOSYSTEM"] = "1" // git gives up on a file that is there and denied
+	b.env["GIT_CONFIG_NOSYSTEM"] = "1"             // git gives up on a file that is there and denied
+	b.env["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1" // each write grant is a mount of its own
 	for _, name := range []string{"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"} {
 		if value := os.Getenv(name); value != "" {
 			b.env[name] = value

@@ -48,6 +48,20 @@ func (a *access) homeFiles(base map[string]string, workspace string, hidden []st
 	return files
 }
 
+// settleAhead does for a staged command what homeFiles does for others. Once it has
+// its view, a new time on the index would count as the host's change.
+func (a *access) settleAhead(workspace string) {
+	for _, top := range append(a.partRepositories(), repositoryOf(workspace+"/.git", workspace)) {
+		ix := readGitIndex(top + "/")
+		for relative := range ix.entries {
+			if ix.isRacy(relative) && !a.canRead(top+"/"+relative, false) && a.effects.Write.Contains(ix.path, false) {
+				ix.settle()
+				break
+			}
+		}
+	}
+}
+
 // repositoryOf returns the nearest folder above name that has a .git, or else
 // the workspace, where one may yet be made.
 func repositoryOf(name, workspace string) string {

@@ -98,6 +98,7 @@ func (t *trunk) strip(plan sandbox.Plan) sandbox.Plan {
 func (r *Runner) branch(ctx context.Context, of *site) (*site, error) {
 	t := of.trunk
 	s := &site{access: of.forStaging(), tier: of.tier, loopback: of.loopback, env: of.env, branch: &branch{of: of}}
+	s.settleAhead(r.guard.Workspace())
 	err := s.openLayer()
 	if errors.Is(err, sandbox.ErrNoOverlay) {
 		err = fmt.Errorf("%w: %w", staged.ErrUnavailable, err)

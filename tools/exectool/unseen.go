@@ -25,20 +25,25 @@ type unseen struct {
 	links map[string]string
 }
 
-// findUnseen looks only where .git is a grant of its own: a wider one shows the
-// whole work tree.
+// partRepositories returns the work trees whose .git is a grant of its own. A wider
+// one shows the whole tree.
+func (a *access) partRepositories() (tops []string) {
+	for _, root := range a.granted.Roots() {
+		if path.Base(root) == ".git" {
+			tops = append(tops, path.Dir(path.Clean(root)))
+		}
+	}
+	return tops
+}
+
 func (a *access) findUnseen() (unseen, error) {
 	u := unseen{map[string]sandbox.Mask{}, map[string]string{}}
-	for _, root := range a.granted.Roots() {
-		if path.Base(root) != ".git" {
-			continue
-		}
-		top := path.Dir(path.Clean(root))
+	for _, top := range a.partRepositories() {
 		dir := realPath(top, gitFolder(top))
-		if !a.canRead(dir+"/index", false) || !a.effects.Write.Contains(dir+"/index", false) {
+		if !a.effects.Write.Contains(dir+"/index", false) {
 			continue
 		}
-		entries, _ := gitindex.Entries(dir) // git can record nothing with an index that is unreadable
+		entries, _ := gitindex.Entries(dir, a.openReadable) // git can record nothing with an index that is unreadable
 		for _, e := range entries {
 			if !e.Sparse && filepath.IsLocal(e.Name) && path.Clean(e.Name) == e.Name {
 				u.add(a, top, e)
@@ -49,6 +54,14 @@ func (a *access) findUnseen() (unseen, error) {
 		}
 	}
 	return u, nil
+}
+
+// openReadable opens a file only if commands could.
+func (a *access) openReadable(name string) (*os.File, error) {
+	if name = realPath("", name); !a.canRead(name, false) {
+		return nil, os.ErrPermission
+	}
+	return sandbox.OpenExact(name)
 }
 
 // add stands in for the first part of an entry's path that leads to no grant.
@@ -87,11 +100,21 @@ func unchangedLink(name string, e gitindex.Entry) (target string, ok bool) {
 
 func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
 
-// outdated reports whether the index has changed what must be stood in for.
+// outdated reports whether the index calls for a stand-in that s lacks. One that it
+// no longer calls for stays, since a reset can bring its entry back.
 func (s *site) outdated() bool {
 	if s.basic != nil {
 		return false
 	}
 	now, err := s.findUnseen()
-	return err != nil || !maps.Equal(now.masks, s.unseen.masks) || !maps.Equal(now.links, s.unseen.links)
+	return err != nil || !includes(s.unseen.masks, now.masks) || !includes(s.unseen.links, now.links)
+}
+
+func includes[V comparable](all, some map[string]V) bool {
+	for name, want := range some {
+		if got, ok := all[name]; !ok || got != want {
+			return false
+		}
+	}
+	return true
 }

@@ -1,6 +1,7 @@
 package exectool
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -48,5 +49,42 @@ func TestUngrantedFilesAreAbsentWhereGitCannotRecord(t *testing.T) {
 	f.bare("git init -q && git add -A")
 	if got := f.passes(f.Context(capability.Write("src"), capability.Read(".git"), withTools("git")), "ls"); got != "src\n" {
 		t.Errorf("listed %q", got)
+	}
+}
+
+// partOfRepository returns a token that may write only src and .git.
+func partOfRepository(t *testing.T) (*fixture, context.Context) {
+	testenv.Program(t, "git")
+	f := newFixture(t, map[string]string{"src/a": "a"})
+	f.bare("touch -d '1 hour ago' readme && git init -q && git add -A && git commit -qm first")
+	return f, f.Context(capability.Write("src", ".git"), withTools("git"))
+}
+
+func TestAnotherRepositorysIndexShowsNothing(t *testing.T) {
+	for name, script := range map[string]string{
+		"index":        "ln -sf $OUTSIDE/.git/index .git/index",
+		"shared index": "git -C $OUTSIDE update-index --split-index && cp $OUTSIDE/.git/index .git/ && ln -s $OUTSIDE/.git/sharedindex.* .git/",
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, ctx := partOfRepository(t)
+			f.bare("(cd $OUTSIDE && touch " + secret + " && git init -q && git add -A) && " + script)
+			if !strings.Contains(f.bare("git ls-files"), secret) {
+				t.Fatal("the link leads to no names")
+			}
+			if names := f.passes(ctx, "ls"); strings.Contains(names, secret) {
+				t.Errorf("listed %q", names)
+			}
+		})
+	}
+}
+
+func TestMasksOutlastChangesToTheIndex(t *testing.T) {
+	f, ctx := partOfRepository(t)
+	f.passes(ctx, "git update-index --add --cacheinfo 100644,$(git hash-object src/a),$(printf %0300d 1)")
+	f.passes(ctx, "git rm -q --cached readme")
+	// With its times gone from the index, git may stop at the mask.
+	f.passes(ctx, "git reset -q && cd src && echo b >> a && { git commit -qam second || git commit -qm second a; }")
+	if got := f.bare("git show --name-status --format="); got != "M\tsrc/a\n" {
+		t.Errorf("committed:\n%s", got)
 	}
 }

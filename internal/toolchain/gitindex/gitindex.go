@@ -9,10 +9,12 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -24,16 +26,22 @@ var errFormat = errors.New("git's index is not in a form that can be read")
 // Tracked returns the paths in the index of a git folder, from the top of its
 // work tree. Of a sparse index, a folder that is left out ends in a slash.
 func Tracked(gitDir string) (names []string, err error) {
-	entries, err := Entries(gitDir)
+	entries, err := Entries(gitDir, openPlain)
 	for _, e := range entries {
 		names = append(names, e.Name)
 	}
 	return names, err
 }
 
-// Entries is like [Tracked]. Of a split index, it may give what git saw earlier.
-func Entries(gitDir string) ([]Entry, error) {
-	entries, rest, hashSize, err := read(filepath.Join(gitDir, "index"))
+// openPlain does not wait for a FIFO's writer.
+func openPlain(name string) (*os.File, error) {
+	return os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+}
+
+// Entries is like [Tracked], and reads only what open gives it. Of a split index,
+// it may give what git saw earlier.
+func Entries(gitDir string, open func(name string) (*os.File, error)) ([]Entry, error) {
+	entries, rest, hashSize, err := read(open, filepath.Join(gitDir, "index"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -41,7 +49,7 @@ func Entries(gitDir string) ([]Entry, error) {
 	if link, ok := bytes.CutPrefix(rest, []byte("link")); ok && len(link) >= 4+hashSize {
 		var shared []Entry
 		if id := link[4 : 4+hashSize]; len(bytes.Trim(id, "\x00")) > 0 {
-			shared, _, _, err = read(filepath.Join(gitDir, "sharedindex."+hex.EncodeToString(id)))
+			shared, _, _, err = read(open, filepath.Join(gitDir, "sharedindex."+hex.EncodeToString(id)))
 		}
 		entries = slices.DeleteFunc(append(entries, shared...), func(e Entry) bool { return e.Name == "" })
 	}
@@ -74,15 +82,20 @@ func Parse(data []byte) ([]Entry, bool) {
 	return entries, err == nil && !bytes.HasPrefix(rest, []byte("link"))
 }
 
-func read(file string) (entries []Entry, rest []byte, hashSize int, err error) {
-	info, err := os.Stat(file)
+func read(open func(string) (*os.File, error), name string) (entries []Entry, rest []byte, hashSize int, err error) {
+	f, err := open(name)
+	if err != nil {
+		return nil, nil, 0, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
 	if err != nil {
 		return nil, nil, 0, err
 	}
 	if !info.Mode().IsRegular() || info.Size() > maxSize {
 		return nil, nil, 0, errFormat
 	}
-	data, err := os.ReadFile(file)
+	data, err := io.ReadAll(io.LimitReader(f, maxSize))
 	if err != nil {
 		return nil, nil, 0, err
 	}
