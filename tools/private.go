@@ -1,6 +1,8 @@
 package tools
 
 import (
+	"context"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/private"
@@ -17,6 +19,11 @@ var _ = Guard{hatch: hatch{}}
 // token's reach.
 func (p privateGuard) Hides(folder string) bool {
 	return p.Of.reserve.readable.Covers(hostpath.ToToken(folder)) == capability.None
+}
+
+// StoreID tells the guard's store of revocations from any other. See the verifier's.
+func (p privateGuard) StoreID(ctx context.Context) (int64, error) {
+	return private.Of(p.Of.verifier).StoreID(ctx)
 }
 
 // SpeltWorkspace returns the absolute workspace with its links left in.

@@ -24,6 +24,9 @@ func (s *Stage) Apply(ctx context.Context, check func() error) error {
 		return err
 	}
 	defer release()
+	if err := s.bindStore(ctx); err != nil {
+		return err
+	}
 	if check != nil {
 		if err := s.plan().verify(ctx); err != nil {
 			return err

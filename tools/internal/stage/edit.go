@@ -36,6 +36,10 @@ func (s *Stage) Edit(ctx context.Context) (*Editor, error) {
 		return nil, err
 	}
 	s.turn.Lock()
+	if err := s.bindStore(ctx); err != nil {
+		s.turn.Unlock()
+		return nil, err
+	}
 	return &Editor{s, ctx, author, effects.Write}, nil
 }
 

@@ -28,6 +28,8 @@ type header struct {
 	Version   int       `json:"version"`
 	Created   time.Time `json:"created"`
 	Workspace quoted    `json:"workspace"`
+	// Store, unless zero, is the id of the store that has its tokens' revocations and budgets.
+	Store int64 `json:"store,omitempty"`
 }
 
 // A line is any later one. It counts whole or, if a crash tore it, not at all.

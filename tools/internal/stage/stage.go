@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/writlet/writlet/internal/private"
+	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/internal/spec"
 )
 
@@ -25,6 +28,7 @@ type Stage struct {
 	authors []spec.Author
 	table   table
 	length  int64  // of the manifest
+	bound   bool   // header.Store is known to be the guard's
 	unlock  func() // nil unless this Stage holds its folder
 }
 
@@ -107,6 +111,25 @@ func (s *Stage) Names(dir string) ([]string, error) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.table.names(dir)
+}
+
+// bindStore ties a new stage to the guard's store of revocations and budgets, and
+// refuses any other after that: it would know of none. The caller has the turn.
+func (s *Stage) bindStore(ctx context.Context) error {
+	if s.bound || strings.HasPrefix(s.id, scratchPrefix) || s.length > 0 && s.header.Store == 0 {
+		return nil
+	}
+	id, err := private.Of(s.store.guard).StoreID(ctx)
+	if err == nil && s.length > 0 && id != s.header.Store {
+		err = errors.New("the stage was made with another store of revocations and budgets; use that one, as with --store")
+	}
+	if err != nil {
+		return s.store.guard.Refuse(ctx, tools.Action{Label: "staged"}, err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.header.Store, s.bound = id, true
+	return nil
 }
 
 // hold gives s its folder, provided that is as s last saw it.
