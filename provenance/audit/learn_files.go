@@ -239,8 +239,8 @@ func (l *learner) spell(g grants, stronger ...grants) []string {
 // if the path has since become a link or a folder.
 func (l *learner) means(text, p string, isDir bool) bool {
 	scope, err := policy.Resolve(capability.Read(text), l.workspace)
-	roots := scope.Effects().Read.Roots()
-	return err == nil && len(roots) == 1 && (roots[0] == p || isDir && roots[0] == p+"/")
+	roots := scope.Effects().Read.Roots() // a worktree's git folder may come with it
+	return err == nil && (slices.Contains(roots, p) || isDir && slices.Contains(roots, p+"/"))
 }
 
 func (l *learner) spelling(p string, isDir bool) string {

@@ -249,3 +249,25 @@ func TestLearnPassesOver(t *testing.T) {
 		t.Errorf("from a damaged log: %v", err)
 	}
 }
+
+func TestATokenThatGrantsNothingLoosensNothing(t *testing.T) {
+	l := newLesson(t, "{ttl: 2h, files: {read: .}, exec: {programs: any}, limits: {calls: 50}}", "go.mod")
+	l.trace("go", nil, "fs.read go.mod")
+	before, _ := l.learn()
+	l.must(l.Guard.Note(l.Context(), "staged.discarded", ""))
+	if after, _ := l.learn(); after != before || !strings.Contains(after, "calls: 50") {
+		t.Errorf("it learnt\n%s\nand then\n%s", before, after)
+	}
+}
+
+func TestLearnInAWorktree(t *testing.T) {
+	l := newLesson(t, "{files: {read: .}, exec: {programs: any}}", "README")
+	main := testenv.Dir(t)
+	testenv.Write(t, main, map[string]string{"objects/a": "", "worktrees/w/commondir": "../..\n", "worktrees/w/gitdir": l.path(".git") + "\n"})
+	testenv.Write(t, l.workspace, map[string]string{".git": "gitdir: " + main + "/worktrees/w\n"})
+	l.ctx = l.Context(l.wide.Request())
+	l.trace("go", nil, "fs.read .git", "fs.read "+main+"/objects/a")
+	if text, scope := l.learn(); strings.Contains(text, "Not learnt") || scope.CheckEffect(capability.Effect{Kind: capability.EffectRead, Target: l.path(".git")}) != nil {
+		t.Errorf("it learnt\n%s", text)
+	}
+}
