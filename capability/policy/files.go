@@ -141,7 +141,9 @@ func withGitFolder(e capability.Effects, g fileGrant, repo repository, parent *c
 	marker, folder := hostpath.ToToken(filepath.Join(repo.top, ".git")), hostpath.ToToken(repo.outside)
 	extend := func(roots []string, own, held capability.PathSet) []string {
 		if own.Contains(marker, true) && (parent == nil || held.Contains(folder, true)) {
-			return append(slices.Clip(roots), folder+"/")
+			// The file that points there is protected, so no parent has it to give for writing.
+			lacked := func(root string) bool { return parent != nil && root == marker && !held.Contains(marker, false) }
+			return append(slices.DeleteFunc(slices.Clone(roots), lacked), folder+"/")
 		}
 		return roots
 	}

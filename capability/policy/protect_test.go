@@ -115,6 +115,7 @@ func TestWorktree(t *testing.T) {
 		}
 		m.expect(parent, want)
 		m.expect(m.narrow(parent, capability.Write(".")), want)
+		m.expect(m.narrow(parent, capability.Write("src/", ".git")), want)
 		m.expect(m.narrow(parent, capability.Read("."), capability.Write("src/")), map[string]string{own + "index": "r"})
 		m.expect(m.resolve("files: {write: src/}"), map[string]string{own + "index": ""})
 		m.expect(m.resolve("files: {write: ., readonly: .git}"), map[string]string{own + "index": "r"})
