@@ -147,7 +147,7 @@ func (s *Store) use(ctx context.Context, f func(context.Context) error) error {
 
 // failure keeps only the text of err, since pgx's errors carry the configuration.
 func (s *Store) failure(ctx context.Context, err error) error {
-	text := "PostgreSQL: " + s.redact(err.Error())
+	text := "PostgreSQL: " + strings.Join(strings.Fields(s.redact(err.Error())), " ") // pgx gives a line to each attempt
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", strings.TrimSuffix(text, ": "+ctx.Err().Error()), ctx.Err())
 	}
