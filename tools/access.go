@@ -27,7 +27,7 @@ type AccessRequest struct {
 // in want count, and not its lifetime or limits.
 //
 // If the host agrees, the task's parent delegates to it again: what it had and
-// what it wants, until the same time, with what was left of its budgets. Later
+// what it wants, until the same time, under the same budgets. Later
 // calls under ctx use the new link. So only a task made by [Guard.Delegate] can
 // ask, and only for what its parent holds.
 func (g *Guard) RequestAccess(ctx context.Context, want capability.Request, reason string) error {
@@ -48,18 +48,19 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	held, parent := t.current.Load(), t.parent.current.Load()
+	source := cmp.Or(t.purse, parent.grant)
 	// Paths are resolved here and never again, since the task can swap links.
 	// What it holds already stays as it was signed.
 	want.Deny, want.ReadOnly = slices.Concat(want.Deny, t.request.Deny), slices.Concat(want.ReadOnly, t.request.ReadOnly)
 	want.TTL, want.Limits = 0, capability.Limits{}
 	want.Without = slices.DeleteFunc(slices.Clone(t.request.Without), func(name string) bool { _, ok := want.Tools[name]; return ok })
-	wanted, err := policy.Narrow(parent.grant.Scope(), want, g.workspace)
+	wanted, err := policy.Narrow(source.Scope(), want, g.workspace)
 	if err != nil {
 		return err
 	}
 	scope, added, err := join(held.grant.Scope(), wanted, want.Tools)
 	if err == nil {
-		scope, err = parent.grant.Scope().Narrow(scope)
+		scope, err = source.Scope().Narrow(scope)
 	}
 	if err != nil {
 		return err
@@ -68,11 +69,14 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	if err != nil || !yes {
 		return &capability.Denial{Rule: cmp.Or(err, ErrDeclined).Error(), Err: cmp.Or(err, ErrDeclined)}
 	}
-	grant, err := private.Of(parent.grant).Replace(ctx, held.grant, delegation.Terms{Purpose: t.purpose, Scope: scope})
+	grant, err := private.Of(source).Replace(ctx, held.grant, delegation.Terms{Purpose: t.purpose, Scope: scope})
 	if err != nil {
 		return err
 	}
-	t.current.Store(&authority{grant: grant, limits: grant.Limits(), dependsOn: slices.Concat(held.dependsOn, parent.dependsOn, []*delegation.Grant{held.grant})})
+	t.current.Store(&authority{
+		grant: grant, limits: grant.Limits(), earlier: t.Links(),
+		dependsOn: slices.Concat(held.dependsOn, parent.dependsOn, []*delegation.Grant{held.grant}),
+	})
 	if err := g.Note(ctx, "delegation.widened", "in place of link "+held.grant.ID()); err != nil {
 		return unlogged(err)
 	}

@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -22,6 +23,7 @@ type task struct {
 
 	// For a task made by Delegate, what is needed to delegate to it again.
 	parent  *task
+	purse   *delegation.Grant // if not nil, the link between the two: see [Guard.openPurse]
 	purpose string
 	request capability.Request
 	mu      sync.Mutex // held while access is requested
@@ -34,6 +36,7 @@ type authority struct {
 	// dependsOn are earlier links of this task or those above it. They are not in
 	// the grant's chain, but it stops when they do.
 	dependsOn []*delegation.Grant
+	earlier   []string              // the ids of this task's own, oldest first
 	loggedBy  atomic.Pointer[Guard] // whose log is known to hold the chain
 	reachable atomic.Pointer[reachable]
 }
@@ -41,6 +44,12 @@ type authority struct {
 func (t *task) start(grant *delegation.Grant, dependsOn []*delegation.Grant) {
 	t.first = &authority{grant: grant, limits: grant.Limits(), dependsOn: dependsOn}
 	t.current.Store(t.first)
+}
+
+// Links is for [spec.LinksOf].
+func (t *task) Links() []string {
+	a := t.current.Load()
+	return append(slices.Clip(a.earlier), a.grant.ID())
 }
 
 // WithGrant returns a context whose calls are made under grant, in place of any

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -31,6 +32,7 @@ func (g *Guard) Delegate(ctx context.Context, purpose string, requests ...capabi
 	return child, sync.OnceFunc(func() {
 		t.first.grant.End()
 		_ = g.Note(child, "delegation.ended", "") // it has ended, logged or not
+		g.closePurse(child, t)
 	}), nil
 }
 
@@ -47,16 +49,49 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 	if err != nil {
 		return nil, err
 	}
-	grant, err := parent.grant.Delegate(ctx, delegation.Terms{Purpose: purpose, Scope: scope, Limits: t.request.Limits, TTL: t.request.TTL})
+	terms := delegation.Terms{Purpose: purpose, Scope: scope, Limits: t.request.Limits, TTL: t.request.TTL}
+	if g.onAccessRequest != nil && len(terms.Limits.Budgets) > 0 {
+		if t.purse, err = g.openPurse(ctx, parent.grant, terms); err != nil {
+			return nil, err
+		}
+		terms.Limits.Budgets, terms.TTL = nil, 0
+	}
+	grant, err := cmp.Or(t.purse, parent.grant).Delegate(ctx, terms)
 	if err != nil {
+		g.closePurse(ctx, t)
 		return nil, err
 	}
 	t.start(grant, parent.dependsOn)
 	if err := g.Note(context.WithValue(ctx, taskKey{}, t), "delegation.began", ""); err != nil {
 		grant.End()
+		g.closePurse(ctx, t)
 		return nil, unlogged(err)
 	}
 	return t, nil
+}
+
+// openPurse signs a link with all of the parent's scope, and the budgets and lifetime
+// of a task that may ask for more. Each link that the task gets is below this one, so
+// they share one budget. No context that leaves this package carries it.
+func (g *Guard) openPurse(ctx context.Context, parent *delegation.Grant, t delegation.Terms) (*delegation.Grant, error) {
+	purse, err := parent.Delegate(ctx, delegation.Terms{
+		Purpose: "budgets", Scope: parent.Scope(), Limits: capability.Limits{Budgets: t.Limits.Budgets}, TTL: t.TTL,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := g.Note(WithGrant(ctx, purse), "delegation.began", ""); err != nil {
+		purse.End()
+		return nil, unlogged(err)
+	}
+	return purse, nil
+}
+
+func (g *Guard) closePurse(ctx context.Context, t *task) {
+	if t.purse != nil {
+		t.purse.End()
+		_ = g.Note(WithGrant(ctx, t.purse), "delegation.ended", "") // it has ended, logged or not
+	}
 }
 
 // Hold verifies a token whose holder's key is in this process, and returns a

@@ -110,12 +110,12 @@ func TestRequestAccess(t *testing.T) {
 		t.Fatal(err)
 	}
 	links := tools.GrantFrom(ctx).Links()
-	if len(links) != 2 || links[0].ID != tools.GrantFrom(root).ID() || links[1].Expires.After(first.Links()[1].Expires.Add(time.Second)) {
+	if len(links) != 3 || links[0].ID != tools.GrantFrom(root).ID() || links[1].ID != first.Links()[1].ID || links[2].Expires.After(first.Links()[2].Expires) {
 		t.Errorf("the new chain is %+v", links)
 	}
 	_ = o.denied(ctx, `{"to":"hr@example.com"}`, "must be")
 	o.allowed(ctx, toDev)
-	o.allowed(ctx, toOps)
+	o.allowed(earlier, toOps)
 	// Three calls in all, on whichever link.
 	_ = o.denied(ctx, toOps, "used up")
 	_ = o.denied(earlier, toOps, "used up")
@@ -174,5 +174,28 @@ func TestRevokingALinkStopsItsReplacement(t *testing.T) {
 		if _, err := o.send.Call(context.WithoutCancel(ctx), []byte(toOps)); !errors.Is(err, capability.ErrDenied) || o.sent.Load() != 1 {
 			t.Errorf("after the revocation: %v", err)
 		}
+	}
+}
+
+func TestTasksWithBudgetsNestWhereAccessCanBeRequested(t *testing.T) {
+	o := newOffice(t, func(c *tools.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	wide := []capability.Request{maySend, capability.Write("."), capability.Deny("*.pem"), capability.Exec(), capability.Net("*.example.com")}
+	outer, done := o.delegate(o.Context(wide...), append(wide, capability.Budget(capability.Calls, 2))...)
+	inner, _ := o.delegate(outer, capability.Write("src/"), capability.Exec(), capability.Budget(capability.Calls, 2))
+	_ = o.denied(inner, toOps, "not granted")
+	if err := o.Guard.RequestAccess(inner, maySend, ""); err != nil {
+		t.Fatal(err)
+	}
+	if err := o.Guard.Check(inner, effect(capability.EffectRead, o.Guard.Workspace()+"/other")); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("it holds what only the link with its budgets has: %v", err)
+	}
+	o.allowed(inner, toOps)
+	o.allowed(outer, toOps)
+	_ = o.denied(inner, toOps, "limit of 2")
+	done()
+	if err := tools.GrantFrom(inner).Err(t.Context()); !errors.Is(err, delegation.ErrEnded) {
+		t.Errorf("after done: %v", err)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"sync"
 
-	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 const (
@@ -63,20 +63,33 @@ func (r *Runner) reserveJob(t *tenant, j *Job, run *run) error {
 		}
 		t.jobs = slices.Delete(t.jobs, i, i+1)
 	}
+	for _, other := range r.tenantsOf(run.cmd.ctx) {
+		t.lastJob = max(t.lastJob, other.lastJob)
+	}
 	t.lastJob++
 	j.id, j.run, t.jobs = "job-"+strconv.Itoa(t.lastJob), run, append(t.jobs, j)
 	return nil
 }
 
-// Job returns a job that was started under the token in ctx. Those of any other
-// token are not found.
+// tenantsOf returns those of each link that the task in ctx has held. The caller has the lock.
+func (r *Runner) tenantsOf(ctx context.Context) (tenants []*tenant) {
+	for _, id := range spec.LinksOf(ctx) {
+		if t := r.tenants[id]; t != nil {
+			tenants = append(tenants, t)
+		}
+	}
+	return tenants
+}
+
+// Job returns a job that was started under the token in ctx, or the one that its
+// task held before it was given more access. Those of any other token are not found.
 func (r *Runner) Job(ctx context.Context, id string) (*Job, error) {
 	if _, err := r.guard.Effects(ctx); err != nil {
 		return nil, err
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if t := r.tenants[tools.GrantFrom(ctx).ID()]; t != nil {
+	for _, t := range r.tenantsOf(ctx) {
 		if i := slices.IndexFunc(t.jobs, func(j *Job) bool { return j.id == id }); i >= 0 {
 			return t.jobs[i], nil
 		}

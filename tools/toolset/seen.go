@@ -5,10 +5,10 @@ import (
 	"hash/maphash"
 	"sync"
 
-	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
-// seen is what each token last read or wrote in each file. It belongs to the
+// seen is what each task last read or wrote in each file. It belongs to the
 // process, so that it holds however often the tools are made.
 var seen = versions{changing: map[fileKey]chan struct{}{}}
 
@@ -28,7 +28,7 @@ func sumOf(data []byte) uint64 { return maphash.Bytes(sumSeed, data) }
 type fileKey struct{ token, path string }
 
 func (s *set) fileKey(ctx context.Context, name filename) fileKey {
-	return fileKey{tools.GrantFrom(ctx).ID(), s.locate(string(name)).path}
+	return fileKey{spec.LinksOf(ctx)[0], s.locate(string(name)).path}
 }
 
 // versions keeps at least the newest maxSeen sums, in two generations.

@@ -10,6 +10,15 @@ import (
 // TaskKey is the key under which a context carries its authority.
 type TaskKey struct{}
 
+// LinksOf returns the ids of the links that the task in ctx has held, oldest first.
+// There is always one, and another for each time that it was given more access.
+func LinksOf(ctx context.Context) []string {
+	if task, ok := ctx.Value(TaskKey{}).(interface{ Links() []string }); ok {
+		return task.Links()
+	}
+	return []string{""}
+}
+
 // An Author records whose authority staged a change: a task's own chain, and then
 // any earlier ones that it depends on.
 type Author []delegation.Chain
