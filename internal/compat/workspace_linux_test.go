@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/internal/testenv"
 )
@@ -38,6 +39,22 @@ func TestStagedChangesApply(t *testing.T) {
 		same(t, "its mode", must(os.Stat(f.path("project/src/new/run.sh"))).Mode(), 0o755)
 		_, err := os.Stat(f.path("project/src/old.go"))
 		says(t, err, "no such file")
+	})
+}
+
+// The fixture's stage names no store, so this spells out how one that does is kept.
+func TestAStageKeepsToItsStore(t *testing.T) {
+	inPlace(t, 0, func(t *testing.T, f fixture) {
+		f.raise(t, "state/staged/*/manifest.jsonl", `"version":1`, `"version":1,"store":7`)
+		store := must(delegation.OpenFolderStore(f.path("state/store")))
+		must(store.Add(t.Context(), []delegation.Charge{{Counter: "identity", Amount: 7, Limit: 7}}))
+		apply := func(store delegation.Store) error {
+			host := must(writlet.Config{Home: f.path("state"), Store: store, Workspace: project, Audience: audience, Approve: agree}.OpenWith())
+			defer func() { check(t, host.Close()) }()
+			return must(host.Stages().Get("")).Apply(t.Context(), nil)
+		}
+		says(t, apply(must(delegation.OpenFolderStore(f.path("other")))), "another store")
+		check(t, apply(store))
 	})
 }
 
