@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/writlet/writlet"
-	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/testenv"
 )
 
