@@ -258,6 +258,10 @@ func TestATokenThatGrantsNothingLoosensNothing(t *testing.T) {
 	if after, _ := l.learn(); after != before || !strings.Contains(after, "calls: 50") {
 		t.Errorf("it learnt\n%s\nand then\n%s", before, after)
 	}
+	l.denied(l.read(l.Context(), "README.md"))
+	if text, _ := l.learn(); !strings.Contains(text, `fs.read "WS/README.md"`) || !strings.Contains(text, "calls: 50") {
+		t.Errorf("after a denial under it, it learnt\n%s", text)
+	}
 }
 
 func TestLearnInAWorktree(t *testing.T) {

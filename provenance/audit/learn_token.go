@@ -42,7 +42,7 @@ func (l *learner) addRoot(link delegation.Link) *root {
 	r := &root{scope: link.Scope, effects: link.Scope.Effects(), limits: link.Limits, ttl: link.Expires.Sub(link.IssuedAt)}
 	always := builtin.Implied(capability.Effects{})
 	if !slices.ContainsFunc(link.Scope.Names(), func(name string) bool { return !slices.Contains(always, name) }) {
-		return nil // it grants nothing, like that of "staged discard", so its lack of limits says nothing
+		return r // it grants nothing, like that of "staged discard", so its lack of limits says nothing
 	}
 	overlaps := func(p string) bool { return atOrUnder(p, l.top) || atOrUnder(l.top, p) }
 	if granted := r.effects.Read.Roots(); len(granted) > 0 && !slices.ContainsFunc(granted, overlaps) {
