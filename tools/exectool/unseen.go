@@ -100,17 +100,18 @@ func unchangedLink(name string, e gitindex.Entry) (target string, ok bool) {
 
 func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
 
-// outdated reports whether the index calls for a stand-in that s lacks. One that it
-// no longer calls for stays, since a reset can bring its entry back.
+// outdated reports whether the index calls for a stand-in that s lacks. A mask that it
+// no longer calls for stays, since a reset can bring its entry back. A link cannot:
+// git would add it again.
 func (s *site) outdated() bool {
 	if s.basic != nil {
 		return false
 	}
 	now, err := s.findUnseen()
-	return err != nil || !includes(s.unseen.masks, now.masks) || !includes(s.unseen.links, now.links)
+	return err != nil || !includes(s.unseen.masks, now.masks) || !maps.Equal(s.unseen.links, now.links)
 }
 
-func includes[V comparable](all, some map[string]V) bool {
+func includes(all, some map[string]sandbox.Mask) bool {
 	for name, want := range some {
 		if got, ok := all[name]; !ok || got != want {
 			return false

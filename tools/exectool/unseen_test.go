@@ -78,6 +78,17 @@ func TestAnotherRepositorysIndexShowsNothing(t *testing.T) {
 	}
 }
 
+func TestALinkThatTheUserRemovedStaysRemoved(t *testing.T) {
+	f, ctx := partOfRepository(t)
+	f.bare("ln -s readme link && git add link && git commit -qm link")
+	f.passes(ctx, "test -L link")
+	f.bare("git rm -q link && git commit -qm unlink")
+	f.passes(ctx, "echo b >> src/a && git add -A && git commit -qm second")
+	if got := f.bare("git show --name-status --format="); got != "M\tsrc/a\n" {
+		t.Errorf("committed:\n%s", got)
+	}
+}
+
 func TestMasksOutlastChangesToTheIndex(t *testing.T) {
 	f, ctx := partOfRepository(t)
 	f.passes(ctx, "git update-index --add --cacheinfo 100644,$(git hash-object src/a),$(printf %0300d 1)")
