@@ -21,10 +21,24 @@ func (p privateGrant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant,
 		return nil, err
 	}
 	old.OnEnd(replacement.End)
-	// Ending old ends both, and so both watches.
-	for _, g := range []*Grant{old, replacement} {
-		watched, _ := g.Watch(context.Background())
-		context.AfterFunc(watched, old.End)
-	}
+	go tie(old, replacement, old.End)
+	go tie(replacement, old, old.End)
 	return replacement, nil
+}
+
+// tie calls end if g stops for good and other would go on. A store that fails stops
+// both, and only for as long as it does.
+func tie(g, other *Grant, end func()) {
+	for {
+		watched, unwatch := g.Watch(context.Background())
+		<-watched.Done()
+		unwatch()
+		switch cause := context.Cause(watched); {
+		case errors.Is(cause, ErrExpired) && errors.Is(other.Err(watched), ErrExpired):
+			return
+		case errors.Is(cause, ErrExpired), errors.Is(cause, ErrRevoked), errors.Is(cause, ErrEnded):
+			end()
+			return
+		}
+	}
 }

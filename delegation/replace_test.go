@@ -1,0 +1,59 @@
+package delegation_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/private"
+)
+
+// A patchyStore fails while it is down.
+type patchyStore struct {
+	delegation.MemoryStore
+	down atomic.Bool
+}
+
+func (s *patchyStore) Read(ctx context.Context, names []string) ([]int64, error) {
+	if s.down.Load() {
+		return nil, errors.New("it is down")
+	}
+	return s.MemoryStore.Read(ctx, names)
+}
+
+func TestAReplacementOutlastsAnOutageAndNoMore(t *testing.T) {
+	for name, c := range map[string]struct {
+		revoke int // which of the two, if either
+		want   error
+	}{"expiry": {-1, delegation.ErrExpired}, "the old revoked": {0, delegation.ErrEnded}, "the new revoked": {1, delegation.ErrEnded}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, key, store := t.Context(), delegation.GenerateKey(), new(patchyStore)
+				verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{key.Anchor()}, Store: store}))
+				root := must(verifier.Hold(ctx, must(delegation.Issue(key, key.Public(), delegation.Terms{})), key))
+				defer root.End()
+				old := must(root.Delegate(ctx, delegation.Terms{TTL: time.Minute}))
+				both := []*delegation.Grant{old, must(private.Of(root).Replace(ctx, old, delegation.Terms{}))}
+
+				store.down.Store(true)
+				time.Sleep(5 * time.Second)
+				store.down.Store(false)
+				check(t, errors.Join(both[0].Err(ctx), both[1].Err(ctx)))
+
+				if c.revoke >= 0 {
+					check(t, delegation.Revoke(ctx, store, both[c.revoke].ID()))
+				}
+				time.Sleep(2 * time.Minute)
+				for i, g := range both {
+					if err := g.Err(ctx); !errors.Is(err, c.want) {
+						t.Errorf("link %d: %v", i, err)
+					}
+				}
+			})
+		})
+	}
+}
