@@ -3,28 +3,28 @@ package secret
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 )
 
 // A Mask overwrites secrets with asterisks, byte for byte, so that lengths and
 // offsets in what surrounds them stay true. The zero Mask changes nothing.
 type Mask struct {
 	forms   [][]byte
+	escaped []escapable
 	longest int
 }
 
-// Add has m hide value: as it is, escaped for a URL or JSON, and inside base64.
+// Add has m hide value: as it is, escaped for a URL, JSON or HTML, and inside base64.
 // The value must hold no line break, as no header's value does.
 func (m *Mask) Add(value string) {
-	quoted, _ := json.Marshal(value) // a string always encodes
-	inJSON := string(quoted[1 : len(quoted)-1])
-	m.AddLiteral(value, url.QueryEscape(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`))
+	m.AddLiteral(value, url.QueryEscape(value)) // the second is for a header's name
 	m.AddLiteral(base64Forms(value)...)
+	if e := newEscapable(value); e.longest() > len(value) {
+		m.escaped, m.longest = append(m.escaped, e), max(m.longest, e.longest())
+	}
 }
 
 // AddLiteral has m hide these texts, only as they are.
@@ -53,15 +53,23 @@ func base64Forms(value string) (forms []string) {
 // overlap are each found.
 func (m *Mask) cover(dst, src []byte) {
 	for _, form := range m.forms {
-		for at, covered := 0, 0; ; at++ {
-			i := bytes.Index(src[at:], form)
-			if i < 0 {
-				break
-			}
-			at += i
-			for covered = max(covered, at); covered < at+len(form); covered++ {
-				dst[covered] = '*'
-			}
+		coverAll(dst, src, func(rest []byte) (int, int) { return bytes.Index(rest, form), len(form) })
+	}
+	for _, e := range m.escaped {
+		coverAll(dst, src, e.find)
+	}
+}
+
+// coverAll takes from find the offset and length of the first match in what is left, or -1.
+func coverAll(dst, src []byte, find func(rest []byte) (offset, length int)) {
+	for at, covered := 0, 0; ; at++ {
+		i, length := find(src[at:])
+		if i < 0 {
+			return
+		}
+		at += i
+		for covered = max(covered, at); covered < at+length; covered++ {
+			dst[covered] = '*'
 		}
 	}
 }

@@ -50,8 +50,16 @@ func TestInsert(t *testing.T) {
 
 func TestMaskedForms(t *testing.T) {
 	m := maskOf(value)
-	for _, form := range []string{value, `real\/value+0123456789`, "real%2Fvalue%2B0123456789"} {
+	for _, form := range []string{
+		value, `real\/value+0123456789`, "real%2Fvalue%2B0123456789",
+		"real%2fvalue+0123456789", "real/value%2B0123456789", `real/value\u002B0123456789`, "real/value&#43;0123456789", "real&#x2F;value+0123456789",
+	} {
 		if got := m.Text("<" + form + ">"); got != "<"+strings.Repeat("*", len(form))+">" {
+			t.Errorf("%q became %q", form, got)
+		}
+	}
+	for _, form := range []string{"a+%22b%22%25%C3%A9%26", `a \"b\"%\u00e9\u0026`, "a &quot;b&#034;%é&amp;"} {
+		if got := maskOf(`a "b"%é&`).Text(form + "."); got != strings.Repeat("*", len(form))+"." {
 			t.Errorf("%q became %q", form, got)
 		}
 	}
@@ -89,6 +97,7 @@ func FuzzMask(f *testing.F) {
 	for size := range len(value) + 2 {
 		f.Add(value, []byte("a"+value+value+"\n"+value[:9]), uint8(size))
 	}
+	f.Add("%/%", []byte("%25%2F%25%/%&#47;%"), uint8(1))
 	f.Add("aa", []byte("aaaaa\naa"), uint8(0))
 	f.Fuzz(func(t *testing.T, secret string, data []byte, size uint8) {
 		if secret == "" || strings.ContainsAny(secret, "\n*") {
