@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"regexp"
+	"strings"
+	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -96,8 +99,17 @@ func (a Action) errorText(err error) string {
 	if _, ok := errors.AsType[*delegation.InvalidError](err); !ok && len(a.Sensitive) > 0 {
 		return "it failed; the message is left out, as it might repeat a sensitive argument"
 	}
-	return err.Error()
+	// An error of net/http quotes the whole URL.
+	return urlInText().ReplaceAllStringFunc(err.Error(), func(found string) string {
+		if !strings.ContainsAny(found, "?@#") {
+			return found
+		}
+		text, _ := publicURL(found)
+		return text
+	})
 }
+
+var urlInText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bhttps?://(?:\\.|[^\s"])+`) })
 
 func loggedEffects(effects []Effect) []provenance.Effect {
 	out := make([]provenance.Effect, len(effects))

@@ -184,6 +184,19 @@ func TestWithheldArgumentsStayOutOfTheLog(t *testing.T) {
 	}
 }
 
+func TestAnErrorsURLIsLoggedWithoutItsQuery(t *testing.T) {
+	o := newOffice(t)
+	failure := errors.New(`Get "https://me:hunter2@example.com/drop?key=hunter2": EOF, and http://example.com/b?hunter2 too`)
+	get := tools.WrapJSON(o.Guard, "get", func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, failure })
+	if _, err := get.Call(o.Context(capability.Tool("get", nil)), nil); !errors.Is(err, failure) {
+		t.Fatal(err)
+	}
+	const want = `Get "https://example.com/drop": EOF, and http://example.com/b too`
+	if got := o.Records(provenance.Filter{Tool: "get"})[1].Outcome.Error; got != want {
+		t.Errorf("logged %s", got)
+	}
+}
+
 func TestAPanicIsLoggedAndPassedOn(t *testing.T) {
 	o := newOffice(t)
 	defer func() {
