@@ -19,6 +19,7 @@ import (
 	"github.com/writlet/writlet/internal/nettest"
 	"github.com/writlet/writlet/internal/testenv"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/nettool"
 )
 
@@ -98,6 +99,27 @@ npm view --registry=https://$HOST/ --no-update-notifier --fetch-retries=0 pkg ve
 			}
 			f.checkNetworkLog("bound.test")
 		})
+	}
+}
+
+func TestAJobKeepsItsNetworkWhenItsTaskGetsMore(t *testing.T) {
+	testenv.Program(t, "curl")
+	f := newFixture(t, nil, func(c *tools.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	server := f.online().Serve("https://bound.test", func(http.ResponseWriter, *http.Request) {})
+	work := []capability.Request{capability.Write("."), withTools("git"), capability.Net("bound.test")}
+	ctx, done, err := f.Guard.Delegate(f.Context(append(work, bound("bound.test"))...), "task", work...)
+	must(t, err)
+	defer done()
+	// It trusts the server's own authority alone, so fails if the proxy steps in.
+	f.bare("cp $OUTSIDE/roots.pem .")
+	job, err := f.shell(ctx, "until [ -e go ]; do sleep 0.01; done; curl -fsS --cacert roots.pem https://bound.test/").Background()
+	must(t, err)
+	must(t, f.Guard.RequestAccess(ctx, bound("bound.test"), ""))
+	f.bare("touch go")
+	if _, err := job.Wait(); err != nil || len(server.Requests()) != 1 {
+		t.Errorf("%v: %s", err, job.Output())
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
@@ -24,6 +25,7 @@ var (
 type run struct {
 	cmd     Cmd
 	guard   *tools.Guard
+	grant   *delegation.Grant // its task's at its start
 	tenant  *tenant
 	site    *site
 	dir     string

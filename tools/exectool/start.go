@@ -39,7 +39,8 @@ func start(c *Cmd) (*run, error) {
 	if err != nil {
 		return nil, r.refuse(err)
 	}
-	if r.tenant, err = c.runner.enter(tools.GrantFrom(c.ctx)); err != nil {
+	r.grant = tools.GrantFrom(c.ctx)
+	if r.tenant, err = c.runner.enter(r.grant); err != nil {
 		return nil, err
 	}
 	r.stopped, r.stop = context.WithCancelCause(context.Background())
@@ -132,7 +133,8 @@ func (r *run) begin(program sandbox.Program) (err error) {
 		return err
 	}
 	if r.network != nil {
-		r.network.Start(r.op.Context())
+		// It has the certificates and ports of this link, whatever its task is given later.
+		r.network.Start(tools.WithGrant(r.op.Context(), r.grant))
 	}
 	return context.Cause(r.stopped)
 }
