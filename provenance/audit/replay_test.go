@@ -88,6 +88,10 @@ func TestHonestCallsPass(t *testing.T) {
 				w.t.Fatalf("the secret was not used: %v", intent.Effects)
 			}
 		}, Replay{Verified: 1}},
+		"an approved request, to a port": {func(w *world) {
+			url := w.server().URL + "/v1/"
+			w.must(w.get(w.Context(capability.Net(url), asking(string(capability.EffectNet))), url, ""))
+		}, Replay{Verified: 1}},
 		"a long URL, on a port": {func(w *world) {
 			url := w.server().URL + "/v1/"
 			w.must(w.get(w.Context(capability.Net(url)), url+strings.Repeat("%20x", 2000), ""))

@@ -153,7 +153,8 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 		subject, _ := strictjson.String(claims(string(a.signed))["sub"])
 		p.now = a.time
 		v.fail(p.verifier.UseApproval(p.ctx, a.signed, a.approver, subject))
-		if subject != subjectOf(r) {
+		// The log has one field for a tool, a label, and the name of the first effect.
+		if subject != subjectOf(r, r.Tool, "") && subject != subjectOf(r, "", r.Tool) && subject != subjectOf(r, "", "") {
 			v.lacks(gapSubject)
 		}
 	}
@@ -163,11 +164,11 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 	return true
 }
 
-// subjectOf returns what a guard has an approver sign for a call of a tool that
-// acts on no state. Nothing else can be worked out from a record.
-func subjectOf(r *provenance.Record) string {
+// subjectOf returns what a guard has an approver sign for a call that acts on no
+// state. Nothing else can be worked out from a record.
+func subjectOf(r *provenance.Record, tool, label string) string {
 	h := sha256.New()
-	fmt.Fprintf(h, "%q %q %q %q %d\n", r.Token, r.Tool, "", "", len(r.Effects))
+	fmt.Fprintf(h, "%q %q %q %q %d\n", r.Token, tool, label, "", len(r.Effects))
 	for _, e := range r.Effects {
 		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n", e.Name, e.Target, e.Dir, e.Method, "", e.Size, e.Digest, e.Before, e.After)
 	}
