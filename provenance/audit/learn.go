@@ -65,6 +65,9 @@ func Learn(records iter.Seq2[provenance.Record, error], cfg LearnConfig) (*Learn
 	if err := each(records, l.add); err != nil {
 		return nil, err
 	}
+	for id := range l.requests {
+		l.addRequest(id)
+	}
 	if len(l.used)+len(l.tools)+len(l.denied) == 0 {
 		return nil, ErrNothingToLearn
 	}
@@ -128,6 +131,11 @@ type use struct {
 	byCommand bool
 }
 
+type request struct {
+	chain *chain
+	uses  []use
+}
+
 // A learner gathers what records show.
 type learner struct {
 	workspace string // a real path of the host
@@ -140,6 +148,8 @@ type learner struct {
 	tools    map[string]*toolUse
 	denied   map[use]int
 	commands map[string]bool // the intents of those still running
+	// requests are the intents that may yet be refused, for their address or their scheme.
+	requests map[string]request
 	notes    map[string]bool
 }
 
@@ -151,6 +161,7 @@ func newLearner(workspace string) (*learner, error) {
 	return &learner{
 		workspace: dir, top: hostpath.ToToken(dir), home: homeFolder(), chains: newChains(), rootOf: map[string]*root{},
 		used: map[use]bool{}, tools: map[string]*toolUse{}, denied: map[use]int{}, commands: map[string]bool{}, notes: map[string]bool{},
+		requests: map[string]request{},
 	}, nil
 }
 
@@ -171,6 +182,7 @@ func (l *learner) add(r *provenance.Record) error {
 	case r.Kind == provenance.KindNote && r.Tool == "changes.incomplete", r.More > 0:
 		l.note("the log does not list all that one command did")
 	case r.Kind == provenance.KindResult:
+		l.addRequest(r.Cause)
 		l.addResult(c, r)
 	case r.Decision != provenance.Allowed, r.Kind == provenance.KindNote:
 	case r.Kind == provenance.KindCall && r.Outcome != nil && r.Outcome.Error != "": // such as a look at what is not there
@@ -188,12 +200,24 @@ func (l *learner) addAllowed(c *chain, r *provenance.Record) {
 	if namesTool(c, r) {
 		l.addTool(r)
 	}
+	var uses []use
 	for _, e := range effectsOf(r) {
 		// A command's intent lists reads only to have them approved.
 		if !isCommand || e.Kind != capability.EffectRead {
-			l.addUse(c, use{e, isCommand || l.commands[r.Cause]})
+			uses = append(uses, use{e, isCommand || l.commands[r.Cause]})
 		}
 	}
+	if l.requests[r.ID] = (request{c, uses}); r.Kind != provenance.KindIntent || r.Tool != capability.EffectNet.String() {
+		l.addRequest(r.ID)
+	}
+}
+
+// addRequest takes one that was not refused.
+func (l *learner) addRequest(id string) {
+	for _, u := range l.requests[id].uses {
+		l.addUse(l.requests[id].chain, u)
+	}
+	delete(l.requests, id)
 }
 
 // addResult takes only a command's: any other restates its intent.
@@ -230,6 +254,9 @@ func (l *learner) addUse(c *chain, u use) {
 
 func (l *learner) addDenied(c *chain, r *provenance.Record) {
 	effects := effectsOf(r)
+	if uses := l.requests[r.Cause].uses; len(uses) > 0 && len(effects) > 0 && uses[0].Effect == effects[0] {
+		delete(l.requests, r.Cause)
+	}
 	// Of a call with several effects, those that the token allows were not the trouble.
 	if refused := slices.DeleteFunc(slices.Clone(effects), func(e capability.Effect) bool { return l.allows(c, use{Effect: e}) }); len(refused) > 0 {
 		effects = refused

@@ -275,3 +275,21 @@ func TestLearnInAWorktree(t *testing.T) {
 		t.Errorf("it learnt\n%s", text)
 	}
 }
+
+// A request's intent is logged before its name is looked up, and it can be refused then.
+func TestARequestRefusedAfterItsIntentIsNotLearnt(t *testing.T) {
+	l := newLesson(t, `{net: {allow: ["*.example.com"]}}`)
+	for host, refused := range map[string]bool{"inner.example.com": true, "outer.example.com": false} {
+		action := tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: capability.EffectNet, Method: "GET", Target: "https://" + host + "/"}}}}
+		op, err := l.Guard.Begin(l.ctx, action)
+		l.must(err)
+		if refused {
+			err = l.Guard.Refuse(op.Context(), action, errors.New("its address is private"))
+		}
+		_ = op.End(tools.Result{Err: err})
+	}
+	text, _ := l.learn()
+	if granted, denied, _ := strings.Cut(text, "# Denied"); strings.Contains(granted, "inner") || !strings.Contains(granted, "outer") || !strings.Contains(denied, "inner") {
+		t.Errorf("it learnt\n%s", text)
+	}
+}
