@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/cloudwego/eino/callbacks"
 	"github.com/cloudwego/eino/components/tool"
@@ -226,6 +227,28 @@ func TestAStreamLastsAsLongAsItsToken(t *testing.T) {
 	}
 	done()
 	if text, err := drain(stream); err != nil || !strings.Contains(text, "denied") {
+		t.Errorf("it ended with %q, %v", text, err)
+	}
+}
+
+func TestASilentStreamEndsWithItsToken(t *testing.T) {
+	w, ctx := open(t)
+	ctx, done, err := w.Delegate(ctx, "watch", capability.Tool("show", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reader, writer := schema.Pipe[string](1)
+	writer.Send("tick", nil)
+	giveUp := time.AfterFunc(30*time.Second, writer.Close)
+	silent := streamable{existing{"show", func(context.Context, string) (*schema.StreamReader[string], error) { return reader, nil }}}
+	stream := must(node(t, []tool.BaseTool{silent}, einotool.Middleware(w.Guard(), nil, nil)).Stream(context.WithoutCancel(ctx), request("show", `{}`)))
+	must(stream.Recv())
+	done()
+	text, err := drain(stream)
+	if !giveUp.Stop() {
+		t.Fatal("it waited for the tool")
+	}
+	if writer.Close(); err != nil || !strings.Contains(text, "denied") {
 		t.Errorf("it ended with %q, %v", text, err)
 	}
 }

@@ -145,18 +145,50 @@ func recovering(f func() (string, error)) (text string, err error) {
 }
 
 func relay[T any](ctx context.Context, to *schema.StreamWriter[T], from *schema.StreamReader[T]) error {
-	defer from.Close()
+	over := make(chan struct{})
+	defer close(over)
+	chunks := receive(from, over)
 	for {
-		chunk, err := from.Recv()
+		var got received[T]
+		select {
+		case got = <-chunks:
+		case <-ctx.Done():
+		}
 		switch {
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
-		case errors.Is(err, io.EOF):
+		case errors.Is(got.err, io.EOF):
 			return nil
-		case err != nil:
-			return err
-		case to.Send(chunk, nil):
+		case got.err != nil:
+			return got.err
+		case to.Send(got.chunk, nil):
 			return nil // the reader has gone
 		}
 	}
+}
+
+type received[T any] struct {
+	chunk T
+	err   error
+}
+
+// receive reads a stream until over is closed. Recv cannot be cancelled, so a tool
+// that falls silent holds up only this goroutine.
+func receive[T any](from *schema.StreamReader[T], over <-chan struct{}) <-chan received[T] {
+	chunks := make(chan received[T])
+	go func() {
+		defer from.Close()
+		for got := (received[T]{}); got.err == nil; {
+			_, got.err = recovering(func() (_ string, err error) {
+				got.chunk, err = from.Recv()
+				return "", err
+			})
+			select {
+			case chunks <- got:
+			case <-over:
+				return
+			}
+		}
+	}()
+	return chunks
 }
