@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/cloudwego/eino v0.9.22
 	github.com/eino-contrib/jsonschema v1.0.3
-	github.com/writlet/writlet v0.0.0-20261225105613-910573427c1b
+	github.com/writlet/writlet v0.0.0-20261225161841-24fd1a6b29e0
 	go.uber.org/goleak v1.3.0
 )
 
