@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -20,17 +21,18 @@ const (
 )
 
 // homeFiles returns the files of the private home, with git told to pass over
-// the hidden paths: "git add -A" stops at a file that it cannot open.
-func (a *access) homeFiles(base map[string]string, workspace string, hidden []string) map[string][]byte {
+// the hidden paths: "git add -A" stops at a file that it cannot open. The unseen
+// are tracked, and so not excluded: excludes hold in every repository.
+func (a *access) homeFiles(base map[string]string, workspace string, hidden, unseen []string) map[string][]byte {
 	files := map[string][]byte{}
 	for name, content := range base {
 		files[name] = []byte(content)
 	}
 	indexes := map[string]*gitIndex{}
-	for _, name := range hidden {
+	for i, name := range slices.Concat(hidden, unseen) {
 		top := repositoryOf(name, workspace)
 		relative := name[len(top):]
-		if !strings.ContainsAny(relative, "\r\n") {
+		if i < len(hidden) && !strings.ContainsAny(relative, "\r\n") {
 			pattern := strings.ReplaceAll(pathglob.Escape(relative), " ", `\ `)
 			files[toolchain.GitExcludes] = append(files[toolchain.GitExcludes], pattern+"\n"...)
 		}
@@ -51,7 +53,7 @@ func (a *access) homeFiles(base map[string]string, workspace string, hidden []st
 // settleAhead does for a staged command what homeFiles does for others. Once it has
 // its view, a new time on the index would count as the host's change.
 func (a *access) settleAhead(workspace string) {
-	for _, top := range append(a.partRepositories(), repositoryOf(workspace+"/.git", workspace)) {
+	for _, top := range append(a.partRepositories(workspace), repositoryOf(workspace+"/.git", workspace)) {
 		ix := readGitIndex(top + "/")
 		for relative := range ix.entries {
 			if ix.isRacy(relative) && !a.canRead(top+"/"+relative, false) && a.effects.Write.Contains(ix.path, false) {

@@ -234,7 +234,7 @@ func (r *Runner) siteFor(ctx context.Context, t *tenant, stale *site) (s *site, 
 func (r *Runner) sharedSite(ctx context.Context, t *tenant, stale *site) (*site, error) {
 	t.building.Lock()
 	defer t.building.Unlock()
-	if t.site == nil || t.site == stale || t.site.outdated() {
+	if t.site == nil || t.site == stale || t.site.outdated(r.guard.Workspace()) {
 		s, err := r.newSite(ctx)
 		if err != nil {
 			return nil, err

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 
 	"github.com/writlet/writlet/internal/egress"
@@ -108,7 +107,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 		}
 	}
 	if s.basic == nil { // which hides no name
-		if s.unseen, err = s.findUnseen(); err != nil {
+		if s.unseen, err = s.findUnseen(workspace); err != nil {
 			return err
 		}
 	}
@@ -125,7 +124,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 		}
 	}
 	plan.HomeFiles = func(hidden []string) map[string][]byte {
-		return s.homeFiles(setup.Files, workspace, slices.Concat(hidden, s.unseen.names()))
+		return s.homeFiles(setup.Files, workspace, hidden, s.unseen.names())
 	}
 	return nil
 }

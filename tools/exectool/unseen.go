@@ -26,19 +26,19 @@ type unseen struct {
 }
 
 // partRepositories returns the work trees whose .git is a grant of its own. A wider
-// one shows the whole tree.
-func (a *access) partRepositories() (tops []string) {
+// one shows the whole tree. The .git that comes with a linked worktree is for that alone.
+func (a *access) partRepositories(workspace string) (tops []string) {
 	for _, root := range a.granted.Roots() {
-		if path.Base(root) == ".git" {
+		if path.Base(root) == ".git" && !strings.HasPrefix(realPath(workspace, gitFolder(workspace)), root+"worktrees/") {
 			tops = append(tops, path.Dir(path.Clean(root)))
 		}
 	}
 	return tops
 }
 
-func (a *access) findUnseen() (unseen, error) {
+func (a *access) findUnseen(workspace string) (unseen, error) {
 	u := unseen{map[string]sandbox.Mask{}, map[string]string{}}
-	for _, top := range a.partRepositories() {
+	for _, top := range a.partRepositories(workspace) {
 		dir := realPath(top, gitFolder(top))
 		if !a.effects.Write.Contains(dir+"/index", false) {
 			continue
@@ -100,22 +100,19 @@ func unchangedLink(name string, e gitindex.Entry) (target string, ok bool) {
 
 func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
 
-// outdated reports whether the index calls for a stand-in that s lacks. A mask that it
-// no longer calls for stays, since a reset can bring its entry back. A link cannot:
-// git would add it again.
-func (s *site) outdated() bool {
+// outdated reports whether the index calls for other stand-ins. A mask stays while the
+// host has its file, since a reset can bring its entry back.
+func (s *site) outdated(workspace string) bool {
 	if s.basic != nil {
 		return false
 	}
-	now, err := s.findUnseen()
-	return err != nil || !includes(s.unseen.masks, now.masks) || !maps.Equal(s.unseen.links, now.links)
-}
-
-func includes(all, some map[string]sandbox.Mask) bool {
-	for name, want := range some {
-		if got, ok := all[name]; !ok || got != want {
-			return false
+	now, err := s.findUnseen(workspace)
+	for name, mask := range s.unseen.masks {
+		if _, tracked := now.masks[name]; !tracked {
+			if _, err := os.Lstat(name); err == nil {
+				now.masks[name] = mask
+			}
 		}
 	}
-	return true
+	return err != nil || !maps.Equal(now.masks, s.unseen.masks) || !maps.Equal(now.links, s.unseen.links)
 }

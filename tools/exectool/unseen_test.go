@@ -7,6 +7,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/tools"
 )
 
 func TestGitKeepsWhatTheTokenCannotSee(t *testing.T) {
@@ -78,14 +79,16 @@ func TestAnotherRepositorysIndexShowsNothing(t *testing.T) {
 	}
 }
 
-func TestALinkThatTheUserRemovedStaysRemoved(t *testing.T) {
+func TestWhatTheUserRemovedStaysRemoved(t *testing.T) {
 	f, ctx := partOfRepository(t)
 	f.bare("ln -s readme link && git add link && git commit -qm link")
 	f.passes(ctx, "test -L link")
-	f.bare("git rm -q link && git commit -qm unlink")
-	f.passes(ctx, "echo b >> src/a && git add -A && git commit -qm second")
-	if got := f.bare("git show --name-status --format="); got != "M\tsrc/a\n" {
-		t.Errorf("committed:\n%s", got)
+	for _, name := range []string{"link", "readme"} {
+		f.bare("git rm -q " + name + " && git commit -qm removed")
+		f.passes(ctx, "echo b >> src/a && git add -A && git commit -qm more")
+		if got := f.bare("git show --name-status --format="); got != "M\tsrc/a\n" {
+			t.Errorf("without %s, it committed:\n%s", name, got)
+		}
 	}
 }
 
@@ -97,5 +100,20 @@ func TestMasksOutlastChangesToTheIndex(t *testing.T) {
 	f.passes(ctx, "git reset -q && cd src && echo b >> a && { git commit -qam second || git commit -qm second a; }")
 	if got := f.bare("git show --name-status --format="); got != "M\tsrc/a\n" {
 		t.Errorf("committed:\n%s", got)
+	}
+}
+
+func TestMasksHideNothingInAnotherRepository(t *testing.T) {
+	f, ctx := partOfRepository(t)
+	f.bare("git init -q src/inner")
+	f.passes(ctx, "cd src/inner && echo x > readme && git add -A && git commit -qm first")
+}
+
+func TestAWorktreeShowsNothingOfTheMainOne(t *testing.T) {
+	main, _ := partOfRepository(t)
+	main.bare("git worktree add -q $OUTSIDE/tree")
+	f := newFixture(t, nil, func(c *tools.Config) { c.Workspace = main.outside + "/tree" })
+	if got := f.passes(f.writer("git"), "ls -A "+main.work); got != ".git\n" {
+		t.Errorf("listed %q", got)
 	}
 }
