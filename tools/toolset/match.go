@@ -47,7 +47,10 @@ func newMatcher(pattern string) (*matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &matcher{re: re, latin1: strings.ContainsFunc(pattern, func(r rune) bool { return utf8.RuneSelf <= r && r <= unicode.MaxLatin1 })}
+	m := &matcher{re: re}
+	if !strings.ContainsRune(pattern, utf8.RuneError) { // which asks for stray bytes as they are
+		m.latin1 = strings.ContainsFunc(pattern, func(r rune) bool { return utf8.RuneSelf <= r && r <= unicode.MaxLatin1 })
+	}
 	for _, needle := range m.required(tree) {
 		m.needles = append(m.needles, []byte(needle))
 	}
