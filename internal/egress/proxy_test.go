@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"bytes"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/writlet/writlet/capability"
@@ -157,7 +159,9 @@ func TestWhatIsNotHTTPStopsAtAnInspectedTunnel(t *testing.T) {
 		c := f.command(capability.Net("GET a.test:8080"))
 		conn := c.connect("a.test:8080")
 		fmt.Fprint(conn, opening)
-		must(t, conn.(*net.TCPConn).CloseWrite())
+		if err := conn.(*net.TCPConn).CloseWrite(); !errors.Is(err, syscall.ENOTCONN) { // the proxy may have hung up first
+			must(t, err)
+		}
 		rest(t, conn)
 		eventually(t, func() bool { return len(c.Denials()) > 0 })
 		c.wantDenial("only HTTP/1")
