@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/private"
 )
@@ -55,5 +56,14 @@ func TestAReplacementOutlastsAnOutageAndNoMore(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestALinkWithItsOwnBudgetIsNotReplaced(t *testing.T) {
+	root := newHost(t, anyCall).root
+	defer root.End()
+	old := must(root.Delegate(t.Context(), delegation.Terms{Limits: capability.Budget(capability.Calls, 1).Limits}))
+	if _, err := private.Of(root).Replace(t.Context(), old, delegation.Terms{}); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("it has a second budget: %v", err)
 	}
 }

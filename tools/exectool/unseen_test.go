@@ -2,6 +2,7 @@ package exectool
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -115,5 +116,13 @@ func TestAWorktreeShowsNothingOfTheMainOne(t *testing.T) {
 	f := newFixture(t, nil, func(c *tools.Config) { c.Workspace = main.outside + "/tree" })
 	if got := f.passes(f.writer("git"), "ls -A "+main.work); got != ".git\n" {
 		t.Errorf("listed %q", got)
+	}
+}
+
+func TestTooManyMasksAreRefused(t *testing.T) {
+	f, ctx := partOfRepository(t)
+	f.bare(fmt.Sprintf(`seq -f "100644 $(git hash-object readme)	f%%06g" %d | git update-index --index-info`, maxUnseen))
+	if err := f.shell(ctx, "touch src/ran").Run(); err == nil || !strings.Contains(err.Error(), "grant reading all of it") || f.exists("src/ran") {
+		t.Errorf("got %v", err)
 	}
 }
