@@ -18,8 +18,9 @@ import (
 // damaged store fails every use rather than forget. It keeps no file open
 // between uses, so there is nothing to close.
 //
-// It does not protect against someone who can write to the folder, nor against
-// an older copy being restored. The file system has to honour locks and syncs.
+// It does not protect against someone who can write to the folder. If an older
+// copy is restored, only what an open store remembers is put back. The file
+// system has to honour locks and syncs.
 type FolderStore struct {
 	dir  string
 	turn chan struct{} // full while a goroutine holds the lock, or waits for it
@@ -90,17 +91,16 @@ func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error)
 	if err := s.usable(ctx); err != nil {
 		return nil, err
 	}
-	values, err := s.read(names)
-	if err == nil {
+	if values, err := s.read(names, s.journal.catchUp); err == nil {
 		return values, nil
 	}
-	// It may have met a writer halfway through the header.
-	unlock, lockErr := s.lock(ctx)
-	if lockErr != nil {
-		return nil, errors.Join(err, lockErr)
+	// It may have met a writer halfway through the header, or a restored backup.
+	unlock, err := s.lock(ctx)
+	if err != nil {
+		return nil, err
 	}
 	defer unlock()
-	return s.read(names)
+	return s.read(names, s.catchUpOrMend)
 }
 
 func (s *FolderStore) usable(ctx context.Context) error {
@@ -110,21 +110,42 @@ func (s *FolderStore) usable(ctx context.Context) error {
 	return ctx.Err()
 }
 
-func (s *FolderStore) read(names []string) ([]int64, error) {
+func (s *FolderStore) read(names []string, catchUp func(path string) error) ([]int64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.catchUp(); err != nil {
+	if err := catchUp(s.path(journalFile)); err != nil {
 		return nil, err
 	}
 	return s.journal.counters.read(names, time.Now()), nil
 }
 
-func (s *FolderStore) catchUp() error {
-	err := s.journal.catchUp(s.path(journalFile))
+// catchUpOrMend needs the lock.
+func (s *FolderStore) catchUpOrMend(path string) error {
+	err := s.journal.catchUp(path)
+	if errors.Is(err, errDamaged) {
+		err = s.mend(path)
+	}
 	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w; restore %s from a backup, or replace the issuer's key and then remove that folder", err, s.dir)
 	}
 	return err
+}
+
+// mend deals with a file that does not follow from what was read before. If it is
+// sound in itself, it is a restored backup, and gets back what this store remembers.
+func (s *FolderStore) mend(path string) error {
+	var found journal
+	if err := found.catchUp(path); err != nil {
+		return err
+	}
+	now := time.Now()
+	found.counters.sweep(now)
+	s.journal.counters.sweep(now)
+	found.counters.raise(s.journal.counters)
+	if err := replaceFile(path, newJournal(found.counters)); err != nil {
+		return err
+	}
+	return s.journal.catchUp(path)
 }
 
 // Add implements [Store].
@@ -160,7 +181,7 @@ func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error)
 func (s *FolderStore) plan(charges []Charge) (at position, changed counters, over string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.catchUp(); err != nil {
+	if err := s.catchUpOrMend(s.path(journalFile)); err != nil {
 		return position{}, nil, "", err
 	}
 	changed, over = s.journal.counters.charged(charges, time.Now())
@@ -170,7 +191,8 @@ func (s *FolderStore) plan(charges []Charge) (at position, changed counters, ove
 // compact replaces the journal by one that holds only the counters still kept.
 func (s *FolderStore) compact() error {
 	s.mu.Lock()
-	err := s.catchUp()
+	s.journal.compared = time.Time{} // a record that it has missed would be gone for good
+	err := s.catchUpOrMend(s.path(journalFile))
 	s.journal.counters.sweep(time.Now())
 	data := newJournal(s.journal.counters)
 	s.mu.Unlock()

@@ -145,13 +145,20 @@ func newJournal(cs counters) []byte {
 	return append(p.header(), record...)
 }
 
+// compareEvery is how long a journal trusts the bytes that it has already read.
+// Restoring a backup changes them, and may leave the header and the size as they were.
+const compareEvery = 250 * time.Millisecond
+
 // A journal is the counters that a file holds up to a position.
 type journal struct {
 	position
 	counters counters
+	sum      uint32    // of all the records read
+	compared time.Time // when the file last had that sum
 }
 
-// catchUp reads what has been added to the file since the last time.
+// catchUp reads what has been added to the file since the last time. If the file
+// has lost anything, it fails and forgets nothing.
 func (j *journal) catchUp(path string) error {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // the flag spares four system calls
 	if err != nil {
@@ -163,8 +170,47 @@ func (j *journal) catchUp(path string) error {
 		return err
 	}
 	if committed.generation != j.generation {
-		*j = journal{position{committed.generation, committed.base, int64(headerSize)}, counters{}}
+		return j.reload(f, committed)
 	}
+	if time.Since(j.compared) >= compareEvery {
+		if err := j.compare(f); err != nil {
+			return err
+		}
+	}
+	return j.readOn(f, committed)
+}
+
+// reload reads a file that has taken the place of the last.
+func (j *journal) reload(f *os.File, committed position) error {
+	start := position{committed.generation, committed.base, int64(headerSize)}
+	next := journal{position: start, counters: counters{}, compared: time.Now()}
+	if err := next.readOn(f, committed); err != nil {
+		return err
+	}
+	now := time.Now()
+	for name, known := range j.counters {
+		// Compaction drops only what has expired.
+		if _, kept := next.counters[name]; !kept && !known.expired(now) {
+			return fmt.Errorf("%w: it has lost counters", errDamaged)
+		}
+	}
+	*j = next
+	return nil
+}
+
+func (j *journal) compare(f *os.File) error {
+	began, sum := time.Now(), crc32.New(castagnoli)
+	if _, err := io.Copy(sum, io.NewSectionReader(f, int64(headerSize), j.end-int64(headerSize))); err != nil {
+		return err
+	}
+	if sum.Sum32() != j.sum {
+		return fmt.Errorf("%w: its earlier records have changed", errDamaged)
+	}
+	j.compared = began
+	return nil
+}
+
+func (j *journal) readOn(f *os.File, committed position) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
@@ -194,8 +240,10 @@ func (j *journal) apply(data []byte) bool {
 		if !j.counters.load(entries) {
 			return false
 		}
-		data = data[recordOverhead+len(entries):]
-		j.end += int64(recordOverhead + len(entries))
+		size := recordOverhead + len(entries)
+		j.sum = crc32.Update(j.sum, castagnoli, data[:size])
+		j.end += int64(size)
+		data = data[size:]
 	}
 }
 

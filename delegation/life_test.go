@@ -245,6 +245,9 @@ func TestTheStoreRemembersForAsLongAsItMatters(t *testing.T) {
 		stands(t, delegation.ErrRevoked, revoked)
 		says(t, "the budget", errOf(h.root.Charge(ctx, one)), "used up")
 		time.Sleep(31 * 24 * time.Hour)
-		storetest.Holds(t, h.store, "revoked:"+revoked.ID(), 0)
+		storetest.Holds(t, h.store, "revoked:"+revoked.ID(), 1)
+		if left := must(h.root.Remaining(ctx)); left[capability.Calls] != 1 {
+			t.Errorf("the budget is still counted: %v", left)
+		}
 	})
 }

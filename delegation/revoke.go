@@ -17,8 +17,8 @@ const (
 	// recheckEvery is how long a grant relies on the store's last answer, and so
 	// about how late it learns of a revocation by another process.
 	recheckEvery = 250 * time.Millisecond
-	// retention is how long a link's revocation and budgets outlast the link.
-	// Changes that it staged can be applied for that long.
+	// retention is how long a link's budgets outlast the link. Changes that it
+	// staged can be applied for that long.
 	retention = 30 * 24 * time.Hour
 
 	revokedPrefix = "revoked:"
@@ -31,15 +31,16 @@ var withdrawals atomic.Uint64
 // Revoke ends the authority of a link and all below it, for every verifier that
 // uses the store: at once in this process, and within a second in others.
 //
-// The id is a [Link.ID], or a [PublicKey.ID] to revoke for ever all that a key
+// The id is a [Link.ID], or a [PublicKey.ID] to revoke all that a key
 // holds or has signed. A revocation cannot be undone.
 func Revoke(ctx context.Context, store Store, id string) error {
 	if store == nil {
 		return errors.New("a revocation needs the store that the verifiers use")
 	}
+	// It is kept for ever, since any time to drop it would rest on a clock that may be wrong.
 	charge := Charge{Counter: revokedPrefix + id, Amount: 1, Limit: math.MaxInt64}
 	if hash, err := hex.DecodeString(id); err == nil && len(hash) == sha256.Size {
-		charge.Counter, charge.Keep = strings.ToLower(charge.Counter), maxLifetime+clockSkew+retention
+		charge.Counter = strings.ToLower(charge.Counter)
 	} else if hash, ok := decodeSegment(id); !ok || len(hash) != sha256.Size {
 		return fmt.Errorf("%.80q is neither a link's id, of 64 hex digits, nor a key's, of 43 characters", id)
 	}

@@ -106,6 +106,18 @@ func (cs counters) charged(charges []Charge, now time.Time) (changed counters, o
 	return changed, ""
 }
 
+// raise makes each counter at least as high, and as lasting, as in others.
+func (cs counters) raise(others counters) {
+	for name, other := range others {
+		c, ok := cs[name]
+		if !ok || other.until.IsZero() || c.expired(other.until) {
+			c.until = other.until
+		}
+		c.value = max(c.value, other.value)
+		cs[name] = c
+	}
+}
+
 func (cs counters) read(names []string, now time.Time) []int64 {
 	values := make([]int64, len(names))
 	for i, name := range names {

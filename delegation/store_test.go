@@ -115,14 +115,14 @@ func TestFolderStoreRefusesDamage(t *testing.T) {
 }
 
 func TestOpenFolderStoreNoticesLoss(t *testing.T) {
-	for name, lose := range map[string]func(dir, path string, older []byte) error{
-		"an older journal": func(_, path string, older []byte) error { return os.WriteFile(path, older, 0o600) },
-		"no journal":       func(_, path string, _ []byte) error { return os.Remove(path) },
-		"no folder":        func(dir, _ string, _ []byte) error { return os.RemoveAll(dir) },
+	for name, lose := range map[string]func(dir, path string) error{
+		"an empty journal": func(_, path string) error { return os.Truncate(path, 0) },
+		"no journal":       func(_, path string) error { return os.Remove(path) },
+		"no folder":        func(dir, _ string) error { return os.RemoveAll(dir) },
 	} {
-		dir, path, versions := journalAfter(t, 2)
+		dir, path, _ := journalAfter(t, 2)
 		s := must(delegation.OpenFolderStore(dir))
-		check(t, lose(dir, path, versions[0]))
+		check(t, lose(dir, path))
 		_, readErr := s.Read(t.Context(), []string{"a"})
 		_, addErr := s.Add(t.Context(), []delegation.Charge{storetest.Charge("a", 1, 2)})
 		if readErr == nil || addErr == nil {

@@ -3,7 +3,6 @@ package pgstore
 import (
 	"context"
 	"embed"
-	"errors"
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
@@ -58,11 +57,7 @@ func lockVersion(ctx context.Context, tx pgx.Tx) (version int, err error) {
 			return 0, err
 		}
 	}
-	var standby bool
-	err = tx.QueryRow(ctx, "SELECT greatest(0, max(version)), pg_is_in_recovery() FROM writlet_migrations").Scan(&version, &standby)
-	if standby {
-		return 0, errors.New("the server is a standby, which may not have the latest revocations; name the primary")
-	}
+	err = tx.QueryRow(ctx, "SELECT greatest(0, max(version)) FROM writlet_migrations").Scan(&version)
 	return version, err
 }
 

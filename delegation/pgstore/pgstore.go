@@ -2,7 +2,7 @@
 // that verifiers on many machines share them.
 //
 //   - Charges are atomic across machines, and committed before Add returns.
-//   - Expiry goes by the server's clock alone.
+//   - Only a primary is used, whichever hosts the URL names.
 //   - No error holds the password.
 //
 // The shortest use:
@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/writlet/writlet/delegation"
@@ -78,7 +79,19 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = patience
 	}
+	config.ConnConfig.ValidateConnect = onlyPrimary
 	return config, nil
+}
+
+var errStandby = errors.New("the server is a standby, which may not have the latest revocations; name the primary")
+
+// onlyPrimary makes each new connection pass over standbys, to the URL's next host.
+func onlyPrimary(ctx context.Context, conn *pgconn.PgConn) error {
+	results, err := conn.Exec(ctx, "SELECT WHERE pg_is_in_recovery()").ReadAll()
+	if err == nil && results[0].CommandTag.RowsAffected() > 0 {
+		return errStandby
+	}
+	return err
 }
 
 // Close ends the store's connections. Any later use fails.
@@ -88,6 +101,12 @@ func (s *Store) Close() error {
 	}
 	return nil
 }
+
+// add lengthens each time to keep by as much as the server's clock is behind the
+// caller's. Otherwise putting that clock right would drop counters early.
+const add = `SELECT writlet_add($1, $2, $3, ARRAY(
+	SELECT CASE keep WHEN 0 THEN 0 ELSE keep + greatest(0, extract(epoch FROM $5::timestamptz - now()) * 1e6)::bigint END
+	FROM unnest($4::bigint[]) WITH ORDINALITY AS asked (keep, place) ORDER BY place))`
 
 // Add implements [delegation.Store].
 func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over string, err error) {
@@ -107,7 +126,8 @@ func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over stri
 	// default, charges that meet would fail where they should wait.
 	var batch pgx.Batch
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
-	batch.Queue("SELECT writlet_add($1, $2, $3, $4)", names, amounts, limits, keeps).QueryRow(func(row pgx.Row) error { return row.Scan(&over) })
+	added := batch.Queue(add, names, amounts, limits, keeps, time.Now())
+	added.QueryRow(func(row pgx.Row) error { return row.Scan(&over) })
 	batch.Queue("COMMIT")
 	err = s.use(ctx, func(ctx context.Context) error { return s.pool.SendBatch(ctx, &batch).Close() })
 	return over, err
@@ -116,9 +136,16 @@ func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over stri
 // Read implements [delegation.Store].
 func (s *Store) Read(ctx context.Context, counters []string) (values []int64, err error) {
 	read := func(ctx context.Context) error {
-		return s.pool.QueryRow(ctx, `SELECT ARRAY(
+		// It asks again, since a pooler can move one connection between servers.
+		var standby bool
+		err := s.pool.QueryRow(ctx, `SELECT pg_is_in_recovery(), ARRAY(
 			SELECT coalesce(c.value, 0) FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, place)
-			LEFT JOIN writlet_counters c ON c.name = asked.name AND c.kept_until >= now() ORDER BY asked.place)`, counters).Scan(&values)
+			LEFT JOIN writlet_counters c ON c.name = asked.name AND c.kept_until >= now() ORDER BY asked.place)`,
+			counters).Scan(&standby, &values)
+		if standby {
+			return errStandby
+		}
+		return err
 	}
 	err = s.use(ctx, func(ctx context.Context) error {
 		err := read(ctx)

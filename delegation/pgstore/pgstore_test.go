@@ -8,16 +8,15 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/delegation/internal/storetest"
 	"github.com/writlet/writlet/delegation/pgstore"
-	"github.com/writlet/writlet/internal/testenv"
 )
 
 func TestMain(m *testing.M) { os.Exit(storetest.Main(m, opener)) }
@@ -53,6 +52,7 @@ func TestPostgreSQL(t *testing.T) {
 	t.Run("dropped connections", s.testDroppedConnections)
 	t.Run("passwords", s.testPasswords)
 	t.Run("crash", s.testCrash)
+	t.Run("slow clock", s.testSlowClock)
 	t.Run("standby", s.testStandby)
 }
 
@@ -136,16 +136,51 @@ func (s *server) testCrash(t *testing.T) {
 	}
 }
 
-// testStandby leaves the server read-only.
+// The client's simulated clock stands for the right one, a year ahead of the server's.
+func (s *server) testSlowClock(t *testing.T) {
+	url, right := s.newDatabase(t), time.Now().AddDate(1, 0, 0)
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(right))
+		storetest.Add(t, open(t, url), "", delegation.Charge{Counter: "budget", Amount: 1, Limit: 1, Keep: time.Hour})
+	})
+	kept := fmt.Sprintf("SELECT FROM writlet_counters WHERE extract(epoch FROM kept_until) - %d BETWEEN 3600 AND 7200", right.Unix())
+	if run(t, url, kept) != 1 {
+		t.Error("the budget will be refilled when the server's clock is put right")
+	}
+}
+
 func (s *server) testStandby(t *testing.T) {
-	url := s.newDatabase(t)
+	const committed = "&default_transaction_isolation=read%20committed" // a standby has no stricter
+	url, ctx, id := s.newDatabase(t)+committed, t.Context(), strings.Repeat("cd", 32)
 	open(t, url)
-	run(t, url, "ALTER DATABASE postgres SET default_transaction_isolation = 'read committed'")
-	run(t, url, "CHECKPOINT")
+	standby := s.laggingStandby(t)
+	via := func(servers ...*server) string {
+		var hosts []string
+		for _, each := range servers {
+			hosts = append(hosts, each.address())
+		}
+		return strings.Replace(url, s.address(), strings.Join(hosts, ","), 1)
+	}
+	check(t, delegation.Revoke(ctx, open(t, url), id))
+	if run(t, via(standby), "SELECT FROM writlet_counters") != 0 {
+		t.Fatal("the standby has the revocation")
+	}
+
+	refused(t, via(standby), "standby")
+	refused(t, via(standby)+"&target_session_attrs=standby", "standby")
+	stores := []*pgstore.Store{open(t, via(s, standby)), open(t, via(s, standby)+"&target_session_attrs=any")}
 	s.crash(t)
-	testenv.Write(t, filepath.Join(s.dir, "data"), map[string]string{"standby.signal": ""})
+	for _, store := range stores {
+		if values, err := store.Read(ctx, []string{"revoked:" + id}); err == nil {
+			t.Errorf("with only the standby up, Read = %v", values)
+		}
+	}
+
 	s.start(t)
-	refused(t, url+"&default_transaction_isolation=read%20committed", "standby")
+	stores = append(stores, open(t, via(standby, s)), open(t, via(standby, s)+"&target_session_attrs=prefer-standby"))
+	for _, store := range stores {
+		storetest.Holds(t, store, "revoked:"+id, 1)
+	}
 }
 
 // None of these gets as far as a connection.

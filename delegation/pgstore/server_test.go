@@ -68,12 +68,33 @@ func newServer(t *testing.T) *server {
 	if out, err := initdb.CombinedOutput(); err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	s.port = free.Addr().(*net.TCPAddr).Port
-	check(t, free.Close())
+	s.port = freePort(t)
 	s.start(t)
 	return s
+}
+
+func freePort(t *testing.T) int {
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	check(t, free.Close())
+	return free.Addr().(*net.TCPAddr).Port
+}
+
+// laggingStandby starts a copy of the server that gets none of its later changes.
+func (s *server) laggingStandby(t *testing.T) *server {
+	run(t, s.url("postgres"), "ALTER DATABASE postgres SET default_transaction_isolation = 'read committed'")
+	run(t, s.url("postgres"), "CHECKPOINT")
+	s.crash(t)
+	standby := &server{bin: s.bin, dir: s.dir + "-standby", port: freePort(t)}
+	t.Cleanup(func() {
+		standby.crash(t)
+		check(t, os.RemoveAll(standby.dir))
+	})
+	check(t, exec.Command("cp", "-a", s.dir, standby.dir).Run())
+	testenv.Write(t, filepath.Join(standby.dir, "data"), map[string]string{"standby.signal": ""})
+	standby.start(t)
+	s.start(t)
+	return standby
 }
 
 func (s *server) command(name string, args ...string) *exec.Cmd {
@@ -126,8 +147,10 @@ func (s *server) crash(t *testing.T) {
 	}
 }
 
+func (s *server) address() string { return fmt.Sprint("127.0.0.1:", s.port) }
+
 func (s *server) url(database string) string {
-	return fmt.Sprintf("postgres://writlet:%s@127.0.0.1:%d/%s?sslmode=disable", password, s.port, database)
+	return fmt.Sprintf("postgres://writlet:%s@%s/%s?sslmode=disable", password, s.address(), database)
 }
 
 // newDatabase returns the URL of an empty database.
