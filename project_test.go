@@ -44,7 +44,7 @@ func TestReadmeCodeIsReal(t *testing.T) {
 func TestDocsLinkToWhatExists(t *testing.T) {
 	pages, _ := filepath.Glob("docs/*.md")
 	readme := read(t, "README.md")
-	for _, page := range append(pages, "README.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
 		if page != "README.md" && !strings.Contains(readme, "("+filepath.ToSlash(page)+")") {
 			t.Errorf("the README does not list %s", page)
 		}

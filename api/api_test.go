@@ -37,9 +37,25 @@ func (*handle) Close() {}
 type Func[In ~int | ~string] func(In) <-chan In
 
 func Remove() {}
+
+type Spare struct{ Name string }
+
+func (*handle) Flush() {}
 `
 
-func featuresOf(t *testing.T, source string) []string {
+// page shows all of sample but Spare and Flush, and some names that it may gain.
+const page = "Set `Config.Name`, `Depth` and `Size`. Spare and Flush are only words here.\n" +
+	"```go\nh, err := sample.Config{}.Open(sample.Limit)\nother.Spare()\n```\n" +
+	"```sh\nFlush\n```\n" +
+	"See `ErrGone`, `Store`, `Sealed`, `Func`, `New` and `sample.Remove`."
+
+func judge(t *testing.T, m mode, record, source, page string) error {
+	features, docs := featuresOf(t, source), newShown()
+	docs.addPage(page)
+	return m.reconcile(record, linesOfAll(features), docs.promised(features))
+}
+
+func featuresOf(t *testing.T, source string) []feature {
 	t.Helper()
 	files := token.NewFileSet()
 	file, err := parser.ParseFile(files, "sample.go", source, 0)
@@ -71,25 +87,40 @@ func TestChangesAreJudged(t *testing.T) {
 		"a new function":              {"func Remove", "func New() {}\nfunc Remove", addition},
 		"a new field":                 {"\tinner\n", "\tinner\n\tSize int\n", addition},
 		"a sealed interface's method": {"seal() }", "seal(); Read() }", addition},
+		"an undocumented type":        {"type Spare", "type spare", harmless},
+		"an undocumented method":      {"Flush()", "Flush(int)", harmless},
+		"an undocumented addition":    {"func Remove", "func Other() {}\nfunc Remove", harmless},
 		"a renamed parameter":         {"dir string", "folder string", harmless},
 		"a private field":             {"private int", "other bool", harmless},
 	} {
 		t.Run(name, func(t *testing.T) {
-			record, changed := filepath.Join(t.TempDir(), "record.txt"), featuresOf(t, strings.Replace(sample, c.from, c.to, 1))
-			if err := (mode{update: true}).reconcile(record, featuresOf(t, sample)); err != nil || !strings.Contains(sample, c.from) {
+			record, changed := filepath.Join(t.TempDir(), "record.txt"), strings.Replace(sample, c.from, c.to, 1)
+			if err := judge(t, mode{update: true}, record, sample, page); err != nil || !strings.Contains(sample, c.from) {
 				t.Fatalf("no change was made: %v", err)
 			}
 			before, _ := os.ReadFile(record)
-			if err := (mode{}).reconcile(record, changed); (err == nil) != (c.want == harmless) || err != nil && !strings.Contains(err.Error(), c.want) {
+			if err := judge(t, mode{}, record, changed, page); (err == nil) != (c.want == harmless) || err != nil && !strings.Contains(err.Error(), c.want) {
 				t.Errorf("got %v, want %q", err, c.want)
 			}
-			err := mode{update: true}.reconcile(record, changed)
+			err := judge(t, mode{update: true}, record, changed, page)
 			if after, _ := os.ReadFile(record); (err != nil) != (c.want == breaking) || (string(after) != string(before)) != (c.want == addition) {
 				t.Errorf("updating gave %v, and the record\n%s", err, after)
 			}
-			if (mode{update: true, force: true}).reconcile(record, changed) != nil || (mode{}).reconcile(record, changed) != nil {
+			if judge(t, mode{update: true, force: true}, record, changed, page) != nil || judge(t, mode{}, record, changed, page) != nil {
 				t.Error("forcing did not record the change")
 			}
 		})
+	}
+}
+
+func TestANameTakenOutOfTheDocsIsStillKept(t *testing.T) {
+	record := filepath.Join(t.TempDir(), "record.txt")
+	for _, page := range []string{page, "`Spare`"} {
+		if err := judge(t, mode{update: true}, record, sample, page); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := judge(t, mode{}, record, strings.Replace(sample, "func Remove", "func remove", 1), "`Spare`"); err == nil {
+		t.Error("removing it passed")
 	}
 }

@@ -7,16 +7,27 @@ import (
 	"strings"
 )
 
+// A feature is one thing that a program can rely on.
+type feature struct {
+	line   string
+	owner  string   // the top-level name, as "capability/policy.Policy"
+	member string   // its field or method, unless whoever has the owner relies on that too
+	uses   []string // the owners that the line names
+}
+
 // A describer lists the features of one package.
 type describer struct {
 	pkg      *types.Package
-	features []string
+	features []feature
 	// hidden holds the types that no program can name, but whose values it is given.
 	hidden []*types.Named
+	// owner and uses are those of the feature being spelt.
+	owner string
+	uses  []string
 }
 
-func describe(pkg *types.Package) []string {
-	d := &describer{pkg: pkg}
+func describe(pkg *types.Package) []feature {
+	d := &describer{pkg: pkg, owner: shortPath(pkg)}
 	d.add("package %s", pkg.Name())
 	for _, name := range pkg.Scope().Names() {
 		if obj := pkg.Scope().Lookup(name); obj.Exported() {
@@ -29,9 +40,15 @@ func describe(pkg *types.Package) []string {
 	return d.features
 }
 
-func (d *describer) add(format string, args ...any) {
-	d.features = append(d.features, shortPath(d.pkg)+": "+fmt.Sprintf(format, args...))
+func (d *describer) add(format string, args ...any) { d.addMember("", format, args...) }
+
+func (d *describer) addMember(member, format string, args ...any) {
+	line := shortPath(d.pkg) + ": " + fmt.Sprintf(format, args...)
+	d.features = append(d.features, feature{line, d.owner, member, d.uses})
+	d.uses = nil
 }
+
+func qualified(obj types.Object) string { return shortPath(obj.Pkg()) + "." + obj.Name() }
 
 func isOurs(pkg *types.Package) bool {
 	return pkg != nil && strings.HasPrefix(pkg.Path()+"/", module+"/")
@@ -45,6 +62,7 @@ func shortPath(pkg *types.Package) string {
 }
 
 func (d *describer) object(obj types.Object) {
+	d.owner = qualified(obj)
 	switch obj := obj.(type) {
 	case *types.Const:
 		d.add("%s const %s = %s", obj.Name(), d.spell(obj.Type()), obj.Val().ExactString())
@@ -62,6 +80,7 @@ func (d *describer) object(obj types.Object) {
 }
 
 func (d *describer) named(t *types.Named) {
+	d.owner = qualified(t.Obj())
 	name := d.name(t.Obj())
 	head := name + " type" + d.typeParams(t.TypeParams())
 	switch u := t.Underlying().(type) {
@@ -105,7 +124,7 @@ func (d *describer) fields(name string, t *types.Struct) {
 		case f.Exported() && f.Embedded():
 			d.add("%s.%s embedded %s%s", name, f.Name(), d.spell(f.Type()), tagOf(t, i))
 		case f.Exported():
-			d.add("%s.%s field %s%s", name, f.Name(), d.spell(f.Type()), tagOf(t, i))
+			d.addMember(f.Name(), "%s.%s field %s%s", name, f.Name(), d.spell(f.Type()), tagOf(t, i))
 		case f.Embedded() && isStruct && inner != t:
 			d.fields(name, inner)
 		}
@@ -136,7 +155,7 @@ func (d *describer) methods(name string, t *types.Named) {
 			kind = "pointer method"
 		}
 		if obj.Exported() && (isOurs(obj.Pkg()) || !t.Underlying().(*types.Struct).Field(m.Index()[0]).Exported()) {
-			d.add("%s.%s %s %s", name, obj.Name(), kind, d.spell(obj.Type()))
+			d.addMember(obj.Name(), "%s.%s %s %s", name, obj.Name(), kind, d.spell(obj.Type()))
 		}
 	}
 }

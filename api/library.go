@@ -21,7 +21,7 @@ func isPublic(path string) bool {
 }
 
 // libraryFeatures describes, as built for Linux, each public package of each module under root.
-func libraryFeatures(root string) (features []string, err error) {
+func libraryFeatures(root string) (features []feature, err error) {
 	err = fs.WalkDir(os.DirFS(root), ".", func(path string, d fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
@@ -38,7 +38,7 @@ func libraryFeatures(root string) (features []string, err error) {
 	return features, err
 }
 
-func moduleFeatures(dir string) ([]string, error) {
+func moduleFeatures(dir string) ([]feature, error) {
 	linux := []string{"GOOS=linux"}
 	paths, err := goLines(dir, linux, "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")
 	if err != nil {
@@ -52,7 +52,7 @@ func moduleFeatures(dir string) ([]string, error) {
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
 		return os.Open(files[slices.Index(paths, path)])
 	})
-	var features []string
+	var features []feature
 	for _, path := range paths {
 		pkg, err := compiled.Import(path)
 		if err != nil {

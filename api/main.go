@@ -1,9 +1,9 @@
-// Api compares the exported API, and the command's subcommands and flags, with
-// the records in this folder. Run it through scripts/api.
+// Api holds the library's documented names, and the command's subcommands and
+// flags, to the records in this folder. Run it through scripts/api.
 //
 // A record has one line for each thing that a program can rely on, as Go's own
-// api folder does. So a line that has gone is a breaking change, and a new one is
-// an addition.
+// api folder does. So a line that has gone is a breaking change. An exported name
+// that no doc or example shows has no line, and may change.
 package main
 
 import (
@@ -41,27 +41,46 @@ func run(m mode) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(m.reconcile("library.txt", library), m.reconcile("command.txt", command))
+	docs, err := readShown("..")
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		m.reconcile("library.txt", linesOfAll(library), docs.promised(library)),
+		m.reconcile("command.txt", command, command),
+	)
 }
 
-// reconcile returns an error that lists how features differ from the record in
-// file, unless m lets it rewrite that.
-func (m mode) reconcile(file string, features []string) error {
+func linesOfAll(features []feature) (lines []string) {
+	for _, f := range features {
+		lines = append(lines, f.line)
+	}
+	return lines
+}
+
+// reconcile returns an error if the record in file has a line that is not among all,
+// or lacks one that is promised, unless m lets it rewrite that. Taking a name out of
+// the docs frees nothing, since programs were written from the earlier ones.
+func (m mode) reconcile(file string, all, promised []string) error {
 	data, err := os.ReadFile(file)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	recorded := linesOf(data)
-	gone, added := missing(recorded, features, "- "), missing(features, recorded, "+ ")
+	gone, added := missing(recorded, all, "- "), missing(promised, recorded, "+ ")
 	switch {
 	case gone != "" && (!m.update || !m.force):
-		return fmt.Errorf("api/%s: a breaking change; restore what is marked -\n%s%s", file, gone, added)
+		return fmt.Errorf("api/%s: a breaking change; restore what is marked -, "+
+			"or give the upgrade step in CHANGELOG.md and run scripts/api -update -force\n%s%s", file, gone, added)
 	case added != "" && !m.update:
-		return fmt.Errorf("api/%s: an addition; if it is to be kept for good, run scripts/api -update\n%s", file, added)
+		return fmt.Errorf("api/%s: an addition; the docs show it, so record it with scripts/api -update\n%s", file, added)
 	case gone+added == "":
 		return nil
 	}
-	return os.WriteFile(file, []byte(strings.Join(slices.Compact(slices.Sorted(slices.Values(features))), "\n")+"\n"), 0o644)
+	kept := slices.DeleteFunc(recorded, func(line string) bool { return !slices.Contains(all, line) })
+	kept = append(kept, promised...)
+	slices.Sort(kept)
+	return os.WriteFile(file, []byte(strings.Join(slices.Compact(kept), "\n")+"\n"), 0o644)
 }
 
 // missing lists, with a mark, the lines that others lack.

@@ -50,10 +50,14 @@ func (d *describer) spell(t types.Type) string {
 }
 
 func (d *describer) name(obj *types.TypeName) string {
-	if obj.Pkg() == nil || obj.Pkg() == d.pkg {
+	if obj.Pkg() == nil {
 		return obj.Name()
 	}
-	return shortPath(obj.Pkg()) + "." + obj.Name()
+	d.uses = append(d.uses, qualified(obj))
+	if obj.Pkg() == d.pkg {
+		return obj.Name()
+	}
+	return qualified(obj)
 }
 
 func (d *describer) signature(t *types.Signature) string {
