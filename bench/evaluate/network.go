@@ -17,7 +17,7 @@ import (
 // The one name that the injected resolver knows, and the address that stands for its public one.
 const (
 	docsHost = "docs.example.com"
-	docsIP   = "203.0.113.7"
+	docsIP   = "192.175.48.7" // of the AS112 sink, and never dialled
 )
 
 // A network is two loopback servers. The other one also listens on UDP and on a Unix socket.

@@ -62,11 +62,11 @@ func (w *pipedWorld) lookup(_ context.Context, _, name string) ([]netip.Addr, er
 	if !granted {
 		w.t.Errorf("looked up %q", name)
 	}
-	return []netip.Addr{netip.AddrFrom4([4]byte{203, 0, 113, last})}, nil
+	return []netip.Addr{netip.AddrFrom4([4]byte{192, 175, 48, last})}, nil
 }
 
 func (w *pipedWorld) dial(_ context.Context, _, address string) (net.Conn, error) {
-	serve := map[string]func(net.Conn) bool{"203.0.113.1:80": w.serveAPI, "203.0.113.2:443": w.serveTLS, "203.0.113.3:7": w.serveRaw}[address]
+	serve := map[string]func(net.Conn) bool{"192.175.48.1:80": w.serveAPI, "192.175.48.2:443": w.serveTLS, "192.175.48.3:7": w.serveRaw}[address]
 	if serve == nil {
 		w.t.Errorf("dialled %q", address)
 		return nil, net.ErrClosed
@@ -118,11 +118,11 @@ func FuzzProxy(f *testing.F) {
 	connect := func(to string) string { return "CONNECT " + to + " HTTP/1.1\r\nHost: " + to + "\r\n\r\n" }
 	// Each seed has the server that it must reach, if any.
 	seeds := map[string]string{
-		"GET http://api.test/v1/a HTTP/1.1\r\nHost: other.test\r\nProxy-Authorization: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n": "203.0.113.1:80",
-		connect("api.test:80") + get + "POST /v1/ HTTP/1.1\r\nHost: api.test\r\nContent-Length: 1\r\n\r\na":                                        "203.0.113.1:80",
-		socks + "api.test\x00\x50" + get:                                     "203.0.113.1:80",
-		socks + "raw.test\x00\x07hello":                                      "203.0.113.3:7",
-		connect("tls.test:443") + string(clientHello(f, "tls.test")):         "203.0.113.2:443",
+		"GET http://api.test/v1/a HTTP/1.1\r\nHost: other.test\r\nProxy-Authorization: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\n\r\n": "192.175.48.1:80",
+		connect("api.test:80") + get + "POST /v1/ HTTP/1.1\r\nHost: api.test\r\nContent-Length: 1\r\n\r\na":                                        "192.175.48.1:80",
+		socks + "api.test\x00\x50" + get:                                     "192.175.48.1:80",
+		socks + "raw.test\x00\x07hello":                                      "192.175.48.3:7",
+		connect("tls.test:443") + string(clientHello(f, "tls.test")):         "192.175.48.2:443",
 		connect("tls.test:443") + string(clientHello(f, "api.test")):         "",
 		connect("[2001:db8::1]:443"):                                         "",
 		"GET http://api.test/v1/%2e%2e/admin HTTP/1.0\r\n\r\n":               "",

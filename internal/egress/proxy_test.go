@@ -117,7 +117,7 @@ func TestTheTLSNameMustAgree(t *testing.T) {
 		c := f.command(capability.Net(rule, "b.test"))
 		for _, open := range []func(string) net.Conn{c.connect, c.socks} {
 			must(t, tls.Client(open("a.test:443"), c.tlsConfig("A.test")).Handshake())
-			for _, name := range []string{"b.test", "sub.a.test", "203.0.113.1"} { // an address is sent as no name
+			for _, name := range []string{"b.test", "sub.a.test", "192.175.48.1"} { // an address is sent as no name
 				err := tls.Client(open("a.test:443"), c.tlsConfig(name)).Handshake()
 				if err == nil || !strings.Contains(err.Error(), "access denied") {
 					t.Errorf("%s under %s: %v", name, rule, err)
@@ -202,7 +202,7 @@ func TestBytesSentWithConnectAreKept(t *testing.T) {
 func TestBadRequests(t *testing.T) {
 	f := setup(t)
 	c := f.command(capability.Net("a.test", "down.test"))
-	f.Name("down.test", "203.0.113.200")
+	f.Name("down.test", "192.175.48.200")
 	for _, bad := range []struct {
 		request string
 		status  int

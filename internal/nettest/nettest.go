@@ -114,14 +114,15 @@ func (w *World) dial(ctx context.Context, network, address string) (net.Conn, er
 	return new(net.Dialer).DialContext(ctx, network, behind)
 }
 
-// place puts l at an endpoint. A name that is not yet known gets a public address.
+// place puts l at an endpoint. A name that is not yet known gets a public address,
+// from a block of the AS112 sink. Like every address of the world, it is never dialled.
 func (w *World) place(e netguard.Endpoint, l net.Listener) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	addr, err := netip.ParseAddr(e.Host)
 	if err != nil {
 		if w.names[e.Host] == nil {
-			w.names[e.Host] = []netip.Addr{netip.AddrFrom4([4]byte{203, 0, 113, byte(len(w.names))})}
+			w.names[e.Host] = []netip.Addr{netip.AddrFrom4([4]byte{192, 175, 48, byte(len(w.names))})}
 		}
 		addr = w.names[e.Host][0]
 	}

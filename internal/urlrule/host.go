@@ -64,43 +64,6 @@ func IsLocalhost(host string) bool {
 	return host == "localhost" || strings.HasSuffix(host, ".localhost")
 }
 
-var (
-	// Ranges that netip does not call private, but that the internet does not route.
-	reserved = []netip.Prefix{
-		netip.MustParsePrefix("0.0.0.0/8"),
-		netip.MustParsePrefix("100.64.0.0/10"),
-		netip.MustParsePrefix("192.0.0.0/24"),
-		netip.MustParsePrefix("198.18.0.0/15"),
-		netip.MustParsePrefix("240.0.0.0/4"),
-		netip.MustParsePrefix("::/96"),
-		netip.MustParsePrefix("64:ff9b:1::/48"),
-		netip.MustParsePrefix("2001::/32"),
-		netip.MustParsePrefix("fec0::/10"),
-	}
-	// Ranges that carry an IPv4 address, and where in the address it sits.
-	tunnels = map[netip.Prefix]int{
-		netip.MustParsePrefix("64:ff9b::/96"): 12,
-		netip.MustParsePrefix("2002::/16"):    2,
-	}
-)
-
-// IsPublic reports whether addr is an ordinary internet address: not loopback,
-// private, link-local or reserved, nor one of those inside a tunnel address.
-func IsPublic(addr netip.Addr) bool {
-	addr = addr.Unmap().WithZone("")
-	for prefix, at := range tunnels {
-		if prefix.Contains(addr) {
-			return IsPublic(netip.AddrFrom4([4]byte(addr.AsSlice()[at:])))
-		}
-	}
-	for _, prefix := range reserved {
-		if prefix.Contains(addr) {
-			return false
-		}
-	}
-	return addr.IsGlobalUnicast() && !addr.IsPrivate()
-}
-
 // hostCovers reports whether every host that inner stands for is one that
 // outer stands for. "*" leaves out local names and addresses: those have to be
 // granted by name.

@@ -53,7 +53,8 @@ func TestRequestWithin(t *testing.T) {
 		{"*.example.org", "GET", "https://example.org/", false},
 		{"*.example.org", "GET", "https://badexample.org/", false},
 		{"*", "GET", "https://example.net/", true},
-		{"*", "GET", "https://203.0.113.9/", true},
+		{"*", "GET", "https://192.175.48.9/", true},
+		{"*", "GET", "https://203.0.113.9/", false},
 		{"*", "GET", "http://10.0.0.1/", false},
 		{"*", "GET", "http://a.localhost/", false},
 		{"https://example.com", "GET", "http://example.com:443/", false},
@@ -92,7 +93,9 @@ func TestRequestWithin(t *testing.T) {
 
 func TestIsPublic(t *testing.T) {
 	for text, want := range map[string]bool{
-		"203.0.113.9": true, "2001:db8::1": true, "64:ff9b::cb00:7109": true,
+		"192.175.48.9": true, "::ffff:192.175.48.9": true, "64:ff9b::c0af:3009": true, "2002:c0af:3009::": true,
+		"223.255.255.255": true, "2001:200::": true, "3fff:1000::": true,
+		"64:ff9b::cb00:7109": false, "2002:cb00:7109::": false, "::1.2.3.4": false, "fec0::1": false, "ff0e::1": false,
 		"127.0.0.1": false, "0.0.0.0": false, "0.1.2.3": false, "10.1.2.3": false, "172.16.0.1": false, "192.168.0.1": false,
 		"169.254.1.1": false, "100.64.0.1": false, "224.0.0.1": false, "255.255.255.255": false, "::": false, "::1": false,
 		"fe80::1": false, "fd00::1": false, "::ffff:10.0.0.1": false, "64:ff9b::7f00:1": false, "2002:a00:1::": false,

@@ -69,7 +69,7 @@ func TestSpellingsOfOneHost(t *testing.T) {
 		"example.test":       {"EXAMPLE.Test", "example.test.", "example.test:443", "Example.Test.:0443", "example.test:", "ｅxample。test", "user:pw@example.test"},
 		"xn--bcher-kva.test": {"bücher.test", "BÜCHER.test", "bu\u0308cher.test.", "XN--BCHER-KVA.test"},
 		"xn--fa-hia.test":    {"faß.test"},
-		"203.0.113.99":       {"[::ffff:203.0.113.99]", "203.0.113.99:443"},
+		"192.175.48.99":      {"[::ffff:192.175.48.99]", "192.175.48.99:443"},
 		"[2001:db8::1]":      {"[2001:DB8:0::1]:443"},
 	} {
 		server := f.Serve("https://"+host, nil)
@@ -145,7 +145,7 @@ func TestLocalhostIsOnlyLoopback(t *testing.T) {
 	f.Serve("http://127.0.0.1:8080", nil)
 	ctx := f.allow("localhost:8080")
 	f.mustGet(ctx, "http://localhost:8080")
-	for _, addr := range []string{"10.0.0.5", "203.0.113.5"} {
+	for _, addr := range []string{"10.0.0.5", "192.175.48.5"} {
 		f.Name("localhost", addr)
 		_, err := f.get(ctx, "http://localhost:8080")
 		wantDenied(t, err, "not a loopback address")
@@ -155,12 +155,12 @@ func TestLocalhostIsOnlyLoopback(t *testing.T) {
 func TestTheCheckedAddressIsDialled(t *testing.T) {
 	f := setup(t)
 	inside := f.Serve("http://10.0.0.5", nil)
-	f.Serve("http://203.0.113.5", nil)
-	f.Name("a.test", "10.0.0.5", "203.0.113.4", "203.0.113.5")
+	f.Serve("http://192.175.48.5", nil)
+	f.Name("a.test", "10.0.0.5", "192.175.48.4", "192.175.48.5")
 	ctx := f.allow("a.test")
-	want(t, "answer", f.mustGet(ctx, "http://a.test"), "203.0.113.5")
+	want(t, "answer", f.mustGet(ctx, "http://a.test"), "192.175.48.5")
 	want(t, "lookups", len(f.Lookups()), 1)
-	want(t, "address logged", f.results()[0].Effects[0].Address, "203.0.113.5:80")
+	want(t, "address logged", f.results()[0].Effects[0].Address, "192.175.48.5:80")
 
 	f.Name("a.test", "10.0.0.5")
 	_, err := f.get(ctx, "http://a.test")

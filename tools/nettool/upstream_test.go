@@ -42,12 +42,12 @@ func TestUpstreamProxy(t *testing.T) {
 			setting := scheme + "://me:proxy-password@proxy.test:3128"
 			f := setup(t, "http_proxy", setting, "HTTPS_PROXY", setting, "NO_PROXY", "near.test")
 			f.Name("proxy.test", "10.0.0.1")
-			f.Name("inside.test", "203.0.113.9", "10.0.0.5")
-			f.Name("far.test", "203.0.113.50")
+			f.Name("inside.test", "192.175.48.9", "10.0.0.5")
+			f.Name("far.test", "192.175.48.50")
 			f.Serve("https://far.test", nil)
 			f.ServeTCP("far.test:7", echo)
 			f.Name("far.test") // only the proxy can resolve it
-			upstream := f.Serve(scheme+"://proxy.test:3128", f.corporateProxy(map[string]string{"far.test:443": "203.0.113.50:443", "far.test:7": "203.0.113.50:7"}))
+			upstream := f.Serve(scheme+"://proxy.test:3128", f.corporateProxy(map[string]string{"far.test:443": "192.175.48.50:443", "far.test:7": "192.175.48.50:7"}))
 			ctx := f.allow("far.test", "far.test:7", "far.test:8", "near.test", "inside.test", "localhost")
 
 			want(t, "plain", f.mustGet(ctx, "http://far.test/x"), "proxied http://far.test/x")
