@@ -144,5 +144,5 @@ func publicURL(raw string) (text, host string) {
 		return "(not a URL)", ""
 	}
 	host, _ = urlrule.CanonicalHost(u.Hostname())
-	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}).String(), host
+	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: urlrule.EscapedPath(u)}).String(), host
 }

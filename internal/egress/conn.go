@@ -3,23 +3,38 @@ package egress
 import (
 	"bufio"
 	"bytes"
-	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/internal/netguard"
 )
 
-// An activeConn says when bytes move.
+// An activeConn is a client's connection. It says when bytes move.
 type activeConn struct {
 	net.Conn
 	moved func()
+	// delivered is called once all that the client sent has been passed on, or never will be.
+	delivered func()
+	sentAll   atomic.Bool
 }
 
 func (c *activeConn) Read(p []byte) (int, error)  { return c.count(c.Conn.Read(p)) }
 func (c *activeConn) Write(p []byte) (int, error) { return c.count(c.Conn.Write(p)) }
-func (c *activeConn) CloseWrite() error           { return netguard.CloseWrite(c.Conn) }
+
+func (c *activeConn) CloseWrite() error {
+	c.sentAll.Store(true)
+	return netguard.CloseWrite(c.Conn)
+}
+
+// Reset spares an answer that is whole, and may still be on its way.
+func (c *activeConn) Reset() {
+	if !c.sentAll.Load() {
+		netguard.Reset(c.Conn)
+	}
+	_ = c.Close()
+}
 
 func (c *activeConn) count(n int, err error) (int, error) {
 	if n > 0 {
@@ -44,6 +59,17 @@ func (c *rewound) Read(p []byte) (int, error) {
 }
 
 func (c *rewound) CloseWrite() error { return netguard.CloseWrite(c.Conn) }
+func (c *rewound) NetConn() net.Conn { return c.Conn }
+
+// markDelivered finds the [activeConn] beneath c.
+func markDelivered(c net.Conn) {
+	switch c := c.(type) {
+	case *activeConn:
+		c.delivered()
+	case interface{ NetConn() net.Conn }:
+		markDelivered(c.NetConn())
+	}
+}
 
 // peek returns the next byte, and a connection that still has it.
 func peek(c net.Conn) (byte, net.Conn, error) {
@@ -69,30 +95,4 @@ func linger(c net.Conn) {
 	_ = netguard.CloseWrite(c)
 	_ = c.SetReadDeadline(time.Now().Add(lingerTime))
 	_, _ = io.Copy(io.Discard, c)
-}
-
-// relay copies both ways until both have ended or one fails, and closes both
-// ends. Vet, if not nil, sends the client's first bytes itself.
-func relay(client net.Conn, server io.ReadWriteCloser, vet func() error) error {
-	finish := func(to io.Writer, err error) error {
-		if err != nil || netguard.CloseWrite(to) != nil {
-			_, _ = client.Close(), server.Close()
-		}
-		return err
-	}
-	down := make(chan error)
-	go func() {
-		_, err := io.Copy(client, server)
-		down <- finish(client, err)
-	}()
-	var err error
-	if vet != nil {
-		err = vet()
-	}
-	if err == nil {
-		_, err = io.Copy(server, client)
-	}
-	err = errors.Join(finish(server, err), <-down)
-	_, _ = client.Close(), server.Close()
-	return err
 }

@@ -22,7 +22,7 @@ func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
 		out.Body = body
 	}
 	defer func() { _ = body.Close() }()
-	resp, err := s.proxy.gate.RoundTrip(out.WithContext(r.Context()))
+	resp, err := s.proxy.gate.Forward(out.WithContext(r.Context()))
 	if !body.finished.Load() {
 		// An answer that comes early must not have net/http read the rest for itself.
 		_ = body.control.EnableFullDuplex()
@@ -58,17 +58,14 @@ func requestHeader(h http.Header) http.Header {
 	if protocol := h.Get("Upgrade"); protocol != "" && protocol != "h2c" && httpguts.HeaderValuesContainsToken(h["Connection"], "Upgrade") {
 		out["Connection"], out["Upgrade"] = []string{"Upgrade"}, []string{protocol}
 	}
-	// These keep net/http from speaking for the client.
-	for name, value := range map[string]string{"User-Agent": "", "Accept-Encoding": "identity"} {
-		if out[name] == nil {
-			out.Set(name, value)
-		}
+	if out["User-Agent"] == nil {
+		out.Set("User-Agent", "") // else net/http sends its own
 	}
 	return out
 }
 
 func copyResponse(w http.ResponseWriter, resp *http.Response) error {
-	w.Header()["Content-Type"] = nil // else one is guessed
+	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // else net/http makes them up
 	maps.Copy(w.Header(), endToEnd(resp.Header))
 	w.WriteHeader(resp.StatusCode)
 	out := flushed{w}

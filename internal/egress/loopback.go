@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/netguard"
 )
 
 // A Loopback is the proxy on the private loopback that one token's commands
@@ -73,7 +74,7 @@ func (lb *Loopback) forward(conn net.Conn, at netip.AddrPort) {
 	}
 	lb.mu.Unlock()
 	if session == nil {
-		_ = conn.Close()
+		netguard.Reset(conn)
 		return
 	}
 	session.Forward(conn, at)
@@ -144,6 +145,7 @@ func (c *Command) End() []*capability.Denial {
 	}
 	lb.mu.Unlock()
 	for _, s := range ended {
+		s.drain()
 		s.Close()
 	}
 	if c.forwarded != nil {

@@ -322,7 +322,10 @@ func TestUpgrade(t *testing.T) {
 
 func TestSecrets(t *testing.T) {
 	f := setup(t)
-	repeat := func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("X-Key")) }
+	repeat := func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusUnauthorized)
+		fmt.Fprint(w, r.Header.Get("X-Key"))
+	}
 	mine, other, plain := f.Serve("https://a.test", repeat), f.Serve("https://b.test", repeat), f.Serve("http://a.test", repeat)
 	c := f.command(capability.Net("a.test", "GET b.test"), bound("a.test"))
 	standIn := c.standIns["API_TOKEN"]
@@ -330,7 +333,7 @@ func TestSecrets(t *testing.T) {
 		client := c.client(protocol)
 		want(t, "echo", get(client, "https://a.test", "X-Key", standIn).body, strings.Repeat("*", len(realValue)))
 		want(t, "the bound host got", mine.Requests()[i].Header.Get("X-Key"), realValue)
-		wantReply(t, get(client, "https://b.test", "X-Key", standIn), 200, standIn)
+		wantReply(t, get(client, "https://b.test", "X-Key", standIn), 401, standIn)
 		want(t, "the other got", other.Requests()[i].Header.Get("X-Key"), standIn)
 		wantReply(t, get(client, "http://a.test", "X-Key", standIn), 403, "loopback only")
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/netguard"
 )
 
 // maxRequestHead is more than servers commonly accept.
@@ -25,7 +26,11 @@ func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.Ha
 	hijacked := false
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			aborted := false
 			defer func() {
+				if aborted {
+					netguard.Reset(client) // HTTP/1.0 has no other way to say that a body was cut
+				}
 				if hijacked {
 					finish()
 				}
@@ -34,8 +39,9 @@ func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.Ha
 				http.Error(w, "writlet: the proxy speaks HTTP/1 only", http.StatusHTTPVersionNotSupported)
 				return
 			}
-			served = true
+			served, aborted = true, true
 			handle(w, r)
+			aborted = false
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
 			if hijacked = state == http.StateHijacked; state == http.StateClosed {

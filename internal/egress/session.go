@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/netguard"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -24,9 +25,12 @@ type Session struct {
 	cancel context.CancelFunc
 	slots  chan struct{}
 	wg     sync.WaitGroup
+	// sending counts the connections whose clients may have sent more than has been passed on.
+	sending sync.WaitGroup
 
-	mu      sync.Mutex
-	denials []*capability.Denial
+	mu       sync.Mutex
+	denials  []*capability.Denial
+	draining bool
 }
 
 // Session returns a session for ctx, which the caller must close.
@@ -49,7 +53,7 @@ func (s *Session) Serve(l net.Listener) {
 // [Setup.Forwards], under the same rules as a tunnel. The session closes conn.
 func (s *Session) Forward(conn net.Conn, at netip.AddrPort) {
 	s.admit(conn, func(ctx context.Context, client net.Conn) {
-		s.tunnel(ctx, client, s.forwardedTo(ctx, at), func(error) error { return nil })
+		s.tunnel(ctx, client, s.forwardedTo(ctx, at), resetOnError(client))
 	})
 }
 
@@ -69,6 +73,27 @@ func (s *Session) Close() {
 	s.wg.Wait()
 }
 
+// drain waits until all that clients sent has been passed on. They must be gone: a
+// program may write and exit, and leave the rest to the kernel.
+func (s *Session) drain() {
+	s.mu.Lock()
+	s.draining = true
+	s.mu.Unlock()
+	defer time.AfterFunc(drainTime, s.cancel).Stop()
+	s.sending.Wait()
+}
+
+// expect counts a connection for [Session.drain], until the function that it returns is called.
+func (s *Session) expect() (delivered func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.draining {
+		return func() {}
+	}
+	s.sending.Add(1)
+	return sync.OnceFunc(s.sending.Done)
+}
+
 // spawn runs f as part of the session, unless that has ended.
 func (s *Session) spawn(f func()) bool {
 	s.mu.Lock()
@@ -82,15 +107,16 @@ func (s *Session) spawn(f func()) bool {
 
 // admit waits for room, and then has handle attend to conn.
 func (s *Session) admit(conn net.Conn, handle func(context.Context, net.Conn)) {
-	if !s.takeSlot() {
-		_ = conn.Close()
-		return
-	}
-	release := func() { <-s.slots; <-s.proxy.slots }
-	if !s.spawn(func() { defer release(); s.attend(conn, handle) }) {
+	delivered := s.expect()
+	if s.takeSlot() {
+		release := func() { <-s.slots; <-s.proxy.slots }
+		if s.spawn(func() { defer release(); s.attend(conn, handle, delivered) }) {
+			return
+		}
 		release()
-		_ = conn.Close()
 	}
+	delivered()
+	netguard.Reset(conn)
 }
 
 // takeSlot waits for room, and reports false if the session ends first.
@@ -106,15 +132,16 @@ func (s *Session) takeSlot() bool {
 }
 
 // attend stops all that is done for conn when it falls idle or the session ends.
-func (s *Session) attend(conn net.Conn, handle func(context.Context, net.Conn)) {
+func (s *Session) attend(conn net.Conn, handle func(context.Context, net.Conn), delivered func()) {
+	defer delivered()
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	hangUp := func() { _ = conn.Close() }
-	defer hangUp()
-	context.AfterFunc(ctx, hangUp)
 	idle := time.AfterFunc(s.proxy.limits.idle, cancel)
 	defer idle.Stop()
-	handle(ctx, &activeConn{conn, func() { idle.Reset(s.proxy.limits.idle) }})
+	client := &activeConn{Conn: conn, moved: func() { idle.Reset(s.proxy.limits.idle) }, delivered: delivered}
+	context.AfterFunc(ctx, client.Reset)
+	handle(ctx, client)
+	_ = conn.Close()
 }
 
 // greet tells the protocols apart by their first byte.

@@ -189,7 +189,7 @@ func TestForwardingGrantsNothing(t *testing.T) {
 	f.ServeTCP("127.0.0.1:7", echo)
 	c, l := f.command(capability.Net("localhost:8")), nettest.Listen(t)
 	go acceptAll(l, func(conn net.Conn) { c.Forward(conn, netip.MustParseAddrPort("127.0.0.1:7")) })
-	rest(t, dial(t, l.Addr().String()))
+	wantReset(t, l.Addr().String())
 	want(t, "dials", len(f.Dials()), 0)
 	c.wantDenial("127.0.0.1:7")
 }

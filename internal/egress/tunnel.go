@@ -19,6 +19,16 @@ import (
 // An answer tells a client, in its own protocol, whether it has its tunnel.
 type answer func(error) error
 
+// resetOnError is the answer where the client's protocol has no room for one.
+func resetOnError(client net.Conn) answer {
+	return func(err error) error {
+		if err != nil {
+			netguard.Reset(client)
+		}
+		return nil
+	}
+}
+
 // A tunnel is a client that has asked for a connection to a host and port.
 type tunnel struct {
 	*Session
@@ -212,7 +222,7 @@ func (t *tunnel) inspect() {
 		return
 	}
 	if o.isTLS && t.mayPass(netguard.HTTPS) {
-		t.open(netguard.HTTPS, func(error) error { return nil }, func(server net.Conn) error { return t.passTLS(o, server) })
+		t.open(netguard.HTTPS, resetOnError(t.client), func(server net.Conn) error { return t.passTLS(o, server) })
 		return
 	}
 	scheme, client := netguard.HTTP, net.Conn(&rewound{t.client, o.bytes})
@@ -259,5 +269,8 @@ func (t *tunnel) innerRequest(w http.ResponseWriter, r *http.Request, scheme str
 	}
 	u := *r.URL
 	u.Scheme, u.Host = scheme, to.URL().Host
+	if named, err := netguard.ParseEndpoint(scheme, r.Host); err == nil && named == to {
+		u.Host = r.Host
+	}
 	t.forward(w, r, &u)
 }

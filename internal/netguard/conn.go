@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools"
@@ -60,8 +61,8 @@ func (g *Gate) open(ctx context.Context, network string, to Endpoint) (net.Conn,
 		return nil, f.fail(err)
 	}
 	f.connected(first)
-	f.atEnd(func() { _ = first.Close() })
-	c := &conn{g.secure(first, r), f}
+	c := &conn{Conn: g.secure(first, r), socket: first.Conn, flow: f}
+	f.atEnd(c.hangUp)
 	if r.proxy != nil {
 		if err := tunnel(c.Conn, r.secured(), to); err != nil {
 			return nil, f.fail(err)
@@ -86,10 +87,37 @@ func (r route) only(network string, to Endpoint) (route, error) {
 // beneath by which bytes could go uncharged.
 type conn struct {
 	net.Conn
-	flow *flow
+	socket net.Conn
+	flow   *flow
+
+	sentAll, broken atomic.Bool
 }
 
 func (c *conn) Read(p []byte) (int, error)  { return c.flow.read(c.Conn, p) }
 func (c *conn) Write(p []byte) (int, error) { return c.flow.write(c.Conn, p) }
-func (c *conn) CloseWrite() error           { return CloseWrite(c.Conn) }
 func (c *conn) Close() error                { return c.flow.end(nil) }
+
+func (c *conn) CloseWrite() error {
+	// After a write was refused, the server must not be told that it has everything.
+	if err := c.flow.stopped(); err != nil {
+		return err
+	}
+	c.sentAll.Store(true)
+	return CloseWrite(c.Conn)
+}
+
+// Reset is for [Reset].
+func (c *conn) Reset() {
+	c.broken.Store(true)
+	_ = c.Close()
+}
+
+// hangUp runs when the flow has ended. A server is not left to take a part for the whole.
+func (c *conn) hangUp() {
+	closed := c.flow.stopped() == net.ErrClosed //nolint:errorlint // the very cause that a flow without fault gets
+	if c.sentAll.Load() || closed && !c.broken.Load() {
+		_ = c.socket.Close()
+	} else {
+		Reset(c.socket)
+	}
+}

@@ -40,6 +40,20 @@ func CloseWrite(c io.Writer) error {
 	return errors.ErrUnsupported
 }
 
+// Reset closes c so that its other end gets an error, where a plain close would
+// pass for the end of the data. What c has not yet sent is dropped.
+func Reset(c io.Closer) {
+	switch c := c.(type) {
+	case interface{ Reset() }:
+		c.Reset()
+	case interface{ NetConn() net.Conn }: // a wrapper, such as TLS, which must not say goodbye
+		Reset(c.NetConn())
+	case interface{ SetLinger(seconds int) error }:
+		_ = c.SetLinger(0)
+	}
+	_ = c.Close()
+}
+
 // dial returns a connection to the first of addrs that answers.
 func (g *Gate) dial(ctx context.Context, addrs []netip.AddrPort) (*dialled, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTime)

@@ -27,9 +27,10 @@ const (
 // the addresses in it, a request can only get one that it could have dialled;
 // with the token, none that a server has come to trust as someone else's.
 type poolKey struct {
-	token string
-	to    Endpoint
-	addrs string
+	token     string
+	to        Endpoint
+	addrs     string
+	forwarded bool
 }
 
 type pools struct {
@@ -46,11 +47,13 @@ type pool struct {
 	idle      *time.Timer
 }
 
-// transport returns a transport that dials only r, for as long as f lasts.
-func (g *Gate) transport(f *flow, to Endpoint, r route) *http.Transport {
+// transport returns a transport that dials only the route of x, for as long as x lasts.
+func (g *Gate) transport(x *exchange) *http.Transport {
+	f := x.flow
 	grant := tools.GrantFrom(f.ctx)
-	key := poolKey{grant.ID(), to, fmt.Sprint(slices.SortedFunc(slices.Values(r.addrs), netip.AddrPort.Compare))}
-	p, isNew := g.pools.take(key, func() *pool { return g.newPool(r) })
+	addrs := slices.SortedFunc(slices.Values(x.route.addrs), netip.AddrPort.Compare)
+	key := poolKey{grant.ID(), x.to, fmt.Sprint(addrs), x.forwarded}
+	p, isNew := g.pools.take(key, func() *pool { return g.newPool(x.route, x.forwarded) })
 	if isNew {
 		// No one reads this before the release below.
 		p.forget = grant.OnEnd(func() { g.pools.drop(key, p) })
@@ -59,7 +62,7 @@ func (g *Gate) transport(f *flow, to Endpoint, r route) *http.Transport {
 	return p.transport
 }
 
-func (g *Gate) newPool(r route) *pool {
+func (g *Gate) newPool(r route, forwarded bool) *pool {
 	life, hangUp := context.WithCancel(context.Background())
 	return &pool{hangUp: hangUp, transport: &http.Transport{
 		Proxy: http.ProxyURL(r.secured()),
@@ -72,6 +75,7 @@ func (g *Gate) newPool(r route) *pool {
 			return g.secure(conn, r), nil
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: g.config.RootCAs},
+		DisableCompression:     forwarded,
 		ForceAttemptHTTP2:      true,
 		TLSHandshakeTimeout:    dialTime,
 		ExpectContinueTimeout:  time.Second,

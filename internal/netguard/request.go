@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/urlrule"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -21,6 +22,11 @@ type request struct {
 	method string
 	url    *url.URL
 	header http.Header
+
+	// forwarded says that another program made the request, and that net/http
+	// must add nothing to it. Its path and Host then go as that program spelt them.
+	forwarded  bool
+	path, host string
 }
 
 // newRequest returns what it could read even with an error, for the log.
@@ -59,7 +65,7 @@ func (r *request) readURL(u *url.URL) (err error) {
 		return err
 	}
 	rebuilt := r.to.URL()
-	rebuilt.Path, rebuilt.RawPath, rebuilt.ForceQuery = u.Path, u.RawPath, u.ForceQuery
+	rebuilt.Path, rebuilt.RawPath, rebuilt.ForceQuery = u.Path, urlrule.EscapedPath(u), u.ForceQuery
 	rebuilt.RawQuery = queryEscaper.Replace(u.RawQuery)
 	// Through text, so that what is sent is what the guard reads.
 	if r.url, err = url.Parse(rebuilt.String()); err != nil {
@@ -69,6 +75,34 @@ func (r *request) readURL(u *url.URL) (err error) {
 }
 
 var queryEscaper = strings.NewReplacer(" ", "%20", "#", "%23")
+
+// keepSpelling keeps what a server may tell apart, or have had signed, and the guard reads alike.
+func (r *request) keepSpelling(u *url.URL) {
+	r.forwarded = true
+	if strings.EqualFold(u.Host, r.url.Host) || strings.EqualFold(u.Host, r.to.Address()) {
+		r.host = u.Host
+	}
+	// At a space or "#", a server would end the path sooner than the guard did.
+	decoded, err := url.PathUnescape(u.RawPath)
+	if err == nil && decoded == r.url.Path && !strings.ContainsAny(u.RawPath, " #?") {
+		r.path = u.RawPath
+	}
+}
+
+// target returns the URL for net/http, which sends only an opaque path as it is.
+func (r *request) target(way route) *url.URL {
+	if r.path == "" || r.path == r.url.EscapedPath() {
+		return r.url
+	}
+	u := *r.url
+	u.Opaque = r.path
+	// An HTTP proxy needs the whole URL, and a leading "//" would be taken for a host.
+	toProxy := way.proxy != nil && r.to.Scheme == HTTP && way.secured().Scheme == HTTP
+	if toProxy || strings.HasPrefix(r.path, "//") {
+		u.Opaque = "//" + cmp.Or(r.host, r.url.Host) + r.path
+	}
+	return &u
+}
 
 func (r *request) readHeader(req *http.Request) error {
 	for name, values := range req.Header {

@@ -21,7 +21,13 @@ type exchange struct {
 }
 
 // RoundTrip sends one request, under the token in its context.
-func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) {
+func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) { return g.roundTrip(req, false) }
+
+// Forward is RoundTrip for a request that a client sent to a proxy. It neither
+// escapes the path, nor asks for compression and undoes it.
+func (g *Gate) Forward(req *http.Request) (*http.Response, error) { return g.roundTrip(req, true) }
+
+func (g *Gate) roundTrip(req *http.Request, forwarded bool) (*http.Response, error) {
 	x, err := g.admit(req)
 	if err != nil {
 		if req.Body != nil {
@@ -29,7 +35,10 @@ func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	resp, err := g.transport(x.flow, x.to, x.route).RoundTrip(x.outgoing(req))
+	if forwarded {
+		x.keepSpelling(req.URL)
+	}
+	resp, err := g.transport(x).RoundTrip(x.outgoing(req))
 	if err != nil {
 		return nil, x.flow.fail(x.secrets.hide(err))
 	}
@@ -85,7 +94,10 @@ func (g *Gate) plan(ctx context.Context, x *exchange) (tools.Action, error) {
 }
 
 func (x *exchange) outgoing(req *http.Request) *http.Request {
-	out := &http.Request{Method: x.method, URL: x.url, Header: x.header, Body: req.Body, ContentLength: req.ContentLength, Close: req.Close}
+	out := &http.Request{
+		Method: x.method, URL: x.target(x.route), Host: x.host, Header: x.header,
+		Body: req.Body, ContentLength: req.ContentLength, Close: req.Close,
+	}
 	if req.Body != nil && req.Body != http.NoBody {
 		out.Body = newSentBody(x.flow, req.Body, max(req.ContentLength, 0))
 		if req.GetBody != nil {

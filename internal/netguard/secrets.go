@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"cmp"
 	"compress/gzip"
 	"compress/zlib"
 	"context"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"mime"
 	"net/http"
 	"net/http/httptrace"
 	"slices"
@@ -39,9 +41,10 @@ func (g *Gate) StandIns(ctx context.Context) (map[string]string, error) {
 // A value read from a file often ends in a line break, which no header can carry.
 func (g *Gate) secretValue(name string) string { return strings.TrimSpace(g.config.Getenv(name)) }
 
-// secrets are those of a token that are bound to one endpoint. All are masked in
+// secrets are those of a token that are bound to one endpoint. All are kept out of
 // every response from it, since a server may repeat what an earlier request sent.
 type secrets struct {
+	host    string
 	mask    secret.Mask
 	values  map[string]string
 	effects []tools.Effect // one for each that the request is to carry
@@ -54,7 +57,7 @@ func (g *Gate) secretsFor(ctx context.Context, r *request, reach tools.Effect) (
 	if err != nil {
 		return nil, err
 	}
-	s := &secrets{values: map[string]string{}}
+	s := &secrets{host: r.to.URL().String(), values: map[string]string{}}
 	for _, name := range slices.Sorted(maps.Keys(effects.Secrets)) {
 		if !r.to.As(TCP).Touches(effects.Secrets[name]) {
 			continue
@@ -97,35 +100,66 @@ func (s *secrets) insert(r *request, way route) error {
 		}
 		s.mask.AddLiteral(secret.Insert(r.header, use.Target, s.values[use.Target])...)
 	}
-	// net/http then asks for gzip alone, and undoes it.
-	delete(r.header, "Accept-Encoding")
+	offerOnlyReadable(r.header)
 	return nil
 }
 
-// redact masks the head of resp, and returns its body decoded and masked.
+// decoders undo the content codings in which a body can be searched for a secret.
+var decoders = map[string]secret.Decoder{
+	"gzip":    func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	"x-gzip":  func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	"deflate": func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) },
+}
+
+// offerOnlyReadable takes the codings out of Accept-Encoding whose answers would be withheld.
+func offerOnlyReadable(h http.Header) {
+	offers := strings.Split(strings.Join(h["Accept-Encoding"], ","), ",")
+	readable := slices.DeleteFunc(slices.Clone(offers), func(offer string) bool {
+		coding, _, _ := strings.Cut(offer, ";")
+		coding = strings.ToLower(strings.TrimSpace(coding))
+		return coding != "" && coding != "identity" && decoders[coding] == nil
+	})
+	if len(readable) < len(offers) {
+		h.Set("Accept-Encoding", cmp.Or(strings.TrimSpace(strings.Join(readable, ",")), "identity"))
+	}
+}
+
+// redact masks the head of resp. It returns the body as it came, but failing short of
+// any secret: with asterisks in it, a download would be corrupt and look whole.
+// Only a message is masked.
 func (s *secrets) redact(resp *http.Response, body io.Reader, empty bool) (io.Reader, error) {
 	coding := strings.ToLower(strings.Join(resp.Header["Content-Encoding"], ","))
 	resp.Status, resp.Header, resp.Trailer = s.mask.Text(resp.Status), s.header(resp.Header), s.header(resp.Trailer)
-	if empty || coding == "" || coding == "identity" {
+	plain := empty || coding == "" || coding == "identity"
+	switch {
+	case plain && isMessage(resp):
 		return s.mask.Reader(body), nil
+	case plain:
+		return s.mask.Screen(body), nil
+	case decoders[coding] == nil:
+		return nil, errUnreadable
 	}
-	var err error
-	switch coding {
-	case "gzip", "x-gzip":
-		body, err = gzip.NewReader(body)
-	case "deflate":
-		body, err = zlib.NewReader(body)
-	default:
-		err = errors.ErrUnsupported
-	}
-	if err != nil {
-		return nil, failure("the response is withheld: its content encoding could not be undone, so an echo of a secret could not be masked")
-	}
-	resp.Header.Del("Content-Encoding")
-	resp.Header.Del("Content-Length")
-	resp.ContentLength, resp.Uncompressed = -1, true
-	return s.mask.Reader(body), nil
+	screened, err := s.mask.ScreenEncoded(body, decoders[coding])
+	return screened, s.hide(err)
 }
+
+// isMessage reports whether a body is an error or an API's answer, and not a file.
+// Those may quote the request's credentials, and mean the same without them.
+func isMessage(resp *http.Response) bool {
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		return true
+	}
+	for _, ofAFile := range []string{"Accept-Ranges", "Content-Disposition", "Content-Range", "Last-Modified"} {
+		if resp.Header[ofAFile] != nil {
+			return false
+		}
+	}
+	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	return kind == "application/json"
+}
+
+const errUnreadable = failure("the response is withheld: its content encoding could not be undone, " +
+	"so it could not be searched for a secret; ask for all of it, in gzip or with no encoding")
 
 func (s *secrets) header(h http.Header) http.Header {
 	if s == nil || h == nil {
@@ -136,8 +170,16 @@ func (s *secrets) header(h http.Header) http.Header {
 
 // hide keeps an error from quoting a response that may hold a secret.
 func (s *secrets) hide(err error) error {
-	if s == nil {
+	switch {
+	case s == nil:
 		return err
+	case errors.Is(err, secret.ErrUndecodable):
+		return errUnreadable
+	case errors.Is(err, secret.ErrFound):
+		return &capability.Denial{
+			Name: capability.EffectNet.String(), Target: s.host,
+			Rule: "the rest of the response is withheld, since it holds a secret's real value",
+		}
 	}
 	return discreet(err)
 }

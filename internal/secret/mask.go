@@ -3,6 +3,7 @@ package secret
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -105,8 +106,16 @@ func (m *Mask) Header(h http.Header) http.Header {
 // that would let one be guessed a byte at a time.
 func (m *Mask) Reader(r io.Reader) io.Reader { return &maskedReader{mask: m, from: r} }
 
+// ErrFound ends a screened stream that holds a secret.
+var ErrFound = errors.New("it holds a secret")
+
+// Screen is Reader for bytes that must not change. In place of masking a secret,
+// it fails with [ErrFound] before the first byte of one.
+func (m *Mask) Screen(r io.Reader) io.Reader { return &maskedReader{mask: m, from: r, screens: true} }
+
 type maskedReader struct {
 	mask       *Mask
+	screens    bool
 	from       io.Reader
 	raw, clean []byte // the same bytes, before and after masking
 	ready      int    // how many of them are settled
@@ -132,6 +141,10 @@ func (r *maskedReader) fill(scratch []byte) {
 	r.raw, r.clean = append(r.raw, scratch[:n]...), append(r.clean, scratch[:n]...)
 	clear(scratch[:n])
 	r.mask.cover(r.clean, r.raw)
+	if r.screens && !bytes.Equal(r.clean, r.raw) {
+		r.err = ErrFound
+		return
+	}
 	// After any other error the held bytes are dropped: they may be most of a secret.
 	if r.err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
 		r.ready = len(r.raw)

@@ -2,9 +2,25 @@ package urlrule
 
 import (
 	"fmt"
+	"net/url"
 	"strconv"
 	"strings"
 )
+
+// EscapedPath returns the path of u as it was written, with only the bytes escaped
+// that a URL cannot hold. Given one such byte, [url.URL.EscapedPath] escapes the
+// decoded path afresh, and so turns "%2F" into "/".
+func EscapedPath(u *url.URL) string {
+	var b strings.Builder
+	for _, c := range []byte(u.RawPath) {
+		if c <= ' ' || c > '~' || strings.IndexByte("\"#<>?\\^`{|}", c) >= 0 {
+			fmt.Fprintf(&b, "%%%02X", c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return (&url.URL{Path: u.Path, RawPath: b.String()}).EscapedPath()
+}
 
 // canonicalPath gives an escaped path one spelling, as RFC 3986 section 6.2.2
 // does: unreserved characters bare, other escapes in upper case.

@@ -112,7 +112,7 @@ func (r *Rule) readURL(text string) (*url.URL, error) {
 		}
 		r.Port = uint16(port)
 	}
-	if r.Path = canonicalPath(u.EscapedPath()); r.Path == "/" {
+	if r.Path = canonicalPath(EscapedPath(u)); r.Path == "/" {
 		r.Path = ""
 	}
 	return u, nil

@@ -69,6 +69,7 @@ func TestRequestWithin(t *testing.T) {
 		{"example.com/v1/", "GET", "https://example.com/v%31/a", true},
 		{"example.com/v1/", "GET", "https://example.com/v10", false},
 		{"example.com/v1/", "GET", "https://example.com/v1%2Fa", false},
+		{"example.com/v1/", "GET", "https://example.com/v1%2Fa|b", false},
 		{"example.com/v1/", "GET", "https://example.com/v1/../admin", false},
 		{"example.com/v1/", "GET", "https://example.com/v1/%2e%2e/admin", false},
 		{"example.com/v1/", "GET", "https://example.com/v1/%252e%252e/admin", false},

@@ -7,7 +7,7 @@
 //     that address too, or the name is localhost.
 //   - Credentials never follow a redirect to another host, port or scheme.
 //   - The caller holds a stand-in for each secret. The real value goes into
-//     request headers for its bound hosts only, and is masked if it comes back.
+//     request headers for its bound hosts only, and is kept out of what comes back.
 //   - Bodies and connections stop when the token's authority does.
 //   - Bodies, header values and queries are never logged.
 //

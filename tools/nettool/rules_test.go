@@ -85,6 +85,13 @@ func TestSpellingsOfOneHost(t *testing.T) {
 	f.mustGet(f.allow("BÜCHER.test."), "https://xn--bcher-kva.test/")
 }
 
+func TestAnEscapedSlashStaysEscaped(t *testing.T) {
+	f := setup(t)
+	server := f.Serve("https://a.test", nil)
+	f.mustGet(f.allow("a.test"), "https://a.test/a%2Fb|c é")
+	want(t, "path", server.Requests()[0].URI, "/a%2Fb%7Cc%20%C3%A9")
+}
+
 func TestLookalikesAreDenied(t *testing.T) {
 	f := setup(t)
 	ctx := f.allow("https://example.test/v1/", "*.wild.test")

@@ -99,10 +99,10 @@ func TestASecretIsRefusedWhereItIsNotSafe(t *testing.T) {
 	f.wantNotLogged(realValue)
 }
 
-func TestAnEchoIsMasked(t *testing.T) {
+func TestAnEchoIsMaskedOrRefused(t *testing.T) {
 	f := setup(t)
 	ctx, standIn := f.withSecret("a.test")
-	f.Serve("https://a.test", func(w http.ResponseWriter, r *http.Request) {
+	server := f.Serve("https://a.test", func(w http.ResponseWriter, r *http.Request) {
 		said := realValue + " " + r.Header.Get("Authorization")
 		w.Header().Set("X-Echo", said)
 		w.Header().Set(realValue, "1")
@@ -118,6 +118,9 @@ func TestAnEchoIsMasked(t *testing.T) {
 			body = z
 		}
 		w.Header().Set("Content-Encoding", r.URL.Query().Get("coding"))
+		if r.URL.Path != "/ok" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
 		for i := range said {
 			fmt.Fprint(body, said[i:i+1])
 			_ = http.NewResponseController(w).Flush()
@@ -132,9 +135,14 @@ func TestAnEchoIsMasked(t *testing.T) {
 		resp, err := f.net.RoundTrip(req)
 		must(t, err)
 		body, err := io.ReadAll(resp.Body)
-		must(t, err)
 		must(t, resp.Body.Close())
-		want(t, coding+" body", string(body), wanted)
+		if coding == "" || coding == "identity" {
+			must(t, err)
+			want(t, coding+" body", string(body), wanted)
+		} else {
+			wantDenied(t, err, "holds a secret")
+		}
+		want(t, "the codings offered", server.Requests()[0].Header.Get("Accept-Encoding"), "identity")
 		want(t, coding+" header", resp.Header.Get("X-Echo"), wanted)
 		if coding == "" {
 			want(t, "trailer", resp.Trailer.Get("X-Last"), wanted)
@@ -143,6 +151,9 @@ func TestAnEchoIsMasked(t *testing.T) {
 		want(t, all, strings.Contains(all, realValue) || strings.Contains(all, strings.ToLower(credentials)), false)
 	}
 	want(t, "a later request that carries none", f.mustGet(ctx, "https://a.test"), masked+" ")
+	body, err := f.get(ctx, "https://a.test/ok")
+	wantDenied(t, err, "holds a secret")
+	want(t, "what came of a success", body, "")
 	want(t, "with no secret in the token", f.mustGet(f.allow("a.test"), "https://a.test"), realValue+" ")
 	for _, coding := range []string{"br", "gzip,gzip"} {
 		if body, err := f.get(ctx, "https://a.test/?coding="+coding); err == nil || !strings.Contains(err.Error(), "withheld") {
