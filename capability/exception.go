@@ -14,10 +14,11 @@ type Exception struct {
 	// Base is the absolute folder in which the patterns apply.
 	Base string `json:"base"`
 	// Pattern is as in gitignore, without negation or a trailing slash. It
-	// ignores letter case, since some file systems do.
+	// ignores letter case and Unicode normalisation, since some file systems do.
+	// So does Base.
 	Pattern string `json:"pattern"`
 	// Unless lifts the exception from what it matches, at or beneath the match
-	// of Pattern. It heeds letter case, and a trailing slash means folders only.
+	// of Pattern. It heeds both, and a trailing slash means folders only.
 	Unless []string `json:"unless,omitempty"`
 	// Origin explains a denial. It changes no decision.
 	Origin Origin `json:"origin,omitempty"`
@@ -50,9 +51,10 @@ func (e Exception) String() string {
 // An exception is an Exception ready for matching.
 type exception struct {
 	Exception
-	foldedBase string
+	bases      pathglob.Folds
 	baseDepth  int
-	pattern    pathglob.Glob
+	patterns   [2]pathglob.Glob // one for each fold
+	foldsAlike bool
 	needs      pathglob.Sketch
 	unless     []pathglob.Glob
 }
@@ -68,12 +70,22 @@ func compileException(e Exception) (*exception, error) {
 		return nil, fmt.Errorf("pattern %.80q: leave out the trailing slash", e.Pattern)
 	}
 	e.Unless = newValueSet(e.Unless)
-	c := &exception{Exception: e, foldedBase: pathglob.Fold(e.Base), baseDepth: strings.Count(strings.TrimSuffix(e.Base, "/"), "/")}
-	var err error
-	if c.pattern, err = pathglob.Compile(pathglob.Fold(e.Pattern)); err != nil {
+	c := &exception{Exception: e, bases: pathglob.FoldsOf(e.Base)}
+	c.baseDepth = strings.Count(strings.TrimSuffix(e.Base, "/"), "/")
+	patterns := pathglob.FoldsOf(e.Pattern)
+	written, err := pathglob.Compile(patterns[0])
+	if err != nil {
 		return nil, err
 	}
-	c.needs = c.pattern.Needs()
+	c.patterns = [2]pathglob.Glob{written, written}
+	if patterns[1] != patterns[0] {
+		// Composing can turn a range round, and a pattern that is sound as written must stay so.
+		if composed, err := pathglob.Compile(patterns[1]); err == nil {
+			c.patterns[1] = composed
+		}
+	}
+	c.foldsAlike = patterns[0] == patterns[1] && c.bases[0] == c.bases[1]
+	c.needs = c.patterns[0].Needs() & c.patterns[1].Needs()
 	for _, text := range e.Unless {
 		g, err := pathglob.Compile(text)
 		if err != nil {
@@ -93,14 +105,26 @@ type outlook struct {
 	changes  bool // something beneath it might fare otherwise
 }
 
-// judge takes a clean absolute path, and the same with its case folded.
-func (e *exception) judge(path, folded string, dir bool) outlook {
-	rel, ok := relative(e.foldedBase, folded)
+// judge takes a clean absolute path and its folds. A match in either fold counts.
+func (e *exception) judge(path string, folds pathglob.Folds, dir bool) outlook {
+	written := e.judgeFold(0, path, folds[0], dir)
+	if e.foldsAlike && folds[0] == folds[1] {
+		return written
+	}
+	composed := e.judgeFold(1, path, folds[1], dir)
+	if whole := (outlook{excepted: true}); written == whole || composed == whole {
+		return whole
+	}
+	return outlook{excepted: written.excepted || composed.excepted, changes: written.changes || composed.changes}
+}
+
+func (e *exception) judgeFold(fold int, path, folded string, dir bool) outlook {
+	rel, ok := relative(e.bases[fold], folded)
 	if !ok {
-		_, above := relative(folded, e.foldedBase)
+		_, above := relative(folded, e.bases[fold])
 		return outlook{changes: above}
 	}
-	matched, mayMatch := e.pattern.Match(rel, dir)
+	matched, mayMatch := e.patterns[fold].Match(rel, dir)
 	if matched == 0 {
 		return outlook{changes: mayMatch}
 	}

@@ -17,8 +17,8 @@ import (
 // other root is that one path. A PathSet compares text: it knows nothing of
 // symlinks, so ask it about the path of the object that is really opened.
 type PathSet struct {
-	roots      []string // in order, with none beneath another
-	folded     []string // the path of each, with its case folded
+	roots      []string         // in order, with none beneath another
+	folded     []pathglob.Folds // of the path of each
 	exceptions []*exception
 }
 
@@ -45,7 +45,7 @@ func newPathSet(roots []string, exceptions []*exception) PathSet {
 	sorted := newValueSet(roots)
 	for _, root := range sorted {
 		if p, _ := splitRoot(root); !s.inFolderRoot(p) && !sorted.has(root+"/") {
-			s.roots, s.folded = append(s.roots, root), append(s.folded, pathglob.Fold(p))
+			s.roots, s.folded = append(s.roots, root), append(s.folded, pathglob.FoldsOf(p))
 		}
 	}
 	for _, e := range exceptions {
@@ -96,7 +96,7 @@ func (s PathSet) Covers(dir string) Coverage {
 		}
 		return None
 	}
-	coverage, folded := Whole, pathglob.Fold(dir)
+	coverage, folded := Whole, pathglob.FoldsOf(dir)
 	for _, e := range s.exceptions {
 		if o := e.judge(dir, folded, true); o.changes {
 			coverage = Partial
@@ -137,7 +137,7 @@ func (s PathSet) exceptionFor(path string, isDir bool) *exception {
 		return nil
 	}
 	var room pathglob.Room
-	folded := room.Fold(path)
+	folded := room.FoldsOf(path)
 	for _, e := range s.exceptions[first:] {
 		if e.mayMatch(sketch) && e.judge(path, folded, isDir).excepted {
 			return e

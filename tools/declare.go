@@ -67,10 +67,10 @@ func (t *Tool) pin(action *Action) ([]byte, error) {
 	}
 	seen := make(map[string]string, len(members))
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		if other, ok := seen[pathglob.Fold(name)]; ok {
+		if other, ok := seen[pathglob.FoldCase(name)]; ok {
 			return nil, fmt.Errorf("%.64q and %.64q differ only in case", other, name)
 		}
-		seen[pathglob.Fold(name)] = name
+		seen[pathglob.FoldCase(name)] = name
 	}
 	if len(t.spec.Declared) == 0 {
 		return slices.Clone(action.Args), nil

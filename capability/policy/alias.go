@@ -4,9 +4,10 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"unicode/utf8"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/pathglob"
 )
 
 // An alias is another way to reach what a glob matches. Decisions are made on
@@ -65,10 +66,15 @@ func (w *aliasWalk) walk(g glob, spelt string) {
 // candidates returns the names in a folder that match the first part of g, and
 // that may be links or lead to some.
 func (r *resolver) candidates(g glob) []string {
+	var names []string
 	if name, ok := literal(g.names[0]); ok {
-		return []string{name}
+		names = append(names, name)
+		// Only a name beyond ASCII has other encodings to look for.
+		if len(name) == utf8.RuneCountInString(name) {
+			return names
+		}
 	}
-	pattern, err := pathglob.Compile("/" + pathglob.Fold(g.names[0]))
+	unmatched, err := capability.NewPathSet([]string{"/"}, capability.Exception{Base: "/", Pattern: "/" + g.names[0]})
 	if err != nil {
 		return nil // the exception made from it is refused
 	}
@@ -77,15 +83,14 @@ func (r *resolver) candidates(g glob) []string {
 		list, _ = os.ReadDir(hostpath.FromToken(g.dir)) // most are absent
 		r.listings[g.dir] = list
 	}
-	var names []string
 	for _, entry := range list {
 		if entry.Name() == g.names[0] {
 			names = append(names, entry.Name())
 		} else if entry.Type()&(fs.ModeSymlink|fs.ModeIrregular) != 0 || entry.IsDir() && len(g.names) > 1 {
-			if depth, _ := pattern.Match(pathglob.Fold(entry.Name()), true); depth > 0 {
+			if !unmatched.Contains("/"+entry.Name(), true) {
 				names = append(names, entry.Name())
 			}
 		}
 	}
-	return names
+	return distinct(names)
 }

@@ -1,0 +1,27 @@
+package writlet_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/tools/exectool"
+)
+
+func TestACommandCannotReadADeniedNameWithDecomposedAccents(t *testing.T) {
+	const file, content = "donne\u0301es/a", "the content"
+	c := scratch(t, map[string]string{file: content})
+	c.Exec.CacheDir = testenv.Dir(t)
+	for pattern, readable := range map[string]bool{"other": true, "donn\u00e9es": false} {
+		w := openWith(t, c, capability.Request{Read: []string{"."}, Deny: []string{pattern}, Exec: true, Toolchains: []string{}})
+		out, err := w.Command(w.Context(t.Context()), "cat", file).CombinedOutput()
+		if errors.Is(err, exectool.ErrUnavailable) {
+			testenv.Unavailable(t, err.Error())
+		}
+		if readable && string(out) != content || !readable && !strings.Contains(string(out), "Permission denied") {
+			t.Errorf("under deny %q: %q, %v", pattern, out, err)
+		}
+	}
+}
