@@ -51,7 +51,8 @@ func OneOf[T Scalar](values ...T) Constraint {
 	return validated(encoded{Type: "one_of", Values: array}, err)
 }
 
-// NotOneOf allows all but the listed values.
+// NotOneOf allows all but the listed values, and the arrays and objects that hold
+// one at any depth, as a value or as the name of a member.
 func NotOneOf[T Scalar](values ...T) Constraint {
 	array, err := json.Marshal(values)
 	return validated(encoded{Type: "not_one_of", Excluded: array}, err)

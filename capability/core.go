@@ -49,9 +49,10 @@ func (r oneOf) subsumes(child rule) bool {
 	return ok && values.within(valueSet(r))
 }
 
+// allows looks inside arrays and objects, since many tools take one value or several.
 func (r notOneOf) allows(v value) bool {
-	form, ok := v.canonical()
-	return ok && !valueSet(r).has(form)
+	parts, ok := v.parts()
+	return ok && !slices.ContainsFunc(r, parts.has)
 }
 
 func (r notOneOf) subsumes(child rule) bool {

@@ -41,6 +41,7 @@ var (
 	values   = slices.Concat(listable, []any{
 		0.0, 1.5, 4.0, "", "aa", "b", "a*b", "/", "/ab/aa", "/aa/AB", "/aa/../ab", "http://a.test/v1/x", "https://b.a.test/v1/x",
 		[]any{}, []any{2.0}, []any{2.0, 1.0, 1.0}, []any{1.0, 2.0, 3.0},
+		[]any{[]any{1.0}}, []any{"b", map[string]any{"k": 1.0}}, map[string]any{"a": []any{nil}},
 	})
 	types = []string{
 		"exact", "range", "one_of", "not_one_of", "contains", "subset", "wildcard",

@@ -111,6 +111,17 @@ func member(list []any, v any) bool {
 	return slices.ContainsFunc(list, func(o any) bool { return reflect.DeepEqual(o, v) })
 }
 
+// holdsAny reports whether v, or anything inside it, is in the list.
+func holdsAny(v any, list []any) bool {
+	inside, _ := v.([]any)
+	if object, ok := v.(map[string]any); ok {
+		for name, value := range object {
+			inside = append(inside, name, value)
+		}
+	}
+	return member(list, v) || slices.ContainsFunc(inside, func(part any) bool { return holdsAny(part, list) })
+}
+
 func all[T any](list []T, ok func(T) bool) bool {
 	return !slices.ContainsFunc(list, func(v T) bool { return !ok(v) })
 }
@@ -132,7 +143,7 @@ func (n node) allows(v any, s setting) bool {
 	case "one_of":
 		return member(n.Values, v)
 	case "not_one_of":
-		return !member(n.Excluded, v)
+		return !holdsAny(v, n.Excluded)
 	case "contains":
 		return isArray && all(n.Required, func(r any) bool { return member(array, r) })
 	case "subset":

@@ -1,7 +1,10 @@
 package capability
 
 import (
+	"bytes"
 	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/urlrule"
@@ -22,6 +25,7 @@ type value struct {
 type memo struct {
 	canonical func() (string, bool)
 	elements  func() (valueSet, bool)
+	parts     func() (valueSet, bool)
 	number    func() (float64, bool)
 	request   func() (urlrule.Rule, bool)
 }
@@ -39,7 +43,11 @@ func (v value) memoized() value {
 	const small = 256
 	if plain := v; v.size() > small {
 		v.memo = &memo{
-			sync.OnceValues(plain.canonical), sync.OnceValues(plain.elements), sync.OnceValues(plain.number), sync.OnceValues(plain.request),
+			canonical: sync.OnceValues(plain.canonical),
+			elements:  sync.OnceValues(plain.elements),
+			parts:     sync.OnceValues(plain.parts),
+			number:    sync.OnceValues(plain.number),
+			request:   sync.OnceValues(plain.request),
 		}
 	}
 	return v
@@ -66,6 +74,40 @@ func (v value) elements() (valueSet, bool) {
 	}
 	set, err := decodeValueSet(v.raw)
 	return set, err == nil
+}
+
+// parts returns the value and all that it holds at any depth, the names of members included.
+func (v value) parts() (valueSet, bool) {
+	if v.memo != nil {
+		return v.memo.parts()
+	}
+	form, ok := v.canonical()
+	if !ok || isScalar(form) {
+		return valueSet{form}, ok
+	}
+	// Each part of a canonical form is canonical itself.
+	parts := map[string]struct{}{}
+	var starts []int // of the arrays and objects that are open
+	decoder := jsontext.NewDecoder(bytes.NewBufferString(form))
+	for end := 0; end < len(form); {
+		start := end
+		if form[start] == ',' || form[start] == ':' {
+			start++
+		}
+		if _, err := decoder.ReadToken(); err != nil {
+			return nil, false
+		}
+		end = int(decoder.InputOffset())
+		switch form[start] {
+		case '[', '{':
+			starts = append(starts, start)
+			continue
+		case ']', '}':
+			start, starts = starts[len(starts)-1], starts[:len(starts)-1]
+		}
+		parts[form[start:end]] = struct{}{}
+	}
+	return sortedKeys(parts), true
 }
 
 func (v value) number() (float64, bool) {
