@@ -2,12 +2,15 @@ package writlet
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/tools"
 )
@@ -38,14 +41,18 @@ func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
 	if _, err := capability.ParseCall(name, args); err != nil {
 		return err
 	}
-	if _, wrapped := tools.GrantFrom(ctx).Scope().Args(name); !wrapped || strings.HasPrefix(name, capability.Reserved) {
-		for _, t := range h.Builtins() {
-			if t.Name() == strings.TrimPrefix(name, capability.Reserved) {
-				return t.Check(ctx, args)
-			}
-		}
+	scope, builtins := tools.GrantFrom(ctx).Scope(), h.Builtins()
+	short := strings.TrimPrefix(name, capability.Reserved)
+	i := slices.IndexFunc(builtins, func(t *tools.Tool) bool { return t.Name() == short })
+	if _, wrapped := scope.Args(name); i >= 0 && (!wrapped || name != short) {
+		return builtins[i].Check(ctx, args)
 	}
-	return h.guard.Check(ctx, tools.Action{Tool: name, Args: args})
+	err := h.guard.Check(ctx, tools.Action{Tool: name, Args: args})
+	_, hasBuiltin := scope.Args(capability.Reserved + name)
+	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Missing != nil && i >= 0 && hasBuiltin {
+		d.Rule += "; that rule is for another tool of this name: " + builtin.HowToLimit(name)
+	}
+	return err
 }
 
 // locate turns the path or program that a person wrote into the one that is judged.

@@ -37,7 +37,8 @@ func TestBuiltinsAreListedAndChecked(t *testing.T) {
 		{"write_file", `{"path":"a","content":""}`, capability.ErrDenied},
 		{"grep", `{"query":"a"}`, nil},
 		{"grep", `{"pattern":"a"}`, capability.ErrDenied},
-		{"writlet:grep", `{"pattern":"a"}`, nil},
+		{"writlet:grep", `{"pattern":"a"}`, capability.ErrDenied},
+		{"writlet:glob", `{"pattern":"a"}`, nil},
 	} {
 		if err := w.Check(ctx, c.name, []byte(c.args)); !errors.Is(err, c.want) {
 			t.Errorf("%s %s: %v", c.name, c.args, err)

@@ -24,15 +24,19 @@ const (
 
 const callsToPrefix = string(Calls) + ":"
 
-// CallsTo counts the calls to one tool, named as in a token.
+// CallsTo counts the calls to one tool, named as in [Limits].
 func CallsTo(tool string) Meter { return Meter(callsToPrefix + tool) }
 
 // Limits are the restrictions that a scope cannot state. Those of every link
 // in a chain bind, so a child need not restate them and cannot shed them.
+//
+// A name such as "write_file" or "fs.delete" means the built-in tool or the effect,
+// unless the link grants another tool of that name. With [Reserved] before it, it
+// always does. Signing a limit on a tool or secret that is not granted is an error.
 type Limits struct {
 	// Budgets are the most that a link and all below it may use between them.
 	Budgets map[Meter]int64
-	// Ask names, as in a token, the tools and effects that need an approval.
+	// Ask names the tools and effects that need an approval.
 	Ask []string
 	// Timeout is the longest that one command may run. Zero sets no limit.
 	Timeout time.Duration

@@ -57,7 +57,7 @@ func fit(parent, want rule) rule {
 		}
 	case allOf:
 		if implies(want, p) {
-			r = slices.Concat(p, clausesOf(want))
+			r = fitClauses(p, want)
 		}
 	case anyOf:
 		r = fitAlternatives(p, want)
@@ -76,6 +76,25 @@ func spellings(r rule) []rule {
 		return []rule{r, exact(values[0])}
 	}
 	return []rule{r}
+}
+
+// fitClauses takes a want that implies parent. A child has to answer each of the parent's
+// clauses, and repeats one only where want cannot stand for it: the holder is shown its
+// own constraints, and should not learn from them what else the parent may do.
+func fitClauses(parent allOf, want rule) allOf {
+	var fitted allOf
+	for _, clause := range parent {
+		if r := fit(clause, want); r != nil {
+			clause = r
+		}
+		fitted = append(fitted, clause)
+	}
+	for _, clause := range clausesOf(want) {
+		if !slices.ContainsFunc(fitted, clause.subsumes) {
+			fitted = append(fitted, clause)
+		}
+	}
+	return fitted
 }
 
 func fitAlternatives(parent anyOf, want rule) rule {

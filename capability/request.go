@@ -40,8 +40,9 @@ type Request struct {
 	// Secrets binds the host's variable of each name to such rules.
 	Secrets map[string][]string
 
-	// Tools grants tools by their names in a token. Nil Args ask for whatever
-	// the parent allows, or any arguments when issuing.
+	// Tools grants tools by their names in a token, where the built-in write_file is
+	// "writlet:write_file". Nil Args ask for whatever the parent allows, or any
+	// arguments when issuing.
 	Tools map[string]Args
 	// Without names the built-in tools to leave out, though effects imply them.
 	Without []string
@@ -77,7 +78,8 @@ func Env(names ...string) Request { return Request{Env: names} }
 // "GET https://api.example.com/v1/".
 func Net(rules ...string) Request { return Request{Net: rules} }
 
-// Tool asks to call a tool. Nil args ask for whatever the parent allows.
+// Tool asks to call a tool. Nil args ask for whatever the parent allows. To constrain
+// a built-in tool, put [Reserved] before its name.
 func Tool(name string, args Args) Request { return Request{Tools: map[string]Args{name: args}} }
 
 // TTL asks for a lifetime of d. If d is not positive, the request is refused.
@@ -121,18 +123,7 @@ func Merge(requests ...Request) (Request, error) {
 			all.Tools[name] = r.Tools[name]
 		}
 	}
-	return all, all.checkShortNames()
-}
-
-// checkShortNames catches a limit on "fs.delete", which would limit nothing: in a
-// token that is the name of a tool.
-func (r Request) checkShortNames() error {
-	for _, name := range r.Limits.Ask {
-		if _, isTool := r.Tools[name]; !isTool && isEffect(Reserved+name) {
-			return fmt.Errorf("to ask about the effect %q, name it %q, as Ask does", name, Reserved+name)
-		}
-	}
-	return nil
+	return all, nil
 }
 
 func (r *Request) lists() []*[]string {

@@ -19,23 +19,22 @@ type Usage map[capability.Meter]int64
 type budget struct {
 	link    *link
 	meter   capability.Meter
+	limit   int64
 	counter string
 }
 
 func budgetsOf(links []*link) []budget {
 	var budgets []budget
 	for _, l := range links {
-		for meter := range l.Limits.Budgets {
+		for meter, n := range l.limits().Budgets {
 			// A tool's name is any text of any length, and a counter's is not.
 			name := sha256.Sum256([]byte(meter))
-			budgets = append(budgets, budget{l, meter, "used:" + l.ID + ":" + hex.EncodeToString(name[:16])})
+			budgets = append(budgets, budget{l, meter, n, "used:" + l.ID + ":" + hex.EncodeToString(name[:16])})
 		}
 	}
 	slices.SortFunc(budgets, func(a, b budget) int { return strings.Compare(a.counter, b.counter) })
 	return budgets
 }
-
-func (b budget) limit() int64 { return b.link.Limits.Budgets[b.meter] }
 
 // Charge counts usage against the budgets of every link, all or nothing, so
 // that delegating never multiplies a budget. If one would be passed, nothing is
@@ -55,7 +54,7 @@ func (g *Grant) Charge(ctx context.Context, usage Usage) (refund func(), err err
 	for _, b := range g.budgets {
 		if amount := usage[b.meter]; amount > 0 {
 			keep := max(0, b.link.Expires.Sub(g.verifier.now())) + retention
-			charges = append(charges, Charge{Counter: b.counter, Amount: amount, Limit: b.limit(), Keep: keep})
+			charges = append(charges, Charge{Counter: b.counter, Amount: amount, Limit: b.limit, Keep: keep})
 		}
 	}
 	if charges == nil {
@@ -82,7 +81,7 @@ func (g *Grant) exhausted(counter string, usage Usage) error {
 	for _, b := range g.budgets {
 		if b.counter == counter {
 			meter := strings.Replace(string(b.meter), capability.Reserved, "", 1)
-			return denied(b.link.ID, fmt.Errorf("%w: %d more would pass the limit of %d %s", ErrExhausted, usage[b.meter], b.limit(), meter))
+			return denied(b.link.ID, fmt.Errorf("%w: %d more would pass the limit of %d %s", ErrExhausted, usage[b.meter], b.limit, meter))
 		}
 	}
 	return denied("", ErrExhausted)
@@ -103,7 +102,7 @@ func (g *Grant) Remaining(ctx context.Context) (Usage, error) {
 	}
 	remaining := Usage{}
 	for i, b := range g.budgets {
-		left := max(0, b.limit()-used[i])
+		left := max(0, b.limit-used[i])
 		if least, ok := remaining[b.meter]; !ok || left < least {
 			remaining[b.meter] = left
 		}

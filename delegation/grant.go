@@ -92,7 +92,7 @@ func (g *Grant) Limits() capability.Limits {
 	var limits capability.Limits
 	if !g.isZero() {
 		for _, l := range g.links {
-			limits = limits.Intersect(l.Limits)
+			limits = limits.Intersect(l.limits())
 		}
 	}
 	return limits

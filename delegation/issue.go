@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/strictjson"
 )
 
@@ -21,7 +22,8 @@ type Terms struct {
 	// Purpose says what the link is for, to whoever reads the token or the log.
 	Purpose string
 	Scope   capability.Scope
-	// Limits add to those of the links above.
+	// Limits add to those of the links above. Each tool or secret that they name
+	// must be in Scope.
 	Limits capability.Limits
 	// TTL is the lifetime, in whole seconds from the start of the present one,
 	// and at most 90 days. Zero means the rest of the parent's, or 24 hours for
@@ -64,6 +66,10 @@ type details struct {
 // Issue signs a root token that gives the holder these terms.
 func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
 	now := time.Now()
+	var err error
+	if t.Limits, err = limit.Bind(t.Limits, t.Scope); err != nil {
+		return Chain{}, err
+	}
 	c, err := t.claims(holder, now, 0, maxDepth)
 	if err != nil {
 		return Chain{}, err
@@ -102,6 +108,9 @@ func attenuate(chain Chain, links []*link, key *Key, holder PublicKey, t Terms, 
 	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
 		return Chain{}, nil, parent.refused(err)
 	}
+	if t.Limits, err = limit.Bind(t.Limits, t.Scope); err != nil {
+		return Chain{}, nil, err
+	}
 	c, err := t.claims(holder, now, parent.Depth+1, parent.MaxDepth)
 	if err = cmp.Or(err, t.checkWithin(links, now)); err != nil {
 		return Chain{}, nil, err
@@ -136,7 +145,7 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 	return claims{
 		JTI: id.String(), IssuedAt: now.Unix(), Audience: t.Audience, Holder: confirmation{holder}, Depth: depth, MaxDepth: ceiling,
 		Details: []details{{detailsType, t.Scope}}, Purpose: t.Purpose, Profile: encodeLimits(t.Limits),
-	}, cmp.Or(err, t.Limits.Err())
+	}, err
 }
 
 // checkWithin refuses limits that the links above would make untrue.
@@ -149,8 +158,9 @@ func (t Terms) checkWithin(links []*link, now time.Time) error {
 		if l.Limits.Timeout != 0 && t.Limits.Timeout > l.Limits.Timeout {
 			return l.excess("a timeout of "+t.Limits.Timeout.String(), "the parent's is "+l.Limits.Timeout.String())
 		}
+		budgets := l.limits().Budgets
 		for _, meter := range slices.Sorted(maps.Keys(t.Limits.Budgets)) {
-			if held, ok := l.Limits.Budgets[meter]; ok && t.Limits.Budgets[meter] > held {
+			if held, ok := budgets[meter]; ok && t.Limits.Budgets[meter] > held {
 				return l.excess(fmt.Sprintf("a budget of %d %s", t.Limits.Budgets[meter], meter), fmt.Sprintf("the parent's is %d", held))
 			}
 		}

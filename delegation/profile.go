@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/strictjson"
 )
 
@@ -26,6 +27,10 @@ type profileClaim struct {
 	TimeoutMS int64                      `json:"timeout_ms,omitzero"`
 	Pins      map[string]string          `json:"tool_pins,omitempty"`
 }
+
+// limits are those that bind. What Writlet signs is resolved already, but a link
+// that has "write_file" for the built-in must hold too.
+func (l *link) limits() capability.Limits { return limit.Resolve(l.Limits, l.Scope) }
 
 // encodeLimits returns nil if there are none, which leaves the link one that
 // any verifier of the draft accepts.

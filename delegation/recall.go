@@ -31,6 +31,7 @@ func (p privateVerifier) Recall(ctx context.Context, chain Chain) (*Grant, error
 	}
 	for _, l := range links { // just parsed, so shared with no other grant
 		l.Expires = l.Expires.Add(retention)
+		l.Limits = l.limits() // while the scope still has the tools that they name
 		if l.Scope, err = onlyChanges(l.Scope); err != nil {
 			return nil, err
 		}
@@ -68,9 +69,7 @@ func (p privateGrant) ChargeOnce(ctx context.Context, receipt string, usage Usag
 		return func() {}, nil
 	}
 	// The receipt is one more budget, so that it is stored with the charge or not at all.
-	once := *g.leaf()
-	once.Limits = capability.Limits{Budgets: map[capability.Meter]int64{meter: 1}}
-	both := &Grant{verifier: g.verifier, budgets: append(slices.Clip(g.budgets), budget{&once, meter, counter})}
+	both := &Grant{verifier: g.verifier, budgets: append(slices.Clip(g.budgets), budget{g.leaf(), meter, 1, counter})}
 	all := Usage{meter: 1}
 	maps.Copy(all, usage)
 	return both.Charge(ctx, all)

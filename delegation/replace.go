@@ -7,7 +7,8 @@ import (
 )
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
-// old's expiry and limits in place of t's, and each ends when the other stops.
+// old's expiry in place of t's, and old's limits as well as t's, and each ends when
+// the other stops.
 func (p privateGrant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
 	if err := old.Err(ctx); err != nil {
 		return nil, err
@@ -15,7 +16,8 @@ func (p privateGrant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant,
 	if len(old.leaf().Limits.Budgets) > 0 {
 		return nil, denied(old.ID(), errors.New("a second link would double its budgets"))
 	}
-	t.TTL, t.Limits = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second))), old.leaf().Limits
+	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))
+	t.Limits = t.Limits.Intersect(old.leaf().Limits)
 	replacement, err := p.Of.Delegate(ctx, t)
 	if err != nil {
 		return nil, err

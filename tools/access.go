@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
@@ -29,13 +30,24 @@ type AccessRequest struct {
 // If the host agrees, the task's parent delegates to it again: what it had and
 // what it wants, until the same time, under the same budgets. Later
 // calls under ctx use the new link. So only a task made by [Guard.Delegate] can
-// ask, and only for what its parent holds.
+// ask, and only for what its parent holds. The error for anything else does not say
+// what that is; the log does.
 func (g *Guard) RequestAccess(ctx context.Context, want capability.Request, reason string) error {
-	if err := g.requestAccess(ctx, want, reason); err != nil {
-		return g.Refuse(ctx, Action{Label: "request_access"}, err)
+	action := Action{Label: "request_access"}
+	err := g.requestAccess(ctx, want, reason)
+	if beyond, ok := errors.AsType[ungrantableError](err); ok {
+		_ = g.Refuse(ctx, action, beyond.error) // for the log alone
+		return &capability.Denial{Name: action.Label, Rule: "it cannot be granted"}
+	}
+	if err != nil {
+		return g.Refuse(ctx, action, err)
 	}
 	return nil
 }
+
+// An ungrantableError is why a request does not fit within the parent's scope. It may
+// tell of that scope, or of files outside the task's, so the task must not see it.
+type ungrantableError struct{ error }
 
 func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reason string) error {
 	if _, err := g.authenticate(ctx); err != nil {
@@ -56,20 +68,21 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	want.Without = slices.DeleteFunc(slices.Clone(t.request.Without), func(name string) bool { _, ok := want.Tools[name]; return ok })
 	wanted, err := policy.Narrow(source.Scope(), want, g.workspace)
 	if err != nil {
-		return err
+		return ungrantableError{err}
 	}
 	scope, added, err := join(held.grant.Scope(), wanted, want.Tools)
 	if err == nil {
 		scope, err = source.Scope().Narrow(scope)
 	}
 	if err != nil {
-		return err
+		return ungrantableError{err}
 	}
 	yes, err := g.onAccessRequest(ctx, AccessRequest{Token: held.grant.ID(), Purpose: t.purpose, Want: added, Reason: reason})
 	if err != nil || !yes {
 		return &capability.Denial{Rule: cmp.Or(err, ErrDeclined).Error(), Err: cmp.Or(err, ErrDeclined)}
 	}
-	grant, err := private.Of(source).Replace(ctx, held.grant, delegation.Terms{Purpose: t.purpose, Scope: scope})
+	terms := delegation.Terms{Purpose: t.purpose, Scope: scope, Limits: t.limitsFor(scope)}
+	grant, err := private.Of(source).Replace(ctx, held.grant, terms)
 	if err != nil {
 		return err
 	}

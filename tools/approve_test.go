@@ -50,9 +50,11 @@ func TestAskNamesASecret(t *testing.T) {
 	if err := use("B"); err != nil {
 		t.Error(err)
 	}
-	if _, _, err := o.Guard.Delegate(ctx, "", asks("net")); err == nil || !strings.Contains(err.Error(), "writlet:net") {
-		t.Errorf("an ask that would match nothing: %v", err)
-	}
+	child, _ := o.delegate(ctx, capability.Net("example.com"), asks("net"))
+	_ = o.refused("nobody to ask", func() error {
+		_, err := o.Guard.Begin(child, effect(capability.EffectNet, "https://example.com/"))
+		return err
+	})
 }
 
 func TestApprovalIsSignedBoundAndSingleUse(t *testing.T) {

@@ -9,12 +9,14 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/limit"
 )
 
 // Delegate signs a link for a sub-task to a fresh key, and returns a context
 // that carries it. The child gets what the requests ask for and no more, under
 // its parent's exceptions, limits, approvals and lifetime. Asking for more than
-// the parent has is an error that names the excess.
+// the parent has is an error that names the excess, and may list what the parent
+// holds: it is for the parent, and not for the child.
 //
 // Calling done ends the authority of the child and its descendants, cancels the
 // context, and returns once their processes are gone. On an error, the context
@@ -50,11 +52,18 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 		return nil, err
 	}
 	terms := delegation.Terms{Purpose: purpose, Scope: scope, Limits: t.request.Limits, TTL: t.request.TTL}
-	if g.onAccessRequest != nil && len(terms.Limits.Budgets) > 0 {
-		if t.purse, err = g.openPurse(ctx, parent.grant, terms); err != nil {
+	if g.onAccessRequest != nil {
+		// The limits may be about what the task has yet to ask for.
+		if terms.Limits, err = limit.Bind(limit.Resolve(terms.Limits, scope), parent.grant.Scope()); err != nil {
 			return nil, err
 		}
-		terms.Limits.Budgets, terms.TTL = nil, 0
+		if len(terms.Limits.Budgets) > 0 {
+			if t.purse, err = g.openPurse(ctx, parent.grant, terms); err != nil {
+				return nil, err
+			}
+			terms.TTL = 0
+		}
+		terms.Limits = t.limitsFor(scope)
 	}
 	grant, err := cmp.Or(t.purse, parent.grant).Delegate(ctx, terms)
 	if err != nil {
@@ -68,6 +77,14 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 		return nil, unlogged(err)
 	}
 	return t, nil
+}
+
+// limitsFor returns the limits for a link of a task that may ask for more. Its budgets
+// are not among them: they are in the link above.
+func (t *task) limitsFor(scope capability.Scope) capability.Limits {
+	limits := limit.Within(limit.Resolve(t.request.Limits, scope), scope)
+	limits.Budgets = nil
+	return limits
 }
 
 // openPurse signs a link with all of the parent's scope, and the budgets and lifetime

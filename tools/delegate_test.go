@@ -100,7 +100,12 @@ func TestRequestAccess(t *testing.T) {
 
 	_ = o.refused("declined", func() error { return o.Guard.RequestAccess(ctx, want, "now") })
 	_ = o.denied(ctx, toDev, "must be")
-	_ = o.refused("delegating net", func() error { return o.Guard.RequestAccess(ctx, capability.Net("example.com"), "please") })
+	if err := o.Guard.RequestAccess(ctx, capability.Net("example.com"), "please"); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("for what the parent lacks: %v", err)
+	}
+	if denials := o.denials(); !strings.Contains(denials[len(denials)-1].Reason, "delegating net") {
+		t.Errorf("the log says %q", denials[len(denials)-1].Reason)
+	}
 	_ = o.refused("takes no requests", func() error { return o.Guard.RequestAccess(root, want, "please") })
 	if len(asked) != 1 || !strings.Contains(asked[0].Want.String(), `["dev@example.com", "ops@example.com"]`) {
 		t.Errorf("the host was asked %v", asked)
@@ -198,4 +203,22 @@ func TestTasksWithBudgetsNestWhereAccessCanBeRequested(t *testing.T) {
 	if err := tools.GrantFrom(inner).Err(t.Context()); !errors.Is(err, delegation.ErrEnded) {
 		t.Errorf("after done: %v", err)
 	}
+}
+
+func TestAnAskHoldsForWhatNeitherATaskNorItsParentHadAtFirst(t *testing.T) {
+	o := newOffice(t, func(c *tools.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	outer, _ := o.delegate(o.Context(capability.Write(".")))
+	inner, _ := o.delegate(outer, capability.Ask(capability.EffectWrite))
+	for _, ctx := range []context.Context{outer, inner} {
+		if err := o.Guard.RequestAccess(ctx, capability.Write("src"), ""); err != nil {
+			t.Fatal(err)
+		}
+	}
+	write := effect(capability.EffectWrite, o.Guard.Workspace()+"/src/a.go")
+	if err := must(o.Guard.Begin(outer, write)).End(tools.Result{}); err != nil {
+		t.Fatal(err)
+	}
+	_ = o.refused("needs approval", func() error { _, err := o.Guard.Begin(inner, write); return err })
 }

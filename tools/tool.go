@@ -201,6 +201,9 @@ func (t *Tool) action(args []byte) Action {
 // is usually absent for want of an effect, and then that is the grant to name.
 func (t *Tool) checkEntry(ctx context.Context, action Action) error {
 	err := t.guard.Check(ctx, action)
+	if err == nil && t.spec.Builtin != nil {
+		return checkNamesake(GrantFrom(ctx), t.Name())
+	}
 	d, ok := errors.AsType[*capability.Denial](err)
 	if !ok || d.Missing == nil || t.spec.Builtin == nil {
 		return err

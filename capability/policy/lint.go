@@ -188,9 +188,15 @@ func (l *linter) checkLimits() {
 		l.checkBudget(meter, l.req.Limits.Budgets[meter])
 	}
 	for _, name := range distinct(l.req.Limits.Ask) {
-		if isEffect(name) && !grants(l.scope, name) {
-			l.report(item{"ask", shortName(name)}, ruleNoEffect, SeverityWarning, "name an effect that is granted",
-				"%.80q is not granted, so this never asks for an approval", shortName(name))
+		at := item{"ask", shortName(name)}
+		switch {
+		case !isEffect(name) || grants(l.scope, name):
+		case strings.HasPrefix(name, secretPrefix):
+			l.report(at, ruleNoEffect, SeverityError, "name a secret that is listed under secrets",
+				"%.80q is not granted, so no token can be issued", at.name)
+		default:
+			l.report(at, ruleNoEffect, SeverityWarning, "name an effect that is granted",
+				"%.80q is not granted, so this never asks for an approval", at.name)
 		}
 	}
 }
@@ -202,7 +208,11 @@ func (l *linter) checkBudget(meter capability.Meter, n int64) {
 	if isTool {
 		at = item{toolItem(tool).section + "." + shortName(tool), "max_calls"}
 	}
+	kind, countsEffect := meteredEffects[meter]
 	switch {
+	case n > 0 && countsEffect && !grants(l.scope, string(kind)):
+		l.report(at, ruleNoEffect, SeverityWarning, "remove it; to limit another tool, give that max_calls",
+			"%v is not granted, so no file tool, command or request counts against %s", kind, meter)
 	case n == 0 && (isTool || meter == capability.Calls):
 		l.report(at, ruleTooTight, SeverityWarning, "for no limit, leave the key out", "a limit of 0 refuses every call")
 	case n > 0 && n < fewBytes && (meter == capability.BytesWritten || meter == capability.BytesSent):

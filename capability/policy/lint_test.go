@@ -58,10 +58,19 @@ func TestLint(t *testing.T) {
 		"tools: {get_post: any, list_runs: any}":                                                 "",
 		"tools: {send: {args: any, ask: true}}":                                                  "1 note open-arguments",
 		"tools: {t: {args: {n: {all: [{range: {min: 0, max: 0.5, max_inclusive: false}}, {range: {min: 0.4, min_inclusive: false}}]}}}}": "",
-		"files: {read: src}\ntools: {read_file: any}": "",
-		"limits: {files_deleted: 0, bytes_sent: 0}":   "",
-		"ttl: 7d":  "",
-		"ttl: 91d": "1 error lifetime",
+		"files: {read: src}\ntools: {read_file: any}":                                   "",
+		"limits: {files_deleted: 0, bytes_sent: 0}":                                     "",
+		"files: {read: src}\ntools: {read_file: {args: {path: any}}}":                   "2 note shadowed",
+		"files: {read: src}\ntools: {grep: {args: {}}}\nbuiltins: {grep: false}":        "",
+		"tools: {t: {args: {user.role: {exact: a}}}}":                                   "1 warning no-match",
+		"tools: {credit: {args: {amount: {range: {max: 50}}}}}":                         "1 warning open-arguments",
+		"tools: {pay: {args: {totalCents: {any: [{exact: 99}, {range: {max: 5}}]}}}}":   "1 warning open-arguments",
+		"tools: {pay: {args: {amount: {all: [{range: {min: 0}}, {range: {max: 5}}]}}}}": "",
+		"tools: {t: {args: {offset: {range: {max: 5}}}}}":                               "",
+		"limits: {bytes_sent: 1MB}":                                                     "1 warning no-effect",
+		"ask: ['secret:A']":                                                             "1 error no-effect",
+		"ttl: 7d":                                                                       "",
+		"ttl: 91d":                                                                      "1 error lifetime",
 	} {
 		if got := m.findings(text); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)

@@ -3,9 +3,11 @@ package policy
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/limit"
 )
 
 // A tool is judged by the first verb in its name.
@@ -24,6 +26,9 @@ var (
 	targetWords  = []string{"to", "cc", "bcc", "recipient", "recipients", "url", "uri", "host", "path", "destination"}
 	contentWords = []string{"command", "cmd", "script", "code", "sql", "query", "statement", "amount"}
 )
+
+// amountWords mark a number that, when negative, reverses what a call does.
+var amountWords = []string{"amount", "price", "total", "cents", "fee", "quantity", "qty"}
 
 // The effects that commands have just as these built-in tools do.
 var sharedEffects = map[string]capability.Kind{
@@ -45,12 +50,19 @@ func (l *linter) checkTools() {
 	for _, name := range slices.Sorted(maps.Keys(l.req.Tools)) {
 		at, args := toolItem(name), l.req.Tools[name]
 		_, hasArgs := l.marks[item{at.section + "." + at.name, "args"}]
+		hasNamesake := grants(l.scope, capability.Reserved+name)
+		if hasNamesake && hasArgs && limit.Restricts(l.req.Limits, l.scope, name) {
+			l.report(at, ruleShadowed, SeverityNote,
+				`move it under "builtins"; if the other tool is meant, set the built-in to false there`,
+				"this is about another tool called %q, and the built-in refuses every call while it stands", name)
+		}
 		switch {
 		case at.section == "builtins" && !slices.Contains(implied, name):
 			l.report(at, ruleNoEffect, SeverityWarning, "grant its effect under files, exec or net, or remove it", "the built-in %q can do nothing under this policy", at.name)
 		case at.section == "builtins":
-		case slices.Contains(implied, capability.Reserved+name) && !hasArgs && args != nil:
-			l.report(at, ruleNoEffect, SeverityWarning, `move it under "builtins"`, "this is about another tool called %q, and does not limit the built-in", name)
+		case hasNamesake && !hasArgs && args != nil:
+			l.report(at, ruleNoEffect, SeverityWarning, `move it under "builtins"`,
+				"this is about another tool called %q, and the built-in refuses every call while it stands", name)
 		case !hasArgs && args != nil:
 			l.report(at, ruleTooTight, SeverityWarning, `add "args: any" or name them; for none, write "args: {}"`, "%.80q is refused if it is given any argument", name)
 		case acts(name) && isOpen(args):
@@ -85,19 +97,38 @@ func (l *linter) checkArgument(tool string, at item, args capability.Args) {
 	c, words := args[at.name], append([]string{""}, wordsOf(at.name)...)
 	f, last := formOf(c), words[len(words)-1]
 	isTarget := slices.Contains(targetWords, last)
+	isAmount := slices.ContainsFunc(words, func(word string) bool { return slices.Contains(amountWords, word) })
 	decisive := tool == shortName(tool) && acts(tool) && (isTarget || slices.Contains(contentWords, last))
 	switch {
 	case !c.IsOptional() && unsatisfiable(c):
 		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any", "no value of %.80q passes, so every call is refused", at.name)
+	case strings.Contains(at.name, "."):
+		l.report(at, ruleNoMatch, SeverityWarning, "constrain the outer argument as a whole, or have the tool take flat ones",
+			"%.80q is taken for one argument's name, and constrains nothing inside an object", at.name)
 	case isTarget && slices.ContainsFunc(f.parts(), hasStar):
 		l.report(at, ruleOpenArguments, l.unlessAsked(tool), "use one_of, paths or urls",
 			`in a pattern, "*" also takes in commas, slashes and "..", so %.80q can point elsewhere`, at.name)
 	case decisive && f.Type == "range" && f.Max == nil:
 		l.report(at, ruleOpenArguments, SeverityWarning, "give a max", "%.80q has no upper bound", at.name)
+	case isAmount && hasNoMinimum(f):
+		l.report(at, ruleOpenArguments, SeverityWarning, "give a min, such as 0",
+			"%.80q has no lower bound, so it may be negative", at.name)
 	case decisive && (f.Type == "wildcard" || f.Type == "not_one_of"):
 		l.report(at, ruleOpenArguments, l.unlessAsked(tool), `list what it may be, or add "ask: true"`,
 			"%.80q seems to have side effects, and the agent chooses its %.80q", tool, at.name)
 	}
+}
+
+// hasNoMinimum reports whether f has a range, and lets numbers be as low as they like.
+func hasNoMinimum(f form) bool {
+	switch f.Type {
+	case "any":
+		return slices.ContainsFunc(f.Constraints, hasNoMinimum)
+	case "all":
+		bounds := func(c form) bool { return !hasNoMinimum(c) && c.Type != "wildcard" && c.Type != "not_one_of" }
+		return slices.ContainsFunc(f.Constraints, hasNoMinimum) && !slices.ContainsFunc(f.Constraints, bounds)
+	}
+	return f.Type == "range" && f.Min == nil
 }
 
 func hasStar(f form) bool { return slices.Contains([]byte(f.Pattern), '*') }

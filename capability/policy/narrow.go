@@ -30,6 +30,9 @@ func (r *resolver) narrow(parent capability.Scope, req capability.Request) (capa
 	if len(req.Unprotect) > 0 {
 		return capability.Scope{}, item{"files.unprotect", req.Unprotect[0]}.wrap(errors.New("only an issuer can lift a protection; put this in the root policy"))
 	}
+	if err := checkNotBuiltins(parent, req); err != nil {
+		return capability.Scope{}, err
+	}
 	held, repo := parent.Effects(), r.repository()
 	files, err := r.files(req, repo)
 	if err != nil {
@@ -50,6 +53,18 @@ func (r *resolver) narrow(parent capability.Scope, req capability.Request) (capa
 		return capability.Scope{}, err
 	}
 	return parent.Narrow(want)
+}
+
+// checkNotBuiltins explains why a parent that has a built-in lacks a tool of that name.
+func checkNotBuiltins(parent capability.Scope, req capability.Request) error {
+	for _, name := range builtin.Names() {
+		short := shortName(name)
+		if _, asked := req.Tools[short]; asked && !grants(parent, short) && grants(parent, name) {
+			rule := "the parent has only the built-in of that name; " + builtin.HowToLimit(short)
+			return &capability.Denial{Name: "delegating " + short, Rule: rule}
+		}
+	}
+	return nil
 }
 
 func inheritedTools(parent capability.Scope, req capability.Request, e capability.Effects) map[string]capability.Args {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -26,6 +27,10 @@ func newCheck() *cobra.Command {
 		err := a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			grant := tools.GrantFrom(ctx)
 			why := fmt.Sprintf("%s is within every link of token %.12s%s", name, grant.ID(), unchecked(grant.Limits()))
+			_, hasOther := grant.Scope().Args(name)
+			if _, hasBuiltin := grant.Scope().Args(capability.Reserved + name); hasOther && hasBuiltin {
+				why += "; this is about another tool of that name: " + builtin.HowToLimit(name)
+			}
 			return answer(cmd, *asJSON, why, host.Check(ctx, name, []byte(callArgs)))
 		})
 		if errors.Is(err, capability.ErrDenied) { // the token itself

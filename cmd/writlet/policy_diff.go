@@ -13,6 +13,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/keyfile"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/printable"
 )
 
@@ -129,7 +130,8 @@ func tokenAuthority(name string, text []byte) (policy.Authority, error) {
 	}
 	var a policy.Authority
 	for _, link := range links {
-		a.Scope, a.Limits, a.TTL = link.Scope, a.Limits.Intersect(link.Limits), link.Expires.Sub(link.IssuedAt)
+		a.Scope, a.TTL = link.Scope, link.Expires.Sub(link.IssuedAt)
+		a.Limits = a.Limits.Intersect(limit.Resolve(link.Limits, link.Scope))
 		if a.Audience == nil {
 			a.Audience = slices.Clone(link.Audience)
 		} else if link.Audience != nil {

@@ -2,6 +2,7 @@
 package builtin
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -45,6 +46,12 @@ var needs = map[string][]capability.Kind{
 
 // Names returns every built-in tool, in order.
 func Names() []string { return slices.Sorted(maps.Keys(needs)) }
+
+// HowToLimit is advice for one who gave a built-in's short name as that of another tool.
+func HowToLimit(short string) string {
+	return fmt.Sprintf(`to limit the built-in, list it under "builtins" and not "tools", or in Go name it %q`,
+		capability.Reserved+short)
+}
 
 // Implied returns, in order, the tools that are of use with these effects: those
 // that need no other. Two tools need none, so they are always implied.

@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -110,17 +111,18 @@ func (r *report) programs(e capability.Effects) {
 }
 
 func (r *report) limits(grant *delegation.Grant, left delegation.Usage) {
+	// Those above may limit tools and secrets that this token lacks, and should not hear of.
+	limits, links := limit.Within(grant.Limits(), grant.Scope()), grant.Links()
 	var budgets, asks []string
-	for _, meter := range slices.Sorted(maps.Keys(left)) {
+	for _, meter := range slices.Sorted(maps.Keys(limits.Budgets)) {
 		budgets = append(budgets, fmt.Sprintf("%s %d", short(string(meter)), left[meter]))
 	}
 	r.say("Budget left", budgets...)
-	limits, links := grant.Limits(), grant.Links()
 	for _, name := range limits.Ask {
 		asks = append(asks, short(name))
 	}
 	r.say("Needs the user's approval", asks...)
-	if limits.Timeout > 0 {
+	if _, runs := grant.Scope().Args(string(capability.EffectExec)); runs && limits.Timeout > 0 {
 		r.say("Longest command", limits.Timeout.String())
 	}
 	r.say("Expires in", time.Until(links[len(links)-1].Expires).Round(time.Second).String())
