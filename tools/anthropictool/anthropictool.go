@@ -55,6 +55,9 @@ func (t offered) InputSchema() (schema anthropic.BetaToolInputSchemaParam) {
 }
 
 func (t offered) Execute(ctx context.Context, input json.RawMessage) (blocks, error) {
+	if err := tools.CheckRounded(input); err != nil {
+		return nil, err
+	}
 	out, err := t.Call(ctx, input)
 	if err != nil {
 		return nil, forModel{err}
@@ -80,6 +83,9 @@ type guarded struct {
 }
 
 func (t *guarded) Execute(ctx context.Context, input json.RawMessage) (result blocks, err error) {
+	if err := tools.CheckRounded(input); err != nil {
+		return nil, err
+	}
 	run := func(ctx context.Context, checked json.RawMessage) (_ json.RawMessage, err error) {
 		if result, err = t.BetaTool.Execute(ctx, checked); err != nil {
 			return nil, err

@@ -18,6 +18,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/scripted"
 	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/anthropictool"
 )
 
@@ -104,5 +105,25 @@ func TestGuard(t *testing.T) {
 	}
 	if err := guarded.(io.Closer).Close(); err != nil || !c.closed {
 		t.Errorf("it was not closed: %v", err)
+	}
+}
+
+func TestARoundedIDReachesNoTool(t *testing.T) {
+	turns := [][]scripted.Call{{{Name: "camera", Args: `{"room":9007199254740993}`}}}
+	w, ctx := open(t, capability.Tool("camera", capability.AnyArgs()))
+	bare, c := new(camera), new(camera)
+	run(ctx, t, []anthropic.BetaTool{bare}, turns...)
+	if !slices.Equal(bare.shots, []string{`{"room":9007199254740992}`}) {
+		t.Fatalf("unguarded, it ran on %v", bare.shots)
+	}
+	own := tools.WrapJSON(w.Guard(), "camera", func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
+		_, err := c.Execute(ctx, args)
+		return nil, err
+	})
+	for _, tool := range append(anthropictool.Tools(own), anthropictool.Guard(w.Guard(), c)) {
+		run(ctx, t, []anthropic.BetaTool{tool}, turns...).Expect("work", "send it as a string")
+	}
+	if c.shots != nil {
+		t.Errorf("it ran on %v", c.shots)
 	}
 }

@@ -22,7 +22,7 @@ func (s Set) AgentTools(ctx context.Context) (defined []openai.AgentToolParamUni
 }
 
 // AgentHandlers returns the ToolHandlers of an agent session. The SDK decodes
-// their arguments' numbers as float64, so an integer past 2^53 arrives rounded.
+// their arguments' numbers as float64, so a call with an integer past 2^53 is refused.
 func (s Set) AgentHandlers() map[string]openai.AgentToolHandler {
 	handlers := map[string]openai.AgentToolHandler{}
 	for _, t := range s {
@@ -30,6 +30,9 @@ func (s Set) AgentHandlers() map[string]openai.AgentToolHandler {
 			args, err := json.Marshal(arguments)
 			if err != nil {
 				return nil, err
+			}
+			if err := tools.CheckRounded(args); err != nil {
+				return tools.Text(nil, err), nil
 			}
 			return s.call(ctx, t.Name(), args), nil
 		}
@@ -47,6 +50,9 @@ func GuardHandler(g *tools.Guard, name string, handler openai.AgentToolHandler, 
 		args, err := json.Marshal(arguments)
 		if err != nil {
 			return nil, err
+		}
+		if err := tools.CheckRounded(args); err != nil {
+			return tools.Text(nil, err), nil
 		}
 		var ran bool
 		_, err = tools.WrapJSON(g, name, func(ctx context.Context, args json.RawMessage) (_ json.RawMessage, err error) {

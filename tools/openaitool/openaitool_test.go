@@ -176,6 +176,8 @@ func TestAgentSessions(t *testing.T) {
 	for call, want := range map[scripted.Call]string{
 		{Name: "read_file", Args: `{"path":"a"}`}: "alpha", {Name: "read_file", Args: `{"path":".env"}`}: "denied: fs.read",
 		{Name: "send", Args: `{"to":"ops"}`}: "queued", {Name: "send", Args: `{"to":"all"}`}: "denied: send",
+		{Name: "send", Args: `{"to":9007199254740993}`}:                     "send it as a string",
+		{Name: "read_file", Args: `{"path":"a","offset":9007199254740993}`}: "send it as a string",
 	} {
 		if got := session(ctx, t, handlers, call); !strings.Contains(got, want) {
 			t.Errorf("%v: posted %s", call, got)
