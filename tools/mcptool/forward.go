@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
@@ -27,6 +29,22 @@ func (r *relay) vet(ctx context.Context, c call) error {
 		return nil
 	}
 	return r.checkTool(ctx, c.req, c.name)
+}
+
+// applyOwnLimits holds a call that presents another token to the budgets and approvals
+// of the proxy's own, by making an empty call of that name under it.
+func (r *relay) applyOwnLimits(ctx context.Context, c call, options []tools.Option) error {
+	own := tools.GrantFrom(r.launch)
+	limits := own.Limits()
+	if c.presentation == nil || len(limits.Budgets)+len(limits.Ask) == 0 {
+		return nil
+	}
+	if slices.ContainsFunc(tools.GrantFrom(ctx).Links(), func(l delegation.Link) bool { return l.ID == own.ID() }) {
+		return nil // they have been applied, as part of its chain
+	}
+	nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+	_, err := tools.WrapJSON(r.Guard, c.name, nothing, options...).Call(tools.WithGrant(ctx, own), c.args)
+	return err
 }
 
 // forward sends the server a request that is built anew from what was checked.

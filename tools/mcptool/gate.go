@@ -49,6 +49,8 @@ type gate struct {
 	own map[string]*tools.Tool
 	// vet, if set, may refuse a call before it is approved or charged.
 	vet func(context.Context, call) error
+	// limit, if set, may refuse a call that the caller's token has been charged for.
+	limit func(context.Context, call, []tools.Option) error
 
 	slots  chan struct{}
 	parked parking
@@ -150,7 +152,13 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 	}
 	var failed error // for the client alone, since it may quote the content
 	content := contentIn(c.args)
+	options := g.optionsFor(c, content)
 	t := tools.WrapJSON(g.Guard, c.name, func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
+		if g.limit != nil {
+			if err := g.limit(ctx, c, options); err != nil {
+				return nil, err
+			}
+		}
 		if params, ok := c.req.GetParams().(*mcp.CallToolParamsRaw); ok {
 			params.Arguments = checked
 		}
@@ -164,7 +172,7 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 			err = errReported
 		}
 		return out, err
-	}, g.optionsFor(c, content)...)
+	}, options...)
 	if _, err := g.invoke(ctx, t, c); err != nil && !errors.Is(err, errReported) {
 		return nil, err
 	}

@@ -69,7 +69,8 @@ func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 		return errors.New("mcptool: a Proxy needs Command, Pins and Name, and a Timeout that is not negative")
 	}
 	r := &relay{Proxy: p, launch: ctx, gate: newGate(p.Config), turn: make(chan struct{}, 1)}
-	r.gate.vet, r.calls.ready = r.vet, make(chan struct{})
+	r.gate.vet, r.gate.limit = r.vet, r.applyOwnLimits
+	r.calls.ready = make(chan struct{})
 	r.server = mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{
 		Tools: &mcp.ToolCapabilities{ListChanged: true}, Resources: &mcp.ResourceCapabilities{ListChanged: true}, Prompts: &mcp.PromptCapabilities{ListChanged: true},
 	}})

@@ -154,6 +154,20 @@ func TestProxyWithPresentation(t *testing.T) {
 	lacks(t, p.seen(), "aat_", mcptool.MetaKey, `"all"`, `"other"`)
 }
 
+func TestAPresentationDoesNotShedTheProxysLimits(t *testing.T) {
+	p := newProxied(t, stateful)
+	chain, key := p.Issue(grant("echo"))
+	present := func(w *wire, args string) string {
+		return w.call("echo", args, presentation(t, chain, key, "echo", args))
+	}
+	w := p.dial(stateless, grant("echo"), capability.Budget(capability.CallsTo("echo"), 1))
+	lacks(t, present(w, `{"to":"first"}`), isError)
+	contains(t, present(w, `{"to":"second"}`), isError, "used up")
+	contains(t, present(p.dial(stateless, grant("echo"), ask("echo")), `{"to":"third"}`), "approv")
+	contains(t, p.seen(), "first")
+	lacks(t, p.seen(), "second", "third")
+}
+
 func TestProxyResourcesAndPrompts(t *testing.T) {
 	onAllPairs(t, func(t *testing.T, p *proxied, revision string) {
 		w := p.dial(revision, grant("echo"))
