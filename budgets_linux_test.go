@@ -64,12 +64,13 @@ func limitCases() []limitCase {
 		{"read_file", "read"}, {"grep", "read"}, {"permissions", "read"}, {"write_file", "write"},
 		{"delete_file", "write"}, {"fetch", "net"}, {"bash", "exec"},
 	} {
-		under := "builtins: {" + b.name
+		full := capability.Reserved + b.name
+		counted, asked := "builtins: {"+b.name+": {max_calls: %d}}", "builtins: {"+b.name+": {ask: true}}"
 		cases = append(cases,
 			limitCase{meter: capability.CallsTo(b.name), needs: b.needs, stops: b.name},
-			limitCase{meter: capability.CallsTo("writlet:" + b.name), yaml: under + ": {max_calls: %d}}", needs: b.needs, stops: b.name},
+			limitCase{meter: capability.CallsTo(full), yaml: counted, needs: b.needs, stops: b.name},
 			limitCase{ask: b.name, needs: b.needs, stops: b.name},
-			limitCase{ask: "writlet:" + b.name, yaml: under + ": {ask: true}}", needs: b.needs, stops: b.name})
+			limitCase{ask: full, yaml: asked, needs: b.needs, stops: b.name})
 	}
 	return cases
 }
@@ -255,7 +256,9 @@ func (r *limitRig) repeat(h holder, name string, times int64) error {
 
 // drawGrants returns reading and some others, with those that they are of no use without.
 func drawGrants(rng *rand.Rand) []string {
-	grants := slices.DeleteFunc(slices.Clone(everyGrant), func(name string) bool { return name != "read" && rng.IntN(3) == 0 })
+	grants := slices.DeleteFunc(slices.Clone(everyGrant), func(name string) bool {
+		return name != "read" && rng.IntN(3) == 0
+	})
 	for _, pair := range [][2]string{{"secret", "net"}, {"env", "exec"}} {
 		if slices.Contains(grants, pair[0]) && !slices.Contains(grants, pair[1]) {
 			grants = append(grants, pair[1])

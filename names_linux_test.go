@@ -15,7 +15,8 @@ func TestACommandCannotReadADeniedNameWithDecomposedAccents(t *testing.T) {
 	c := scratch(t, map[string]string{file: content})
 	c.Exec.CacheDir = testenv.Dir(t)
 	for pattern, readable := range map[string]bool{"other": true, "donn\u00e9es": false} {
-		w := openWith(t, c, capability.Request{Read: []string{"."}, Deny: []string{pattern}, Exec: true, Toolchains: []string{}})
+		runs := capability.Request{Exec: true, Toolchains: []string{}}
+		w := openWith(t, c, capability.Read("."), capability.Deny(pattern), runs)
 		out, err := w.Command(w.Context(t.Context()), "cat", file).CombinedOutput()
 		if errors.Is(err, exectool.ErrUnavailable) {
 			testenv.Unavailable(t, err.Error())

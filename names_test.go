@@ -70,7 +70,8 @@ func TestABuiltinDoesNotRunPastALimitOnItsName(t *testing.T) {
 		root := w.Context(t.Context())
 		for _, ctx := range []context.Context{root, delegate(root, t, w, capability.Write("."))} {
 			text, _ := callBuiltin(ctx, w, "write_file", call)
-			if wrote := os.Remove(c.Workspace+"/a.txt") == nil; wrote != writes || !writes && !strings.Contains(text, `"builtins"`) {
+			wrote := os.Remove(c.Workspace+"/a.txt") == nil
+			if wrote != writes || !writes && !strings.Contains(text, `"builtins"`) {
 				t.Errorf("%s: wrote: %t; %s", entry, wrote, text)
 			}
 			if err := w.Check(ctx, "writlet:write_file", []byte(call)); (err == nil) != writes {
@@ -85,7 +86,7 @@ func TestABuiltinDoesNotRunPastALimitOnItsName(t *testing.T) {
 
 func TestAChildThatNamesABuiltinAsAnotherToolIsToldHow(t *testing.T) {
 	w := openWith(t, scratch(t, nil), capability.Write("."))
-	limited := capability.Tool("write_file", capability.Args{"path": capability.Pattern("*.md"), "content": capability.Anything()})
+	limited := capability.Tool("write_file", capability.Args{"path": capability.Pattern("*.md")})
 	_, _, err := w.Delegate(w.Context(t.Context()), "task", capability.Write("."), limited)
 	if !errors.Is(err, capability.ErrDenied) || !strings.Contains(err.Error(), `"writlet:write_file"`) {
 		t.Errorf("got %v", err)
@@ -105,12 +106,14 @@ func TestATaskIsShownNothingThatOnlyItsParentHolds(t *testing.T) {
 		askAbout("hidden_tool", "writlet:secret:HIDDEN_SECRET", "writlet:net", "query"),
 		capability.Request{Exec: true, Toolchains: []string{}, Limits: capability.Limits{Timeout: time.Minute}})
 	own := capability.Args{"tenant": capability.Exact("acme")}
-	ctx := delegate(w.Context(t.Context()), t, w, capability.Read("src"), capability.Tool("query", own), capability.Tool("report", own))
+	ctx := delegate(w.Context(t.Context()), t, w,
+		capability.Read("src"), capability.Tool("query", own), capability.Tool("report", own))
 
 	var shown []string
 	for _, grant := range []string{
 		"{tools: {query: {args: {tenant: {exact: other}}}}}", "{tools: {query: {args: {tenant: any}}}}",
-		"{tools: {absent: any}}", "{files: {read: /other/}}", "{net: {allow: other.example.com}}", "{exec: {env: OTHER}}",
+		"{tools: {absent: any}}", "{files: {read: /other/}}", "{net: {allow: other.example.com}}",
+		"{exec: {env: OTHER}}",
 	} {
 		text, err := callBuiltin(ctx, w, "request_access", `{"reason": "", "grant": "`+grant+`"}`)
 		if !errors.Is(err, capability.ErrDenied) || len(shown) > 0 && text != shown[0] {
@@ -122,7 +125,8 @@ func TestATaskIsShownNothingThatOnlyItsParentHolds(t *testing.T) {
 	if err != nil || !strings.Contains(permissions, "approval: query\n") || strings.Contains(permissions, "Longest") {
 		t.Errorf("permissions: %s", permissions)
 	}
-	_, _, delegating := w.Delegate(ctx, "task", capability.Tool("report", capability.Args{"tenant": capability.Exact("other")}))
+	other := capability.Tool("report", capability.Args{"tenant": capability.Exact("other")})
+	_, _, delegating := w.Delegate(ctx, "task", other)
 	refusal := w.Check(ctx, "report", []byte(`{"tenant": "other"}`))
 	for _, text := range append(shown, permissions, delegating.Error(), refusal.Error()) {
 		if strings.Contains(strings.ToLower(text), "hidden") {
@@ -156,7 +160,8 @@ func TestADenyHoldsHoweverAccentsAreEncoded(t *testing.T) {
 			if _, err := free.Files().ReadFile(free.Context(t.Context()), path); err != nil {
 				t.Fatal(err)
 			}
-			if _, err := guarded.Files().ReadFile(guarded.Context(t.Context()), path); !errors.Is(err, capability.ErrDenied) {
+			_, err := guarded.Files().ReadFile(guarded.Context(t.Context()), path)
+			if !errors.Is(err, capability.ErrDenied) {
 				t.Errorf("under deny %+q, reading %+q: %v", pattern, path, err)
 			}
 		}

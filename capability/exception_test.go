@@ -34,7 +34,8 @@ func TestExceptionsIgnoreHowAccentsAreEncoded(t *testing.T) {
 			for _, stored := range forms {
 				path := stored.String(c.path)
 				beneath := must(capability.NewPathSet([]string{path + "/"}))
-				if must(set, err).Contains(path, false) || set.Covers(path) != capability.None || set.Intersect(beneath).Contains(path, true) {
+				held := must(set, err).Contains(path, false) || set.Intersect(beneath).Contains(path, true)
+				if held || set.Covers(path) != capability.None {
 					t.Errorf("%+q does not take out %+q", e, path)
 				}
 			}
@@ -63,7 +64,9 @@ func TestNormalisingOnlyDeniesMore(t *testing.T) {
 }
 
 func TestAnExceptionTakesOutEverySpellingOfItsName(t *testing.T) {
-	letters := []string{"a", "K", "\u212a", "e", "é", "É", "\u0301", "\u0323", "İ", "\u0307", "ᾳ", "\u0345", "한", "\u212b"}
+	letters := []string{
+		"a", "K", "\u212a", "e", "é", "É", "\u0301", "\u0323", "İ", "\u0307", "ᾳ", "\u0345", "한", "\u212b",
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		name := strings.Join(someOf(t, 2, letters...), "")
 		spell := func() string { return pick(t, name, norm.NFC.String(name), norm.NFD.String(name)) }

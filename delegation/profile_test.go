@@ -18,7 +18,8 @@ func TestShortNamesInASignedLinkHold(t *testing.T) {
 	both(
 		scopes(`{"t":{},"`+tool+`":{}}`),
 		claim("writlet", object{
-			"v": 1, "budgets": object{"calls:write_file": 1, "calls:wrte_file": 0}, "ask": []string{"write_file", "absent"},
+			"v": 1, "budgets": object{"calls:write_file": 1, "calls:wrte_file": 0},
+			"ask": []string{"write_file", "absent"},
 		}),
 	)(d)
 	issuer := must(delegation.ParsePublicKey(must(json.Marshal(rawJWK(0)))))

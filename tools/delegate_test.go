@@ -100,7 +100,8 @@ func TestRequestAccess(t *testing.T) {
 
 	_ = o.refused("declined", func() error { return o.Guard.RequestAccess(ctx, want, "now") })
 	_ = o.denied(ctx, toDev, "must be")
-	if err := o.Guard.RequestAccess(ctx, capability.Net("example.com"), "please"); !errors.Is(err, capability.ErrDenied) {
+	err := o.Guard.RequestAccess(ctx, capability.Net("example.com"), "please")
+	if !errors.Is(err, capability.ErrDenied) {
 		t.Errorf("for what the parent lacks: %v", err)
 	}
 	if denials := o.denials(); !strings.Contains(denials[len(denials)-1].Reason, "delegating net") {

@@ -103,7 +103,8 @@ func (l *linter) checkArgument(tool string, at item, args capability.Args) {
 	case !c.IsOptional() && unsatisfiable(c):
 		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any", "no value of %.80q passes, so every call is refused", at.name)
 	case strings.Contains(at.name, "."):
-		l.report(at, ruleNoMatch, SeverityWarning, "constrain the outer argument as a whole, or have the tool take flat ones",
+		l.report(at, ruleNoMatch, SeverityWarning,
+			"constrain the outer argument as a whole, or have the tool take flat ones",
 			"%.80q is taken for one argument's name, and constrains nothing inside an object", at.name)
 	case isTarget && slices.ContainsFunc(f.parts(), hasStar):
 		l.report(at, ruleOpenArguments, l.unlessAsked(tool), "use one_of, paths or urls",

@@ -88,7 +88,8 @@ func Bind(l capability.Limits, s capability.Scope) (capability.Limits, error) {
 		switch tool, ok := toolOf(meter); {
 		case ok && isEffect(tool):
 			return capability.Limits{}, fmt.Errorf(
-				"a budget counts the calls of tools, not of effects such as %.80q; name a tool, or limit all calls", short(tool))
+				"a budget counts calls of tools, not of effects such as %.80q; name a tool, or limit all calls",
+				short(tool))
 		case ok && !grants(s, tool):
 			return capability.Limits{}, notGranted("a budget", tool)
 		}
