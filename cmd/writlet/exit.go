@@ -16,6 +16,8 @@ const (
 	statusRunFailed = 125
 	statusDenied    = 126
 	statusMissing   = 127
+
+	statusBrokenPipe = 128 + 13 // as a shell reports SIGPIPE
 )
 
 // errSaid is a failure that the command has already explained.

@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -23,7 +25,13 @@ func main() {
 func run(args []string) int {
 	root := newRoot()
 	root.SetArgs(args)
+	// Left alone, a write to a reader that has gone would kill the process, with
+	// changes half kept and the log unsealed. Ignoring it would pass on to commands.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	stdout := &checkedWriter{to: os.Stdout}
+	root.SetOut(stdout)
 	cmd, err := root.ExecuteContextC(context.Background())
+	err = stdout.check(err)
 	if err != nil && !errors.Is(err, errSaid) {
 		fmt.Fprintln(os.Stderr, "writlet:", printableLines(err.Error()))
 	}

@@ -3,7 +3,9 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"io"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +13,31 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/printable"
 )
+
+// A checkedWriter remembers its first failure, so that no command can lose its
+// output and still exit 0.
+type checkedWriter struct {
+	to  io.Writer
+	err error
+}
+
+func (w *checkedWriter) Write(data []byte) (n int, err error) {
+	if w.err == nil {
+		n, w.err = w.to.Write(data)
+	}
+	return n, w.err
+}
+
+// check returns the error for a command that wrote to w and returned err.
+func (w *checkedWriter) check(err error) error {
+	switch {
+	case w.err == nil, err != nil && !errors.Is(err, w.err) && !errors.Is(err, errSaid):
+		return err
+	case errors.Is(w.err, syscall.EPIPE):
+		return exit{statusBrokenPipe, errSaid} // the reader has all that it wants
+	}
+	return w.err
+}
 
 func jsonFlag(cmd *cobra.Command) *bool { return cmd.Flags().Bool("json", false, "print JSON") }
 

@@ -30,7 +30,7 @@ func newRun() *cobra.Command {
 		Long: `Run a command that the kernel holds to a token. With no policy or token, it may write the
 workspace and run any program, and has no network.
 
-Input, output, the terminal, signals and the exit status pass through. Otherwise the status is
+Input, output, the terminal, signals, job control and the exit status pass through. Otherwise the status is
 125 if Writlet failed or stopped the command, 126 if the program is denied, and 127 if it is missing.`,
 		Example: "  writlet run -- go test ./...\n  writlet run -p policy.yaml -- npm ci",
 	}
@@ -76,6 +76,7 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd, interrupt context.CancelC
 		return err
 	}
 	close(started)
+	defer forwardSuspend(child)()
 	err := child.Wait()
 	if child.Result == nil {
 		return err
@@ -99,7 +100,7 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd, interrupt context.CancelC
 func forwardSignals(child *exectool.Cmd, started <-chan struct{}, interrupt context.CancelCauseFunc) (stop func()) {
 	const patience = 2 * time.Second
 	signals := make(chan os.Signal, len(forwarded))
-	signal.Notify(signals, forwarded...)
+	signal.Notify(signals, notIgnored(forwarded...)...)
 	go func() {
 		for sig := range signals {
 			select {

@@ -58,9 +58,7 @@ func (a *auth) serving(cmd *cobra.Command, elicit bool, serve func(context.Conte
 				return err
 			}
 		}
-		// Left alone, a write to a client that has gone would kill the process, with the log unsealed.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		ctx, stop := signal.NotifyContext(ctx, notIgnored(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)...)
 		defer stop()
 		if err := serve(ctx, host, config); ctx.Err() == nil && !errors.Is(err, syscall.EPIPE) {
 			return err

@@ -2,6 +2,12 @@
 
 package main
 
-import "os"
+import (
+	"os"
+
+	"github.com/writlet/writlet/tools/exectool"
+)
 
 var forwarded = []os.Signal{os.Interrupt}
+
+func forwardSuspend(*exectool.Cmd) (stop func()) { return func() {} }

@@ -6,6 +6,15 @@ import (
 	"time"
 )
 
+const (
+	// LeftoverTime is how long the processes that a command leaves running have to
+	// finish, as a filter of its output soon does. Then they get SIGTERM.
+	LeftoverTime = 3 * time.Second
+	// TerminateTime is how long a process has between SIGTERM and SIGKILL, to
+	// remove its locks.
+	TerminateTime = 2 * time.Second
+)
+
 // A Command is one program to run in a space.
 type Command struct {
 	// Args[0] names the program. It is looked for in the space, on Env's PATH.
@@ -75,6 +84,15 @@ type Exit struct {
 	User, System time.Duration
 
 	Processes, Memory Limit
+
+	// Terminated says that [Process.Terminate] found the command itself running.
+	Terminated bool
+	// Leftovers names the programs that outlasted the command and had to be ended,
+	// each once.
+	Leftovers []string
+	// OutputCut says that a writer was stuck when the command was killed, and did
+	// not get all of the output.
+	OutputCut bool
 
 	// Changed lists the paths in writable mounts that changed while the command
 	// ran, whoever changed them. With ChangedMore, the list is not complete.

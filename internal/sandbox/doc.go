@@ -19,7 +19,8 @@
 //     A host that is small too starts its first supervisor itself.
 //   - A supervisor, one for each space, owns its namespaces and its mounts.
 //   - A runner is pid 1 of a namespace inside the space. It runs one command at
-//     a time, and kills whatever that leaves behind.
+//     a time, ends whatever that leaves behind, and freezes it all while the
+//     host does not renew its lease.
 //
 // The basic tier, for machines without user namespaces, has Landlock and seccomp
 // alone. A keeper stands in for the supervisor, each runner serves one command,

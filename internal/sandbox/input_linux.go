@@ -4,9 +4,13 @@ import (
 	"errors"
 	"io"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
+
+// backgroundPeriod is how often keys that wait for another job are looked at again.
+const backgroundPeriod = 50 * time.Millisecond
 
 // An input copies the caller's stream to a command. It takes no more from a
 // file or pipe than the command reads, as a loop in a shell expects.
@@ -94,6 +98,10 @@ func (in *input) read(buffer []byte) (int, error) {
 		return in.from.Read(buffer)
 	}
 	for in.await(in.source, unix.POLLIN) {
+		if in.isInBackground() {
+			time.Sleep(backgroundPeriod)
+			continue
+		}
 		n, err := unix.Read(in.source, buffer)
 		if n > 0 {
 			return n, nil
@@ -103,6 +111,16 @@ func (in *input) read(buffer []byte) (int, error) {
 		}
 	}
 	return 0, io.EOF
+}
+
+// isInBackground reports whether the source is a terminal whose keys are for
+// another job. Reading it would stop the host, though the command may want no input.
+func (in *input) isInBackground() bool {
+	if in.kind != unix.S_IFCHR {
+		return false
+	}
+	now, _ := placeOn(in.source) // a read will say if it has hung up
+	return now == background
 }
 
 // await waits for an event on fd, and reports false if the command ends first.
@@ -152,7 +170,7 @@ func (in *input) stop() error {
 	}
 	if in.source < 0 {
 		_ = in.to.Close()
-		if closesWithin(in.done, stuckTime) {
+		if arrivesWithin(in.done, stuckTime) {
 			return in.err
 		}
 		return nil

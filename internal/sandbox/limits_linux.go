@@ -76,41 +76,41 @@ const (
 	passedNone passedLimit = iota
 	passedProcesses
 	passedMemory
+	passedLease
 )
 
-// watch kills the command, which is pid, if it passes a limit before stop is called.
-func (l sampledLimits) watch(pid int) (stop func() passedLimit) {
+// watch calls kill if the command passes a limit before stop is called.
+func (l sampledLimits) watch(kill func(passedLimit)) (stop func()) {
 	if l == (sampledLimits{}) {
-		return func() passedLimit { return passedNone }
+		return func() {}
 	}
-	quit, result := make(chan struct{}), make(chan passedLimit, 1)
-	go func() {
+	quit := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
 		tick := time.NewTicker(samplePeriod)
 		defer tick.Stop()
 		passed := passedNone
 		for passed == passedNone {
 			select {
 			case <-quit:
-				result <- passedNone
 				return
 			case <-tick.C:
 				passed = l.sample()
 			}
 		}
-		_ = unix.Kill(-pid, unix.SIGKILL) // the rest go when it has
-		result <- passed
-	}()
-	return func() passedLimit {
+		kill(passed)
+	})
+	return func() {
 		close(quit)
-		return <-result
+		watching.Wait()
 	}
 }
 
 func (l sampledLimits) sample() passedLimit {
 	var threads, memory int64
 	resident := map[string]int64{}
-	for _, number := range offspring() {
-		pid := strconv.Itoa(number)
+	for _, p := range offspring() {
+		pid := strconv.Itoa(p.id)
 		status, _ := os.ReadFile("/proc/" + pid + "/status") // a failed sample is made up for by the next
 		threads += procField(status, "Threads")
 		resident[pid] = (procField(status, "RssAnon") + procField(status, "RssShmem") + procField(status, "VmSwap")) << 10

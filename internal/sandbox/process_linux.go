@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 )
 
@@ -23,6 +24,13 @@ type Process struct {
 	aborted  chan struct{}
 	exit     Exit
 	err      error
+
+	check      atomic.Pointer[func() error]
+	suspending atomic.Bool
+
+	// telling is held while a request is sent, which must not reach the runner's
+	// next command. It is not mu, so that a runner that does not read can be killed.
+	telling sync.Mutex
 
 	mu     sync.Mutex
 	runner *helper // nil once it has been given up
@@ -145,7 +153,7 @@ func (p *Process) start(c Command) error {
 		p.stdio, err = openStdio(c, runner.conn)
 	}
 	if err == nil {
-		request.Stdio, request.Terminal = p.stdio.slots, p.stdio.terminal
+		request.Stdio, request.Place, request.Lease = p.stdio.slots, p.stdio.place, monotonic()+leaseTime
 		if _, _, err = call(runner.conn, runnerRequest{Start: &request}, 0, p.stdio.theirs...); err != nil {
 			p.stdio.abandon()
 		}
@@ -159,6 +167,7 @@ func (p *Process) start(c Command) error {
 		return errors.Join(cmp.Or(p.cause, err), endErr)
 	}
 	p.stdio.relay(c.Observe)
+	p.stdio.screen.follow(func(to place) { _ = p.tell(runnerRequest{Move: to}) }) // it may just have ended
 	go p.finish(runner.conn, run, request.Limits)
 	return nil
 }
@@ -166,8 +175,16 @@ func (p *Process) start(c Command) error {
 // finish clears up as soon as the command ends, whether or not anyone waits.
 func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
 	defer close(p.done)
+	gone := make(chan struct{})
+	go p.keepLease(gone)
 	a, _, err := await(c, 0)
-	killed := p.releaseRunner(err == nil)
+	for a.Stopped != 0 {
+		p.followStop(a.Stopped)
+		a, _, err = await(c, 0)
+	}
+	close(gone)
+	// A runner keeps its controlling terminal for good.
+	killed := p.releaseRunner(err == nil && p.stdio.place == 0)
 	p.exit, p.err = p.space.protector.end(run)
 	p.exit.Used, p.exit.UsedMore = p.tracer.stop()
 	p.space.dismiss(p)
@@ -178,11 +195,17 @@ func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
 		}
 	}
 	p.record(*a.Ended, limits)
-	p.err = errors.Join(err, p.err, p.stdio.finish(p.aborted))
+	if a.Ended.Passed == passedLease {
+		err = errEvaded
+	}
+	isCut, streamErr := p.stdio.finish(p.aborted)
+	p.exit.OutputCut = isCut
+	p.err = errors.Join(err, p.err, streamErr)
 }
 
 func (p *Process) record(end ended, limits sampledLimits) {
 	p.exit.Code, p.exit.User, p.exit.System = end.Status.ExitStatus(), end.User, end.System
+	p.exit.Terminated, p.exit.Leftovers = end.Terminated, end.Leftovers
 	if end.Status.Signaled() {
 		p.exit.Signal = end.Status.Signal()
 	}
@@ -199,10 +222,12 @@ func (p *Process) record(end ended, limits sampledLimits) {
 
 // releaseRunner reports whether the command was killed.
 func (p *Process) releaseRunner(healthy bool) (killed bool) {
+	p.telling.Lock()
 	p.mu.Lock()
 	runner, killed := p.runner, p.killed
 	p.runner = nil
 	p.mu.Unlock()
+	p.telling.Unlock()
 	p.space.release(runner, healthy && !killed && p.maxPids == 0 && p.tracer == nil)
 	return killed
 }
@@ -215,10 +240,20 @@ func (p *Process) Wait() (Exit, error) {
 }
 
 // Signal sends sig to the command's process group.
-func (p *Process) Signal(sig syscall.Signal) error {
+func (p *Process) Signal(sig syscall.Signal) error { return p.tell(runnerRequest{Signal: sig}) }
+
+// Terminate sends SIGTERM to the command and all that it started, unless they
+// are gone. It does not wait: call Kill if they last for [TerminateTime].
+func (p *Process) Terminate() error { return p.tell(runnerRequest{Terminate: true}) }
+
+// tell sends the runner a request about the command.
+func (p *Process) tell(request runnerRequest) error {
+	p.telling.Lock()
+	defer p.telling.Unlock()
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.runner == nil || send(p.runner.conn, runnerRequest{Signal: sig}) != nil {
+	runner := p.runner
+	p.mu.Unlock()
+	if runner == nil || send(runner.conn, request) != nil {
 		return os.ErrProcessDone
 	}
 	return nil

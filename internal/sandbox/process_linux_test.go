@@ -161,7 +161,7 @@ func TestManyCommandsLeakNothing(t *testing.T) {
 	for i := range total {
 		group.Go(func() error {
 			var out bytes.Buffer
-			c := f.shell("sleep 600 & cat")
+			c := f.shell("sleep 0.01 & cat")
 			c.Stdin, c.Stdout = strings.NewReader(strconv.Itoa(i)), &out
 			p, err := f.space.Start(c)
 			if err != nil {

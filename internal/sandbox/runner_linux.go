@@ -23,30 +23,31 @@ type runnerRequest struct {
 	Lookup   *lookupRequest
 	Terminal bool
 	Trace    bool          // answered with a seccomp listener
-	Start    *startRequest // answered twice: when it has started, and ended
-	Signal   syscall.Signal
+	Start    *startRequest // answered when it has started, at each stop, and when it has ended
+
+	// These are for the command that is running, and are not answered.
+	Lease     time.Duration // when its lease is to lapse, by [monotonic]
+	Move      place
+	Signal    syscall.Signal
+	Terminate bool
 }
 
 // A startRequest starts the program that was last looked up.
 type startRequest struct {
 	Args, Env []string
 	// Stdio indexes the descriptors that come with the request; -1 is /dev/null.
-	Stdio    [3]int
-	Terminal int // which of the three is the controlling terminal, or -1
-	Limits   sampledLimits
-}
-
-// ended reports a command of which no process is left.
-type ended struct {
-	Status       syscall.WaitStatus
-	User, System time.Duration
-	Passed       passedLimit
+	Stdio [3]int
+	// Place, unless zero, makes standard input the controlling terminal.
+	Place  place
+	Lease  time.Duration
+	Limits sampledLimits
 }
 
 type runner struct {
 	conn    *conn
 	program *program
-	child   atomic.Int64 // its pid, while a command runs
+	child   atomic.Pointer[child] // nil unless a command runs
+	ctty    *controllingTerminal
 
 	// These are set in the basic tier.
 	terminal []int
@@ -133,7 +134,7 @@ func (r *runner) serve() error {
 		case request.Start != nil:
 			err = r.start(*request.Start, fds)
 		default:
-			r.signal(request.Signal)
+			r.control(request)
 		}
 		if err != nil {
 			return err
@@ -158,10 +159,18 @@ func (r *runner) lookup(request lookupRequest) error {
 	return send(r.conn, answer{Paths: []string{r.program.path, r.program.real}}, r.program.fd)
 }
 
-// signal reaches the command's process group, as a terminal's signals do.
-func (r *runner) signal(sig syscall.Signal) {
-	if pid := int(r.child.Load()); pid != 0 {
-		_ = unix.Kill(-pid, sig) // it may just have ended
+// control acts on the command, unless that has just ended.
+func (r *runner) control(request runnerRequest) {
+	switch c := r.child.Load(); {
+	case c == nil:
+	case request.Lease != 0:
+		c.renew(request.Lease)
+	case request.Move != 0:
+		r.ctty.move(request.Move)
+	case request.Terminate:
+		go c.terminate() // this thread's opens may be traced
+	default:
+		c.signal(request.Signal)
 	}
 }
 
@@ -174,14 +183,20 @@ func (r *runner) start(request startRequest, fds []int) error {
 		killAll()
 		return reply(r.conn, answer{}, err)
 	}
-	r.child.Store(int64(pid))
+	if r.ctty != nil {
+		r.ctty.started(pid)
+	}
+	// If the host is gone when an answer is sent, serve finds out.
+	c := &child{pid: pid, onStop: func(sig syscall.Signal) { _ = reply(r.conn, answer{Stopped: sig}, nil) }}
+	c.renew(request.Lease)
+	r.child.Store(c)
 	if err := reply(r.conn, answer{}, nil); err != nil {
 		return err
 	}
 	go func() {
-		end := waitFor(pid, request.Limits)
-		r.child.Store(0)
-		_ = reply(r.conn, answer{Ended: &end}, nil) // if the host is gone, serve finds out
+		end := c.wait(request.Limits)
+		r.child.Store(nil)
+		_ = reply(r.conn, answer{Ended: &end}, nil)
 	}()
 	return nil
 }
@@ -192,9 +207,12 @@ func (r *runner) fork(request startRequest, fds []int) (int, error) {
 		return 0, err
 	}
 	defer closeFDs(null)
-	attr := &syscall.ProcAttr{
-		Env: request.Env,
-		Sys: &syscall.SysProcAttr{Setsid: true, Setctty: request.Terminal >= 0, Ctty: max(request.Terminal, 0)},
+	attr := &syscall.ProcAttr{Env: request.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	if request.Place != 0 {
+		if r.ctty, err = takeTerminal(fds[request.Stdio[0]]); err != nil {
+			return 0, err
+		}
+		attr.Sys.Foreground, attr.Sys.Ctty = request.Place == foreground, r.ctty.fd
 	}
 	for _, i := range request.Stdio {
 		fd := null
@@ -204,27 +222,6 @@ func (r *runner) fork(request startRequest, fds []int) (int, error) {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
 	return r.program.start(request.Args, attr, r.writable)
-}
-
-// waitFor reaps orphans until the command itself ends, then kills the rest.
-func waitFor(pid int, limits sampledLimits) ended {
-	stop := limits.watch(pid)
-	var end ended
-	for {
-		var usage syscall.Rusage
-		got, err := retry(func() (int, error) { return syscall.Wait4(-1, &end.Status, unix.WALL, &usage) })
-		end.User += time.Duration(usage.Utime.Nano())
-		end.System += time.Duration(usage.Stime.Nano())
-		if err != nil {
-			syscall.Exit(1) // the command is lost; whatever is left goes with the runner
-		}
-		if got == pid {
-			break
-		}
-	}
-	end.Passed = stop()
-	killAll()
-	return end
 }
 
 // openTerminal returns the master and slave of a new terminal of the space.

@@ -58,5 +58,14 @@ func (*Process) Wait() (Exit, error) { return Exit{}, errSystem }
 // Signal refuses.
 func (*Process) Signal(syscall.Signal) error { return errSystem }
 
+// Terminate refuses.
+func (*Process) Terminate() error { return errSystem }
+
+// Require does nothing.
+func (*Process) Require(func() error) {}
+
+// Suspend does nothing.
+func (*Process) Suspend() {}
+
 // Kill does nothing.
 func (*Process) Kill() {}

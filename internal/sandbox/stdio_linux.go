@@ -5,8 +5,6 @@ import (
 	"io"
 	"os"
 	"reflect"
-	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,9 +22,9 @@ const (
 // host's descriptors: through /proc/self/fd it could open them again with other
 // rights, and through a terminal's it could read and forge keystrokes.
 type stdio struct {
-	theirs   []int  // the command's ends
-	slots    [3]int // for each stream, an index in theirs, or -1
-	terminal int    // a stream that is the terminal, or -1
+	theirs []int  // the command's ends
+	slots  [3]int // for each stream, an index in theirs, or -1
+	place  place  // zero unless standard input is the command's terminal
 
 	input   *input
 	outputs []*output
@@ -34,7 +32,7 @@ type stdio struct {
 }
 
 func openStdio(c Command, runner *conn) (*stdio, error) {
-	s := &stdio{slots: [3]int{-1, -1, -1}, terminal: -1}
+	s := &stdio{slots: [3]int{-1, -1, -1}}
 	err := s.openTerminal(c, runner)
 	for i, w := range []io.Writer{1: c.Stdout, 2: c.Stderr} {
 		switch {
@@ -48,7 +46,7 @@ func openStdio(c Command, runner *conn) (*stdio, error) {
 			}
 		}
 	}
-	if err == nil && c.Stdin != nil && s.slots[0] < 0 && !isOthersTerminal(c.Stdin) {
+	if err == nil && c.Stdin != nil && s.slots[0] < 0 {
 		var to *os.File
 		if to, err = s.pipe(0); err == nil {
 			s.input, err = newInput(c.Stdin, to, s.theirs[s.slots[0]])
@@ -102,7 +100,7 @@ func (s *stdio) abandon() {
 	for _, o := range s.outputs {
 		_ = o.from.Close()
 	}
-	s.screen.restore()
+	s.screen.close()
 }
 
 // relay starts to copy.
@@ -115,9 +113,17 @@ func (s *stdio) relay(observe func(int, []byte) int) {
 	}
 }
 
-// finish ends the copying for a command that is gone.
-func (s *stdio) finish(killed <-chan struct{}) error {
-	err := s.input.stop()
+// flushScreen shows what the command has written to its terminal.
+func (s *stdio) flushScreen() {
+	if s.screen != nil {
+		s.outputs[0].flush()
+	}
+}
+
+// finish ends the copying for a command that is gone. If it was killed, a writer
+// that is stuck loses the rest.
+func (s *stdio) finish(killed <-chan struct{}) (isCut bool, err error) {
+	err = s.input.stop()
 	for _, o := range s.outputs {
 		o.commandEnded()
 	}
@@ -125,18 +131,19 @@ func (s *stdio) finish(killed <-chan struct{}) error {
 		select {
 		case <-o.done:
 		case <-killed:
-			if !closesWithin(o.done, drainTime) {
+			if !arrivesWithin(o.done, drainTime) {
 				_ = o.from.Close()
+				isCut = true
 				continue
 			}
 		}
 		err = errors.Join(err, o.err)
 	}
-	s.screen.restore()
-	return err
+	s.screen.close()
+	return isCut, err
 }
 
-func closesWithin(c <-chan struct{}, d time.Duration) bool {
+func arrivesWithin[T any](c <-chan T, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
@@ -145,61 +152,6 @@ func closesWithin(c <-chan struct{}, d time.Duration) bool {
 	case <-timer.C:
 		return false
 	}
-}
-
-// An output copies what a command writes.
-type output struct {
-	from    *os.File
-	to      io.Writer
-	stream  int
-	observe func(int, []byte) int
-	done    chan struct{}
-	err     error
-}
-
-var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
-func (o *output) commandEnded() { _ = o.from.SetReadDeadline(time.Now().Add(drainTime)) }
-
-// copy closes the pipe if the writer fails, so that the command finds out as it
-// would have without a relay.
-func (o *output) copy() {
-	defer close(o.done)
-	defer func() { _ = o.from.Close() }()
-	buffer := buffers.Get().(*[32 << 10]byte)
-	defer buffers.Put(buffer)
-	var from io.Reader = o.from
-	for {
-		n, err := from.Read(buffer[:])
-		if n > 0 && o.observe != nil {
-			n = o.observe(o.stream, buffer[:n])
-		}
-		if n > 0 {
-			if _, err := o.to.Write(buffer[:n]); err != nil {
-				if !errors.Is(err, syscall.EPIPE) {
-					o.err = err
-				}
-				return
-			}
-		}
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			// A slow writer must still get what the command left in the pipe.
-			from, err = io.LimitReader(o.from, unread(o.from)), o.from.SetReadDeadline(time.Time{})
-		}
-		if err != nil {
-			return // a terminal ends with EIO, a pipe with EOF
-		}
-	}
-}
-
-// unread returns how many bytes wait in a pipe or terminal.
-func unread(f *os.File) int64 {
-	var n uint32
-	_ = control(f, func(fd int) (err error) {
-		n, err = unix.IoctlGetUint32(fd, unix.TIOCINQ)
-		return err
-	})
-	return int64(n)
 }
 
 // control calls do with f's descriptor. Unlike Fd, it leaves its mode alone.

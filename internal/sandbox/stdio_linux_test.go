@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -169,4 +170,23 @@ fcntl.ioctl(tty, termios.TIOCSCTTY, 0)
 		t.Error("TIOCSTI was allowed")
 	}
 	t.Log("allowed unconfined, which depends on the kernel:", bare)
+}
+
+func TestASlowTerminalGetsEverything(t *testing.T) {
+	f := newFixture(t, nil)
+	user, tty, err := pty.Open()
+	must(t, err)
+	defer func() { _ = user.Close() }()
+	// Nothing is shown until the command has long ended, as after Ctrl-S.
+	must(t, unix.IoctlSetInt(int(tty.Fd()), unix.TCXONC, unix.TCOOFF))
+	c := f.shell("printf a; sleep 0.1; head -c 10000 /dev/zero; touch ended")
+	c.Stdout = tty
+	p := f.start(c)
+	eventually(t, "the command ends", func() bool { return exists(f.work + "/ended") })
+	time.Sleep(drainTime * 3 / 2)
+	must(t, unix.IoctlSetInt(int(tty.Fd()), unix.TCXONC, unix.TCOON))
+	go func() { _, _ = p.Wait(); _ = tty.Close() }()
+	if shown, _ := io.ReadAll(user); len(shown) != 10001 {
+		t.Errorf("%d bytes were shown", len(shown))
+	}
 }

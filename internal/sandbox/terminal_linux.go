@@ -1,12 +1,13 @@
 package sandbox
 
 import (
+	"bytes"
 	"errors"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -15,10 +16,16 @@ import (
 // A screen is the caller's terminal, while a command's own stands in for it.
 type screen struct {
 	host, master *os.File
-	keyboard     *os.File // in raw mode, if not nil
-	saved        *term.State
-	resized      chan os.Signal
-	resizing     sync.WaitGroup
+	keyboard     *os.File // nil unless the command is to get every key
+	signals      chan os.Signal
+	following    sync.WaitGroup
+
+	mu      sync.Mutex
+	saved   *term.State // the keyboard's modes, while it is raw
+	isRaw   atomic.Bool // for Write, which must not hold up the rest
+	place   place       // the command's
+	onMove  func(place) // nil unless the command is running
+	inFront bool        // the command has been in the foreground
 }
 
 // terminalOf returns the file behind a stream, if it is a terminal.
@@ -30,16 +37,17 @@ func terminalOf[T any](stream T) *os.File {
 	return f
 }
 
-// isOthersTerminal reports whether r is a terminal in whose background the host
-// runs. Reading it would stop the host.
-func isOthersTerminal(r io.Reader) bool {
-	f := terminalOf(r)
-	return f != nil && control(f, func(fd int) error {
-		if group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP); err == nil && int(group) != unix.Getpgrp() {
-			return unix.EBUSY
-		}
-		return nil
-	}) != nil
+// placeOn returns where the host is on a terminal. In the background, reading it or
+// setting its modes would stop the host. It fails if the terminal has hung up.
+func placeOn(fd int) (place, error) {
+	group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
+	switch {
+	case errors.Is(err, unix.EIO):
+		return 0, err
+	case err == nil && group != 0 && int(group) != unix.Getpgrp():
+		return background, nil
+	}
+	return foreground, nil // or it is not the host's controlling terminal
 }
 
 // openTerminal gives a terminal of the space to each output that is one. If
@@ -60,23 +68,18 @@ func (s *stdio) openTerminal(c Command, runner *conn) error {
 	if err != nil {
 		return err
 	}
-	s.screen = &screen{host: stdout, master: master}
-	if stdout == nil {
-		s.screen.host = stderr
-	} else {
-		s.slots[1] = 0
+	s.screen = &screen{host: stderr, master: master}
+	if stdout != nil {
+		s.screen.host, s.screen.keyboard, s.slots[1] = stdout, terminalOf(c.Stdin), 0
 	}
 	if stderr != nil && sameWriter(s.screen.host, stderr) {
 		s.slots[2] = 0
 	}
-	s.outputs = append(s.outputs, &output{from: master, to: s.screen.host, stream: slices.Index(s.slots[:], 0)})
-	if stdout != nil && !isOthersTerminal(c.Stdin) {
-		s.screen.keyboard = terminalOf(c.Stdin)
+	s.outputs = append(s.outputs, &output{from: master, to: s.screen, stream: slices.Index(s.slots[:], 0)})
+	if err := s.screen.open(); err != nil || s.screen.keyboard == nil {
+		return os.NewSyscallError("setting up the terminal", err)
 	}
-	if err := s.screen.takeOver(ends[1]); err != nil || s.screen.keyboard == nil {
-		return err
-	}
-	s.slots[0], s.terminal = 0, 0
+	s.slots[0], s.place = 0, s.screen.place
 	keys, err := unix.FcntlInt(uintptr(ends[0]), unix.F_DUPFD_CLOEXEC, 0)
 	if err == nil {
 		s.input, err = newInput(c.Stdin, os.NewFile(uintptr(keys), "sandbox terminal"), -1)
@@ -84,35 +87,129 @@ func (s *stdio) openTerminal(c Command, runner *conn) error {
 	return err
 }
 
-// takeOver makes the command's terminal like the host's, and keeps it so.
-func (s *screen) takeOver(slave int) error {
-	err := control(s.host, func(fd int) error {
-		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+func (s *screen) hasKeyboard() bool { return s != nil && s.keyboard != nil }
+
+// open makes the command's terminal like the host's.
+func (s *screen) open() error {
+	s.signals = make(chan os.Signal, 2)
+	signal.Notify(s.signals, unix.SIGWINCH, unix.SIGCONT)
+	return errors.Join(s.copyModes(), s.take(false), s.copySize())
+}
+
+// follow keeps it so, and calls onMove when the host has changed its place.
+func (s *screen) follow(onMove func(place)) {
+	if s == nil {
+		return
+	}
+	s.onMove = onMove
+	s.following.Go(func() {
+		for sig := range s.signals {
+			s.update(sig == unix.SIGCONT)
+		}
+	})
+}
+
+// update catches up with the host's terminal, and reports whether the command has
+// the keyboard. If the host was stopped, its shell has set the modes meanwhile.
+func (s *screen) update(wasStopped bool) bool {
+	if s == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.updateLocked(wasStopped)
+	return s.saved != nil
+}
+
+func (s *screen) updateLocked(wasStopped bool) {
+	if s.onMove == nil {
+		return
+	}
+	before := s.place
+	if errors.Is(s.take(wasStopped), unix.EIO) {
+		_ = s.master.Close() // so that the command's terminal hangs up too
+	}
+	if s.place != before {
+		s.onMove(s.place)
+	}
+	_ = s.copySize() // either may have hung up
+}
+
+// take makes the keyboard raw, if the host is in the foreground.
+func (s *screen) take(again bool) error {
+	if s.keyboard == nil {
+		return nil
+	}
+	defer func() { s.isRaw.Store(s.saved != nil) }()
+	return control(s.keyboard, func(fd int) error {
+		now, err := placeOn(fd)
+		if err != nil {
+			return err
+		}
+		if s.place = now; now == background {
+			s.saved = nil // the modes are the shell's
+			return nil
+		}
+		if s.saved != nil && !again {
+			return nil
+		}
+		if !s.inFront {
+			// Seen from the background, the modes were those of the shell's line editor.
+			if err := s.copyModes(); err != nil {
+				return err
+			}
+			s.inFront = true
+		}
+		modes, err := term.MakeRaw(fd)
+		if s.saved == nil {
+			s.saved = modes
+		}
+		return err
+	})
+}
+
+// giveBack undoes take.
+func (s *screen) giveBack() {
+	if s.saved == nil {
+		return
+	}
+	_ = control(s.keyboard, func(fd int) error { // it may have hung up
+		if now, err := placeOn(fd); now != foreground {
+			return err
+		}
+		return term.Restore(fd, s.saved)
+	})
+	s.saved = nil
+	s.isRaw.Store(false)
+}
+
+// lend gives the terminal back for as long as f takes.
+func (s *screen) lend(f func()) {
+	if s == nil {
+		f()
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.giveBack()
+	f()
+	s.updateLocked(true)
+}
+
+func (s *screen) copyModes() error {
+	return control(s.host, func(host int) error {
+		modes, err := unix.IoctlGetTermios(host, unix.TCGETS)
 		if err != nil {
 			return err
 		}
 		if s.keyboard == nil {
 			modes.Oflag &^= unix.OPOST // the host's terminal still does that
 		}
-		return unix.IoctlSetTermios(slave, unix.TCSETS, modes)
+		return control(s.master, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, modes) })
 	})
-	if err == nil && s.keyboard != nil {
-		err = control(s.keyboard, func(fd int) (err error) {
-			s.saved, err = term.MakeRaw(fd)
-			return err
-		})
-	}
-	s.resized = make(chan os.Signal, 1)
-	signal.Notify(s.resized, unix.SIGWINCH)
-	s.resizing.Go(func() {
-		for range s.resized {
-			_ = s.resize() // the command may just have ended
-		}
-	})
-	return os.NewSyscallError("setting up the terminal", errors.Join(err, s.resize()))
 }
 
-func (s *screen) resize() error {
+func (s *screen) copySize() error {
 	return control(s.host, func(host int) error {
 		size, err := unix.IoctlGetWinsize(host, unix.TIOCGWINSZ)
 		if err != nil {
@@ -122,14 +219,27 @@ func (s *screen) resize() error {
 	})
 }
 
-func (s *screen) restore() {
+// Write shows the command's output.
+func (s *screen) Write(data []byte) (int, error) {
+	shown := data
+	if s.keyboard != nil && !s.isRaw.Load() { // both terminals would add a carriage return
+		shown = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+	}
+	if _, err := s.host.Write(shown); err != nil {
+		return 0, err
+	}
+	return len(data), nil
+}
+
+func (s *screen) close() {
 	if s == nil {
 		return
 	}
-	signal.Stop(s.resized)
-	close(s.resized)
-	s.resizing.Wait()
-	if s.saved != nil {
-		_ = control(s.keyboard, func(fd int) error { return term.Restore(fd, s.saved) }) // it may have hung up
-	}
+	signal.Stop(s.signals)
+	close(s.signals)
+	s.following.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.onMove = nil
+	s.giveBack()
 }

@@ -1,10 +1,8 @@
 package sandbox
 
 import (
-	"bytes"
 	"errors"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,7 +32,8 @@ func killAll() {
 func killChildren(spared map[int]bool) {
 	for reapEnded(spared) {
 		var killed []int
-		for _, pid := range childrenByParent()[os.Getpid()] {
+		for _, child := range childrenByParent()[os.Getpid()] {
+			pid := child.id
 			if spared[pid] {
 				continue
 			}
@@ -63,34 +62,4 @@ func reapEnded(known map[int]bool) bool {
 		}
 		delete(known, pid)
 	}
-}
-
-// offspring returns the processes beneath this one.
-func offspring() []int {
-	children := childrenByParent()
-	pids := []int{os.Getpid()}
-	for i := 0; i < len(pids); i++ {
-		next := children[pids[i]]
-		delete(children, pids[i]) // pids that are reused meanwhile could make a loop
-		pids = append(pids, next...)
-	}
-	return pids[1:]
-}
-
-func childrenByParent() map[int][]int {
-	children := map[int][]int{}
-	entries, _ := os.ReadDir("/proc") // it is mounted, or no helper could have started
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil {
-			continue
-		}
-		// "pid (name) state parent ...", where the name may hold anything.
-		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
-		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 {
-			parent, _ := strconv.Atoi(string(fields[1]))
-			children[parent] = append(children[parent], pid)
-		}
-	}
-	return children
 }

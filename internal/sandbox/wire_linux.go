@@ -146,6 +146,7 @@ type answer struct {
 	Paths   []string
 	Shields []shieldID
 	Settled bool // no shield but those is up
+	Stopped syscall.Signal
 	Ended   *ended
 }
 

@@ -29,7 +29,8 @@ type Cmd struct {
 
 	// Nil streams are empty or discarded. The command gets pipes, and never the
 	// host's own descriptors. If Stdin and Stdout are a terminal, it gets a
-	// terminal of its own, which follows their size and takes every key.
+	// terminal of its own, which follows their size and takes every key. When
+	// Ctrl-Z then stops the command, this process's group stops with it.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
@@ -53,7 +54,8 @@ type Cmd struct {
 
 // Limits bound a command and all that it starts. Zero sets no limit.
 type Limits struct {
-	// Time counts from the start. The token's own timeout holds as well.
+	// Time counts from the start. The token's own timeout holds as well. Every
+	// process then gets SIGTERM, and SIGKILL two seconds later.
 	Time time.Duration
 	// Output is in bytes, for both streams together.
 	Output int64
@@ -87,8 +89,9 @@ func (c *Cmd) Start() (err error) {
 }
 
 // Wait returns when the command has ended and been logged. Whatever it left
-// running is killed. If it failed or was stopped, the error is an [*ExitError];
-// if it left something that had to be quarantined, [ErrQuarantined].
+// running has three seconds to finish, and is then ended: see [Result.Leftovers].
+// If it failed or was stopped, the error is an [*ExitError]; if it left something
+// that had to be quarantined, [ErrQuarantined].
 func (c *Cmd) Wait() error {
 	if c.run == nil {
 		return errNotStarted
@@ -120,6 +123,17 @@ func (c *Cmd) Signal(sig os.Signal) error {
 		return fmt.Errorf("exectool: %v is not a signal of this system", sig)
 	}
 	return c.run.process.Signal(number)
+}
+
+// Suspend is for a program that stands in for the command in a shell's job, and has
+// caught SIGTSTP. It passes that signal on, and stops this process once the command
+// has stopped. Continuing this process continues the command, if its token holds.
+func (c *Cmd) Suspend() error {
+	if c.run == nil {
+		return errNotStarted
+	}
+	c.run.process.Suspend()
+	return nil
 }
 
 // Output runs the command and returns its standard output. Unless Limits says

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/writlet/writlet/tools/internal/spec"
 )
@@ -22,8 +23,9 @@ var ErrNoJob = errors.New("no such job")
 // A Job is a command that goes on in the background. It has no pid that another
 // command could see, so it is reached by this handle. It is safe for concurrent use.
 type Job struct {
-	id  string
-	run *run
+	id      string
+	run     *run
+	started atomic.Bool // it can be found while it waits for approval
 
 	mu     sync.Mutex
 	unread excerpt
@@ -49,6 +51,7 @@ func (c *Cmd) Background() (*Job, error) {
 	if err := c.Start(); err != nil {
 		return nil, err
 	}
+	j.started.Store(true)
 	return j, nil
 }
 
@@ -125,9 +128,12 @@ func (j *Job) Wait() (*Result, error) {
 	return j.run.result, j.run.err
 }
 
-// Kill ends the job and all that it started, and returns when they are gone.
+// Kill ends the job and all that it started, and returns when they are gone. They
+// get SIGTERM, and SIGKILL two seconds later.
 func (j *Job) Kill() {
-	j.run.stop(errKilled)
+	if !j.started.Load() || !j.run.terminate(errKilled) {
+		j.run.stop(errKilled)
+	}
 	<-j.run.done
 }
 

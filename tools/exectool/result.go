@@ -27,6 +27,10 @@ type Result struct {
 	// The processor times are zero for a command that was killed from outside.
 	Duration, UserTime, SystemTime time.Duration
 
+	// Leftovers names up to 16 programs that the command left running, and that were
+	// ended because they did not finish in time. Their work may be incomplete.
+	Leftovers []string
+
 	// Limits are those that were in force.
 	Limits []Limit
 	// Denials are the connections that the proxy refused and, for a failed command,
@@ -90,6 +94,9 @@ func (r *Result) Notes() []string {
 			notes = append(notes, fmt.Sprintf("killed at its %s limit of %s", l.Name, l.Value))
 		}
 	}
+	if len(r.Leftovers) > 0 {
+		notes = append(notes, r.leftoverNote())
+	}
 	for _, d := range r.Denials {
 		notes = append(notes, d.Error())
 	}
@@ -111,6 +118,11 @@ func (r *Result) Notes() []string {
 	return notes
 }
 
+func (r *Result) leftoverNote() string {
+	const note = "the command left %q running, which had to be ended; have it wait for work that must finish"
+	return fmt.Sprintf(note, r.Leftovers)
+}
+
 const traceIncomplete = "the trace is incomplete: the command used too many files, or one of its processes could not be looked into"
 
 const tooFineRule = "where its changes cannot be staged, a command can change only whole folders with a write grant, under no file budget or approval"
@@ -120,7 +132,7 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 		ExitCode: exit.Code, Signal: exit.Signal, Program: r.program.Target, Digest: r.program.Digest,
 		Duration: took, UserTime: exit.User, SystemTime: exit.System, Limits: r.limits(exit, cause),
 		ReadOnly: append([]string(nil), r.site.tooFine...), Changed: exit.Changed, ChangedMore: exit.ChangedMore, Restored: exit.Restored,
-		Gaps: r.site.space.Gaps(), Effects: r.traced(exit.Used), EffectsMore: exit.UsedMore,
+		Gaps: r.site.space.Gaps(), Effects: r.traced(exit.Used), EffectsMore: exit.UsedMore, Leftovers: exit.Leftovers,
 	}
 	for _, q := range exit.Quarantined {
 		result.Quarantined = append(result.Quarantined, Quarantined(q))
@@ -135,7 +147,7 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 }
 
 const (
-	howTime   = "a timer that kills every process"
+	howTime   = "a timer that ends every process"
 	howOutput = "counted as it is copied"
 	howTmp    = "the size of a tmpfs"
 )

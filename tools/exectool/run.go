@@ -1,10 +1,12 @@
 package exectool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/capability"
@@ -38,6 +40,7 @@ type run struct {
 
 	stopped context.Context // cancelled to kill it, with the reason
 	stop    context.CancelCauseFunc
+	ending  atomic.Pointer[error] // why it was sent SIGTERM
 	unhold  func()
 	gone    chan struct{} // closed when no process is left
 	done    chan struct{} // closed when it has been logged too
@@ -71,22 +74,20 @@ func (r *run) hold() {
 func (r *run) supervise() {
 	began, ctx := time.Now(), r.op.Context()
 	defer context.AfterFunc(ctx, func() { r.stop(context.Cause(ctx)) })()
-	timeout := r.timeout()
-	if timeout > 0 {
-		defer time.AfterFunc(timeout, func() { r.stop(errTime) }).Stop()
+	r.process.Require(func() error {
+		// A host that was stopped may get here before the watch on ctx does.
+		err := r.grant.Err(ctx)
+		if err != nil {
+			r.stop(cmp.Or(context.Cause(ctx), err))
+		}
+		return err
+	})
+	if timeout := r.timeout(); timeout > 0 {
+		defer time.AfterFunc(timeout, func() { r.terminate(errTime) }).Stop()
 	}
-	spare := context.AfterFunc(r.stopped, r.process.Kill)
+	defer context.AfterFunc(r.stopped, r.process.Kill)()
 	exit, err := r.process.Wait()
-	var cause error
-	if !spare() && exit.Code != 0 || errors.Is(context.Cause(r.stopped), errOutput) {
-		cause = context.Cause(r.stopped)
-	}
-	switch {
-	case exit.Memory.Killed:
-		cause = errMemory
-	case exit.Processes.Killed:
-		cause = errProcesses
-	}
+	cause := r.whyStopped(exit)
 	result := r.newResult(exit, time.Since(began), cause)
 	if r.site.branch != nil {
 		lost := r.collect(result)
@@ -100,6 +101,34 @@ func (r *run) supervise() {
 		}
 	}
 	r.end(result, r.log(result, r.failure(result, cause, err)))
+}
+
+// terminate gives the command's processes SIGTERM and a moment to remove their
+// locks, and then kills them. It reports false if there are none.
+func (r *run) terminate(cause error) bool {
+	r.ending.CompareAndSwap(nil, &cause)
+	if r.process.Terminate() != nil {
+		return false
+	}
+	kill := time.AfterFunc(sandbox.TerminateTime, func() { r.stop(cause) })
+	context.AfterFunc(r.stopped, func() { kill.Stop() })
+	return true
+}
+
+// whyStopped returns nil for a command that ended by itself, with all its output.
+func (r *run) whyStopped(exit sandbox.Exit) error {
+	killed := context.Cause(r.stopped)
+	switch {
+	case exit.Memory.Killed:
+		return errMemory
+	case exit.Processes.Killed:
+		return errProcesses
+	case exit.Terminated: // whatever status it chose to end with
+		return *r.ending.Load()
+	case exit.Code != 0, exit.OutputCut, errors.Is(killed, errOutput):
+		return killed
+	}
+	return nil
 }
 
 func (r *run) timeout() time.Duration {
@@ -134,6 +163,9 @@ func (r *run) log(result *Result, failure error) error {
 	for _, q := range result.Quarantined {
 		effect := tools.Effect{Effect: capability.Effect{Kind: capability.EffectWrite, Target: q.Path}}
 		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "protection.quarantined", "moved to "+q.MovedTo, effect))
+	}
+	if len(result.Leftovers) > 0 {
+		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "leftovers.ended", result.leftoverNote()))
 	}
 	if result.ChangedMore {
 		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "changes.incomplete", "more files may have changed than the result lists"))
