@@ -15,6 +15,7 @@ import (
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/writlet/writlet/internal/redact"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -204,7 +205,7 @@ func FuzzRecord(f *testing.F) {
 		}
 		var got provenance.Record
 		noError(t, got.UnmarshalJSON(line))
-		if got.Tool != tool || got.Reason != text || len(got.Effects) != len(r.Effects) || got.Effects[0] != r.Effects[0] {
+		if got.Tool != tool || got.Reason != redact.Text(text) || len(got.Effects) != len(r.Effects) || got.Effects[0] != r.Effects[0] {
 			t.Fatalf("%s reads back as %+v", line, got)
 		}
 		var kept struct{ Password json.RawMessage }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/writlet/writlet/internal/redact"
 )
 
 // sealDelay is how long an appended record waits for company. It leaves most
@@ -75,6 +77,7 @@ func open(dir string, cfg Config, w *writer) (_ *Log, err error) {
 	if w.keys, err = loadKeys(keyDir); err != nil {
 		return nil, err
 	}
+	redact.RememberEnvironment()
 	w.name = randomName()
 	if err := w.start(); err != nil {
 		return nil, err
@@ -151,6 +154,7 @@ func (l *Log) prepare(r *Record) error {
 	r.Withheld, r.WithheldArgs, r.WithheldProof = nil, nil, nil
 	r.Link, r.Recovery, r.More, r.State = nil, nil, 0, ""
 	r.withhold(l.w.keys.hmac)
+	r.withholdCredentials()
 	r.clip()
 	return nil
 }

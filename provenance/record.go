@@ -54,7 +54,8 @@ const (
 
 // A Record is one entry of the log.
 //
-// Its strings may hold any bytes and are read back the same, up to 4,096 bytes
+// What looks like a credential in Args, Reason or Error is replaced. Otherwise
+// its strings may hold any bytes and are read back the same, up to 4,096 bytes
 // for Reason, Error, Purpose, Target and Changed and 256 for other names. A
 // longer one is cut there and followed by its size and digest, so a string
 // that is read back longer than its limit is always a cut one.
@@ -86,9 +87,10 @@ type Record struct {
 	Sensitive []string `json:"-"`
 
 	// The log fills these with what it left out. Withheld maps the names of
-	// arguments missing from Args. WithheldArgs stands for all of Args, when
-	// they are malformed or too many. WithheldProof stands for a proof that is
-	// too large, or that would repeat a withheld argument.
+	// arguments that are missing from Args, or are there with "[withheld]" in
+	// place of a credential. WithheldArgs stands for all of Args, when they are
+	// malformed or too many. WithheldProof stands for a proof that is too large,
+	// or that would repeat a withheld argument.
 	Withheld      map[string]Withheld `json:"withheld"`
 	WithheldArgs  *Withheld           `json:"withheld_args"`
 	WithheldProof *Withheld           `json:"withheld_proof"`

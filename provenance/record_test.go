@@ -113,9 +113,29 @@ func TestMalformedArgumentsBecomeADigest(t *testing.T) {
 	}
 }
 
+func TestACredentialIsWithheldUnasked(t *testing.T) {
+	const command = "deploy --password hunter2"
+	long := strings.Repeat("x", 40_000)
+	for given, want := range map[string]string{
+		`{"command":"` + command + `","n":1.0}`: `{"command":"deploy --password [withheld]","n":1.0}`,
+		// The two are too much for one line.
+		`{"command":"` + command + " " + long + `","n":"` + long + `"}`: `{"n":"` + long + `"}`,
+	} {
+		args := []byte(given)
+		f, got := roundTrip(t, Record{Kind: KindCall, Args: args, Reason: command, Outcome: &Outcome{Error: command}})
+		if string(got.Args) != want || bytes.Contains(f.contents(), []byte("hunter2")) {
+			t.Errorf("logged %.300s", f.contents())
+		}
+		if len(got.Withheld) != 1 || !strings.HasPrefix(got.Withheld["command"].Digest, "hmac-sha256:") {
+			t.Errorf("withheld %v", got.Withheld)
+		}
+	}
+}
+
 func TestCallerWithholdsArguments(t *testing.T) {
 	r := Record{Kind: KindIntent, Proof: "signed.hunter2", Args: []byte(`{"path":"a","content":"one\ntwo","PassWord":"hunter2"}`)}
-	if f, _ := roundTrip(t, r); !bytes.Contains(f.contents(), []byte("hunter2")) {
+	unnamed := Record{Kind: KindIntent, Args: []byte(`{"word":"hunter2"}`)}
+	if f, _ := roundTrip(t, unnamed); !bytes.Contains(f.contents(), []byte("hunter2")) {
 		t.Fatal("the value is absent even when not withheld")
 	}
 	r.Bulky, r.Sensitive = []string{"content", "password", "absent"}, []string{"password"}

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/writlet/writlet/internal/redact"
 )
 
 // maxNesting keeps every line within what common JSON tools will parse.
@@ -80,56 +82,77 @@ func keyed(key, data []byte) *Withheld {
 	return &Withheld{Digest: "hmac-sha256:" + hex.EncodeToString(mac.Sum(nil))}
 }
 
-// withhold makes Args safe to write, and takes out what the caller named.
+// withhold makes Args safe to write. It takes out what the caller named, and any credential in the rest.
 func (r *Record) withhold(key []byte) {
 	bulky, sensitive := r.Bulky, r.Sensitive
 	r.Bulky, r.Sensitive = nil, nil
 	if len(r.Args) == 0 {
 		return
 	}
-	valid, ok := compact(r.Args)
-	if ok && len(bulky)+len(sensitive) == 0 {
-		r.Args = valid
-		return
-	}
+	valid, isJSON := compact(r.Args)
 	var args []argument
-	if ok {
-		args, ok = arguments(valid)
+	var isObject bool
+	if isJSON {
+		args, isObject = arguments(valid)
 	}
+	named := len(bulky)+len(sensitive) > 0
 	switch {
-	case !ok && len(sensitive) > 0:
+	case isObject:
+		r.Args = valid
+	case len(sensitive) > 0, isJSON && !bytes.Equal(redact.JSON("", valid), valid):
 		r.withholdArgs(keyed(key, r.Args))
-	case !ok:
-		r.withholdArgs(digested(r.Args))
+	case isJSON && !named:
+		r.Args = valid
 	default:
-		r.setArgs(args, func(a argument) *Withheld {
-			// Go's JSON decoder gives "Password" to a field named "password".
-			named := func(name string) bool { return strings.EqualFold(name, a.name) }
-			switch {
-			case slices.ContainsFunc(sensitive, named):
-				return keyed(key, a.content())
-			case slices.ContainsFunc(bulky, named):
-				return digested(a.content())
+		r.withholdArgs(digested(r.Args))
+	}
+	var kept []argument
+	for _, a := range args {
+		// Go's JSON decoder gives "Password" to a field named "password".
+		isIt := func(name string) bool { return strings.EqualFold(name, a.name) }
+		switch {
+		case slices.ContainsFunc(sensitive, isIt):
+			r.addWithheld(a.name, keyed(key, a.content()))
+		case slices.ContainsFunc(bulky, isIt), len(a.value) > maxRecordSize:
+			r.addWithheld(a.name, digested(a.content()))
+		default:
+			shown := redact.JSON(a.name, a.value)
+			if !bytes.Equal(shown, a.value) {
+				r.addWithheld(a.name, keyed(key, a.content()))
 			}
-			return nil
-		})
+			kept = append(kept, argument{a.name, shown})
+		}
+	}
+	if len(r.Withheld) > 0 {
+		r.setArgs(kept)
 	}
 }
 
-// setArgs sets Args to those of args for which standIn returns nil.
-func (r *Record) setArgs(args []argument, standIn func(argument) *Withheld) {
+// withholdCredentials takes them out of the texts that may quote an argument.
+func (r *Record) withholdCredentials() {
+	r.Reason = redact.Text(r.Reason)
+	if r.Outcome != nil && r.Outcome.Error != "" {
+		outcome := *r.Outcome
+		outcome.Error = redact.Text(outcome.Error)
+		r.Outcome = &outcome
+	}
+}
+
+// addWithheld keeps the first digest of an argument, which is of its value as it was given.
+func (r *Record) addWithheld(name string, w *Withheld) {
+	if r.Withheld == nil {
+		r.Withheld = map[string]Withheld{}
+	}
+	if _, ok := r.Withheld[name]; !ok {
+		r.Withheld[name] = *w
+	}
+	r.withholdProof()
+}
+
+func (r *Record) setArgs(args []argument) {
 	e := encoder("{")
 	for _, a := range args {
-		w := standIn(a)
-		if w == nil {
-			e = append(append(e.comma().quote(a.name), ':'), a.value...)
-			continue
-		}
-		if r.Withheld == nil {
-			r.Withheld = map[string]Withheld{}
-		}
-		r.Withheld[a.name] = *w
-		r.withholdProof()
+		e = append(append(e.comma().quote(a.name), ':'), a.value...)
 	}
 	r.Args = append([]byte(e), '}')
 }
@@ -161,12 +184,12 @@ func (r *Record) shrink() {
 	whole := r.Args
 	if args, ok := arguments(whole); ok {
 		drop := largest(args, excess)
-		r.setArgs(args, func(a argument) *Withheld {
+		for _, a := range args {
 			if drop[a.name] {
-				return digested(a.content())
+				r.addWithheld(a.name, digested(a.content()))
 			}
-			return nil
-		})
+		}
+		r.setArgs(slices.DeleteFunc(args, func(a argument) bool { return drop[a.name] }))
 	}
 	if r.excess() > 0 {
 		r.withholdArgs(digested(whole))

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"os"
 	"regexp"
 	"strings"
 	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/redact"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/urlrule"
 	"github.com/writlet/writlet/provenance"
@@ -32,6 +34,11 @@ func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
 	}
 	r := action.record(ctx, grant)
 	r.Kind, r.Decision, r.Reason = provenance.KindCall, provenance.Denied, action.errorText(reason)
+	for i, e := range action.Effects {
+		if e.Kind == capability.EffectExec { // a whole command line is easily given for a program
+			r.Effects[i].Target = redact.Text(e.Target)
+		}
+	}
 	_, _ = g.log.Append(r)
 	return reason
 }
@@ -60,6 +67,7 @@ func (g *Guard) logChain(a *authority) error {
 	if a.loggedBy.Load() == g {
 		return nil
 	}
+	rememberSecrets(a.grant)
 	anchor, err := strictjson.Marshal(a.grant.Anchor())
 	if err != nil {
 		return err
@@ -73,6 +81,15 @@ func (g *Guard) logChain(a *authority) error {
 	}
 	a.loggedBy.Store(g)
 	return nil
+}
+
+// rememberSecrets has the log withhold the values of a token's secrets, whatever they are named.
+func rememberSecrets(grant *delegation.Grant) {
+	for _, name := range grant.Scope().Names() {
+		if variable, ok := strings.CutPrefix(name, string(capability.EffectSecret)+":"); ok {
+			redact.Remember(os.Getenv(variable))
+		}
+	}
 }
 
 func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.Record {
@@ -99,7 +116,7 @@ func (a Action) errorText(err error) string {
 	if _, ok := errors.AsType[*delegation.InvalidError](err); !ok && len(a.Sensitive) > 0 {
 		return "it failed; the message is left out, as it might repeat a sensitive argument"
 	}
-	// An error of net/http quotes the whole URL.
+	// An error of net/http quotes the whole URL. It is logged as its effect is.
 	return urlInText().ReplaceAllStringFunc(err.Error(), func(found string) string {
 		if !strings.ContainsAny(found, "?@#") {
 			return found

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/redact"
 	"github.com/writlet/writlet/internal/secret"
 	"github.com/writlet/writlet/tools"
 )
@@ -39,7 +40,11 @@ func (g *Gate) StandIns(ctx context.Context) (map[string]string, error) {
 }
 
 // A value read from a file often ends in a line break, which no header can carry.
-func (g *Gate) secretValue(name string) string { return strings.TrimSpace(g.config.Getenv(name)) }
+func (g *Gate) secretValue(name string) string {
+	value := strings.TrimSpace(g.config.Getenv(name))
+	redact.Remember(value) // it need not have come from the environment
+	return value
+}
 
 // secrets are those of a token that are bound to one endpoint. All are kept out of
 // every response from it, since a server may repeat what an earlier request sent.

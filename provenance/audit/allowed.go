@@ -1,12 +1,14 @@
 package audit
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -55,7 +57,7 @@ func checkTool(v *verdict, c *chain, r *provenance.Record) {
 }
 
 func checkArguments(c *chain, r *provenance.Record) error {
-	call, err := capability.ParseCall(r.Tool, r.Args)
+	call, err := capability.ParseCall(r.Tool, exactArgs(r))
 	if err != nil {
 		return err
 	}
@@ -69,6 +71,26 @@ func checkArguments(c *chain, r *provenance.Record) error {
 		}
 	}
 	return nil
+}
+
+// exactArgs leaves out the arguments that lost a credential. What is left of one
+// is for reading: it is not the value that was checked.
+func exactArgs(r *provenance.Record) []byte {
+	if len(r.Withheld) == 0 {
+		return r.Args
+	}
+	members, err := strictjson.Object(r.Args)
+	if err != nil {
+		return r.Args
+	}
+	for name := range r.Withheld {
+		delete(members, name)
+	}
+	exact, err := json.Marshal(members) // which keeps every digit of a number
+	if err != nil {
+		return r.Args
+	}
+	return exact
 }
 
 // visibleScope drops the constraints on withheld values, so that the rest can

@@ -164,7 +164,7 @@ func (l *learner) addTool(r *provenance.Record) {
 	}
 	t.calls++
 	t.withheld = t.withheld || r.WithheldArgs != nil
-	members, _ := strictjson.Object(r.Args) // none, if they are left out
+	members, _ := strictjson.Object(exactArgs(r)) // none, if they are left out
 	for name, value := range members {
 		t.see(name, string(value))
 	}

@@ -2,6 +2,7 @@ package exectool
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
@@ -163,9 +165,14 @@ func (r *run) action(program tools.Effect) tools.Action {
 	_ = encoder.Encode(logged) // strings always encode
 	return tools.Action{
 		Args: []byte(strings.TrimSpace(args.String())), Effects: []tools.Effect{program},
-		State: func() (string, error) { return provenance.Digest(fmt.Appendf(nil, "%q %q", r.cmd.Args, added)), nil },
+		State: func() (string, error) {
+			return provenance.Digest(fmt.Appendf(nil, "%s %q %q", stateSalt(), r.cmd.Args, added)), nil
+		},
 	}
 }
+
+// stateSalt keeps an approval, which is logged, from confirming a guess at a password.
+var stateSalt = sync.OnceValue(rand.Text)
 
 // refuse logs a denial that was found before the guard could be asked.
 func (r *run) refuse(reason error) error {
