@@ -1,50 +1,24 @@
 package toolset
 
 import (
-	"regexp"
-	"strings"
-	"sync"
-	"unicode/utf8"
+	"bytes"
 
 	"golang.org/x/net/html/charset"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// declaration finds the charset that a page names for itself, however far down.
-var declaration = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(?:\A\s*<\?xml[^>]*\bencoding|<meta[^>]*\bcharset)\s*=\s*["']?([\w.:-]+)`)
-})
-
-func toUTF8(body []byte, contentType string) []byte {
-	encoding, name, certain := charset.DetermineEncoding(body, contentType)
-	// That is its fallback. It looks at the first kilobyte only, and knows no XML.
-	if !certain && name == "windows-1252" {
-		if mostlyUTF8(body) {
-			return []byte(decode(body))
-		}
-		if m := declaration().FindSubmatch(body); m != nil {
-			// What could be read as ASCII is not UTF-16, whatever it says.
-			if declared, name := charset.Lookup(string(m[1])); declared != nil && !strings.HasPrefix(name, "utf-16") {
-				encoding = declared
-			}
-		}
+// toUTF8 decodes a body as its BOM, its Content-Type or an HTML page's meta tag
+// says, and otherwise as UTF-8. Bytes that do not fit become U+FFFD.
+func toUTF8(body []byte, contentType string, isHTML bool) ([]byte, error) {
+	// Where nothing is declared, the library takes Windows-1252 unless it is shown valid UTF-8 beyond ASCII.
+	sample := []byte("é ")
+	if isHTML {
+		sample = append(sample, bytes.ToValidUTF8(body, nil)...)
 	}
-	if text, err := encoding.NewDecoder().Bytes(body); err == nil {
-		return text
-	}
-	return body
+	declared, _, _ := charset.DetermineEncoding(sample, contentType)
+	text, _, err := transform.Bytes(unicode.BOMOverride(declared.NewDecoder()), body)
+	return bytes.ToValidUTF8(text, []byte(replacement)), err
 }
 
-// mostlyUTF8 forgives a few stray bytes. Other encodings seldom form UTF-8 by chance.
-func mostlyUTF8(data []byte) bool {
-	var good, stray int
-	for len(data) > 0 {
-		r, size := utf8.DecodeRune(data)
-		if size > 1 {
-			good++
-		} else if r == utf8.RuneError {
-			stray++
-		}
-		data = data[size:]
-	}
-	return good >= 2*stray
-}
+const replacement = "\uFFFD"

@@ -60,6 +60,7 @@ func (in fetchArgs) request(ctx context.Context) (*http.Request, error) {
 	for name, value := range in.Headers {
 		req.Header.Set(name, value)
 	}
+	req.Host = req.Header.Get("Host") // net/http would drop it in silence
 	req.Header.Del("Accept-Encoding") // the transport unpacks only what it asked for itself
 	return req, nil
 }
@@ -115,13 +116,19 @@ func part(text []byte, offset int, repeatable bool) string {
 }
 
 func bodyText(body []byte, contentType string, page *url.URL) string {
-	text := toUTF8(body, contentType)
-	if isBinary(text) {
+	kind, _, _ := mime.ParseMediaType(cmp.Or(contentType, http.DetectContentType(body)))
+	isHTML := kind == "text/html" || kind == "application/xhtml+xml"
+	text, err := toUTF8(body, contentType, isHTML)
+	if err != nil || isBinary(text) {
 		return fmt.Sprintf("[Binary content (%s), not shown.]\n", http.DetectContentType(body))
 	}
-	text = bytes.TrimPrefix(text, []byte(bom))
-	if kind, _, _ := mime.ParseMediaType(cmp.Or(contentType, http.DetectContentType(text))); kind == "text/html" || kind == "application/xhtml+xml" {
-		return markdown(text, page)
+	var note string
+	if bytes.Count(text, []byte(replacement)) > bytes.Count(body, []byte(replacement)) {
+		note = "[Some bytes could not be read in the charset that the response names, or else in UTF-8. " +
+			"They are shown as " + replacement + ".]\n"
 	}
-	return decode(text)
+	if isHTML {
+		return note + markdown(text, page)
+	}
+	return note + string(text)
 }

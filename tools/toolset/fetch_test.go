@@ -3,6 +3,7 @@ package toolset
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -63,22 +64,42 @@ func TestUnclosedTagsAreNotMultiplied(t *testing.T) {
 	}
 }
 
-func TestCharsets(t *testing.T) {
+func TestTextIsRightOrFlagged(t *testing.T) {
+	const flag = "could not be read"
 	ascii := strings.Repeat(" ", 2000)
 	for name, c := range map[string]struct{ contentType, body, want string }{
-		"in the header":           {"text/plain;charset=koi8-r", "\xcd\xc9\xd2", "мир"},
-		"in a meta tag":           {"text/html", `<meta charset="shift_jis"><p>` + "\x93\xfa\x96\x7b", "日本"},
-		"in a late meta tag":      {"text/html", "<!--" + ascii + `--><META CHARSET=windows-1251><p>` + "\xec\xe8\xf0", "мир"},
-		"in an XML declaration":   {"text/xml", `<?xml version="1.0" encoding='Shift_JIS'?><a>` + "\x93\xfa\x96\x7b</a>", "日本"},
-		"nowhere, one stray byte": {"text/html", "<p>\xa9 мир", "© мир"},
-		"in a BOM":                {"text/plain", "\xff\xfeh\x00\xe9\x00", "\n\nhé"},
-		"nowhere":                 {"text/html", "<p>caf\xe9 \x80", "café €"},
-		"nowhere, with no type":   {"", "<html><p><b>caf\xe9</b>", "**café**"},
-		"nowhere, late":           {"text/html", "<p>" + ascii + "caf\xe9", "café"},
-		"nowhere, late in UTF-8":  {"text/html", "<p>" + ascii + "café", "café"},
+		"in the header":          {"text/plain;charset=koi8-r", "\xcd\xc9\xd2", "мир"},
+		"in a meta tag":          {"text/html", `<meta charset="shift_jis"><p>` + "\x93\xfa\x96\x7b", "日本"},
+		"Latin-1 in a meta tag":  {"text/html", `<meta charset="iso-8859-1"><p>` + "caf\xe9", "café"},
+		"in a BOM":               {"text/plain;charset=koi8-r", "\xff\xfeh\x00\xe9\x00", "\n\nhé"},
+		"in a BOM, of HTML":      {"text/html", "\xef\xbb\xbf<meta charset=koi8-r>é", "\n\né"},
+		"nowhere, late in UTF-8": {"text/html", "<p>" + ascii + "café", "café"},
+		"quoted in JSON":         {"application/json", `["<meta charset=koi8-r>", "é"]`, `"é"`},
+		"nowhere":                {"text/plain", "a \xec\xe8\xf0", flag},
+		"nowhere, with no type":  {"", "<html><p><b>caf\xe9</b>", flag},
+		"too late":               {"text/html", "<!--" + ascii + "--><meta charset=windows-1251>\xec\xe8\xf0", flag},
+		"wrongly":                {"text/plain;charset=utf-8", "caf\xe9", flag},
 	} {
-		t.Run(name, func(t *testing.T) { fetched(t, c.contentType, c.body, c.want) })
+		t.Run(name, func(t *testing.T) {
+			if text := fetched(t, c.contentType, c.body, c.want); c.want != flag {
+				lacks(t, text, flag)
+			}
+		})
 	}
+}
+
+func TestFetchFailsWhereItWouldMislead(t *testing.T) {
+	url, d := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/cut" {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, "HTTP/1.0 200 OK\r\n\r\nhalf\n")
+			_ = conn.(*net.TCPConn).SetLinger(0)
+			_ = conn.Close()
+		}
+	})
+	d.fails("fetch", args{"url": url + "/cut"})
+	text, _ := d.call("fetch", args{"url": url, "headers": map[string]string{"host": "example.com"}})
+	holds(t, text, "Host header names another host")
 }
 
 func TestFetchIsCappedAndCanGoOn(t *testing.T) {
