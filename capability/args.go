@@ -94,15 +94,15 @@ func (e entry) takesNothing() bool {
 	return ok && len(e.named) == 1 && !e.open && c.optional && isNever(c.rule)
 }
 
-func decodeEntry(object strictjson.Node) (entry, error) {
-	m, err := object.Fields()
+func decodeEntry(object strictjson.Value) (entry, error) {
+	m, err := strictjson.Object(object)
 	if err != nil {
 		return entry{}, err
 	}
 	named, open := make(map[string]Constraint, len(m)), len(m) == 0
-	for _, f := range m {
-		name := f.Name()
-		members, err := f.Fields()
+	for _, name := range sortedKeys(m) {
+		members, err := strictjson.Object(m[name])
+		size := len(members)
 		var c Constraint
 		if err == nil {
 			c, err = decodeConstraint(members)
@@ -112,7 +112,7 @@ func decodeEntry(object strictjson.Node) (entry, error) {
 			return entry{}, fmt.Errorf("argument %.64q: %w", name, err)
 		case name != others:
 			named[name] = c
-		case isWildcard && len(members) == 1: // even "optional": false is malformed here
+		case isWildcard && size == 1: // even "optional": false is malformed here
 			open = true
 		default:
 			return entry{}, errOthers

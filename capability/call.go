@@ -3,7 +3,6 @@ package capability
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/internal/strictjson"
@@ -30,30 +29,28 @@ func ParseCall(name string, args []byte) (Call, error) {
 	if len(bytes.TrimSpace(args)) == 0 {
 		return call, nil
 	}
-	m, err := strictjson.ParseObject(bytes.Clone(args)) // what was checked must not change
+	m, err := strictjson.Object(args)
 	if err != nil {
 		return Call{}, fmt.Errorf("arguments: %w", err)
 	}
 	method := methodOf(m)
-	call.args = make([]value, len(m))
-	for i, f := range m {
-		v := valueOf(f.Value())
-		v.name, v.method = f.Name(), method
-		call.args[i] = v.memoized()
+	for _, name := range sortedKeys(m) {
+		v := valueOf(m[name])
+		v.name, v.method = name, method
+		call.args = append(call.args, v.memoized())
 	}
-	slices.SortFunc(call.args, func(a, b value) int { return strings.Compare(a.name, b.name) })
 	return call, nil
 }
 
 // methodOf returns "", which only a rule for any method covers, if the tool
 // might read another argument as the method.
-func methodOf(args strictjson.Fields) string {
-	for _, f := range args {
-		if name := f.Name(); name != "method" && strings.EqualFold(name, "method") {
+func methodOf(args strictjson.Members) string {
+	for name := range args {
+		if name != "method" && strings.EqualFold(name, "method") {
 			return ""
 		}
 	}
-	method, _ := args.Get("method").Text()
+	method, _ := strictjson.String(args["method"])
 	return method
 }
 

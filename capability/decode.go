@@ -15,14 +15,14 @@ const maxNesting = 32
 var errNesting = fmt.Errorf("constraints nest more than %d deep", maxNesting)
 
 func parseConstraint(data []byte) (Constraint, error) {
-	m, err := strictjson.ParseObject(data)
+	m, err := strictjson.Object(data)
 	if err != nil {
 		return Constraint{}, err
 	}
 	return decodeConstraint(m)
 }
 
-func decodeConstraint(m strictjson.Fields) (Constraint, error) {
+func decodeConstraint(m strictjson.Members) (Constraint, error) {
 	optional, err := decodeFlag(m, "optional", false)
 	if err != nil {
 		return Constraint{}, err
@@ -32,11 +32,11 @@ func decodeConstraint(m strictjson.Fields) (Constraint, error) {
 	return Constraint{rule: r, optional: optional}, err
 }
 
-func decodeRule(m strictjson.Fields, depth int) (rule, error) {
+func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	if depth > maxNesting {
 		return nil, errNesting
 	}
-	kind, _ := m.Take("constraint_type").Text()
+	kind, _ := strictjson.String(m.Take("constraint_type"))
 	switch kind {
 	case "wildcard":
 		return wildcard{}, m.Only()
@@ -69,7 +69,7 @@ func decodeRule(m strictjson.Fields, depth int) (rule, error) {
 	case "writlet:url_set":
 		return decodeURLSet(m)
 	case "writlet:pattern":
-		text, ok := m.Get("pattern").Text()
+		text, ok := strictjson.String(m["pattern"])
 		if !ok {
 			return nil, errors.New(`"pattern" must be a string`)
 		}
@@ -78,22 +78,22 @@ func decodeRule(m strictjson.Fields, depth int) (rule, error) {
 	return nil, fmt.Errorf("unknown constraint type %.64q", kind)
 }
 
-func decodeFlag(m strictjson.Fields, name string, absent bool) (bool, error) {
-	if m.Get(name).Absent() {
+func decodeFlag(m strictjson.Members, name string, absent bool) (bool, error) {
+	if m[name] == nil {
 		return absent, nil
 	}
-	flag, ok := strictjson.Bool(m.Get(name).Value())
+	flag, ok := strictjson.Bool(m[name])
 	if !ok {
 		return false, fmt.Errorf("%q must be true or false", name)
 	}
 	return flag, nil
 }
 
-func decodeExact(m strictjson.Fields) (rule, error) {
-	if !isScalar(string(m.Get("value").Value())) {
+func decodeExact(m strictjson.Members) (rule, error) {
+	if !isScalar(string(m["value"])) {
 		return nil, errors.New("exact needs a string, number, boolean or null")
 	}
-	form, err := strictjson.Canonical(m.Get("value").Value())
+	form, err := strictjson.Canonical(m["value"])
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func decodeExact(m strictjson.Fields) (rule, error) {
 
 func isScalar(form string) bool { return form != "" && form[0] != '[' && form[0] != '{' }
 
-func decodeSpan(m strictjson.Fields) (rule, error) {
+func decodeSpan(m strictjson.Members) (rule, error) {
 	var r span
 	var err error
 	if r.min, err = decodeBound(m, "min", math.Inf(-1)); err != nil {
@@ -117,15 +117,15 @@ func decodeSpan(m strictjson.Fields) (rule, error) {
 	return r, m.Only("min", "max", "min_inclusive", "max_inclusive")
 }
 
-func decodeBound(m strictjson.Fields, name string, absent float64) (bound, error) {
+func decodeBound(m strictjson.Members, name string, absent float64) (bound, error) {
 	flag := name + "_inclusive"
-	if m.Get(name).Absent() {
-		if !m.Get(flag).Absent() {
+	if m[name] == nil {
+		if m[flag] != nil {
 			return bound{}, fmt.Errorf("%q needs %q", flag, name)
 		}
 		return bound{at: absent}, nil
 	}
-	at, ok := strictjson.Number(m.Get(name).Value())
+	at, ok := strictjson.Number(m[name])
 	if !ok {
 		return bound{}, fmt.Errorf("%q must be a number that RFC 8785 holds exactly", name)
 	}
@@ -133,8 +133,8 @@ func decodeBound(m strictjson.Fields, name string, absent float64) (bound, error
 	return bound{at, !inclusive}, err
 }
 
-func decodeValues[R ~[]string](m strictjson.Fields, name string) (R, error) {
-	set, err := decodeValueSet(m.Get(name).Value())
+func decodeValues[R ~[]string](m strictjson.Members, name string) (R, error) {
+	set, err := decodeValueSet(m[name])
 	if err != nil {
 		return nil, fmt.Errorf("%q: %w", name, err)
 	}
@@ -150,14 +150,14 @@ func decodeValueSet(array strictjson.Value) (valueSet, error) {
 	return newValueSet(mapped(elements, func(v strictjson.Value) string { return string(v) })), err
 }
 
-func decodeClauses[R ~[]rule](m strictjson.Fields, depth int) (R, error) {
-	elements, _ := m.Get("constraints").Elements()
+func decodeClauses[R ~[]rule](m strictjson.Members, depth int) (R, error) {
+	elements, _ := strictjson.Array(m["constraints"])
 	if len(elements) == 0 {
 		return nil, errors.New(`"constraints" must be an array with at least one constraint`)
 	}
 	clauses := make(R, len(elements))
 	for i, element := range elements {
-		clause, err := element.Fields()
+		clause, err := strictjson.Object(element)
 		if err != nil {
 			return nil, err
 		}
@@ -168,57 +168,24 @@ func decodeClauses[R ~[]rule](m strictjson.Fields, depth int) (R, error) {
 	return clauses, m.Only("constraints")
 }
 
-func decodePathSet(m strictjson.Fields, members ...string) (PathSet, error) {
+func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
 	if err := m.Only(members...); err != nil {
 		return PathSet{}, err
 	}
-	roots, ok := m.Get("roots").Texts()
+	roots, ok := strictjson.Strings(m["roots"])
 	if !ok {
 		return PathSet{}, errors.New(`"roots" must be an array of strings`)
 	}
-	exceptions, ok := decodeExceptions(m.Get("exceptions"))
-	if !ok {
+	var exceptions []Exception
+	if raw := m["exceptions"]; raw != nil && !strictjson.Decode(raw, &exceptions) {
 		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, origin}`)
 	}
 	return NewPathSet(roots, exceptions...)
 }
 
-func decodeExceptions(array strictjson.Node) ([]Exception, bool) {
-	elements, ok := array.Elements()
-	exceptions := make([]Exception, len(elements))
-	for i := 0; ok && i < len(elements); i++ {
-		exceptions[i], ok = decodeException(elements[i])
-	}
-	return exceptions, ok || array.Absent()
-}
-
-func decodeException(object strictjson.Node) (e Exception, ok bool) {
-	m, err := object.Fields()
-	for _, f := range m {
-		switch f.Name() {
-		case "base":
-			e.Base, ok = f.Text()
-		case "pattern":
-			e.Pattern, ok = f.Text()
-		case "unless":
-			e.Unless, ok = f.Texts()
-		case "origin":
-			var origin string
-			origin, ok = f.Text()
-			e.Origin = Origin(origin)
-		default:
-			ok = false
-		}
-		if !ok {
-			return e, false
-		}
-	}
-	return e, err == nil
-}
-
-func decodeURLSet(m strictjson.Fields) (rule, error) {
+func decodeURLSet(m strictjson.Members) (rule, error) {
 	var rules []urlrule.Rule
-	if !strictjson.Decode(m.Get("rules").Value(), &rules) || !every(rules, urlrule.Rule.Valid) {
+	if !strictjson.Decode(m["rules"], &rules) || !every(rules, urlrule.Rule.Valid) {
 		return nil, errors.New(`"rules" must be an array of {method, scheme, host, port, path} in canonical form`)
 	}
 	return newURLSet(rules), m.Only("rules")

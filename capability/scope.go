@@ -40,14 +40,13 @@ func NewScope(grants map[string]Args) (Scope, error) {
 // ParseScope reads the "tools" object of a token. Anything in it that is not
 // understood is an error.
 func ParseScope(data []byte) (Scope, error) {
-	m, err := strictjson.ParseObject(data)
+	m, err := strictjson.Object(data)
 	if err != nil {
 		return Scope{}, err
 	}
 	s := Scope{make(map[string]entry, len(m))}
-	for _, f := range m {
-		name := f.Name()
-		e, err := decodeEntry(f.Node)
+	for _, name := range sortedKeys(m) {
+		e, err := decodeEntry(m[name])
 		if err == nil {
 			err = checkEffectShape(name, e)
 		}

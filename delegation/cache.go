@@ -1,13 +1,15 @@
 package delegation
 
-import "sync"
+import (
+	"sync"
 
-// A linkCache spares the signatures and the parsing of links that were verified
-// before. When one generation fills, the one before it is dropped.
+	"github.com/writlet/writlet/internal/recent"
+)
+
+// A linkCache spares the signatures and the parsing of links that were verified before.
 type linkCache struct {
-	mu           sync.Mutex
-	young, older map[cacheKey]*link
-	size         int
+	mu    sync.Mutex
+	links recent.Map[cacheKey, *link]
 }
 
 // A cacheKey is the whole text of a link, signature too, under the very parent
@@ -17,24 +19,21 @@ type cacheKey struct {
 	text   string
 }
 
-// generationSize is in bytes of token text. Parsed links take some times that.
-const generationSize = 4 << 20
+// cacheSize is in bytes of token text. Parsed links take some times that.
+const cacheSize = 4 << 20
 
 // known returns as many of a chain's first links as the cache holds.
-func (c *linkCache) known(texts []string) []*link {
-	links := make([]*link, 0, maxDepth+1)
+func (c *linkCache) known(texts []string) (links []*link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var parent *link
 	for _, text := range texts {
-		l := c.young[cacheKey{parent, text}]
-		if l == nil {
-			if l = c.older[cacheKey{parent, text}]; l == nil {
-				break
-			}
-			c.put(parent, l)
+		l, ok := c.links.Get(cacheKey{parent, text})
+		if !ok {
+			break
 		}
-		links, parent = append(links, l), l
+		links = append(links, l)
+		parent = l
 	}
 	return links
 }
@@ -42,12 +41,6 @@ func (c *linkCache) known(texts []string) []*link {
 func (c *linkCache) add(parent, l *link) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.put(parent, l)
-}
-
-func (c *linkCache) put(parent, l *link) {
-	if c.size += len(l.JWS); c.young == nil || c.size > generationSize {
-		c.older, c.young, c.size = c.young, map[cacheKey]*link{}, len(l.JWS)
-	}
-	c.young[cacheKey{parent, l.JWS}] = l
+	c.links.Limit = cacheSize
+	c.links.Put(cacheKey{parent, l.JWS}, l, len(l.JWS))
 }

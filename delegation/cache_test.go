@@ -20,8 +20,8 @@ func TestCacheIsBoundedAndKeepsWhatIsUsed(t *testing.T) {
 	c.add(root, child)
 	for i := range 1000 {
 		c.add(nil, linkOf(i))
-		held, known := (len(c.young)+len(c.older))*maxLinkSize, c.known([]string{root.JWS, child.JWS})
-		if held > 2*generationSize || !slices.Equal(known, []*link{root, child}) {
+		held, known := len(c.links.Values())*maxLinkSize, c.known([]string{root.JWS, child.JWS})
+		if held > 2*cacheSize || !slices.Equal(known, []*link{root, child}) {
 			t.Fatalf("after %d links it holds %d bytes, or has lost the ones in use", i, held)
 		}
 	}
@@ -80,7 +80,7 @@ func TestALinkWiderThanItsParentWidensNothing(t *testing.T) {
 		return &link{Link: Link{ID: id, Scope: scope}}
 	}
 	g := new(Verifier).newGrant(Chain{}, []*link{reading("root", "/work/", capability.Exception{Base: "/", Pattern: "*.pem"}), reading("leaf", "/")})
-	for range 2 * busyAfter {
+	for range 32 {
 		for path, want := range map[string]bool{"/work/a": true, "/work/a.pem": false, "/etc/a": false} {
 			err := g.CheckEffect(capability.Effect{Kind: capability.EffectRead, Target: path})
 			if d, denied := errors.AsType[*capability.Denial](err); denied == want || denied && d.Link != "root" {

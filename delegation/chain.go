@@ -1,7 +1,6 @@
 package delegation
 
 import (
-	"bytes"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -39,10 +38,6 @@ func ParseChain(text []byte) (Chain, error) {
 	if len(text) > maxChainText {
 		return Chain{}, fmt.Errorf("a token is at most %d KiB", maxChainSize>>10)
 	}
-	// Most tokens are as they were printed, and looking for spaces is slow.
-	if chain, err := chainOf(strings.Split(string(bytes.TrimSpace(text)), separator)); err == nil {
-		return chain, nil
-	}
 	compact := strings.Trim(strings.Join(strings.Fields(string(asUTF8(text))), ""), "\"'`")
 	if compact == "" || compact == "[]" {
 		return Chain{}, errors.New("the token is empty")
@@ -66,9 +61,6 @@ func chainOf(links []string) (Chain, error) {
 
 // asUTF8 undoes a byte order mark and UTF-16, which Windows shells write.
 func asUTF8(text []byte) []byte {
-	if len(text) == 0 || text[0] < 0x80 {
-		return text
-	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	if err != nil {
 		return text
@@ -105,7 +97,7 @@ func (c Chain) walkUntrusted() ([]*link, error) {
 		if parent == nil {
 			return readRoot(j, func(header) ([]Anchor, error) { return nil, nil })
 		}
-		return readChild(parent, j, PublicKey{})
+		return readChild(parent, j)
 	})
 }
 

@@ -30,7 +30,6 @@ type Grant struct {
 	proven *proven // nil if held
 	parent *Grant  // nil unless delegated in this process
 
-	effects atomic.Int32 // checked so far, up to about busyAfter
 	cleared atomic.Pointer[clearance]
 	life    life
 }
@@ -115,20 +114,8 @@ func (g *Grant) CheckEffect(e capability.Effect) error {
 	if g.proven != nil && !g.proven.redeemed.Load() {
 		return denied(g.ID(), errOneCall)
 	}
-	// Sets of paths are intersected by themselves. Other constraints may rest on subsumption.
-	onFile := e.Kind == capability.EffectRead || e.Kind == capability.EffectWrite || e.Kind == capability.EffectDelete
-	if onFile && g.isBusy() && g.scope().CheckEffect(e) == nil {
-		return nil
-	}
 	return checkAll(g.links, func(s capability.Scope) error { return s.CheckEffect(e) })
 }
-
-// busyAfter is about how many effects it takes to repay intersecting the scopes.
-const busyAfter = 16
-
-// isBusy counts an effect, and reports whether to try it on the intersection of
-// the links before each in turn. That allows nothing that any link refuses.
-func (g *Grant) isBusy() bool { return g.effects.Load() >= busyAfter || g.effects.Add(1) >= busyAfter }
 
 // checkAll does not stop at the leaf, so that a fault in subsumption cannot
 // widen authority.

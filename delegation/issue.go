@@ -76,7 +76,7 @@ func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
 	}
 	c.Issuer = cmp.Or(t.Issuer, issuer.Public().uri())
 	c.Expires = expiry(now, cmp.Or(t.TTL, defaultTTL))
-	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) { return readLink(nil, j, []Anchor{{c.Issuer, issuer.Public()}}, holder) })
+	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) { return readLink(nil, j, []Anchor{{c.Issuer, issuer.Public()}}) })
 	return chain, err
 }
 
@@ -120,7 +120,7 @@ func attenuate(chain Chain, links []*link, key *Key, holder PublicKey, t Terms, 
 	if t.TTL != 0 {
 		c.Expires = min(c.Expires, max(expiry(now, t.TTL), c.IssuedAt+1))
 	}
-	return chain.sign(key, c, func(j jws) (*link, error) { return readChild(parent, j, holder) })
+	return chain.sign(key, c, func(j jws) (*link, error) { return readChild(parent, j) })
 }
 
 func expiry(now time.Time, ttl time.Duration) int64 {

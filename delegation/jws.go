@@ -1,7 +1,6 @@
 package delegation
 
 import (
-	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
@@ -27,14 +26,12 @@ const (
 
 var b64 = base64.RawURLEncoding.Strict()
 
-// appendSegment accepts one spelling of any bytes. Go's decoder skips line
+// decodeSegment accepts one spelling of any bytes. Go's decoder skips line
 // ends even when strict.
-func appendSegment(buf, segment []byte) ([]byte, bool) {
-	out, err := b64.AppendDecode(buf, segment)
-	return out, err == nil && b64.EncodedLen(len(out)-len(buf)) == len(segment)
+func decodeSegment(segment string) ([]byte, bool) {
+	data, err := b64.DecodeString(segment)
+	return data, err == nil && b64.EncodedLen(len(data)) == len(segment)
 }
-
-func decodeSegment(s string) ([]byte, bool) { return appendSegment(nil, []byte(s)) }
 
 // A jws is a compact JWS, split but not verified.
 //
@@ -45,35 +42,26 @@ type jws struct {
 	text                       string
 	signed                     []byte // "header.payload", as presented
 	header, payload, signature []byte
-	claims                     strictjson.Fields // the payload's members, once it has been found sound
 }
 
 func splitJWS(text string) (jws, error) {
-	if strings.Count(text, ".") != 2 {
+	parts := strings.SplitN(text, ".", 4)
+	if len(parts) != 3 {
 		return jws{}, errors.New("it is not a compact JWS of three parts")
 	}
-	buf := append(make([]byte, 0, len(text)+b64.DecodedLen(len(text))), text...) // and then its parts, decoded
-	j, rest := jws{text: text, signed: buf[:strings.LastIndexByte(text, '.')]}, buf
-	for _, into := range [...]*[]byte{&j.header, &j.payload, &j.signature} {
-		var segment []byte
-		segment, rest, _ = bytes.Cut(rest, []byte("."))
-		start, ok := len(buf), false
-		if buf, ok = appendSegment(buf, segment); !ok {
+	j := jws{text: text, signed: []byte(parts[0] + "." + parts[1])}
+	for i, into := range []*[]byte{&j.header, &j.payload, &j.signature} {
+		var ok bool
+		if *into, ok = decodeSegment(parts[i]); !ok {
 			return jws{}, errors.New("it is not canonical, unpadded base64url")
 		}
-		*into = slices.Clip(buf[start:])
 	}
 	return j, nil
 }
 
 // jti finds that claim even in a faulty payload, which is refused only after its
 // signature has been checked.
-func (j *jws) jti() (string, bool) {
-	if j.claims, _ = strictjson.ParseObject(j.payload); j.claims != nil {
-		return j.claims.Get("jti").Text()
-	}
-	return strictjson.StringMember(j.payload, "jti")
-}
+func (j jws) jti() (string, bool) { return strictjson.StringMember(j.payload, "jti") }
 
 func (j jws) hash() [sha256.Size]byte { return sha256.Sum256(j.signed) }
 
@@ -84,22 +72,20 @@ type header struct {
 
 // readHeader ignores any key in the header: keys come from the anchor or parent.
 func (j jws) readHeader(typ string) (header, error) {
-	if usual, ok := bytes.CutPrefix(j.header, []byte(`{"alg":"`+algEd25519+`","typ":"`)); ok && string(usual) == typ+`"}` {
-		return header{alg: algEd25519}, nil
-	}
-	m, err := strictjson.ParseObject(j.header)
+	m, err := strictjson.Object(j.header)
 	if err != nil {
 		return header{}, fmt.Errorf("header: %w", err)
 	}
-	h := header{profile: !m.Get("crit").Absent()}
-	if h.alg, _ = m.Get("alg").Text(); h.alg != algEd25519 && h.alg != algES256 {
+	h := header{profile: m["crit"] != nil}
+	if h.alg, _ = strictjson.String(m["alg"]); h.alg != algEd25519 && h.alg != algES256 {
 		return h, fmt.Errorf("algorithm %.32q is not accepted", h.alg)
 	}
-	if got, _ := m.Get("typ").Text(); got != typ {
+	if got, _ := strictjson.String(m["typ"]); got != typ {
 		return h, fmt.Errorf("its type is %.32q, not %q", got, typ)
 	}
-	critical, _ := m.Get("crit").Texts()
-	if h.profile && (typ != typeLink || !slices.Equal(critical, []string{profileName}) || string(m.Get(profileName).Value()) != "true") {
+	critical, _ := strictjson.Strings(m["crit"])
+	isProfile := typ == typeLink && slices.Equal(critical, []string{profileName}) && string(m[profileName]) == "true"
+	if h.profile && !isProfile {
 		return h, errors.New("it has a critical extension that this version does not know")
 	}
 	return h, nil

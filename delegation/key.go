@@ -5,7 +5,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
-	"crypto/sha256"
 	"errors"
 
 	"filippo.io/edwards25519"
@@ -27,30 +26,29 @@ type PublicKey struct {
 }
 
 func newPublicKey(key crypto.PublicKey) (PublicKey, error) {
+	public := PublicKey{key: key}
 	switch key := key.(type) {
 	case ed25519.PublicKey:
 		// Anyone can sign for a key of small order, and crypto/ed25519 accepts one.
 		point, err := new(edwards25519.Point).SetBytes(key)
-		if err != nil || point.MultByCofactor(point).Equal(identity) == 1 {
+		if err != nil || point.MultByCofactor(point).Equal(edwards25519.NewIdentityPoint()) == 1 {
 			return PublicKey{}, errors.New("the Ed25519 key is invalid or of small order")
 		}
-		return soundPublicKey(key), nil
+		public.alg = algEd25519
 	case *ecdsa.PublicKey:
 		if key.Curve == elliptic.P256() {
-			sum, err := (&jose.JSONWebKey{Key: key}).Thumbprint(crypto.SHA256)
-			return PublicKey{key, algES256, b64.EncodeToString(sum)}, err
+			public.alg = algES256
 		}
 	}
-	return PublicKey{}, errors.New("the key must be Ed25519 or P-256")
-}
-
-var identity = edwards25519.NewIdentityPoint()
-
-// soundPublicKey takes a key that is known to be of large order.
-func soundPublicKey(key ed25519.PublicKey) PublicKey {
-	jwk := append(make([]byte, 0, 80), `{"crv":"Ed25519","kty":"OKP","x":"`...)
-	thumbprint := sha256.Sum256(append(b64.AppendEncode(jwk, key), `"}`...))
-	return PublicKey{key, algEd25519, b64.EncodeToString(thumbprint[:])}
+	if public.alg == "" {
+		return PublicKey{}, errors.New("the key must be Ed25519 or P-256")
+	}
+	thumbprint, err := (&jose.JSONWebKey{Key: key}).Thumbprint(crypto.SHA256)
+	if err != nil {
+		return PublicKey{}, err
+	}
+	public.id = b64.EncodeToString(thumbprint)
+	return public, nil
 }
 
 // ID returns the key's RFC 7638 thumbprint, or "" for the zero PublicKey.
@@ -81,16 +79,12 @@ type Key struct {
 
 // GenerateKey returns a new Ed25519 key.
 func GenerateKey() *Key {
-	_, private, err := ed25519.GenerateKey(nil)
+	_, private, _ := ed25519.GenerateKey(nil) // the system's random source does not fail
+	key, err := NewKey(private)
 	if err != nil {
-		panic(err) // the system's random source does not fail
+		panic(err) // no seed gives a key of small order
 	}
-	return derivedKey(private)
-}
-
-// derivedKey takes a key that was made here from its seed, and so is sound.
-func derivedKey(private ed25519.PrivateKey) *Key {
-	return &Key{soundPublicKey(private.Public().(ed25519.PublicKey)), func() crypto.Signer { return private }}
+	return key
 }
 
 // NewKey wraps an Ed25519 or P-256 signer, such as one whose secret stays in

@@ -59,15 +59,12 @@ func exported(links []*link) []Link {
 // A reader takes claims from a payload and keeps the first failure, so that the
 // checks below read as the draft's list does.
 type reader struct {
-	claims strictjson.Fields
+	claims strictjson.Members
 	err    error
 }
 
 func newReader(step string, j jws) *reader {
-	if j.claims != nil {
-		return &reader{claims: j.claims}
-	}
-	claims, err := strictjson.ParseObject(j.payload)
+	claims, err := strictjson.Object(j.payload)
 	r := &reader{claims: claims}
 	r.try(step, err)
 	return r
@@ -86,7 +83,7 @@ func (r *reader) try(step string, err error) {
 }
 
 func (r *reader) text(step, name string) string {
-	s, _ := r.claims.Get(name).Text()
+	s, _ := strictjson.String(r.claims[name])
 	if s == "" {
 		r.try(step, fmt.Errorf("%q must be a string that is not empty", name))
 	}
@@ -94,7 +91,7 @@ func (r *reader) text(step, name string) string {
 }
 
 func (r *reader) integer(step, name string) int64 {
-	n, ok := strictjson.Integer(r.claims.Get(name).Value())
+	n, ok := strictjson.Integer(r.claims[name])
 	if !ok {
 		r.try(step, fmt.Errorf("%q must be an integer", name))
 	}
@@ -111,10 +108,9 @@ func (r *reader) depth(step, name string) int {
 	return int(min(n, 1<<20)) // far past any limit, and an int everywhere
 }
 
-func (r *reader) holder(step string, known PublicKey) PublicKey {
-	cnf, _ := r.claims.Get("cnf").Fields()
-	jwk, _ := cnf.Get("jwk").Fields()
-	key, err := decodePublicKey(jwk, known)
+func (r *reader) holder(step string) PublicKey {
+	cnf, _ := strictjson.Object(r.claims["cnf"])
+	key, err := ParsePublicKey(cnf["jwk"])
 	if err != nil {
 		r.try(step, fmt.Errorf(`"cnf.jwk": %w`, err))
 	}
@@ -124,20 +120,20 @@ func (r *reader) holder(step string, known PublicKey) PublicKey {
 
 // scope reads the one entry of authorization_details that is the draft's.
 func (r *reader) scope(shapeStep, constraintStep string) capability.Scope {
-	entries, _ := r.claims.Get("authorization_details").Elements()
-	var found []strictjson.Node
+	entries, _ := strictjson.Array(r.claims["authorization_details"])
+	var found []strictjson.Value
 	for _, entry := range entries {
-		m, err := entry.Fields()
+		m, err := strictjson.Object(entry)
 		r.need(shapeStep, err == nil, `"authorization_details" must hold objects`)
-		if kind, _ := m.Get("type").Text(); kind == detailsType {
-			found = append(found, m.Get("tools"))
+		if kind, _ := strictjson.String(m["type"]); kind == detailsType {
+			found = append(found, m["tools"])
 		}
 	}
 	r.need(shapeStep, len(found) == 1, `"authorization_details" must have exactly one entry of type "`+detailsType+`"`)
 	if r.err != nil {
 		return capability.Scope{}
 	}
-	scope, err := capability.ParseScope(found[0].Value())
+	scope, err := capability.ParseScope(found[0])
 	if err != nil {
 		r.need(shapeStep, isObjectOfObjects(found[0]), `"tools" must be an object of objects`)
 		r.try(constraintStep, err)
@@ -145,10 +141,10 @@ func (r *reader) scope(shapeStep, constraintStep string) capability.Scope {
 	return scope
 }
 
-func isObjectOfObjects(n strictjson.Node) bool {
-	m, err := n.Fields()
+func isObjectOfObjects(n strictjson.Value) bool {
+	m, err := strictjson.Object(n)
 	for _, member := range m {
-		if member.Value().Kind() != '{' {
+		if member.Kind() != '{' {
 			return false
 		}
 	}
@@ -156,13 +152,13 @@ func isObjectOfObjects(n strictjson.Node) bool {
 }
 
 func (r *reader) audience() []string {
-	if r.claims.Get("aud").Absent() {
+	if r.claims["aud"] == nil {
 		return nil
 	}
-	if one, ok := r.claims.Get("aud").Text(); ok {
+	if one, ok := strictjson.String(r.claims["aud"]); ok {
 		return []string{one}
 	}
-	many, ok := r.claims.Get("aud").Texts()
+	many, ok := strictjson.Strings(r.claims["aud"])
 	r.need("6c", ok, `"aud" must be a string or an array of strings`)
 	return many
 }
@@ -172,9 +168,9 @@ func (r *reader) finish(l *link, j jws, h header, profileStep string) (*link, er
 	l.hash, l.JWS = j.hash(), j.text
 	l.ID = hex.EncodeToString(l.hash[:])
 	l.revokedBy = [2]string{revokedPrefix + l.ID, revokedPrefix + l.Holder.id}
-	l.Purpose, _ = r.claims.Get(purposeClaim).Text()
+	l.Purpose, _ = strictjson.String(r.claims[purposeClaim])
 	l.Audience = r.audience()
-	if claim := r.claims.Get(profileName).Value(); claim != nil || h.profile {
+	if claim := r.claims[profileName]; claim != nil || h.profile {
 		var err error
 		l.Limits, err = decodeLimits(claim)
 		r.try(profileStep, err)
@@ -199,7 +195,7 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 	l, r := new(link), newReader("3b", j)
 	l.IssuedAt, l.Expires = r.time("3b", "iat"), r.time("3b", "exp")
 	r.need("3c", r.depth("3c", "del_depth") == 0, "the first link is not a root")
-	r.need("3d", r.claims.Get("par_hash").Absent(), "a root cannot have a parent")
+	r.need("3d", r.claims["par_hash"] == nil, "a root cannot have a parent")
 	r.need("3g", l.Expires.After(l.IssuedAt), "it expires no later than it is issued")
 	r.need("3h", l.Expires.Sub(l.IssuedAt) <= maxLifetime, "its lifetime is over the limit of 90 days")
 	l.MaxDepth = r.depth("3i", "del_max_depth")
@@ -211,20 +207,19 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 		r.need("3k", i >= 0, "its issuer is not that of the trusted key that signed it")
 		l.anchor = anchors[max(i, 0)]
 	}
-	l.Holder, l.Scope = r.holder("3l", PublicKey{}), r.scope("3m", "3n")
+	l.Holder, l.Scope = r.holder("3l"), r.scope("3m", "3n")
 	return r.finish(l, j, h, "3n")
 }
 
 // readChild does step 4, but for time. Steps 4f and 5 follow from 4d and 4e.
-// known is a key that the caller has and the link may name, or the zero PublicKey.
-func readChild(parent *link, j jws, known PublicKey) (*link, error) {
+func readChild(parent *link, j jws) (*link, error) {
 	h, err := parent.checkSigned(j, typeLink, "4a", "4b")
 	if err != nil {
 		return nil, err
 	}
 	l, r := &link{anchor: parent.anchor}, newReader("4b", j)
-	l.JTI, l.Holder = r.text("4b1", "jti"), r.holder("4b2", known)
-	r.need("4b3", r.claims.Get("authorization_details").Value().Kind() == '[', `"authorization_details" must be an array`)
+	l.JTI, l.Holder = r.text("4b1", "jti"), r.holder("4b2")
+	r.need("4b3", r.claims["authorization_details"].Kind() == '[', `"authorization_details" must be an array`)
 	l.Depth, l.MaxDepth = r.depth("4b4", "del_depth"), r.depth("4b4", "del_max_depth")
 	l.Issuer, l.IssuedAt, l.Expires = r.text("4b5", "iss"), r.time("4b5", "iat"), r.time("4b5", "exp")
 	parentHash := r.text("4b5", "par_hash")

@@ -121,7 +121,7 @@ func (v *Verifier) Verify(ctx context.Context, presented []byte, call Invocation
 		return nil, err
 	}
 	chain := Chain{p.Chain}
-	links, err := v.verifyChain(chain, PublicKey{})
+	links, err := v.verifyChain(chain)
 	if err != nil {
 		return nil, err
 	}
@@ -161,18 +161,18 @@ func parsePresentation(data []byte) (presentation, error) {
 	if len(data) > maxPresentation {
 		return presentation{}, invalid("2b", "the presentation is larger than the limit of %d MiB", maxPresentation>>20)
 	}
-	m, err := strictjson.ParseObject(asUTF8(data))
+	m, err := strictjson.Object(asUTF8(data))
 	if err != nil {
 		return presentation{}, invalid("1", `a presentation is {"aat_chain": [...], "aat_pop": "..."}: %w`, err)
 	}
-	if len(m.Get("aat_chain").Value()) > maxChainText {
+	if len(m["aat_chain"]) > maxChainText {
 		return presentation{}, errChainSize()
 	}
-	chain, ok := m.Get("aat_chain").Texts()
+	chain, ok := strictjson.Strings(m["aat_chain"])
 	if !ok {
 		return presentation{}, invalid("1", `"aat_chain" must be an array of strings`)
 	}
-	proof, _ := m.Get("aat_pop").Text()
+	proof, _ := strictjson.String(m["aat_pop"])
 	return presentation{chain, proof}, nil
 }
 
@@ -191,14 +191,14 @@ func (l *link) openProof(text string) (*reader, error) {
 // checkProof does steps 7c to 7h, and returns the proof's id.
 func (v *Verifier) checkProof(r *reader, leaf *link, call Invocation, args strictjson.Value) string {
 	jti, tool, signedAt := r.text("7c", "jti"), r.text("7c", "aat_tool"), r.time("7c", "iat")
-	r.need("7c", r.claims.Get("hta").Value().Kind() == '{', `the proof's "hta" must be an object`)
+	r.need("7c", r.claims["hta"].Kind() == '{', `the proof's "hta" must be an object`)
 	r.need("7c", r.text("7c", "aat_id") == leaf.JTI && r.text("7c", "aat_hash") == b64.EncodeToString(leaf.hash[:]), "the proof is for another token")
-	if !r.claims.Get("aat_aud").Absent() || call.Audience != "" {
+	if r.claims["aat_aud"] != nil || call.Audience != "" {
 		audience := r.text("7d", "aat_aud")
 		r.need("7d", audience == v.audience && (call.Audience == "" || audience == call.Audience), "the proof is for another audience")
 	}
 	r.need("7e", tool == call.Tool, "the proof is for another tool")
-	if signedArgs := r.claims.Get("hta").Value(); !bytes.Equal(signedArgs, args) { // its signer may spell them otherwise
+	if signedArgs := r.claims["hta"]; !bytes.Equal(signedArgs, args) { // its signer may spell them otherwise
 		canonical, err := strictjson.Canonical(signedArgs)
 		r.try("7f", err)
 		r.need("7f", bytes.Equal(canonical, args), "the proof is for other arguments")

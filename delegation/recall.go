@@ -22,7 +22,7 @@ func (p privateVerifier) Recall(ctx context.Context, chain Chain) (*Grant, error
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
-	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, *v.anchors.Load(), PublicKey{}) })
+	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, *v.anchors.Load()) })
 	if err == nil {
 		err = v.checkAudience(links)
 	}

@@ -77,7 +77,7 @@ func (v *Verifier) SetAnchors(anchors []Anchor) error {
 // Hold verifies a chain whose holder's key is in this process. Calls under the
 // grant cost no signature, and it can delegate.
 func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, error) {
-	links, err := v.verifyChain(chain, key.Public())
+	links, err := v.verifyChain(chain)
 	if err != nil {
 		return nil, err
 	}
@@ -99,15 +99,15 @@ func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, err
 // confers nothing: no holder has shown its key, and neither revocation nor the
 // audience is looked at.
 func (v *Verifier) Links(chain Chain) ([]Link, error) {
-	links, err := v.verifyChain(chain, PublicKey{})
+	links, err := v.verifyChain(chain)
 	return exported(links), err
 }
 
 // Made reports whether g is one of v's grants.
 func (v *Verifier) Made(g *Grant) bool { return v != nil && g != nil && g.verifier == v }
 
-// verifyChain does steps 1 to 5. holder is the last link's key, if the caller has it.
-func (v *Verifier) verifyChain(chain Chain, holder PublicKey) ([]*link, error) {
+// verifyChain does steps 1 to 5.
+func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
@@ -133,7 +133,7 @@ func (v *Verifier) verifyChain(chain Chain, holder PublicKey) ([]*link, error) {
 		if len(links) > 0 {
 			parent = links[len(links)-1]
 		}
-		l, err := readLink(parent, j, anchors, holder)
+		l, err := readLink(parent, j, anchors)
 		if err == nil {
 			v.cache.add(parent, l)
 			err = l.checkTime(now)
@@ -147,9 +147,9 @@ func (v *Verifier) verifyChain(chain Chain, holder PublicKey) ([]*link, error) {
 }
 
 // readLink verifies a child of parent or, if that is nil, a root.
-func readLink(parent *link, j jws, anchors []Anchor, known PublicKey) (*link, error) {
+func readLink(parent *link, j jws, anchors []Anchor) (*link, error) {
 	if parent != nil {
-		return readChild(parent, j, known)
+		return readChild(parent, j)
 	}
 	return readRoot(j, func(h header) ([]Anchor, error) { return signersOf(j, h, anchors) })
 }

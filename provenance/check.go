@@ -117,7 +117,7 @@ func (v *verifier) takeSeal(s *seal, l *line) error {
 		return v.badSeal("it repeats another")
 	}
 	// The signature covers the tree, and the tree decides every other byte.
-	if v.buf = v.commit.seal(s.Note).encode(v.buf[:0]); !bytes.Equal(v.buf, l.data) || !canonical(s.Note) {
+	if !bytes.Equal(encode(v.commit.seal(s.Note)), l.data) || !canonical(s.Note) {
 		if k := s.From - v.commit.from; k > 0 && k < int64(len(v.places)) && bytes.Equal(s.Hints, v.commit.hints[k*hintSize:]) {
 			return damage(v.places[k-1].locate(), "the checkpoint after it was deleted or moved")
 		}

@@ -2,7 +2,6 @@ package provenance
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"strconv"
@@ -32,16 +31,6 @@ type seal struct {
 	From  int64       `json:"from"` // the index of the commit's first line
 	Edge  []tlog.Hash `json:"edge"`
 	Hints []byte      `json:"hints"`
-}
-
-func (s *seal) encode(e encoder) encoder {
-	e = append(e, sealPrefix...).quote(s.Note)
-	e = append(strconv.AppendInt(e.key("from"), s.From, 10), `,"edge":[`...)
-	for _, h := range s.Edge {
-		e = append(base64.StdEncoding.AppendEncode(append(e.comma(), '"'), h[:]), '"')
-	}
-	e = base64.StdEncoding.AppendEncode(append(e, `],"hints":"`...), s.Hints)
-	return append(e, `"}`...)
 }
 
 // parseSeal returns nil unless data has the form of a seal. It needs no key,

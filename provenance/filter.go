@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/writlet/writlet/internal/recent"
 )
 
 // A Filter selects the records that match all of its fields that are set.
@@ -38,7 +40,7 @@ type sieve struct {
 	yield  func(*Record) bool
 	tokens map[string]bool
 	// intents holds those that did not match, and nil for those that did.
-	intents recent[string, *Record]
+	intents recent.Map[string, *Record]
 }
 
 func newSieve(f Filter, yield func(*Record) bool) *sieve {
@@ -46,7 +48,9 @@ func newSieve(f Filter, yield func(*Record) bool) *sieve {
 		f.Path = filepath.Clean(f.Path)
 	}
 	f.Token, f.Tool = clip(f.Token, maxName), clip(f.Tool, maxName)
-	return &sieve{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
+	s := &sieve{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
+	s.intents.Limit = intentsKept
+	return s
 }
 
 func (s *sieve) offer(r *Record) bool {
@@ -56,12 +60,12 @@ func (s *sieve) offer(r *Record) bool {
 	match := s.matches(r)
 	switch {
 	case r.Kind == KindIntent && match:
-		s.intents.put(r.ID, nil, intentsKept)
+		s.intents.Put(r.ID, nil, 1)
 	case r.Kind == KindIntent:
-		s.intents.put(r.ID, r, intentsKept)
+		s.intents.Put(r.ID, r, 1)
 	case r.Kind == KindResult:
-		intent, known := s.intents.get(r.Cause)
-		s.intents.remove(r.Cause)
+		intent, known := s.intents.Get(r.Cause)
+		s.intents.Remove(r.Cause)
 		if match && intent != nil && !s.pass(intent) {
 			return false
 		}

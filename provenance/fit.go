@@ -62,12 +62,12 @@ func (r *Record) clip() {
 }
 
 // excess returns by how many bytes r overflows a line.
-func (r *Record) excess() int { return len(encoder(nil).body(r)) - maxBody }
+func (r *Record) excess() int { return len(r.body()) - maxBody }
 
-// lines encodes r, without heads, as one line in buf if it can. Otherwise it
+// lines encodes r, without heads, as one line if it can. Otherwise it
 // withholds what it must from r and moves its lists to lines that follow.
-func (r *Record) lines(buf []byte) (first []byte, more [][]byte) {
-	if first = encoder(buf).body(r); len(first) <= maxBody {
+func (r *Record) lines() (first []byte, more [][]byte) {
+	if first = r.body(); len(first) <= maxBody {
 		return first, nil
 	}
 	effects, outcome, link := r.Effects, r.Outcome, r.Link
@@ -83,26 +83,26 @@ func (r *Record) lines(buf []byte) (first []byte, more [][]byte) {
 	r.shrink()
 	bare := *r
 	r.Effects, r.Outcome, r.Link = effects, outcome, link
-	if first = encoder(buf).body(r); len(first) <= maxBody {
+	if first = r.body(); len(first) <= maxBody {
 		return first, nil
 	}
 	for _, part := range r.parts() {
 		part.Kind, part.Cause, part.Token = kindMore, r.ID, r.Token
 		part.stamp(r.Writer)
-		more = append(more, encoder(nil).body(&part))
+		more = append(more, part.body())
 	}
 	bare.More = len(more)
-	return encoder(buf).body(&bare), more
+	return bare.body(), more
 }
 
 // parts spreads r's lists over records that each fit on a line.
 func (r *Record) parts() []Record {
 	var parts []Record
-	for _, effects := range batches(r.Effects, func(e Effect) []byte { return encoder(nil).effect(&e) }) {
+	for _, effects := range batches(r.Effects) {
 		parts = append(parts, Record{Effects: effects})
 	}
 	if r.Outcome != nil {
-		for _, paths := range batches(r.Outcome.Changed, func(s string) []byte { return encoder(nil).quote(s) }) {
+		for _, paths := range batches(r.Outcome.Changed) {
 			parts = append(parts, Record{Outcome: &Outcome{Changed: paths}})
 		}
 	}
@@ -112,12 +112,12 @@ func (r *Record) parts() []Record {
 	return parts
 }
 
-func batches[T any](items []T, encode func(T) []byte) [][]T {
+func batches[T any](items []T) [][]T {
 	const room = maxBody - 4<<10 // the rest holds the ids, time and salt
 	var all [][]T
 	used := room
 	for _, item := range items {
-		size := len(encode(item)) + 1
+		size := len(encode(&item)) + 1
 		if used += size; used > room {
 			all, used = append(all, nil), size
 		}

@@ -4,7 +4,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
+
+	"github.com/writlet/writlet/internal/recent"
 )
 
 const (
@@ -19,12 +22,10 @@ const (
 // first. A link may appear again, from another process or much later.
 func (l *Log) AppendLink(link Link) error {
 	key := sha256.Sum256([]byte(link.ID + "\x00" + link.JWS))
-	if l.links.has(key) {
-		return nil
-	}
-	l.links.writing.Lock()
-	defer l.links.writing.Unlock()
-	if l.links.has(key) {
+	// The lock is held while writing, so that racing callers write a link once.
+	l.links.mu.Lock()
+	defer l.links.mu.Unlock()
+	if _, ok := l.links.written.Get(key); ok {
 		return nil
 	}
 	if err := link.prepare(); err != nil {
@@ -33,7 +34,7 @@ func (l *Log) AppendLink(link Link) error {
 	if _, err := l.write(&Record{Kind: KindLink, Token: link.ID, Link: &link}, false); err != nil {
 		return err
 	}
-	l.links.add(key)
+	l.links.written.Put(key, struct{}{}, 1)
 	return nil
 }
 
@@ -43,12 +44,15 @@ func (link *Link) prepare() error {
 		return errors.New("it needs an ID and a JWS")
 	case len(link.JWS) > maxLink:
 		return fmt.Errorf("its JWS is over the limit of %d bytes", maxLink)
-	case !isPlain(link.JWS):
+	case strings.ContainsFunc(link.JWS, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }):
 		return errors.New("its JWS is not in compact form")
 	}
-	if len(link.Anchor) > 0 {
+	if len(link.Anchor) == 0 {
+		link.Anchor = nil
+	} else {
 		anchor, ok := compact(link.Anchor)
-		if link.Anchor = []byte(encoder(anchor).defuse(0)); !ok || len(link.Anchor) > maxAnchor {
+		link.Anchor = escapeControls(anchor)
+		if !ok || len(link.Anchor) > maxAnchor {
 			return fmt.Errorf("its anchor is not JSON of at most %d bytes", maxAnchor)
 		}
 	}
@@ -59,21 +63,6 @@ func (link *Link) prepare() error {
 // A linkSet remembers recent links by digest. An id would not do: whoever
 // signs a link chooses its id.
 type linkSet struct {
-	writing sync.Mutex // so that racing callers write a link once
-
-	mu      sync.RWMutex
-	written recent[[sha256.Size]byte, struct{}]
-}
-
-func (s *linkSet) has(key [sha256.Size]byte) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	_, ok := s.written.get(key)
-	return ok
-}
-
-func (s *linkSet) add(key [sha256.Size]byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.written.put(key, struct{}{}, linksKept)
+	mu      sync.Mutex
+	written recent.Map[[sha256.Size]byte, struct{}]
 }

@@ -87,6 +87,7 @@ func open(dir string, cfg Config, w *writer) (_ *Log, err error) {
 		return nil, err
 	}
 	l := &Log{w: w, delay: sealDelay}
+	l.links.written.Limit = linksKept
 	if crashed {
 		if err := l.flush(); err != nil {
 			return nil, err
@@ -159,13 +160,9 @@ func (l *Log) prepare(r *Record) error {
 	return nil
 }
 
-var buffers = sync.Pool{New: func() any { return new([2048]byte) }}
-
 func (l *Log) write(r *Record, durable bool) (id string, err error) {
-	buf := buffers.Get().(*[2048]byte)
-	defer buffers.Put(buf)
 	r.stamp(l.w.name)
-	first, more := r.lines(buf[:0])
+	first, more := r.lines()
 
 	l.mu.Lock()
 	if l.closed {

@@ -63,21 +63,16 @@ type Record struct {
 	// The log fills these. ID is kept if the caller took one from [NewID].
 	Version int       `json:"v"`
 	Index   int64     `json:"index"` // its place in the tree, from 0
-	ID      string    `json:"id"`
+	ID      string    `json:"id,omitzero"`
 	Time    time.Time `json:"time"`
-	Salt    string    `json:"salt"`   // keeps a proof's hashes from confirming a guess
-	Writer  string    `json:"writer"` // which open Log wrote it
+	Salt    string    `json:"salt,omitzero"`   // keeps a proof's hashes from confirming a guess
+	Writer  string    `json:"writer,omitzero"` // which open Log wrote it
 
-	Kind     Kind            `json:"kind"`
-	Cause    string          `json:"cause"` // the call that caused it; for a result, its intent
-	Token    string          `json:"token"` // the id of the token's last link
-	Tool     string          `json:"tool"`
-	Args     json.RawMessage `json:"args"` // need not be valid
-	Decision Decision        `json:"decision"`
-	Reason   string          `json:"reason"`
-	Effects  []Effect        `json:"effects"`
-	Outcome  *Outcome        `json:"outcome"`
-	Proof    string          `json:"proof"` // a remote holder's JWS
+	Kind  Kind            `json:"kind,omitzero"`
+	Cause string          `json:"cause,omitzero"` // the call that caused it; for a result, its intent
+	Token string          `json:"token,omitzero"` // the id of the token's last link
+	Tool  string          `json:"tool,omitzero"`
+	Args  json.RawMessage `json:"args,omitzero"` // need not be valid
 
 	// Bulky names arguments to replace by digest and size, such as file
 	// contents. Sensitive names arguments to replace by an HMAC. Names match
@@ -89,62 +84,70 @@ type Record struct {
 	// The log fills these with what it left out. Withheld maps the names of
 	// arguments that are missing from Args, or are there with "[withheld]" in
 	// place of a credential. WithheldArgs stands for all of Args, when they are
-	// malformed or too many. WithheldProof stands for a proof that is too large,
-	// or that would repeat a withheld argument.
-	Withheld      map[string]Withheld `json:"withheld"`
-	WithheldArgs  *Withheld           `json:"withheld_args"`
-	WithheldProof *Withheld           `json:"withheld_proof"`
+	// malformed or too many.
+	Withheld     map[string]Withheld `json:"withheld,omitempty"`
+	WithheldArgs *Withheld           `json:"withheld_args,omitzero"`
 
-	Link     *Link     `json:"link"`     // on KindLink
-	Recovery *Recovery `json:"recovery"` // on KindRecovered
+	Decision Decision `json:"decision,omitzero"`
+	Reason   string   `json:"reason,omitzero"`
+	Effects  []Effect `json:"effects,omitempty"`
+	Outcome  *Outcome `json:"outcome,omitzero"`
+
+	// Proof is a remote holder's JWS. The log puts WithheldProof in its place if
+	// it is too large, or would repeat a withheld argument.
+	Proof         string    `json:"proof,omitzero"`
+	WithheldProof *Withheld `json:"withheld_proof,omitzero"`
+
+	Link     *Link     `json:"link,omitzero"`     // on KindLink
+	Recovery *Recovery `json:"recovery,omitzero"` // on KindRecovered
 
 	// More counts the lines that continue this record and are not joined to
 	// it. From [Read] it is zero unless a crash cut the record short.
-	More int `json:"more"`
+	More int `json:"more,omitzero"`
 	// State is set by [Read]. It is not stored.
-	State State `json:"state"`
+	State State `json:"state,omitzero"`
 }
 
 // An Effect is something that a call did, or asked to do, to the world.
 type Effect struct {
-	Name    string `json:"name"`   // fs.read, fs.write, fs.delete, exec, net, env or secret
-	Target  string `json:"target"` // a path, program, URL or name
-	Dir     bool   `json:"dir"`    // Target is a folder
-	Method  string `json:"method"`
-	Host    string `json:"host"`
-	Address string `json:"address"` // what was dialled
-	Size    int64  `json:"size"`
-	Digest  string `json:"digest"` // of the content read, or the executable
-	Before  string `json:"before"` // digest of a file before it changed
-	After   string `json:"after"`
+	Name    string `json:"name,omitzero"`   // fs.read, fs.write, fs.delete, exec, net, env or secret
+	Target  string `json:"target,omitzero"` // a path, program, URL or name
+	Dir     bool   `json:"dir,omitzero"`    // Target is a folder
+	Method  string `json:"method,omitzero"`
+	Host    string `json:"host,omitzero"`
+	Address string `json:"address,omitzero"` // what was dialled
+	Size    int64  `json:"size,omitzero"`
+	Digest  string `json:"digest,omitzero"` // of the content read, or the executable
+	Before  string `json:"before,omitzero"` // digest of a file before it changed
+	After   string `json:"after,omitzero"`
 }
 
 // An Outcome is how a call ended.
 type Outcome struct {
-	Error    string        `json:"error"`
-	Exit     *int          `json:"exit"`
-	Duration time.Duration `json:"duration_ns"`
-	Size     int64         `json:"size"`    // of the output
-	Digest   string        `json:"digest"`  // of the output
-	Changed  []string      `json:"changed"` // files that changed while a command ran
+	Error    string        `json:"error,omitzero"`
+	Exit     *int          `json:"exit,omitzero"`
+	Duration time.Duration `json:"duration_ns,omitzero"`
+	Size     int64         `json:"size,omitzero"`     // of the output
+	Digest   string        `json:"digest,omitzero"`   // of the output
+	Changed  []string      `json:"changed,omitempty"` // files that changed while a command ran
 }
 
 // A Withheld stands for a value that is not in the log. A JSON string is
 // measured by its decoded bytes and any other value by its compact JSON.
 type Withheld struct {
 	// Digest is "sha256:" or, for a sensitive value, "hmac-sha256:", then hex.
-	Digest string `json:"digest"`
+	Digest string `json:"digest,omitzero"`
 	// Size is zero for a sensitive value.
-	Size int64 `json:"size"`
+	Size int64 `json:"size,omitzero"`
 }
 
 // A Link is one signed step of a token.
 type Link struct {
-	ID      string          `json:"id"`
-	Parent  string          `json:"parent"` // empty on a root
-	Purpose string          `json:"purpose"`
-	JWS     string          `json:"jws"`
-	Anchor  json.RawMessage `json:"anchor"` // on a root, the trust anchor that accepted it
+	ID      string          `json:"id,omitzero"`
+	Parent  string          `json:"parent,omitzero"` // empty on a root
+	Purpose string          `json:"purpose,omitzero"`
+	Anchor  json.RawMessage `json:"anchor,omitzero"` // on a root, the trust anchor that accepted it
+	JWS     string          `json:"jws,omitzero"`
 }
 
 // A Recovery describes the lines from index From up to the record that holds
@@ -152,12 +155,12 @@ type Link struct {
 type Recovery struct {
 	From int64 `json:"from"`
 	// Live lists writers that were still running. Their records are sound.
-	Live []string `json:"live"`
+	Live []string `json:"live,omitempty"`
 	// Torn counts the lines that are not whole records.
-	Torn int `json:"torn"`
+	Torn int `json:"torn,omitzero"`
 	// Lost, if not zero, is the size of a signed tree that the log no longer
 	// held. No crash causes that, and [Verify] fails on it.
-	Lost int64 `json:"lost"`
+	Lost int64 `json:"lost,omitzero"`
 }
 
 // NewID returns an id for a record, for a caller that must name it as a Cause
@@ -169,6 +172,5 @@ func NewID() string {
 // Digest returns the digest of data in the form that the log uses.
 func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
-	var buf [7 + 2*sha256.Size]byte
-	return string(hex.AppendEncode(append(buf[:0], "sha256:"...), sum[:]))
+	return "sha256:" + hex.EncodeToString(sum[:])
 }

@@ -278,13 +278,3 @@ func TestLinksAreWrittenOnceAndReadWhole(t *testing.T) {
 		t.Errorf("read %d records", len(got))
 	}
 }
-
-func TestRecentIsBounded(t *testing.T) {
-	var m recent[int, bool]
-	for i := range 1000 {
-		m.put(i, true, 10)
-		if _, ok := m.get(max(0, i-9)); !ok || len(m.young)+len(m.old) > 20 {
-			t.Fatalf("at %d: %v", i, m)
-		}
-	}
-}

@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/writlet/writlet/provenance/internal/filelock"
 	"github.com/writlet/writlet/provenance/internal/tree"
 )
 
@@ -75,24 +75,29 @@ func (w *writer) recovery() *Record {
 
 func (w *writer) alive(name string) bool {
 	isName := name != "" && strings.Trim(name, "0123456789abcdef") == "" // it becomes a path
-	return isName && filelock.Held(filepath.Join(w.dir, writersDir, name))
+	if !isName {
+		return false
+	}
+	present := flock.New(filepath.Join(w.dir, writersDir, name), flock.SetFlag(os.O_RDONLY))
+	defer present.Close() //nolint:errcheck // nothing was written
+	taken, err := present.TryLock()
+	return err == nil && !taken
 }
 
 // start joins the log's writers and finds its last checkpoint.
 func (w *writer) start() (err error) {
-	if w.lock, err = openRegular(filepath.Join(w.dir, lockFile), os.O_RDWR|os.O_CREATE); err != nil {
-		return err
-	}
+	// Opening a FIFO only for reading would wait for a writer.
+	w.lock = flock.New(filepath.Join(w.dir, lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
 	if w.head, err = openRegular(filepath.Join(w.dir, headFile), os.O_RDWR|os.O_CREATE); err != nil {
 		return err
 	}
-	if err := filelock.Lock(w.lock); err != nil {
+	if err := w.lock.Lock(); err != nil {
 		return err
 	}
 	if err = w.register(); err == nil {
 		err = w.resume()
 	}
-	return errors.Join(err, filelock.Unlock(w.lock))
+	return errors.Join(err, w.lock.Unlock())
 }
 
 // register runs under the lock, so that it never sweeps away a file that
@@ -111,10 +116,8 @@ func (w *writer) register() error {
 			_ = os.Remove(filepath.Join(dir, entry.Name())) // only tidying
 		}
 	}
-	if w.present, err = os.OpenFile(filepath.Join(dir, w.name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
-		return err
-	}
-	return filelock.Lock(w.present)
+	w.present = flock.New(filepath.Join(dir, w.name), flock.SetFlag(os.O_RDWR|os.O_CREATE|os.O_EXCL))
+	return w.present.Lock()
 }
 
 // resume takes the tree from the last seal that this key signed, and so reads
@@ -177,13 +180,12 @@ func (w *writer) stop() (err error) {
 	if w.seg != nil {
 		err = w.seg.Close()
 	}
-	for _, f := range []*os.File{w.lock, w.head, w.present} {
-		if f != nil {
-			err = errors.Join(err, f.Close())
-		}
+	if w.head != nil {
+		err = errors.Join(err, w.head.Close())
 	}
 	if w.present != nil {
-		_ = os.Remove(w.present.Name()) // or the next Open will
+		err = errors.Join(err, w.present.Close())
+		_ = os.Remove(w.present.Path()) // or the next Open will
 	}
 	return err
 }

@@ -249,7 +249,7 @@ func TestOpenDoesNotReadHistory(t *testing.T) {
 }
 
 func TestLastSealIsFoundAtAnyDistance(t *testing.T) {
-	text := append((&seal{Note: strings.Repeat("n", 60000)}).encode(encoder("x\n")), '\n')
+	text := fmt.Appendf(nil, "x\n%s\n", encode(&seal{Note: strings.Repeat("n", 60000)}))
 	for after := 0; after < 900000; after += 7919 * stride {
 		data := append(bytes.Clone(text), bytes.Repeat([]byte("y"), after)...)
 		if end, err := lastSeal(bytes.NewReader(data), int64(len(data)), func(*seal) bool { return true }); end != int64(len(text)) {

@@ -98,7 +98,6 @@ type verifier struct {
 	lost    *DamageError // a recovery that found signed records gone
 	fresh   bool         // the suspect is as a crash would leave it
 	torn    int64
-	buf     encoder
 }
 
 // A place is a Location that is cheap to keep.

@@ -16,8 +16,7 @@ func (f *fixture) writeLater(members string, sealed bool) []byte {
 	defer f.crash(l)
 	w := l.w
 	line := fmt.Appendf(nil, `{"v":12,"index":%d,"id":%q%s}`, w.edge.Size, NewID(), members)
-	w.buf = append(w.buf[:0], line...)
-	f.ok(w.writeLine())
+	f.ok(w.writeLine(line))
 	if w.add(tlog.RecordHash(line), int64(len(line))+1); sealed {
 		f.ok(w.endCommit())
 	}

@@ -87,6 +87,7 @@ func (r *Record) withhold(key []byte) {
 	bulky, sensitive := r.Bulky, r.Sensitive
 	r.Bulky, r.Sensitive = nil, nil
 	if len(r.Args) == 0 {
+		r.Args = nil
 		return
 	}
 	valid, isJSON := compact(r.Args)
@@ -150,11 +151,11 @@ func (r *Record) addWithheld(name string, w *Withheld) {
 }
 
 func (r *Record) setArgs(args []argument) {
-	e := encoder("{")
+	var kept [][]byte
 	for _, a := range args {
-		e = append(append(e.comma().quote(a.name), ':'), a.value...)
+		kept = append(kept, slices.Concat(encode(&a.name), []byte(":"), a.value))
 	}
-	r.Args = append([]byte(e), '}')
+	r.Args = slices.Concat([]byte("{"), bytes.Join(kept, []byte(",")), []byte("}"))
 }
 
 func (r *Record) withholdArgs(w *Withheld) {
@@ -204,7 +205,7 @@ func largest(args []argument, excess int) map[string]bool {
 	})
 	names := map[string]bool{}
 	for _, a := range args {
-		saved := len(append(encoder(nil), a.value...).defuse(0)) - standInSize
+		saved := len(escapeControls(a.value)) - standInSize
 		if excess <= 0 || saved <= 0 {
 			break
 		}

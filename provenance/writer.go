@@ -6,9 +6,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/gofrs/flock"
 	"golang.org/x/mod/sumdb/tlog"
-
-	"github.com/writlet/writlet/provenance/internal/filelock"
 )
 
 // A writer is one process's view of the end of the log. The files are the only
@@ -21,9 +20,9 @@ type writer struct {
 	keys    *keys
 	open    func(path string) (file, error)
 	rollAt  int64
-	lock    *os.File
+	lock    *flock.Flock
 	head    *os.File
-	present *os.File // locked for as long as this writer lives
+	present *flock.Flock // locked for as long as this writer lives
 
 	seg    *segment
 	offset int64 // the end of the last whole line read or written
@@ -32,7 +31,6 @@ type writer struct {
 	tail   tail
 
 	scanner scanner
-	buf     encoder
 	broken  error
 	notices []Record // recoveries that observers have yet to see
 }
@@ -42,14 +40,14 @@ func (w *writer) locked(f func() error) error {
 	if w.broken != nil {
 		return w.broken
 	}
-	if err := filelock.Lock(w.lock); err != nil {
+	if err := w.lock.Lock(); err != nil {
 		return err
 	}
 	err := w.catchUp()
 	if err == nil {
 		err = f()
 	}
-	return errors.Join(err, filelock.Unlock(w.lock))
+	return errors.Join(err, w.lock.Unlock())
 }
 
 // catchUp reads to the end of the log, and ends a line that was cut short.
@@ -169,24 +167,23 @@ func (w *writer) appendLine(body []byte) (index int64, err error) {
 }
 
 func (w *writer) writeLeaf(body []byte) error {
-	w.buf = append(w.buf[:0].head(formatVersion, w.edge.Size), body...)
-	size := len(w.buf)
-	if size > maxRecordSize {
-		return fmt.Errorf("a record of %d bytes is over the limit of %d", size, maxRecordSize)
+	line := append(head(formatVersion, w.edge.Size), body...)
+	if len(line) > maxRecordSize {
+		return fmt.Errorf("a record of %d bytes is over the limit of %d", len(line), maxRecordSize)
 	}
-	if err := w.writeLine(); err != nil {
+	if err := w.writeLine(line); err != nil {
 		return err
 	}
-	w.add(tlog.RecordHash(w.buf[:size]), int64(size)+1)
+	w.add(tlog.RecordHash(line), int64(len(line))+1)
 	return nil
 }
 
-func (w *writer) writeLine() error {
-	w.buf = append(w.buf, '\n')
-	if _, err := w.seg.WriteAt(w.buf, w.offset); err != nil {
+func (w *writer) writeLine(line []byte) error {
+	line = append(line, '\n')
+	if _, err := w.seg.WriteAt(line, w.offset); err != nil {
 		return err
 	}
-	w.offset += int64(len(w.buf))
+	w.offset += int64(len(line))
 	return nil
 }
 
@@ -197,7 +194,7 @@ func (w *writer) endCommit() error {
 		return w.fail("was replaced or removed")
 	}
 	if r := w.recovery(); r != nil {
-		if err := w.writeLeaf(encoder(nil).body(r)); err != nil {
+		if err := w.writeLeaf(r.body()); err != nil {
 			return err
 		}
 		w.tail, w.notices = tail{}, append(w.notices, *r)
@@ -209,8 +206,7 @@ func (w *writer) endCommit() error {
 	if err != nil {
 		return err
 	}
-	w.buf = w.seal(signed).encode(w.buf[:0])
-	if err := w.writeLine(); err != nil {
+	if err := w.writeLine(encode(w.seal(signed))); err != nil {
 		return err
 	}
 	w.sealed(signed)

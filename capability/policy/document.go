@@ -1,8 +1,6 @@
 package policy
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -11,10 +9,11 @@ import (
 	"strings"
 	"sync"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	xunicode "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/writlet/writlet/internal/strictjson"
 )
@@ -138,17 +137,22 @@ func (r *reader) decode(data []byte) string {
 		r.failAt(1, 1, "the policy is larger than the limit of 1 MiB")
 		return ""
 	}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(fromUTF16(data), "\ufeff"))
+	decoded, _, err := transform.Bytes(xunicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		r.failAt(1, 1, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+		return ""
+	}
+	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
+	isUTF8 := utf8.Valid(data)
 	for i, line := range strings.Split(text, "\n") {
 		r.lines = append(r.lines, []rune(line))
-		column := 0
-		for at, c := range line {
-			switch column++; {
-			case c == utf8.RuneError && !strings.HasPrefix(line[at:], "\ufffd"):
-				r.failAt(i+1, column, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+		for column, c := range r.lines[i] {
+			switch {
+			case c == utf8.RuneError && !isUTF8: // in UTF-8, it is the character itself
+				r.failAt(i+1, column+1, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
 			case c != '\t' && unicode.IsControl(c) || strings.ContainsRune("\u2028\u2029\ufeff\ufffe\uffff", c):
 				// Some of these end a line, and so a comment, for YAML and not for an editor.
-				r.failAt(i+1, column, "the hidden character %U is not allowed; remove it, and save the file as UTF-8", c)
+				r.failAt(i+1, column+1, "the hidden character %U is not allowed; remove it, and save the file as UTF-8", c)
 			}
 		}
 	}
@@ -173,38 +177,4 @@ func joinSurrogates(text string) string {
 // lazyRegexp keeps the cost out of each start of a program that reads no policy.
 func lazyRegexp(expr string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
-}
-
-// fromUTF16 converts data if it is UTF-16, which shows in a byte order mark or
-// a first character of ASCII. What is malformed becomes a byte that is not UTF-8.
-func fromUTF16(data []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case len(data) < 2:
-		return string(data)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}) || data[0] == 0:
-		order = binary.BigEndian
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}) || data[1] == 0:
-		order = binary.LittleEndian
-	default:
-		return string(data)
-	}
-	var text []byte
-	for ; len(data) >= 2; data = data[2:] {
-		c := rune(order.Uint16(data))
-		if utf16.IsSurrogate(c) {
-			if len(data) < 4 {
-				break
-			}
-			if c = utf16.DecodeRune(c, rune(order.Uint16(data[2:]))); c == utf8.RuneError {
-				break
-			}
-			data = data[2:]
-		}
-		text = utf8.AppendRune(text, c)
-	}
-	if len(data) > 0 {
-		text = append(text, 0xff)
-	}
-	return string(text)
 }

@@ -20,7 +20,6 @@ const maxDepth = 128
 // Canonical returns the RFC 8785 form of data.
 func Canonical(data []byte) (Value, error) {
 	dec := newDecoder(data)
-	defer dec.release()
 	for {
 		token, err := dec.ReadToken()
 		if errors.Is(err, io.EOF) {

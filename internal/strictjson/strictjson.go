@@ -21,15 +21,19 @@ type Value = jsontext.Value
 // Members are the members of a JSON object.
 type Members map[string]Value
 
+var (
+	errNotObject = errors.New("not a JSON object")
+	errNotArray  = errors.New("not a JSON array")
+)
+
 // Object splits a JSON object into its members, which share no memory with data.
 func Object(data []byte) (Members, error) {
-	fields, err := ParseObject(bytes.Clone(data))
-	if err != nil {
-		return nil, err
+	if Value(data).Kind() != '{' {
+		return nil, errNotObject
 	}
-	m := make(Members, len(fields))
-	for _, f := range fields {
-		m[f.Name()] = f.raw
+	var m Members
+	if err := json.Unmarshal(data, &m); err != nil {
+		return nil, plain(err)
 	}
 	return m, nil
 }
@@ -39,16 +43,15 @@ func Array(data []byte) ([]Value, error) {
 	if Value(data).Kind() != '[' {
 		return nil, errNotArray
 	}
-	n, err := Parse(bytes.Clone(data))
-	if err != nil {
-		return nil, err
+	var elements []Value
+	if err := json.Unmarshal(data, &elements); err != nil {
+		return nil, plain(err)
 	}
-	elements, _ := n.Elements()
-	values := make([]Value, len(elements))
-	for i, element := range elements {
-		values[i] = element.raw
-	}
-	return values, nil
+	return elements, nil
+}
+
+func newDecoder(data []byte, options ...jsontext.Options) *jsontext.Decoder {
+	return jsontext.NewDecoder(bytes.NewBuffer(data), options...) // which reads a Buffer in place
 }
 
 // Decode fills v from data, and reports whether data had v's shape: no unknown
@@ -62,7 +65,6 @@ func hasNull(data []byte) bool {
 		return false
 	}
 	dec := newDecoder(data)
-	defer dec.release()
 	for token, err := dec.ReadToken(); err == nil; token, err = dec.ReadToken() {
 		if token.Kind() == 'n' {
 			return true
@@ -98,15 +100,19 @@ func (m Members) Only(names ...string) error {
 	return nil
 }
 
-// shortText is how much text is put together on the stack.
-const shortText = 128
+// Take removes a member and returns it.
+func (m Members) Take(name string) Value {
+	v := m[name]
+	delete(m, name)
+	return v
+}
 
 // String returns v if it is a string.
 func String(v Value) (string, bool) {
 	if v.Kind() != '"' {
 		return "", false
 	}
-	s, err := jsontext.AppendUnquote(make([]byte, 0, shortText), bytes.TrimSpace(v))
+	s, err := jsontext.AppendUnquote(nil, bytes.TrimSpace(v))
 	return string(s), err == nil
 }
 
@@ -114,13 +120,12 @@ func String(v Value) (string, bool) {
 // vouches for nothing else in data.
 func StringMember(data []byte, name string) (string, bool) {
 	dec := newDecoder(data, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-	defer dec.release()
 	if open, err := dec.ReadToken(); err != nil || open.Kind() != '{' {
 		return "", false
 	}
 	for dec.PeekKind() == '"' {
-		key, err := dec.ReadValue()
-		found := err == nil && string(unquoted(key)) == name
+		key, err := dec.ReadToken()
+		found := err == nil && key.String() == name
 		v, err := dec.ReadValue()
 		if found || err != nil {
 			return String(v)
@@ -131,11 +136,11 @@ func StringMember(data []byte, name string) (string, bool) {
 
 // Strings returns v if it is an array of strings.
 func Strings(v Value) ([]string, bool) {
-	if v.Kind() != '[' {
+	var texts []string
+	if v.Kind() != '[' || !Decode(v, &texts) {
 		return nil, false
 	}
-	n, _ := Parse(v)
-	return n.Texts()
+	return texts, true
 }
 
 // Bool returns v if it is true or false.
@@ -156,7 +161,7 @@ func Integer(v Value) (int64, bool) {
 // Quote returns s as a JSON string in RFC 8785 form. It reports false if s is
 // not UTF-8, in which case the bad bytes have been replaced.
 func Quote(s string) (string, bool) {
-	quoted, err := jsontext.AppendQuote(make([]byte, 0, shortText), s)
+	quoted, err := jsontext.AppendQuote(nil, s)
 	return string(quoted), err == nil
 }
 

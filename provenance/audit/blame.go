@@ -13,6 +13,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -74,9 +75,9 @@ func Blame(ctx context.Context, dir, path string, n int) ([]Change, error) {
 	}
 	found := make([]Change, len(changes))
 	for i, c := range changes {
-		c.Inputs = c.inputs.values()
+		c.Inputs = c.inputs.Values()
 		slices.SortFunc(c.Inputs, func(a, b Input) int { return cmp.Or(cmp.Compare(b.Index, a.Index), cmp.Compare(a.Target, b.Target)) })
-		c.Inputs, c.More = c.Inputs[:min(len(c.Inputs), maxInputs)], len(c.Inputs) > maxInputs || c.inputs.forgot
+		c.Inputs, c.More = c.Inputs[:min(len(c.Inputs), maxInputs)], len(c.Inputs) > maxInputs || c.inputs.Forgot()
 		found[len(changes)-1-i] = c.Change
 	}
 	return found, nil
@@ -86,25 +87,25 @@ type change struct {
 	Change
 	// readers are its tokens, and those that they took the place of.
 	readers map[string]bool
-	inputs  recent[string, Input]
+	inputs  recent.Map[string, Input]
 }
 
 func lastChanges(ctx context.Context, dir, path string, n int) (changes []*change, err error) {
-	intents := recent[string, *change]{limit: 1024}
+	intents := recent.Map[string, *change]{Limit: 1024}
 	keep := func(c *change) {
 		changes = append(changes, c)
 		changes = changes[max(0, len(changes)-n):]
 	}
 	err = each(provenance.Read(ctx, dir, provenance.Filter{Path: path}), func(r *provenance.Record) error {
-		c, known := intents.get(r.Cause)
+		c, known := intents.Get(r.Cause)
 		switch {
 		case r.Kind == provenance.KindIntent:
 			c = &change{Change: Change{Call: *r}}
-			if intents.put(r.ID, c, 1); alters(r, path) {
+			if intents.Put(r.ID, c, 1); alters(r, path) {
 				keep(c)
 			}
 		case r.Kind == provenance.KindResult && known:
-			intents.remove(r.Cause)
+			intents.Remove(r.Cause)
 			if c.Result = r; !alters(&c.Call, path) && alters(r, path) {
 				keep(c)
 			}
@@ -155,7 +156,7 @@ func traceTokens(ctx context.Context, dir string, changes []*change) error {
 		}
 	})
 	for _, c := range changes {
-		c.readers, c.inputs.limit = map[string]bool{}, maxInputs
+		c.readers, c.inputs.Limit = map[string]bool{}, maxInputs
 		for _, id := range known.ancestry(c.Call.Token) {
 			task := Task{ID: id}
 			if token := known.get(id); token.err == nil {
@@ -175,7 +176,7 @@ func gatherInputs(ctx context.Context, dir string, changes []*change) error {
 		for _, c := range changes {
 			if r.Index < c.Call.Index && c.readers[r.Token] && r.ID != c.Call.Cause {
 				for _, in := range inputsOf(r) {
-					c.inputs.put(in.Verb+" "+in.Target, in, 1)
+					c.inputs.Put(in.Verb+" "+in.Target, in, 1)
 				}
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -31,7 +32,7 @@ func keyOf(id string) idKey {
 type chains struct {
 	index  map[idKey]span
 	text   spool
-	parsed recent[string, *chain]
+	parsed recent.Map[string, *chain]
 	// err is the first failure of the spool, which says nothing about the log.
 	err error
 }
@@ -49,7 +50,7 @@ type chain struct {
 func (c *chain) leaf() *delegation.Link { return &c.links[len(c.links)-1] }
 
 func newChains() *chains {
-	return &chains{index: map[idKey]span{}, parsed: recent[string, *chain]{limit: parsedKept}}
+	return &chains{index: map[idKey]span{}, parsed: recent.Map[string, *chain]{Limit: parsedKept}}
 }
 
 func (c *chains) close() { c.text.close() }
@@ -76,7 +77,7 @@ func (c *chains) link(id string) (jws, parent string, ok bool) {
 }
 
 func (c *chains) get(id string) *chain {
-	found, ok := c.parsed.get(id)
+	found, ok := c.parsed.Get(id)
 	if ok {
 		return found
 	}
@@ -93,7 +94,7 @@ func (c *chains) get(id string) *chain {
 	if found.links, found.err = parseLinks(texts, id); found.err != nil {
 		found.links, found.err = nil, fmt.Errorf("its token is not valid: %w", found.err)
 	}
-	c.parsed.put(id, found, max(c.share(found.links), 1<<10))
+	c.parsed.Put(id, found, max(c.share(found.links), 1<<10))
 	return found
 }
 

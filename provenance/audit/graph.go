@@ -69,14 +69,14 @@ type graphNode struct {
 
 // graphs gives p the tokens that were used last, and returns them by id.
 func (t *totals) graphs(p *page) map[string]*lane {
-	lanes := t.lanes.values()
+	lanes := t.lanes.Values()
 	slices.SortFunc(lanes, func(a, b *lane) int { return cmp.Compare(b.index, a.index) })
 	top, drawn := new(lane), map[string]*lane{}
 	for _, l := range lanes[:min(len(lanes), tokensShown)] {
 		parent := top
 		for _, id := range t.chains.ancestry(l.token) {
 			if drawn[id] == nil {
-				known, _ := t.lanes.get(id)
+				known, _ := t.lanes.Get(id)
 				drawn[id] = cmp.Or(known, &lane{token: id})
 				drawn[id].anchor = len(drawn)
 				parent.children = append(parent.children, drawn[id])

@@ -10,6 +10,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -74,9 +75,9 @@ type replayer struct {
 	// when their parent does.
 	local map[idKey]struct{}
 
-	issuers   recent[idKey, int] // by a root's text, the anchor that signed it
-	open      recent[idKey, openCall]
-	approvals recent[idKey, approval]
+	issuers   recent.Map[idKey, int] // by a root's text, the anchor that signed it
+	open      recent.Map[idKey, openCall]
+	approvals recent.Map[idKey, approval]
 	used      usedIDs
 	verifier  *delegation.Verifier // for audience
 	audience  string
@@ -102,8 +103,8 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 		stopped: map[idKey]int64{}, revoked: map[idKey]int64{}, local: map[idKey]struct{}{},
 	}
 	p.Gaps = map[string]int64{}
-	p.open.limit, p.used.ids.limit = callsKept, callsKept
-	p.approvals.limit, p.issuers.limit = callsKept/8, callsKept/8
+	p.open.Limit, p.used.ids.Limit = callsKept, callsKept
+	p.approvals.Limit, p.issuers.Limit = callsKept/8, callsKept/8
 	return p, p.listenAs("")
 }
 
@@ -114,14 +115,14 @@ func (p *replayer) take(r *provenance.Record) {
 	case r.Kind == provenance.KindResult:
 		p.result(r)
 	case r.Kind == provenance.KindIntent, r.Kind == provenance.KindCall && r.Decision != provenance.Denied:
-		outer, _ := p.open.get(keyOf(r.Cause))
+		outer, _ := p.open.Get(keyOf(r.Cause))
 		call := openCall{token: keyOf(r.Token)}
 		call.exec = slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == capability.EffectExec.String() })
 		call.remote = r.Proof != "" || r.WithheldProof != nil || outer.remote && outer.token == call.token
 		v := p.call(r, call.remote)
 		p.tally(r, v)
 		if call.gap, call.failed = v.gap, v.err != nil; r.Kind == provenance.KindIntent {
-			p.open.put(keyOf(r.ID), call, 1)
+			p.open.Put(keyOf(r.ID), call, 1)
 		}
 	}
 }
@@ -141,7 +142,7 @@ func (p *replayer) note(r *provenance.Record) {
 		first(p.revoked, r.Reason)                  // a key's id
 		first(p.revoked, strings.ToLower(r.Reason)) // a link's, which is hex in either case
 	case noteApproval:
-		p.approvals.put(keyOf(r.Cause), readApproval(r), 1)
+		p.approvals.Put(keyOf(r.Cause), readApproval(r), 1)
 	}
 }
 
@@ -167,8 +168,8 @@ func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
 
 // result checks the effects that a result restates, and counts its call anew.
 func (p *replayer) result(r *provenance.Record) {
-	call, known := p.open.get(keyOf(r.Cause))
-	p.open.remove(keyOf(r.Cause))
+	call, known := p.open.Get(keyOf(r.Cause))
+	p.open.Remove(keyOf(r.Cause))
 	v := verdict{gap: call.gap}
 	switch {
 	case call.failed:
@@ -256,10 +257,10 @@ func (p *replayer) trusted(id string) *chain {
 		return c
 	}
 	root := c.links[0]
-	i, known := p.issuers.get(keyOf(root.JWS))
+	i, known := p.issuers.Get(keyOf(root.JWS))
 	if !known {
 		i = slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(root, a) })
-		p.issuers.put(keyOf(root.JWS), i, 1)
+		p.issuers.Put(keyOf(root.JWS), i, 1)
 	}
 	if i < 0 {
 		c.err = fmt.Errorf("its token is not signed by a trusted issuer; if %.120q is one, list it in a trust file", root.Issuer)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
 )
@@ -142,8 +143,8 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 	if !needsApproval(c, r) {
 		return false
 	}
-	a, ok := p.approvals.get(keyOf(r.ID))
-	p.approvals.remove(keyOf(r.ID))
+	a, ok := p.approvals.Get(keyOf(r.ID))
+	p.approvals.Remove(keyOf(r.ID))
 	switch {
 	case !ok || a.token != keyOf(r.Token):
 		v.fail(errors.New("it needed approval, and the log holds none"))
@@ -179,15 +180,15 @@ func subjectOf(r *provenance.Record, tool, label string) string {
 // usedIDs is the store of a verifier that looks back. It knows of no revocation,
 // which the replayer judges by its time, and remembers recent single-use ids.
 type usedIDs struct {
-	ids recent[idKey, struct{}]
+	ids recent.Map[idKey, struct{}]
 }
 
 func (u *usedIDs) Add(_ context.Context, charges []delegation.Charge) (string, error) {
 	for _, c := range charges {
-		if _, used := u.ids.get(keyOf(c.Counter)); used {
+		if _, used := u.ids.Get(keyOf(c.Counter)); used {
 			return c.Counter, nil
 		}
-		u.ids.put(keyOf(c.Counter), struct{}{}, 1)
+		u.ids.Put(keyOf(c.Counter), struct{}{}, 1)
 	}
 	return "", nil
 }

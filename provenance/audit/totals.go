@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -21,23 +22,23 @@ type totals struct {
 	Style
 	view   View
 	chains *chains
-	shown  recent[string, bool] // whether a token is in view
+	shown  recent.Map[string, bool] // whether a token is in view
 
 	allowed, denied, errors, links, events int64
 
 	intents, results int64
 	first, last      time.Time
 	activity         histogram
-	lanes            recent[string, *lane]
+	lanes            recent.Map[string, *lane]
 	calls            []*entry
-	open             recent[string, *entry]
+	open             recent.Map[string, *entry]
 
 	denials, changed, read, hosts table
 }
 
 func newTotals(known *chains, view View) *totals {
 	t := &totals{Style: Style{Workspace: view.Workspace}, view: view, chains: known}
-	t.shown.limit, t.lanes.limit, t.open.limit = rowsKept, rowsKept/2, rowsKept
+	t.shown.Limit, t.lanes.Limit, t.open.Limit = rowsKept, rowsKept/2, rowsKept
 	return t
 }
 
@@ -48,10 +49,10 @@ func (t *totals) inView(r *provenance.Record) bool {
 	if t.view.Token == "" {
 		return true
 	}
-	shown, known := t.shown.get(r.Token)
+	shown, known := t.shown.Get(r.Token)
 	if !known || r.Link != nil {
 		shown = slices.Contains(t.chains.ancestry(r.Token), t.view.Token)
-		t.shown.put(r.Token, shown, 1)
+		t.shown.Put(r.Token, shown, 1)
 	}
 	return shown
 }
@@ -91,7 +92,7 @@ func (t *totals) add(r *provenance.Record) {
 	case r.Kind == provenance.KindIntent:
 		t.allowed++
 		t.intents++
-		t.open.put(r.ID, e, 1)
+		t.open.Put(r.ID, e, 1)
 	default:
 		if t.allowed++; e.tone == toneFailed {
 			t.errors++
@@ -101,9 +102,9 @@ func (t *totals) add(r *provenance.Record) {
 
 // addResult goes by its intent, since a call in view may end out of it.
 func (t *totals) addResult(r *provenance.Record) {
-	e, known := t.open.get(r.Cause)
-	if t.open.remove(r.Cause); !known {
-		if !t.open.forgot || !t.inView(r) {
+	e, known := t.open.Get(r.Cause)
+	if t.open.Remove(r.Cause); !known {
+		if !t.open.Forgot() || !t.inView(r) {
 			return
 		}
 		e = new(entry)
@@ -115,7 +116,7 @@ func (t *totals) addResult(r *provenance.Record) {
 	}
 	if r.Outcome != nil {
 		for _, path := range r.Outcome.Changed {
-			if row, ok := t.changed.rows.get(t.path(path)); !ok || row.index != e.index { // else its intent counted it
+			if row, ok := t.changed.rows.Get(t.path(path)); !ok || row.index != e.index { // else its intent counted it
 				t.changed.row(t.path(path), r).count(false).Detail = shortName(r.Tool)
 			}
 		}
@@ -125,10 +126,10 @@ func (t *totals) addResult(r *provenance.Record) {
 // touch extends the period, and the life of r's token, to r.
 func (t *totals) touch(r *provenance.Record) *lane {
 	t.first, t.last = earlier(t.first, r.Time), later(t.last, r.Time)
-	l, ok := t.lanes.get(r.Token)
+	l, ok := t.lanes.Get(r.Token)
 	if !ok {
 		l = &lane{token: r.Token}
-		t.lanes.put(r.Token, l, 1)
+		t.lanes.Put(r.Token, l, 1)
 	}
 	l.first, l.last, l.index = earlier(l.first, r.Time), later(l.last, r.Time), r.Index
 	return l
@@ -149,7 +150,7 @@ func (t *totals) addEffects(r *provenance.Record, denied bool) {
 }
 
 // A table counts calls by what they reached.
-type table struct{ rows recent[string, *row] }
+type table struct{ rows recent.Map[string, *row] }
 
 type row struct {
 	Name, Detail    string
@@ -172,10 +173,10 @@ func (r *row) count(denied bool) *row {
 }
 
 func (t *table) row(name string, r *provenance.Record) *row {
-	found, ok := t.rows.get(name)
+	found, ok := t.rows.Get(name)
 	if !ok {
-		found, t.rows.limit = &row{Name: strings.Clone(name)}, rowsKept
-		t.rows.put(found.Name, found, 1)
+		found, t.rows.Limit = &row{Name: strings.Clone(name)}, rowsKept
+		t.rows.Put(found.Name, found, 1)
 	}
 	found.token, found.index, found.time = r.Token, r.Index, r.Time
 	return found
@@ -192,9 +193,9 @@ type listing struct {
 func (l listing) Cut() bool { return l.Total > int64(len(l.Rows)) }
 
 func (t *totals) listing(from *table, drawn map[string]*lane) listing {
-	rows := from.rows.values()
+	rows := from.rows.Values()
 	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.index, a.index), cmp.Compare(a.Name, b.Name)) })
-	l := listing{Rows: rows[:min(len(rows), rowsShown)], Total: int64(len(rows)), Over: from.rows.forgot}
+	l := listing{Rows: rows[:min(len(rows), rowsShown)], Total: int64(len(rows)), Over: from.rows.Forgot()}
 	for _, r := range l.Rows {
 		r.Token = t.ref(r.token, drawn)
 	}

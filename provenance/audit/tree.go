@@ -11,6 +11,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -43,11 +44,11 @@ func WriteTree(w io.Writer, records iter.Seq2[provenance.Record, error], style S
 func WriteLines(w io.Writer, records iter.Seq2[provenance.Record, error], style Style) error {
 	p := newPrinter(w, style)
 	defer p.chains.close()
-	open := recent[string, *entry]{limit: treeLines}
+	open := recent.Map[string, *entry]{Limit: treeLines}
 	err := each(records, func(r *provenance.Record) error {
 		e := style.describe(r)
-		if intent, ok := open.get(r.Cause); ok && r.Kind == provenance.KindResult {
-			open.remove(r.Cause)
+		if intent, ok := open.Get(r.Cause); ok && r.Kind == provenance.KindResult {
+			open.Remove(r.Cause)
 			e.what = intent.what
 		}
 		switch {
@@ -56,7 +57,7 @@ func WriteLines(w io.Writer, records iter.Seq2[provenance.Record, error], style 
 			fmt.Fprintln(p.out, p.clock(r.Time), p.tokenLine(r.Link.ID))
 			return p.out.Flush()
 		case r.Kind == provenance.KindIntent:
-			open.put(r.ID, e, 1)
+			open.Put(r.ID, e, 1)
 			e.tone, e.status = toneNote, "started"
 		}
 		fmt.Fprintf(p.out, "%s %-8s %s\n", p.clock(r.Time), shortID(r.Token), p.callLine(e))
