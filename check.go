@@ -2,6 +2,7 @@ package writlet
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -38,16 +39,19 @@ func (h *Host) Check(ctx context.Context, name string, args []byte) error {
 }
 
 func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
-	if _, err := capability.ParseCall(name, args); err != nil {
-		return err
-	}
 	scope, builtins := tools.GrantFrom(ctx).Scope(), h.Builtins()
-	short := strings.TrimPrefix(name, capability.Reserved)
+	short, isReserved := strings.CutPrefix(name, capability.Reserved)
 	i := slices.IndexFunc(builtins, func(t *tools.Tool) bool { return t.Name() == short })
-	if _, wrapped := scope.Args(name); i >= 0 && (!wrapped || name != short) {
+	_, isWrapped := scope.Args(name)
+	switch {
+	case i >= 0 && (isReserved || !isWrapped):
 		return builtins[i].Check(ctx, args)
+	case isReserved:
+		return h.guard.Check(ctx, tools.Action{Tool: name, Args: args})
 	}
-	err := h.guard.Check(ctx, tools.Action{Tool: name, Args: args})
+	// Whatever function the tool has, its calls are read as this one's would be.
+	unused := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+	err := tools.WrapJSON(h.guard, name, unused).Check(ctx, args)
 	_, hasBuiltin := scope.Args(capability.Reserved + name)
 	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Missing != nil && i >= 0 && hasBuiltin {
 		d.Rule += "; that rule is for another tool of this name: " + builtin.HowToLimit(name)

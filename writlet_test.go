@@ -1,6 +1,8 @@
 package writlet_test
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -159,5 +161,23 @@ func TestHostsThatStartTogetherShareState(t *testing.T) {
 	report, err := provenance.Verify(t.Context(), first.LogDir(), provenance.VerifyConfig{Key: last.Log().PublicKey()})
 	if err != nil || report.Unsealed != 0 {
 		t.Errorf("%+v, %v", report, err)
+	}
+}
+
+func TestCheckRefusesTheArgumentsThatACallDoes(t *testing.T) {
+	w, err := writlet.Config{Workspace: t.TempDir(), Home: t.TempDir()}.OpenWith(capability.Tool("send", nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = w.Close() }()
+	ctx := w.Context(t.Context())
+	send := tools.WrapJSON(w.Guard(), "send", func(context.Context, json.RawMessage) (json.RawMessage, error) {
+		return nil, nil
+	})
+	for args, passes := range map[string]bool{`{"to":1,"cc":2}`: true, `{"to":1,"TO":2}`: false, `{"to":`: false} {
+		_, called := send.Call(ctx, []byte(args))
+		if checked := w.Check(ctx, "send", []byte(args)); (called == nil) != passes || (checked == nil) != passes {
+			t.Errorf("%s: the call gave %v, and Check %v", args, called, checked)
+		}
 	}
 }

@@ -2,6 +2,7 @@ package capability
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"strings"
 
@@ -16,6 +17,7 @@ const maxArguments = 16 << 20
 type Call struct {
 	name   string
 	args   []value // in order of name
+	raw    strictjson.Members
 	parsed bool
 }
 
@@ -33,6 +35,7 @@ func ParseCall(name string, args []byte) (Call, error) {
 	if err != nil {
 		return Call{}, fmt.Errorf("arguments: %w", err)
 	}
+	call.raw = m
 	method := methodOf(m)
 	for _, name := range sortedKeys(m) {
 		v := valueOf(m[name])
@@ -40,6 +43,15 @@ func ParseCall(name string, args []byte) (Call, error) {
 		call.args = append(call.args, v.memoized())
 	}
 	return call, nil
+}
+
+// Args returns a copy of each argument, as it was written.
+func (c Call) Args() map[string]json.RawMessage {
+	args := make(map[string]json.RawMessage, len(c.raw))
+	for name, v := range c.raw {
+		args[name] = bytes.Clone(v)
+	}
+	return args
 }
 
 // methodOf returns "", which only a rule for any method covers, if the tool

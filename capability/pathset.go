@@ -136,8 +136,7 @@ func (s PathSet) exceptionFor(path string, isDir bool) *exception {
 	if first < 0 {
 		return nil
 	}
-	var room pathglob.Room
-	folded := room.FoldsOf(path)
+	folded := pathglob.FoldsOf(path)
 	for _, e := range s.exceptions[first:] {
 		if e.mayMatch(sketch) && e.judge(path, folded, isDir).excepted {
 			return e

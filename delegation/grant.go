@@ -19,7 +19,6 @@ import (
 // and [Grant.Err] whether the authority still stands. A tools.Guard asks both,
 // charges budgets and logs.
 type Grant struct {
-	grantHatch
 	verifier *Verifier
 	chain    Chain
 	links    []*link
@@ -68,6 +67,14 @@ func (g *Grant) Links() []Link {
 		return nil
 	}
 	return exported(g.links)
+}
+
+// Chain returns the token, which confers nothing without its holder's key.
+func (g *Grant) Chain() Chain {
+	if g.isZero() {
+		return Chain{}
+	}
+	return g.chain
 }
 
 // Anchor returns the trusted issuer on which the grant rests.

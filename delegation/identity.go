@@ -11,8 +11,10 @@ const identityCounter = "identity"
 
 // StoreID returns the number of the verifier's store, which gets one on first use.
 // It is zero for a [MemoryStore], since no later process can be given that.
-func (p privateVerifier) StoreID(ctx context.Context) (int64, error) {
-	v := p.Of
+func (v *Verifier) StoreID(ctx context.Context) (int64, error) {
+	if v.isZero() {
+		return 0, errNoVerifier
+	}
 	if _, forgets := v.store.(*MemoryStore); forgets {
 		return 0, nil
 	}

@@ -13,12 +13,11 @@ import (
 // Recall verifies afresh a chain under which changes to files were staged, so
 // that they can be applied. The grant allows what the chain does of writing and
 // deleting, and nothing else. It cannot delegate. Revocation stops it, and expiry
-// does only after 30 days, which is how long budgets and revocations are kept.
+// does only after 30 days, which is how long its budgets are kept.
 //
 // No key or proof is asked for: give it only a chain that you recorded yourself,
 // from a grant that was in use.
-func (p privateVerifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
-	v := p.Of
+func (v *Verifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
@@ -56,10 +55,12 @@ func onlyChanges(scope capability.Scope) (capability.Scope, error) {
 // ChargeOnce is like [Grant.Charge], but charges nothing if this grant has been
 // charged the same usage for the same receipt, and not refunded. It lets work that
 // a crash interrupted be tried again. Do not use one receipt concurrently.
-func (p privateGrant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (refund func(), err error) {
-	g := p.Of
+func (g *Grant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (refund func(), err error) {
 	if g.isZero() {
 		return nil, errNoGrant()
+	}
+	if len(g.budgets) == 0 {
+		return g.Charge(ctx, usage) // which stores nothing
 	}
 	const meter capability.Meter = "receipts"
 	counter := fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %v", g.ID(), receipt, usage)))

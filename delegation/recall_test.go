@@ -8,7 +8,6 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/private"
 )
 
 func TestRecallAllowsOnlyChangesUntilRevokedOrForgotten(t *testing.T) {
@@ -20,7 +19,7 @@ func TestRecallAllowsOnlyChangesUntilRevokedOrForgotten(t *testing.T) {
 		}))
 		h.root.End()
 		time.Sleep(29 * 24 * time.Hour)
-		g := must(private.Of(h.verifier).Recall(t.Context(), h.chain))
+		g := must(h.verifier.Recall(t.Context(), h.chain))
 		for e, want := range map[capability.Effect]bool{
 			{Kind: capability.EffectWrite, Target: "/work/a"}:  true,
 			{Kind: capability.EffectDelete, Target: "/work/a"}: true,
@@ -38,11 +37,11 @@ func TestRecallAllowsOnlyChangesUntilRevokedOrForgotten(t *testing.T) {
 		if _, err := h.verifier.Hold(t.Context(), h.chain, h.holder); !errors.Is(err, delegation.ErrExpired) {
 			t.Errorf("holding a recalled chain: %v", err)
 		}
-		if _, err := private.Of(newHost(t, anyCall).verifier).Recall(t.Context(), h.chain); err == nil {
+		if _, err := newHost(t, anyCall).verifier.Recall(t.Context(), h.chain); err == nil {
 			t.Error("another issuer's chain was recalled")
 		}
 		time.Sleep(2 * 24 * time.Hour)
-		if _, err := private.Of(h.verifier).Recall(t.Context(), h.chain); !errors.Is(err, delegation.ErrExpired) {
+		if _, err := h.verifier.Recall(t.Context(), h.chain); !errors.Is(err, delegation.ErrExpired) {
 			t.Errorf("after its counters may have gone: %v", err)
 		}
 	})
@@ -52,7 +51,7 @@ func TestChargeOnceGoesByItsReceipt(t *testing.T) {
 	g := newHost(t, budgeted(map[capability.Meter]int64{capability.FilesDeleted: 10})).root
 	charge := func(receipt string, amount, left int64) (func(), error) {
 		t.Helper()
-		refund, err := private.Of(g).ChargeOnce(t.Context(), receipt, delegation.Usage{capability.FilesDeleted: amount})
+		refund, err := g.ChargeOnce(t.Context(), receipt, delegation.Usage{capability.FilesDeleted: amount})
 		if got := must(g.Remaining(t.Context()))[capability.FilesDeleted]; got != left {
 			t.Errorf("%d for %q left %d, want %d", amount, receipt, got, left)
 		}

@@ -9,7 +9,7 @@ import (
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
 // old's expiry in place of t's, and old's limits as well as t's, and each ends when
 // the other stops.
-func (p privateGrant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
+func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
 	if err := old.Err(ctx); err != nil {
 		return nil, err
 	}
@@ -18,7 +18,7 @@ func (p privateGrant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant,
 	}
 	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))
 	t.Limits = t.Limits.Intersect(old.leaf().Limits)
-	replacement, err := p.Of.Delegate(ctx, t)
+	replacement, err := g.Delegate(ctx, t)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/private"
 )
 
 // A patchyStore fails while it is down.
@@ -38,7 +37,7 @@ func TestAReplacementOutlastsAnOutageAndNoMore(t *testing.T) {
 				root := must(verifier.Hold(ctx, must(delegation.Issue(key, key.Public(), delegation.Terms{})), key))
 				defer root.End()
 				old := must(root.Delegate(ctx, delegation.Terms{TTL: time.Minute}))
-				both := []*delegation.Grant{old, must(private.Of(root).Replace(ctx, old, delegation.Terms{}))}
+				both := []*delegation.Grant{old, must(root.Replace(ctx, old, delegation.Terms{}))}
 
 				store.down.Store(true)
 				time.Sleep(5 * time.Second)
@@ -63,7 +62,7 @@ func TestALinkWithItsOwnBudgetIsNotReplaced(t *testing.T) {
 	root := newHost(t, anyCall).root
 	defer root.End()
 	old := must(root.Delegate(t.Context(), delegation.Terms{Limits: capability.Budget(capability.Calls, 1).Limits}))
-	if _, err := private.Of(root).Replace(t.Context(), old, delegation.Terms{}); !errors.Is(err, capability.ErrDenied) {
+	if _, err := root.Replace(t.Context(), old, delegation.Terms{}); !errors.Is(err, capability.ErrDenied) {
 		t.Errorf("it has a second budget: %v", err)
 	}
 }

@@ -25,7 +25,6 @@ type Config struct {
 
 // A Verifier turns chains into grants. It is safe for concurrent use.
 type Verifier struct {
-	verifierHatch
 	audience string
 	store    Store
 	now      func() time.Time

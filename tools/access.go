@@ -9,7 +9,6 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/private"
 )
 
 // An AccessRequest is a task asking for more than it was delegated.
@@ -82,12 +81,12 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 		return &capability.Denial{Rule: cmp.Or(err, ErrDeclined).Error(), Err: cmp.Or(err, ErrDeclined)}
 	}
 	terms := delegation.Terms{Purpose: t.purpose, Scope: scope, Limits: t.limitsFor(scope)}
-	grant, err := private.Of(source).Replace(ctx, held.grant, terms)
+	grant, err := source.Replace(ctx, held.grant, terms)
 	if err != nil {
 		return err
 	}
 	t.current.Store(&authority{
-		grant: grant, limits: grant.Limits(), earlier: t.Links(),
+		grant: grant, limits: grant.Limits(), earlier: t.links(),
 		dependsOn: slices.Concat(held.dependsOn, parent.dependsOn, []*delegation.Grant{held.grant}),
 	})
 	if err := g.Note(ctx, "delegation.widened", "in place of link "+held.grant.ID()); err != nil {

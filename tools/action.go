@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -34,10 +35,16 @@ type Action struct {
 	// gives the same answer.
 	State func() (string, error)
 
-	// mediated says that the action changes nothing except through further
+	// builtin says that the action changes nothing except through further
 	// actions under its [Op.Context], so that its own intent need not be synced.
-	mediated bool
-	receipt  string // see Guard.beginAs
+	builtin bool
+	// bind, if not nil, is given a call that the token allows, and returns the
+	// effects that its arguments declare.
+	bind func(capability.Call) ([]Effect, error)
+	// vet, if not nil, may refuse an action that the token allows, before it is
+	// approved or charged.
+	vet     func(context.Context) error
+	receipt string // see [Guard.BeginAs]
 }
 
 // An Effect is a [capability.Effect], with what the log should say of it.
@@ -48,6 +55,20 @@ type Effect struct {
 	Size          int64
 	Digest        string // of the content read, or of the executable
 	Before, After string // of a file that changed
+
+	// Because tells a caller who is refused this effect why the action needs it,
+	// where that is not plain.
+	Because string
+}
+
+func (e Effect) explain(err error) error {
+	d, ok := errors.AsType[*capability.Denial](err)
+	if !ok || e.Because == "" {
+		return err
+	}
+	explained := *d
+	explained.Rule = e.Because + ", and " + d.Rule
+	return &explained
 }
 
 func (a Action) name() string {

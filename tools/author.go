@@ -2,33 +2,35 @@ package tools
 
 import (
 	"context"
-	"strings"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/private"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
-// Author is for [spec.AuthorOf].
-func (t *task) Author() (author spec.Author, err error) {
-	a := t.current.Load()
-	for _, grant := range append([]*delegation.Grant{a.grant}, a.dependsOn...) {
-		var links []string
-		for _, l := range grant.Links() {
-			links = append(links, l.JWS)
-		}
-		chain, err := delegation.ParseChain([]byte(strings.Join(links, "~")))
-		if err != nil {
-			return nil, err
-		}
-		author = append(author, chain)
+// An Author records whose authority staged a change: a task's own chain, and then
+// any earlier ones that it depends on.
+type Author []delegation.Chain
+
+// AuthorOf returns the author of what is done under ctx.
+func AuthorOf(ctx context.Context) (Author, error) {
+	a := authorityOf(ctx)
+	if a == nil || a.grant.ID() == "" {
+		return nil, errNoToken()
+	}
+	author := Author{a.grant.Chain()}
+	for _, earlier := range a.dependsOn {
+		author = append(author, earlier.Chain())
 	}
 	return author, nil
 }
 
-// beginAs is [Guard.Begin] under a context from [spec.AsAuthor].
-func (g *Guard) beginAs(ctx context.Context, author spec.Author, receipt string, action Action) (*Op, error) {
+// BeginAs is [Guard.Begin] for the action that applies what author staged, in place
+// of any token in ctx. It is not counted as a call, and its usage is charged once
+// for each receipt.
+//
+// It rests on [delegation.Verifier.Recall], and so asks for no key or proof. Give it
+// only an author that [AuthorOf] returned, and that no agent could change since.
+func (g *Guard) BeginAs(ctx context.Context, author Author, receipt string, action Action) (*Op, error) {
 	if g == nil || g.log == nil {
 		return nil, errNoGuard()
 	}
@@ -36,22 +38,15 @@ func (g *Guard) beginAs(ctx context.Context, author spec.Author, receipt string,
 	if len(author) == 0 || receipt == "" {
 		return nil, g.Refuse(ctx, action, &capability.Denial{Rule: "it names no author or no receipt"})
 	}
-	grants := make([]*delegation.Grant, len(author))
-	for i, chain := range author {
-		var err error
-		if grants[i], err = private.Of(g.verifier).Recall(ctx, chain); err != nil {
+	var grants []*delegation.Grant
+	for _, chain := range author {
+		grant, err := g.verifier.Recall(ctx, chain)
+		if err != nil {
 			return nil, g.Refuse(ctx, action, err)
 		}
+		grants = append(grants, grant)
 	}
 	taskOf(ctx).start(grants[0], grants[1:])
 	action.receipt = receipt
 	return g.Begin(ctx, action)
-}
-
-// charge counts the action against its token's budgets.
-func (op *Op) charge() (refund func(), err error) {
-	if op.action.receipt != "" {
-		return private.Of(op.grant).ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
-	}
-	return op.grant.Charge(op.ctx, op.usage())
 }

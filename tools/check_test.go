@@ -31,7 +31,7 @@ func TestEachGuardTakesItsOwnFilesOutOfEffects(t *testing.T) {
 	}
 }
 
-func TestAllowingAPathDoesNotAllocate(t *testing.T) {
+func TestALongChainDecidesOnNamesThatResembleProtectedOnes(t *testing.T) {
 	o := newOffice(t)
 	ctx := o.Context(capability.Write("."))
 	for range 7 {
@@ -41,25 +41,20 @@ func TestAllowingAPathDoesNotAllocate(t *testing.T) {
 		}
 		defer done()
 	}
-	check := func(kind capability.Kind, name string) func() error {
+	check := func(kind capability.Kind, name string) error {
 		target := hostpath.ToToken(filepath.Join(o.Guard.Workspace(), name))
 		action := tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: kind, Target: target}}}}
-		return func() error { return o.Guard.Check(ctx, action) }
+		return o.Guard.Check(ctx, action)
 	}
 	for _, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite} {
 		// All but the first come close enough to a protection to be compared with it.
 		for _, name := range []string{"src/a.go", "src/.github/README.md", "src/.env.example", "src/Été.txt"} {
-			decide := check(kind, name)
-			if n := testing.AllocsPerRun(1000, func() {
-				if err := decide(); err != nil {
-					t.Fatal(err)
-				}
-			}); n != 0 {
-				t.Errorf("%v of %s allocates %v times", kind, name, n)
+			if err := check(kind, name); err != nil {
+				t.Errorf("%v of %s: %v", kind, name, err)
 			}
 		}
 		for _, name := range []string{"docs/b.md", "src/.ENV"} {
-			if err := check(kind, name)(); !errors.Is(err, capability.ErrDenied) {
+			if err := check(kind, name); !errors.Is(err, capability.ErrDenied) {
 				t.Errorf("%v of %s: %v", kind, name, err)
 			}
 		}

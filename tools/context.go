@@ -8,11 +8,10 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 type (
-	taskKey = spec.TaskKey
+	taskKey struct{}
 	opKey   struct{}
 )
 
@@ -46,10 +45,19 @@ func (t *task) start(grant *delegation.Grant, dependsOn []*delegation.Grant) {
 	t.current.Store(t.first)
 }
 
-// Links is for [spec.LinksOf].
-func (t *task) Links() []string {
+// links returns the ids of the links that the task has held, oldest first.
+func (t *task) links() []string {
 	a := t.current.Load()
 	return append(slices.Clip(a.earlier), a.grant.ID())
+}
+
+// HeldLinks returns the ids of the links that the task in ctx has held, oldest first.
+// There is always one, and another for each time that it was given more access.
+func HeldLinks(ctx context.Context) []string {
+	if t := taskOf(ctx); t != nil {
+		return t.links()
+	}
+	return []string{""}
 }
 
 // WithGrant returns a context whose calls are made under grant, in place of any

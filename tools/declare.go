@@ -58,32 +58,33 @@ func checkDeclarations(t *spec.Tool) error {
 	return nil
 }
 
-// pin adds the declared effects to action, and returns the arguments for the
-// function, which name the very objects that those effects do.
-func (t *Tool) pin(action *Action) ([]byte, error) {
-	members, err := strictjson.Object(action.Args)
-	if err != nil {
-		return nil, err
-	}
+// resolve returns the effects that a call's arguments declare, and the arguments for
+// the function, which name the very objects that those effects do.
+func (t *Tool) resolve(call capability.Call, args []byte) ([]Effect, []byte, error) {
+	members := call.Args()
 	seen := make(map[string]string, len(members))
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		if other, ok := seen[pathglob.FoldCase(name)]; ok {
-			return nil, fmt.Errorf("%.64q and %.64q differ only in case", other, name)
+			return nil, nil, fmt.Errorf("%.64q and %.64q differ only in case", other, name)
 		}
 		seen[pathglob.FoldCase(name)] = name
 	}
 	if len(t.spec.Declared) == 0 {
-		return slices.Clone(action.Args), nil
+		return nil, slices.Clone(args), nil
 	}
+	var declared Action
 	for _, d := range t.spec.Declared {
-		if members[d.Arg], err = pinArg(d, t.guard.workspace, members[d.Arg], action); err != nil {
-			return nil, fmt.Errorf("%q: %w", d.Arg, err)
+		value, err := resolveArg(d, t.guard.workspace, strictjson.Value(members[d.Arg]), &declared)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%q: %w", d.Arg, err)
 		}
+		members[d.Arg] = []byte(value)
 	}
-	return json.Marshal(members, json.Deterministic(true))
+	resolved, err := json.Marshal(members, json.Deterministic(true))
+	return declared.Effects, resolved, err
 }
 
-func pinArg(d spec.Declaration, workspace string, value strictjson.Value, action *Action) (strictjson.Value, error) {
+func resolveArg(d spec.Declaration, workspace string, value strictjson.Value, action *Action) (strictjson.Value, error) {
 	targets, isArray := strictjson.Strings(value)
 	if !isArray {
 		one, _ := strictjson.String(value)
@@ -96,7 +97,7 @@ func pinArg(d spec.Declaration, workspace string, value strictjson.Value, action
 		var err error
 		if d.IsURL {
 			action.add(capability.Effect{Target: target, Method: strings.ToUpper(d.Method)}, d.Kinds)
-		} else if targets[i], err = pinPath(workspace, target, d.Kinds, action); err != nil {
+		} else if targets[i], err = resolvePath(workspace, target, d.Kinds, action); err != nil {
 			return nil, err
 		}
 	}
@@ -106,9 +107,9 @@ func pinArg(d spec.Declaration, workspace string, value strictjson.Value, action
 	return json.Marshal(targets[0])
 }
 
-// pinPath returns the path for the function. One that deletes gets a link itself,
+// resolvePath returns the path for the function. One that deletes gets a link itself,
 // and not its target, but might still read or write through it.
-func pinPath(workspace, name string, kinds []capability.Kind, action *Action) (string, error) {
+func resolvePath(workspace, name string, kinds []capability.Kind, action *Action) (string, error) {
 	on := func(path string, info fs.FileInfo) capability.Effect {
 		return capability.Effect{Target: hostpath.ToToken(path), Dir: info != nil && info.IsDir()}
 	}

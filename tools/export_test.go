@@ -2,6 +2,6 @@ package tools
 
 // Mediated returns the action as a built-in tool would make it.
 func Mediated(a Action) Action {
-	a.mediated = true
+	a.builtin = true
 	return a
 }

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -38,11 +40,10 @@ type Config struct {
 // It gates Go code and does not confine it: a wrapped function that is allowed
 // to run can do whatever this process can.
 type Guard struct {
-	hatch
 	verifier  *delegation.Verifier
 	log       *provenance.Log
 	workspace string
-	spelt     string // the workspace as it was configured
+	asGiven   string // the workspace with its symlinks left in
 	reserve   reserve
 	approver  Approver
 
@@ -62,7 +63,7 @@ func NewGuard(c Config) (*Guard, error) {
 		return nil, fmt.Errorf("the workspace %q is not a folder", workspace)
 	}
 	g := &Guard{verifier: c.Verifier, log: c.Log, workspace: workspace, approver: c.Approver, onAccessRequest: c.OnAccessRequest}
-	if g.spelt, err = filepath.Abs(c.Workspace); err != nil {
+	if g.asGiven, err = filepath.Abs(c.Workspace); err != nil {
 		return nil, fmt.Errorf("workspace: %w", err)
 	}
 	if g.reserve, err = newReserve(c.Hidden, c.ReadOnly); err != nil {
@@ -85,6 +86,17 @@ func realPath(path string, crossed func(link string)) (string, os.FileInfo, erro
 // Workspace returns the absolute path, with no links, where relative paths start.
 func (g *Guard) Workspace() string { return g.workspace }
 
+// WorkspaceAsGiven returns the absolute workspace with its symlinks left in.
+func (g *Guard) WorkspaceAsGiven() string { return g.asGiven }
+
+// Hides reports whether a folder, named by its real path, is out of every token's reach.
+func (g *Guard) Hides(folder string) bool {
+	return g.reserve.readable.Covers(hostpath.ToToken(folder)) == capability.None
+}
+
+// StoreID tells the guard's store of revocations and budgets from any other.
+func (g *Guard) StoreID(ctx context.Context) (int64, error) { return g.verifier.StoreID(ctx) }
+
 // Effects returns what the authority in ctx may do, less the guard's hidden and
 // read-only paths. It is for laying out a sandbox, and authorises nothing.
 func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
@@ -101,7 +113,7 @@ func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
 func (g *Guard) Check(ctx context.Context, action Action) error {
 	a, err := g.authenticate(ctx)
 	if err == nil {
-		err = g.decide(a.grant, action)
+		err = g.decide(a.grant, &action)
 	}
 	return action.named(err)
 }
@@ -112,7 +124,7 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	case g == nil || g.log == nil:
 		return nil, errNoGuard()
 	case a == nil:
-		return nil, &capability.Denial{Rule: "the context carries no token"}
+		return nil, errNoToken()
 	case !g.verifier.Made(a.grant):
 		return nil, &capability.Denial{Rule: "the context's grant was not made by this guard's verifier"}
 	}
@@ -126,20 +138,20 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	return a, err
 }
 
+func errNoToken() error { return &capability.Denial{Rule: "the context carries no token"} }
+
 func errNoGuard() error {
 	return &capability.Denial{Rule: "there is no guard; make one with NewGuard"}
 }
 
-func (g *Guard) decide(grant *delegation.Grant, action Action) error {
+// decide is the one decision on an action: first its tool and arguments, and then
+// its effects, to which it adds those that the arguments declare.
+func (g *Guard) decide(grant *delegation.Grant, action *Action) error {
 	if action.Tool == "" && len(action.Effects) == 0 {
 		return &capability.Denial{Rule: "the action names no tool and no effect"}
 	}
 	if action.Tool != "" {
-		call, err := capability.ParseCall(action.Tool, action.Args)
-		if err != nil {
-			return &capability.Denial{Rule: err.Error(), Err: err}
-		}
-		if err := grant.Check(call); err != nil {
+		if err := decideCall(grant, action); err != nil {
 			return err
 		}
 	}
@@ -148,8 +160,38 @@ func (g *Guard) decide(grant *delegation.Grant, action Action) error {
 			return err
 		}
 		if err := grant.CheckEffect(e.Effect); err != nil {
-			return err
+			return e.explain(err)
 		}
 	}
 	return nil
 }
+
+func decideCall(grant *delegation.Grant, action *Action) error {
+	call, err := capability.ParseCall(action.Tool, action.Args)
+	if err != nil {
+		return &capability.Denial{Rule: err.Error(), Err: argumentError{err}}
+	}
+	if err := grant.Check(call); err != nil {
+		return err
+	}
+	if name, isReserved := strings.CutPrefix(action.Tool, capability.Reserved); isReserved {
+		if err := checkNamesake(grant, name); err != nil {
+			return err
+		}
+	}
+	if action.bind == nil {
+		return nil
+	}
+	// Only a caller with authority gets to have paths resolved and arguments decoded.
+	declared, err := action.bind(call)
+	if err != nil {
+		return argumentError{err}
+	}
+	action.Effects = slices.Concat(action.Effects, declared)
+	return nil
+}
+
+// An argumentError is a fault in a call's arguments, whatever the token.
+type argumentError struct{ error }
+
+func (e argumentError) Unwrap() error { return e.error }

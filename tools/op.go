@@ -13,7 +13,6 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/provenance"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // An Op is an action that has been allowed and has not yet ended.
@@ -41,26 +40,22 @@ type Op struct {
 //
 // Unless the action only reads, its intent is on disk when Begin returns.
 func (g *Guard) Begin(ctx context.Context, action Action) (*Op, error) {
-	if as, ok := ctx.Value(taskKey{}).(spec.Applying); ok {
-		return g.beginAs(ctx, as.Author, as.Receipt, action)
-	}
-	op := &Op{guard: g, ctx: ctx, action: action, id: provenance.NewID()}
-	if err := op.admit(); err != nil {
-		if op.refund != nil {
-			op.refund()
-		}
-		if !errors.Is(err, capability.ErrDenied) {
-			return nil, err
-		}
+	op := g.newOp(ctx, action)
+	switch err := op.admit(); {
+	case errors.Is(err, capability.ErrDenied):
 		return nil, g.Refuse(ctx, action, err)
+	case err != nil:
+		return nil, err
 	}
-	if op.parent != nil {
-		op.parent.acted.Store(true)
-	}
-	op.start = time.Now()
 	return op, nil
 }
 
+func (g *Guard) newOp(ctx context.Context, action Action) *Op {
+	return &Op{guard: g, ctx: ctx, action: action, id: provenance.NewID(), refund: func() {}}
+}
+
+// admit is the way of every call: authenticate, decide, approve, charge, and log
+// the intent. If it fails, nothing has been charged, and the caller logs why.
 func (op *Op) admit() error {
 	a, err := op.guard.authenticate(op.ctx)
 	if err != nil {
@@ -78,21 +73,44 @@ func (op *Op) admit() error {
 			return err
 		}
 	}
-	if err := op.guard.decide(a.grant, op.action); err != nil {
+	if err := op.guard.decide(a.grant, &op.action); err != nil {
 		return err
+	}
+	if op.action.vet != nil {
+		if err := op.action.vet(op.ctx); err != nil {
+			return err
+		}
 	}
 	if err := op.approve(a); err != nil {
 		return err
 	}
-	if len(a.limits.Budgets) > 0 {
-		if op.refund, err = op.charge(); err != nil {
-			return err
-		}
+	if err := op.charge(); err != nil {
+		return err
 	}
 	if err := op.logIntent(a); err != nil {
+		op.refund()
 		return unlogged(err)
 	}
+	if op.parent != nil {
+		op.parent.acted.Store(true)
+	}
+	op.start = time.Now()
 	return nil
+}
+
+// charge counts the action against its token's budgets.
+func (op *Op) charge() error {
+	var refund func()
+	var err error
+	if op.action.receipt != "" {
+		refund, err = op.grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
+	} else {
+		refund, err = op.grant.Charge(op.ctx, op.usage())
+	}
+	if err == nil {
+		op.refund = refund
+	}
+	return err
 }
 
 // usage counts a call once, however many effects it goes on to cause.
@@ -113,7 +131,7 @@ func (op *Op) logIntent(a *authority) error {
 		return err
 	}
 	write := op.guard.log.Commit
-	if op.action.mediated {
+	if op.action.builtin {
 		write = op.guard.log.Append
 	}
 	_, err := write(op.record(provenance.KindIntent))
@@ -185,8 +203,8 @@ func (op *Op) End(r Result) error {
 	if op.ended.Swap(true) {
 		return r.Err
 	}
-	refused := op.action.mediated && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
-	if op.refund != nil && (refused || r.Undone && r.Err != nil) {
+	refused := op.action.builtin && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
+	if refused || r.Undone && r.Err != nil {
 		op.refund()
 	}
 	err := op.logResult(r)

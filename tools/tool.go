@@ -142,20 +142,18 @@ func (t *Tool) Check(ctx context.Context, args json.RawMessage) error {
 	if err := t.Err(); err != nil {
 		return err
 	}
-	action := t.action(args)
-	if _, err := capability.ParseCall(t.name, action.Args); err != nil {
-		return t.invalid(err)
+	action := t.action(args, t.prepare, new(run))
+	err := t.guard.Check(ctx, action)
+	if fault, ok := errors.AsType[argumentError](err); ok {
+		return t.invalid(fault.error)
 	}
-	if err := t.checkEntry(ctx, action); err != nil {
-		return err
+	if err != nil {
+		return t.explain(ctx, action, err)
 	}
-	if _, err := t.ready(&action, t.prepare); err != nil {
-		return t.invalid(err)
+	if action.builtin {
+		return t.spec.Builtin(ctx, action.Args)
 	}
-	if err := t.guard.Check(ctx, action); err != nil || t.spec.Builtin == nil {
-		return err
-	}
-	return t.spec.Builtin(ctx, action.Args)
+	return nil
 }
 
 // Err reports a mistake made in wrapping. Every call fails with it too.
@@ -183,32 +181,40 @@ func (t *Tool) CallWithProof(ctx context.Context, presentation []byte, audience 
 	grant, err := t.guard.verifier.Verify(ctx, presentation, delegation.Invocation{Tool: t.name, Args: args, Audience: audience})
 	ctx = WithGrant(ctx, grant)
 	if err != nil {
-		return nil, t.refuse(ctx, t.action(args), err)
+		return nil, t.refuse(ctx, t.action(args, nil, nil), err)
 	}
 	defer grant.End()
 	return t.Call(ctx, args)
 }
 
-// action copies args, so that the caller cannot change them once they are checked.
-func (t *Tool) action(args []byte) Action {
+// action describes a call. If the guard lets it be bound, fn is set to what will
+// run it. It copies args, so that the caller cannot change them once they are checked.
+func (t *Tool) action(args []byte, prepare func([]byte) (run, error), fn *run) Action {
 	if len(bytes.TrimSpace(args)) == 0 {
 		args = []byte("{}")
 	}
-	return Action{Tool: t.name, Args: bytes.Clone(args), Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive, mediated: t.spec.Builtin != nil}
+	args = bytes.Clone(args)
+	bind := func(call capability.Call) ([]Effect, error) {
+		effects, resolved, err := t.resolve(call, args)
+		if err == nil {
+			*fn, err = prepare(resolved)
+		}
+		return effects, err
+	}
+	return Action{
+		Tool: t.name, Args: args, Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive,
+		builtin: t.spec.Builtin != nil, bind: bind, vet: t.spec.Vet,
+	}
 }
 
-// checkEntry checks a call against the tool's own entry in the token. A built-in
-// is usually absent for want of an effect, and then that is the grant to name.
-func (t *Tool) checkEntry(ctx context.Context, action Action) error {
-	err := t.guard.Check(ctx, action)
-	if err == nil && t.spec.Builtin != nil {
-		return checkNamesake(GrantFrom(ctx), t.Name())
-	}
+// explain improves on the denial of a built-in. One is usually absent for want of an
+// effect, and then that is the grant to name.
+func (t *Tool) explain(ctx context.Context, action Action, err error) error {
 	d, ok := errors.AsType[*capability.Denial](err)
-	if !ok || d.Missing == nil || t.spec.Builtin == nil {
+	if !ok || d.Missing == nil || !action.builtin {
 		return err
 	}
-	if _, invalid := t.ready(&action, t.prepare); invalid == nil {
+	if _, invalid := t.prepare(action.Args); invalid == nil {
 		if cause := t.spec.Builtin(ctx, action.Args); errors.Is(cause, capability.ErrDenied) {
 			return cause
 		}
@@ -221,20 +227,11 @@ func (t *Tool) checkEntry(ctx context.Context, action Action) error {
 	return err
 }
 
-// ready reads the arguments, and adds to action the effects that they declare.
-func (t *Tool) ready(action *Action, prepare func([]byte) (run, error)) (run, error) {
-	pinned, err := t.pin(action)
-	if err != nil {
-		return nil, err
-	}
-	return prepare(pinned)
-}
-
 func (t *Tool) invalid(err error) error {
 	return fmt.Errorf("%s: invalid arguments: %w", t.Name(), err)
 }
 
-// refuse logs a call whose arguments have not been validated. One that the
+// refuse logs a call whose arguments may not have been validated. One that the
 // schema does not name may be a withheld one, misspelt.
 func (t *Tool) refuse(ctx context.Context, action Action, reason error) error {
 	if len(action.Bulky)+len(action.Sensitive) > 0 {
@@ -264,19 +261,10 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare func([]byte) (run,
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
-	action := t.action(args)
-	// Only a caller with authority gets to have paths resolved and arguments decoded.
-	if err := t.checkEntry(ctx, action); err != nil {
-		return nil, t.refuse(ctx, action, err)
-	}
-	fn, err := t.ready(&action, prepare)
-	if err != nil {
-		_ = t.refuse(ctx, action, &capability.Denial{Rule: "its arguments are not valid"})
-		return nil, t.invalid(err)
-	}
-	op, err := t.guard.Begin(ctx, action)
-	if err != nil {
-		return nil, err
+	var fn run
+	op := t.guard.newOp(ctx, t.action(args, prepare, &fn))
+	if err := op.admit(); err != nil {
+		return nil, t.notAdmitted(ctx, op.action, err)
 	}
 	result := Result{Err: errors.New("the tool panicked")}
 	defer func() { err = op.End(result) }()
@@ -286,6 +274,19 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare func([]byte) (run,
 		result.Digest = provenance.Digest(out)
 	}
 	return out, err
+}
+
+// notAdmitted logs why a call did not begin, and returns that.
+func (t *Tool) notAdmitted(ctx context.Context, action Action, err error) error {
+	fault, isFault := errors.AsType[argumentError](err)
+	if isFault && !errors.Is(err, capability.ErrDenied) {
+		_ = t.refuse(ctx, action, &capability.Denial{Rule: "its arguments are not valid"})
+		return t.invalid(fault.error)
+	}
+	if !errors.Is(err, capability.ErrDenied) {
+		return err
+	}
+	return t.refuse(ctx, action, t.explain(ctx, action, err))
 }
 
 // Text turns what a call returned into text for a model. It is never empty. A

@@ -3,14 +3,12 @@ package netguard
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/urlrule"
 	"github.com/writlet/writlet/tools"
 )
@@ -158,17 +156,6 @@ func overridesMethod(query string) bool {
 		}
 	}
 	return false
-}
-
-// overreach says why a request that looks allowed is not.
-func overreach(err error, because string) error {
-	d, ok := errors.AsType[*capability.Denial](err)
-	if !ok {
-		return err
-	}
-	explained := *d
-	explained.Rule = fmt.Sprintf("its %s can ask for more than its method and path say, and %s", because, d.Rule)
-	return &explained
 }
 
 // size is the length of r in HTTP/1.1, less its host's name, which is charged

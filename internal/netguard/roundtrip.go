@@ -1,6 +1,7 @@
 package netguard
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -55,7 +56,8 @@ func (g *Gate) admit(req *http.Request) (*exchange, error) {
 	x := &exchange{request: r}
 	action, err := g.plan(ctx, x)
 	if err != nil {
-		return nil, g.guard.Refuse(ctx, action, err)
+		// Only a caller whom the token allows is told what is wrong with a secret.
+		return nil, g.guard.Refuse(ctx, action, cmp.Or(g.guard.Check(ctx, action), err))
 	}
 	// A body of known length is paid for whole, so that it goes whole or not at all.
 	size := r.size() + min(max(req.ContentLength, 0), strictjson.MaxInteger)
@@ -76,15 +78,10 @@ func (g *Gate) admit(req *http.Request) (*exchange, error) {
 // plan returns all the effects that x would have, and finds its secrets.
 func (g *Gate) plan(ctx context.Context, x *exchange) (tools.Action, error) {
 	action := x.action()
-	if err := g.guard.Check(ctx, action); err != nil {
-		return action, err
-	}
 	reach, because := x.reach()
 	if because != "" {
+		reach.Because = "its " + because + " can ask for more than its method and path say"
 		action.Effects = append(action.Effects, reach)
-		if err := g.guard.Check(ctx, action); err != nil {
-			return action, overreach(err, because)
-		}
 	}
 	var err error
 	if x.secrets, err = g.secretsFor(ctx, x.request, reach); x.secrets != nil {

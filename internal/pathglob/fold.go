@@ -3,21 +3,12 @@ package pathglob
 import (
 	"strings"
 	"unicode"
-	"unicode/utf8"
-	"unsafe"
 
 	"golang.org/x/text/unicode/norm"
 )
 
 // FoldCase removes differences of letter case.
-func FoldCase(s string) string {
-	for i := range len(s) {
-		if c := s[i]; c >= utf8.RuneSelf || 'A' <= c && c <= 'Z' {
-			return strings.Map(foldRune, s)
-		}
-	}
-	return s
-}
+func FoldCase(s string) string { return strings.Map(foldRune, s) }
 
 func foldRune(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 
@@ -31,31 +22,4 @@ func Fold(s string) string { return norm.NFC.String(FoldCase(norm.NFC.String(s))
 type Folds [2]string
 
 // FoldsOf returns the folds of s.
-func FoldsOf(s string) Folds { return folds(s, FoldCase(s)) }
-
-func folds(s, caseless string) Folds {
-	// Text below the first combining mark is composed already.
-	if !strings.ContainsFunc(s, func(r rune) bool { return r >= '\u0300' }) {
-		return Folds{caseless, caseless}
-	}
-	return Folds{caseless, Fold(strings.Clone(s))} // the copy keeps s off the heap
-}
-
-// A Room holds one folded path, so that a decision need not allocate. It can live
-// on the stack.
-type Room struct{ buf [512]byte }
-
-// FoldsOf is the function [FoldsOf]. The result is good until the room is used again.
-func (r *Room) FoldsOf(s string) Folds {
-	folded := r.buf[:0]
-	for _, c := range s {
-		switch {
-		case 'A' <= c && c <= 'Z':
-			c += 'a' - 'A'
-		case c >= utf8.RuneSelf:
-			c = foldRune(c)
-		}
-		folded = utf8.AppendRune(folded, c)
-	}
-	return folds(s, unsafe.String(unsafe.SliceData(folded), len(folded)))
-}
+func FoldsOf(s string) Folds { return Folds{FoldCase(s), Fold(s)} }

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/writlet/writlet/tools/internal/spec"
+	"github.com/writlet/writlet/tools"
 )
 
 const (
@@ -76,7 +76,7 @@ func (r *Runner) reserveJob(t *tenant, j *Job, run *run) error {
 
 // tenantsOf returns those of each link that the task in ctx has held. The caller has the lock.
 func (r *Runner) tenantsOf(ctx context.Context) (tenants []*tenant) {
-	for _, id := range spec.LinksOf(ctx) {
+	for _, id := range tools.HeldLinks(ctx) {
 		if t := r.tenants[id]; t != nil {
 			tenants = append(tenants, t)
 		}

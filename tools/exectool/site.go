@@ -10,7 +10,6 @@ import (
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/toolchain"
 	"github.com/writlet/writlet/tools"
@@ -118,7 +117,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 		plan.Links[filepath.Join(s.basic.Home(), name)] = target
 	}
 	// A user who came to the workspace through a link spells paths that way.
-	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), private.Of(r.guard).SpeltWorkspace()} {
+	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), r.guard.WorkspaceAsGiven()} {
 		if filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
 			plan.Links[spelt] = workspace
 		}

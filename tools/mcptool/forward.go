@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -18,12 +17,10 @@ import (
 
 // vet holds a call to the proxy's own token, whichever it presents, and to its pin.
 func (r *relay) vet(ctx context.Context, c call) error {
-	refused := tools.Action{Label: fmt.Sprintf("%.128s", c.name)}
-	if err := r.Guard.Check(r.launch, tools.Action{Tool: c.name, Args: c.args}); err != nil {
-		if c.presentation == nil {
-			return unvetted{err}
+	if c.presentation != nil {
+		if err := r.Guard.Check(r.launch, tools.Action{Tool: c.name, Args: c.args}); err != nil {
+			return err
 		}
-		return r.Guard.Refuse(r.launch, refused, err)
 	}
 	if c.method != methodCallTool {
 		return nil
@@ -53,11 +50,11 @@ func (r *relay) forward(ctx context.Context, method string, req mcp.Request) (mc
 	if err != nil {
 		return nil, err
 	}
-	// Since vet, a presented token may have brought pins, or a person taken a while.
-	grant := tools.GrantFrom(ctx)
-	if call, ok := req.GetParams().(*mcp.CallToolParamsRaw); ok && (grant.Proof() != "" || len(grant.Limits().Ask) > 0) {
+	// A person may have taken a while since vet.
+	call, isTool := req.GetParams().(*mcp.CallToolParamsRaw)
+	if isTool && len(tools.GrantFrom(ctx).Limits().Ask)+len(tools.GrantFrom(r.launch).Limits().Ask) > 0 {
 		if err := r.checkTool(ctx, req, call.Name); err != nil {
-			return nil, err
+			return nil, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
 		}
 	}
 	process, _, err := r.connect(ctx, req)

@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // maxCalls bounds the calls in progress, those that wait for an answer included.
@@ -47,7 +48,7 @@ type gate struct {
 	Config
 	// own are the tools of NewServer, which guard themselves.
 	own map[string]*tools.Tool
-	// vet, if set, may refuse a call before it is approved or charged.
+	// vet, if set, may refuse a call that its token allows, before it is approved or charged.
 	vet func(context.Context, call) error
 	// limit, if set, may refuse a call that the caller's token has been charged for.
 	limit func(context.Context, call, []tools.Option) error
@@ -137,19 +138,14 @@ func (g *gate) optionsFor(c call, content []string) []tools.Option {
 	return append(options, g.Options(c.name)...)
 }
 
-// An unvetted error is a refusal that vet leaves to the guard, which logs it in
-// full. It stands even if the guard then allows the call, as after a store's hiccup.
-type unvetted struct{ error }
+func (g *gate) vetting(c call) tools.Option {
+	if g.vet == nil {
+		return nil
+	}
+	return func(t *spec.Tool) { t.Vet = func(ctx context.Context) error { return g.vet(ctx, c) } }
+}
 
 func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (result mcp.Result, err error) {
-	if g.vet != nil {
-		err := g.vet(ctx, c)
-		if refusal, ok := errors.AsType[unvetted](err); ok {
-			next = func(context.Context, string, mcp.Request) (mcp.Result, error) { return nil, refusal.error }
-		} else if err != nil {
-			return nil, err
-		}
-	}
 	var failed error // for the client alone, since it may quote the content
 	content := contentIn(c.args)
 	options := g.optionsFor(c, content)
@@ -172,7 +168,7 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 			err = errReported
 		}
 		return out, err
-	}, options...)
+	}, append(options, g.vetting(c))...)
 	if _, err := g.invoke(ctx, t, c); err != nil && !errors.Is(err, errReported) {
 		return nil, err
 	}

@@ -130,15 +130,14 @@ func (r *relay) checkTool(ctx context.Context, req mcp.Request, name string) err
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(offers, func(o offer) bool { return o.name == name }); i >= 0 {
-		err = r.compare(ctx, offers[i])
-	} else {
-		err = errors.New("the server has no such tool")
+	i := slices.IndexFunc(offers, func(o offer) bool { return o.name == name })
+	if i < 0 {
+		return &capability.Denial{Rule: "the server has no such tool"}
 	}
-	if err != nil {
-		return r.Guard.Refuse(ctx, tools.Action{Label: name}, err)
+	if err = r.compare(ctx, offers[i]); err != nil && !errors.Is(err, capability.ErrDenied) {
+		return &capability.Denial{Rule: err.Error(), Err: err}
 	}
-	return nil
+	return err
 }
 
 func (r *relay) instructions(text string) string {

@@ -5,7 +5,7 @@ import (
 	"hash/maphash"
 	"sync"
 
-	"github.com/writlet/writlet/tools/internal/spec"
+	"github.com/writlet/writlet/tools"
 )
 
 // seen is what each task last read or wrote in each file. It belongs to the
@@ -28,7 +28,7 @@ func sumOf(data []byte) uint64 { return maphash.Bytes(sumSeed, data) }
 type fileKey struct{ token, path string }
 
 func (s *set) fileKey(ctx context.Context, name filename) fileKey {
-	return fileKey{spec.LinksOf(ctx)[0], s.locate(string(name)).path}
+	return fileKey{tools.HeldLinks(ctx)[0], s.locate(string(name)).path}
 }
 
 // versions keeps at least the newest maxSeen sums, in two generations.

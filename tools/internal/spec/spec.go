@@ -1,5 +1,5 @@
-// Package spec lets Writlet's own packages say to a guard what no other can: that a
-// tool is built in, and that an action applies what a token staged earlier.
+// Package spec describes a wrapped function. It is internal because only Writlet's
+// own packages may say that a tool is built in.
 package spec
 
 import (
@@ -21,6 +21,8 @@ type Tool struct {
 	// no effect except through the guard. Given valid arguments, it says whether
 	// those effects would be allowed, and does nothing.
 	Builtin func(ctx context.Context, args []byte) error
+	// Vet, if set, may refuse a call that the token allows, before it is approved or charged.
+	Vet func(context.Context) error
 }
 
 // A Declaration says that an argument names the targets of some effects.

@@ -10,7 +10,6 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 const applyLabel = "staged.apply"
@@ -36,14 +35,14 @@ func (s *Stage) Apply(ctx context.Context, check func() error) error {
 		}
 	}
 	// A build on the host may have come since the files were written.
-	_, err = s.apply(ctx, time.Now(), func(author spec.Author, action tools.Action) (*tools.Op, error) {
-		return s.store.guard.Begin(spec.AsAuthor(ctx, author, s.id), action)
+	_, err = s.apply(ctx, time.Now(), func(author tools.Author, action tools.Action) (*tools.Op, error) {
+		return s.store.guard.BeginAs(ctx, author, s.id, action)
 	})
 	return err
 }
 
 // apply gives each file the time modified, or its own if that is zero.
-func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(spec.Author, tools.Action) (*tools.Op, error)) (isNew bool, err error) {
+func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.Author, tools.Action) (*tools.Op, error)) (isNew bool, err error) {
 	if phaseOf(s.dir()) != idle {
 		return false, errUnsettled
 	}

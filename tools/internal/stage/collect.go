@@ -14,7 +14,6 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // Collect takes all that the command changed, or on an error none of it, under
@@ -29,7 +28,7 @@ func (l *Layer) Collect(ctx context.Context, byHost []string) (changed []string,
 	s := l.store.blank(scratchPrefix + newID())
 	defer s.release()
 	if changed, err = l.collect(ctx, s); changed != nil {
-		begin := func(_ spec.Author, action tools.Action) (*tools.Op, error) { return l.store.guard.Begin(ctx, action) }
+		begin := func(_ tools.Author, action tools.Action) (*tools.Op, error) { return l.store.guard.Begin(ctx, action) }
 		var isNew bool
 		if isNew, err = s.apply(ctx, time.Time{}, begin); !isNew {
 			changed = nil

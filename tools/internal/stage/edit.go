@@ -13,7 +13,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/provenance"
-	"github.com/writlet/writlet/tools/internal/spec"
+	"github.com/writlet/writlet/tools"
 )
 
 // An Editor changes a stage for one author. There is one at a time. It decides
@@ -21,7 +21,7 @@ import (
 type Editor struct {
 	*Stage
 	ctx      context.Context
-	author   spec.Author
+	author   tools.Author
 	writable capability.PathSet
 }
 
@@ -31,7 +31,7 @@ func (s *Stage) Edit(ctx context.Context) (*Editor, error) {
 	if err != nil {
 		return nil, err
 	}
-	author, err := spec.AuthorOf(ctx)
+	author, err := tools.AuthorOf(ctx)
 	if err != nil {
 		return nil, err
 	}

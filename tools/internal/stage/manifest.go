@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/tools/internal/spec"
+	"github.com/writlet/writlet/tools"
 )
 
 const (
@@ -144,7 +144,7 @@ func (s *Stage) parse(text []byte) error {
 // take adds a line to the table.
 func (s *Stage) take(l line) error {
 	if len(l.Author) > 0 {
-		author := make(spec.Author, len(l.Author))
+		author := make(tools.Author, len(l.Author))
 		for i, text := range l.Author {
 			var err error
 			if author[i], err = delegation.ParseChain([]byte(text)); err != nil {

@@ -10,9 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // A Stage is a set of changes that are held back.
@@ -25,7 +23,7 @@ type Stage struct {
 
 	id      string
 	header  header
-	authors []spec.Author
+	authors []tools.Author
 	table   table
 	length  int64  // of the manifest
 	bound   bool   // header.Store is known to be the guard's
@@ -119,7 +117,7 @@ func (s *Stage) bindStore(ctx context.Context) error {
 	if s.bound || strings.HasPrefix(s.id, scratchPrefix) || s.length > 0 && s.header.Store == 0 {
 		return nil
 	}
-	id, err := private.Of(s.store.guard).StoreID(ctx)
+	id, err := s.store.guard.StoreID(ctx)
 	if err == nil && s.length > 0 && id != s.header.Store {
 		err = errors.New("the stage was made with another store of revocations and budgets; use that one, as with --store")
 	}
@@ -222,8 +220,8 @@ func (s *Stage) remove() error {
 }
 
 // numberOf returns author's number, and its chains if they have yet to be stored.
-func (s *Stage) numberOf(author spec.Author) (number int, chains []string) {
-	if i := slices.IndexFunc(s.authors, func(a spec.Author) bool { return a[0].String() == author[0].String() }); i >= 0 {
+func (s *Stage) numberOf(author tools.Author) (number int, chains []string) {
+	if i := slices.IndexFunc(s.authors, func(a tools.Author) bool { return a[0].String() == author[0].String() }); i >= 0 {
 		return i, nil
 	}
 	for _, chain := range author {

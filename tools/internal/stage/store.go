@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -50,7 +49,7 @@ func Open(guard *tools.Guard, dir string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if guard == nil || !private.Of(guard).Hides(dir) {
+	if guard == nil || !guard.Hides(dir) {
 		return nil, fmt.Errorf("tools could reach the stages in %q; list that folder as hidden in the guard", dir)
 	}
 	s := &Store{guard, dir}
