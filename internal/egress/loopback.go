@@ -2,13 +2,11 @@ package egress
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/netguard"
@@ -22,7 +20,7 @@ type Loopback struct {
 	setup  Setup
 	listen func(netip.AddrPort) (net.Listener, error)
 
-	forwards  []net.Listener
+	forwards  []*port
 	accepting sync.WaitGroup
 
 	mu      sync.Mutex
@@ -41,25 +39,11 @@ func (p *Proxy) Loopback(setup Setup, listen func(netip.AddrPort) (net.Listener,
 			lb.Close()
 			return nil, fmt.Errorf("forwarding %v: %w", at, err)
 		}
-		lb.forwards = append(lb.forwards, l)
-		lb.accepting.Go(func() { acceptAll(l, func(conn net.Conn) { lb.forward(conn, at) }) })
+		forwarded := &port{Listener: l, handle: func(conn net.Conn) { lb.forward(conn, at) }}
+		lb.forwards = append(lb.forwards, forwarded)
+		lb.accepting.Go(forwarded.serve)
 	}
 	return lb, nil
-}
-
-// acceptAll returns when l is closed.
-func acceptAll(l net.Listener, handle func(net.Conn)) {
-	const pause = 50 * time.Millisecond // for descriptors to come free
-	for {
-		switch conn, err := l.Accept(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(pause)
-		default:
-			handle(conn)
-		}
-	}
 }
 
 func (lb *Loopback) forward(conn net.Conn, at netip.AddrPort) {
@@ -135,6 +119,9 @@ func (c *Command) End() []*capability.Denial {
 		return nil
 	}
 	lb, ended := c.lb, []*Session{c.proxied}
+	for _, forwarded := range lb.forwards {
+		forwarded.catchUp()
+	}
 	lb.mu.Lock()
 	lb.running = slices.DeleteFunc(lb.running, func(o *Command) bool { return o == c })
 	if c.forwarded != nil {

@@ -51,7 +51,7 @@ func words(list []string) []string {
 func find(text string) []span {
 	s := scanner{text: text}
 	s.scan()
-	all := append(s.found, findKnown(text)...)
+	all := slices.Concat(s.found, findKnown(text))
 	slices.SortFunc(all, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var merged []span
 	for _, next := range all {

@@ -55,7 +55,8 @@ var lines = []string{
 	`curl -H "Authorization: Bearer $API_TOKEN" -u "me:${PASS}" https://me:$PASS@example.com`,
 	`API_TOKEN=$(cat file) tool --password "$(rm x)" --token-file f --password-stdin --no-password db --token -v`,
 	`docker run -u root:root x && id -u 1:2 && date -u +%H:%M && git push -u origin main && sort -u --key=2`,
-	`git clone ssh://git@example.com/r git@example.com:r http://localhost:80/@a/b http://[::1]/@a https://example.com/#a`,
+	`git clone ssh://git@example.com/r git@example.com:r`,
+	`curl http://localhost:80/@a/b http://[::1]/@a https://example.com/#a`,
 	`grep "a password=" file; grep 'TOKEN=' file; [ $token == a ]; ls a?b; echo $? $#; PWD=/a max_tokens=5 make CC?=cc`,
 	`secret "API_TOKEN": it is not granted; get-token: bad token: a bearer token expired; failed authorization: no`,
 }

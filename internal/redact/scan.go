@@ -254,7 +254,8 @@ func (s *scanner) userOption(q quote) {
 	isOther := slices.ContainsFunc(s.programs, func(p string) bool { return slices.Contains(otherUseOfU, p) }) &&
 		!slices.Contains(s.programs, "curl")
 	isIDs := strings.Trim(user+password[:wordLength(password)], digits) == ""
-	if found && !isOther && !isIDs && !strings.ContainsAny(user, operators+blanks) && !strings.HasPrefix(password, "//") {
+	isPair := found && !strings.ContainsAny(user, operators+blanks) && !strings.HasPrefix(password, "//")
+	if isPair && !isOther && !isIDs {
 		s.userAndPassword(q.length(s.rest(), operators+blanks), q)
 	}
 }

@@ -32,7 +32,7 @@ var flushMarker = []byte{0, 0, 0xff, 0xff}
 // bytes, each only once all that it decodes to is known to be no part of a secret.
 func (m *Mask) ScreenEncoded(r io.Reader, decode Decoder) (io.Reader, error) {
 	in := &heldInput{from: bufio.NewReader(r)}
-	if _, err := in.from.Peek(1); err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
+	if _, err := in.from.Peek(1); err == io.EOF {
 		return bytes.NewReader(nil), nil
 	} else if err != nil {
 		return nil, err
@@ -99,9 +99,9 @@ func (out *markedOutput) Read(p []byte) (int, error) {
 		out.marks = append(out.marks, mark{input, out.total})
 		return n, nil
 	}
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
+	if err == io.EOF {
 		// Bytes after the end would go unsearched.
-		if _, err := out.in.ReadByte(); err == io.EOF { //nolint:errorlint // as above
+		if _, err := out.in.ReadByte(); err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
 			return n, io.EOF
 		}
 	}

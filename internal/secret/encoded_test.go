@@ -72,6 +72,7 @@ func TestACompressedEventIsNotHeld(t *testing.T) {
 
 func TestWhatLiesAroundCompressedDataIsScreened(t *testing.T) {
 	clean := pack(t, gzip.BestSpeed, "", "text")
+	emptyBlocks := bytes.Repeat([]byte{0, 0, 0, 0xff, 0xff}, maxHeld/4)
 	for name, c := range map[string]struct {
 		data []byte
 		want error
@@ -83,7 +84,7 @@ func TestWhatLiesAroundCompressedDataIsScreened(t *testing.T) {
 		"bytes after":     {append(bytes.Clone(clean), value...), ErrUndecodable},
 		"not gzip":        {[]byte(value), ErrUndecodable},
 		"no end":          {clean[:len(clean)-1], ErrUndecodable},
-		"no output":       {append(clean[:10:10], bytes.Repeat([]byte{0, 0, 0, 0xff, 0xff}, maxHeld/4)...), ErrUndecodable},
+		"no output":       {append(clean[:10:10], emptyBlocks...), ErrUndecodable},
 	} {
 		given, err := readAll(maskOf(value).ScreenEncoded(bytes.NewReader(c.data), gunzip))
 		if !errors.Is(err, c.want) || err == nil && !bytes.Equal(given, c.data) || bytes.Contains(given, []byte(value)) {

@@ -21,7 +21,8 @@ func TestACommandsCredentialsReachItsServerAndNotTheLog(t *testing.T) {
 		_, password, _ := r.BasicAuth()
 		_, _ = w.Write([]byte(r.Header.Get("Authorization") + password + r.URL.RawQuery + r.Header.Get("Cookie") + "\n"))
 	})
-	d = d.withShell().with(capability.Write("."), capability.Request{Exec: true, Toolchains: []string{}}, capability.Net(url))
+	shell := capability.Request{Exec: true, Toolchains: []string{}}
+	d = d.withShell().with(capability.Write("."), shell, capability.Net(url))
 	var shown bytes.Buffer
 	stop := d.Log.Observe(provenance.Slog(slog.New(slog.NewTextHandler(&shown, nil))))
 	withPassword := strings.Replace(url, "//", "//me:hush-3@", 1)
