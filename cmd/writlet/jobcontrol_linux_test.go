@@ -79,6 +79,18 @@ func (c *console) types(keys, pattern string) {
 	}
 }
 
+func (c *console) stopForeground() {
+	raw, err := c.terminal.SyscallConn()
+	if err != nil {
+		c.t.Fatal(err)
+	}
+	var group uint32
+	_ = raw.Control(func(fd uintptr) { group, err = unix.IoctlGetUint32(int(fd), unix.TIOCGPGRP) })
+	if err != nil || group <= 1 || unix.Kill(-int(group), unix.SIGSTOP) != nil {
+		c.t.Fatalf("group %d cannot be stopped: %v", group, err)
+	}
+}
+
 // editor takes the screen and single keys, and gives them back when it is stopped.
 const editor = `
 import os, select, signal, sys, termios, tty
@@ -162,6 +174,14 @@ func TestJobControlOfAFullScreenProgram(t *testing.T) {
 		if m == bare {
 			return // the shell would race with the editor for the terminal
 		}
+		// A host that is stopped from outside takes the keyboard again.
+		c.types(edit+"\n", "<enter>")
+		c.stopForeground()
+		c.types("", "Stopped.*prompt:")
+		c.types("fg\n", "editor.py\r\n")
+		c.types("d", "<key d>")
+		c.types("q", "<leave>.*prompt:")
+
 		// Under a script the whole job stops, once the editor has put the screen back.
 		c.types("sh -c '"+m.prefix()+`sh -c "/usr/bin/python3 editor.py; exit"; echo after-$?'`+"\n", "<enter>")
 		c.types(ctrlZ, "<leave>.*Stopped.*prompt:")
@@ -180,7 +200,7 @@ func TestJobControlOfAPlainProgram(t *testing.T) {
 		c.types("fg\n", "A-Z'\r\n")
 		c.types("one\n", "ONE\r\n")
 		c.types(ctrlZ, "Stopped.*prompt:")
-		c.types("kill %1\n", "Terminated|Exit 143")
+		c.types("kill %1; while kill -0 %1 2>/dev/null; do sleep 0.05; done; echo gone-$?\n", "gone-0")
 
 		// A job that runs in the background gets the keyboard on fg, with no signal to say so.
 		k := newTicker(t)

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -42,7 +43,12 @@ func accounts(t *testing.T, f func(*testing.T, account)) {
 func newAccount(t *testing.T, user *syscall.Credential) account {
 	dir := testenv.Dir(t)
 	self, err := os.ReadFile("/proc/self/exe")
+	// A process that another test forked meanwhile would hold the program open for writing.
+	syscall.ForkLock.RLock()
+	unlock := sync.OnceFunc(syscall.ForkLock.RUnlock)
+	defer unlock()
 	testenv.Write(t, dir, map[string]string{"bin/writlet": string(self), "home/notes": "outside", "work/.env": "KEY=hidden", "work/readme": "inside"})
+	unlock()
 	err = errors.Join(err, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755), os.Chmod(dir+"/bin/writlet", 0o755))
 	if user != nil && err == nil {
 		err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {

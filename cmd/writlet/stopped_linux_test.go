@@ -90,13 +90,14 @@ func TestACommandThatResumesItselfIsKilled(t *testing.T) {
 	const source = `#include <signal.h>
 #include <time.h>
 #include <unistd.h>
-static void note(int sig) {}
 int main(void) {
-	signal(SIGCONT, note);
-	timer_t timer;
 	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
-	struct itimerspec often = {{0, 5000000}, {0, 5000000}};
-	if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &often, 0)) return 1;
+	/* One that repeats would not do: SIGSTOP can discard its signal, which ends it. */
+	for (int i = 1; i < 600; i++) {
+		timer_t timer;
+		struct itimerspec once = {.it_value = {i / 20, i % 20 * 50000000}};
+		if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &once, 0)) return 1;
+	}
 	while (write(1, ".", 1) == 1) usleep(20000);
 }`
 	dir := testenv.Dir(t)

@@ -68,7 +68,8 @@ func (f *freezer) stop(pid, id int) (stirred bool) {
 	}
 	f.switches[id], f.stopped[pid] = -1, true
 	_ = unix.Tgkill(pid, id, unix.SIGSTOP) // it may just have ended
-	return !t.stopPending                  // or else it is still in a long system call
+	isInLongCall := before < 0 && t.stopPending
+	return !isInLongCall
 }
 
 func awaitHalt(pid int, deadline time.Time) {

@@ -84,7 +84,7 @@ func (in *input) copy() {
 		n, err := in.read(buffer)
 		written, writeErr := in.to.Write(buffer[:n])
 		in.undelivered += int64(n - written)
-		if err != nil && !errors.Is(err, io.EOF) && in.source < 0 {
+		if err != nil && !errors.Is(err, io.EOF) {
 			in.err = err
 		}
 		if err != nil || writeErr != nil {
@@ -106,9 +106,15 @@ func (in *input) read(buffer []byte) (int, error) {
 		if n > 0 {
 			return n, nil
 		}
-		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
-			break
+		if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EINTR) {
+			continue
 		}
+		// The command would take a file that fails for a shorter one. A terminal or a
+		// socket fails when it hangs up, and nohup's /dev/null always does.
+		if err != nil && (in.kind == unix.S_IFREG || in.kind == unix.S_IFDIR) {
+			return 0, err
+		}
+		break
 	}
 	return 0, io.EOF
 }

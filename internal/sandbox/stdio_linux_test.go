@@ -83,10 +83,13 @@ func TestBrokenStreams(t *testing.T) {
 		t.Errorf("with nobody reading: %+v", exit)
 	}
 
-	c = f.shell("cat")
-	c.Stdin = iotest.ErrReader(io.ErrNoProgress)
-	if _, err := f.start(c).Wait(); err == nil {
-		t.Error("an error of the input was lost")
+	// Reading memory at address 0 fails as a bad disk does.
+	for _, in := range []io.Reader{iotest.ErrReader(io.ErrNoProgress), openFile(t, "/proc/self/mem", os.O_RDONLY)} {
+		c = f.shell("cat")
+		c.Stdin = in
+		if _, err := f.start(c).Wait(); err == nil {
+			t.Errorf("an error of the input was lost: %T", in)
+		}
 	}
 
 	in, unblockIn := io.Pipe()

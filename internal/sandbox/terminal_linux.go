@@ -104,7 +104,11 @@ func (s *screen) follow(onMove func(place)) {
 	s.onMove = onMove
 	s.following.Go(func() {
 		for sig := range s.signals {
-			s.update(sig == unix.SIGCONT)
+			if sig == unix.SIGCONT {
+				s.update(true)
+			} else {
+				_ = s.copySize() // the command may just have ended
+			}
 		}
 	})
 }
@@ -132,7 +136,9 @@ func (s *screen) updateLocked(wasStopped bool) {
 	if s.place != before {
 		s.onMove(s.place)
 	}
-	_ = s.copySize() // either may have hung up
+	if s.place != before || wasStopped { // SIGWINCH goes only to the foreground
+		_ = s.copySize() // either may have hung up
+	}
 }
 
 // take makes the keyboard raw, if the host is in the foreground.
