@@ -17,7 +17,7 @@ func (a account) hasResult() bool {
 func TestLeftoversFinish(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "gzip")
-	inModes(t, allModes, func(t *testing.T, a account, m mode) {
+	inModes(t, allModes, func(_ *testing.T, a account, m mode) {
 		// Bare, cat waits for the filters, since they hold its pipe.
 		a.bash(m, 0, "^(writlet: staged .*\n)?$", `set -o pipefail
 			$run bash -c 'seq 300000 | tee >(sleep 0.2; gzip >o.gz) >/dev/null
@@ -25,8 +25,8 @@ func TestLeftoversFinish(t *testing.T) {
 		a.keep(m)
 		a.bash(m, 0, "^last\n$", "gzip -d <o.gz | cmp - <(seq 300000) && cat log")
 
-		c := a.console()
-		c.types(m.prefix()+`bash -c 'exec > >(sleep 0.2; tr a-z A-Z); echo on a terminal'; sleep 1`+"\n", "ON A TERMINAL")
+		const filtered = `bash -c 'exec > >(sleep 0.2; tr a-z A-Z); echo on a terminal'`
+		a.console().types(m.prefix()+filtered+"\n", "ON A TERMINAL")
 	})
 }
 
@@ -94,7 +94,8 @@ func TestAReaderThatLeavesLosesNothingElse(t *testing.T) {
 func TestLostOutputIsNoSuccess(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t, nil)
-	for _, line := range []string{"run echo", "--help", "doctor", "policy schema", "key public", "log show", "log verify"} {
+	lines := []string{"run echo", "--help", "doctor", "policy schema", "key public", "log show", "log verify"}
+	for _, line := range lines {
 		a.bash(bare, 0, "no space left", "! ../bin/writlet "+line+" >/dev/full")
 	}
 	// A reader that has gone ends a command quietly, even one that would wait for more.
@@ -109,7 +110,8 @@ func TestASlowReaderGetsEverything(t *testing.T) {
 		testenv.Write(t, a.dir, map[string]string{"p.yaml": "{files: {read: .}, exec: {programs: any, timeout: 2s}}"})
 		// The command ends at once, and its time limit passes while its output waits.
 		a.bash(m, 0, "^100000\n$", `set -o pipefail
-			$run head -c 100000 /dev/zero | { head -c 1 >/dev/null; sleep 3.5; echo $(($(wc -c) + 1)); }`, "-p ../p.yaml")
+			$run head -c 100000 /dev/zero |
+			{ head -c 1 >/dev/null; sleep 3.5; echo $(($(wc -c) + 1)); }`, "-p ../p.yaml")
 	})
 }
 
