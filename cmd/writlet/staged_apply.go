@@ -43,6 +43,9 @@ for --check alone, which runs in the stage's workspace. The status is 1 if the s
 			_, failed := errors.AsType[*exectool.ExitError](err)
 			switch {
 			case err == nil:
+				for _, note := range stage.Notes() {
+					cmd.PrintErrln("writlet: " + note)
+				}
 				return printOutcome(cmd, *asJSON, "applied", summary, nil)
 			case !failed && !errors.Is(err, capability.ErrDenied) && !errors.Is(err, staged.ErrConflict) && !errors.Is(err, staged.ErrBusy):
 				return err

@@ -30,7 +30,8 @@ import (
 // Only Linux is tested. On macOS and Windows each folder on a path is pinned and
 // compared in turn, which holds against link swaps except in Rename; a rename
 // can replace a file that another process makes at the same instant; and a
-// crash during a write can leave a temporary file. Where a file system ignores
+// crash during a write can leave a temporary file. A file that is replaced there
+// loses its ACL and extended attributes. Where a file system ignores
 // how accents are composed, a rule with accents does not stop its name being
 // created in the other form. On Windows, alternate streams, device names, short
 // names and names that end in a dot or space are denied.
@@ -46,7 +47,7 @@ type store interface {
 	Readlink(path string) (string, error)
 	Open(path string) (disk.File, *disk.Info, error)
 	List(path string) ([]*disk.Info, error)
-	Put(path string, data []byte, perm fs.FileMode, old *disk.Info) error
+	Put(path string, data []byte, perm fs.FileMode, old *disk.Info) (losses []string, err error)
 	Mkdir(path string, perm fs.FileMode) error
 	Remove(path string, isDir bool) error
 	Rename(from, to string) error

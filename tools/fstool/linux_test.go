@@ -134,7 +134,9 @@ func TestModes(t *testing.T) {
 	for name, mode := range map[string]fs.FileMode{"script": 0o700, "shared": 0o666, "setuid": 0o755 | special} {
 		must(t, os.Chmod(x.path(name), mode))
 	}
-	for name, want := range map[string]fs.FileMode{"script": 0o700, "shared": 0o666, "setuid": 0o755, "new": 0o750} {
+	for name, want := range map[string]fs.FileMode{
+		"script": 0o700, "shared": 0o666, "setuid": 0o755 | fs.ModeSticky, "new": 0o750,
+	} {
 		must(t, x.WriteFile(ctx, name, []byte("x"), 0o777|special))
 		info, err := os.Stat(x.path(name))
 		must(t, err)

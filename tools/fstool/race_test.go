@@ -50,7 +50,7 @@ func (m *meddler) List(p string) ([]*disk.Info, error)          { m.use(); retur
 func (m *meddler) Mkdir(p string, perm fs.FileMode) error       { m.use(); return m.Disk.Mkdir(p, perm) }
 func (m *meddler) Remove(p string, isDir bool) error            { m.use(); return m.Disk.Remove(p, isDir) }
 func (m *meddler) Rename(from, to string) error                 { m.use(); return m.Disk.Rename(from, to) }
-func (m *meddler) Put(p string, data []byte, perm fs.FileMode, old *disk.Info) error {
+func (m *meddler) Put(p string, data []byte, perm fs.FileMode, old *disk.Info) ([]string, error) {
 	m.use()
 	return m.Disk.Put(p, data, perm, old)
 }

@@ -3,7 +3,6 @@ package fstool
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -120,21 +119,16 @@ func (s *stagedStore) List(path string) ([]*disk.Info, error) {
 	return infos, asDisk(err)
 }
 
-func (s *stagedStore) Put(path string, data []byte, perm fs.FileMode, old *disk.Info) error {
+func (s *stagedStore) Put(path string, data []byte, perm fs.FileMode, old *disk.Info) ([]string, error) {
 	if now, _ := s.Lstat(path); now.Stamp() != old.Stamp() {
-		return ErrChanged
+		return nil, ErrChanged
 	}
-	if old == nil {
-		return asDisk(s.editor.Put(path, data, perm&^stage.Umask()))
-	}
-	if old.Mode()&0o200 == 0 && os.Geteuid() != 0 {
-		return syscall.EACCES // as for a real file
-	}
-	return asDisk(s.editor.Put(path, data, old.Mode()))
+	losses, err := s.editor.Put(path, data, perm)
+	return losses, asDisk(err)
 }
 
 func (s *stagedStore) Mkdir(path string, perm fs.FileMode) error {
-	return asDisk(s.editor.Mkdir(path, perm&^stage.Umask()))
+	return asDisk(s.editor.Mkdir(path, perm))
 }
 
 func (s *stagedStore) Remove(path string, isDir bool) error {

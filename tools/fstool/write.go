@@ -5,25 +5,33 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // WriteFile gives a file new content in one step, making it and its folders if
 // need be. A new file gets perm, less the umask. One that exists keeps its
-// permissions and, where the host may set it, its owner; it loses setuid and
-// setgid bits and extended attributes, and its other hard links keep the old
-// content.
+// permissions, owner, group, ACL and extended attributes. If it cannot, and that
+// would change who has access, the write fails. It loses setuid and setgid bits,
+// and its other hard links keep the old content: a note in the log says so.
 func (f *Files) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
+	_, err := f.writeFile(ctx, name, content{data: data, perm: perm})
+	return err
+}
+
+func (f *Files) writeFile(ctx context.Context, name string, next content) (losses []string, err error) {
 	at := f.locate(name, followLast)
 	if endsInSlash(name) {
 		at.err = syscall.EISDIR
 	}
-	return pathError("write", name, f.write(ctx, at, content{data: data, perm: perm}))
+	losses, err = f.write(ctx, at, next)
+	return losses, pathError("write", name, err)
 }
 
 // Edit reads a file, and replaces it with what change returns, as
@@ -37,7 +45,7 @@ func (f *Files) Edit(ctx context.Context, name string, change func(old []byte) (
 		data, err = change(data)
 	}
 	if err == nil {
-		err = f.write(ctx, at, content{data: data, replaces: digest})
+		_, err = f.write(ctx, at, content{data: data, replaces: digest})
 	}
 	return pathError("edit", name, err)
 }
@@ -46,9 +54,11 @@ type content struct {
 	data     []byte
 	perm     fs.FileMode
 	replaces string // the digest that the file must have, if it matters
+	creates  bool   // there must be no file
 }
 
-func (f *Files) write(ctx context.Context, at place, next content) error {
+// write returns what the old file had and the new one lacks.
+func (f *Files) write(ctx context.Context, at place, next content) (losses []string, err error) {
 	c := f.call(ctx, "fs.write")
 	c.need(capability.EffectWrite, at, false)
 	e := &c.action.Effects[0]
@@ -58,28 +68,33 @@ func (f *Files) write(ctx context.Context, at place, next content) error {
 	parents := c.needParents(at)
 	op, err := c.begin()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	// A decision about a folder does not hold for a file that takes its place.
 	if err = at.err; err == nil {
 		err = at.info.Regular()
 	}
 	if err != nil && !isAbsent(err) {
-		return op.End(tools.Result{Err: err, Undone: true})
+		return nil, op.End(tools.Result{Err: err, Undone: true})
 	}
 	effects := slices.Clone(c.action.Effects)
 	made, err := f.within(parents, 0o777, func() (err error) {
-		effects[0].Before, err = f.put(at.path, next)
+		effects[0].Before, losses, err = f.put(at.path, next)
 		return err
 	})
 	if err != nil {
-		return op.End(tools.Result{Err: err, Undone: true})
+		return nil, op.End(tools.Result{Err: err, Undone: true})
 	}
-	return op.End(tools.Result{Effects: effects, Changed: made})
+	err = op.End(tools.Result{Effects: effects, Changed: made})
+	if err == nil && len(losses) > 0 && op.editor == nil { // a stage logs them when it is applied
+		written := effect(capability.EffectWrite, at.path, false)
+		err = f.guard.Note(ctx, filemeta.LogLabel, strings.Join(losses, "; "), written)
+	}
+	return losses, err
 }
 
 // put returns the digest of what it replaced.
-func (f *Files) put(path string, next content) (before string, err error) {
+func (f *Files) put(path string, next content) (before string, losses []string, err error) {
 	const attempts = 8 // against another process that keeps writing the same file
 	defer lockContent(path)()
 	for range attempts {
@@ -88,14 +103,14 @@ func (f *Files) put(path string, next content) (before string, err error) {
 			err = old.info.Regular()
 		}
 		if err != nil {
-			return "", err
+			return "", nil, err
 		}
-		if next.replaces != "" && next.replaces != old.digest {
-			return "", ErrChanged
+		if next.replaces != "" && next.replaces != old.digest || next.creates && old.info != nil {
+			return "", nil, ErrChanged
 		}
-		if err = f.store.Put(path, next.data, next.perm, old.info); !errors.Is(err, ErrChanged) {
-			return old.digest, err
+		if losses, err = f.store.Put(path, next.data, next.perm, old.info); !errors.Is(err, ErrChanged) {
+			return old.digest, losses, err
 		}
 	}
-	return "", err
+	return "", nil, err
 }

@@ -153,6 +153,10 @@ func (s *Stage) Apply(ctx context.Context, check func() error) error {
 	return s.inner().Apply(ctx, check)
 }
 
+// Notes says, for a person, what the last [Stage.Apply] could not keep of the
+// files that it replaced, such as their other hard links. It is usually empty.
+func (s *Stage) Notes() []string { return s.inner().Notes() }
+
 // Discard drops the changes. Only the log remembers them, by their digests.
 func (s *Stage) Discard(ctx context.Context) error { return s.inner().Discard(ctx) }
 

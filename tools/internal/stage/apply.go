@@ -79,7 +79,10 @@ func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.
 	if err != nil {
 		return false, err
 	}
-	return true, errors.Join(unlogged, p.finish())
+	s.mu.Lock()
+	s.losses = p.lost
+	s.mu.Unlock()
+	return true, errors.Join(unlogged, s.store.logLosses(ctx, p.lost), p.finish())
 }
 
 // actionOf returns all that one author has to answer for.

@@ -33,6 +33,7 @@ func (l *Layer) Collect(ctx context.Context, byHost []string) (changed []string,
 		if isNew, err = s.apply(ctx, time.Time{}, begin); !isNew {
 			changed = nil
 		}
+		l.losses = append(l.losses, s.losses...)
 	}
 	if s.unlock != nil && phaseOf(s.dir()) == idle {
 		err = errors.Join(err, s.remove())
@@ -59,6 +60,9 @@ func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err er
 		if err := c.visit(o.Upper, o.Folder, false); err != nil {
 			return nil, err
 		}
+	}
+	if err := s.store.logLosses(ctx, l.losses); err != nil {
+		return nil, err
 	}
 	if len(c.edits) == 0 {
 		return nil, nil
@@ -163,11 +167,15 @@ func (c *collector) removeAll(name string) error {
 
 // add takes an edit, unless it changes nothing or would overwrite another's work.
 func (c *collector) add(e edit) error {
-	if e.from.usable() == e.to {
-		return nil
-	}
+	same := e.from.usable() == e.to
 	if c.isNewer(e.path) {
+		if same {
+			return nil
+		}
 		return conflict(e.path)
+	}
+	if take, err := c.takeMeta(&e); err != nil || !take || same {
+		return err
 	}
 	c.edits = append(c.edits, e)
 	return nil

@@ -94,11 +94,18 @@ func stageEveryKind(t *testing.T) (dir string, old stagetest.Tree) {
 	p := start(dir)
 	s := must(p.store.New())
 	ed := must(s.Edit(p.hold(work)))
+	put := func(name, content string) error {
+		_, err := ed.Put(work+name, []byte(content), 0o644)
+		return err
+	}
+	changed := must(ed.current(work + "changed"))
+	executable := Node{File, 0o755, 3, provenance.Digest([]byte("new"))}
 	check(errors.Join(
-		ed.Put(work+"changed", []byte("new"), 0o755), ed.Remove(work+"gone", false), ed.Rename(work+"link", work+"moved"),
+		ed.commit(edit{path: work + "changed", from: changed, to: executable, data: []byte("new")}),
+		ed.Remove(work+"gone", false), ed.Rename(work+"link", work+"moved"),
 		ed.Remove(work+"tree/a/b", false), ed.Remove(work+"tree/a", true), ed.Remove(work+"tree", true),
-		ed.Remove(work+"file-to-folder", false), ed.Mkdir(work+"file-to-folder", 0o755), ed.Put(work+"file-to-folder/y", []byte("6"), 0o644),
-		ed.Remove(work+"folder-to-file/x", false), ed.Remove(work+"folder-to-file", true), ed.Put(work+"folder-to-file", []byte("7"), 0o644),
+		ed.Remove(work+"file-to-folder", false), ed.Mkdir(work+"file-to-folder", 0o755), put("file-to-folder/y", "6"),
+		ed.Remove(work+"folder-to-file/x", false), ed.Remove(work+"folder-to-file", true), put("folder-to-file", "7"),
 		ed.commit(edit{path: work + "mode", from: must(ed.current(work + "mode")), to: Node{Kind: Folder, Mode: 0o710}}),
 	))
 	ed.Done()

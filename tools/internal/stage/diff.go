@@ -29,6 +29,12 @@ func (s *Stage) Diff(ctx context.Context, w io.Writer) error {
 		if e.Before.Kind != e.After.Kind && e.Before.Kind != Absent && e.After.Kind != Absent {
 			steps = [][2]Node{{e.Before, {}}, {{}, e.After}}
 		}
+		// An error here is a conflict, which the file's own lines show.
+		if m, err := s.table.meta(e.path()); err == nil && e.After.Kind == File {
+			for _, text := range m.Losses(e.After.Mode) {
+				fmt.Fprintf(out, "# %s: %s\n", s.label("b", e), text)
+			}
+		}
 		for _, sides := range steps {
 			if err := s.show(ctx, out, e, sides[0], sides[1]); err != nil {
 				return err

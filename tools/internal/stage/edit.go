@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -14,6 +15,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // An Editor changes a stage for one author. There is one at a time. It decides
@@ -53,7 +55,8 @@ type edit struct {
 	// The content is at source, or else is data.
 	source   string
 	data     []byte
-	modified time.Time // zero for now
+	modified time.Time      // zero for now
+	meta     *filemeta.Meta // nil to leave it as it is
 }
 
 // LeadsTo reports whether dir is above a root of set.
@@ -127,10 +130,13 @@ func (ed *Editor) publish(l line) error {
 
 // entryFor folds an edit into what the table has for its path.
 func (ed *Editor) entryFor(e edit, author int) *entry {
-	next := &entry{Path: quoted(e.path), Before: e.from, After: e.to}
+	next := &entry{Path: quoted(e.path), Before: e.from, After: e.to, Meta: e.meta}
 	own := part{Author: author, Wrote: e.to}
 	if old := ed.table.get(e.path); old != nil {
 		next.Before = old.Before
+		if e.meta == nil && e.from.Kind == e.to.Kind {
+			next.Meta = old.Meta
+		}
 		for _, p := range old.Parts {
 			if p.Author == author {
 				own.Deleted = p.Deleted
@@ -138,6 +144,9 @@ func (ed *Editor) entryFor(e edit, author int) *entry {
 				next.Parts = append(next.Parts, p)
 			}
 		}
+	}
+	if next.isModeChange() {
+		next.Meta = nil // the host's folder stays, with all that it has
 	}
 	own.Deleted = own.Deleted || removes(e.from, e.to) && !removes(next.Before, e.from) && next.Before.Kind != Absent
 	own.Leads = ed.leads(e) && next.Before.Kind == Absent
@@ -151,13 +160,37 @@ func (ed *Editor) keep(next *entry, e edit) error {
 		return nil
 	}
 	next.Object = rand.Text()
-	if e.source == "" && e.to.Kind == File {
-		return createFile(ed.object(next), e.to.Mode, func(f *os.File) error {
-			_, err := f.Write(e.data)
+	finish := func(f *os.File) error {
+		m, err := ed.metaAfter(e)
+		if err != nil {
 			return err
-		})
+		}
+		// A refusal at the apply would hold up every other change.
+		if err := m.CheckOwner(f, e.to.Mode); err != nil {
+			return fmt.Errorf("%q: %w", e.path, err)
+		}
+		// Commands see the object, and what they leave is compared with it.
+		if _, err := m.Settable().Give(f, e.to.Mode); err != nil {
+			return err
+		}
+		return setModified(f, e.modified)
 	}
-	return create(ed.ctx, ed.object(next), e.to, e.source, func(f *os.File) error { return setModified(f, e.modified) })
+	if e.source != "" || e.to.Kind != File {
+		return create(ed.ctx, ed.object(next), e.to, e.source, finish)
+	}
+	return createFile(ed.object(next), func(f *os.File) error {
+		if _, err := f.Write(e.data); err != nil {
+			return err
+		}
+		return finish(f)
+	})
+}
+
+func (ed *Editor) metaAfter(e edit) (filemeta.Meta, error) {
+	if e.meta != nil {
+		return *e.meta, nil
+	}
+	return ed.table.meta(e.path)
 }
 
 // vacant returns nil if something can be made at name.
@@ -176,25 +209,54 @@ func (ed *Editor) vacant(name string) error {
 	return syscall.ENOTDIR
 }
 
-// Put makes a file, or replaces one.
-func (ed *Editor) Put(name string, data []byte, mode fs.FileMode) error {
+// Put replaces a file, or makes one with perm. It returns what the apply will not keep.
+func (ed *Editor) Put(name string, data []byte, perm fs.FileMode) (losses []string, err error) {
 	from, err := ed.current(name)
-	if err == nil && from.Kind != File {
-		err = ed.vacant(name)
+	if err != nil {
+		return nil, err
 	}
+	e := edit{path: name, from: from, to: from}
+	if from.Kind == File {
+		err = ed.checkWritable(name)
+	} else {
+		e, err = ed.creation(name, File, perm)
+	}
+	if err != nil {
+		return nil, err
+	}
+	m, err := ed.metaAfter(e)
+	if err != nil {
+		return nil, err
+	}
+	e.data = data
+	e.to = Node{File, e.to.Mode, int64(len(data)), provenance.Digest(data)}.usable()
+	return m.Losses(e.to.Mode), ed.commit(e)
+}
+
+func (ed *Editor) checkWritable(name string) error {
+	actual, err := ed.locate(name)
 	if err != nil {
 		return err
 	}
-	to := Node{File, mode.Perm(), int64(len(data)), provenance.Digest(data)}
-	return ed.commit(edit{path: name, from: from, to: to.usable(), data: data})
+	return at(actual, filemeta.CheckWritable)
+}
+
+// creation returns the edit that makes something empty at name, as the kernel would.
+func (ed *Editor) creation(name string, kind Kind, perm fs.FileMode) (edit, error) {
+	if err := ed.vacant(name); err != nil {
+		return edit{}, err
+	}
+	m, mode, err := ed.table.inherited(name, perm, kind)
+	return edit{path: name, to: Node{Kind: kind, Mode: mode}.usable(), meta: &m}, err
 }
 
 // Mkdir makes a folder.
-func (ed *Editor) Mkdir(name string, mode fs.FileMode) error {
-	if err := ed.vacant(name); err != nil {
+func (ed *Editor) Mkdir(name string, perm fs.FileMode) error {
+	e, err := ed.creation(name, Folder, perm)
+	if err != nil {
 		return err
 	}
-	return ed.commit(edit{path: name, to: Node{Kind: Folder, Mode: mode.Perm()}.usable()})
+	return ed.commit(e)
 }
 
 // Remove removes an empty folder if isDir is set, and otherwise anything else.
@@ -239,7 +301,15 @@ func (ed *Editor) Rename(from, to string) error {
 		if e.from.Kind == Special {
 			return syscall.EXDEV
 		}
-		edits = append(edits, edit{path: to + e.path[len(from):], to: e.from.usable(), source: source})
+		moved := edit{path: to + e.path[len(from):], to: e.from.usable(), source: source}
+		if e.from.Kind != Link {
+			m, err := ed.table.meta(e.path)
+			if err != nil {
+				return err
+			}
+			moved.meta = &m
+		}
+		edits = append(edits, moved)
 	}
 	return ed.commit(edits...)
 }

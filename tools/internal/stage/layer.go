@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // A Layer is one command's own view of a stage: the folders of its overlays.
@@ -23,6 +25,7 @@ type Layer struct {
 	began    int64           // a ctime
 	byHost   []string        // what the host was seen to change since, in order
 	overlays []Overlay
+	losses   []loss
 	unlock   func()
 }
 
@@ -113,18 +116,39 @@ func (l *Layer) MakeFolder(name string) error {
 	}
 	merges := n.Kind == Folder && l.seen.showsHost(name)
 	if n.Kind == Absent {
-		n = Node{Kind: Folder, Mode: 0o777 &^ Umask()}
 		_ = os.Remove(l.Lower(name)) // a whiteout, if anything
 	} else if n.Kind != Folder {
 		return fmt.Errorf("%q is not a folder", name)
 	}
-	if err := errors.Join(os.Mkdir(l.Lower(name), 0o700), os.Chmod(l.Lower(name), n.usable().Mode)); err != nil {
+	if err := l.mirrorFolder(l.Lower(name), name); err != nil {
 		return err
 	}
 	if l.made[name] = Folder; merges {
 		return nil
 	}
 	return makeOpaque(l.Lower(name))
+}
+
+// mirrorFolder makes dir with the mode and ACLs of the staged tree's folder name,
+// which it will hide, so that what a command makes there inherits the same.
+func (l *Layer) mirrorFolder(dir, name string) error {
+	n, err := l.seen.outline(name)
+	if err != nil {
+		return err
+	}
+	var m filemeta.Meta
+	if n.Kind == Folder {
+		m, err = l.seen.meta(name)
+	} else {
+		m, n.Mode, err = l.seen.inherited(name, 0o777, Folder)
+	}
+	if err != nil {
+		return err
+	}
+	return createFolder(dir, func(f *os.File) error {
+		_, err := m.Settable().Give(f, n.Mode|0o700)
+		return err
+	})
 }
 
 // MakeFile has the overlays show an empty file at name, where nothing is, so that
@@ -134,8 +158,16 @@ func (l *Layer) MakeFile(name string) error {
 		return err
 	}
 	_ = os.Remove(l.Lower(name)) // a whiteout, if anything
-	// It is old, or make would take it to be up to date.
-	err := createFile(l.Lower(name), 0o666&^Umask(), func(f *os.File) error { return setModified(f, time.Unix(0, 0)) })
+	m, mode, err := l.seen.inherited(name, 0o666, File)
+	if err != nil {
+		return err
+	}
+	err = createFile(l.Lower(name), func(f *os.File) error {
+		if _, err := m.Give(f, mode); err != nil {
+			return err
+		}
+		return setModified(f, time.Unix(0, 0)) // or make would take it to be up to date
+	})
 	if err == nil {
 		l.made[name] = File
 	}
@@ -208,8 +240,7 @@ func (l *Layer) addOverlay(folder string) error {
 	number := strconv.Itoa(len(l.overlays))
 	o := Overlay{Folder: folder, Lower: l.Lower(folder), Upper: l.dir + "/upper" + number, Work: l.dir + "/work" + number}
 	l.overlays = append(l.overlays, o)
-	n, err := l.seen.outline(folder)
-	return errors.Join(err, l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), os.Mkdir(o.Upper, 0o700), os.Chmod(o.Upper, n.usable().Mode))
+	return errors.Join(l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), l.mirrorFolder(o.Upper, folder))
 }
 
 // Unseen returns a changed path that the command may not read, or "" if it will

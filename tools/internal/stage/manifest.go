@@ -15,6 +15,7 @@ import (
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 const (
@@ -47,6 +48,8 @@ type entry struct {
 	After  Node   `json:"after"`
 	Object string `json:"object,omitempty"` // holds After
 	Parts  []part `json:"parts,omitempty"`  // the latest last
+	// Without Meta, a path keeps what the host has there at the apply, or else inherits from its folder.
+	Meta *filemeta.Meta `json:"meta,omitempty"`
 }
 
 // A part is what one author did to a path, and so has to answer for.

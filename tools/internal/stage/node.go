@@ -173,14 +173,11 @@ func pourExactly(ctx context.Context, w io.Writer, name string, n Node) error {
 
 // create makes n at a name where nothing is, with the content at from. It is
 // always a new file, so no attribute or special bit of the other comes with it.
-// A regular file is passed to finish before it is closed.
+// A file or folder is open to its owner alone until finish gives it a mode.
 func create(ctx context.Context, name string, n Node, from string, finish func(f *os.File) error) error {
 	switch n.Kind {
 	case Folder:
-		if err := at(name, func(pinned string) error { return os.Mkdir(pinned, 0o700) }); err != nil {
-			return err
-		}
-		return setFolderMode(name, n.Mode)
+		return createFolder(name, finish)
 	case Link:
 		target, err := read(ctx, from, n)
 		if err != nil {
@@ -188,7 +185,7 @@ func create(ctx context.Context, name string, n Node, from string, finish func(f
 		}
 		return at(name, func(pinned string) error { return os.Symlink(target, pinned) })
 	}
-	return createFile(name, n.Mode, func(f *os.File) error {
+	return createFile(name, func(f *os.File) error {
 		if err := pourExactly(ctx, f, from, n); err != nil {
 			return err
 		}
@@ -196,16 +193,26 @@ func create(ctx context.Context, name string, n Node, from string, finish func(f
 	})
 }
 
-func createFile(name string, mode fs.FileMode, fill func(*os.File) error) error {
+func createFile(name string, fill func(*os.File) error) error {
 	return at(name, func(pinned string) error {
 		f, err := os.OpenFile(pinned, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
-		if err = f.Chmod(mode.Perm()); err == nil {
-			err = fill(f)
+		return errors.Join(fill(f), f.Close())
+	})
+}
+
+func createFolder(name string, finish func(*os.File) error) error {
+	return at(name, func(pinned string) error {
+		if err := os.Mkdir(pinned, 0o700); err != nil {
+			return err
 		}
-		return errors.Join(err, f.Close())
+		f, err := os.OpenFile(pinned, readFlags|folderFlag, 0)
+		if err != nil {
+			return err
+		}
+		return errors.Join(finish(f), f.Close())
 	})
 }
 

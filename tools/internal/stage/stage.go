@@ -27,6 +27,7 @@ type Stage struct {
 	table   table
 	length  int64  // of the manifest
 	bound   bool   // header.Store is known to be the guard's
+	losses  []loss // of the last apply
 	unlock  func() // nil unless this Stage holds its folder
 }
 

@@ -44,6 +44,7 @@ type plan struct {
 	swaps    []swap
 	modes    []*entry // folders that only change mode
 	modified time.Time
+	lost     []loss
 }
 
 // A swap replaces one path, and all beneath it, by two renames within its folder.
@@ -202,10 +203,18 @@ func (p *plan) prepare(ctx context.Context) error {
 	return syncAll(made)
 }
 
-// complete gives a draft its owner and time.
+// complete gives a draft its metadata, mode and time.
 func (p *plan) complete(f *os.File, e *entry) error {
-	if old, _ := lstat(e.path()); old != nil && old.Mode().IsRegular() {
-		takeOwner(f, old)
+	m, err := p.table.meta(e.path())
+	if err != nil {
+		return err
+	}
+	losses, err := m.Give(f, e.After.Mode)
+	if err != nil || e.After.Kind == Folder {
+		return err
+	}
+	for _, text := range losses {
+		p.lost = append(p.lost, loss{e.path(), text})
 	}
 	modified := p.modified
 	if modified.IsZero() {

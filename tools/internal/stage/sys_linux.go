@@ -17,7 +17,8 @@ import (
 const (
 	supported = true
 	// readFlags open a file without following a link or waiting on a FIFO.
-	readFlags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY
+	readFlags  = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY
+	folderFlag = unix.O_DIRECTORY
 
 	opaqueAttr = "user.overlay.opaque"
 )
@@ -105,15 +106,8 @@ func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat
 // changedAt is the ctime, which unlike the mtime cannot be put back.
 func changedAt(info fs.FileInfo) int64 { return statOf(info).Ctim.Nano() }
 
-// takeOwner gives f the owner of a file that it will replace, as far as allowed.
-func takeOwner(f *os.File, old fs.FileInfo) {
-	if st := statOf(old); f.Chown(int(st.Uid), int(st.Gid)) != nil {
-		_ = f.Chown(-1, int(st.Gid))
-	}
-}
-
-// Umask returns the process's, which no system call reads without setting it.
-func Umask() fs.FileMode {
+// umask returns the process's, which no system call reads without setting it.
+func umask() fs.FileMode {
 	status, _ := os.ReadFile("/proc/self/status")
 	_, rest, _ := strings.Cut(string(status), "\nUmask:\t")
 	digits, _, _ := strings.Cut(rest, "\n")

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	supported = false
-	readFlags = os.O_RDONLY
+	supported  = false
+	readFlags  = os.O_RDONLY
+	folderFlag = 0
 )
 
 func inFolder(string, func(string) error) error { return ErrUnavailable }
@@ -19,11 +20,10 @@ func reopen(string)                             {}
 func lock(string, bool) (func(), error)         { return nil, ErrUnavailable }
 func changedAt(fs.FileInfo) int64               { return 0 }
 func freeSpace(string) int64                    { return 0 }
-func takeOwner(*os.File, fs.FileInfo)           {}
 func setModified(*os.File, time.Time) error     { return ErrUnavailable }
 func makeWhiteout(string) error                 { return ErrUnavailable }
 func makeOpaque(string) error                   { return ErrUnavailable }
 func isOpaque(string) (bool, error)             { return false, ErrUnavailable }
 
-// Umask returns the strictest, as nothing can be staged here.
-func Umask() fs.FileMode { return 0o077 }
+// umask returns the strictest, as nothing can be staged here.
+func umask() fs.FileMode { return 0o077 }

@@ -15,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // Errors that the system has no name for.
@@ -41,7 +43,6 @@ type Info struct {
 	modified int64 // in nanoseconds, as is changed
 	changed  int64
 	inode    uint64
-	uid, gid int
 }
 
 // Name returns the last part of the path.
@@ -121,20 +122,24 @@ func Bare(err error) error {
 	return err
 }
 
-// fill writes a new file's content, and gives it the owner and permissions of
-// the file that it will replace, if there is one.
-func fill(file *os.File, data []byte, old *Info) error {
+// fill writes a new file's content. If it is to replace a file, it then gets that
+// one's metadata and perm, and fill returns what could not be kept.
+func fill(file *os.File, data []byte, old *filemeta.Meta, perm fs.FileMode) (losses []string, err error) {
 	if _, err := file.Write(data); err != nil {
-		return Bare(err)
+		return nil, Bare(err)
 	}
 	if old != nil {
-		// Only root can give a file away, but anyone may choose among their groups.
-		if file.Chown(old.uid, old.gid) != nil {
-			_ = file.Chown(-1, old.gid)
-		}
-		if err := file.Chmod(old.mode.Perm()); err != nil {
-			return Bare(err)
+		if losses, err = old.Give(file, perm); err != nil {
+			return nil, Bare(err)
 		}
 	}
-	return Bare(file.Sync())
+	return losses, Bare(file.Sync())
+}
+
+// draftPerm returns the permissions with which to make a file that fill is to get.
+func draftPerm(old *filemeta.Meta, perm fs.FileMode) fs.FileMode {
+	if old != nil {
+		return 0o600
+	}
+	return perm.Perm()
 }

@@ -71,9 +71,9 @@ func TestBothWaysOfRenamingReplaceNothing(t *testing.T) {
 }
 
 func TestBothWaysOfDrafting(t *testing.T) {
-	for _, write := range []func(draft) error{draft.writeUnnamed, draft.writeNamed} {
+	for _, write := range []func(*draft) error{(*draft).writeUnnamed, (*draft).writeNamed} {
 		top, dir := scratch(t)
-		d := draft{dir: dir, name: temporaryName(), data: []byte("new"), perm: 0o600}
+		d := &draft{dir: dir, name: temporaryName(), data: []byte("new"), perm: 0o600}
 		err := write(d)
 		if errors.Is(err, errors.ErrUnsupported) {
 			testenv.Unavailable(t, "the file system lacks O_TMPFILE")
@@ -95,7 +95,7 @@ func TestPutReplacesOnlyWhatItWasShown(t *testing.T) {
 	}
 	testenv.Write(t, top, map[string]string{"d/f": "saved meanwhile"})
 	for _, old := range []*Info{stale, nil} {
-		err := Disk{}.Put(path, []byte("new"), 0o644, old)
+		_, err := Disk{}.Put(path, []byte("new"), 0o644, old)
 		if data, _ := os.ReadFile(path); !errors.Is(err, ErrChanged) || string(data) != "saved meanwhile" {
 			t.Errorf("got %q, %v", data, err)
 		}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"unicode/utf8"
+
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // openFolder pins each folder on the way to path. An [os.Root] follows links
@@ -85,7 +87,7 @@ func describe(dir *os.Root, from fs.FileInfo) *Info {
 			info.mode = info.mode.Perm() | fs.ModeSymlink
 		}
 	}
-	info.inode, info.uid, info.gid = identity(from)
+	info.inode = inodeOf(from)
 	return info
 }
 
@@ -194,20 +196,28 @@ func (d Disk) Rename(from, to string) error {
 
 // Put gives path new content in one step. It replaces the file that old
 // describes, or makes one with perm if old is nil, and fails with ErrChanged if
-// it finds anything else there. On failure nothing has changed.
-func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) error {
-	if old != nil {
-		if perm = 0o600; old.mode&0o200 == 0 {
-			return syscall.EACCES // a rename would not heed the file's own permissions
+// it finds anything else there. On failure nothing has changed. It returns what
+// the old file had and the new one lacks.
+func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
+	err = inFolder(path, func(dir *os.Root, name string) error {
+		var meta *filemeta.Meta
+		if old != nil {
+			if old.mode&0o200 == 0 {
+				return syscall.EACCES // a rename would not heed the file's own permissions
+			}
+			named, err := dir.Lstat(name)
+			if err != nil {
+				return ErrChanged
+			}
+			meta, perm = new(filemeta.Of(named)), old.mode
 		}
-	}
-	return inFolder(path, func(dir *os.Root, name string) error {
 		draft := temporaryName()
-		file, err := dir.OpenFile(draft, os.O_CREATE|os.O_EXCL|os.O_WRONLY, perm.Perm())
+		file, err := dir.OpenFile(draft, os.O_CREATE|os.O_EXCL|os.O_WRONLY, draftPerm(meta, perm))
 		if err != nil {
 			return err
 		}
-		if err = errors.Join(fill(file, data, old), Bare(file.Close())); err == nil {
+		losses, err = fill(file, data, meta, perm)
+		if err = errors.Join(err, Bare(file.Close())); err == nil {
 			err = replace(dir, draft, name, old)
 		}
 		if err != nil {
@@ -215,6 +225,7 @@ func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) error {
 		}
 		return err
 	})
+	return losses, err
 }
 
 func replace(dir *os.Root, draft, name string, old *Info) error {

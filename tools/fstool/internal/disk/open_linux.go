@@ -108,7 +108,7 @@ func statAt(fd int, name string) (*Info, error) {
 	}
 	return &Info{
 		name: name, size: st.Size, mode: mode, modified: st.Mtim.Nano(), changed: st.Ctim.Nano(),
-		inode: st.Ino, uid: int(st.Uid), gid: int(st.Gid),
+		inode: st.Ino,
 	}, nil
 }
 

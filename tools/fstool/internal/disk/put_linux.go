@@ -7,21 +7,22 @@ import (
 	"strconv"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // Put gives path new content in one step. It replaces the file that old
 // describes, or makes one with perm if old is nil, and fails with ErrChanged if
-// it finds anything else there. On failure nothing has changed.
-func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) error {
-	return inFolder(path, func(dir int, name string) error {
+// it finds anything else there. On failure nothing has changed. It returns what
+// the old file had and the new one lacks.
+func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
+	err = inFolder(path, func(dir int, name string) error {
+		d := &draft{dir: dir, name: temporaryName(), data: data, perm: perm, old: old}
 		if old != nil {
-			// A rename would not heed the file's own permissions.
-			if err := unix.Faccessat(dir, name, unix.W_OK, unix.AT_EACCESS); errors.Is(err, unix.EACCES) {
+			if err := d.takeAfter(name, path); err != nil {
 				return err
 			}
-			perm = 0o600
 		}
-		d := draft{dir: dir, name: temporaryName(), data: data, perm: perm.Perm(), old: old}
 		err := d.writeUnnamed()
 		if errors.Is(err, errors.ErrUnsupported) {
 			err = d.writeNamed()
@@ -32,8 +33,10 @@ func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) error {
 		if err != nil {
 			_ = unix.Unlinkat(dir, d.name, 0) // it may never have had the name
 		}
+		losses = d.losses
 		return err
 	})
+	return losses, err
 }
 
 // A draft is new content, under a temporary name beside where it will go.
@@ -43,33 +46,56 @@ type draft struct {
 	data []byte
 	perm fs.FileMode
 	old  *Info
+
+	meta   *filemeta.Meta // old's
+	losses []string
+}
+
+func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// takeAfter readies d to replace the file at path, which has name in d's folder.
+func (d *draft) takeAfter(name, path string) error {
+	// Attributes are read by name, and only this one is sure to stay in the folder.
+	if unix.Access(fdPath(d.dir), unix.F_OK) == nil {
+		path = fdPath(d.dir) + "/" + name
+	}
+	meta, err := filemeta.Read(path)
+	if err == nil {
+		err = filemeta.CheckWritable(path)
+	}
+	if now, _ := statAt(d.dir, name); now.Stamp() != d.old.Stamp() {
+		return ErrChanged
+	}
+	d.meta, d.perm = &meta, d.old.mode
+	return Bare(err)
 }
 
 // writeUnnamed names the file only once it is whole, so that a crash while
 // writing leaves nothing.
-func (d draft) writeUnnamed() error {
-	fd, err := openAt(d.dir, ".", unix.O_TMPFILE|unix.O_WRONLY, d.perm)
+func (d *draft) writeUnnamed() error {
+	fd, err := openAt(d.dir, ".", unix.O_TMPFILE|unix.O_WRONLY, draftPerm(d.meta, d.perm))
 	if err != nil {
 		return errors.ErrUnsupported // if the cause is something else, writeNamed meets it too
 	}
 	file := os.NewFile(uintptr(fd), "")
-	err = fill(file, d.data, d.old)
-	if err == nil && unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(fd), d.dir, d.name, unix.AT_SYMLINK_FOLLOW) != nil {
+	d.losses, err = fill(file, d.data, d.meta, d.perm)
+	if err == nil && unix.Linkat(unix.AT_FDCWD, fdPath(fd), d.dir, d.name, unix.AT_SYMLINK_FOLLOW) != nil {
 		err = errors.ErrUnsupported
 	}
 	return errors.Join(err, Bare(file.Close()))
 }
 
-func (d draft) writeNamed() error {
-	fd, err := openAt(d.dir, d.name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, d.perm)
+func (d *draft) writeNamed() error {
+	fd, err := openAt(d.dir, d.name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, draftPerm(d.meta, d.perm))
 	if err != nil {
 		return err
 	}
 	file := os.NewFile(uintptr(fd), "")
-	return errors.Join(fill(file, d.data, d.old), Bare(file.Close()))
+	d.losses, err = fill(file, d.data, d.meta, d.perm)
+	return errors.Join(err, Bare(file.Close()))
 }
 
-func (d draft) moveTo(name string) error {
+func (d *draft) moveTo(name string) error {
 	if d.old == nil {
 		err := renameNew(d.dir, d.name, d.dir, name)
 		if errors.Is(err, unix.EEXIST) {

@@ -9,9 +9,9 @@ import (
 
 const noWait = syscall.O_NONBLOCK | syscall.O_NOCTTY
 
-func identity(info fs.FileInfo) (inode uint64, uid, gid int) {
+func inodeOf(info fs.FileInfo) uint64 {
 	if st, ok := info.Sys().(*syscall.Stat_t); ok {
-		return st.Ino, int(st.Uid), int(st.Gid)
+		return st.Ino
 	}
-	return 0, -1, -1
+	return 0
 }

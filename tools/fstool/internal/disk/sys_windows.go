@@ -5,4 +5,4 @@ import "io/fs"
 // Windows keeps its pipes and devices out of folders.
 const noWait = 0
 
-func identity(fs.FileInfo) (inode uint64, uid, gid int) { return 0, -1, -1 }
+func inodeOf(fs.FileInfo) uint64 { return 0 }
