@@ -14,33 +14,6 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
-type writeArgs struct {
-	Path    filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
-	Content string   `json:"content" jsonschema:"All that the file is to hold."`
-}
-
-func (s *set) writeFileTool() *tools.Tool {
-	return define(s, builtin.WriteFile,
-		"Create a file, or replace all of its content. Missing folders are made. To change part of a file, use edit_file.",
-		s.writeFile, func(ctx context.Context, in writeArgs) error {
-			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectWrite)
-		}, tools.Bulky("content"))
-}
-
-func (s *set) writeFile(ctx context.Context, in writeArgs) (string, error) {
-	key, data := s.fileKey(ctx, in.Path), []byte(in.Content)
-	unlock, err := seen.lock(ctx, key)
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
-	if err := s.files.WriteFile(ctx, string(in.Path), data, 0o666); err != nil {
-		return "", plain(err, nil)
-	}
-	seen.set(key, sumOf(data))
-	return fmt.Sprintf("Wrote %d bytes to %s.", len(data), in.Path), nil
-}
-
 type moveArgs struct {
 	Source      filename `json:"source" jsonschema:"The file or folder to move."`
 	Destination filename `json:"destination" jsonschema:"Its whole new path, not the folder to put it in."`
@@ -54,6 +27,7 @@ func (s *set) moveFileTool() *tools.Tool {
 
 func (s *set) moveFile(ctx context.Context, in moveArgs) (string, error) {
 	source, destination := string(in.Source), string(in.Destination)
+	from := keyOf(ctx, s.locateEntry(source).path)
 	err := s.files.Rename(ctx, source, destination)
 	// By now the move is known to be allowed, so no folder is made for one that is not.
 	if errors.Is(err, fs.ErrNotExist) && s.locateEntry(source).info != nil {
@@ -66,7 +40,7 @@ func (s *set) moveFile(ctx context.Context, in moveArgs) (string, error) {
 			syscall.EEXIST: "choose another name, or delete that first", syscall.ENOTDIR: "give the whole new path, through folders only",
 		})
 	}
-	seen.forget(s.fileKey(ctx, in.Destination))
+	seen.moved(from, keyOf(ctx, s.locateEntry(destination).path))
 	return fmt.Sprintf("Moved %s to %s.", in.Source, in.Destination), nil
 }
 
@@ -90,18 +64,33 @@ type deleteArgs struct {
 
 func (s *set) deleteFileTool() *tools.Tool {
 	return define(s, builtin.DeleteFile,
-		"Delete a file, a symlink (not its target) or a folder. If any part of a folder may not be deleted, nothing is.",
+		"Delete a file, a symlink (not its target) or a folder. "+
+			"If any part of a folder may not be deleted, nothing is. It fails if a file has changed since you read it.",
 		s.deleteFile, s.checkDelete)
 }
 
 func (s *set) deleteFile(ctx context.Context, in deleteArgs) (string, error) {
+	top := s.locateEntry(string(in.Path))
+	key := keyOf(ctx, top.path)
+	unlock, err := seen.lock(ctx, key)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	// A deletion that will be denied must not first tell anything of the files.
+	if (in.Recursive || !top.isDir()) && s.checkFile(ctx, top, capability.EffectDelete) == nil {
+		if err := s.unchangedBeneath(ctx, top); err != nil {
+			return "", err
+		}
+	}
 	remove := s.files.Remove
-	if in.Recursive && s.locateEntry(string(in.Path)).info != nil { // RemoveAll would pass over a mistyped name
+	if in.Recursive && top.info != nil { // RemoveAll would pass over a mistyped name
 		remove = s.files.RemoveAll
 	}
 	if err := remove(ctx, string(in.Path)); err != nil {
 		return "", plain(err, map[error]string{syscall.ENOTEMPTY: "set recursive to delete all that it holds"})
 	}
+	seen.removed(key)
 	return fmt.Sprintf("Deleted %s.", in.Path), nil
 }
 

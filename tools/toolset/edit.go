@@ -8,6 +8,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/fstool"
 )
@@ -15,16 +16,14 @@ import (
 // maxEdit bounds a file that is edited, before and after, since it is held whole.
 const maxEdit = 16 << 20
 
-var (
-	errStale    = errors.New("it has changed since you last read it; read it again, then edit")
-	errTooLarge = fmt.Errorf("it is, or would be, larger than the %d MiB that can be edited", maxEdit>>20)
-)
+var errTooLarge = fmt.Errorf("it is, or would be, larger than the %d MiB that can be edited", maxEdit>>20)
 
 type editArgs struct {
 	Path       filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
 	OldString  string   `json:"old_string" jsonschema:"The exact text to replace, with its indentation and without line numbers."`
 	NewString  string   `json:"new_string" jsonschema:"The text to put in its place."`
 	ReplaceAll bool     `json:"replace_all,omitempty" jsonschema:"Set it to replace every match. Otherwise there must be exactly one."`
+	Encoding   string   `json:"encoding,omitempty" jsonschema:"The file's encoding, if it is not UTF-8 and has no BOM."`
 }
 
 func (s *set) editFileTool() *tools.Tool {
@@ -43,6 +42,10 @@ func (s *set) editFile(ctx context.Context, in editArgs) (string, error) {
 	case in.NewString:
 		return "", errors.New("old_string and new_string are the same")
 	}
+	asked, err := encodingNamed(in.Encoding)
+	if err != nil {
+		return "", err
+	}
 	if err := s.refuseEdit(ctx, in.Path); err != nil {
 		return "", err
 	}
@@ -52,22 +55,26 @@ func (s *set) editFile(ctx context.Context, in editArgs) (string, error) {
 		return "", err
 	}
 	defer unlock()
-	var edited []byte
-	var count int
-	if err := s.files.Edit(ctx, string(in.Path), func(old []byte) (_ []byte, err error) {
-		if seen.differs(key, old) {
-			return nil, errStale
-		}
-		edited, count, err = replace(old, in.OldString, in.NewString, in.ReplaceAll)
-		return edited, err
-	}); err != nil {
-		return "", plain(err, map[error]string{fstool.ErrChanged: "read it again, then edit", fs.ErrNotExist: "to create a file, use write_file"})
+	old, err := s.files.ReadFile(ctx, string(in.Path))
+	if err != nil {
+		return "", plain(err, map[error]string{fs.ErrNotExist: "to create a file, use write_file"})
 	}
-	seen.set(key, sumOf(edited))
+	// Whoever quotes a file knows that it is there.
+	if err := seen.compare(key, versionOf(nil, sumOf(old), true)); err != nil && !errors.Is(err, errCreated) {
+		return "", fmt.Errorf("%s: %w; read it again, then edit", in.Path, err)
+	}
+	edited, count, err := replace(old, asked, in.OldString, in.NewString, in.ReplaceAll)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", in.Path, err)
+	}
+	notes, err := s.save(ctx, in.Path, edited, snapshot{digest: provenance.Digest(old)})
+	if err != nil {
+		return "", plain(err, map[error]string{fstool.ErrChanged: "read it again, then edit"})
+	}
 	if count == 1 {
-		return fmt.Sprintf("Edited %s.", in.Path), nil
+		return fmt.Sprintf("Edited %s.%s", in.Path, notes), nil
 	}
-	return fmt.Sprintf("Edited %s in %d places.", in.Path, count), nil
+	return fmt.Sprintf("Edited %s in %d places.%s", in.Path, count, notes), nil
 }
 
 // refuseEdit stops, before its read, an edit whose write would be denied: once

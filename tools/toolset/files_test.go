@@ -24,7 +24,7 @@ func TestReadFile(t *testing.T) {
 	d.gives("read_file", args{"path": "three", "offset": 9}, "[The file has 3 lines.]")
 	d.gives("read_file", args{"path": "empty"}, "[The file has 0 lines.]")
 	d.gives("read_file", args{"path": "windows"}, "1\ta\n2\tb\n")
-	d.gives("read_file", args{"path": "latin"}, "1\tcafé\n")
+	d.gives("read_file", args{"path": "latin", "encoding": "latin1"}, "1\tcafé\n")
 	d.gives("read_file", args{"path": "image"}, "[image is a binary file (image/png) of 10 bytes.]")
 	d.fails("read_file", args{"path": "dir"}, "list_dir")
 	d.fails("read_file", args{"path": "Three"}, "did you mean")
@@ -64,7 +64,7 @@ func TestCutsFallBetweenCharacters(t *testing.T) {
 			d.says("grep", args{"pattern": "needle"}, "needle", "[...]"),
 			stream.String(), part([]byte(long), 5, true),
 		} {
-			// A broken character would be shown as Latin-1 or as U+FFFD.
+			// A broken character would be shown as U+FFFD.
 			if strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf && r != '😀' }) || len(text) > maxRead+100 {
 				t.Errorf("shifted by %d, %d bytes: %.40q", shift, len(text), text)
 			}
@@ -85,8 +85,7 @@ func TestEditKeepsEveryOtherByte(t *testing.T) {
 		"a lone CR":              {"a\rb\r\n", "b", "c", "a\rc\r\n"},
 		"BOM":                    {bom + "a\n", "a", "b", bom + "b\n"},
 		"Latin-1, untouched":     {"caf\xe9 = 1\n", "1", "2", "caf\xe9 = 2\n"},
-		"Latin-1, edited":        {"caf\xe9 \xfc\n", "café", "thé noël", "th\xe9 no\xebl \xfc\n"},
-		"UTF-8 with a stray":     {"é \xff x\n", "ÿ x", "ÿ €", "é \xff €\n"},
+		"a BOM and a stray":      {bom + "é \xff x\n", "\uFFFD x", "\uFFFD €", bom + "é \xff €\n"},
 		"a shared first byte":    {"é\n", "é", "è", "è\n"},
 		"no last newline":        {"a\nb", "b", "c", "a\nc"},
 	} {
@@ -106,7 +105,7 @@ func TestReplaceAgreesWithTheText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		data := []byte(text(1, "a", "b", "é", "\xe9", "\n", "\r\n").Draw(t, "file"))
 		before, after := text(1, "a", "b", "é", "\n").Draw(t, "before"), text(0, "a", "b", "é", "\n").Draw(t, "after")
-		edited, count, err := replace(data, before, after, true)
+		edited, count, err := replace(data, textEncoding{name: "UTF-8"}, before, after, true)
 		if count != strings.Count(asShown(data), before) || (err == nil) != (count > 0) {
 			t.Fatalf("%d matches, %v", count, err)
 		}
@@ -126,7 +125,7 @@ func TestEditsThatAreRefused(t *testing.T) {
 	d.fails("edit_file", edit("    x = 1", "y"), "white space")
 	d.fails("edit_file", edit("", "y"), "write_file")
 	d.fails("edit_file", edit("café", "café"), "the same")
-	d.fails("edit_file", edit("café", "€"), "Latin-1")
+	d.fails("edit_file", edit("café", "€"), "encoding")
 	d.fails("edit_file", args{"path": "f", "old_string": "a", "new_string": strings.Repeat("b", maxEdit/3), "replace_all": true}, "16 MiB")
 	d.fails("edit_file", args{"path": "absent", "old_string": "a", "new_string": "b"}, "write_file")
 	d.has("f", content)

@@ -20,12 +20,12 @@ func FuzzGrep(f *testing.F) {
 	buf := make([]byte, scanBuffer)
 	f.Fuzz(func(t *testing.T, pattern string, data []byte) {
 		m, err := newMatcher(pattern)
-		if err != nil || isBinary(data) || len(data) >= len(buf) {
+		if err != nil || isBinary(data) || (textEncoding{}).orMarked(data).codec != nil || len(data) >= len(buf) {
 			return
 		}
 		var got, want []int
 		for i, line := range slices.Collect(bytes.Lines(bytes.TrimPrefix(data, []byte(bom)))) {
-			if m.re.Match(bytes.TrimSuffix(bytes.TrimSuffix(m.asShown(line), []byte("\n")), []byte("\r"))) {
+			if m.re.Match(bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))) {
 				want = append(want, i+1)
 			}
 		}
@@ -49,14 +49,42 @@ func FuzzEdit(f *testing.F) {
 		if before == "" || !utf8.ValidString(before) || !utf8.ValidString(after) {
 			return // a call's arguments are never so
 		}
-		edited, count, err := replace(data, before, after, all)
+		edited, count, err := replace(data, textEncoding{}, before, after, all)
+		enc := textEncoding{}.orMarked(data)
+		if err == nil && !enc.isDeclared() && !utf8.Valid(data) && !bytes.Equal(beyondASCII(edited), beyondASCII(data)) {
+			t.Fatalf("a file of unknown encoding became %q", edited)
+		}
 		if err != nil || !utf8.Valid(data) || strings.Contains(before, "\r") {
 			return
 		}
 		bare := strings.NewReplacer("\r", "").Replace
-		text := strings.ReplaceAll(string(data), "\r\n", "\n")
-		if want := strings.ReplaceAll(text, before, after); bare(string(edited)) != bare(want) || count != strings.Count(text, before) || count > 1 && !all {
+		text := strings.ReplaceAll(string(data[len(enc.bom):]), "\r\n", "\n")
+		want := enc.bom + strings.ReplaceAll(text, before, after)
+		if bare(string(edited)) != bare(want) || count != strings.Count(text, before) || count > 1 && !all {
 			t.Fatalf("%d edits gave %q, want %q", count, edited, want)
+		}
+	})
+}
+
+func beyondASCII(data []byte) []byte {
+	return slices.DeleteFunc(bytes.Clone(data), func(c byte) bool { return c < utf8.RuneSelf })
+}
+
+// FuzzRewrite checks that writing back a file's text, as it was shown, changes no byte.
+func FuzzRewrite(f *testing.F) {
+	f.Add([]byte(bom + "a\r\nb\na\nc"))
+	f.Add([]byte(utf16BE))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		enc := textEncoding{}.orMarked(data)
+		text, err := enc.decode(data)
+		must(t, err)
+		content := strings.ReplaceAll(string(text), "\r\n", "\n")
+		takenAsGiven := strings.Contains(content, "\r\n") || strings.HasPrefix(content, bom)
+		if isBinary(text) || enc.hasStrays(text) || takenAsGiven {
+			return
+		}
+		if got, err := conform(content, textEncoding{}, data); err != nil || !bytes.Equal(got, data) {
+			t.Fatalf("got %q, %v", got, err)
 		}
 	})
 }

@@ -21,9 +21,10 @@ const (
 )
 
 type grepArgs struct {
-	Pattern string   `json:"pattern" jsonschema:"A regular expression in RE2 syntax, matched within one line. Start it with (?i) to ignore case."`
-	Path    filename `json:"path,omitempty" jsonschema:"The folder or file to search. The default is the workspace."`
-	Include string   `json:"include,omitempty" jsonschema:"A glob for the files to search, such as *.go or src/**/*.{ts,tsx}."`
+	Pattern  string   `json:"pattern" jsonschema:"A regular expression in RE2 syntax, matched within one line. Start it with (?i) to ignore case."`
+	Path     filename `json:"path,omitempty" jsonschema:"The folder or file to search. The default is the workspace."`
+	Include  string   `json:"include,omitempty" jsonschema:"A glob for the files to search, such as *.go or src/**/*.{ts,tsx}."`
+	Encoding string   `json:"encoding,omitempty" jsonschema:"The encoding of files with no BOM, if not UTF-8."`
 }
 
 func (s *set) grepTool() *tools.Tool {
@@ -37,6 +38,8 @@ func (s *set) grepTool() *tools.Tool {
 type grep struct {
 	*search
 	matcher *matcher
+	asked   textEncoding
+	strays  atomic.Int64 // files with bytes that may have hidden or garbled a match
 	list    listing
 	quoted  []tools.Effect // the files whose lines are in list
 	full    atomic.Bool
@@ -53,6 +56,9 @@ func (s *set) grep(ctx context.Context, in grepArgs) (_ string, err error) {
 	if g.matcher, err = newMatcher(in.Pattern); err != nil {
 		return "", err
 	}
+	if g.asked, err = encodingNamed(in.Encoding); err != nil {
+		return "", err
+	}
 	if g.search, err = s.newSearch(in.Path, in.Include); err != nil {
 		return "", err
 	}
@@ -66,7 +72,12 @@ func (s *set) grep(ctx context.Context, in grepArgs) (_ string, err error) {
 			return "", err
 		}
 	}
-	return g.list.result("[No matches.]", "Narrow the pattern, the path or include.") + g.footnote(), nil
+	text := g.list.result("[No matches.]", "Narrow the pattern, the path or include.") + g.footnote()
+	if n := g.strays.Load(); n > 0 {
+		text += fmt.Sprintf("[%d files have bytes that are not %s, which read as \uFFFD. To search such a file, %s.]\n",
+			n, g.asked, nameEncoding)
+	}
+	return text, nil
 }
 
 func (g *grep) searchFiles(files iter.Seq[fstool.Entry]) bool {
@@ -103,7 +114,7 @@ func (g *grep) searchFiles(files iter.Seq[fstool.Entry]) bool {
 }
 
 func (g *grep) work(batches <-chan *batch) {
-	lines := g.matcher.newScanner()
+	lines := g.matcher.newScanner(g.asked)
 	for b := range batches {
 		room := maxMatches + 1 // one more shows that the list is cut
 		for _, f := range b.files {
@@ -113,6 +124,9 @@ func (g *grep) work(batches <-chan *batch) {
 			hits, err := lines.scanFile(f, room)
 			if err != nil {
 				g.unreadable.Add(1)
+			}
+			if lines.strays {
+				g.strays.Add(1)
 			}
 			b.hits, room = append(b.hits, hits), room-len(hits)
 		}

@@ -9,7 +9,6 @@ import (
 	"regexp/syntax"
 	"slices"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/tools/fstool"
@@ -31,8 +30,8 @@ type matcher struct {
 	// lower case, and so must the text be.
 	needles [][]byte
 	folds   bool
-	// latin1 says that the pattern has a character which a stray byte is shown as.
-	latin1 bool
+	// beyondASCII says that the pattern could miss text for being in another encoding.
+	beyondASCII bool
 }
 
 func newMatcher(pattern string) (*matcher, error) {
@@ -47,10 +46,7 @@ func newMatcher(pattern string) (*matcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &matcher{re: re}
-	if !strings.ContainsRune(pattern, utf8.RuneError) { // which asks for stray bytes as they are
-		m.latin1 = strings.ContainsFunc(pattern, func(r rune) bool { return utf8.RuneSelf <= r && r <= unicode.MaxLatin1 })
-	}
+	m := &matcher{re: re, beyondASCII: !isASCII(pattern)}
 	for _, needle := range m.required(tree) {
 		m.needles = append(m.needles, []byte(needle))
 	}
@@ -111,14 +107,6 @@ func (m *matcher) fold(scratch, text []byte) []byte {
 	return scratch
 }
 
-// asShown decodes text that is not UTF-8, if that could matter to the pattern.
-func (m *matcher) asShown(text []byte) []byte {
-	if m.latin1 && !utf8.Valid(text) {
-		return []byte(decode(text))
-	}
-	return text
-}
-
 type hit struct {
 	line int
 	text string
@@ -127,17 +115,21 @@ type hit struct {
 // A scanner finds the lines of one file at a time, in fixed memory.
 type scanner struct {
 	*matcher
+	asked        textEncoding
 	buf, scratch []byte
 
 	hits    []hit
 	most    int
 	line    int
 	midLine bool // buf starts inside a line
+	enc     textEncoding
+	strays  bool // bytes that enc has no meaning for were quoted, or may hide a match
 }
 
-func (m *matcher) newScanner() *scanner { return &scanner{matcher: m} }
+func (m *matcher) newScanner(asked textEncoding) *scanner { return &scanner{matcher: m, asked: asked} }
 
 func (s *scanner) scanFile(f fstool.Entry, most int) ([]hit, error) {
+	s.hits, s.most, s.line, s.midLine, s.strays = nil, most, 1, false, false
 	r, err := f.Open()
 	if err != nil {
 		return nil, err
@@ -145,24 +137,33 @@ func (s *scanner) scanFile(f fstool.Entry, most int) ([]hit, error) {
 	if s.buf == nil {
 		s.buf = make([]byte, scanBuffer)
 	}
-	s.hits, s.most, s.line, s.midLine = nil, most, 1, false
 	err = errors.Join(s.scan(r), r.Close())
 	return s.hits, err
 }
 
 func (s *scanner) scan(r io.Reader) error {
-	for kept, first := 0, true; len(s.hits) < s.most; first = false {
+	// The first read fills the buffer, so that a small file takes no other.
+	n, err := io.ReadFull(r, s.buf)
+	if err != nil && !isEnd(err) {
+		return err
+	}
+	s.enc = s.asked.orMarked(s.buf[:n])
+	kept := copy(s.buf, s.buf[len(s.enc.bom):n])
+	if s.enc.codec != nil {
+		r = s.enc.reader(io.MultiReader(bytes.NewReader(bytes.Clone(s.buf[:kept])), r))
+		kept = 0
+	} else if isEnd(err) {
+		r = bytes.NewReader(nil)
+	}
+	for first := true; len(s.hits) < s.most; first = false {
 		n, err := io.ReadFull(r, s.buf[kept:])
-		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+		last := isEnd(err)
 		data := s.buf[:kept+n]
 		if err != nil && !last {
 			return err
 		}
 		if first && isBinary(data) {
 			return nil
-		}
-		if first {
-			data = bytes.TrimPrefix(data, []byte(bom))
 		}
 		if last {
 			s.scanLines(data)
@@ -173,11 +174,13 @@ func (s *scanner) scan(r io.Reader) error {
 			kept = copy(s.buf, data[end:])
 			continue
 		}
-		s.scanPiece(s.asShown(data), true)
+		s.scanPiece(data, true)
 		kept, s.midLine = copy(s.buf, from(data, len(data)-scanOverlap)), true
 	}
 	return nil
 }
+
+func isEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
 
 func (s *scanner) mayMatch(text []byte) bool {
 	if s.folds && s.needles != nil {
@@ -188,7 +191,8 @@ func (s *scanner) mayMatch(text []byte) bool {
 }
 
 func (s *scanner) scanLines(data []byte) {
-	if data = s.asShown(data); !s.mayMatch(data) {
+	s.strays = s.strays || s.beyondASCII && s.enc.hasStrays(data)
+	if !s.mayMatch(data) {
 		s.line, s.midLine = s.line+bytes.Count(data, []byte("\n")), false
 		return
 	}
@@ -211,13 +215,15 @@ func (s *scanner) scanPiece(text []byte, goesOn bool) {
 		if s.midLine && at[0] == 0 || goesOn && at[1] == len(text) && at[0] > len(text)-scanOverlap+utf8.UTFMax {
 			continue
 		}
-		s.hits = append(s.hits, hit{s.line, quote(text, at[0], s.midLine)})
+		quoted := quote(text, at[0], s.midLine)
+		s.strays = s.strays || s.enc.hasStrays(quoted)
+		s.hits = append(s.hits, hit{s.line, decode(quoted)})
 		return
 	}
 }
 
 // quote shows a line, or of a long one the part around an offset.
-func quote(line []byte, at int, midLine bool) string {
+func quote(line []byte, at int, midLine bool) []byte {
 	var before, after string
 	if start := at - maxQuoted/3; len(line) > maxQuoted && start > 0 {
 		line, midLine = from(line, start), true
@@ -228,5 +234,5 @@ func quote(line []byte, at int, midLine bool) string {
 	if len(line) > maxQuoted {
 		after = "[...]"
 	}
-	return before + decode(head(line, maxQuoted)) + after
+	return slices.Concat([]byte(before), head(line, maxQuoted), []byte(after))
 }

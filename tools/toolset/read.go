@@ -2,12 +2,12 @@ package toolset
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"strconv"
 	"strings"
@@ -25,9 +25,10 @@ const (
 )
 
 type readArgs struct {
-	Path   filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
-	Offset int      `json:"offset,omitempty" jsonschema:"The first line to show, counting from 1."`
-	Limit  int      `json:"limit,omitempty" jsonschema:"The most lines to show. The default is 2000."`
+	Path     filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
+	Offset   int      `json:"offset,omitempty" jsonschema:"The first line to show, counting from 1."`
+	Limit    int      `json:"limit,omitempty" jsonschema:"The most lines to show. The default is 2000."`
+	Encoding string   `json:"encoding,omitempty" jsonschema:"The file's encoding, if it is not UTF-8 and has no BOM."`
 }
 
 func (s *set) readFileTool() *tools.Tool {
@@ -43,7 +44,15 @@ func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error
 	if in.Offset < 0 || in.Limit < 0 {
 		return "", errors.New("offset and limit cannot be negative")
 	}
+	asked, err := encodingNamed(in.Encoding)
+	if err != nil {
+		return "", err
+	}
+	key := s.fileKey(ctx, in.Path)
 	file, err := s.files.Open(ctx, string(in.Path))
+	if errors.Is(err, fs.ErrNotExist) {
+		seen.set(key, version{absent: true})
+	}
 	if err != nil {
 		return "", plain(err, map[error]string{syscall.EISDIR: "use list_dir"})
 	}
@@ -57,27 +66,45 @@ func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error
 		return "", err
 	}
 	sum := newSum()
-	r := bufio.NewReaderSize(io.TeeReader(file, sum), int(min(max(info.Size(), sniffed), 256<<10)))
-	start, err := r.Peek(sniffed)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
+	raw := bufio.NewReaderSize(io.TeeReader(file, sum), int(min(max(info.Size(), sniffed), 256<<10)))
+	if text, err = show(raw, info.Size(), asked, in); err != nil {
 		return "", err
-	case isBinary(start):
-		return fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, http.DetectContentType(start), info.Size()), nil
-	case bytes.HasPrefix(start, []byte(bom)):
-		_, _ = r.Discard(len(bom)) // it is in the buffer
 	}
-	if text, err = page(r, max(in.Offset, 1), cmp.Or(in.Limit, defaultLines)); err != nil || info.Size() > maxEdit {
-		return text, err
+	whole := false
+	if info.Size() <= maxEdit {
+		_, err = io.CopyN(io.Discard, raw, maxEdit+1)
+		if whole = errors.Is(err, io.EOF); err != nil && !whole {
+			return "", err
+		}
 	}
-	if _, err = io.CopyN(io.Discard, r, maxEdit+1); errors.Is(err, io.EOF) {
-		seen.set(s.fileKey(ctx, in.Path), sum.Sum64())
-		err = nil
-	}
-	return text, err
+	seen.set(key, versionOf(info, sum.Sum64(), whole))
+	return text, nil
 }
 
-// page numbers up to limit lines, from line first.
+// show returns the lines that were asked for, or says that the file is binary.
+func show(raw *bufio.Reader, size int64, asked textEncoding, in readArgs) (string, error) {
+	start, err := raw.Peek(sniffed)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", err
+	}
+	enc := asked.orMarked(start)
+	decoded, err := enc.decode(start)
+	if err != nil {
+		return "", err
+	}
+	if isBinary(decoded) {
+		return fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, http.DetectContentType(start), size), nil
+	}
+	_, _ = raw.Discard(len(enc.bom)) // it is in the buffer
+	text, err := page(bufio.NewReader(enc.reader(raw)), max(in.Offset, 1), cmp.Or(in.Limit, defaultLines))
+	if err != nil || !enc.hasStrays([]byte(text)) {
+		return text, err
+	}
+	// The note comes first, since the last line says how to go on.
+	return fmt.Sprintf(strayNote, enc) + decode([]byte(text)), nil
+}
+
+// page numbers up to limit lines, from line first. It leaves stray bytes as they are.
 func page(r *bufio.Reader, first, limit int) (string, error) {
 	keep := maxLine
 	if limit == 1 {
@@ -108,7 +135,7 @@ func page(r *bufio.Reader, first, limit int) (string, error) {
 		space = line
 		b.WriteString(strconv.Itoa(n))
 		b.WriteByte('\t')
-		b.WriteString(decode(line))
+		b.Write(line)
 		switch {
 		case more > 0 && limit == 1:
 			fmt.Fprintf(&b, " [%d more bytes in this line; search it with grep]", more)

@@ -9,15 +9,42 @@ import (
 	"unicode/utf8"
 )
 
-// replace finds before in data as read_file shows it, and puts after in its
+// replace finds before in a file as read_file shows it, and puts after in its
 // place. Only the bytes that differ change, and they take the file's own line
 // ends and encoding.
-func replace(data []byte, before, after string, all bool) (edited []byte, count int, err error) {
+func replace(data []byte, asked textEncoding, before, after string, all bool) (edited []byte, count int, err error) {
+	enc := asked.orMarked(data)
+	text, err := enc.decode(data)
+	if err != nil {
+		return nil, 0, err
+	}
+	if again, err := enc.encode(text); err != nil || !bytes.Equal(again, data) {
+		return nil, 0, fmt.Errorf("decoding it as %s and encoding it again gives other bytes, so an edit would "+
+			"change more than was asked; check the encoding, or use a command", enc)
+	}
+	if isBinary(text) && !enc.isDeclared() {
+		return nil, 0, errUndeclared
+	}
 	// A carriage return in before means that line ends are what is being edited.
-	f := &textFile{data: data, foldsCRLF: bytes.Contains(data, crlf) && !strings.Contains(before, "\r"), latin1: isLatin1(data)}
-	text := decode(data)
+	f := &textFile{
+		data:      text,
+		foldsCRLF: bytes.Contains(text, crlf) && !strings.Contains(before, "\r"),
+		unknown:   !enc.isDeclared() && !utf8.Valid(text),
+	}
+	if edited, count, err = f.replace(before, after, all); err != nil {
+		return nil, 0, err
+	}
+	edited, err = enc.encode(edited)
+	return edited, count, err
+}
+
+func (f *textFile) replace(before, after string, all bool) (edited []byte, count int, err error) {
+	data, text := f.data, decode(f.data)
 	if f.foldsCRLF {
 		text, after = strings.ReplaceAll(text, "\r\n", "\n"), strings.ReplaceAll(after, "\r\n", "\n")
+	}
+	if f.unknown && !isASCII(before) && !strings.Contains(text, before) {
+		return nil, 0, fmt.Errorf("old_string matches 0 times, and the file is not UTF-8; %s", nameEncoding)
 	}
 	if count, err = countMatches(text, before, all); err != nil {
 		return nil, 0, err
@@ -32,9 +59,11 @@ func replace(data []byte, before, after string, all bool) (edited []byte, count 
 		searched = match + len(before)
 		start := f.seek(match + prefix)
 		end := f.seek(searched - suffix)
-		if edited, err = f.encode(append(edited, data[kept:start]...), after[prefix:len(after)-suffix], start, end); err != nil {
+		inserted := after[prefix : len(after)-suffix]
+		if err := f.checkHarmless(inserted, start, end); err != nil {
 			return nil, 0, err
 		}
+		edited = f.appendText(append(edited, data[kept:start]...), inserted, start, end)
 		kept = end
 	}
 	return append(edited, data[kept:]...), count, nil
@@ -84,17 +113,13 @@ func common(a, b string) (prefix, suffix int) {
 	return prefix, suffix
 }
 
-// isLatin1 reports whether data has bytes beyond ASCII, none of them UTF-8.
-func isLatin1(data []byte) bool {
-	return !utf8.Valid(data) && utf8.RuneCount(data) == len(data)
-}
-
 var crlf = []byte("\r\n")
 
 // A textFile is read once from its start, to map its text back to its bytes.
 type textFile struct {
-	data              []byte
-	foldsCRLF, latin1 bool
+	data      []byte
+	foldsCRLF bool
+	unknown   bool // it is not UTF-8, and nothing says what it is
 
 	inData, inText int
 	// lineEnd is the answer of endOfLine for any offset before lineKnown.
@@ -104,7 +129,7 @@ type textFile struct {
 // seek returns where in data an offset in the text is. It never goes back.
 func (f *textFile) seek(offset int) int {
 	for f.inText < offset {
-		r, size := nextRune(f.data[f.inData:])
+		r, size := utf8.DecodeRune(f.data[f.inData:])
 		if f.foldsCRLF && bytes.HasPrefix(f.data[f.inData:], crlf) {
 			size = len(crlf)
 		}
@@ -113,26 +138,37 @@ func (f *textFile) seek(offset int) int {
 	return f.inData
 }
 
-// encode appends text that replaces data[start:end]. Its lines end as those that
+// checkHarmless returns an error if putting text in place of data[start:end] could
+// damage bytes that are not UTF-8, or mix another encoding in with them.
+func (f *textFile) checkHarmless(text string, start, end int) error {
+	removed := f.data[start:end]
+	if !f.unknown {
+		if !utf8.Valid(removed) && strings.ContainsRune(text, utf8.RuneError) {
+			return errors.New("it would write \uFFFD over bytes that are not UTF-8; edit on each side of them apart")
+		}
+		return nil
+	}
+	// In Shift-JIS, GBK and Big5, a byte from '0' up can be the end of a wider character.
+	splits := start > 0 && start < len(f.data) && f.data[start-1] >= utf8.RuneSelf && f.data[start] >= '0'
+	if splits || !isASCII(text) || !isASCII(string(removed)) {
+		return errUndeclared
+	}
+	return nil
+}
+
+// appendText appends text that replaces data[start:end]. Its lines end as those that
 // they replace did, in order, and any further ones as the line at end does.
-func (f *textFile) encode(out []byte, text string, start, end int) ([]byte, error) {
-	for _, r := range text {
-		if r == '\n' && f.foldsCRLF {
+func (f *textFile) appendText(out []byte, text string, start, end int) []byte {
+	for _, c := range []byte(text) {
+		if c == '\n' && f.foldsCRLF {
 			at := f.endOfLine(start)
 			if start = min(at+1, end); at > 0 && f.data[at-1] == '\r' {
 				out = append(out, '\r')
 			}
 		}
-		switch {
-		case !f.latin1:
-			out = utf8.AppendRune(out, r)
-		case r <= unicode.MaxLatin1:
-			out = append(out, byte(r))
-		default:
-			return nil, errors.New("the file is not UTF-8, and new_string has a character that Latin-1 lacks; write it as an escape")
-		}
+		out = append(out, c)
 	}
-	return out, nil
+	return out
 }
 
 // endOfLine finds the first newline from i on, or else the last one before it.

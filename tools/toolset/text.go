@@ -7,33 +7,17 @@ import (
 	"unicode/utf8"
 )
 
-const bom = "\uFEFF"
-
 // isBinary judges, as git does, by a NUL near the start.
 func isBinary(start []byte) bool { return bytes.IndexByte(start[:min(len(start), sniffed)], 0) >= 0 }
 
 const sniffed = 8000
 
-// decode reads UTF-8, and takes any other byte for Latin-1. So no byte is lost,
-// and what is shown can be found again by an edit.
+// decode reads UTF-8, and shows any other byte as U+FFFD.
 func decode(data []byte) string {
 	if utf8.Valid(data) {
 		return string(data)
 	}
-	var b strings.Builder
-	for len(data) > 0 {
-		r, size := nextRune(data)
-		b.WriteRune(r)
-		data = data[size:]
-	}
-	return b.String()
-}
-
-func nextRune(data []byte) (r rune, size int) {
-	if r, size = utf8.DecodeRune(data); r == utf8.RuneError && size == 1 {
-		r = rune(data[0])
-	}
-	return r, size
+	return string(bytes.Runes(data))
 }
 
 // head returns at most n bytes from the start of data, ending between characters.
