@@ -53,8 +53,12 @@ type Plan struct {
 	Quarantine string
 
 	// HomeFiles gives the files of the private home, by relative name. It is
-	// asked again whenever the hidden paths change. It may be nil.
+	// asked again whenever the hidden paths change. It may be nil. A file that starts
+	// with "#!" is made executable.
 	HomeFiles func(hidden []string) map[string][]byte
+	// HomeAt, unless empty, is a second path of the private home, so that the mounts
+	// beneath that path are found in it. See [Plan.CanShowHomeAt].
+	HomeAt string
 
 	// With OnlyPrograms, nothing can be executed but the dynamic loader and
 	// Programs, which are the real paths of files or of whole folders.
@@ -123,10 +127,16 @@ func (p *Plan) validate() error {
 	if p.Protect != nil {
 		paths = append(paths, p.Quarantine)
 	}
+	if p.HomeAt != "" {
+		paths = append(paths, p.HomeAt)
+	}
 	for _, name := range paths {
 		if !path.IsAbs(name) || path.Clean(name) != name {
 			return fmt.Errorf("the plan's path %q is not absolute and clean", name)
 		}
+	}
+	if p.HomeAt != "" && !p.CanShowHomeAt(p.HomeAt) {
+		return fmt.Errorf("the private home cannot be shown at %s", p.HomeAt)
 	}
 	if p.TmpBytes < 0 || p.MaxLandlockABI < 0 {
 		return errors.New("the plan has a negative limit")
@@ -138,6 +148,23 @@ func (p *Plan) validate() error {
 func within(name, dir string) bool {
 	rest, ok := strings.CutPrefix(name, dir)
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// CanShowHomeAt reports whether dir may be the plan's HomeAt.
+func (p *Plan) CanShowHomeAt(dir string) bool {
+	isOwn := func(own string) bool { return within(dir, own) || within(own, dir) }
+	if p.Basic != nil || dir == Tmp || slices.ContainsFunc([]string{"/proc", "/dev", path.Dir(Home)}, isOwn) {
+		return false
+	}
+	// What is read-only or masked needs a folder of its own, which commands cannot change.
+	for name := range p.Masks {
+		if path.Dir(name) == dir {
+			return false
+		}
+	}
+	holdsHome := func(name string) bool { return within(dir, name) }
+	return !slices.ContainsFunc(p.Folders, holdsHome) &&
+		!slices.ContainsFunc(p.Mounts, func(m Mount) bool { return holdsHome(m.Path) })
 }
 
 // IsPrivate reports whether name is in a folder that starts empty and ends with

@@ -75,6 +75,9 @@ func newProtector(plan *Plan, l layout, abi int, s *supervisor) *protector {
 	if plan.Protect == nil {
 		p.index.protect = func(string, bool) (Protection, bool) { return Unprotected, false }
 	}
+	if l.HomeAt != "" {
+		p.index.guardBeneathHome(l)
+	}
 	p.stopped.Go(func() { p.index.watches.notify(p.onEvents) })
 	return p
 }

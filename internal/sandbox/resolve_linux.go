@@ -14,6 +14,7 @@ import (
 // what to look at, before each command, to know that they still are.
 func resolve(plan *Plan) (l layout, expected map[string]fileID, err error) {
 	l = layout{Links: map[string]string{}, Folders: plan.Folders, Masks: plan.Masks, TmpBytes: plan.TmpBytes}
+	l.HomeAt = plan.HomeAt
 	maps.Copy(l.Links, plan.Links)
 	mounts, err := splitRoot(plan.Mounts, l.Links)
 	if err != nil {

@@ -1,7 +1,6 @@
 package sandbox
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -32,6 +31,7 @@ type layout struct {
 	Links    map[string]string
 	Folders  []string
 	Masks    map[string]Mask
+	HomeAt   string
 	TmpBytes int64
 	Overlays []Overlay
 }
@@ -46,6 +46,8 @@ type pinnedMount struct {
 type root struct {
 	fd   int
 	home int
+	// homeAt is the second path of the private home, once it is there.
+	homeAt string
 	// private is the trunk's private folders, until a branch mounts them, or else -1.
 	private int
 	// backstage holds what commands must not reach. It is mounted at /proc,
@@ -76,6 +78,9 @@ func newRoot(isBranch bool) (r *root, err error) {
 
 func (r *root) build(l layout) error {
 	if err := errors.Join(r.mountPrivate(l.TmpBytes), r.mountOverlays(l.Overlays)); err != nil {
+		return err
+	}
+	if err := r.showHome(l); err != nil {
 		return err
 	}
 	for _, m := range l.Mounts {
@@ -272,6 +277,9 @@ func explainAccess(err error) error {
 // temporary folder. Otherwise a write beside a grant would seem to work, and the
 // grant could be moved.
 func (r *root) scaffold(name string) error {
+	if r.homeAt != "" && within(name, r.homeAt) {
+		return nil // showHome has seen to it
+	}
 	for _, private := range []string{Tmp, shm} {
 		rest, inside := strings.CutPrefix(name, private+"/")
 		first, _, deeper := strings.Cut(rest, "/")
@@ -279,14 +287,18 @@ func (r *root) scaffold(name string) error {
 		if _, done := r.scaffolds[top]; !inside || !deeper || done {
 			continue
 		}
-		fd, err := newFS("tmpfs", attrWritable, "mode=0755")
-		if err != nil {
-			return err
-		}
-		r.scaffolds[top] = fd
-		return r.place(fd, top)
+		return r.mountScaffold(top)
 	}
 	return nil
+}
+
+func (r *root) mountScaffold(dir string) error {
+	fd, err := newFS("tmpfs", attrWritable, "mode=0755")
+	if err != nil {
+		return err
+	}
+	r.scaffolds[dir] = fd
+	return r.place(fd, dir)
 }
 
 // bind shows source, a name in dir, at name in the root.
@@ -339,37 +351,4 @@ func (r *root) link(name, target string) error {
 		return &os.PathError{Op: "symlink", Path: name, Err: err}
 	}
 	return nil
-}
-
-// writeHome replaces files of the private home. Commands may have put anything
-// in their place.
-func (r *root) writeHome(files map[string][]byte) error {
-	home, err := os.OpenRoot(fdPath(r.home))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = home.Close() }()
-	for name, content := range files {
-		next := name + "." + rand.Text() // branches share the home
-		err := home.MkdirAll(path.Dir(name), 0o700)
-		if err == nil {
-			err = writeNew(home, next, content)
-		}
-		if err == nil {
-			err = home.Rename(next, name)
-		}
-		if err != nil {
-			return fmt.Errorf("writing to the private home: %w", err)
-		}
-	}
-	return nil
-}
-
-func writeNew(dir *os.Root, name string, content []byte) error {
-	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	return errors.Join(err, f.Close())
 }
