@@ -23,35 +23,12 @@ type repository struct {
 }
 
 func (r *resolver) repository() repository {
-	for dir, last := r.workspace, ""; dir != last; dir, last = filepath.Dir(dir), dir {
-		marker, err := r.view.Resolve(filepath.Join(dir, ".git"))
-		if err != nil || marker.Info == nil {
-			continue
-		}
-		repo := repository{top: dir, own: marker.Path}
-		if !marker.IsDir() {
-			repo.own = r.pathIn(marker.Path, "gitdir: ", dir)
-		}
-		if repo.own == "" {
-			break
-		}
-		repo.common = cmp.Or(r.pathIn(filepath.Join(repo.own, "commondir"), "", repo.own), repo.own)
-		if dir == r.workspace && r.pointsBack(repo) {
-			repo.outside = repo.common
-		}
-		return repo
+	found := gitconfig.FindRepository(&r.view, r.workspace)
+	repo := repository{top: found.Top, own: found.Own, common: found.Common}
+	if repo.top == r.workspace && r.pointsBack(repo) {
+		repo.outside = repo.common
 	}
-	return repository{}
-}
-
-// pathIn returns the real path that a file of git's names after prefix, or "".
-func (r *resolver) pathIn(file, prefix, dir string) string {
-	text, _ := hostfs.ReadFile(file)
-	target, ok := strings.CutPrefix(strings.TrimRight(text, "\r\n"), prefix)
-	if !ok || target == "" {
-		return ""
-	}
-	return r.realPath(hostfs.From(dir, target))
+	return repo
 }
 
 func (r *resolver) realPath(path string) string {

@@ -18,4 +18,10 @@ func cHelpers(h *Host, compiler string) []string {
 	return paths
 }
 
-func configureC(b *builder) { b.pass("CC", "CXX") }
+func configureC(b *builder) {
+	b.pass("CC", "CXX", "CPP", "AR", "AS", "LD", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS")
+	b.pass("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CROSS_COMPILE", "ARCH")
+	b.pass("PKG_CONFIG_PATH", "PKG_CONFIG_LIBDIR", "PKG_CONFIG_SYSROOT_DIR")
+	b.pass("CMAKE_BUILD_TYPE", "CMAKE_GENERATOR", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE")
+	b.pass("CMAKE_BUILD_PARALLEL_LEVEL", "ASAN_OPTIONS", "LSAN_OPTIONS", "TSAN_OPTIONS", "UBSAN_OPTIONS")
+}

@@ -53,19 +53,24 @@ func goHelpers(h *Host, command string) []string {
 	return under(h.goRoot(command), "pkg/tool", "bin")
 }
 
+// All that "go help environment" lists, but for folders, logins and cache programs.
+var goSettings = strings.Fields(`GOPROXY GONOPROXY GOPRIVATE GOSUMDB GONOSUMDB GOINSECURE GOVCS GOTOOLCHAIN GOFLAGS
+	GOEXPERIMENT GO111MODULE GOWORK GODEBUG GOFIPS140 GO_EXTLINK_ENABLED GOOS GOARCH GO386 GOAMD64 GOARM GOARM64 GOMIPS
+	GOMIPS64 GOPPC64 GORISCV64 GOWASM CGO_ENABLED CGO_CFLAGS CGO_CPPFLAGS CGO_CXXFLAGS CGO_FFLAGS CGO_LDFLAGS
+	CGO_CFLAGS_ALLOW CGO_CFLAGS_DISALLOW CGO_CPPFLAGS_ALLOW CGO_CPPFLAGS_DISALLOW CGO_CXXFLAGS_ALLOW
+	CGO_CXXFLAGS_DISALLOW CGO_FFLAGS_ALLOW CGO_FFLAGS_DISALLOW CGO_LDFLAGS_ALLOW CGO_LDFLAGS_DISALLOW
+	AR CC CXX FC GCCGO PKG_CONFIG`)
+
 func configureGo(b *builder) {
 	found := b.Program("go")
 	if len(found) == 0 {
 		return
 	}
 	command := found[0]
-	for _, name := range []string{
-		"GOPROXY", "GONOPROXY", "GOPRIVATE", "GOSUMDB", "GONOSUMDB", "GOINSECURE", "GOTOOLCHAIN", "GOFLAGS", "GOEXPERIMENT", "CGO_ENABLED",
-	} {
-		if value := b.goSetting(name, command); value != "" {
-			b.env[name] = withoutCredentials(value)
-		}
+	for _, name := range goSettings {
+		b.set("go", name, b.goSetting(name, command))
 	}
+	b.configureGoPath(command)
 	b.passPaths("GOROOT")
 	b.env["GOCACHE"] = b.cacheDir("go-build")
 	b.configureGoModules(command)
@@ -76,6 +81,23 @@ func configureGo(b *builder) {
 	}
 	if !b.mayRun("gcc") && !b.mayRun("clang") {
 		b.env["CGO_ENABLED"] = "0"
+	}
+}
+
+// configureGoPath has "go install" put programs where the user's would, if that is
+// granted. Otherwise GOPATH is private.
+func (b *builder) configureGoPath(command string) {
+	b.env["GOPATH"] = filepath.Join(b.privateHome, ownFolder, "go")
+	if !b.overlapsGrant("go") {
+		b.env["GOPATH"] = filepath.Join(b.privateHome, "go")
+	}
+	_, bin := b.goFolders(command)
+	switch {
+	case !b.canWrite(bin):
+	case b.goSetting("GOBIN", command) == "" && b.canWrite(filepath.Dir(bin)):
+		b.env["GOPATH"] = filepath.Dir(bin) // Go refuses to install for another system into GOBIN
+	default:
+		b.env["GOBIN"] = bin
 	}
 }
 

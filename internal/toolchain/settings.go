@@ -1,15 +1,20 @@
 package toolchain
 
 import (
-	"regexp"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
 	"strings"
+
+	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
-// A setting is one "key = value" of an INI or TOML file, as it was written.
+// A setting is one "key = value" of an INI file, as it was written.
 type setting struct{ section, key, value string }
 
 // settings reads the one-line settings of such a file. With continued, an
-// indented line adds to the value before it, as pip has it.
+// indented line adds to the value before it, as pip has it. A key alone is true.
 func settings(text string, continued bool) []setting {
 	var all []setting
 	section, open := "", false
@@ -24,27 +29,84 @@ func settings(text string, continued bool) []setting {
 			section, _, _ = strings.Cut(line[1:], "]")
 			open = false
 		case isPair:
-			all, open = append(all, setting{section, strings.TrimSpace(key), strings.TrimSpace(value)}), true
+			all = append(all, setting{section, strings.TrimSpace(key), strings.TrimSpace(value)})
+			open = true
+		case strings.Trim(line, "abcdefghijklmnopqrstuvwxyz-") == "":
+			all = append(all, setting{section, line, "true"})
 		}
 	}
 	return all
 }
 
-var (
-	// A password may hold any character, so after a ":" this takes all up to the last "@".
-	userInfo = regexp.MustCompile(`://([^/\s]*[:@]\S*@|[^/\s]*@)`)
-	query    = regexp.MustCompile(`(://[^\s?#]*)[?#][^\s,|"']*`)
-	urlStart = regexp.MustCompile(`[,|]\s*[a-z+]+://`)
-)
+// A filter says which of one program's settings commands get. Its lists hold
+// patterns for [path.Match]. A setting in neither is copied only if it is a switch.
+type filter struct {
+	program string
+	// text are those that hold no credential, but for one in a URL.
+	text []string
+	// hosts are those that only the host has a use for: its caches, proxies and logins.
+	hosts []string
+}
 
-// withoutCredentials takes the user name, password and query out of each URL in
-// a value. It cannot tell a credential that is part of a URL's path.
-func withoutCredentials(value string) string {
-	var b strings.Builder
-	from := 0
-	for _, next := range append(urlStart.FindAllStringIndex(value, -1), []int{len(value)}) {
-		b.WriteString(query.ReplaceAllString(userInfo.ReplaceAllString(value[from:next[0]], "://"), "$1"))
-		from = next[0]
+func matchesAny(patterns []string, name string) bool {
+	name = strings.ReplaceAll(name, "/", "_") // so that "*" takes in a URL
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		ok, _ := path.Match(pattern, name) // the patterns are well formed
+		return ok
+	})
+}
+
+// carry returns a setting's value as commands may have it. If they may not, and
+// that could change a result, it notes the setting as omitted.
+func (b *builder) carry(f filter, name, value string) (string, bool) {
+	switch {
+	case matchesAny(f.hosts, name):
+		return "", false
+	case matchesAny(f.text, name):
+		if value = withoutCredentials(value); !holdsCredential(value) {
+			return value, true
+		}
+	case namesCredential(name):
+		return "", false
+	case isSwitch(value):
+		return value, true
 	}
-	return b.String()
+	b.omit(f.program, name)
+	return "", false
+}
+
+// omit notes one of the user's settings for a program that commands do not get.
+func (b *builder) omit(program, name string) {
+	if name = withoutCredentials(name); !slices.Contains(b.out.Omitted[program], name) {
+		b.out.Omitted[program] = append(b.out.Omitted[program], name)
+	}
+}
+
+// readSettings returns the text of one of the user's files of settings. One that the
+// workspace has a say in, as in a repository of dotfiles, could lead to any file
+// of the host, so it is read only if commands can read it too.
+func (b *builder) readSettings(program, path string) string {
+	text, _ := b.settingsText(program, path, true)
+	return text
+}
+
+// settingsText also reports whether the text is the user's word, which it can be
+// only if the path is.
+func (b *builder) settingsText(program, path string, byUser bool) (text string, trusted bool) {
+	at, err := b.view.Resolve(path)
+	if err != nil || !at.IsFile() {
+		return "", false
+	}
+	trusted = byUser && at.Avoids(b.workspace)
+	// Where the workspace holds the home, a file that no symlink leads to is still that file.
+	inPlace := byUser && len(at.Links) == 0 && hostfs.Within(b.workspace, b.home)
+	if trusted || inPlace || b.canRead(at) {
+		if text, err = hostfs.ReadFile(at.Path); err == nil {
+			return text, trusted
+		}
+	}
+	if !errors.Is(err, fs.ErrPermission) { // the user could not read it either
+		b.omit(program, "all in "+path)
+	}
+	return "", false
 }

@@ -2,7 +2,6 @@ package toolchain
 
 import (
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,9 +11,8 @@ import (
 	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
-// GitExcludes is the file among [Setup.Files] that lists what git ignores in
-// every repository. The sandbox may append lines to it.
-const GitExcludes = ".config/git/ignore"
+// AnyProgram is the key in [Setup.Omitted] for variables that no one program reads.
+const AnyProgram = ""
 
 // A Setup is what a sandbox has to provide, besides the token's paths.
 type Setup struct {
@@ -22,8 +20,19 @@ type Setup struct {
 	// certificate bundles. It names no proxy and no TMPDIR.
 	Env []string
 	// Files are the contents of files, and HomeLinks the targets of symlinks, to
-	// make in the private home, by relative path.
+	// make in the private home, by relative path. None lies at or above one of HomeGrants.
 	Files, HomeLinks map[string]string
+	// GitExcludes are those of Files that list what git ignores in every
+	// repository. The sandbox may append lines to them.
+	GitExcludes []string
+	// Home is the user's home folder, by its real path, or "" if there is none.
+	Home string
+	// HomeGrants are the granted paths that the user finds in Home, by relative
+	// path. None lies beneath another, and "." says that all of Home is granted.
+	HomeGrants map[string]string
+	// Omitted names, by the program that reads them, the user's settings that
+	// commands do not get and that could change a result.
+	Omitted map[string][]string
 	// CacheDirs are folders to make in the cache, by relative path.
 	CacheDirs []string
 	// Links are the targets of symlinks to make in a new root, by absolute path,
@@ -48,17 +57,22 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	}
 	b := &builder{Host: h, effects: e, programs: programs, privateHome: home, cache: cache, env: map[string]string{}}
 	b.out = Setup{Files: map[string]string{}, HomeLinks: map[string]string{}, Links: map[string]string{}}
+	b.toolchains = withUsed(e.Toolchains)
+	b.out.Omitted = map[string][]string{}
+	b.findHomeGrants()
 	for _, at := range h.places(e.Toolchains) {
 		b.reach(at.Path, at.Links)
 	}
-	b.env["HOME"], b.env["XDG_CACHE_HOME"] = home, b.cacheDir("xdg")
+	b.configureHome()
 	b.configurePath()
-	b.pass("LANG", "LANGUAGE", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME", "TZ")
+	b.pass(wellKnown...)
 	b.passPaths("SSL_CERT_DIR")
 	b.passPaths(certificateVariables...)
-	for _, name := range withUsed(e.Toolchains) {
+	// The system's git runs without its toolchain too.
+	for _, name := range withUsed(append([]string{"git"}, e.Toolchains...)) {
 		presets[name].configure(b)
 	}
+	b.yieldToGrants()
 	for _, name := range slices.Sorted(maps.Keys(b.env)) {
 		b.out.Env = append(b.out.Env, name+"="+b.env[name])
 	}
@@ -71,6 +85,7 @@ type builder struct {
 	*Host
 	effects            capability.Effects
 	programs           capability.PathSet
+	toolchains         []string // the token's, and those that they run
 	privateHome, cache string
 	env                map[string]string
 	out                Setup
@@ -96,18 +111,39 @@ func (b *builder) visible(path string) bool {
 	return err == nil && at.Info != nil && b.reach(at.Path, at.Links)
 }
 
+// canRead reports whether commands can read all that is at a place, and not only
+// something beneath it.
+func (b *builder) canRead(at hostfs.Place) bool {
+	path := hostpath.ToToken(at.Path)
+	return b.effects.Read.Contains(path, at.IsDir()) || b.effects.ToolchainPaths.Contains(path, at.IsDir())
+}
+
+// grants returns the paths of the file grants.
+func (b *builder) grants() []string {
+	var paths []string
+	for _, root := range b.effects.Read.Roots() {
+		paths = append(paths, hostpath.FromToken(root))
+	}
+	return paths
+}
+
 func (b *builder) reach(path string, links []hostfs.Link) bool {
 	path = hostpath.ToToken(path)
 	if b.effects.ToolchainPaths.Covers(path) == capability.None && b.effects.Read.Covers(path) == capability.None {
 		return false
 	}
+	b.addLinks(links)
+	return true
+}
+
+// addLinks has the sandbox make those links that no readable folder shows.
+func (b *builder) addLinks(links []hostfs.Link) {
 	for _, link := range links {
 		dir := hostpath.ToToken(filepath.Dir(link.Path))
 		if !b.effects.ToolchainPaths.Contains(dir, true) && !b.effects.Read.Contains(dir, true) && !hostfs.Within(b.workspace, link.Path) {
 			b.out.Links[link.Path] = link.Target
 		}
 	}
-	return true
 }
 
 // configurePath keeps the entries of PATH that lead somewhere. A manager's
@@ -158,23 +194,5 @@ func (b *builder) configureManager(m *manager) {
 	default:
 		b.env[family+"_ROOT"] = m.root
 		b.pass(family + "_VERSION")
-	}
-}
-
-// pass copies those of the host's variables that are set.
-func (b *builder) pass(names ...string) {
-	for _, name := range names {
-		if value := os.Getenv(name); value != "" {
-			b.env[name] = withoutCredentials(value)
-		}
-	}
-}
-
-// passPaths copies those that name something visible.
-func (b *builder) passPaths(names ...string) {
-	for _, name := range names {
-		if path := os.Getenv(name); b.visible(path) {
-			b.env[name] = path
-		}
 	}
 }

@@ -6,7 +6,7 @@
 //     shim or a "#!" line. A version file there only chooses among the
 //     installed versions, all of which are granted.
 //   - It grants no settings file that may hold a credential. The settings that
-//     builds need are copied, by name, into the private home.
+//     hold none are copied into the private home, and [Setup.Omitted] names the rest.
 //
 // A token's issuer calls [Host.Find] and [Host.Program]. The sandbox calls
 // [Host.Setup] with what the token says:
@@ -113,6 +113,11 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 			hidden = append(hidden, slices.DeleteFunc(under(m.root, "vars", ".env", ".envrc", ".netrc"), func(p string) bool { return !h.exists(p) })...)
 		}
 	}
+	if slices.Contains(withUsed(names), "git") {
+		for _, dir := range h.gitHookFolders() {
+			hidden = append(hidden, h.existing(append(entries(dir, ".env*"), under(dir, ".git", ".netrc")...))...)
+		}
+	}
 	return roots, append(hidden, h.managedSettings()...)
 }
 
@@ -160,6 +165,17 @@ func (h *Host) trusted(path string) (hostfs.Place, bool) {
 func (h *Host) exists(path string) bool {
 	_, ok := h.trusted(path)
 	return ok
+}
+
+// existing returns where those of the paths lead that exist.
+func (h *Host) existing(paths []string) []string {
+	var found []string
+	for _, path := range paths {
+		if at, ok := h.trusted(path); ok {
+			found = append(found, at.Path)
+		}
+	}
+	return found
 }
 
 // read returns the text of a file that the workspace has no say in, or "".

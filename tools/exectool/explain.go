@@ -47,7 +47,7 @@ var patterns = sync.OnceValue(func() (p struct {
 
 // explain finds, in a failed command's output, the paths that the token lacks.
 func (r *run) explain(text string) []*capability.Denial {
-	var denials []*capability.Denial
+	denials := r.explainEnvironments(text)
 	complaints := 0
 	for line := range strings.Lines(text) {
 		s, ok := symptomOf(line)
@@ -139,6 +139,9 @@ func lookAt(name string) (isDir, exists bool) {
 // /tmp, it says the same whether or not an ungranted path exists.
 func (r *run) explainPath(name string, s symptom, creating bool) *capability.Denial {
 	spelt, target := absolute(r.dir, name), realPath(r.dir, name)
+	if granted, ok := r.site.home.hostPath(spelt); ok {
+		spelt, target = granted, realPath("", granted)
+	}
 	isDir, exists := lookAt(target)
 	inside := r.site.granted.Contains(target, isDir) || r.site.toolchains.Contains(target, isDir)
 	switch {
@@ -235,6 +238,7 @@ func (r *run) explainLookup(e *sandbox.LookupError) *capability.Denial {
 func (r *run) denial(e capability.Effect) *capability.Denial {
 	err := r.guard.Check(r.cmd.ctx, tools.Action{Effects: []tools.Effect{{Effect: e}}})
 	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Err == nil {
+		r.completeDenial(d)
 		return d
 	}
 	return nil

@@ -13,19 +13,16 @@ import (
 	"github.com/writlet/writlet/internal/toolchain"
 )
 
-const (
-	// A mask has the size and mtime of the file that it hides. With these
-	// settings git compares no more, so has no reason to open a tracked one.
-	statConfigFile = ".config/git/config"
-	statConfig     = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
-)
+// A mask has the size and mtime of the file that it hides. With these
+// settings git compares no more, so has no reason to open a tracked one.
+const statConfig = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n"
 
 // homeFiles returns the files of the private home, with git told to pass over
 // the hidden paths: "git add -A" stops at a file that it cannot open. The unseen
 // are tracked, and so not excluded: excludes hold in every repository.
-func (a *access) homeFiles(base map[string]string, workspace string, hidden, unseen []string) map[string][]byte {
+func (a *access) homeFiles(setup toolchain.Setup, workspace string, hidden, unseen []string) map[string][]byte {
 	files := map[string][]byte{}
-	for name, content := range base {
+	for name, content := range setup.Files {
 		files[name] = []byte(content)
 	}
 	indexes := map[string]*gitIndex{}
@@ -34,14 +31,16 @@ func (a *access) homeFiles(base map[string]string, workspace string, hidden, uns
 		relative := name[len(top):]
 		if i < len(hidden) && !strings.ContainsAny(relative, "\r\n") {
 			pattern := strings.ReplaceAll(pathglob.Escape(relative), " ", `\ `)
-			files[toolchain.GitExcludes] = append(files[toolchain.GitExcludes], pattern+"\n"...)
+			for _, excludes := range setup.GitExcludes {
+				files[excludes] = append(files[excludes], pattern+"\n"...)
+			}
 		}
 		if indexes[top] == nil {
 			indexes[top] = readGitIndex(top + "/")
 		}
 		ix := indexes[top]
 		if ix.mayTrack(relative[1:]) {
-			files[statConfigFile] = []byte(statConfig)
+			files[toolchain.GitAdditions] = []byte(statConfig)
 		}
 		if ix.isRacy(relative[1:]) && !ix.tried && a.writable.Contains(ix.path, false) {
 			ix.settle()

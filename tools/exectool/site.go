@@ -23,14 +23,22 @@ type site struct {
 	space    *sandbox.Space
 	loopback *egress.Loopback
 	cache    *cache
-	env      []string
-	unseen   unseen
-	users    atomic.Int64 // its tenant, and each command
+	*settings
+	unseen unseen
+	users  atomic.Int64 // its tenant, and each command
 
 	// Where changes are staged, a token's site is a trunk that shows no files, and
 	// each command has a branch of it.
 	trunk  *trunk
 	branch *branch
+}
+
+// settings are what a site has of the user's own. Its branches share them.
+type settings struct {
+	env     []string
+	omitted map[string][]string // by program, as in [toolchain.Setup]
+	home    privateHome
+	outside outside
 }
 
 func (r *Runner) buildSite(ctx context.Context, t tier) (*site, error) {
@@ -96,7 +104,6 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 		return err
 	}
 	s.cache.makeFolders(setup.CacheDirs)
-	s.env = setup.Env
 	if plan.OnlyPrograms {
 		for _, root := range host.Helpers(s.effects.Programs, s.effects.Toolchains) {
 			plan.Programs = append(plan.Programs, hostpath.FromToken(root))
@@ -110,20 +117,22 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 			return err
 		}
 	}
-	plan.Folders, plan.Masks, plan.Links = []string{workspace}, s.unseen.masks, map[string]string{}
+	plan.Folders, plan.Masks, plan.Links = []string{workspace}, map[string]sandbox.Mask{}, map[string]string{}
+	maps.Copy(plan.Masks, s.unseen.masks)
 	maps.Copy(plan.Links, s.unseen.links)
 	maps.Copy(plan.Links, setup.Links)
-	for name, target := range setup.HomeLinks {
-		plan.Links[filepath.Join(s.basic.Home(), name)] = target
-	}
+	s.settings = &settings{env: setup.Env, omitted: setup.Omitted}
+	s.outside = s.findOutside(workspace, toolchain.Environments(workspace))
+	s.outside.addTo(plan)
 	// A user who came to the workspace through a link spells paths that way.
 	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), r.guard.WorkspaceAsGiven()} {
 		if filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
 			plan.Links[spelt] = workspace
 		}
 	}
+	s.showHome(plan, setup, workspace)
 	plan.HomeFiles = func(hidden []string) map[string][]byte {
-		return s.homeFiles(setup.Files, workspace, hidden, s.unseen.names())
+		return s.homeFiles(setup, workspace, hidden, s.unseen.names())
 	}
 	return nil
 }

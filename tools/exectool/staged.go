@@ -97,7 +97,8 @@ func (t *trunk) strip(plan sandbox.Plan) sandbox.Plan {
 // branch returns the site of one staged command.
 func (r *Runner) branch(ctx context.Context, of *site) (*site, error) {
 	t := of.trunk
-	s := &site{access: of.forStaging(), tier: of.tier, loopback: of.loopback, env: of.env, branch: &branch{of: of}}
+	s := &site{access: of.forStaging(), tier: of.tier, loopback: of.loopback, settings: of.settings}
+	s.branch = &branch{of: of}
 	s.settleAhead(r.guard.Workspace())
 	err := s.openLayer()
 	if errors.Is(err, sandbox.ErrNoOverlay) {

@@ -100,11 +100,14 @@ func unchangedLink(name string, e gitindex.Entry) (target string, ok bool) {
 
 func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
 
-// outdated reports whether the index calls for other stand-ins. A mask stays while the
+// outdated reports whether the workspace calls for other stand-ins. A mask stays while the
 // host has its file, since a reset can bring its entry back.
 func (s *site) outdated(workspace string) bool {
 	if s.basic != nil {
 		return false
+	}
+	if !s.outside.covers(s.findOutside(workspace, s.outside.environments)) {
+		return true
 	}
 	now, err := s.findUnseen(workspace)
 	for name, mask := range s.unseen.masks {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -19,6 +20,33 @@ type Entry struct{ Section, Subsection, Key, Value string }
 // Is reports whether the entry has that section and key, and no subsection.
 func (e Entry) Is(section, key string) bool {
 	return e.Section == section && e.Subsection == "" && e.Key == key
+}
+
+// IsInclude reports whether the entry names another file of settings.
+func (e Entry) IsInclude() bool {
+	return e.Is("include", "path") || e.Section == "includeif" && e.Key == "path"
+}
+
+// Name returns the entry's name as git's command line has it.
+func (e Entry) Name() string {
+	if e.Subsection == "" {
+		return e.Section + "." + e.Key
+	}
+	return e.Section + "." + e.Subsection + "." + e.Key
+}
+
+// Named returns the entry that has that [Entry.Name], without a value.
+func Named(name string) (Entry, bool) {
+	section, rest, ok := strings.Cut(name, ".")
+	last := strings.LastIndex(rest, ".")
+	e := Entry{Section: strings.ToLower(section), Key: strings.ToLower(rest[last+1:])}
+	e.Subsection = rest[:max(last, 0)]
+	return e, ok
+}
+
+// IsTrue reports whether git takes a value for true.
+func IsTrue(value string) bool {
+	return !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(value))
 }
 
 // UserFiles returns the system's files and the user's, weakest first.
@@ -85,7 +113,7 @@ func (l *loader) load(path, condition string) error {
 	dir, _ := filepath.Split(path)
 	for _, e := range Parse(text) {
 		l.entries = append(l.entries, e)
-		if e.Is("include", "path") || e.Section == "includeif" && e.Key == "path" {
+		if e.IsInclude() {
 			if err := l.load(Path(e.Value, l.home, dir), e.Subsection); err != nil {
 				return err
 			}

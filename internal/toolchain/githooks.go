@@ -1,0 +1,163 @@
+package toolchain
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/internal/toolchain/gitconfig"
+	"github.com/writlet/writlet/internal/toolchain/hostfs"
+)
+
+// The hooks that git runs on the side of a client.
+var hookNames = strings.Fields(`applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit
+	prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-auto-gc post-rewrite
+	reference-transaction post-index-change sendemail-validate`)
+
+// gitHookFolders returns the folders of hooks and of templates that the user's own
+// settings name for the workspace.
+func (h *Host) gitHookFolders() []string {
+	// Settings that git itself could not read are no reason to refuse a token.
+	all, _ := gitconfig.Load(h.gitFiles(), h.home, func(path, condition string) bool {
+		_, within := h.gitCondition(condition, filepath.Dir(path))
+		return h.exists(path) && (within == "" || within.overlaps(h.workspace))
+	})
+	var dirs []string
+	for _, e := range all {
+		if (e.Is("core", "hookspath") || e.Is("init", "templatedir")) && !isInRepository(e.Value) {
+			dirs = append(dirs, gitconfig.Path(e.Value, h.home, ""))
+		}
+	}
+	return dirs
+}
+
+// gitHooks returns those folders and the hooks in them, which may be symlinks.
+func (h *Host) gitHooks() []string {
+	var paths []string
+	for _, dir := range h.gitHookFolders() {
+		paths = append(paths, dir)
+		for _, hook := range slices.Concat(under(dir, hookNames...), under(filepath.Join(dir, "hooks"), hookNames...)) {
+			if at, ok := h.trusted(hook); ok && at.IsFile() {
+				paths = append(paths, hook)
+			}
+		}
+	}
+	return paths
+}
+
+// hooksPath returns what stands for the user's core.hooksPath.
+func (c *gitCopy) hooksPath(e gitconfig.Entry) []gitconfig.Entry {
+	dir := gitconfig.Path(e.Value, c.home, c.workTree())
+	if isInRepository(e.Value) {
+		return append([]gitconfig.Entry{e}, c.holdRepositoryHooks(dir)...)
+	}
+	e.Value = dir
+	if held := c.holdHooks(dir); held != "" {
+		e.Value = held
+	}
+	return []gitconfig.Entry{e}
+}
+
+// templates returns what stands for init.templateDir, from which a new repository gets its hooks.
+func (c *gitCopy) templates(e gitconfig.Entry) []gitconfig.Entry {
+	if e.Value != "" {
+		e.Value = gitconfig.Path(e.Value, c.home, c.workTree())
+	}
+	if at, err := c.view.Resolve(e.Value); err == nil && at.IsDir() && !c.visible(e.Value) {
+		c.omit("git", e.Name())
+		return nil
+	}
+	return []gitconfig.Entry{e}
+}
+
+// holdHooks returns "" if commands can see every hook in dir. Git passes over one
+// that it cannot see, so otherwise it returns a folder to use instead, in which
+// such a hook fails and names its file.
+func (c *gitCopy) holdHooks(dir string) string {
+	scripts, complete := map[string]string{}, true
+	for _, name := range hookNames {
+		hook := filepath.Join(dir, name)
+		at, err := c.view.Resolve(hook)
+		if err != nil || !isProgram(at) {
+			continue
+		}
+		if c.canRead(at) && c.visible(hook) {
+			scripts[name] = fmt.Sprintf("#!/bin/sh\nexec %s \"$@\"\n", shellQuote(hook))
+			continue
+		}
+		complete = false
+		status := 1
+		if strings.HasPrefix(name, "post-") { // the work is done, and checkout would pass the status on
+			status = 0
+		}
+		message := fmt.Sprintf("writlet: git's %s hook is not granted: '%s': Permission denied", name, at.Path)
+		scripts[name] = fmt.Sprintf("#!/bin/sh\necho %s >&2\nexit %d\n", shellQuote(message), status)
+	}
+	if complete {
+		return ""
+	}
+	held := c.newName("hooks")
+	for name, script := range scripts {
+		c.out.Files[held+"/"+name] = script
+	}
+	return filepath.Join(c.privateHome, held)
+}
+
+// holdRepositoryHooks returns the setting, if one is needed, that does as holdHooks
+// says in the workspace's repository alone.
+func (c *gitCopy) holdRepositoryHooks(dir string) []gitconfig.Entry {
+	if c.repo.Own == "" {
+		return nil
+	}
+	held := c.holdHooks(dir)
+	if held == "" {
+		return nil
+	}
+	return c.forRepository(gitconfig.Entry{Section: "core", Key: "hookspath", Value: held})
+}
+
+// forRepository returns an include that sets e in the workspace's repository alone.
+func (c *gitCopy) forRepository(e gitconfig.Entry) []gitconfig.Entry {
+	file := c.write("config", gitconfig.Format([]gitconfig.Entry{e}))
+	condition := "gitdir:" + pathglob.Escape(filepath.ToSlash(c.repo.Own))
+	return []gitconfig.Entry{{Section: "includeif", Subsection: condition, Key: "path", Value: file}}
+}
+
+// repositorySettings looks through the settings of the workspace's repository, which
+// git reads for itself, for what they name and commands cannot see. It returns
+// the settings that have to win over them.
+func (c *gitCopy) repositorySettings() []gitconfig.Entry {
+	if c.repo.Common == "" {
+		return nil
+	}
+	files := []string{filepath.Join(c.repo.Common, "config"), filepath.Join(c.repo.Own, "config.worktree")}
+	all, _ := gitconfig.Load(files, c.home, func(path, _ string) bool { // git refuses too many by itself
+		at, err := c.view.Resolve(path)
+		if err == nil && at.IsFile() && !c.canRead(at) {
+			c.omit("git", "all in "+path)
+		}
+		return err == nil && c.canRead(at)
+	})
+	var overrides []gitconfig.Entry
+	for _, e := range all {
+		path := gitconfig.Path(e.Value, c.home, c.workTree())
+		switch {
+		case e.Section == "filter":
+			c.noteFilter(e)
+		case e.Is("core", "hookspath"):
+			overrides = c.holdRepositoryHooks(path)
+			if overrides == nil && strings.HasPrefix(e.Value, "~/") {
+				overrides = c.forRepository(gitconfig.Entry{Section: "core", Key: "hookspath", Value: path})
+			}
+		case matchesAny(gitFileSettings, e.Section+"."+e.Key):
+			if at, err := c.view.Resolve(path); err == nil && at.IsFile() && !c.canRead(at) {
+				c.omit("git", e.Name())
+			}
+		}
+	}
+	return overrides
+}
+
+func isProgram(at hostfs.Place) bool { return at.IsFile() && at.Info.Mode()&0o111 != 0 }

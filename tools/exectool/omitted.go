@@ -1,0 +1,82 @@
+package exectool
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/writlet/writlet/internal/toolchain"
+)
+
+// maxOmitted bounds the names in one note.
+const maxOmitted = 12
+
+// omissions returns notes on what of the user's the command had to do without, where
+// that may have changed what it did.
+func (r *run) omissions(result *Result) []string {
+	notes := r.site.checkHome()
+	if names := r.site.withheldEnv(&r.cmd); names != nil {
+		notes = append(notes, "these of the host's variables in Env were left out, as the token does not grant them: "+
+			listed(names))
+	}
+	for _, program := range slices.Sorted(maps.Keys(r.site.omitted)) {
+		if r.concerns(program, result) {
+			notes = append(notes, fmt.Sprintf("%s does not get these settings of the user's, "+
+				"which may hold a credential or need a path that is not granted: %s",
+				cmp.Or(program, "a command"), listed(r.site.omitted[program])))
+		}
+	}
+	if result.ExitCode != 0 {
+		notes = append(notes, keyNotes(r.output.text())...)
+	}
+	return notes
+}
+
+func listed(names []string) string {
+	if len(names) > maxOmitted {
+		return fmt.Sprintf("%q and %d more", names[:maxOmitted], len(names)-maxOmitted)
+	}
+	return fmt.Sprintf("%q", names)
+}
+
+// concerns reports whether the command seems to have used a program. Git is run so
+// often that it counts only when it failed, or recorded something.
+func (r *run) concerns(program string, result *Result) bool {
+	words := strings.FieldsFunc(strings.Join(r.cmd.Args, " "), func(c rune) bool { return !unicode.IsLetter(c) })
+	isNamed := slices.Contains(words, program)
+	switch program {
+	case toolchain.AnyProgram:
+		return true
+	case "node":
+		return isNamed || slices.Contains(words, "npm") || slices.Contains(words, "npx")
+	case "git":
+		records := slices.Contains(words, "commit") || slices.Contains(words, "clone") || slices.Contains(words, "init")
+		return isNamed && (records || result.ExitCode != 0) || slices.ContainsFunc(result.Changed, isGitRecord)
+	}
+	return isNamed
+}
+
+// isGitRecord leaves out the index, which "git status" writes too.
+func isGitRecord(name string) bool {
+	return strings.Contains(name, "/.git/") && !strings.HasPrefix(path.Base(name), "index")
+}
+
+// keyNotes explains the failures of git that come of the user's keys and logins staying outside.
+func keyNotes(output string) []string {
+	says := func(complaints ...string) bool {
+		return slices.ContainsFunc(complaints, func(text string) bool { return strings.Contains(output, text) })
+	}
+	var notes []string
+	if says("failed to sign the data", "unable to sign the tag", "failed to write commit object", "user.signingkey") {
+		notes = append(notes, "git is set to sign, and signing keys stay outside the sandbox; "+
+			"commit outside it, or pass --no-gpg-sign if the user wants an unsigned commit")
+	}
+	if says("could not read Username", "could not read Password") {
+		notes = append(notes, "git's credential helpers stay outside the sandbox; bind a secret to the host instead")
+	}
+	return notes
+}
