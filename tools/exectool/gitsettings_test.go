@@ -248,6 +248,7 @@ func TestGitsCleaningEndsWithItsCommand(t *testing.T) {
 		u := newGitUser(t, tier, "", nil)
 		u.does("git repack -q && " + commit + " && git repack -q && git config gc.autoPackLimit 1")
 		u.does("git config gc.autoDetach true && git config maintenance.autoDetach true")
+		u.does("git config maintenance.strategy gc") // which later versions of git do not default to
 		const script = commit + " && ls .git/objects/pack/*.pack | wc -l && git config maintenance.autoDetach"
 		out, _ := u.confined(u.writer("git"), script)
 		if left, _ := u.unconfined("ls .git | grep ^gc"); out != "1\nfalse\n" || left != "" {
