@@ -99,15 +99,17 @@ func decodeEntry(object strictjson.Value) (entry, error) {
 	if err != nil {
 		return entry{}, err
 	}
-	named, open := make(map[string]Constraint, len(m)), len(m) == 0
+	named := make(map[string]Constraint, len(m))
+	open := len(m) == 0
 	for _, name := range sortedKeys(m) {
 		members, err := strictjson.Object(m[name])
-		size := len(members)
-		var c Constraint
-		if err == nil {
-			c, err = decodeConstraint(members)
+		if err != nil {
+			return entry{}, fmt.Errorf("argument %.64q: %w", name, err)
 		}
-		switch _, isWildcard := c.rule.(wildcard); {
+		size := len(members) // decoding takes members out
+		c, err := decodeConstraint(members)
+		_, isWildcard := c.rule.(wildcard)
+		switch {
 		case err != nil:
 			return entry{}, fmt.Errorf("argument %.64q: %w", name, err)
 		case name != others:
@@ -139,10 +141,11 @@ func (e entry) constraintOn(name string) (Constraint, bool) {
 	if c, ok := e.named[name]; ok {
 		return c, true
 	}
-	return Anything().Optional(), e.open && e.lookalike(name) == ""
+	return Anything().Optional(), e.open && e.caseVariant(name) == ""
 }
 
-func (e entry) lookalike(name string) string {
+// caseVariant returns a named argument that differs from name at most in case, or "".
+func (e entry) caseVariant(name string) string {
 	if e.open {
 		return e.folded[caseless(name)]
 	}
@@ -161,16 +164,17 @@ func (e entry) refuses(args []value) string {
 	for _, v := range args {
 		c, ok := e.constraintOn(v.name)
 		switch {
-		case !ok && e.lookalike(v.name) != "":
-			return fmt.Sprintf("argument %.64q differs from %q only in case", v.name, e.lookalike(v.name))
+		case !ok && e.caseVariant(v.name) != "":
+			return fmt.Sprintf("argument %.64q differs from %q only in case", v.name, e.caseVariant(v.name))
 		case !ok:
 			return fmt.Sprintf("argument %.64q is not granted", v.name)
 		case !c.rule.allows(v):
-			return fmt.Sprintf("argument %.64q %s", v.name, complaint(c.rule, v))
+			return fmt.Sprintf("argument %.64q %s", v.name, whyRefused(c.rule, v))
 		}
 	}
+	byName := func(v value, name string) int { return strings.Compare(v.name, name) }
 	for _, name := range e.names {
-		_, given := slices.BinarySearchFunc(args, name, func(v value, name string) int { return strings.Compare(v.name, name) })
+		_, given := slices.BinarySearchFunc(args, name, byName)
 		if !given && !e.named[name].optional {
 			return fmt.Sprintf("argument %q is required", name)
 		}
@@ -178,8 +182,8 @@ func (e entry) refuses(args []value) string {
 	return ""
 }
 
-// complaint says why r refuses v, where the rule alone would mislead.
-func complaint(r rule, v value) string {
+// whyRefused says why r refuses v, where the rule alone would mislead.
+func whyRefused(r rule, v value) string {
 	switch r := r.(type) {
 	case pathRule:
 		if isCleanPath(v.text) && r.inRoots(v.text) {
@@ -207,7 +211,8 @@ func (e entry) excess(child entry) string {
 		c := child.named[name]
 		switch p, ok := e.constraintOn(name); {
 		case !ok && child.takesNothing():
-			return "a token cannot say \"no arguments\" under these constraints; keep one of the parent's optional arguments"
+			return `a token cannot say "no arguments" under these constraints; ` +
+				"keep one of the parent's optional arguments"
 		case !ok:
 			return fmt.Sprintf("the parent does not allow argument %q", name)
 		case c.optional && !p.optional:

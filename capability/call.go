@@ -39,7 +39,8 @@ func ParseCall(name string, args []byte) (Call, error) {
 	method := methodOf(m)
 	for _, name := range sortedKeys(m) {
 		v := valueOf(m[name])
-		v.name, v.method = name, method
+		v.name = name
+		v.method = method
 		call.args = append(call.args, v.memoized())
 	}
 	return call, nil
@@ -85,6 +86,7 @@ func (c Call) narrowestGrant() *Request {
 // reviewable is the most arguments, and bytes of one, that a grant spells out.
 const reviewable = 256
 
+// onlyValue allows just v or, if that cannot be written briefly, anything.
 func onlyValue(v value) Constraint {
 	if v.name == others || v.size() > reviewable {
 		return Anything()

@@ -29,11 +29,11 @@ type Scalar interface {
 
 // ParseConstraint reads a constraint in the JSON form that tokens use.
 func ParseConstraint(data []byte) (Constraint, error) {
-	c, err := parseConstraint(data)
+	m, err := strictjson.Object(data)
 	if err != nil {
 		return Constraint{}, err
 	}
-	return c, nil
+	return decodeConstraint(m)
 }
 
 // Anything allows every value.
@@ -75,7 +75,7 @@ func Range(low, high float64) Constraint {
 	if !(low <= high) || math.IsInf(low, 1) || math.IsInf(high, -1) {
 		return Constraint{err: fmt.Errorf("no number lies from %v to %v", low, high)}
 	}
-	return Constraint{rule: span{bound{at: low}, bound{at: high}}}
+	return Constraint{rule: numberRange{bound{at: low}, bound{at: high}}}
 }
 
 // Pattern allows strings that match p as a whole, where "*" stands for any text
@@ -163,7 +163,7 @@ func validated(e encoded, err error) Constraint {
 	if err = cmp.Or(err, marshalErr); err != nil {
 		return Constraint{err: fmt.Errorf("a constraint needs UTF-8 text and finite numbers: %w", err)}
 	}
-	c, err := parseConstraint(data)
+	c, err := ParseConstraint(data)
 	c.err = err
 	return c
 }

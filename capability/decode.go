@@ -14,14 +14,6 @@ const maxNesting = 32
 
 var errNesting = fmt.Errorf("constraints nest more than %d deep", maxNesting)
 
-func parseConstraint(data []byte) (Constraint, error) {
-	m, err := strictjson.Object(data)
-	if err != nil {
-		return Constraint{}, err
-	}
-	return decodeConstraint(m)
-}
-
 func decodeConstraint(m strictjson.Members) (Constraint, error) {
 	optional, err := decodeFlag(m, "optional", false)
 	if err != nil {
@@ -29,7 +21,10 @@ func decodeConstraint(m strictjson.Members) (Constraint, error) {
 	}
 	m.Take("optional")
 	r, err := decodeRule(m, 1)
-	return Constraint{rule: r, optional: optional}, err
+	if err != nil {
+		return Constraint{}, err
+	}
+	return Constraint{rule: r, optional: optional}, nil
 }
 
 func decodeRule(m strictjson.Members, depth int) (rule, error) {
@@ -43,7 +38,7 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	case "exact":
 		return decodeExact(m)
 	case "range":
-		return decodeSpan(m)
+		return decodeRange(m)
 	case "one_of":
 		values, err := decodeValues[oneOf](m, "values")
 		if err == nil && len(values) == 0 {
@@ -102,8 +97,8 @@ func decodeExact(m strictjson.Members) (rule, error) {
 
 func isScalar(form string) bool { return form != "" && form[0] != '[' && form[0] != '{' }
 
-func decodeSpan(m strictjson.Members) (rule, error) {
-	var r span
+func decodeRange(m strictjson.Members) (rule, error) {
+	var r numberRange
 	var err error
 	if r.min, err = decodeBound(m, "min", math.Inf(-1)); err != nil {
 		return nil, err

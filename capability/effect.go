@@ -63,7 +63,9 @@ func ParseEffect(name string, args []byte) (e Effect, isEffect bool, err error) 
 		return Effect{}, true, fmt.Errorf("arguments: %w", err)
 	}
 	for arg, field := range fields {
-		if *field, _ = strictjson.String(m[arg]); *field == "" && (arg != "method" || m[arg] != nil) {
+		*field, _ = strictjson.String(m[arg])
+		mayBeEmpty := arg == "method" && m[arg] == nil
+		if *field == "" && !mayBeEmpty {
 			return Effect{}, true, fmt.Errorf("%v needs a string argument %q", e.Kind, arg)
 		}
 		delete(m, arg)
@@ -103,7 +105,8 @@ func (e Effect) entryName() string {
 func (e Effect) value() value {
 	v := value{text: e.Target, dir: e.Dir, method: e.Method}
 	if e.Kind == EffectSecret {
-		if v.text = e.Host; !strings.Contains(e.Host, "://") {
+		v.text = e.Host
+		if !strings.Contains(e.Host, "://") {
 			v.text = "https://" + e.Host
 		}
 	}
@@ -134,7 +137,9 @@ func (e Effect) explainPath(d *Denial, r rule) {
 		d.Rule = fmt.Sprintf("it is not a clean absolute path of at most %d bytes", maxPath)
 		return
 	}
-	ask := map[Kind]func(...string) Request{EffectRead: Read, EffectWrite: Edit, EffectDelete: Write, EffectExec: Programs}
+	ask := map[Kind]func(...string) Request{
+		EffectRead: Read, EffectWrite: Edit, EffectDelete: Write, EffectExec: Programs,
+	}
 	root := joinRoot(e.Target, e.Dir)
 	for !utf8.ValidString(root) { // a token cannot name it, but can name a folder above
 		root = joinRoot(path.Dir(strings.TrimSuffix(root, "/")), true)
@@ -154,10 +159,12 @@ func (e Effect) explainURL(d *Denial) {
 	request, err := urlrule.Request(e.Method, e.value().text)
 	switch {
 	case err != nil:
-		d.Target, d.Rule = "", "the URL is not understood: "+err.Error()
+		d.Target = "" // it may hold a credential
+		d.Rule = "the URL is not understood: " + err.Error()
 	case e.Kind == EffectNet:
 		// The rule has no user name or query, either of which may be a credential.
-		d.Target, d.Missing = request.String(), new(Net(request.String()))
+		d.Target = request.String()
+		d.Missing = new(Net(d.Target))
 	default:
 		d.Target += " to " + request.Host
 		d.Missing = &Request{Secrets: map[string][]string{e.Target: {request.String()}}}
@@ -208,7 +215,9 @@ func checkEffectShape(name string, e entry) error {
 		return fmt.Errorf("an effect must constrain %q, and cannot have open arguments", shape.target)
 	}
 	for _, arg := range e.names {
-		if c := e.named[arg]; !shape.fits(arg, c.rule) || c.optional == (arg == shape.target) {
+		c := e.named[arg]
+		mustBeOptional := arg != shape.target
+		if !shape.fits(arg, c.rule) || c.optional != mustBeOptional {
 			return fmt.Errorf("argument %.64q cannot be %s in this effect", arg, brief(c.String()))
 		}
 	}
@@ -216,9 +225,6 @@ func checkEffectShape(name string, e entry) error {
 }
 
 func (s shape) fits(arg string, r rule) bool {
-	if _, ok := r.(pathRule); ok {
-		r = pathRule{} // encoding it would copy every exception
-	}
 	kind := r.encode().Type
 	for _, allowed := range s.types[arg] {
 		if kind == allowed || kind == "exact" && arg != "method" {

@@ -46,7 +46,7 @@ func (r programRule) encode() encoded {
 	return encoded{Type: "writlet:program_set", Roots: nonNil(r.roots)}
 }
 
-func (r span) encode() encoded {
+func (r numberRange) encode() encoded {
 	e := encoded{Type: "range"}
 	e.Min, e.MinInclusive = r.min.encode()
 	e.Max, e.MaxInclusive = r.max.encode()

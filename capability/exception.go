@@ -52,10 +52,10 @@ func (e Exception) String() string {
 type exception struct {
 	Exception
 	bases      pathglob.Folds
-	baseDepth  int
+	baseDepth  int              // the number of names in Base
 	patterns   [2]pathglob.Glob // one for each fold
-	foldsAlike bool
-	needs      pathglob.Sketch
+	foldsAlike bool             // base and pattern are the same in both folds
+	needs      pathglob.Prefilter
 	unless     []pathglob.Glob
 }
 
@@ -97,37 +97,41 @@ func compileException(e Exception) (*exception, error) {
 }
 
 // mayMatch is false for most paths that e does not take out.
-func (e *exception) mayMatch(path pathglob.Sketch) bool { return e.needs&^path == 0 }
+func (e *exception) mayMatch(path pathglob.Prefilter) bool { return e.needs&^path == 0 }
 
-// An outlook is how an exception stands to one path.
-type outlook struct {
+// A verdict is how an exception stands to one path.
+type verdict struct {
 	excepted bool // the path itself is taken out
 	changes  bool // something beneath it might fare otherwise
 }
 
 // judge takes a clean absolute path and its folds. A match in either fold counts.
-func (e *exception) judge(path string, folds pathglob.Folds, dir bool) outlook {
+func (e *exception) judge(path string, folds pathglob.Folds, dir bool) verdict {
 	written := e.judgeFold(0, path, folds[0], dir)
 	if e.foldsAlike && folds[0] == folds[1] {
 		return written
 	}
 	composed := e.judgeFold(1, path, folds[1], dir)
-	if whole := (outlook{excepted: true}); written == whole || composed == whole {
+	if whole := (verdict{excepted: true}); written == whole || composed == whole {
 		return whole
 	}
-	return outlook{excepted: written.excepted || composed.excepted, changes: written.changes || composed.changes}
+	return verdict{
+		excepted: written.excepted || composed.excepted,
+		changes:  written.changes || composed.changes,
+	}
 }
 
-func (e *exception) judgeFold(fold int, path, folded string, dir bool) outlook {
+func (e *exception) judgeFold(fold int, path, folded string, dir bool) verdict {
 	rel, ok := relative(e.bases[fold], folded)
 	if !ok {
 		_, above := relative(folded, e.bases[fold])
-		return outlook{changes: above}
+		return verdict{changes: above}
 	}
 	matched, mayMatch := e.patterns[fold].Match(rel, dir)
 	if matched == 0 {
-		return outlook{changes: mayMatch}
+		return verdict{changes: mayMatch}
 	}
+	// Unless heeds case, so it is matched against the path as it was given.
 	rel = path[1:]
 	for range e.baseDepth {
 		_, rel, _ = strings.Cut(rel, "/")
@@ -136,11 +140,11 @@ func (e *exception) judgeFold(fold int, path, folded string, dir bool) outlook {
 	for _, unless := range e.unless {
 		lifted, beneath := unless.Match(rel, dir)
 		if lifted >= matched {
-			return outlook{changes: mayMatch}
+			return verdict{changes: mayMatch}
 		}
 		mayLift = mayLift || beneath
 	}
-	return outlook{excepted: true, changes: mayLift}
+	return verdict{excepted: true, changes: mayLift}
 }
 
 // touches reports whether e could take anything out of s. A folder root is

@@ -19,7 +19,8 @@ func (s Scope) Intersect(o Scope) Scope {
 }
 
 func (e entry) intersect(o entry) (entry, bool) {
-	named, open := map[string]Constraint{}, e.open && o.open
+	named := map[string]Constraint{}
+	open := e.open && o.open
 	for _, name := range slices.Concat(e.names, o.names) {
 		a, inA := e.constraintOn(name)
 		b, inB := o.constraintOn(name)
@@ -32,7 +33,7 @@ func (e entry) intersect(o entry) (entry, bool) {
 			named[name] = c
 		case !c.optional:
 			return entry{}, false
-		case open:
+		case open: // left unnamed, it would be allowed with any value
 			named[name] = Constraint{rule: never, optional: true}
 		}
 	}
@@ -63,11 +64,15 @@ func intersect(a, b rule) rule {
 	return nil
 }
 
+// intersectListed reports false unless a lists its values.
 func intersectListed(a, b rule) (rule, bool) {
 	values, ok := finite(a)
+	if !ok {
+		return nil, false
+	}
 	switch kept := values.allowedBy(b); {
 	case len(kept) == 0:
-		return nil, ok
+		return nil, true
 	case len(kept) == len(values):
 		return a, true
 	default:
@@ -78,8 +83,8 @@ func intersectListed(a, b rule) (rule, bool) {
 // intersectAlike keeps the type of two rules that share one.
 func intersectAlike(a, b rule) (rule, bool) {
 	switch a := a.(type) {
-	case span:
-		if b, ok := b.(span); ok {
+	case numberRange:
+		if b, ok := b.(numberRange); ok {
 			return ifAny(a.intersect(b)), true
 		}
 	case pathRule:

@@ -48,7 +48,7 @@ type Limits struct {
 
 // Err reports a limit that cannot be enforced.
 func (l Limits) Err() error {
-	for _, meter := range slices.Sorted(maps.Keys(l.Budgets)) {
+	for _, meter := range sortedKeys(l.Budgets) {
 		known := slices.Contains([]Meter{Calls, FilesDeleted, BytesWritten, BytesSent}, meter)
 		if !known && !strings.HasPrefix(string(meter), callsToPrefix) {
 			return fmt.Errorf("unknown budget %.64q", meter)
@@ -57,7 +57,7 @@ func (l Limits) Err() error {
 			return fmt.Errorf("budget %.64q must be from 0 to %d", meter, int64(strictjson.MaxInteger))
 		}
 	}
-	for _, tool := range slices.Sorted(maps.Keys(l.Pins)) {
+	for _, tool := range sortedKeys(l.Pins) {
 		if err := checkPin(tool, l.Pins[tool]); err != nil {
 			return err
 		}
@@ -72,15 +72,22 @@ func checkPin(tool, digest string) error {
 	if strings.HasPrefix(tool, Reserved) {
 		return fmt.Errorf("%.64q is Writlet's own, and takes no pin", shortName(tool))
 	}
-	if digits, ok := strings.CutPrefix(digest, "sha256:"); !ok || len(digits) != 64 || strings.Trim(digits, "0123456789abcdef") != "" {
-		return fmt.Errorf(`the pin of %.64q must be one digest, "sha256:" and 64 hex digits, as "writlet proxy pins" prints it`, tool)
+	digits, ok := strings.CutPrefix(digest, "sha256:")
+	if !ok || len(digits) != 64 || strings.Trim(digits, "0123456789abcdef") != "" {
+		return fmt.Errorf(`the pin of %.64q must be one digest, "sha256:" and 64 hex digits, `+
+			`as "writlet proxy pins" prints it`, tool)
 	}
 	return nil
 }
 
 // Intersect returns the limits that hold when both l and o do.
 func (l Limits) Intersect(o Limits) Limits {
-	both := Limits{Budgets: maps.Clone(l.Budgets), Ask: newValueSet(slices.Concat(l.Ask, o.Ask)), Timeout: shorter(l.Timeout, o.Timeout)}
+	both := Limits{
+		Budgets: maps.Clone(l.Budgets),
+		Ask:     newValueSet(slices.Concat(l.Ask, o.Ask)),
+		Timeout: shorter(l.Timeout, o.Timeout),
+		Pins:    maps.Clone(l.Pins),
+	}
 	for meter, n := range o.Budgets {
 		if both.Budgets == nil {
 			both.Budgets = map[Meter]int64{}
@@ -89,7 +96,6 @@ func (l Limits) Intersect(o Limits) Limits {
 			both.Budgets[meter] = n
 		}
 	}
-	both.Pins = maps.Clone(l.Pins)
 	for tool, digest := range o.Pins {
 		if both.Pins == nil {
 			both.Pins = map[string]string{}

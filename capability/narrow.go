@@ -62,7 +62,7 @@ func fit(parent, want rule) rule {
 	case anyOf:
 		r = fitAlternatives(p, want)
 	}
-	for _, candidate := range append(spellings(want), r) {
+	for _, candidate := range append(equivalents(want), r) {
 		if candidate != nil && parent.subsumes(candidate) && nesting(candidate) <= maxNesting {
 			return candidate
 		}
@@ -70,8 +70,8 @@ func fit(parent, want rule) rule {
 	return nil
 }
 
-// spellings returns rules that mean the same as r, starting with r.
-func spellings(r rule) []rule {
+// equivalents returns rules that mean the same as r, starting with r.
+func equivalents(r rule) []rule {
 	if values, ok := r.(oneOf); ok && len(values) == 1 && isScalar(values[0]) {
 		return []rule{r, exact(values[0])}
 	}
@@ -166,11 +166,12 @@ func widening(arg string, parent, child rule) string {
 	if item := firstExtra(parent, child); item != "" {
 		return fmt.Sprintf("%q is not within the parent's %s", item, brief(summary(parent)))
 	}
+	asked, held := brief(child.String()), brief(parent.String())
 	if implies(child, parent) {
-		return fmt.Sprintf("argument %q: a token cannot put %s under the parent's %s, though it is narrower; restate it in the parent's form",
-			arg, brief(child.String()), brief(parent.String()))
+		return fmt.Sprintf("argument %q: a token cannot put %s under the parent's %s, though it is narrower; "+
+			"restate it in the parent's form", arg, asked, held)
 	}
-	return fmt.Sprintf("argument %q: %s is not within the parent's %s", arg, brief(child.String()), brief(parent.String()))
+	return fmt.Sprintf("argument %q: %s is not within the parent's %s", arg, asked, held)
 }
 
 // firstExtra returns a root or network rule of child that parent lacks, or "".

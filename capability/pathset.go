@@ -25,8 +25,10 @@ type PathSet struct {
 // NewPathSet returns the set of what is under roots and under no exception.
 func NewPathSet(roots []string, exceptions ...Exception) (PathSet, error) {
 	for _, root := range roots {
-		if p, _ := splitRoot(root); !isCleanPath(p) || !utf8.ValidString(p) || root == "//" {
-			return PathSet{}, fmt.Errorf("a root must be a clean absolute path of at most %d bytes of UTF-8, not %.120q", maxPath, root)
+		p, _ := splitRoot(root)
+		if !isCleanPath(p) || !utf8.ValidString(p) || root == "//" {
+			return PathSet{}, fmt.Errorf(
+				"a root must be a clean absolute path of at most %d bytes of UTF-8, not %.120q", maxPath, root)
 		}
 	}
 	compiled := make([]*exception, len(exceptions))
@@ -45,12 +47,14 @@ func newPathSet(roots []string, exceptions []*exception) PathSet {
 	sorted := newValueSet(roots)
 	for _, root := range sorted {
 		if p, _ := splitRoot(root); !s.inFolderRoot(p) && !sorted.has(root+"/") {
-			s.roots, s.folded = append(s.roots, root), append(s.folded, pathglob.FoldsOf(p))
+			s.roots = append(s.roots, root)
+			s.folded = append(s.folded, pathglob.FoldsOf(p))
 		}
 	}
 	for _, e := range exceptions {
 		if !slices.ContainsFunc(s.exceptions, e.keptBy) && e.touches(s) {
-			s.exceptions = append(slices.DeleteFunc(s.exceptions, func(o *exception) bool { return o.keptBy(e) }), e)
+			s.exceptions = slices.DeleteFunc(s.exceptions, func(o *exception) bool { return o.keptBy(e) })
+			s.exceptions = append(s.exceptions, e)
 		}
 	}
 	return s
@@ -60,13 +64,7 @@ func newPathSet(roots []string, exceptions []*exception) PathSet {
 func (s PathSet) Roots() []string { return slices.Clone(s.roots) }
 
 // Exceptions returns the exceptions that could match under the roots.
-func (s PathSet) Exceptions() []Exception {
-	out := make([]Exception, len(s.exceptions))
-	for i, e := range s.exceptions {
-		out[i] = e.exported()
-	}
-	return out
-}
+func (s PathSet) Exceptions() []Exception { return mapped(s.exceptions, (*exception).exported) }
 
 // Contains reports whether the set holds path. Pass isDir only for a path known
 // to be a folder: it lifts exceptions that are meant for files alone.
@@ -96,7 +94,8 @@ func (s PathSet) Covers(dir string) Coverage {
 		}
 		return None
 	}
-	coverage, folded := Whole, pathglob.FoldsOf(dir)
+	coverage := Whole
+	folded := pathglob.FoldsOf(dir)
 	for _, e := range s.exceptions {
 		if o := e.judge(dir, folded, true); o.changes {
 			coverage = Partial
@@ -127,18 +126,17 @@ func (s PathSet) droppedBy(child PathSet) *exception {
 	return nil
 }
 
+// exceptionFor returns the first exception that takes path out, or nil.
 func (s PathSet) exceptionFor(path string, isDir bool) *exception {
-	if len(s.exceptions) == 0 {
-		return nil
-	}
-	sketch := pathglob.SketchOf(path)
-	first := slices.IndexFunc(s.exceptions, func(e *exception) bool { return e.mayMatch(sketch) })
+	// Folding is most of the work, and most paths never get past the prefilter.
+	prefilter := pathglob.PrefilterOf(path)
+	first := slices.IndexFunc(s.exceptions, func(e *exception) bool { return e.mayMatch(prefilter) })
 	if first < 0 {
 		return nil
 	}
 	folded := pathglob.FoldsOf(path)
 	for _, e := range s.exceptions[first:] {
-		if e.mayMatch(sketch) && e.judge(path, folded, isDir).excepted {
+		if e.mayMatch(prefilter) && e.judge(path, folded, isDir).excepted {
 			return e
 		}
 	}
@@ -189,16 +187,9 @@ func joinRoot(p string, isDir bool) string {
 // maxPath is Linux's limit. It bounds the work of matching exceptions.
 const maxPath = 4096
 
-// isCleanPath reports whether p is absolute and as [path.Clean] would leave it,
-// which takes several times as long to say.
+// isCleanPath reports whether p is absolute and as [path.Clean] would leave it.
 func isCleanPath(p string) bool {
-	if len(p) > maxPath || !path.IsAbs(p) || strings.IndexByte(p, 0) >= 0 {
-		return false
-	}
-	if p[len(p)-1] == '/' || strings.Contains(p, "//") {
-		return p == "/"
-	}
-	return !strings.Contains(p, "/.") || path.Clean(p) == p
+	return len(p) <= maxPath && path.IsAbs(p) && !strings.Contains(p, "\x00") && path.Clean(p) == p
 }
 
 // relative returns p as seen from base, if it is base or lies beneath it.

@@ -2,8 +2,6 @@ package capability
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 )
 
@@ -105,10 +103,12 @@ func Ask(kinds ...Kind) Request {
 func Merge(requests ...Request) (Request, error) {
 	all := Request{Secrets: map[string][]string{}, Tools: map[string]Args{}}
 	for _, r := range requests {
-		all.TTL, all.Limits = shorter(all.TTL, r.TTL), all.Limits.Intersect(r.Limits)
-		all.Exec, all.AnyProgram = all.Exec || r.Exec, all.AnyProgram || r.AnyProgram
+		all.TTL = shorter(all.TTL, r.TTL)
+		all.Limits = all.Limits.Intersect(r.Limits)
+		all.Exec = all.Exec || r.Exec
+		all.AnyProgram = all.AnyProgram || r.AnyProgram
 		for i, list := range r.lists() {
-			if *list != nil {
+			if *list != nil { // for Toolchains, an empty list is not the same as none
 				into := all.lists()[i]
 				*into = append(nonNil(*into), *list...)
 			}
@@ -116,9 +116,10 @@ func Merge(requests ...Request) (Request, error) {
 		for name, rules := range r.Secrets {
 			all.Secrets[name] = append(all.Secrets[name], rules...)
 		}
-		for _, name := range slices.Sorted(maps.Keys(r.Tools)) {
+		for _, name := range sortedKeys(r.Tools) {
 			if _, twice := all.Tools[name]; twice {
-				return Request{}, fmt.Errorf("tool %.80q is requested twice; give all its constraints at once", shortName(name))
+				return Request{}, fmt.Errorf(
+					"tool %.80q is requested twice; give all its constraints at once", shortName(name))
 			}
 			all.Tools[name] = r.Tools[name]
 		}
@@ -127,5 +128,8 @@ func Merge(requests ...Request) (Request, error) {
 }
 
 func (r *Request) lists() []*[]string {
-	return []*[]string{&r.Read, &r.Write, &r.Edit, &r.Deny, &r.ReadOnly, &r.Unprotect, &r.Programs, &r.Toolchains, &r.Env, &r.Net, &r.Without}
+	return []*[]string{
+		&r.Read, &r.Write, &r.Edit, &r.Deny, &r.ReadOnly, &r.Unprotect,
+		&r.Programs, &r.Toolchains, &r.Env, &r.Net, &r.Without,
+	}
 }

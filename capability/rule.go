@@ -1,6 +1,8 @@
 package capability
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/writlet/writlet/internal/strictjson"
@@ -22,23 +24,10 @@ type rule interface {
 type valueSet []string
 
 func newValueSet(forms []string) valueSet {
-	if len(forms) == 0 {
-		return nil
-	}
-	sorted := slices.Clone(forms)
-	slices.Sort(sorted)
-	return slices.Compact(sorted)
+	return slices.Compact(slices.Sorted(slices.Values(forms)))
 }
 
-// sortedKeys allocates once, where [slices.Sorted] would several times.
-func sortedKeys[V any](m map[string]V) []string {
-	keys := slices.Grow([]string(nil), len(m))
-	for key := range m {
-		keys = append(keys, key)
-	}
-	slices.Sort(keys)
-	return keys
-}
+func sortedKeys[K cmp.Ordered, V any](m map[K]V) []K { return slices.Sorted(maps.Keys(m)) }
 
 func (s valueSet) has(form string) bool {
 	_, found := slices.BinarySearch(s, form)

@@ -84,7 +84,8 @@ func (s Scope) Args(name string) (Args, bool) {
 func (s Scope) Check(call Call) error {
 	rule := "it is not granted"
 	if e, ok := s.entries[call.name]; ok && call.parsed {
-		if rule = e.refuses(call.args); rule == "" {
+		rule = e.refuses(call.args)
+		if rule == "" {
 			return nil
 		}
 	}

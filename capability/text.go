@@ -2,7 +2,6 @@ package capability
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,10 +38,9 @@ func (r pathRule) String() string    { return "{paths: " + summary(r) + "}" }
 func (r programRule) String() string { return "{programs: " + summary(r) + "}" }
 func (r urlSet) String() string      { return "{urls: " + summary(r) + "}" }
 
-func (r span) String() string {
+func (r numberRange) String() string {
 	var m mapping
-	for i, b := range []bound{r.min, r.max} {
-		key := []string{"min", "max"}[i]
+	add := func(key string, b bound) {
 		if !b.absent() {
 			m.add(key, strconv.FormatFloat(b.at, 'f', -1, 64))
 		}
@@ -50,13 +48,15 @@ func (r span) String() string {
 			m.add(key+"_inclusive", "false")
 		}
 	}
+	add("min", r.min)
+	add("max", r.max)
 	return "{range: " + m.String() + "}"
 }
 
 // summary lists what the rule of an effect allows.
 func summary(r rule) string {
 	if urls, ok := r.(urlSet); ok {
-		return list(urls.texts(), strconv.Quote)
+		return list(rulesOf(urls), strconv.Quote)
 	}
 	if texts := textsOf(r); texts != nil {
 		return list(texts, strconv.Quote)
@@ -67,7 +67,7 @@ func summary(r rule) string {
 // String returns a as a policy file would have it.
 func (a Args) String() string {
 	var m mapping
-	for _, name := range slices.Sorted(maps.Keys(a)) {
+	for _, name := range sortedKeys(a) {
 		m.add(strconv.Quote(name), a[name].String())
 	}
 	return m.String()
@@ -79,9 +79,12 @@ func (r Request) String() string {
 	if r.TTL != 0 {
 		m.add("ttl", r.TTL.String())
 	}
-	for i, key := range []string{"read", "write", "edit", "deny", "readonly", "unprotect"} {
-		files.addList(key, *r.lists()[i])
-	}
+	files.addList("read", r.Read)
+	files.addList("write", r.Write)
+	files.addList("edit", r.Edit)
+	files.addList("deny", r.Deny)
+	files.addList("readonly", r.ReadOnly)
+	files.addList("unprotect", r.Unprotect)
 	if r.Exec || r.AnyProgram {
 		exec.add("programs", "any")
 	} else {
@@ -95,7 +98,7 @@ func (r Request) String() string {
 		exec.add("timeout", r.Limits.Timeout.String())
 	}
 	net.addList("allow", r.Net)
-	for _, name := range slices.Sorted(maps.Keys(r.Secrets)) {
+	for _, name := range sortedKeys(r.Secrets) {
 		secrets.add(strconv.Quote(name), "{hosts: "+list(r.Secrets[name], strconv.Quote)+"}")
 	}
 	tools, builtins := r.toolSections()
@@ -111,7 +114,7 @@ func (r Request) String() string {
 }
 
 func (r Request) toolSections() (tools, builtins mapping) {
-	for _, name := range slices.Sorted(maps.Keys(r.Tools)) {
+	for _, name := range sortedKeys(r.Tools) {
 		tool := mapping{"args: any"}
 		if args := r.Tools[name]; args != nil {
 			tool = mapping{"args: " + args.String()}

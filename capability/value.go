@@ -41,7 +41,8 @@ func (v value) size() int { return len(v.text) + len(v.raw) }
 
 func (v value) memoized() value {
 	const small = 256
-	if plain := v; v.size() > small {
+	if v.size() > small {
+		plain := v // with no memo, or each reading would call itself
 		v.memo = &memo{
 			canonical: sync.OnceValues(plain.canonical),
 			elements:  sync.OnceValues(plain.elements),
@@ -103,7 +104,8 @@ func (v value) parts() (valueSet, bool) {
 			starts = append(starts, start)
 			continue
 		case ']', '}':
-			start, starts = starts[len(starts)-1], starts[:len(starts)-1]
+			start = starts[len(starts)-1]
+			starts = starts[:len(starts)-1]
 		}
 		parts[form[start:end]] = struct{}{}
 	}

@@ -2,8 +2,6 @@ package delegation
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"time"
@@ -46,19 +44,18 @@ func Approve(key *Key, subject string) (Approval, error) {
 // UseApproval checks that approver signed a for this subject, and uses it up for
 // every verifier that shares the store.
 func (v *Verifier) UseApproval(ctx context.Context, a Approval, approver PublicKey, subject string) error {
-	if v == nil || v.store == nil {
+	if v.isZero() {
 		return denied("", errors.New("there is no verifier"))
 	}
 	jti, err := a.check(approver, subject, v.now())
 	if err != nil {
 		return denied("", fmt.Errorf("the approval is not good: %w", err))
 	}
-	id := sha256.Sum256([]byte(approver.id + jti))
-	over, err := v.store.Add(ctx, []Charge{{Counter: "approval:" + hex.EncodeToString(id[:]), Amount: 1, Limit: 1, Keep: 2 * approvalLifetime}})
+	used, err := v.useOnce(ctx, "approval:", approver.id+jti, 2*approvalLifetime)
 	switch {
 	case err != nil:
-		return unreachable(err)
-	case over != "":
+		return err
+	case used:
 		return denied("", errors.New("the approval has been used before"))
 	}
 	return nil
@@ -69,9 +66,11 @@ func (a Approval) check(approver PublicKey, subject string, now time.Time) (jti 
 	if err != nil {
 		return "", err
 	}
-	if h, err := j.readHeader(typeApproval); err != nil {
+	h, err := j.readHeader(typeApproval)
+	if err != nil {
 		return "", err
-	} else if h.alg != approver.alg || !j.signedBy(approver) {
+	}
+	if h.alg != approver.alg || !j.signedBy(approver) {
 		return "", errors.New("it is not signed by the approver")
 	}
 	claims, err := strictjson.Object(j.payload)

@@ -81,8 +81,8 @@ func (g *Grant) exhausted(counter string, usage Usage) error {
 	for _, b := range g.budgets {
 		if b.counter == counter {
 			meter := strings.Replace(string(b.meter), capability.Reserved, "", 1)
-			cause := fmt.Errorf("%w: %d more would pass the limit of %d %s", ErrExhausted, usage[b.meter], b.limit, meter)
-			return denied(b.link.ID, cause)
+			return denied(b.link.ID,
+				fmt.Errorf("%w: %d more would pass the limit of %d %s", ErrExhausted, usage[b.meter], b.limit, meter))
 		}
 	}
 	return denied("", ErrExhausted)

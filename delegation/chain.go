@@ -92,6 +92,7 @@ func (c Chain) UntrustedLinks() ([]Link, error) {
 	return exported(links), err
 }
 
+// walkUntrusted takes the root on trust, whoever signed it.
 func (c Chain) walkUntrusted() ([]*link, error) {
 	return c.walk(func(parent *link, j jws) (*link, error) {
 		if parent == nil {
@@ -140,7 +141,8 @@ func (c Chain) split(known []*link) ([]jws, error) {
 		if seen[jti] {
 			return nil, atLink(i, invalid("2c", `its "jti" is that of an earlier link`))
 		}
-		seen[jti], parts = true, append(parts, j)
+		seen[jti] = true
+		parts = append(parts, j)
 	}
 	return parts, nil
 }
@@ -151,7 +153,8 @@ func (c Chain) checkSize() error {
 	}
 	total := 0
 	for i, text := range c.links {
-		if total += len(text); len(text) > maxLinkSize {
+		total += len(text)
+		if len(text) > maxLinkSize {
 			return atLink(i, invalid("2a", "it is larger than the limit of %d KiB", maxLinkSize>>10))
 		}
 	}

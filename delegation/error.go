@@ -50,7 +50,7 @@ func atLink(depth int, err error) error {
 	return err
 }
 
-// denied reports a cause that no grant would mend. linkID may be "".
+// denied reports a cause that no grant would remove. linkID may be "".
 func denied(linkID string, cause error) error {
 	return &capability.Denial{Rule: cause.Error(), Link: linkID, Err: cause}
 }

@@ -100,7 +100,7 @@ func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error)
 		return nil, err
 	}
 	defer unlock()
-	return s.read(names, s.catchUpOrMend)
+	return s.read(names, s.catchUpOrRepair)
 }
 
 func (s *FolderStore) usable(ctx context.Context) error {
@@ -119,21 +119,22 @@ func (s *FolderStore) read(names []string, catchUp func(path string) error) ([]i
 	return s.journal.counters.read(names, time.Now()), nil
 }
 
-// catchUpOrMend needs the lock.
-func (s *FolderStore) catchUpOrMend(path string) error {
+// catchUpOrRepair needs the lock.
+func (s *FolderStore) catchUpOrRepair(path string) error {
 	err := s.journal.catchUp(path)
 	if errors.Is(err, errDamaged) {
-		err = s.mend(path)
+		err = s.repair(path)
 	}
 	if errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%w; restore %s from a backup, or replace the issuer's key and then remove that folder", err, s.dir)
+		return fmt.Errorf("%w; restore %s from a backup, or replace the issuer's key and then remove that folder",
+			err, s.dir)
 	}
 	return err
 }
 
-// mend deals with a file that does not follow from what was read before. If it is
+// repair deals with a file that does not follow from what was read before. If it is
 // sound in itself, it is a restored backup, and gets back what this store remembers.
-func (s *FolderStore) mend(path string) error {
+func (s *FolderStore) repair(path string) error {
 	var found journal
 	if err := found.catchUp(path); err != nil {
 		return err
@@ -172,7 +173,7 @@ func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error)
 	if err := at.append(s.path(journalFile), changed); err != nil {
 		return "", err
 	}
-	if at.overgrown() {
+	if at.needsCompaction() {
 		_ = s.compact() // the charge stands either way, and the next one tries again
 	}
 	return "", nil
@@ -181,7 +182,7 @@ func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error)
 func (s *FolderStore) plan(charges []Charge) (at position, changed counters, over string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.catchUpOrMend(s.path(journalFile)); err != nil {
+	if err := s.catchUpOrRepair(s.path(journalFile)); err != nil {
 		return position{}, nil, "", err
 	}
 	changed, over = s.journal.counters.charged(charges, time.Now())
@@ -192,7 +193,7 @@ func (s *FolderStore) plan(charges []Charge) (at position, changed counters, ove
 func (s *FolderStore) compact() error {
 	s.mu.Lock()
 	s.journal.compared = time.Time{} // a record that it has missed would be gone for good
-	err := s.catchUpOrMend(s.path(journalFile))
+	err := s.catchUpOrRepair(s.path(journalFile))
 	s.journal.counters.sweep(time.Now())
 	data := newJournal(s.journal.counters)
 	s.mu.Unlock()

@@ -29,8 +29,8 @@ type Grant struct {
 	proven *proven // nil if held
 	parent *Grant  // nil unless delegated in this process
 
-	cleared atomic.Pointer[clearance]
-	life    life
+	lastCheck atomic.Pointer[revocationCheck]
+	ending    ending
 }
 
 func (v *Verifier) newGrant(chain Chain, links []*link) *Grant {
@@ -156,7 +156,8 @@ func (g *Grant) Redeem(tool string, args []byte) error {
 		return nil
 	}
 	canonical, err := Invocation{Args: args}.canonicalArgs()
-	if err != nil || tool != g.proven.tool || !bytes.Equal(canonical, g.proven.args) || g.proven.redeemed.Swap(true) {
+	isProven := err == nil && tool == g.proven.tool && bytes.Equal(canonical, g.proven.args)
+	if !isProven || g.proven.redeemed.Swap(true) {
 		return denied(g.ID(), errOneCall)
 	}
 	return nil
@@ -175,8 +176,9 @@ func (g *Grant) Delegate(ctx context.Context, t Terms) (*Grant, error) {
 		return nil, err
 	}
 	child := g.verifier.newGrant(chain, links)
-	child.key, child.parent = key, g
-	child.life.detach = g.OnEnd(child.end)
+	child.key = key
+	child.parent = g
+	child.ending.detach = g.OnEnd(child.end)
 	return child, nil
 }
 

@@ -18,11 +18,12 @@ func (v *Verifier) StoreID(ctx context.Context) (int64, error) {
 	if _, forgets := v.store.(*MemoryStore); forgets {
 		return 0, nil
 	}
-	for range 2 {
+	for range 2 { // the second turn reads what this or another process stored
 		values, err := v.read(ctx, []string{identityCounter})
 		if err != nil {
 			return 0, err
-		} else if values[0] != 0 {
+		}
+		if values[0] != 0 {
 			return values[0], nil
 		}
 		// The limit lets only the first of several through.

@@ -76,7 +76,9 @@ func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
 	}
 	c.Issuer = cmp.Or(t.Issuer, issuer.Public().uri())
 	c.Expires = expiry(now, cmp.Or(t.TTL, defaultTTL))
-	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) { return readLink(nil, j, []Anchor{{c.Issuer, issuer.Public()}}) })
+	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) {
+		return readLink(nil, j, []Anchor{{c.Issuer, issuer.Public()}})
+	})
 	return chain, err
 }
 
@@ -93,16 +95,23 @@ func Attenuate(parent Chain, key *Key, holder PublicKey, t Terms) (Chain, error)
 	return chain, err
 }
 
-func attenuate(chain Chain, links []*link, key *Key, holder PublicKey, t Terms, now time.Time) (Chain, *link, error) {
+func attenuate(
+	chain Chain, links []*link, key *Key, holder PublicKey, t Terms, now time.Time,
+) (Chain, *link, error) {
 	parent := links[len(links)-1]
-	if err := cmp.Or(parent.checkHolder(key), atLink(parent.Depth, parent.checkTime(now))); err != nil {
+	if err := parent.checkHolder(key); err != nil {
 		return Chain{}, nil, err
 	}
+	if err := parent.checkTime(now); err != nil {
+		return Chain{}, nil, atLink(parent.Depth, err)
+	}
 	if holder.id == parent.Holder.id {
-		return Chain{}, nil, errors.New("the new holder needs a key of its own: with this one it could use the wider token")
+		return Chain{}, nil, errors.New(
+			"the new holder needs a key of its own: with this one it could use the wider token")
 	}
 	if parent.Depth == parent.MaxDepth {
-		return Chain{}, nil, parent.excess("further", fmt.Sprintf("the chain is at its limit of %d delegations", parent.MaxDepth))
+		rule := fmt.Sprintf("the chain is at its limit of %d delegations", parent.MaxDepth)
+		return Chain{}, nil, parent.excess("further", rule)
 	}
 	var err error
 	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
@@ -112,11 +121,16 @@ func attenuate(chain Chain, links []*link, key *Key, holder PublicKey, t Terms, 
 		return Chain{}, nil, err
 	}
 	c, err := t.claims(holder, now, parent.Depth+1, parent.MaxDepth)
-	if err = cmp.Or(err, t.checkWithin(links, now)); err != nil {
+	if err != nil {
 		return Chain{}, nil, err
 	}
-	c.Issuer, c.ParentHash = parent.Holder.uri(), b64.EncodeToString(parent.hash[:])
-	c.IssuedAt, c.Expires = max(c.IssuedAt, parent.IssuedAt.Unix()), parent.Expires.Unix()
+	if err := t.checkWithin(links, now); err != nil {
+		return Chain{}, nil, err
+	}
+	c.Issuer = parent.Holder.uri()
+	c.ParentHash = b64.EncodeToString(parent.hash[:])
+	c.IssuedAt = max(c.IssuedAt, parent.IssuedAt.Unix()) // the parent's signer may have a faster clock
+	c.Expires = parent.Expires.Unix()
 	if t.TTL != 0 {
 		c.Expires = min(c.Expires, max(expiry(now, t.TTL), c.IssuedAt+1))
 	}
@@ -137,22 +151,33 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 	case holder.alg != algEd25519:
 		return claims{}, errors.New("a holder needs an Ed25519 key")
 	case t.Delegations > ceiling-depth:
-		return claims{}, fmt.Errorf("%d further delegations are more than the %d that the chain allows", t.Delegations, ceiling-depth)
+		return claims{}, fmt.Errorf("%d further delegations are more than the %d that the chain allows",
+			t.Delegations, ceiling-depth)
 	case t.Delegations != 0:
 		ceiling = depth + max(0, t.Delegations)
 	}
 	id, err := uuid.NewV7()
 	return claims{
-		JTI: id.String(), IssuedAt: now.Unix(), Audience: t.Audience, Holder: confirmation{holder}, Depth: depth, MaxDepth: ceiling,
-		Details: []details{{detailsType, t.Scope}}, Purpose: t.Purpose, Profile: encodeLimits(t.Limits),
+		JTI:      id.String(),
+		IssuedAt: now.Unix(),
+		Audience: t.Audience,
+		Holder:   confirmation{holder},
+		Depth:    depth,
+		MaxDepth: ceiling,
+		Details:  []details{{detailsType, t.Scope}},
+		Purpose:  t.Purpose,
+		Profile:  encodeLimits(t.Limits),
 	}, err
 }
 
 // checkWithin refuses limits that the links above would make untrue.
 func (t Terms) checkWithin(links []*link, now time.Time) error {
+	leaf := links[len(links)-1]
+	left := leaf.Expires.Sub(now)
 	// The slack lets a policy be attenuated by one with the same ttl.
-	if leaf := links[len(links)-1]; t.TTL > leaf.Expires.Sub(now)+clockSkew {
-		return leaf.excess("a lifetime of "+t.TTL.String(), fmt.Sprintf("the parent has %v left", leaf.Expires.Sub(now).Round(time.Second)))
+	if t.TTL > left+clockSkew {
+		return leaf.excess("a lifetime of "+t.TTL.String(),
+			fmt.Sprintf("the parent has %v left", left.Round(time.Second)))
 	}
 	for _, l := range links {
 		if l.Limits.Timeout != 0 && t.Limits.Timeout > l.Limits.Timeout {
@@ -160,8 +185,9 @@ func (t Terms) checkWithin(links []*link, now time.Time) error {
 		}
 		budgets := l.limits().Budgets
 		for _, meter := range slices.Sorted(maps.Keys(t.Limits.Budgets)) {
-			if held, ok := budgets[meter]; ok && t.Limits.Budgets[meter] > held {
-				return l.excess(fmt.Sprintf("a budget of %d %s", t.Limits.Budgets[meter], meter), fmt.Sprintf("the parent's is %d", held))
+			asked := t.Limits.Budgets[meter]
+			if held, ok := budgets[meter]; ok && asked > held {
+				return l.excess(fmt.Sprintf("a budget of %d %s", asked, meter), fmt.Sprintf("the parent's is %d", held))
 			}
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"os"
 	"runtime"
 	"strconv"
-	"syscall"
 	"time"
 )
 
@@ -47,8 +46,8 @@ type position struct {
 	end        int64
 }
 
-// overgrown keeps the cost of compacting proportional to what was appended.
-func (p position) overgrown() bool { return p.end > 2*p.base+32<<10 }
+// needsCompaction keeps the cost of compacting proportional to what was appended.
+func (p position) needsCompaction() bool { return p.end > 2*p.base+32<<10 }
 
 func (p position) header() []byte {
 	b := []byte(journalMagic)
@@ -109,7 +108,8 @@ func (p position) entries(data []byte) ([]byte, bool) {
 	if len(data) < recordOverhead {
 		return nil, false
 	}
-	size, rest := int64(binary.BigEndian.Uint32(data)), data[recordOverhead:]
+	size := int64(binary.BigEndian.Uint32(data))
+	rest := data[recordOverhead:]
 	if size == 0 || size > int64(len(rest)) {
 		return nil, false
 	}
@@ -160,7 +160,7 @@ type journal struct {
 // catchUp reads what has been added to the file since the last time. If the file
 // has lost anything, it fails and forgets nothing.
 func (j *journal) catchUp(path string) error {
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // the flag spares four system calls
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
@@ -199,7 +199,8 @@ func (j *journal) reload(f *os.File, committed position) error {
 }
 
 func (j *journal) compare(f *os.File) error {
-	began, sum := time.Now(), crc32.New(castagnoli)
+	began := time.Now()
+	sum := crc32.New(castagnoli)
 	if _, err := io.Copy(sum, io.NewSectionReader(f, int64(headerSize), j.end-int64(headerSize))); err != nil {
 		return err
 	}
@@ -249,7 +250,8 @@ func (j *journal) apply(data []byte) bool {
 
 func (cs counters) load(entries []byte) bool {
 	for len(entries) >= entryOverhead {
-		size, rest := int64(binary.BigEndian.Uint32(entries)), entries[entryOverhead:]
+		size := int64(binary.BigEndian.Uint32(entries))
+		rest := entries[entryOverhead:]
 		c := counter{value: int64(binary.BigEndian.Uint64(entries[4:]))}
 		if size > int64(len(rest)) || c.value < 0 {
 			return false
@@ -257,7 +259,8 @@ func (cs counters) load(entries []byte) bool {
 		if until := int64(binary.BigEndian.Uint64(entries[12:])); until != 0 {
 			c.until = time.UnixMicro(until)
 		}
-		cs[string(rest[:size])], entries = c, rest[size:]
+		cs[string(rest[:size])] = c
+		entries = rest[size:]
 	}
 	return len(entries) == 0
 }

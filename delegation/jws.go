@@ -77,7 +77,8 @@ func (j jws) readHeader(typ string) (header, error) {
 		return header{}, fmt.Errorf("header: %w", err)
 	}
 	h := header{profile: m["crit"] != nil}
-	if h.alg, _ = strictjson.String(m["alg"]); h.alg != algEd25519 && h.alg != algES256 {
+	h.alg, _ = strictjson.String(m["alg"])
+	if h.alg != algEd25519 && h.alg != algES256 {
 		return h, fmt.Errorf("algorithm %.32q is not accepted", h.alg)
 	}
 	if got, _ := strictjson.String(m["typ"]); got != typ {
@@ -96,9 +97,13 @@ func (j jws) signedBy(key PublicKey) bool {
 	case ed25519.PublicKey:
 		return ed25519.Verify(key, j.signed, j.signature)
 	case *ecdsa.PublicKey:
+		if len(j.signature) != 64 {
+			return false
+		}
+		r := new(big.Int).SetBytes(j.signature[:32])
+		s := new(big.Int).SetBytes(j.signature[32:])
 		digest := j.hash()
-		return len(j.signature) == 64 &&
-			ecdsa.Verify(key, digest[:], new(big.Int).SetBytes(j.signature[:32]), new(big.Int).SetBytes(j.signature[32:]))
+		return ecdsa.Verify(key, digest[:], r, s)
 	}
 	return false
 }
@@ -115,7 +120,8 @@ func (k *Key) sign(typ string, profile bool, payload []byte) (string, error) {
 	if k.public.alg == algEd25519 {
 		opaque = ed25519Signer{k.signer()}
 	}
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.SignatureAlgorithm(k.public.alg), Key: opaque}, options)
+	signingKey := jose.SigningKey{Algorithm: jose.SignatureAlgorithm(k.public.alg), Key: opaque}
+	signer, err := jose.NewSigner(signingKey, options)
 	if err != nil {
 		return "", err
 	}

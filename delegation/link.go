@@ -43,15 +43,15 @@ type link struct {
 	Link
 	hash   [sha256.Size]byte
 	anchor Anchor // of the root
-	// revokedBy are the counters that revoke the link and its holder's key.
-	revokedBy [2]string
 }
 
+// exported copies links, so that no caller can change what the cache shares.
 func exported(links []*link) []Link {
 	out := make([]Link, len(links))
 	for i, l := range links {
 		out[i] = l.Link
-		out[i].Audience, out[i].Limits = slices.Clone(l.Audience), l.Limits.Intersect(capability.Limits{})
+		out[i].Audience = slices.Clone(l.Audience)
+		out[i].Limits = l.Limits.Intersect(capability.Limits{}) // a deep copy
 	}
 	return out
 }
@@ -165,9 +165,9 @@ func (r *reader) audience() []string {
 
 // finish reads what root and derived links have alike.
 func (r *reader) finish(l *link, j jws, h header, profileStep string) (*link, error) {
-	l.hash, l.JWS = j.hash(), j.text
+	l.JWS = j.text
+	l.hash = j.hash()
 	l.ID = hex.EncodeToString(l.hash[:])
-	l.revokedBy = [2]string{revokedPrefix + l.ID, revokedPrefix + l.Holder.id}
 	l.Purpose, _ = strictjson.String(r.claims[purposeClaim])
 	l.Audience = r.audience()
 	if claim := r.claims[profileName]; claim != nil || h.profile {
@@ -192,22 +192,26 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, r := new(link), newReader("3b", j)
-	l.IssuedAt, l.Expires = r.time("3b", "iat"), r.time("3b", "exp")
+	l := new(link)
+	r := newReader("3b", j)
+	l.IssuedAt = r.time("3b", "iat")
+	l.Expires = r.time("3b", "exp")
 	r.need("3c", r.depth("3c", "del_depth") == 0, "the first link is not a root")
 	r.need("3d", r.claims["par_hash"] == nil, "a root cannot have a parent")
 	r.need("3g", l.Expires.After(l.IssuedAt), "it expires no later than it is issued")
 	r.need("3h", l.Expires.Sub(l.IssuedAt) <= maxLifetime, "its lifetime is over the limit of 90 days")
 	l.MaxDepth = r.depth("3i", "del_max_depth")
 	r.need("3i", l.MaxDepth <= maxDepth, "its depth of delegation is over the limit of 8")
-	l.JTI, l.Issuer = r.text("3j", "jti"), r.text("3k", "iss")
+	l.JTI = r.text("3j", "jti")
+	l.Issuer = r.text("3k", "iss")
 	r.need("3k", isURI(l.Issuer), "its issuer is not a URI")
 	if anchors != nil {
 		i := slices.IndexFunc(anchors, func(a Anchor) bool { return a.Issuer == l.Issuer })
 		r.need("3k", i >= 0, "its issuer is not that of the trusted key that signed it")
 		l.anchor = anchors[max(i, 0)]
 	}
-	l.Holder, l.Scope = r.holder("3l"), r.scope("3m", "3n")
+	l.Holder = r.holder("3l")
+	l.Scope = r.scope("3m", "3n")
 	return r.finish(l, j, h, "3n")
 }
 
@@ -217,11 +221,16 @@ func readChild(parent *link, j jws) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l, r := &link{anchor: parent.anchor}, newReader("4b", j)
-	l.JTI, l.Holder = r.text("4b1", "jti"), r.holder("4b2")
+	l := &link{anchor: parent.anchor}
+	r := newReader("4b", j)
+	l.JTI = r.text("4b1", "jti")
+	l.Holder = r.holder("4b2")
 	r.need("4b3", r.claims["authorization_details"].Kind() == '[', `"authorization_details" must be an array`)
-	l.Depth, l.MaxDepth = r.depth("4b4", "del_depth"), r.depth("4b4", "del_max_depth")
-	l.Issuer, l.IssuedAt, l.Expires = r.text("4b5", "iss"), r.time("4b5", "iat"), r.time("4b5", "exp")
+	l.Depth = r.depth("4b4", "del_depth")
+	l.MaxDepth = r.depth("4b4", "del_max_depth")
+	l.Issuer = r.text("4b5", "iss")
+	l.IssuedAt = r.time("4b5", "iat")
+	l.Expires = r.time("4b5", "exp")
 	parentHash := r.text("4b5", "par_hash")
 	r.need("4c", l.Issuer == parent.Holder.uri(), "its issuer is not its parent's holder")
 	r.need("4d", l.Depth == parent.Depth+1, "its depth is not one more than its parent's")

@@ -1,7 +1,6 @@
 package delegation
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -51,12 +50,19 @@ func decodeLimits(data strictjson.Value) (capability.Limits, error) {
 		return capability.Limits{}, fmt.Errorf("the %q claim: %w", profileName, err)
 	}
 	if v, _ := strictjson.Integer(m["v"]); v != profileVersion {
-		return capability.Limits{}, fmt.Errorf("the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
+		return capability.Limits{}, fmt.Errorf(
+			"the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
 	}
 	var claim profileClaim
-	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > math.MaxInt64/int64(time.Millisecond) {
-		return capability.Limits{}, errors.New(`the "` + profileName + `" claim has a member that is unknown or malformed`)
+	const maxTimeoutMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration can hold
+	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > maxTimeoutMS {
+		return capability.Limits{}, fmt.Errorf("the %q claim has a member that is unknown or malformed", profileName)
 	}
-	limits := capability.Limits{Budgets: claim.Budgets, Ask: claim.Ask, Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond, Pins: claim.Pins}
+	limits := capability.Limits{
+		Budgets: claim.Budgets,
+		Ask:     claim.Ask,
+		Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond,
+		Pins:    claim.Pins,
+	}
 	return limits, limits.Err()
 }

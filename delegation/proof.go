@@ -3,8 +3,6 @@ package delegation
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -89,7 +87,14 @@ func prove(chain Chain, leaf *link, key *Key, call Invocation, now time.Time) ([
 		return nil, err
 	}
 	payload, err := strictjson.Marshal(proofClaims{
-		id.String(), now.Unix(), leaf.JTI, b64.EncodeToString(leaf.hash[:]), call.Tool, args, call.Audience, call.Nonce,
+		JTI:      id.String(),
+		IssuedAt: now.Unix(),
+		LinkJTI:  leaf.JTI,
+		LinkHash: b64.EncodeToString(leaf.hash[:]),
+		Tool:     call.Tool,
+		Args:     args,
+		Audience: call.Audience,
+		Nonce:    call.Nonce,
 	})
 	if err != nil {
 		return nil, err
@@ -100,7 +105,8 @@ func prove(chain Chain, leaf *link, key *Key, call Invocation, now time.Time) ([
 	}
 	presented, err := strictjson.Marshal(presentation{chain.links, proof})
 	if len(presented) > maxPresentation { // 1e20 is 21 bytes in canonical form
-		return nil, fmt.Errorf("in canonical form, the arguments pass the limit of %d MiB for a presentation", maxPresentation>>20)
+		return nil, fmt.Errorf("in canonical form, the arguments pass the limit of %d MiB for a presentation",
+			maxPresentation>>20)
 	}
 	return presented, err
 }
@@ -190,20 +196,23 @@ func (l *link) openProof(text string) (*reader, error) {
 
 // checkProof does steps 7c to 7h, and returns the proof's id.
 func (v *Verifier) checkProof(r *reader, leaf *link, call Invocation, args strictjson.Value) string {
-	jti, tool, signedAt := r.text("7c", "jti"), r.text("7c", "aat_tool"), r.time("7c", "iat")
+	jti := r.text("7c", "jti")
+	tool := r.text("7c", "aat_tool")
+	signedAt := r.time("7c", "iat")
 	r.need("7c", r.claims["hta"].Kind() == '{', `the proof's "hta" must be an object`)
-	r.need("7c", r.text("7c", "aat_id") == leaf.JTI && r.text("7c", "aat_hash") == b64.EncodeToString(leaf.hash[:]), "the proof is for another token")
+	isForLeaf := r.text("7c", "aat_id") == leaf.JTI && r.text("7c", "aat_hash") == b64.EncodeToString(leaf.hash[:])
+	r.need("7c", isForLeaf, "the proof is for another token")
 	if r.claims["aat_aud"] != nil || call.Audience != "" {
 		audience := r.text("7d", "aat_aud")
-		r.need("7d", audience == v.audience && (call.Audience == "" || audience == call.Audience), "the proof is for another audience")
+		isForUs := audience == v.audience && (call.Audience == "" || audience == call.Audience)
+		r.need("7d", isForUs, "the proof is for another audience")
 	}
 	r.need("7e", tool == call.Tool, "the proof is for another tool")
-	if signedArgs := r.claims["hta"]; !bytes.Equal(signedArgs, args) { // its signer may spell them otherwise
-		canonical, err := strictjson.Canonical(signedArgs)
-		r.try("7f", err)
-		r.need("7f", bytes.Equal(canonical, args), "the proof is for other arguments")
-	}
-	r.need("7g", time.Unix(v.now().Unix(), 0).Sub(signedAt).Abs() <= clockSkew, "the proof was not made within 30 seconds of now")
+	signedArgs, err := strictjson.Canonical(r.claims["hta"]) // its signer may spell them otherwise
+	r.try("7f", err)
+	r.need("7f", bytes.Equal(signedArgs, args), "the proof is for other arguments")
+	age := time.Unix(v.now().Unix(), 0).Sub(signedAt)
+	r.need("7g", age.Abs() <= clockSkew, "the proof was not made within 30 seconds of now")
 	if call.Nonce != "" {
 		r.need("7h", r.text("7h", "nonce") == call.Nonce, "the proof has another nonce")
 	}
@@ -214,12 +223,11 @@ func (v *Verifier) checkProof(r *reader, leaf *link, call Invocation, args stric
 // holder's link, where it cannot use up another's.
 func (v *Verifier) useProof(ctx context.Context, leaf *link, jti string) error {
 	const keep = 4 * clockSkew // the window, and as much again for replicas' clocks
-	id := sha256.Sum256([]byte(leaf.ID + jti))
-	over, err := v.store.Add(ctx, []Charge{{Counter: "proof:" + hex.EncodeToString(id[:]), Amount: 1, Limit: 1, Keep: keep}})
+	used, err := v.useOnce(ctx, "proof:", leaf.ID+jti, keep)
 	switch {
 	case err != nil:
-		return unreachable(err)
-	case over != "":
+		return err
+	case used:
 		return invalid("7i", "the proof has been used before")
 	}
 	return nil

@@ -21,7 +21,8 @@ func (v *Verifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
 	if v.isZero() {
 		return nil, denied("", errNoVerifier)
 	}
-	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, *v.anchors.Load()) })
+	anchors := *v.anchors.Load()
+	links, err := chain.walk(func(parent *link, j jws) (*link, error) { return readLink(parent, j, anchors) })
 	if err == nil {
 		err = v.checkAudience(links)
 	}
@@ -64,9 +65,11 @@ func (g *Grant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (re
 	}
 	const meter capability.Meter = "receipts"
 	counter := fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %v", g.ID(), receipt, usage)))
-	if paid, err := g.verifier.read(ctx, []string{counter}); err != nil {
+	paid, err := g.verifier.read(ctx, []string{counter})
+	if err != nil {
 		return nil, err
-	} else if paid[0] != 0 {
+	}
+	if paid[0] != 0 {
 		return func() {}, nil
 	}
 	// The receipt is one more budget, so that it is stored with the charge or not at all.

@@ -23,14 +23,14 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 		return nil, err
 	}
 	old.OnEnd(replacement.End)
-	go tie(old, replacement, old.End)
-	go tie(replacement, old, old.End)
+	go endTogether(old, replacement, old.End)
+	go endTogether(replacement, old, old.End)
 	return replacement, nil
 }
 
-// tie calls end if g stops for good and other would go on. A store that fails stops
+// endTogether calls end if g stops for good and other would go on. A store that fails stops
 // both, and only for as long as it does.
-func tie(g, other *Grant, end func()) {
+func endTogether(g, other *Grant, end func()) {
 	for {
 		watched, unwatch := g.Watch(context.Background())
 		<-watched.Done()

@@ -24,9 +24,9 @@ const (
 	revokedPrefix = "revoked:"
 )
 
-// withdrawals counts the revocations and changes of anchor made in this process,
+// revocations counts the revocations and changes of anchor made in this process,
 // so that every grant here sees them at once and not at its next recheck.
-var withdrawals atomic.Uint64
+var revocations atomic.Uint64
 
 // Revoke ends the authority of a link and all below it, for every verifier that
 // uses the store: at once in this process, and within a second in others.
@@ -44,30 +44,33 @@ func Revoke(ctx context.Context, store Store, id string) error {
 	} else if hash, ok := decodeSegment(id); !ok || len(hash) != sha256.Size {
 		return fmt.Errorf("%.80q is neither a link's id, of 64 hex digits, nor a key's, of 43 characters", id)
 	}
-	defer withdrawals.Add(1)
+	defer revocations.Add(1)
 	_, err := store.Add(ctx, []Charge{charge})
 	return err
 }
 
-// A clearance is a finding that nothing in a chain had been withdrawn.
-type clearance struct {
-	withdrawals uint64
+// A revocationCheck is a finding that nothing in a chain had been revoked.
+type revocationCheck struct {
+	revocations uint64
 	at          time.Time // by the monotonic clock, whatever the verifier's says
 }
 
-func (g *Grant) checkWithdrawn(ctx context.Context, now time.Time) error {
-	count := withdrawals.Load()
-	if last := g.cleared.Load(); last != nil && last.withdrawals == count && now.Sub(last.at) < recheckEvery {
+func (g *Grant) checkRevoked(ctx context.Context) error {
+	// Noted before the store is read, so that a revocation meanwhile forces another check.
+	count := revocations.Load()
+	last := g.lastCheck.Load()
+	if last != nil && last.revocations == count && time.Since(last.at) < recheckEvery {
 		return nil
 	}
-	next := &clearance{count, now}
+	next := &revocationCheck{count, time.Now()}
 	root := g.links[0]
 	if !slices.ContainsFunc(*g.verifier.anchors.Load(), root.anchor.same) {
 		return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
 	}
-	names := append(make([]string, 0, 1+2*len(g.links)), revokedPrefix+root.anchor.Key.id)
+	// The issuer's key is first, so links are at odd places and keys at even ones.
+	names := []string{revokedPrefix + root.anchor.Key.id}
 	for _, l := range g.links {
-		names = append(names, l.revokedBy[:]...)
+		names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
 	}
 	values, err := g.verifier.read(ctx, names)
 	if err != nil {
@@ -75,12 +78,13 @@ func (g *Grant) checkWithdrawn(ctx context.Context, now time.Time) error {
 	}
 	switch i := slices.IndexFunc(values, func(v int64) bool { return v != 0 }); {
 	case i < 0:
-		g.cleared.Store(next)
+		g.lastCheck.Store(next)
 		return nil
 	case i%2 == 1:
 		return denied(g.links[i/2].ID, ErrRevoked)
 	default:
-		return denied(g.links[max(0, i/2-1)].ID, fmt.Errorf("%w, with key %s", ErrRevoked, strings.TrimPrefix(names[i], revokedPrefix)))
+		key := strings.TrimPrefix(names[i], revokedPrefix)
+		return denied(g.links[max(0, i/2-1)].ID, fmt.Errorf("%w, with key %s", ErrRevoked, key))
 	}
 }
 

@@ -2,6 +2,7 @@ package delegation
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"sync"
@@ -30,6 +31,17 @@ type Charge struct {
 	// Keep is the least time from now for which the counter must be kept. After
 	// the latest such time, it is dropped. Zero means for ever.
 	Keep time.Duration
+}
+
+// useOnce records a single-use id for at least keep, and reports whether it had been used.
+func (v *Verifier) useOnce(ctx context.Context, prefix, id string, keep time.Duration) (used bool, err error) {
+	// The id is hashed because its signer chose it, and a counter's name is bounded.
+	counter := fmt.Sprintf("%s%x", prefix, sha256.Sum256([]byte(id)))
+	over, err := v.store.Add(ctx, []Charge{{Counter: counter, Amount: 1, Limit: 1, Keep: keep}})
+	if err != nil {
+		return false, unreachable(err)
+	}
+	return over != "", nil
 }
 
 func unreachable(err error) error {
@@ -96,7 +108,8 @@ func (cs counters) charged(charges []Charge, now time.Time) (changed counters, o
 			return nil, charge.Counter
 		}
 		c.value = max(0, c.value+charge.Amount)
-		if until := now.Add(charge.Keep); charge.Keep == 0 {
+		until := now.Add(charge.Keep)
+		if charge.Keep == 0 {
 			c.until = time.Time{}
 		} else if c.expired(until) {
 			c.until = until

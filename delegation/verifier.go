@@ -28,10 +28,8 @@ type Verifier struct {
 	audience string
 	store    Store
 	now      func() time.Time
-	// systemClock says that now is time.Now, whose readings can also time a wait.
-	systemClock bool
-	anchors     atomic.Pointer[[]Anchor]
-	cache       linkCache
+	anchors  atomic.Pointer[[]Anchor]
+	cache    linkCache
 }
 
 // NewVerifier returns a verifier that trusts the configured anchors.
@@ -41,7 +39,7 @@ func NewVerifier(c Config) (*Verifier, error) {
 		v.store = new(MemoryStore)
 	}
 	if v.now == nil {
-		v.now, v.systemClock = time.Now, true
+		v.now = time.Now
 	}
 	if err := v.SetAnchors(c.Anchors); err != nil {
 		return nil, err
@@ -69,7 +67,7 @@ func (v *Verifier) SetAnchors(anchors []Anchor) error {
 		}
 	}
 	v.anchors.Store(new(slices.Clone(anchors)))
-	withdrawals.Add(1)
+	revocations.Add(1)
 	return nil
 }
 
@@ -113,10 +111,11 @@ func (v *Verifier) verifyChain(chain Chain) ([]*link, error) {
 	if err := chain.checkSize(); err != nil {
 		return nil, err
 	}
-	now, anchors := v.now(), *v.anchors.Load()
+	now := v.now()
+	anchors := *v.anchors.Load()
 	links := v.cache.known(chain.links)
 	if len(links) > 0 && !slices.ContainsFunc(anchors, links[0].anchor.same) {
-		links = nil
+		links = nil // the cached root rests on an anchor that has been dropped
 	}
 	unread, err := chain.split(links)
 	if err != nil {
@@ -158,7 +157,12 @@ func signersOf(j jws, h header, anchors []Anchor) ([]Anchor, error) {
 	if !slices.ContainsFunc(anchors, func(a Anchor) bool { return a.Key.alg == h.alg }) {
 		return nil, invalid("3a", "no trusted issuer uses algorithm %s", h.alg)
 	}
-	signers := slices.DeleteFunc(slices.Clone(anchors), func(a Anchor) bool { return a.Key.alg != h.alg || !j.signedBy(a.Key) })
+	var signers []Anchor
+	for _, a := range anchors {
+		if a.Key.alg == h.alg && j.signedBy(a.Key) {
+			signers = append(signers, a)
+		}
+	}
 	if len(signers) == 0 {
 		return nil, invalid("3b", "its signature is not that of a trusted issuer")
 	}

@@ -22,9 +22,11 @@ func argumentStep(held, asked capability.Args) string {
 	_, askedOpen := asked["*"]
 	step := "4p4"
 	for name, c := range asked {
-		if p, ok := held[name]; !ok && !heldOpen {
+		p, ok := held[name]
+		if !ok && !heldOpen {
 			return "4p2"
-		} else if ok && c.IsOptional() && !p.IsOptional() {
+		}
+		if ok && c.IsOptional() && !p.IsOptional() {
 			step = "4p3"
 		}
 	}

@@ -16,19 +16,20 @@ type assembler struct {
 func (a *assembler) add(r *Record, size int64) {
 	if r.Kind == KindRecovered && r.Recovery != nil {
 		for _, held := range a.held {
-			if r.Recovery.doubts(held) {
+			if r.Recovery.marks(held) {
 				held.State = Recovered
 			}
 		}
 	}
-	a.held, a.bytes = append(a.held, r), a.bytes+size
+	a.held = append(a.held, r)
+	a.bytes += size
 	if len(a.held) > 2*maxCommitLines || a.bytes > 2*maxCommitBytes {
 		a.release(Unsealed) // no writer leaves so long a run
 	}
 }
 
-// doubts reports whether the recovery marks r, which is in the same commit.
-func (found *Recovery) doubts(r *Record) bool {
+// marks reports whether the recovery marks r, which is in the same commit.
+func (found *Recovery) marks(r *Record) bool {
 	return r.Index < found.From || !slices.Contains(found.Live, r.Writer)
 }
 
@@ -47,7 +48,8 @@ func (a *assembler) release(state State) {
 		}
 	}
 	clear(a.held)
-	a.held, a.bytes = a.held[:0], 0
+	a.held = a.held[:0]
+	a.bytes = 0
 }
 
 // finish passes on the record being joined. Part of a link is of no use, and

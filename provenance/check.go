@@ -23,7 +23,8 @@ func (v *verifier) enter(first int64) error {
 		at := Location{Index: size, File: filepath.Base(segmentPath("", size))}
 		return damage(at, "records %d to %d are missing: a segment, or the end of one, was deleted", size, first-1)
 	case first < size:
-		return damage(Location{Index: first, File: filepath.Base(segmentPath("", first))}, "the segment overlaps the one before it")
+		at := Location{Index: first, File: filepath.Base(segmentPath("", first))}
+		return damage(at, "the segment overlaps the one before it")
 	}
 	return nil
 }
@@ -44,9 +45,10 @@ func (v *verifier) take(l *line) error {
 	} else if err := l.newer(); err != nil {
 		v.newer = fmt.Errorf("%v: %w", here.locate(), err)
 	} else {
-		v.takeOdd(l, r, here)
+		v.takeUnexpected(l, r, here)
 	}
-	if v.last = here; len(v.places) < maxCommitLines {
+	v.last = here
+	if len(v.places) < maxCommitLines {
 		v.places = append(v.places, here)
 	}
 	v.commit.add(l.hash(), l.size)
@@ -64,27 +66,30 @@ func (v *verifier) takeRecord(r *Record, here place) {
 		v.suspect = nil
 	}
 	if r.Recovery.Lost > 0 && v.lost == nil {
-		v.lost = damage(here.locate(), "when this was written, records up to %d had been signed and then cut or changed", r.Recovery.Lost-1)
+		v.lost = damage(here.locate(),
+			"when this was written, records up to %d had been signed and then cut or changed", r.Recovery.Lost-1)
 	}
 }
 
-// takeOdd notes a line that is not the record expected. Judgment waits, since
+// takeUnexpected notes a line that is not the record expected. Judgment waits, since
 // a recovery may follow.
-func (v *verifier) takeOdd(l *line, r *Record, here place) {
+func (v *verifier) takeUnexpected(l *line, r *Record, here place) {
 	v.torn++
-	if v.suspect != nil && (!v.fresh || l.torn()) {
+	if v.suspect != nil && (!v.looksTorn || l.torn()) {
 		if v.suspect.Index == here.Index-1 && v.ifSeal != nil && resemblesSeal(l.data) {
 			v.suspect = v.ifSeal // a stray newline split the checkpoint
 		}
 		return
 	}
-	v.fresh, v.ifSeal = l.torn(), nil
-	if !v.fresh && here.locate().ID == "" && v.commit.lines() > 0 {
+	v.looksTorn = l.torn()
+	v.ifSeal = nil
+	if !v.looksTorn && here.locate().ID == "" && v.commit.lines() > 0 {
 		v.ifSeal = v.badSeal("it is unreadable")
 	}
 	switch {
 	case r != nil:
-		v.suspect = damage(here.locate(), "the line here has the index %d: a record was deleted, moved, inserted or changed", r.Index)
+		v.suspect = damage(here.locate(),
+			"the line here has the index %d: a record was deleted, moved, inserted or changed", r.Index)
 	case v.ifSeal != nil && resemblesSeal(l.data):
 		v.suspect = v.ifSeal
 	default:
@@ -108,7 +113,7 @@ func (v *verifier) takeSeal(s *seal, l *line) error {
 	t, err := openCheckpoint(s.Note, v.key)
 	switch {
 	case err == nil && t != v.commit.edge.Tree():
-		return v.blame(s, t)
+		return v.diagnose(s, t)
 	case v.suspect != nil:
 		return v.suspect
 	case err != nil:
@@ -118,7 +123,9 @@ func (v *verifier) takeSeal(s *seal, l *line) error {
 	}
 	// The signature covers the tree, and the tree decides every other byte.
 	if !bytes.Equal(encode(v.commit.seal(s.Note)), l.data) || !canonical(s.Note) {
-		if k := s.From - v.commit.from; k > 0 && k < int64(len(v.places)) && bytes.Equal(s.Hints, v.commit.hints[k*hintSize:]) {
+		// A seal that begins k lines into the commit shows that another stood there.
+		k := s.From - v.commit.from
+		if k > 0 && k < int64(len(v.places)) && bytes.Equal(s.Hints, v.commit.hints[k*hintSize:]) {
 			return damage(v.places[k-1].locate(), "the checkpoint after it was deleted or moved")
 		}
 		return v.badSeal("it was changed")
@@ -128,17 +135,20 @@ func (v *verifier) takeSeal(s *seal, l *line) error {
 	}
 	for _, c := range v.claims {
 		if c.differs {
-			return damage(v.placeOf(c.N-1), "the records up to it are not those that %s signs: the log was rewritten", c.source)
+			return damage(v.placeOf(c.N-1),
+				"the records up to it are not those that %s signs: the log was rewritten", c.source)
 		}
 	}
 	if v.newer != nil {
 		return v.newer
 	}
-	v.report.Size, v.report.Checkpoint = t.N, s.Note
+	v.report.Size = t.N
+	v.report.Checkpoint = s.Note
 	v.report.Checkpoints++
 	v.report.Torn += v.torn
 	v.commit.restart()
-	v.places, v.torn = v.places[:0], 0
+	v.places = v.places[:0]
+	v.torn = 0
 	v.records.release(Sealed)
 	return nil
 }
@@ -151,8 +161,8 @@ func canonical(signed string) bool {
 	return err == nil && base64.StdEncoding.EncodeToString(raw) == signature && strings.Count(signed, "\n") == 5
 }
 
-// blame finds why the lines read do not make the tree t that s truly signs.
-func (v *verifier) blame(s *seal, t tlog.Tree) *DamageError {
+// diagnose finds why the lines read do not make the tree t that s truly signs.
+func (v *verifier) diagnose(s *seal, t tlog.Tree) *DamageError {
 	if s.From == v.commit.from {
 		for k := range min(len(v.places), len(s.Hints)/hintSize) {
 			if v.suspect != nil && v.suspect.Index <= v.places[k].Index {
@@ -186,15 +196,17 @@ func (v *verifier) placeOf(index int64) Location {
 }
 
 func (v *verifier) end() (*Report, error) {
-	if v.suspect != nil && !v.fresh {
+	if v.suspect != nil && !v.looksTorn {
 		return nil, v.suspect
 	}
 	for _, c := range v.claims {
 		switch size := v.commit.edge.Size; {
 		case c.N > size:
-			return nil, damage(v.placeOf(size), "it is missing: the log was cut short, for %s signs records up to %d", c.source, c.N-1)
+			return nil, damage(v.placeOf(size),
+				"it is missing: the log was cut short, for %s signs records up to %d", c.source, c.N-1)
 		case c.N > v.report.Size:
-			return nil, damage(v.placeOf(c.N-1), "the checkpoint after it is missing or cut short, though %s has it", c.source)
+			return nil, damage(v.placeOf(c.N-1),
+				"the checkpoint after it is missing or cut short, though %s has it", c.source)
 		}
 	}
 	if v.first < 0 { // Open makes the first segment, so this is the wrong folder or an emptied one
@@ -203,7 +215,8 @@ func (v *verifier) end() (*Report, error) {
 	if err := cmp.Or(v.headErr, v.newer); err != nil {
 		return nil, err
 	}
-	if v.report.Unsealed = v.commit.lines(); v.report.Unsealed > 0 {
+	v.report.Unsealed = v.commit.lines()
+	if v.report.Unsealed > 0 {
 		v.report.FirstUnsealed = new(v.placeOf(v.commit.from))
 	}
 	v.records.release(Unsealed)

@@ -71,7 +71,11 @@ func (c *commit) seal(signed string) *seal {
 	return &seal{Note: signed, From: c.from, Edge: c.edge.Hashes, Hints: c.hints}
 }
 
-func (c *commit) restart() { c.from, c.bytes, c.hints = c.edge.Size, 0, c.hints[:0] }
+func (c *commit) restart() {
+	c.from = c.edge.Size
+	c.bytes = 0
+	c.hints = c.hints[:0]
+}
 
 // signCheckpoint returns a c2sp.org/tlog-checkpoint. The key's name is its origin.
 func signCheckpoint(t tlog.Tree, signer note.Signer) (string, error) {

@@ -71,12 +71,12 @@ type cursor struct {
 	scanner scanner
 }
 
-func newCursor(dir string) (c *cursor, strays []string, err error) {
-	firsts, strays, err := listSegments(dir)
+func newCursor(dir string) (c *cursor, others []string, err error) {
+	firsts, others, err := listSegments(dir)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the log: %w", err)
 	}
-	return &cursor{dir: dir, firsts: firsts, first: -1}, strays, nil
+	return &cursor{dir: dir, firsts: firsts, first: -1}, others, nil
 }
 
 // next returns the next line, or io.EOF.
@@ -87,7 +87,8 @@ func (c *cursor) next() (line, error) {
 			l, err := c.scanner.next()
 			if err == nil {
 				c.number++
-				if c.partial = !l.whole; l.whole {
+				c.partial = !l.whole
+				if l.whole {
 					c.offset += l.size
 				}
 			}
@@ -111,12 +112,16 @@ func (c *cursor) advance() (err error) {
 		}
 	}
 	c.close()
-	c.first, c.firsts = c.firsts[0], c.firsts[1:]
+	c.first = c.firsts[0]
+	c.firsts = c.firsts[1:]
 	path := segmentPath(c.dir, c.first)
 	if c.f, err = openRegular(path, os.O_RDONLY); err != nil {
 		return err
 	}
-	c.name, c.number, c.offset, c.partial = filepath.Base(path), 0, 0, false
+	c.name = filepath.Base(path)
+	c.number = 0
+	c.offset = 0
+	c.partial = false
 	c.scanner.reset(c.f, 0)
 	return nil
 }

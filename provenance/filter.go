@@ -34,8 +34,8 @@ type Filter struct {
 // intentsKept bounds the intents remembered while awaiting their results.
 const intentsKept = 4096
 
-// A sieve applies a Filter to the records of a log, in order.
-type sieve struct {
+// A matcher applies a Filter to the records of a log, in order.
+type matcher struct {
 	Filter
 	yield  func(*Record) bool
 	tokens map[string]bool
@@ -43,17 +43,19 @@ type sieve struct {
 	intents recent.Map[string, *Record]
 }
 
-func newSieve(f Filter, yield func(*Record) bool) *sieve {
+func newMatcher(f Filter, yield func(*Record) bool) *matcher {
 	if f.Path != "" {
 		f.Path = filepath.Clean(f.Path)
 	}
-	f.Token, f.Tool = clip(f.Token, maxName), clip(f.Tool, maxName)
-	s := &sieve{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
+	// The log has long names only in this form.
+	f.Token = clip(f.Token, maxName)
+	f.Tool = clip(f.Tool, maxName)
+	s := &matcher{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
 	s.intents.Limit = intentsKept
 	return s
 }
 
-func (s *sieve) offer(r *Record) bool {
+func (s *matcher) offer(r *Record) bool {
 	if s.Token != "" && r.Link != nil && s.tokens[r.Link.Parent] {
 		s.tokens[r.Link.ID] = true
 	}
@@ -74,14 +76,14 @@ func (s *sieve) offer(r *Record) bool {
 	return !match || s.pass(r)
 }
 
-func (s *sieve) pass(r *Record) bool {
+func (s *matcher) pass(r *Record) bool {
 	if r.Time.Before(s.Since) || !s.Until.IsZero() && !r.Time.Before(s.Until) {
 		return true
 	}
 	return s.yield(r)
 }
 
-func (s *sieve) matches(r *Record) bool {
+func (s *matcher) matches(r *Record) bool {
 	return (s.Token == "" || s.tokens[r.Token]) &&
 		(s.Tool == "" || s.Tool == r.Tool) &&
 		(s.Decision == "" || s.Decision == r.Decision) &&

@@ -23,7 +23,8 @@ const (
 func (r *Record) stamp(writer string) {
 	var salt [16]byte
 	_, _ = rand.Read(salt[:]) // never fails
-	r.Version, r.Writer = formatVersion, writer
+	r.Version = formatVersion
+	r.Writer = writer
 	r.Time = time.Now().UTC().Truncate(time.Microsecond)
 	r.Salt = base64.RawURLEncoding.EncodeToString(salt[:])
 	if r.ID == "" {
@@ -40,7 +41,9 @@ func clip(s string, limit int) string {
 
 // clip cuts overlong text, in copies of whatever r shares with its caller.
 func (r *Record) clip() {
-	r.Cause, r.Token, r.Tool = clip(r.Cause, maxName), clip(r.Token, maxName), clip(r.Tool, maxName)
+	r.Cause = clip(r.Cause, maxName)
+	r.Token = clip(r.Token, maxName)
+	r.Tool = clip(r.Tool, maxName)
 	r.Reason = clip(r.Reason, maxText)
 	r.Effects = slices.Clone(r.Effects)
 	for i := range r.Effects {
@@ -54,7 +57,9 @@ func (r *Record) clip() {
 		return
 	}
 	o := *r.Outcome
-	o.Error, o.Digest, o.Changed = clip(o.Error, maxText), clip(o.Digest, maxName), slices.Clone(o.Changed)
+	o.Error = clip(o.Error, maxText)
+	o.Digest = clip(o.Digest, maxName)
+	o.Changed = slices.Clone(o.Changed)
 	for i, path := range o.Changed {
 		o.Changed[i] = clip(path, maxText)
 	}
@@ -70,15 +75,18 @@ func (r *Record) lines() (first []byte, more [][]byte) {
 	if first = r.body(); len(first) <= maxBody {
 		return first, nil
 	}
+	// The lists are set aside while r shrinks, so that no argument is withheld to make room for them.
 	effects, outcome, link := r.Effects, r.Outcome, r.Link
 	r.Effects = nil
 	if outcome != nil {
 		bare := *outcome
-		bare.Changed, r.Outcome = nil, &bare
+		bare.Changed = nil
+		r.Outcome = &bare
 	}
 	if link != nil {
 		bare := *link
-		bare.JWS, r.Link = "", &bare
+		bare.JWS = ""
+		r.Link = &bare
 	}
 	r.shrink()
 	bare := *r
@@ -87,7 +95,9 @@ func (r *Record) lines() (first []byte, more [][]byte) {
 		return first, nil
 	}
 	for _, part := range r.parts() {
-		part.Kind, part.Cause, part.Token = kindMore, r.ID, r.Token
+		part.Kind = kindMore
+		part.Cause = r.ID
+		part.Token = r.Token
 		part.stamp(r.Writer)
 		more = append(more, part.body())
 	}
@@ -118,8 +128,10 @@ func batches[T any](items []T) [][]T {
 	used := room
 	for _, item := range items {
 		size := len(encode(&item)) + 1
-		if used += size; used > room {
-			all, used = append(all, nil), size
+		used += size
+		if used > room {
+			all = append(all, nil)
+			used = size
 		}
 		all[len(all)-1] = append(all[len(all)-1], item)
 	}

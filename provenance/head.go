@@ -33,7 +33,8 @@ func readHead(dir string, key note.Verifier) (tlog.Tree, error) {
 	f, err := openRegular(filepath.Join(dir, headFile), os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
 		return tlog.Tree{}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return tlog.Tree{}, err
 	}
 	defer f.Close() //nolint:errcheck // nothing was written
@@ -43,9 +44,11 @@ func readHead(dir string, key note.Verifier) (tlog.Tree, error) {
 			return tlog.Tree{}, err
 		}
 		signed := strings.TrimRight(string(data), "\n") + "\n"
-		if t, err := openCheckpoint(signed, key); err == nil && canonical(signed) && bytes.Equal(data, padHead(signed)) {
+		t, err := openCheckpoint(signed, key)
+		if err == nil && canonical(signed) && bytes.Equal(data, padHead(signed)) {
 			return t, nil
 		}
 	}
-	return tlog.Tree{}, damage(Location{File: headFile}, "the file was changed, so it cannot show whether the log was cut short; remove it to verify without it")
+	return tlog.Tree{}, damage(Location{File: headFile},
+		"the file was changed, so it cannot show whether the log was cut short; remove it to verify without it")
 }

@@ -44,7 +44,8 @@ func PublicKey(keyDir string) (string, error) {
 }
 
 func parsePublicKey(key string) (note.Verifier, error) {
-	if key = strings.TrimSpace(key); key == "" {
+	key = strings.TrimSpace(key)
+	if key == "" {
 		return nil, ErrNoKey
 	}
 	verifier, err := note.NewVerifier(key)
@@ -71,7 +72,8 @@ func loadKeys(dir string) (*keys, error) {
 		return nil, err
 	}
 	if public != k.public {
-		return nil, fmt.Errorf("%s does not match %s: restore both from a backup", filepath.Join(dir, verifierFile), signerFile)
+		return nil, fmt.Errorf("%s does not match %s: restore both from a backup",
+			filepath.Join(dir, verifierFile), signerFile)
 	}
 	text, err := loadOrCreate(dir, hmacFile, func() (string, error) { return randomHex(32), nil })
 	if err != nil {
@@ -122,7 +124,7 @@ func loadOrCreate(dir, name string, generate func() (string, error)) (string, er
 	return strings.TrimSpace(string(data)), err
 }
 
-// createOnce makes a file of mode 0600 appear whole. Linking fails if the name
+// createOnce makes a file of mode 0600 appear whole. A hard link fails if the name
 // is taken, so of several processes one wins and all read the same key.
 func createOnce(path, text string) error {
 	f, err := os.CreateTemp(filepath.Dir(path), ".new-*")

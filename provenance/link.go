@@ -56,7 +56,9 @@ func (link *Link) prepare() error {
 			return fmt.Errorf("its anchor is not JSON of at most %d bytes", maxAnchor)
 		}
 	}
-	link.ID, link.Parent, link.Purpose = clip(link.ID, maxName), clip(link.Parent, maxName), clip(link.Purpose, maxText)
+	link.ID = clip(link.ID, maxName)
+	link.Parent = clip(link.Parent, maxName)
+	link.Purpose = clip(link.Purpose, maxText)
 	return nil
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/writlet/writlet/internal/redact"
 )
 
-// sealDelay is how long an appended record waits for company. It leaves most
+// sealDelay is how long an appended record waits for others to share its seal. It leaves most
 // of the promised second for the sync.
 const sealDelay = 250 * time.Millisecond
 
@@ -83,7 +83,11 @@ func open(dir string, cfg Config, w *writer) (_ *Log, err error) {
 		return nil, err
 	}
 	crashed := false
-	if err := w.locked(func() error { crashed = w.recovery() != nil; return nil }); err != nil {
+	err = w.locked(func() error {
+		crashed = w.recovery() != nil
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	l := &Log{w: w, delay: sealDelay}
@@ -152,6 +156,7 @@ func (l *Log) prepare(r *Record) error {
 	case r.ID != "" && (len(r.ID) != 36 || uuid.Validate(r.ID) != nil):
 		return fmt.Errorf("cannot log a record with the id %.40q: leave it empty or use NewID", r.ID)
 	}
+	// These are the log's to fill, and a caller must not forge them.
 	r.Withheld, r.WithheldArgs, r.WithheldProof = nil, nil, nil
 	r.Link, r.Recovery, r.More, r.State = nil, nil, 0, ""
 	r.withhold(l.w.keys.hmac)
@@ -180,8 +185,8 @@ func (l *Log) write(r *Record, durable bool) (id string, err error) {
 	} else {
 		l.schedule()
 	}
-	notices := l.w.notices
-	l.w.notices = nil
+	recoveries := l.w.recoveries
+	l.w.recoveries = nil
 	l.mu.Unlock()
 
 	if leads {
@@ -191,7 +196,7 @@ func (l *Log) write(r *Record, durable bool) (id string, err error) {
 		<-b.done
 		err = b.err
 	}
-	l.observers.notify(notices...)
+	l.observers.notify(recoveries...)
 	if err != nil {
 		return "", fmt.Errorf("write to the log: %w", err)
 	}
@@ -201,7 +206,8 @@ func (l *Log) write(r *Record, durable bool) (id string, err error) {
 
 // join adds the caller to the next batch. The first to join must flush it.
 func (l *Log) join() (b *batch, leads bool) {
-	if leads = l.next == nil; leads {
+	leads = l.next == nil
+	if leads {
 		l.next = &batch{done: make(chan struct{})}
 	}
 	return l.next, leads
@@ -231,7 +237,8 @@ func (l *Log) flush() error {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	l.next, l.timer = nil, nil
+	l.next = nil
+	l.timer = nil
 	err := l.w.locked(l.w.endCommit)
 	seg, size, signed := l.w.seg, l.w.offset, l.w.signed
 	l.mu.Unlock()

@@ -31,9 +31,6 @@ type observers struct {
 }
 
 func (o *observers) notify(records ...Record) {
-	if len(records) == 0 {
-		return
-	}
 	o.mu.Lock()
 	list := o.list
 	o.mu.Unlock()
@@ -53,9 +50,7 @@ func Slog(logger *slog.Logger) func(Record) {
 		if r.Decision == Denied || r.Kind == KindRecovered {
 			level = slog.LevelWarn
 		}
-		if ctx := context.Background(); logger.Enabled(ctx, level) {
-			logger.LogAttrs(ctx, level, "writlet "+string(r.Kind), r.attrs()...)
-		}
+		logger.LogAttrs(context.Background(), level, "writlet "+string(r.Kind), r.attrs()...)
 	}
 }
 

@@ -7,12 +7,12 @@ const progressStep = 1 << 20
 
 // A progress tells a caller how much of the log has been read.
 type progress struct {
-	tell        func(done, total int64) // may be nil
+	report      func(done, total int64) // may be nil
 	done, total int64
 }
 
-func newProgress(tell func(done, total int64), dir string, firsts []int64) progress {
-	p := progress{tell: tell}
+func newProgress(report func(done, total int64), dir string, firsts []int64) progress {
+	p := progress{report: report}
 	for _, first := range firsts {
 		if info, err := os.Stat(segmentPath(dir, first)); err == nil {
 			p.total += info.Size()
@@ -23,13 +23,14 @@ func newProgress(tell func(done, total int64), dir string, firsts []int64) progr
 
 func (p *progress) add(n int64) {
 	before := p.done
-	if p.done += n; p.tell != nil && p.done/progressStep != before/progressStep {
-		p.tell(p.done, max(p.done, p.total))
+	p.done += n
+	if p.report != nil && p.done/progressStep != before/progressStep {
+		p.report(p.done, max(p.done, p.total))
 	}
 }
 
 func (p *progress) finish() {
-	if p.tell != nil {
-		p.tell(p.done, p.done)
+	if p.report != nil {
+		p.report(p.done, p.done)
 	}
 }

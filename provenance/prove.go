@@ -38,19 +38,23 @@ func latestCheckpoint(dir, key string) (signed string, t tlog.Tree, err error) {
 	}
 	first, offset, err := findSeal(dir, firsts, func(s *seal) bool {
 		found, err := openCheckpoint(s.Note, verifier)
-		signed, t = s.Note, found
+		signed = s.Note
+		t = found
 		return err == nil
 	})
 	if err != nil {
 		return "", t, fmt.Errorf("read the log: %w", err)
 	}
 	if offset == 0 {
-		return "", t, fmt.Errorf("the log in %s has no checkpoint signed by %s: it is empty, or the key is another log's", dir, verifier.Name())
+		return "", t, fmt.Errorf(
+			"the log in %s has no checkpoint signed by %s: it is empty, or the key is another log's",
+			dir, verifier.Name())
 	}
 	// Its writer may not have synced it yet, and a power cut must not take
 	// back a checkpoint that has left the machine. Read-only media refuse.
 	if f, err := os.Open(segmentPath(dir, first)); err == nil {
-		_, _ = f.Sync(), f.Close()
+		_ = f.Sync()
+		_ = f.Close()
 	}
 	return signed, t, nil
 }
@@ -117,7 +121,7 @@ func inclusion(ctx context.Context, dir string, size, index int64) (leaf []byte,
 		found := make([]tlog.Hash, len(stored))
 		for i, n := range stored {
 			found[i] = needed[n]
-			needed[n] = found[i]
+			needed[n] = found[i] // on the dry run, this notes that n is needed
 		}
 		return found, nil
 	})

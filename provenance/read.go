@@ -44,7 +44,7 @@ func read(ctx context.Context, dir string, f Filter, follow bool, yield func(Rec
 	}
 	defer c.close()
 	r := &reader{cursor: c, report: func(err error) bool { return yield(Record{}, err) }}
-	r.yield = newSieve(f, func(rec *Record) bool { return yield(*rec, nil) }).offer
+	r.yield = newMatcher(f, func(rec *Record) bool { return yield(*rec, nil) }).offer
 
 	err = r.toEnd(ctx)
 	for follow && err == nil && !r.stopped {

@@ -62,7 +62,8 @@ func (w *writer) recovery() *Record {
 	}
 	switch {
 	case found.Lost > 0:
-		reason = fmt.Sprintf("the log had been signed up to record %d, and those records were since cut or changed", found.Lost-1)
+		reason = fmt.Sprintf("the log had been signed up to record %d, and those records were since cut or changed",
+			found.Lost-1)
 	case found.Torn > 0:
 		reason = "a write was cut short"
 	case reason == "":
@@ -143,7 +144,8 @@ func (w *writer) resume() error {
 		return err
 	}
 	if offset == 0 && (foreign || len(firsts) > 0 && firsts[0] != 0) {
-		return fmt.Errorf("no checkpoint in it is signed by the key %s: restore the log's keys, or move the log aside to start another", w.keys.signer.Name())
+		return fmt.Errorf("no checkpoint in it is signed by the key %s: "+
+			"restore the log's keys, or move the log aside to start another", w.keys.signer.Name())
 	}
 	if err := w.enter(first); err != nil {
 		return err

@@ -58,7 +58,8 @@ func (l *line) newer() error {
 		return nil
 	}
 	if version, _ := parseCount(string(digits)); version > formatVersion {
-		return fmt.Errorf("a record is of version %d, and this program knows only version %d: upgrade Writlet", version, formatVersion)
+		return fmt.Errorf("a record is of version %d, and this program knows only version %d: upgrade Writlet",
+			version, formatVersion)
 	}
 	return nil
 }

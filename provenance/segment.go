@@ -24,7 +24,7 @@ func segmentPath(dir string, first int64) string {
 
 // listSegments returns the first index of each segment, in order, and the
 // names of other files that a shell's *.jsonl would take for segments.
-func listSegments(dir string) (firsts []int64, strays []string, err error) {
+func listSegments(dir string) (firsts []int64, others []string, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
 		digits, ok := strings.CutSuffix(entry.Name(), ".jsonl")
@@ -34,10 +34,10 @@ func listSegments(dir string) (firsts []int64, strays []string, err error) {
 		if n, err := strconv.ParseUint(digits, 10, 63); err == nil && len(digits) == 16 {
 			firsts = append(firsts, int64(n))
 		} else {
-			strays = append(strays, entry.Name())
+			others = append(others, entry.Name())
 		}
 	}
-	return firsts, strays, err
+	return firsts, others, err
 }
 
 // openRegular refuses a pipe or a device, where reading might never end.
@@ -92,12 +92,14 @@ func (s *segment) syncTo(size int64) error {
 		if err != nil {
 			return err
 		}
-		if _, err := io.Copy(io.NewOffsetWriter(s, s.synced), io.NewSectionReader(s, s.synced, end-s.synced)); err != nil {
+		unsynced := io.NewSectionReader(s, s.synced, end-s.synced)
+		if _, err := io.Copy(io.NewOffsetWriter(s, s.synced), unsynced); err != nil {
 			return err
 		}
 	}
 	err := s.Sync()
-	if s.failed = err != nil; s.failed {
+	s.failed = err != nil
+	if s.failed {
 		return err
 	}
 	if !s.named {
@@ -105,7 +107,8 @@ func (s *segment) syncTo(size int64) error {
 			return err
 		}
 	}
-	s.synced, s.named = size, true
+	s.synced = size
+	s.named = true
 	return nil
 }
 

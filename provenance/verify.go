@@ -90,17 +90,17 @@ type verifier struct {
 	headErr  error // told last, since a wrong key would cause it too
 	newer    error // told once a checkpoint shows that it is not damage
 
-	commit  commit
-	places  []place      // of the commit's lines, as far as hints reach
-	last    place        // of the latest leaf
-	suspect *DamageError // the first odd line that no recovery has explained
-	ifSeal  *DamageError // what to say instead, should that line be a checkpoint's
-	lost    *DamageError // a recovery that found signed records gone
-	fresh   bool         // the suspect is as a crash would leave it
-	torn    int64
+	commit    commit
+	places    []place      // of the commit's lines, as far as hints reach
+	last      place        // of the latest leaf
+	suspect   *DamageError // the first unexpected line that no recovery has explained
+	ifSeal    *DamageError // what to say instead, should that line be a checkpoint's
+	lost      *DamageError // a recovery that found signed records gone
+	looksTorn bool         // the suspect is as a crash would leave it
+	torn      int64
 }
 
-// A place is a Location that is cheap to keep.
+// A place is a Location whose id is looked for only if it is to be reported.
 type place struct {
 	Location
 	start [idEnd]byte
@@ -134,12 +134,13 @@ func newVerifier(dir string, cfg VerifyConfig) (v *verifier, err error) {
 	head := &claim{source: "the log's " + headFile + " file"}
 	head.Tree, v.headErr = readHead(dir, v.key)
 	v.claims = append(v.claims, head)
-	var strays []string
-	if v.cursor, strays, err = newCursor(dir); err != nil {
+	var others []string
+	if v.cursor, others, err = newCursor(dir); err != nil {
 		return nil, err
 	}
-	if len(strays) > 0 {
-		return nil, damage(Location{File: strconv.Quote(strays[0])}, "the file is no part of the log, and nothing in it is signed")
+	if len(others) > 0 {
+		at := Location{File: strconv.Quote(others[0])}
+		return nil, damage(at, "the file is no part of the log, and nothing in it is signed")
 	}
 	v.name = filepath.Base(segmentPath(dir, 0))
 	v.entering = v.enter

@@ -30,9 +30,6 @@ func compact(raw []byte) ([]byte, bool) {
 }
 
 func tooDeep(valid []byte) bool {
-	if bytes.Count(valid, []byte("["))+bytes.Count(valid, []byte("{")) <= maxNesting {
-		return false
-	}
 	dec := jsontext.NewDecoder(bytes.NewBuffer(valid))
 	for dec.StackDepth() <= maxNesting {
 		if _, err := dec.ReadToken(); err != nil {
@@ -159,7 +156,9 @@ func (r *Record) setArgs(args []argument) {
 }
 
 func (r *Record) withholdArgs(w *Withheld) {
-	r.Args, r.Withheld, r.WithheldArgs = nil, nil, w
+	r.Args = nil
+	r.Withheld = nil
+	r.WithheldArgs = w
 	r.withholdProof()
 }
 
@@ -167,7 +166,8 @@ func (r *Record) withholdArgs(w *Withheld) {
 // repeats, the arguments.
 func (r *Record) withholdProof() {
 	if r.Proof != "" {
-		r.Proof, r.WithheldProof = "", digested([]byte(r.Proof))
+		r.WithheldProof = digested([]byte(r.Proof))
+		r.Proof = ""
 	}
 }
 

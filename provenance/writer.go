@@ -30,9 +30,9 @@ type writer struct {
 	signed string // the latest checkpoint
 	tail   tail
 
-	scanner scanner
-	broken  error
-	notices []Record // recoveries that observers have yet to see
+	scanner    scanner
+	broken     error
+	recoveries []Record // those that observers have yet to see
 }
 
 // locked runs f with the lock held and everything in the log read.
@@ -136,7 +136,8 @@ func (w *writer) enter(first int64) error {
 	if err != nil {
 		return errors.Join(err, f.Close())
 	}
-	w.seg, w.offset = &segment{file: f, path: path, info: info}, 0
+	w.seg = &segment{file: f, path: path, info: info}
+	w.offset = 0
 	return nil
 }
 
@@ -197,7 +198,8 @@ func (w *writer) endCommit() error {
 		if err := w.writeLeaf(r.body()); err != nil {
 			return err
 		}
-		w.tail, w.notices = tail{}, append(w.notices, *r)
+		w.tail = tail{}
+		w.recoveries = append(w.recoveries, *r)
 	}
 	if w.lines() == 0 {
 		return nil
@@ -214,6 +216,7 @@ func (w *writer) endCommit() error {
 }
 
 func (w *writer) sealed(signed string) {
-	w.signed, w.tail = signed, tail{expect: w.tail.expect}
+	w.signed = signed
+	w.tail = tail{expect: w.tail.expect}
 	w.restart()
 }

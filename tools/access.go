@@ -58,13 +58,19 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	held, parent := t.current.Load(), t.parent.current.Load()
-	source := cmp.Or(t.purse, parent.grant)
-	// Paths are resolved here and never again, since the task can swap links.
+	held := t.current.Load()
+	parent := t.parent.current.Load()
+	source := cmp.Or(t.budgetLink, parent.grant)
+	// Paths are resolved here and never again, since the task can swap symlinks.
 	// What it holds already stays as it was signed.
-	want.Deny, want.ReadOnly = slices.Concat(want.Deny, t.request.Deny), slices.Concat(want.ReadOnly, t.request.ReadOnly)
-	want.TTL, want.Limits = 0, capability.Limits{}
-	want.Without = slices.DeleteFunc(slices.Clone(t.request.Without), func(name string) bool { _, ok := want.Tools[name]; return ok })
+	want.Deny = slices.Concat(want.Deny, t.request.Deny)
+	want.ReadOnly = slices.Concat(want.ReadOnly, t.request.ReadOnly)
+	want.TTL = 0
+	want.Limits = capability.Limits{}
+	want.Without = slices.DeleteFunc(slices.Clone(t.request.Without), func(name string) bool {
+		_, isWanted := want.Tools[name]
+		return isWanted
+	})
 	wanted, err := policy.Narrow(source.Scope(), want, g.workspace)
 	if err != nil {
 		return ungrantableError{err}
@@ -76,9 +82,10 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	if err != nil {
 		return ungrantableError{err}
 	}
-	yes, err := g.onAccessRequest(ctx, AccessRequest{Token: held.grant.ID(), Purpose: t.purpose, Want: added, Reason: reason})
-	if err != nil || !yes {
-		return &capability.Denial{Rule: cmp.Or(err, ErrDeclined).Error(), Err: cmp.Or(err, ErrDeclined)}
+	request := AccessRequest{Token: held.grant.ID(), Purpose: t.purpose, Want: added, Reason: reason}
+	if yes, err := g.onAccessRequest(ctx, request); err != nil || !yes {
+		cause := cmp.Or(err, ErrDeclined)
+		return &capability.Denial{Rule: cause.Error(), Err: cause}
 	}
 	terms := delegation.Terms{Purpose: t.purpose, Scope: scope, Limits: t.limitsFor(scope)}
 	grant, err := source.Replace(ctx, held.grant, terms)

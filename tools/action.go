@@ -84,8 +84,8 @@ func (a Action) name() string {
 
 func (a Action) shortName() string { return strings.TrimPrefix(a.name(), capability.Reserved) }
 
-// onlyLooks reports whether a is known to change nothing.
-func (a Action) onlyLooks() bool {
+// onlyReads reports whether a is known to change nothing.
+func (a Action) onlyReads() bool {
 	return a.Tool == "" && !slices.ContainsFunc(a.Effects, func(e Effect) bool {
 		return e.Kind != capability.EffectRead && e.Kind != capability.EffectEnv
 	})

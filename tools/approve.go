@@ -126,18 +126,21 @@ func (op *Op) ask(approver Approver) (delegation.Approval, error) {
 	return approval, nil
 }
 
+// subject digests all that an approval is for. Quoting keeps one field from running into the next.
 func (op *Op) subject() (string, error) {
 	var state string
 	if op.action.State != nil {
 		var err error
 		if state, err = op.action.State(); err != nil {
-			return "", &capability.Denial{Rule: "what it would act on cannot be read for approval: " + err.Error(), Err: err}
+			rule := "what it would act on cannot be read for approval: " + err.Error()
+			return "", &capability.Denial{Rule: rule, Err: err}
 		}
 	}
 	h := sha256.New()
 	fmt.Fprintf(h, "%q %q %q %q %d\n", op.grant.ID(), op.action.Tool, op.action.Label, state, len(op.action.Effects))
 	for _, e := range op.action.Effects {
-		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n", e.Kind, e.Target, e.Dir, e.Method, e.Host, e.Size, e.Digest, e.Before, e.After)
+		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n",
+			e.Kind, e.Target, e.Dir, e.Method, e.Host, e.Size, e.Digest, e.Before, e.After)
 	}
 	h.Write(op.action.Args)
 	return fmt.Sprintf("%x", h.Sum(nil)), nil
@@ -148,7 +151,13 @@ func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval deleg
 	if err != nil {
 		return err
 	}
-	r := provenance.Record{Kind: provenance.KindNote, Cause: op.id, Token: op.grant.ID(), Tool: "approval", Args: fmt.Appendf(nil, `{"approver":%s}`, jwk)}
+	r := provenance.Record{
+		Kind:  provenance.KindNote,
+		Cause: op.id,
+		Token: op.grant.ID(),
+		Tool:  "approval",
+		Args:  fmt.Appendf(nil, `{"approver":%s}`, jwk),
+	}
 	// The subject is a plain digest of the arguments, and would confirm a guess.
 	if len(op.action.Sensitive) == 0 {
 		r.Proof = string(approval)

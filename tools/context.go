@@ -21,11 +21,11 @@ type task struct {
 	current atomic.Pointer[authority] // first, until access is requested and given
 
 	// For a task made by Delegate, what is needed to delegate to it again.
-	parent  *task
-	purse   *delegation.Grant // if not nil, the link between the two: see [Guard.openPurse]
-	purpose string
-	request capability.Request
-	mu      sync.Mutex // held while access is requested
+	parent     *task
+	budgetLink *delegation.Grant // if not nil, between the two: see [Guard.beginBudgetLink]
+	purpose    string
+	request    capability.Request
+	mu         sync.Mutex // held while access is requested
 }
 
 // An authority is a grant, with what is worked out once and not on each call.

@@ -19,10 +19,10 @@ import (
 
 // PathArg declares that an argument is a path, or an array of paths, on which
 // the tool has these effects. Calls must give it, and the token must allow the
-// effects. The function gets each path resolved: absolute, with no links, except
-// that a tool which deletes gets a link itself and not its target.
+// effects. The function gets each path resolved: absolute, with no symlinks, except
+// that a tool which deletes gets a symlink itself and not its target.
 //
-// Only that path is checked, not what lies beneath a folder, and a link swapped
+// Only that path is checked, not what lies beneath a folder, and a symlink swapped
 // in before the function opens it is not caught. For those, use package fstool
 // in the function.
 func PathArg(arg string, kinds ...capability.Kind) Option {
@@ -39,7 +39,8 @@ func PathArg(arg string, kinds ...capability.Kind) Option {
 // package nettool in the function.
 func URLArg(arg, method string) Option {
 	return func(t *spec.Tool) {
-		t.Declared = append(t.Declared, spec.Declaration{Arg: arg, IsURL: true, Kinds: []capability.Kind{capability.EffectNet}, Method: method})
+		kinds := []capability.Kind{capability.EffectNet}
+		t.Declared = append(t.Declared, spec.Declaration{Arg: arg, IsURL: true, Kinds: kinds, Method: method})
 	}
 }
 
@@ -49,7 +50,8 @@ func checkDeclarations(t *spec.Tool) error {
 	}
 	for _, d := range t.Declared {
 		if hasName(t.Sensitive, d.Arg) {
-			return fmt.Errorf("argument %q cannot be sensitive: it names an effect, and effects are logged in clear", d.Arg)
+			return fmt.Errorf(
+				"argument %q cannot be sensitive: it names an effect, and effects are logged in clear", d.Arg)
 		}
 		if !d.IsURL && (len(d.Kinds) == 0 || slices.ContainsFunc(d.Kinds, notOnFiles)) {
 			return fmt.Errorf("path argument %q needs one or more file effects", d.Arg)
@@ -62,6 +64,7 @@ func checkDeclarations(t *spec.Tool) error {
 // the function, which name the very objects that those effects do.
 func (t *Tool) resolve(call capability.Call, args []byte) ([]Effect, []byte, error) {
 	members := call.Args()
+	// Go's decoder ignores case, so it might read another argument than the one checked.
 	seen := make(map[string]string, len(members))
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		if other, ok := seen[pathglob.FoldCase(name)]; ok {
@@ -84,7 +87,10 @@ func (t *Tool) resolve(call capability.Call, args []byte) ([]Effect, []byte, err
 	return declared.Effects, resolved, err
 }
 
-func resolveArg(d spec.Declaration, workspace string, value strictjson.Value, action *Action) (strictjson.Value, error) {
+// resolveArg adds to action the effects that value declares, and returns it resolved.
+func resolveArg(
+	d spec.Declaration, workspace string, value strictjson.Value, action *Action,
+) (strictjson.Value, error) {
 	targets, isArray := strictjson.Strings(value)
 	if !isArray {
 		one, _ := strictjson.String(value)
@@ -107,7 +113,7 @@ func resolveArg(d spec.Declaration, workspace string, value strictjson.Value, ac
 	return json.Marshal(targets[0])
 }
 
-// resolvePath returns the path for the function. One that deletes gets a link itself,
+// resolvePath returns the path for the function. One that deletes gets a symlink itself,
 // and not its target, but might still read or write through it.
 func resolvePath(workspace, name string, kinds []capability.Kind, action *Action) (string, error) {
 	on := func(path string, info fs.FileInfo) capability.Effect {
@@ -123,7 +129,8 @@ func resolvePath(workspace, name string, kinds []capability.Kind, action *Action
 		return target, err
 	}
 	action.add(on(entry, entryInfo), kinds)
-	action.add(on(target, info), slices.DeleteFunc(slices.Clone(kinds), func(k capability.Kind) bool { return k == capability.EffectDelete }))
+	isDelete := func(k capability.Kind) bool { return k == capability.EffectDelete }
+	action.add(on(target, info), slices.DeleteFunc(slices.Clone(kinds), isDelete))
 	return entry, nil
 }
 

@@ -21,7 +21,9 @@ import (
 // Calling done ends the authority of the child and its descendants, cancels the
 // context, and returns once their processes are gone. On an error, the context
 // carries no authority and done does nothing.
-func (g *Guard) Delegate(ctx context.Context, purpose string, requests ...capability.Request) (child context.Context, done func(), err error) {
+func (g *Guard) Delegate(
+	ctx context.Context, purpose string, requests ...capability.Request,
+) (child context.Context, done func(), err error) {
 	t, err := g.newTask(ctx, purpose, requests)
 	if err != nil {
 		if errors.Is(err, capability.ErrDenied) {
@@ -34,7 +36,7 @@ func (g *Guard) Delegate(ctx context.Context, purpose string, requests ...capabi
 	return child, sync.OnceFunc(func() {
 		t.first.grant.End()
 		_ = g.Note(child, "delegation.ended", "") // it has ended, logged or not
-		g.closePurse(child, t)
+		g.endBudgetLink(child, t)
 	}), nil
 }
 
@@ -58,22 +60,22 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 			return nil, err
 		}
 		if len(terms.Limits.Budgets) > 0 {
-			if t.purse, err = g.openPurse(ctx, parent.grant, terms); err != nil {
+			if t.budgetLink, err = g.beginBudgetLink(ctx, parent.grant, terms); err != nil {
 				return nil, err
 			}
-			terms.TTL = 0
+			terms.TTL = 0 // the budget link has the lifetime
 		}
 		terms.Limits = t.limitsFor(scope)
 	}
-	grant, err := cmp.Or(t.purse, parent.grant).Delegate(ctx, terms)
+	grant, err := cmp.Or(t.budgetLink, parent.grant).Delegate(ctx, terms)
 	if err != nil {
-		g.closePurse(ctx, t)
+		g.endBudgetLink(ctx, t)
 		return nil, err
 	}
 	t.start(grant, parent.dependsOn)
 	if err := g.Note(context.WithValue(ctx, taskKey{}, t), "delegation.began", ""); err != nil {
 		grant.End()
-		g.closePurse(ctx, t)
+		g.endBudgetLink(ctx, t)
 		return nil, unlogged(err)
 	}
 	return t, nil
@@ -87,39 +89,47 @@ func (t *task) limitsFor(scope capability.Scope) capability.Limits {
 	return limits
 }
 
-// openPurse signs a link with all of the parent's scope, and the budgets and lifetime
+// beginBudgetLink signs a link with all of the parent's scope, and the budgets and lifetime
 // of a task that may ask for more. Each link that the task gets is below this one, so
 // they share one budget. No context that leaves this package carries it.
-func (g *Guard) openPurse(ctx context.Context, parent *delegation.Grant, t delegation.Terms) (*delegation.Grant, error) {
-	purse, err := parent.Delegate(ctx, delegation.Terms{
-		Purpose: "budgets", Scope: parent.Scope(), Limits: capability.Limits{Budgets: t.Limits.Budgets}, TTL: t.TTL,
+func (g *Guard) beginBudgetLink(
+	ctx context.Context, parent *delegation.Grant, t delegation.Terms,
+) (*delegation.Grant, error) {
+	budgetLink, err := parent.Delegate(ctx, delegation.Terms{
+		Purpose: "budgets",
+		Scope:   parent.Scope(),
+		Limits:  capability.Limits{Budgets: t.Limits.Budgets},
+		TTL:     t.TTL,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if err := g.Note(WithGrant(ctx, purse), "delegation.began", ""); err != nil {
-		purse.End()
+	if err := g.Note(WithGrant(ctx, budgetLink), "delegation.began", ""); err != nil {
+		budgetLink.End()
 		return nil, unlogged(err)
 	}
-	return purse, nil
+	return budgetLink, nil
 }
 
-func (g *Guard) closePurse(ctx context.Context, t *task) {
-	if t.purse != nil {
-		t.purse.End()
-		_ = g.Note(WithGrant(ctx, t.purse), "delegation.ended", "") // it has ended, logged or not
+func (g *Guard) endBudgetLink(ctx context.Context, t *task) {
+	if t.budgetLink != nil {
+		t.budgetLink.End()
+		_ = g.Note(WithGrant(ctx, t.budgetLink), "delegation.ended", "") // it has ended, logged or not
 	}
 }
 
 // Hold verifies a token whose holder's key is in this process, and returns a
 // context that carries it, in place of any that ctx does. A token that does not
 // verify is logged as a denial. The results are as for [Guard.Delegate].
-func (g *Guard) Hold(ctx context.Context, chain delegation.Chain, key *delegation.Key) (held context.Context, done func(), err error) {
+func (g *Guard) Hold(
+	ctx context.Context, chain delegation.Chain, key *delegation.Key,
+) (held context.Context, done func(), err error) {
 	if g == nil {
 		return WithGrant(ctx, nil), func() {}, errNoGuard()
 	}
 	grant, err := g.verifier.Hold(ctx, chain, key)
-	if ctx = WithGrant(ctx, grant); err != nil {
+	ctx = WithGrant(ctx, grant)
+	if err != nil {
 		args := []byte(`{"unverified_token":"` + chain.ID() + `"}`) // an id is hex
 		return ctx, func() {}, g.Refuse(ctx, Action{Label: "hold", Args: args}, err)
 	}

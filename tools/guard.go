@@ -40,12 +40,12 @@ type Config struct {
 // It gates Go code and does not confine it: a wrapped function that is allowed
 // to run can do whatever this process can.
 type Guard struct {
-	verifier  *delegation.Verifier
-	log       *provenance.Log
-	workspace string
-	asGiven   string // the workspace with its symlinks left in
-	reserve   reserve
-	approver  Approver
+	verifier   *delegation.Verifier
+	log        *provenance.Log
+	workspace  string
+	asGiven    string // the workspace with its symlinks left in
+	protection protection
+	approver   Approver
 
 	onAccessRequest func(context.Context, AccessRequest) (bool, error)
 }
@@ -62,17 +62,23 @@ func NewGuard(c Config) (*Guard, error) {
 	if info == nil || !info.IsDir() {
 		return nil, fmt.Errorf("the workspace %q is not a folder", workspace)
 	}
-	g := &Guard{verifier: c.Verifier, log: c.Log, workspace: workspace, approver: c.Approver, onAccessRequest: c.OnAccessRequest}
+	g := &Guard{
+		verifier:        c.Verifier,
+		log:             c.Log,
+		workspace:       workspace,
+		approver:        c.Approver,
+		onAccessRequest: c.OnAccessRequest,
+	}
 	if g.asGiven, err = filepath.Abs(c.Workspace); err != nil {
 		return nil, fmt.Errorf("workspace: %w", err)
 	}
-	if g.reserve, err = newReserve(c.Hidden, c.ReadOnly); err != nil {
+	if g.protection, err = newProtection(c.Hidden, c.ReadOnly); err != nil {
 		return nil, err
 	}
 	return g, nil
 }
 
-func realPath(path string, crossed func(link string)) (string, os.FileInfo, error) {
+func realPath(path string, crossed func(symlink string)) (string, os.FileInfo, error) {
 	if filepath.IsAbs(path) {
 		return hostpath.Trace("", path, crossed)
 	}
@@ -83,7 +89,7 @@ func realPath(path string, crossed func(link string)) (string, os.FileInfo, erro
 	return hostpath.Trace(current, path, crossed)
 }
 
-// Workspace returns the absolute path, with no links, where relative paths start.
+// Workspace returns the absolute path, with no symlinks, where relative paths start.
 func (g *Guard) Workspace() string { return g.workspace }
 
 // WorkspaceAsGiven returns the absolute workspace with its symlinks left in.
@@ -91,7 +97,7 @@ func (g *Guard) WorkspaceAsGiven() string { return g.asGiven }
 
 // Hides reports whether a folder, named by its real path, is out of every token's reach.
 func (g *Guard) Hides(folder string) bool {
-	return g.reserve.readable.Covers(hostpath.ToToken(folder)) == capability.None
+	return g.protection.readable.Covers(hostpath.ToToken(folder)) == capability.None
 }
 
 // StoreID tells the guard's store of revocations and budgets from any other.
@@ -104,7 +110,7 @@ func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
 	if err != nil {
 		return capability.Effects{}, err
 	}
-	return g.reserve.from(a), nil
+	return g.protection.from(a), nil
 }
 
 // Check says whether the token in ctx allows an action. It logs and charges
@@ -156,7 +162,7 @@ func (g *Guard) decide(grant *delegation.Grant, action *Action) error {
 		}
 	}
 	for _, e := range action.Effects {
-		if err := g.reserve.check(e.Effect); err != nil {
+		if err := g.protection.check(e.Effect); err != nil {
 			return err
 		}
 		if err := grant.CheckEffect(e.Effect); err != nil {
@@ -175,7 +181,7 @@ func decideCall(grant *delegation.Grant, action *Action) error {
 		return err
 	}
 	if name, isReserved := strings.CutPrefix(action.Tool, capability.Reserved); isReserved {
-		if err := checkNamesake(grant, name); err != nil {
+		if err := checkSameName(grant, name); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,9 @@ import (
 // join returns a scope that allows what held and wanted do, and the addition as a
 // person would ask for it. named are the tools that were asked for by name; other
 // tools of wanted are built-ins that its effects imply.
-func join(held, wanted capability.Scope, named map[string]capability.Args) (capability.Scope, capability.Request, error) {
+func join(
+	held, wanted capability.Scope, named map[string]capability.Args,
+) (capability.Scope, capability.Request, error) {
 	added := requestFor(wanted.Effects())
 	tools := map[string]capability.Args{}
 	for _, name := range slices.Concat(held.Names(), wanted.Names()) {
@@ -55,15 +57,22 @@ func requestFor(e capability.Effects) capability.Request {
 func joinEffects(a, b capability.Effects) (capability.Effects, error) {
 	var errs []error
 	paths := func(x, y capability.PathSet) capability.PathSet {
-		set, err := capability.NewPathSet(slices.Concat(x.Roots(), y.Roots()), slices.Concat(x.Exceptions(), y.Exceptions())...)
+		roots := slices.Concat(x.Roots(), y.Roots())
+		set, err := capability.NewPathSet(roots, slices.Concat(x.Exceptions(), y.Exceptions())...)
 		errs = append(errs, err)
 		return set
 	}
 	both := capability.Effects{
-		Read: paths(a.Read, b.Read), Write: paths(a.Write, b.Write), Delete: paths(a.Delete, b.Delete),
-		AnyProgram: a.AnyProgram || b.AnyProgram, Programs: slices.Concat(a.Programs, b.Programs),
-		Toolchains: slices.Concat(a.Toolchains, b.Toolchains), ToolchainPaths: paths(a.ToolchainPaths, b.ToolchainPaths),
-		Env: slices.Concat(a.Env, b.Env), Net: slices.Concat(a.Net, b.Net), Secrets: map[string][]string{},
+		Read:           paths(a.Read, b.Read),
+		Write:          paths(a.Write, b.Write),
+		Delete:         paths(a.Delete, b.Delete),
+		AnyProgram:     a.AnyProgram || b.AnyProgram,
+		Programs:       slices.Concat(a.Programs, b.Programs),
+		Toolchains:     slices.Concat(a.Toolchains, b.Toolchains),
+		ToolchainPaths: paths(a.ToolchainPaths, b.ToolchainPaths),
+		Env:            slices.Concat(a.Env, b.Env),
+		Net:            slices.Concat(a.Net, b.Net),
+		Secrets:        map[string][]string{},
 	}
 	for _, secrets := range []map[string][]string{a.Secrets, b.Secrets} {
 		for name, rules := range secrets {
@@ -73,6 +82,7 @@ func joinEffects(a, b capability.Effects) (capability.Effects, error) {
 	return both, errors.Join(errs...)
 }
 
+// joinArgs allows the calls of both. An argument that only one of them names becomes optional.
 func joinArgs(has, want capability.Args) capability.Args {
 	both := capability.Args{}
 	for name, c := range has {

@@ -127,7 +127,7 @@ func (op *Op) usage() delegation.Usage {
 }
 
 func (op *Op) logIntent(a *authority) error {
-	if err := op.guard.logChain(a); err != nil || op.action.onlyLooks() {
+	if err := op.guard.logChain(a); err != nil || op.action.onlyReads() {
 		return err
 	}
 	write := op.guard.log.Commit
@@ -140,7 +140,9 @@ func (op *Op) logIntent(a *authority) error {
 
 func (op *Op) record(kind provenance.Kind) provenance.Record {
 	r := op.action.record(op.ctx, op.grant)
-	r.ID, r.Kind, r.Decision = op.id, kind, provenance.Allowed
+	r.ID = op.id
+	r.Kind = kind
+	r.Decision = provenance.Allowed
 	if op.parent == nil {
 		r.Proof = op.grant.Proof()
 	}
@@ -203,6 +205,7 @@ func (op *Op) End(r Result) error {
 	if op.ended.Swap(true) {
 		return r.Err
 	}
+	// A built-in whose every effect was denied did nothing, and a denial costs nothing.
 	refused := op.action.builtin && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
 	if refused || r.Undone && r.Err != nil {
 		op.refund()
@@ -220,20 +223,25 @@ func (op *Op) End(r Result) error {
 
 func (op *Op) logResult(r Result) error {
 	record := provenance.Record{Kind: provenance.KindResult, Cause: op.id, Token: op.grant.ID(), Tool: op.action.name()}
-	if op.action.onlyLooks() {
+	if op.action.onlyReads() {
 		record = op.record(provenance.KindCall)
 	}
 	if r.Effects != nil {
 		record.Effects = loggedEffects(r.Effects)
 	}
 	record.Outcome = &provenance.Outcome{
-		Error: op.action.errorText(r.Err), Exit: r.Exit, Duration: time.Since(op.start), Size: r.Size, Digest: r.Digest, Changed: r.Changed,
+		Error:    op.action.errorText(r.Err),
+		Exit:     r.Exit,
+		Duration: time.Since(op.start),
+		Size:     r.Size,
+		Digest:   r.Digest,
+		Changed:  r.Changed,
 	}
 	_, err := op.guard.log.Append(record)
 	switch {
 	case err == nil:
 		return nil
-	case op.action.onlyLooks():
+	case op.action.onlyReads():
 		return op.action.named(unlogged(err))
 	case r.Err != nil:
 		return fmt.Errorf("the result of %s could not be logged: %w", op.action.name(), err)

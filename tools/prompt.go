@@ -34,7 +34,8 @@ func (q Question) String() string {
 			fmt.Fprintf(&b, "\n  %d MORE EFFECTS ARE NOT SHOWN", len(q.Effects)-i)
 			break
 		}
-		fmt.Fprintf(&b, "\n  %s: %s", printable.Text(e.Kind.String()), strings.TrimSpace(printable.Text(e.Method)+" "+strconv.Quote(e.Target)+" "+printable.Text(e.Host)))
+		what := printable.Text(e.Method) + " " + strconv.Quote(e.Target) + " " + printable.Text(e.Host)
+		fmt.Fprintf(&b, "\n  %s: %s", printable.Text(e.Kind.String()), strings.TrimSpace(what))
 	}
 	return b.String()
 }

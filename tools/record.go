@@ -7,7 +7,6 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -30,10 +29,13 @@ func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
 	// The call is refused whether or not the log can say so.
 	var grant *delegation.Grant
 	if a := authorityOf(ctx); a != nil && g.verifier.Made(a.grant) {
-		grant, _ = a.grant, g.logChain(a)
+		grant = a.grant
+		_ = g.logChain(a)
 	}
 	r := action.record(ctx, grant)
-	r.Kind, r.Decision, r.Reason = provenance.KindCall, provenance.Denied, action.errorText(reason)
+	r.Kind = provenance.KindCall
+	r.Decision = provenance.Denied
+	r.Reason = action.errorText(reason)
 	for i, e := range action.Effects {
 		if e.Kind == capability.EffectExec { // a whole command line is easily given for a program
 			r.Effects[i].Target = redact.Text(e.Target)
@@ -57,7 +59,8 @@ func (g *Guard) Note(ctx context.Context, event, text string, effects ...Effect)
 		grant = a.grant
 	}
 	r := Action{Label: event, Effects: effects}.record(ctx, grant)
-	r.Kind, r.Reason = provenance.KindNote, text
+	r.Kind = provenance.KindNote
+	r.Reason = text
 	_, err := g.log.Append(r)
 	return err
 }
@@ -74,10 +77,12 @@ func (g *Guard) logChain(a *authority) error {
 	}
 	parent := ""
 	for _, l := range a.grant.Links() {
-		if err := g.log.AppendLink(provenance.Link{ID: l.ID, Parent: parent, Purpose: l.Purpose, JWS: l.JWS, Anchor: []byte(anchor)}); err != nil {
+		link := provenance.Link{ID: l.ID, Parent: parent, Purpose: l.Purpose, JWS: l.JWS, Anchor: []byte(anchor)}
+		if err := g.log.AppendLink(link); err != nil {
 			return err
 		}
-		parent, anchor = l.ID, nil
+		parent = l.ID
+		anchor = nil // only a root has one
 	}
 	a.loggedBy.Store(g)
 	return nil
@@ -94,7 +99,12 @@ func rememberSecrets(grant *delegation.Grant) {
 
 func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.Record {
 	r := provenance.Record{
-		Token: grant.ID(), Tool: a.name(), Args: a.Args, Bulky: a.Bulky, Sensitive: a.Sensitive, Effects: loggedEffects(a.Effects),
+		Token:     grant.ID(),
+		Tool:      a.name(),
+		Args:      a.Args,
+		Bulky:     a.Bulky,
+		Sensitive: a.Sensitive,
+		Effects:   loggedEffects(a.Effects),
 	}
 	if outer := opOf(ctx); outer != nil {
 		r.Cause = outer.id
@@ -117,7 +127,7 @@ func (a Action) errorText(err error) string {
 		return "it failed; the message is left out, as it might repeat a sensitive argument"
 	}
 	// An error of net/http quotes the whole URL. It is logged as its effect is.
-	return urlInText().ReplaceAllStringFunc(err.Error(), func(found string) string {
+	return urlInText.ReplaceAllStringFunc(err.Error(), func(found string) string {
 		if !strings.ContainsAny(found, "?@#") {
 			return found
 		}
@@ -126,7 +136,7 @@ func (a Action) errorText(err error) string {
 	})
 }
 
-var urlInText = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bhttps?://(?:\\.|[^\s"])+`) })
+var urlInText = regexp.MustCompile(`(?i)\bhttps?://(?:\\.|[^\s"])+`)
 
 func loggedEffects(effects []Effect) []provenance.Effect {
 	out := make([]provenance.Effect, len(effects))

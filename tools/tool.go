@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -32,9 +31,11 @@ type Tool struct {
 	spec  spec.Tool
 	err   error
 
-	// prepare reads the arguments without acting on them.
-	prepare func(args []byte) (run, error)
+	prepare prepareFunc
 }
+
+// A prepareFunc reads a call's arguments without acting on them, and returns what acts.
+type prepareFunc func(args []byte) (run, error)
 
 type run func(context.Context) (json.RawMessage, error)
 
@@ -66,7 +67,9 @@ func ReadOnly() Option { return func(t *spec.Tool) { t.ReadOnly = true } }
 
 // WrapJSON guards a function on raw JSON. It gets the bytes that were checked,
 // so that a 64-bit id arrives unchanged; only a [PathArg] is rewritten.
-func WrapJSON(g *Guard, name string, fn func(context.Context, json.RawMessage) (json.RawMessage, error), options ...Option) *Tool {
+func WrapJSON(
+	g *Guard, name string, fn func(context.Context, json.RawMessage) (json.RawMessage, error), options ...Option,
+) *Tool {
 	t := newTool(g, name, fn != nil, options)
 	t.prepare = func(args []byte) (run, error) {
 		return func(ctx context.Context) (json.RawMessage, error) { return fn(ctx, args) }, nil
@@ -174,11 +177,14 @@ func (t *Tool) Call(ctx context.Context, args json.RawMessage) (json.RawMessage,
 // CallWithProof is Call for a caller in another process, whose authority is a
 // presentation from [delegation.Prove] and not whatever ctx carries. If audience
 // is not empty, the proof must name it.
-func (t *Tool) CallWithProof(ctx context.Context, presentation []byte, audience string, args json.RawMessage) (json.RawMessage, error) {
+func (t *Tool) CallWithProof(
+	ctx context.Context, presentation []byte, audience string, args json.RawMessage,
+) (json.RawMessage, error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
-	grant, err := t.guard.verifier.Verify(ctx, presentation, delegation.Invocation{Tool: t.name, Args: args, Audience: audience})
+	call := delegation.Invocation{Tool: t.name, Args: args, Audience: audience}
+	grant, err := t.guard.verifier.Verify(ctx, presentation, call)
 	ctx = WithGrant(ctx, grant)
 	if err != nil {
 		return nil, t.refuse(ctx, t.action(args, nil, nil), err)
@@ -189,7 +195,7 @@ func (t *Tool) CallWithProof(ctx context.Context, presentation []byte, audience 
 
 // action describes a call. If the guard lets it be bound, fn is set to what will
 // run it. It copies args, so that the caller cannot change them once they are checked.
-func (t *Tool) action(args []byte, prepare func([]byte) (run, error), fn *run) Action {
+func (t *Tool) action(args []byte, prepare prepareFunc, fn *run) Action {
 	if len(bytes.TrimSpace(args)) == 0 {
 		args = []byte("{}")
 	}
@@ -237,9 +243,13 @@ func (t *Tool) refuse(ctx context.Context, action Action, reason error) error {
 	if len(action.Bulky)+len(action.Sensitive) > 0 {
 		schema, _ := strictjson.Object(t.spec.Schema)
 		known, _ := strictjson.Object(schema["properties"])
-		given, _ := strictjson.Object(action.Args) // what is not an object is withheld whole
-		maps.DeleteFunc(given, func(name string, _ strictjson.Value) bool { return known == nil || known[name] != nil })
-		action.Sensitive = slices.AppendSeq(slices.Clip(action.Sensitive), maps.Keys(given))
+		given, _ := strictjson.Object(action.Args)       // what is not an object is withheld whole
+		action.Sensitive = slices.Clip(action.Sensitive) // so that appending leaves the tool's own list alone
+		for name := range given {
+			if known != nil && known[name] == nil {
+				action.Sensitive = append(action.Sensitive, name)
+			}
+		}
 	}
 	// A missing grant gets passed on, logged and signed, so it must not hold them.
 	if d, ok := errors.AsType[*capability.Denial](reason); ok && d.Missing != nil {
@@ -257,7 +267,7 @@ func hasName(names []string, name string) bool {
 	return slices.ContainsFunc(names, func(n string) bool { return strings.EqualFold(n, name) })
 }
 
-func (t *Tool) call(ctx context.Context, args []byte, prepare func([]byte) (run, error)) (out json.RawMessage, err error) {
+func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out json.RawMessage, err error) {
 	if err := t.Err(); err != nil {
 		return nil, err
 	}
@@ -303,7 +313,8 @@ func Text(out json.RawMessage, err error) string {
 	if d, ok := errors.AsType[*capability.Denial](err); ok {
 		text = d.Error() + "\nDo not repeat this call. Go on without it, or tell the user."
 		if d.Missing != nil {
-			text = d.Error() + "\nIf the task needs it, ask for that grant: with request_access if you have it, or else from the user."
+			text = d.Error() + "\nIf the task needs it, ask for that grant: " +
+				"with request_access if you have it, or else from the user."
 		}
 	}
 	if f, ok := errors.AsType[*spec.Failure](err); ok && f.Output != "" {

@@ -24,7 +24,9 @@ type Func[In, Out any] struct {
 // Wrap guards an existing function. In must be a struct or map, or a pointer to
 // one; the tool's schema is inferred from it, and its JSON members are the
 // arguments that a token constrains.
-func Wrap[In, Out any](g *Guard, name string, fn func(context.Context, In) (Out, error), options ...Option) Func[In, Out] {
+func Wrap[In, Out any](
+	g *Guard, name string, fn func(context.Context, In) (Out, error), options ...Option,
+) Func[In, Out] {
 	f := Func[In, Out]{newTool(g, name, fn != nil, options), fn}
 	var inferred *jsonschema.Resolved
 	if f.spec.Schema == nil {

@@ -20,8 +20,13 @@ const (
 	// A table that exists is not created again, even IF NOT EXISTS, so that a role
 	// with no right to create can open a database that is up to date.
 	createVersions = `DO $$ BEGIN
-		IF NOT EXISTS (SELECT FROM pg_tables WHERE tablename = 'writlet_migrations' AND schemaname = ANY (current_schemas(false))) THEN
-			CREATE TABLE writlet_migrations (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now());
+		IF NOT EXISTS (
+			SELECT FROM pg_tables WHERE tablename = 'writlet_migrations' AND schemaname = ANY (current_schemas(false))
+		) THEN
+			CREATE TABLE writlet_migrations (
+				version integer PRIMARY KEY,
+				applied_at timestamptz NOT NULL DEFAULT now()
+			);
 		END IF;
 	END $$`
 )
@@ -38,7 +43,8 @@ func (s *Store) migrate(ctx context.Context) error {
 			return err
 		}
 		if version > len(files) {
-			return fmt.Errorf("the database is at version %d, and this program knows only %d; upgrade Writlet", version, len(files))
+			return fmt.Errorf("the database is at version %d, and this program knows only %d; upgrade Writlet",
+				version, len(files))
 		}
 		for ; version < len(files); version++ {
 			if err := apply(ctx, tx, version+1, files[version].Name()); err != nil {
@@ -51,8 +57,8 @@ func (s *Store) migrate(ctx context.Context) error {
 
 func lockVersion(ctx context.Context, tx pgx.Tx) (version int, err error) {
 	// A machine that freezes here must not keep the others from starting.
-	const impatient = "SET LOCAL idle_in_transaction_session_timeout = '5s'"
-	for _, statement := range []string{impatient, migrationLock, createVersions} {
+	const idleTimeout = "SET LOCAL idle_in_transaction_session_timeout = '5s'"
+	for _, statement := range []string{idleTimeout, migrationLock, createVersions} {
 		if _, err := tx.Exec(ctx, statement); err != nil {
 			return 0, err
 		}

@@ -26,9 +26,9 @@ import (
 	"github.com/writlet/writlet/delegation"
 )
 
-// patience bounds each use, so that a server that has gone silent denies calls
+// timeout bounds each use, so that a server that has gone silent denies calls
 // and does not hang them.
-const patience = 10 * time.Second
+const timeout = 10 * time.Second
 
 // A Store is a [delegation.Store] in a PostgreSQL database. It is safe for
 // concurrent use.
@@ -73,11 +73,13 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	ambiguous := hasUser && (strings.ContainsAny(user, "/?#") || strings.Contains(server, "@"))
 	config, err := pgxpool.ParseConfig(url)
 	if err != nil || ambiguous || scheme != "postgres" && scheme != "postgresql" {
-		return nil, errors.New("the store's URL is not valid: expected postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS, " +
-			"with special characters percent-encoded (@ as %40, / as %2F), known option values, and readable certificate files")
+		return nil, errors.New("the store's URL is not valid: " +
+			"expected postgres://USER:PASSWORD@HOST:PORT/DATABASE?OPTIONS, " +
+			"with special characters percent-encoded (@ as %40, / as %2F), " +
+			"known option values, and readable certificate files")
 	}
 	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = patience
+		config.ConnConfig.ConnectTimeout = timeout
 	}
 	config.ConnConfig.ValidateConnect = onlyPrimary
 	return config, nil
@@ -105,7 +107,8 @@ func (s *Store) Close() error {
 // add lengthens each time to keep by as much as the server's clock is behind the
 // caller's. Otherwise putting that clock right would drop counters early.
 const add = `SELECT writlet_add($1, $2, $3, ARRAY(
-	SELECT CASE keep WHEN 0 THEN 0 ELSE keep + greatest(0, extract(epoch FROM $5::timestamptz - now()) * 1e6)::bigint END
+	SELECT CASE keep WHEN 0 THEN 0
+		ELSE keep + greatest(0, extract(epoch FROM $5::timestamptz - now()) * 1e6)::bigint END
 	FROM unnest($4::bigint[]) WITH ORDINALITY AS asked (keep, place) ORDER BY place))`
 
 // Add implements [delegation.Store].
@@ -117,7 +120,10 @@ func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over stri
 		if c.Keep != 0 {
 			keep = max(0, keep) + 1 // neither shorter than asked, nor zero, which is for ever
 		}
-		names, amounts, limits, keeps = append(names, c.Counter), append(amounts, c.Amount), append(limits, c.Limit), append(keeps, keep)
+		names = append(names, c.Counter)
+		amounts = append(amounts, c.Amount)
+		limits = append(limits, c.Limit)
+		keeps = append(keeps, keep)
 	}
 	if names == nil {
 		return "", ctx.Err()
@@ -164,7 +170,7 @@ func (s *Store) use(ctx context.Context, f func(context.Context) error) error {
 	if s == nil || s.pool == nil {
 		return errors.New("the store is not open; use pgstore.Open")
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := f(ctx); err != nil {
 		return s.failure(ctx, err)
@@ -174,7 +180,8 @@ func (s *Store) use(ctx context.Context, f func(context.Context) error) error {
 
 // failure keeps only the text of err, since pgx's errors carry the configuration.
 func (s *Store) failure(ctx context.Context, err error) error {
-	text := "PostgreSQL: " + strings.Join(strings.Fields(s.redact(err.Error())), " ") // pgx gives a line to each attempt
+	lines := s.redact(err.Error()) // pgx gives a line to each attempt
+	text := "PostgreSQL: " + strings.Join(strings.Fields(lines), " ")
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", strings.TrimSuffix(text, ": "+ctx.Err().Error()), ctx.Err())
 	}

@@ -66,8 +66,8 @@ func FuzzMatch(f *testing.F) {
 			}
 		}
 		if folded, err := pathglob.Compile(pathglob.Fold(pattern)); err == nil {
-			if depth, _ := folded.Match(pathglob.Fold(rel), isDir); depth > 0 && folded.Needs()&^pathglob.SketchOf("/"+rel) != 0 {
-				t.Fatal("the sketch rules out a match")
+			if depth, _ := folded.Match(pathglob.Fold(rel), isDir); depth > 0 && folded.Needs()&^pathglob.PrefilterOf("/"+rel) != 0 {
+				t.Fatal("the prefilter rules out a match")
 			}
 		}
 	})

@@ -87,7 +87,8 @@ func compileSegment(name string) (segment, error) {
 	return segment{text: name}, nil
 }
 
-// hasBackwardRange takes a name that path.Match accepts, in which a bare "-" in a class always makes a range.
+// hasBackwardRange takes a name that path.Match accepts, in which a bare "-" in a
+// class always makes a range.
 func hasBackwardRange(name string) bool {
 	var last rune
 	var escaped, inClass, inRange bool
@@ -103,7 +104,8 @@ func hasBackwardRange(name string) bool {
 			if !escaped && (r == '[' || r == ']') {
 				inClass = r == '['
 			}
-			last, escaped, inRange = r, false, false
+			last = r
+			escaped, inRange = false, false
 		}
 	}
 	return false
@@ -194,37 +196,37 @@ func (s segment) matches(name string) bool {
 	return ok
 }
 
-// A Sketch summarises how the names in a path begin, so that most patterns can
-// be ruled out with one comparison.
-type Sketch uint64
+// A Prefilter is a Bloom filter of how the names in a path begin. It rules out most
+// of a token's patterns with one comparison each, and never one that matches.
+type Prefilter uint64
 
-// SketchOf summarises p.
-func SketchOf(p string) Sketch {
-	var s Sketch
+// PrefilterOf summarises p.
+func PrefilterOf(p string) Prefilter {
+	var s Prefilter
 	for i := range len(p) - 2 {
 		if p[i] != '/' {
 			continue
 		}
 		if p[i+1]|p[i+2] >= utf8.RuneSelf {
-			return ^Sketch(0) // might fold to anything
+			return ^Prefilter(0) // might fold to anything
 		}
-		s |= sketchBit(p[i+1], p[i+2])
+		s |= prefixBit(p[i+1], p[i+2])
 	}
 	return s
 }
 
-// Needs returns what the Sketch of any absolute path that g matches must hold.
-func (g Glob) Needs() Sketch {
-	var s Sketch
+// Needs returns what the Prefilter of any absolute path that g matches must hold.
+func (g Glob) Needs() Prefilter {
+	var s Prefilter
 	for _, seg := range g.segments {
 		if t := seg.text; len(t) >= 2 && t[0]|t[1] < utf8.RuneSelf && !strings.ContainsAny(t[:2], special) {
-			s |= sketchBit(t[0], t[1])
+			s |= prefixBit(t[0], t[1])
 		}
 	}
 	return s
 }
 
-func sketchBit(first, second byte) Sketch {
+func prefixBit(first, second byte) Prefilter {
 	const lower = 'a' - 'A'
 	if first == '.' { // most patterns are for such names, and few paths have one
 		return 1 << (32 + (second|lower)%32)

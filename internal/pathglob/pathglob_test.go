@@ -70,8 +70,8 @@ func TestMatchAgreesWithDoublestar(t *testing.T) {
 		if got, _ := g.Match(rel, false); got != want {
 			t.Fatalf("depth %d, want %d", got, want)
 		}
-		if want > 0 && g.Needs()&^SketchOf("/"+strings.ToUpper(rel)) != 0 {
-			t.Fatal("the sketch rules out a match")
+		if want > 0 && g.Needs()&^PrefilterOf("/"+strings.ToUpper(rel)) != 0 {
+			t.Fatal("the prefilter rules out a match")
 		}
 	})
 }

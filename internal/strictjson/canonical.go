@@ -26,7 +26,7 @@ func Canonical(data []byte) (Value, error) {
 			break
 		}
 		if err != nil {
-			return nil, plain(err)
+			return nil, reword(err)
 		}
 		if dec.StackDepth() > maxDepth {
 			return nil, fmt.Errorf("JSON nests deeper than the limit of %d", maxDepth)
@@ -39,7 +39,7 @@ func Canonical(data []byte) (Value, error) {
 	}
 	v := Value(bytes.Clone(data))
 	if err := v.Canonicalize(); err != nil {
-		return nil, plain(err)
+		return nil, reword(err)
 	}
 	return v, nil
 }

@@ -33,7 +33,7 @@ func Object(data []byte) (Members, error) {
 	}
 	var m Members
 	if err := json.Unmarshal(data, &m); err != nil {
-		return nil, plain(err)
+		return nil, reword(err)
 	}
 	return m, nil
 }
@@ -45,7 +45,7 @@ func Array(data []byte) ([]Value, error) {
 	}
 	var elements []Value
 	if err := json.Unmarshal(data, &elements); err != nil {
-		return nil, plain(err)
+		return nil, reword(err)
 	}
 	return elements, nil
 }
@@ -61,9 +61,6 @@ func Decode[T any](data []byte, v *T) bool {
 }
 
 func hasNull(data []byte) bool {
-	if !bytes.Contains(data, []byte("null")) {
-		return false
-	}
 	dec := newDecoder(data)
 	for token, err := dec.ReadToken(); err == nil; token, err = dec.ReadToken() {
 		if token.Kind() == 'n' {
@@ -73,8 +70,8 @@ func hasNull(data []byte) bool {
 	return false
 }
 
-// plain rewords a parser's error without Go type names or the input itself.
-func plain(err error) error {
+// reword restates a parser's error without Go type names or the input itself.
+func reword(err error) error {
 	syntax, ok := errors.AsType[*jsontext.SyntacticError](err)
 	switch {
 	case !ok:

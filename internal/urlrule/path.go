@@ -33,9 +33,9 @@ func canonicalPath(escaped string) string {
 	})
 }
 
-// mayClimb reports whether any server might read a ".." segment in path.
+// mayHoldDotDot reports whether any server might read a ".." segment in path.
 // Servers differ: some decode twice, split at backslashes, or drop ";x".
-func mayClimb(path string) bool {
+func mayHoldDotDot(path string) bool {
 	const maxDecodings = 4 // more than any chain of servers applies
 	for range maxDecodings {
 		decoded := replaceEscapes(path, func(c byte) string { return string([]byte{c}) })

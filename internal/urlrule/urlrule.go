@@ -63,7 +63,7 @@ func parse(text string) (Rule, error) {
 		return r, err
 	case u.User != nil || strings.ContainsAny(text, "?#"):
 		return r, errors.New("a rule cannot have a user name, query or fragment")
-	case mayClimb(r.Path):
+	case mayHoldDotDot(r.Path):
 		return r, errors.New(`a path cannot hold ".."`)
 	case strings.Contains(r.Path, "*"):
 		return r, errors.New(`a path already covers all beneath it; leave out the "*", or write %2A for a literal one`)
@@ -100,7 +100,8 @@ func (r *Rule) readURL(text string) (*url.URL, error) {
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		return nil, wrapped.Err // the wrapper repeats the URL, which may hold a password
 	}
-	if r.Port = defaultPorts[u.Scheme]; r.Port != 0 {
+	r.Port = defaultPorts[u.Scheme]
+	if r.Port != 0 {
 		r.Scheme = u.Scheme
 	} else if u.Scheme != "tcp" {
 		return nil, errors.New("the scheme must be http, https or tcp")
@@ -112,7 +113,8 @@ func (r *Rule) readURL(text string) (*url.URL, error) {
 		}
 		r.Port = uint16(port)
 	}
-	if r.Path = canonicalPath(EscapedPath(u)); r.Path == "/" {
+	r.Path = canonicalPath(EscapedPath(u))
+	if r.Path == "/" {
 		r.Path = ""
 	}
 	return u, nil
@@ -120,7 +122,7 @@ func (r *Rule) readURL(text string) (*url.URL, error) {
 
 // Request returns the narrowest rule that allows a request. An empty method
 // means that it is not known, and "tcp://HOST:PORT" is a raw connection. What
-// cannot be vouched for, such as a path that might climb, is left unlimited,
+// cannot be vouched for, such as a path with a "..", is left unlimited,
 // so that only a rule with no such limit covers it.
 func Request(method, rawURL string) (Rule, error) {
 	var r Rule
@@ -137,7 +139,7 @@ func Request(method, rawURL string) (Rule, error) {
 	if r.Scheme != "" && isMethod(method) {
 		r.Method = method
 	}
-	if r.Scheme == "" || mayClimb(r.Path) {
+	if r.Scheme == "" || mayHoldDotDot(r.Path) {
 		r.Path = ""
 	}
 	r.Path = strings.ReplaceAll(r.Path, "*", "%2A")
@@ -176,8 +178,11 @@ func (r Rule) Ports() []uint16 {
 func (r Rule) Within(rules []Rule) bool {
 	for _, r.Port = range r.Ports() {
 		covers := func(outer Rule) bool {
-			return wordCovers(outer.Method, r.Method) && wordCovers(outer.Scheme, r.Scheme) && slices.Contains(outer.Ports(), r.Port) &&
-				pathCovers(outer.Path, r.Path) && hostCovers(outer.Host, r.Host)
+			return wordCovers(outer.Method, r.Method) &&
+				wordCovers(outer.Scheme, r.Scheme) &&
+				slices.Contains(outer.Ports(), r.Port) &&
+				pathCovers(outer.Path, r.Path) &&
+				hostCovers(outer.Host, r.Host)
 		}
 		if !slices.ContainsFunc(rules, covers) {
 			return false

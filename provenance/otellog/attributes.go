@@ -23,27 +23,29 @@ func attributes(name string, r provenance.Record) []attribute.KeyValue {
 	all := []attribute.KeyValue{
 		attribute.String("gen_ai.operation.name", operation),
 		attribute.String("gen_ai.tool.name", name),
-		attribute.String("gen_ai.tool.call.id", plain(r.ID)),
-		attribute.String("writlet.record.id", plain(r.ID)),
+		attribute.String("gen_ai.tool.call.id", escaped(r.ID)),
+		attribute.String("writlet.record.id", escaped(r.ID)),
 		attribute.Int64("writlet.record.index", r.Index),
-		attribute.String("writlet.decision", plain(string(r.Decision))),
+		attribute.String("writlet.decision", escaped(string(r.Decision))),
 	}
 	if r.Token != "" {
-		all = append(all, attribute.String("writlet.token.id", plain(r.Token)))
+		all = append(all, attribute.String("writlet.token.id", escaped(r.Token)))
 	}
 	var effects []string
 	for _, e := range r.Effects[:min(len(r.Effects), maxEffects)] {
-		effects = append(effects, plain(strings.TrimSpace(e.Name+" "+e.Method)+" "+e.Target))
+		effects = append(effects, escaped(strings.TrimSpace(e.Name+" "+e.Method)+" "+e.Target))
 	}
 	if effects != nil {
-		all = append(all, attribute.StringSlice("writlet.effects", effects), attribute.Int("writlet.effect_count", len(r.Effects)))
+		all = append(all,
+			attribute.StringSlice("writlet.effects", effects),
+			attribute.Int("writlet.effect_count", len(r.Effects)))
 	}
 	return all
 }
 
-// plain escapes what a terminal would act on, and invalid UTF-8, for which an
+// escaped escapes what a terminal would act on, and invalid UTF-8, for which an
 // exporter may refuse a whole batch.
-func plain(s string) string {
+func escaped(s string) string {
 	if len(s) > maxText {
 		s = s[:maxText] + "…"
 	}

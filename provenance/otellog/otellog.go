@@ -53,7 +53,8 @@ type call struct {
 // New returns a tracer that sends spans to provider. Give the provider a batching
 // processor, since an observer runs within the call that it observes.
 func New(provider trace.TracerProvider) *Tracer {
-	return &Tracer{tracer: provider.Tracer("github.com/writlet/writlet/provenance/otellog"), open: map[string]*list.Element{}}
+	tracer := provider.Tracer("github.com/writlet/writlet/provenance/otellog")
+	return &Tracer{tracer: tracer, open: map[string]*list.Element{}}
 }
 
 // Record takes the next record. An intent starts a span and its result ends it.
@@ -66,12 +67,13 @@ func (t *Tracer) Record(r provenance.Record) {
 		t.keep(r.ID, t.start(r))
 	case provenance.KindResult:
 		if span := t.take(r.Cause); span != nil {
-			span.SetAttributes(attribute.String("writlet.result.id", plain(r.ID)))
+			span.SetAttributes(attribute.String("writlet.result.id", escaped(r.ID)))
 			end(span, r)
 		}
 	case provenance.KindNote:
 		if span := t.find(r.Cause); span != nil {
-			span.AddEvent(plain(r.Tool), trace.WithTimestamp(r.Time), trace.WithAttributes(attribute.String("writlet.record.id", plain(r.ID))))
+			id := attribute.String("writlet.record.id", escaped(r.ID))
+			span.AddEvent(escaped(r.Tool), trace.WithTimestamp(r.Time), trace.WithAttributes(id))
 		}
 	}
 }
@@ -84,16 +86,19 @@ func (t *Tracer) Close() {
 }
 
 func (t *Tracer) start(r provenance.Record) trace.Span {
-	ctx, began := context.Background(), r.Time
+	ctx := context.Background()
+	began := r.Time
 	if parent := t.find(r.Cause); parent != nil {
 		ctx = trace.ContextWithSpan(ctx, parent)
 	}
 	if r.Outcome != nil {
 		began = began.Add(-r.Outcome.Duration) // a read is logged when it is over
 	}
-	name := plain(strings.TrimPrefix(r.Tool, capability.Reserved))
+	name := escaped(strings.TrimPrefix(r.Tool, capability.Reserved))
 	_, span := t.tracer.Start(ctx, operation+" "+name,
-		trace.WithSpanKind(trace.SpanKindInternal), trace.WithTimestamp(began), trace.WithAttributes(attributes(name, r)...))
+		trace.WithSpanKind(trace.SpanKindInternal),
+		trace.WithTimestamp(began),
+		trace.WithAttributes(attributes(name, r)...))
 	return span
 }
 
@@ -115,7 +120,7 @@ func end(span trace.Span, r provenance.Record) {
 
 func fail(span trace.Span, kind, why string) {
 	span.SetAttributes(attribute.String("error.type", kind))
-	span.SetStatus(codes.Error, plain(why))
+	span.SetStatus(codes.Error, escaped(why))
 }
 
 func (t *Tracer) keep(id string, span trace.Span) {

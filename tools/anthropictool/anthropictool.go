@@ -39,7 +39,8 @@ type offered struct{ *tools.Tool }
 func (t offered) InputSchema() (schema anthropic.BetaToolInputSchemaParam) {
 	var members map[string]json.RawMessage
 	_ = json.Unmarshal(t.Schema(), &members) // with no schema to show, any object will do
-	schema.Properties, schema.ExtraFields = struct{}{}, map[string]any{}
+	schema.Properties = struct{}{}
+	schema.ExtraFields = map[string]any{}
 	for name, value := range members {
 		switch name {
 		case "type":

@@ -44,7 +44,11 @@ func (o offered) Info(context.Context) (*schema.ToolInfo, error) {
 	if err := json.Unmarshal(o.tool.Schema(), params); err != nil {
 		return nil, fmt.Errorf("the schema of %s: %w", o.tool.Name(), err)
 	}
-	return &schema.ToolInfo{Name: o.tool.Name(), Desc: o.tool.Description(), ParamsOneOf: schema.NewParamsOneOfByJSONSchema(params)}, nil
+	return &schema.ToolInfo{
+		Name:        o.tool.Name(),
+		Desc:        o.tool.Description(),
+		ParamsOneOf: schema.NewParamsOneOfByJSONSchema(params),
+	}, nil
 }
 
 func (o offered) InvokableRun(ctx context.Context, arguments string, _ ...tool.Option) (string, error) {

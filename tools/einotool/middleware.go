@@ -59,9 +59,14 @@ type gate struct {
 	options map[string][]tools.Option
 }
 
+// An endpoint is the shape of all four of Eino's.
+type endpoint[Out any] = func(context.Context, *compose.ToolInput) (Out, error)
+
 // pass calls run if the token allows it. If there is text, the model gets that
 // in place of what run made.
-func (m *gate) pass(ctx context.Context, in *compose.ToolInput, run func(context.Context, *compose.ToolInput) (json.RawMessage, error)) (text string, err error) {
+func (m *gate) pass(
+	ctx context.Context, in *compose.ToolInput, run endpoint[json.RawMessage],
+) (text string, err error) {
 	if t := m.own[in.Name]; t != nil {
 		ctx = callbacks.OnStart(ctx, in.Arguments)
 		text = tools.Text(t.Call(ctx, []byte(in.Arguments)))
@@ -71,7 +76,8 @@ func (m *gate) pass(ctx context.Context, in *compose.ToolInput, run func(context
 	var ran bool
 	_, err = tools.WrapJSON(m.guard, in.Name, func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 		checked := *in
-		checked.Arguments, ran = string(args), true
+		checked.Arguments = string(args)
+		ran = true
 		return run(ctx, &checked)
 	}, m.options[in.Name]...).Call(ctx, []byte(in.Arguments))
 	if err != nil && (!ran || errors.Is(err, capability.ErrDenied)) {
@@ -80,7 +86,8 @@ func (m *gate) pass(ctx context.Context, in *compose.ToolInput, run func(context
 	return "", err
 }
 
-func invoked[Out any](m *gate, next func(context.Context, *compose.ToolInput) (*Out, error), say func(string) *Out) func(context.Context, *compose.ToolInput) (*Out, error) {
+// invoked guards an endpoint that answers at once. say makes its output from text for the model.
+func invoked[Out any](m *gate, next endpoint[*Out], say func(string) *Out) endpoint[*Out] {
 	return func(ctx context.Context, in *compose.ToolInput) (out *Out, err error) {
 		text, err := m.pass(ctx, in, func(ctx context.Context, in *compose.ToolInput) (_ json.RawMessage, err error) {
 			if out, err = next(ctx, in); err != nil {
@@ -100,7 +107,7 @@ func invoked[Out any](m *gate, next func(context.Context, *compose.ToolInput) (*
 type stream[T any] = struct{ Result *schema.StreamReader[T] }
 
 // streamed keeps the call open, and so under its token, until the stream ends.
-func streamed[T any, Out ~stream[T]](m *gate, next func(context.Context, *compose.ToolInput) (*Out, error), say func(string) T) func(context.Context, *compose.ToolInput) (*Out, error) {
+func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(string) T) endpoint[*Out] {
 	return func(ctx context.Context, in *compose.ToolInput) (*Out, error) {
 		reader, writer := schema.Pipe[T](0)
 		opened := make(chan error, 1) // only the first answer is heard
@@ -119,10 +126,11 @@ func streamed[T any, Out ~stream[T]](m *gate, next func(context.Context, *compos
 						return nil, err
 					}
 					open(nil)
-					return nil, relay(ctx, writer, stream[T](*out).Result)
+					return nil, copyStream(ctx, writer, stream[T](*out).Result)
 				})
 			})
-			if open(err); text != "" || err != nil {
+			open(err)
+			if text != "" || err != nil {
 				writer.Send(say(text), err)
 			}
 		}()
@@ -144,7 +152,7 @@ func recovering(f func() (string, error)) (text string, err error) {
 	return f()
 }
 
-func relay[T any](ctx context.Context, to *schema.StreamWriter[T], from *schema.StreamReader[T]) error {
+func copyStream[T any](ctx context.Context, to *schema.StreamWriter[T], from *schema.StreamReader[T]) error {
 	over := make(chan struct{})
 	defer close(over)
 	chunks := receive(from, over)

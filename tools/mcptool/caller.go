@@ -36,7 +36,8 @@ func newCaller(req mcp.Request) *caller {
 	c.session, _ = req.GetSession().(*mcp.ServerSession)
 	c.await(req)
 	if isStateless(req) {
-		c.questions, c.done = make(chan question), make(chan struct{})
+		c.questions = make(chan question)
+		c.done = make(chan struct{})
 	}
 	return c
 }
@@ -54,21 +55,25 @@ func (c *caller) ask(ctx context.Context, requests mcp.InputRequestMap) (mcp.Inp
 		return askDirectly(ctx, c.session, requests)
 	}
 	q := question{requests, make(chan mcp.InputResponseMap, 1)}
-	for questions, done := c.questions, c.done; ; questions, done = nil, nil {
-		select {
-		case questions <- q:
-		case <-done:
-			return nil, errCallEnded
-		case responses := <-q.answer:
-			return responses, nil
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
+	select {
+	case c.questions <- q:
+	case <-c.done:
+		return nil, errCallEnded
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	select {
+	case responses := <-q.answer:
+		return responses, nil
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
 	}
 }
 
 //nolint:staticcheck // sampling and roots are deprecated, and servers still use them
-func askDirectly(ctx context.Context, session *mcp.ServerSession, requests mcp.InputRequestMap) (_ mcp.InputResponseMap, err error) {
+func askDirectly(
+	ctx context.Context, session *mcp.ServerSession, requests mcp.InputRequestMap,
+) (_ mcp.InputResponseMap, err error) {
 	if session == nil {
 		return nil, errors.New("there is no client to ask")
 	}
@@ -103,12 +108,15 @@ func showsForms(req mcp.Request) bool {
 // approvalForm has a box to tick, since some clients accept an empty form unasked.
 var approvalForm = map[string]any{
 	"type": "object", "required": []string{"approve"},
-	"properties": map[string]any{"approve": map[string]any{"type": "boolean", "title": "Allow this once", "default": false}},
+	"properties": map[string]any{
+		"approve": map[string]any{"type": "boolean", "title": "Allow this once", "default": false},
+	},
 }
 
 func (c *caller) approve(ctx context.Context, q tools.Question) (bool, error) {
 	const id = "approval"
-	responses, err := c.ask(ctx, mcp.InputRequestMap{id: &mcp.ElicitParams{Mode: "form", Message: q.String(), RequestedSchema: approvalForm}})
+	form := &mcp.ElicitParams{Mode: "form", Message: q.String(), RequestedSchema: approvalForm}
+	responses, err := c.ask(ctx, mcp.InputRequestMap{id: form})
 	result, _ := responses[id].(*mcp.ElicitResult)
 	return result != nil && result.Action == "accept" && result.Content["approve"] == true, err
 }

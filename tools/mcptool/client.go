@@ -27,7 +27,8 @@ import (
 func Present(audience string) mcp.Middleware {
 	return presenting(func(ctx context.Context, name string, args []byte) ([]byte, error) {
 		grant := tools.GrantFrom(ctx)
-		return grant.Prove(ctx, delegation.Invocation{Tool: inToken(grant.Scope(), name), Args: args, Audience: audience})
+		call := delegation.Invocation{Tool: inToken(grant.Scope(), name), Args: args, Audience: audience}
+		return grant.Prove(ctx, call)
 	})
 }
 
@@ -38,7 +39,8 @@ func PresentToken(audience string, chain delegation.Chain, key *delegation.Key) 
 		scope = links[len(links)-1].Scope
 	}
 	return presenting(func(_ context.Context, name string, args []byte) ([]byte, error) {
-		return delegation.Prove(chain, key, delegation.Invocation{Tool: inToken(scope, name), Args: args, Audience: audience})
+		call := delegation.Invocation{Tool: inToken(scope, name), Args: args, Audience: audience}
+		return delegation.Prove(chain, key, call)
 	})
 }
 
@@ -53,7 +55,7 @@ func presenting(prove func(ctx context.Context, name string, args []byte) ([]byt
 	return func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 			session, isClient := req.GetSession().(*mcp.ClientSession)
-			if !isClient || isHousekeeping(method, req) {
+			if !isClient || isProtocolOnly(method, req) {
 				return next(ctx, method, req)
 			}
 			name, args, err := invocationOf(method, req)
@@ -67,7 +69,8 @@ func presenting(prove func(ctx context.Context, name string, args []byte) ([]byt
 			if err != nil {
 				return nil, fmt.Errorf("signing a proof for %s: %w", method, err)
 			}
-			return next(ctx, method, &mcp.ClientRequest[mcp.Params]{Session: session, Params: withPresentation(req, presentation)})
+			params := withPresentation(req, presentation)
+			return next(ctx, method, &mcp.ClientRequest[mcp.Params]{Session: session, Params: params})
 		}
 	}
 }

@@ -16,9 +16,9 @@ import (
 )
 
 // vet holds a call to the proxy's own token, whichever it presents, and to its pin.
-func (r *relay) vet(ctx context.Context, c call) error {
+func (r *proxyRun) vet(ctx context.Context, c call) error {
 	if c.presentation != nil {
-		if err := r.Guard.Check(r.launch, tools.Action{Tool: c.name, Args: c.args}); err != nil {
+		if err := r.Guard.Check(r.ctx, tools.Action{Tool: c.name, Args: c.args}); err != nil {
 			return err
 		}
 	}
@@ -30,8 +30,8 @@ func (r *relay) vet(ctx context.Context, c call) error {
 
 // applyOwnLimits holds a call that presents another token to the budgets and approvals
 // of the proxy's own, by making an empty call of that name under it.
-func (r *relay) applyOwnLimits(ctx context.Context, c call, options []tools.Option) error {
-	own := tools.GrantFrom(r.launch)
+func (r *proxyRun) applyOwnLimits(ctx context.Context, c call, options []tools.Option) error {
+	own := tools.GrantFrom(r.ctx)
 	limits := own.Limits()
 	if c.presentation == nil || len(limits.Budgets)+len(limits.Ask) == 0 {
 		return nil
@@ -39,20 +39,21 @@ func (r *relay) applyOwnLimits(ctx context.Context, c call, options []tools.Opti
 	if slices.ContainsFunc(tools.GrantFrom(ctx).Links(), func(l delegation.Link) bool { return l.ID == own.ID() }) {
 		return nil // they have been applied, as part of its chain
 	}
-	nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
-	_, err := tools.WrapJSON(r.Guard, c.name, nothing, options...).Call(tools.WithGrant(ctx, own), c.args)
+	_, err := tools.WrapJSON(r.Guard, c.name, doNothing, options...).Call(tools.WithGrant(ctx, own), c.args)
 	return err
 }
 
+func doNothing(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+
 // forward sends the server a request that is built anew from what was checked.
-func (r *relay) forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+func (r *proxyRun) forward(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	params, err := paramsFor(method, req)
 	if err != nil {
 		return nil, err
 	}
 	// A person may have taken a while since vet.
 	call, isTool := req.GetParams().(*mcp.CallToolParamsRaw)
-	if isTool && len(tools.GrantFrom(ctx).Limits().Ask)+len(tools.GrantFrom(r.launch).Limits().Ask) > 0 {
+	if isTool && len(tools.GrantFrom(ctx).Limits().Ask)+len(tools.GrantFrom(r.ctx).Limits().Ask) > 0 {
 		if err := r.checkTool(ctx, req, call.Name); err != nil {
 			return nil, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
 		}
@@ -69,7 +70,7 @@ func (r *relay) forward(ctx context.Context, method string, req mcp.Request) (mc
 	for range maxRounds {
 		raw, err := process.Call(ctx, method, params)
 		if err != nil {
-			return nil, r.screen(ctx, err)
+			return nil, r.checkURLRequest(ctx, err)
 		}
 		result, err := objectOf(raw)
 		if err != nil {
@@ -81,8 +82,9 @@ func (r *relay) forward(ctx context.Context, method string, req mcp.Request) (mc
 		if params["inputResponses"], err = r.supply(ctx, result["inputRequests"]); err != nil {
 			return nil, err
 		}
-		if params["requestState"] = result["requestState"]; result["requestState"] == nil {
-			delete(params, "requestState")
+		delete(params, "requestState")
+		if state := result["requestState"]; state != nil {
+			params["requestState"] = state
 		}
 	}
 	return nil, errRounds
@@ -113,8 +115,8 @@ func objectOf(result json.RawMessage) (members upstream.Object, err error) {
 // textOnly drops the code and data of a server's error, on which a client might act.
 func textOnly(err error) error { return errors.New(err.Error()) }
 
-// screen stops the one error that is a request to the client: to open a URL.
-func (r *relay) screen(ctx context.Context, err error) error {
+// checkURLRequest stops the one error that is a request to the client: to open a URL.
+func (r *proxyRun) checkURLRequest(ctx context.Context, err error) error {
 	wire, ok := errors.AsType[*jsonrpc.Error](err)
 	if !ok || wire.Code != mcp.CodeURLElicitationRequired {
 		return err
@@ -122,7 +124,7 @@ func (r *relay) screen(ctx context.Context, err error) error {
 	var data struct{ Elicitations []json.RawMessage }
 	_ = json.Unmarshal(wire.Data, &data) // if it is malformed, none of it is passed on
 	for _, params := range data.Elicitations {
-		if _, err := r.guarded(ctx, methodElicit, params, func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }); err != nil {
+		if _, err := r.guarded(ctx, methodElicit, params, doNothing); err != nil {
 			return err
 		}
 	}

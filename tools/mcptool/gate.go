@@ -54,7 +54,7 @@ type gate struct {
 	limit func(context.Context, call, []tools.Option) error
 
 	slots  chan struct{}
-	parked parking
+	paused pausedCalls
 }
 
 func newGate(c Config) *gate { return &gate{Config: c, slots: make(chan struct{}, maxCalls)} }
@@ -75,7 +75,7 @@ func (g *gate) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 		if remote {
 			ctx = tools.WithGrant(ctx, nil)
 		}
-		if isHousekeeping(method, req) {
+		if isProtocolOnly(method, req) {
 			return next(ctx, method, req)
 		}
 		result, err := g.handle(ctx, c, remote, next)
@@ -94,7 +94,8 @@ func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodH
 	case remote && g.Audience == "":
 		return nil, g.refuse(ctx, c, "this server has no audience, which it needs to take calls over HTTP")
 	case remote && c.presentation == nil:
-		return nil, g.refuse(ctx, c, fmt.Sprintf("over HTTP, each request needs a presentation under %q in its _meta", MetaKey))
+		rule := fmt.Sprintf("over HTTP, each request needs a presentation under %q in its _meta", MetaKey)
+		return nil, g.refuse(ctx, c, rule)
 	case c.method == methodCallTool && isMethodName(c.name):
 		return nil, g.refuse(ctx, c, "a tool cannot have the name of a method")
 	case isListing(c.method):
@@ -108,7 +109,7 @@ func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodH
 	default:
 		return nil, fmt.Errorf("the limit of %d calls at once is reached; try again later", maxCalls)
 	}
-	return g.converse(ctx, c, func(ctx context.Context) (mcp.Result, error) {
+	return g.runAsking(ctx, c, func(ctx context.Context) (mcp.Result, error) {
 		defer func() { <-g.slots }()
 		if c.method == methodCallTool && g.own[c.name] != nil {
 			return g.callOwn(ctx, c), nil
@@ -149,7 +150,7 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 	var failed error // for the client alone, since it may quote the content
 	content := contentIn(c.args)
 	options := g.optionsFor(c, content)
-	t := tools.WrapJSON(g.Guard, c.name, func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
+	run := func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
 		if g.limit != nil {
 			if err := g.limit(ctx, c, options); err != nil {
 				return nil, err
@@ -160,7 +161,8 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 		}
 		if result, err = finish(ctx, c, next); err != nil {
 			if content != nil && !errors.Is(err, capability.ErrDenied) {
-				failed, err = err, errReported
+				failed = err
+				return nil, errReported
 			}
 			return nil, err
 		}
@@ -168,7 +170,8 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 			err = errReported
 		}
 		return out, err
-	}, append(options, g.vetting(c))...)
+	}
+	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c))...)
 	if _, err := g.invoke(ctx, t, c); err != nil && !errors.Is(err, errReported) {
 		return nil, err
 	}

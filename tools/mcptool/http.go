@@ -32,8 +32,9 @@ const (
 // It does not encrypt. A proof cannot be used twice or for another call, but
 // whoever can read the traffic sees arguments and results: off loopback, use TLS.
 func Handler(server *mcp.Server, hosts ...string) http.Handler {
+	getServer := func(*http.Request) *mcp.Server { return server }
 	serve := func(stateless bool) http.Handler {
-		return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+		return mcp.NewStreamableHTTPHandler(getServer, &mcp.StreamableHTTPOptions{
 			Stateless: stateless, SessionTimeout: sessionIdle, PropagateRequestCancellation: true,
 			// Both are seen to here, where hosts are known.
 			DisableLocalhostProtection: true, MaxRequestBodyBytes: -1,
@@ -57,14 +58,15 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Header.Get("Mcp-Protocol-Version") >= upstream.Stateless:
 		h.stateless.ServeHTTP(w, r)
 	case r.Header.Get("Mcp-Session-Id") == "" && len(slices.Collect(h.server.Sessions())) >= maxSessions:
-		http.Error(w, fmt.Sprintf("the limit of %d sessions is reached; try again later", maxSessions), http.StatusServiceUnavailable)
+		text := fmt.Sprintf("the limit of %d sessions is reached; try again later", maxSessions)
+		http.Error(w, text, http.StatusServiceUnavailable)
 	default:
 		h.stateful.ServeHTTP(w, r)
 	}
 }
 
 func (h *handler) admit(w http.ResponseWriter, r *http.Request) (status int, err error) {
-	if !h.goesBy((&url.URL{Host: r.Host}).Hostname()) {
+	if !h.hasHostName((&url.URL{Host: r.Host}).Hostname()) {
 		return http.StatusForbidden, fmt.Errorf("this server does not go by the host name %.128q", r.Host)
 	}
 	for _, origin := range r.Header.Values("Origin") {
@@ -77,7 +79,8 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request) (status int, err
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, lines.MaxMessage))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return http.StatusRequestEntityTooLarge, fmt.Errorf("the body is larger than the limit of %d MiB", lines.MaxMessage>>20)
+		err := fmt.Errorf("the body is larger than the limit of %d MiB", lines.MaxMessage>>20)
+		return http.StatusRequestEntityTooLarge, err
 	}
 	if v := jsontext.Value(body); err != nil || v.Kind() != '{' || !v.IsValid() {
 		return http.StatusBadRequest, errors.New("the body must be one JSON object, in UTF-8, with no member repeated")
@@ -86,7 +89,7 @@ func (h *handler) admit(w http.ResponseWriter, r *http.Request) (status int, err
 	return 0, nil
 }
 
-func (h *handler) goesBy(name string) bool {
+func (h *handler) hasHostName(name string) bool {
 	address, err := netip.ParseAddr(name)
 	isName := func(host string) bool { return strings.EqualFold(host, name) }
 	return err == nil && address.IsLoopback() || isName("localhost") || slices.ContainsFunc(h.hosts, isName)

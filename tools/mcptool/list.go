@@ -43,19 +43,29 @@ func (g *gate) filter(ctx context.Context, result mcp.Result) (mcp.Result, error
 		return r, nil
 	case *mcp.ListToolsResult:
 		shown := *r
-		shown.Cacheable, shown.Tools = private, keep(r.Tools, func(t *mcp.Tool) bool { return g.offers(ctx, t.Name) })
+		shown.Cacheable = private
+		shown.Tools = keep(r.Tools, func(t *mcp.Tool) bool { return g.offers(ctx, t.Name) })
 		return &shown, nil
 	case *mcp.ListResourcesResult:
 		shown := *r
-		shown.Cacheable, shown.Resources = private, keep(r.Resources, func(e *mcp.Resource) bool { return admits(ctx, methodReadResource, "uri", e.URI) })
+		shown.Cacheable = private
+		shown.Resources = keep(r.Resources, func(e *mcp.Resource) bool {
+			return admits(ctx, methodReadResource, "uri", e.URI)
+		})
 		return &shown, nil
 	case *mcp.ListResourceTemplatesResult:
 		shown := *r
-		shown.Cacheable, shown.ResourceTemplates = private, keep(r.ResourceTemplates, func(*mcp.ResourceTemplate) bool { return names(ctx, methodReadResource) })
+		shown.Cacheable = private
+		shown.ResourceTemplates = keep(r.ResourceTemplates, func(*mcp.ResourceTemplate) bool {
+			return hasEntry(ctx, methodReadResource)
+		})
 		return &shown, nil
 	case *mcp.ListPromptsResult:
 		shown := *r
-		shown.Cacheable, shown.Prompts = private, keep(r.Prompts, func(p *mcp.Prompt) bool { return admits(ctx, methodGetPrompt, "name", p.Name) })
+		shown.Cacheable = private
+		shown.Prompts = keep(r.Prompts, func(p *mcp.Prompt) bool {
+			return admits(ctx, methodGetPrompt, "name", p.Name)
+		})
 		return &shown, nil
 	}
 	return nil, fmt.Errorf("a list of type %T cannot be filtered", result)
@@ -75,10 +85,10 @@ func (g *gate) offers(ctx context.Context, tool string) bool {
 
 // namesTool reports whether the token in ctx has an entry for someone else's tool.
 func namesTool(ctx context.Context, tool string) bool {
-	return names(ctx, tool) && !isMethodName(tool) && !strings.HasPrefix(tool, capability.Reserved)
+	return hasEntry(ctx, tool) && !isMethodName(tool) && !strings.HasPrefix(tool, capability.Reserved)
 }
 
-func names(ctx context.Context, name string) bool {
+func hasEntry(ctx context.Context, name string) bool {
 	_, ok := tools.GrantFrom(ctx).Scope().Args(name)
 	return ok
 }

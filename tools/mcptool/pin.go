@@ -49,7 +49,14 @@ func ReadPins(dir string) ([]Pin, error) {
 	for _, f := range files {
 		for _, tool := range slices.Sorted(maps.Keys(f.Tools)) {
 			e := f.Tools[tool]
-			all = append(all, Pin{f.Server, tool, e.Accepted.Digest(), json.RawMessage(e.Accepted), e.Offered.Digest(), e.Diff()})
+			all = append(all, Pin{
+				Server:     f.Server,
+				Tool:       tool,
+				Digest:     e.Accepted.Digest(),
+				Definition: json.RawMessage(e.Accepted),
+				Offered:    e.Offered.Digest(),
+				Diff:       e.Diff(),
+			})
 		}
 	}
 	return all, err
@@ -77,12 +84,13 @@ type offer struct {
 }
 
 // offers asks the server every time: it need not say when a definition changes.
-func (r *relay) offers(ctx context.Context, req mcp.Request) (all []offer, err error) {
+func (r *proxyRun) offers(ctx context.Context, req mcp.Request) (all []offer, err error) {
 	process, greeting, err := r.connect(ctx, req)
 	if err != nil || greeting.Capabilities.Tools == nil {
 		return nil, err
 	}
-	params, seen := map[string]any{}, map[string]bool{}
+	params := map[string]any{}
+	seen := map[string]bool{}
 	for range maxPages {
 		result, err := process.Call(ctx, methodListTools, params)
 		if err != nil {
@@ -96,18 +104,21 @@ func (r *relay) offers(ctx context.Context, req mcp.Request) (all []offer, err e
 			return nil, errors.New("the server's list of tools is malformed")
 		}
 		for _, raw := range page.Tools {
-			if name, _ := strictjson.StringMember(raw, "name"); !seen[name] && namesTool(r.launch, name) && namesTool(ctx, name) {
-				all, seen[name] = append(all, offer{name, raw}), true
+			name, _ := strictjson.StringMember(raw, "name")
+			if !seen[name] && namesTool(r.ctx, name) && namesTool(ctx, name) {
+				seen[name] = true
+				all = append(all, offer{name, raw})
 			}
 		}
-		if params["cursor"] = page.NextCursor; page.NextCursor == "" {
+		if page.NextCursor == "" {
 			return all, nil
 		}
+		params["cursor"] = page.NextCursor
 	}
 	return nil, fmt.Errorf("the server's list of tools is longer than the limit of %d pages", maxPages)
 }
 
-func (r *relay) listTools(ctx context.Context, req mcp.Request) (mcp.Result, error) {
+func (r *proxyRun) listTools(ctx context.Context, req mcp.Request) (mcp.Result, error) {
 	offers, err := r.offers(ctx, req)
 	if err != nil {
 		return nil, err
@@ -125,7 +136,7 @@ func (r *relay) listTools(ctx context.Context, req mcp.Request) (mcp.Result, err
 }
 
 // checkTool refuses a call unless the tool is, at this moment, as it was pinned.
-func (r *relay) checkTool(ctx context.Context, req mcp.Request, name string) error {
+func (r *proxyRun) checkTool(ctx context.Context, req mcp.Request, name string) error {
 	offers, err := r.offers(ctx, req)
 	if err != nil {
 		return err
@@ -140,9 +151,9 @@ func (r *relay) checkTool(ctx context.Context, req mcp.Request, name string) err
 	return err
 }
 
-func (r *relay) instructions(text string) string {
+func (r *proxyRun) instructions(text string) string {
 	raw, err := json.Marshal(map[string]string{"instructions": text})
-	if err != nil || text == "" || r.compare(r.launch, offer{instructionsName, raw}) != nil {
+	if err != nil || text == "" || r.compare(r.ctx, offer{instructionsName, raw}) != nil {
 		return ""
 	}
 	return text
@@ -150,29 +161,33 @@ func (r *relay) instructions(text string) string {
 
 // compare pins a definition if it is the first, and refuses one that is not as
 // pinned. The refusal goes to the model, so it quotes nothing of the definition.
-func (r *relay) compare(ctx context.Context, o offer) error {
+func (r *proxyRun) compare(ctx context.Context, o offer) error {
 	definition, err := pins.Define(o.raw)
 	if err != nil {
-		r.tell(fmt.Sprintf("%q is withheld: its definition is ambiguous JSON: %v", o.name, err))
+		r.reportWithheld(fmt.Sprintf("%q is withheld: its definition is ambiguous JSON: %v", o.name, err))
 		return &capability.Denial{Rule: "it is withheld, since its definition is ambiguous"}
 	}
 	digest := definition.Digest()
 	vouched, contradicted := r.tokenSays(ctx, o.name, digest)
 	e, err := pins.Update(r.Pins, r.Name, o.name, func(e pins.Entry) pins.Entry {
-		if bytes.Equal(e.Accepted, definition) || !contradicted && (vouched || e.Accepted == nil && e.Offered == nil) {
+		isFirst := e.Accepted == nil && e.Offered == nil
+		if bytes.Equal(e.Accepted, definition) || !contradicted && (vouched || isFirst) {
 			return pins.Entry{Accepted: definition}
 		}
 		return pins.Entry{Accepted: e.Accepted, Offered: definition}
 	})
 	switch {
 	case err != nil:
-		r.tell(err.Error())
+		r.reportWithheld(err.Error())
 		return fmt.Errorf("reading the pins: %w", err)
 	case contradicted:
-		r.tell(fmt.Sprintf("%q is withheld: the token pins another definition\n%sTo accept it, issue a token with the pin %s", o.name, e.Diff(), digest))
-		return &capability.Denial{Rule: "it is withheld, since its definition is not the one that the token pins; the operator must review it"}
+		r.reportWithheld(fmt.Sprintf("%q is withheld: the token pins another definition\n"+
+			"%sTo accept it, issue a token with the pin %s", o.name, e.Diff(), digest))
+		return &capability.Denial{Rule: "it is withheld, since its definition is not the one that the token pins; " +
+			"the operator must review it"}
 	case e.Offered != nil:
-		r.tell(fmt.Sprintf("%q is withheld: its definition has changed\n%sTo accept it: writlet proxy accept %s", o.name, e.Diff(), digest))
+		r.reportWithheld(fmt.Sprintf("%q is withheld: its definition has changed\n"+
+			"%sTo accept it: writlet proxy accept %s", o.name, e.Diff(), digest))
 		return &capability.Denial{Rule: "it is withheld, since its definition has changed; the operator must review it"}
 	}
 	return nil
@@ -180,8 +195,8 @@ func (r *relay) compare(ctx context.Context, o offer) error {
 
 // tokenSays lets only an issuer vouch for a definition. A holder that could would
 // be accepting changes in the operator's place.
-func (r *relay) tokenSays(ctx context.Context, tool, digest string) (vouched, contradicted bool) {
-	own := tools.GrantFrom(r.launch)
+func (r *proxyRun) tokenSays(ctx context.Context, tool, digest string) (vouched, contradicted bool) {
+	own := tools.GrantFrom(r.ctx)
 	if links := own.Links(); len(links) > 0 {
 		vouched = links[0].Limits.Pins[tool] == digest
 	}
@@ -189,11 +204,11 @@ func (r *relay) tokenSays(ctx context.Context, tool, digest string) (vouched, co
 	return vouched, ok && pinned != digest
 }
 
-// tell says each thing once, to the operator and in the log.
-func (r *relay) tell(message string) {
+// reportWithheld says each thing once, to the operator and in the log.
+func (r *proxyRun) reportWithheld(message string) {
 	if _, told := r.told.LoadOrStore(sha256.Sum256([]byte(message)), true); !told {
 		r.notify(message)
 		first, _, _ := strings.Cut(message, "\n")
-		_ = r.Guard.Note(r.launch, "pin.withheld", first) // it is withheld, logged or not
+		_ = r.Guard.Note(r.ctx, "pin.withheld", first) // it is withheld, logged or not
 	}
 }

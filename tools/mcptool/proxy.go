@@ -44,10 +44,10 @@ type Proxy struct {
 	Notify func(string)
 }
 
-// A relay is a proxy at work.
-type relay struct {
+// A proxyRun is the state of one [Proxy.Run].
+type proxyRun struct {
 	Proxy
-	launch context.Context
+	ctx    context.Context // of Run: it carries the proxy's own token
 	gate   *gate
 	server *mcp.Server
 	told   sync.Map // what the operator has heard
@@ -68,11 +68,14 @@ func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 	case p.Command == nil || p.Pins == "" || p.Name == "" || p.Timeout < 0:
 		return errors.New("mcptool: a Proxy needs Command, Pins and Name, and a Timeout that is not negative")
 	}
-	r := &relay{Proxy: p, launch: ctx, gate: newGate(p.Config), turn: make(chan struct{}, 1)}
-	r.gate.vet, r.gate.limit = r.vet, r.applyOwnLimits
+	r := &proxyRun{Proxy: p, ctx: ctx, gate: newGate(p.Config), turn: make(chan struct{}, 1)}
+	r.gate.vet = r.vet
+	r.gate.limit = r.applyOwnLimits
 	r.calls.ready = make(chan struct{})
 	r.server = mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{
-		Tools: &mcp.ToolCapabilities{ListChanged: true}, Resources: &mcp.ResourceCapabilities{ListChanged: true}, Prompts: &mcp.PromptCapabilities{ListChanged: true},
+		Tools:     &mcp.ToolCapabilities{ListChanged: true},
+		Resources: &mcp.ResourceCapabilities{ListChanged: true},
+		Prompts:   &mcp.PromptCapabilities{ListChanged: true},
 	}})
 	r.server.AddReceivingMiddleware(r.gate.middleware, r.middleware)
 	if r.process, err = r.start(); err != nil {
@@ -85,21 +88,24 @@ func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 	return r.server.Run(ctx, t)
 }
 
-func (r *relay) start() (*upstream.Process, error) {
-	return upstream.Start(r.launch, upstream.Config{
-		Command: r.Command, Timeout: cmp.Or(r.Timeout, 5*time.Minute), OnRequest: r.reach, OnNotice: r.notice,
-		OnExit: func(err error) { r.notify(err.Error()) },
+func (r *proxyRun) start() (*upstream.Process, error) {
+	return upstream.Start(r.ctx, upstream.Config{
+		Command:   r.Command,
+		Timeout:   cmp.Or(r.Timeout, 5*time.Minute),
+		OnRequest: r.askClient,
+		OnNotice:  r.notice,
+		OnExit:    func(err error) { r.notify(err.Error()) },
 	})
 }
 
-func (r *relay) notify(message string) {
+func (r *proxyRun) notify(message string) {
 	if r.Notify != nil {
 		r.Notify(message)
 	}
 }
 
 // connect returns a server that is running and has been greeted.
-func (r *relay) connect(ctx context.Context, req mcp.Request) (*upstream.Process, *upstream.Greeting, error) {
+func (r *proxyRun) connect(ctx context.Context, req mcp.Request) (*upstream.Process, *upstream.Greeting, error) {
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
@@ -112,7 +118,8 @@ func (r *relay) connect(ctx context.Context, req mcp.Request) (*upstream.Process
 		if err != nil {
 			return nil, nil, fmt.Errorf("starting the server again: %w", err)
 		}
-		r.process, r.greeting = process, nil
+		r.process = process
+		r.greeting = nil
 	}
 	if r.greeting == nil {
 		greeting, err := r.process.Greet(ctx, self(), r.declare(req))
@@ -126,7 +133,7 @@ func (r *relay) connect(ctx context.Context, req mcp.Request) (*upstream.Process
 }
 
 // middleware answers, from the server, the requests that the gate has let through.
-func (r *relay) middleware(next mcp.MethodHandler) mcp.MethodHandler {
+func (r *proxyRun) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 		switch method {
 		case methodInitialize, methodDiscover:
@@ -145,16 +152,18 @@ func (r *relay) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 }
 
 // introduce offers the client what the server has and the token grants.
-func (r *relay) introduce(ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler) (mcp.Result, error) {
+func (r *proxyRun) introduce(
+	ctx context.Context, method string, req mcp.Request, next mcp.MethodHandler,
+) (mcp.Result, error) {
 	_, greeting, err := r.connect(ctx, req)
 	if err != nil {
 		return failure(method, req, err)
 	}
 	offer := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}}
-	if greeting.Capabilities.Resources != nil && names(r.launch, methodReadResource) {
+	if greeting.Capabilities.Resources != nil && hasEntry(r.ctx, methodReadResource) {
 		offer.Resources = &mcp.ResourceCapabilities{ListChanged: true}
 	}
-	if greeting.Capabilities.Prompts != nil && names(r.launch, methodGetPrompt) {
+	if greeting.Capabilities.Prompts != nil && hasEntry(r.ctx, methodGetPrompt) {
 		offer.Prompts = &mcp.PromptCapabilities{ListChanged: true}
 	}
 	result, err := next(ctx, method, req)
@@ -163,19 +172,23 @@ func (r *relay) introduce(ctx context.Context, method string, req mcp.Request, n
 	}
 	switch result := result.(type) {
 	case *mcp.InitializeResult:
-		result.Capabilities, result.Instructions = offer, r.instructions(greeting.Instructions)
+		result.Capabilities = offer
+		result.Instructions = r.instructions(greeting.Instructions)
 	case *mcp.DiscoverResult:
-		result.Capabilities, result.Instructions, result.Cacheable = offer, r.instructions(greeting.Instructions), private
+		result.Capabilities = offer
+		result.Instructions = r.instructions(greeting.Instructions)
+		result.Cacheable = private
 	}
 	return result, nil
 }
 
-func (r *relay) listOthers(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+func (r *proxyRun) listOthers(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	process, greeting, err := r.connect(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	grant, has := methodReadResource, greeting.Capabilities.Resources
+	grant := methodReadResource
+	has := greeting.Capabilities.Resources
 	var result mcp.Result
 	switch method {
 	case methodListResources:
@@ -183,9 +196,11 @@ func (r *relay) listOthers(ctx context.Context, method string, req mcp.Request) 
 	case methodListTemplates:
 		result = new(mcp.ListResourceTemplatesResult)
 	default:
-		grant, has, result = methodGetPrompt, greeting.Capabilities.Prompts, new(mcp.ListPromptsResult)
+		grant = methodGetPrompt
+		has = greeting.Capabilities.Prompts
+		result = new(mcp.ListPromptsResult)
 	}
-	if has == nil || !names(r.launch, grant) {
+	if has == nil || !hasEntry(r.ctx, grant) {
 		return result, nil
 	}
 	params, err := paramsFor(method, req)
@@ -206,23 +221,23 @@ func (r *relay) listOthers(ctx context.Context, method string, req mcp.Request) 
 	if err != nil {
 		return nil, err
 	}
-	return r.gate.filter(r.launch, result) // a presented token shows no more than the proxy's own
+	return r.gate.filter(r.ctx, result) // a presented token shows no more than the proxy's own
 }
 
 // notice passes on progress, and word that a list has changed. All else that a
 // server sends unasked is dropped.
-func (r *relay) notice(method string, params json.RawMessage) {
+func (r *proxyRun) notice(method string, params json.RawMessage) {
 	// The SDK tells its clients of a change only when something is added. What is
-	// added here is never listed or called, since the relay answers first.
+	// added here is never listed or called, since the proxy answers first.
 	const placeholder = "placeholder"
 	switch {
 	case method == "notifications/progress":
-		r.calls.progress(r.launch, params)
+		r.calls.progress(r.ctx, params)
 	case method == "notifications/tools/list_changed":
 		r.server.AddTool(&mcp.Tool{Name: placeholder, InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
-	case method == "notifications/resources/list_changed" && names(r.launch, methodReadResource):
+	case method == "notifications/resources/list_changed" && hasEntry(r.ctx, methodReadResource):
 		r.server.AddResource(&mcp.Resource{Name: placeholder, URI: "writlet:" + placeholder}, nil)
-	case method == "notifications/prompts/list_changed" && names(r.launch, methodGetPrompt):
+	case method == "notifications/prompts/list_changed" && hasEntry(r.ctx, methodGetPrompt):
 		r.server.AddPrompt(&mcp.Prompt{Name: placeholder}, nil)
 	}
 }

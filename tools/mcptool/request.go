@@ -34,8 +34,8 @@ const (
 	methodElicit        = "elicitation/create"
 )
 
-// isHousekeeping reports whether a request only keeps the conversation going.
-func isHousekeeping(method string, req mcp.Request) bool {
+// isProtocolOnly reports whether a request only keeps the conversation going.
+func isProtocolOnly(method string, req mcp.Request) bool {
 	if listen, ok := req.GetParams().(*mcp.SubscriptionsListenParams); ok {
 		return listen == nil || listen.Notifications == nil || len(listen.Notifications.ResourceSubscriptions) == 0
 	}
@@ -48,7 +48,11 @@ func isHousekeeping(method string, req mcp.Request) bool {
 }
 
 func isListing(method string) bool {
-	return method == methodListTools || method == methodListResources || method == methodListTemplates || method == methodListPrompts
+	switch method {
+	case methodListTools, methodListResources, methodListTemplates, methodListPrompts:
+		return true
+	}
+	return false
 }
 
 // isMethodName reports whether a token that has this name means a method by it.
@@ -90,7 +94,8 @@ func invocationOf(method string, req mcp.Request) (name string, args json.RawMes
 		}
 		return params.Name, params.Arguments, nil
 	case *mcp.CallToolParams:
-		if args, err = json.Marshal(params.Arguments); string(args) == "null" {
+		args, err = json.Marshal(params.Arguments)
+		if string(args) == "null" {
 			args = nil
 		}
 		return params.Name, args, err

@@ -31,7 +31,8 @@ func newRawResult(method string, req mcp.Request, members upstream.Object) *rawR
 	if isStateless(req) {
 		members["resultType"] = json.RawMessage(`"complete"`)
 		if method == methodListTools || method == methodReadResource {
-			members["ttlMs"], members["cacheScope"] = json.RawMessage("0"), json.RawMessage(`"private"`)
+			members["ttlMs"] = json.RawMessage("0")
+			members["cacheScope"] = json.RawMessage(`"private"`)
 		}
 	}
 	return &rawResult{members: members}
@@ -48,7 +49,8 @@ func (r *rawResult) MarshalJSON() ([]byte, error) {
 		meta[name] = value
 	}
 	maps.Copy(meta, r.Meta)
-	if all["_meta"] = meta; len(meta) == 0 {
+	all["_meta"] = meta
+	if len(meta) == 0 {
 		delete(all, "_meta")
 	}
 	return json.Marshal(all)
@@ -63,7 +65,8 @@ func textResult(req mcp.Request, text string, isError bool) *mcp.CallToolResult 
 		// The revision requires this member, which only decoding can set from outside the SDK.
 		_ = result.UnmarshalJSON([]byte(`{"resultType":"complete"}`))
 	}
-	result.Content, result.IsError = []mcp.Content{&mcp.TextContent{Text: text}}, isError
+	result.Content = []mcp.Content{&mcp.TextContent{Text: text}}
+	result.IsError = isError
 	return result
 }
 

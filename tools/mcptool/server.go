@@ -24,7 +24,8 @@ func NewServer(c Config, offered ...*tools.Tool) (*mcp.Server, error) {
 	}
 	g := newGate(c)
 	g.own = map[string]*tools.Tool{}
-	server := mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)}})
+	capabilities := &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)}
+	server := mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: capabilities})
 	for _, t := range offered {
 		if err := g.add(server, t); err != nil {
 			return nil, err
@@ -50,7 +51,10 @@ func (g *gate) add(server *mcp.Server, t *tools.Tool) error {
 	g.own[t.Name()] = t
 	// The SDK only lists it: the gate makes the call.
 	server.AddTool(&mcp.Tool{
-		Name: t.Name(), Description: t.Description(), InputSchema: t.Schema(), Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly()},
+		Name:        t.Name(),
+		Description: t.Description(),
+		InputSchema: t.Schema(),
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: t.ReadOnly()},
 	}, nil)
 	return nil
 }

@@ -45,7 +45,9 @@ func (s Set) AgentHandlers() map[string]openai.AgentToolHandler {
 // hides an error from the model. The handler's own results and errors are unchanged.
 //
 // The handler is gated, not confined: once it runs, it has this process's rights.
-func GuardHandler(g *tools.Guard, name string, handler openai.AgentToolHandler, options ...tools.Option) openai.AgentToolHandler {
+func GuardHandler(
+	g *tools.Guard, name string, handler openai.AgentToolHandler, options ...tools.Option,
+) openai.AgentToolHandler {
 	return func(ctx context.Context, arguments map[string]any) (result any, err error) {
 		args, err := json.Marshal(arguments)
 		if err != nil {
@@ -55,7 +57,7 @@ func GuardHandler(g *tools.Guard, name string, handler openai.AgentToolHandler, 
 			return tools.Text(nil, err), nil
 		}
 		var ran bool
-		_, err = tools.WrapJSON(g, name, func(ctx context.Context, args json.RawMessage) (_ json.RawMessage, err error) {
+		run := func(ctx context.Context, args json.RawMessage) (_ json.RawMessage, err error) {
 			var checked map[string]any
 			if err := json.Unmarshal(args, &checked); err != nil {
 				return nil, err
@@ -65,7 +67,8 @@ func GuardHandler(g *tools.Guard, name string, handler openai.AgentToolHandler, 
 				return nil, err
 			}
 			return json.Marshal(result)
-		}, options...).Call(ctx, args)
+		}
+		_, err = tools.WrapJSON(g, name, run, options...).Call(ctx, args)
 		if err != nil && (!ran || errors.Is(err, capability.ErrDenied)) {
 			return tools.Text(nil, err), nil
 		}

@@ -45,7 +45,9 @@ func (s Set) ChatTools(ctx context.Context) (defined []openai.ChatCompletionTool
 }
 
 // ChatResult makes a call, and returns the message that answers it.
-func (s Set) ChatResult(ctx context.Context, call openai.ChatCompletionMessageToolCallUnion) openai.ChatCompletionMessageParamUnion {
+func (s Set) ChatResult(
+	ctx context.Context, call openai.ChatCompletionMessageToolCallUnion,
+) openai.ChatCompletionMessageParamUnion {
 	return openai.ToolMessage(s.call(ctx, call.Function.Name, []byte(call.Function.Arguments)), call.ID)
 }
 
@@ -61,14 +63,18 @@ func (s Set) ResponseTools(ctx context.Context) (defined []responses.ToolUnionPa
 }
 
 // ResponseResult makes a call, and returns the input item that answers it.
-func (s Set) ResponseResult(ctx context.Context, call responses.ResponseFunctionToolCall) responses.ResponseInputItemUnionParam {
+func (s Set) ResponseResult(
+	ctx context.Context, call responses.ResponseFunctionToolCall,
+) responses.ResponseInputItemUnionParam {
 	item := responses.ResponseInputItemParamOfFunctionCallOutput(s.call(ctx, call.Name, []byte(call.Arguments)))
 	item.OfFunctionCallOutput.CallID = openai.String(call.CallID)
 	return item
 }
 
 func (s Set) usable(ctx context.Context) Set {
-	return slices.DeleteFunc(slices.Clone(s), func(t *tools.Tool) bool { return !t.Usable(ctx) || s.find(ctx, t.Name()) != t })
+	return slices.DeleteFunc(slices.Clone(s), func(t *tools.Tool) bool {
+		return !t.Usable(ctx) || s.find(ctx, t.Name()) != t
+	})
 }
 
 // find falls back on a tool that the token cannot use, whose denial says more
@@ -104,7 +110,10 @@ func parameters(t *tools.Tool) map[string]any {
 // already has. The definition's Strict is not carried over.
 //
 // The function is gated, not confined: once it runs, it has this process's rights.
-func Guard(g *tools.Guard, def openai.FunctionDefinitionParam, fn func(ctx context.Context, arguments string) (string, error), options ...tools.Option) *tools.Tool {
+func Guard(
+	g *tools.Guard, def openai.FunctionDefinitionParam,
+	fn func(ctx context.Context, arguments string) (string, error), options ...tools.Option,
+) *tools.Tool {
 	described := []tools.Option{tools.Describe(def.Description.Value)}
 	if def.Parameters != nil {
 		schema, err := json.Marshal(def.Parameters)

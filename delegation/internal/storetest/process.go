@@ -64,7 +64,8 @@ func (j job) run(ctx context.Context, open Opener) error {
 	if j.Task == "count" {
 		return count(ctx, store)
 	}
-	verifier, verifierErr := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{j.Anchor}, Store: store})
+	config := delegation.Config{Anchors: []delegation.Anchor{j.Anchor}, Store: store}
+	verifier, verifierErr := delegation.NewVerifier(config)
 	chain, chainErr := delegation.ParseChain([]byte(j.Chain))
 	key, keyErr := delegation.ParseKey(j.Key)
 	grant, err := verifier.Hold(ctx, chain, key)
@@ -76,7 +77,8 @@ func (j job) run(ctx context.Context, open Opener) error {
 	fmt.Println("ready")
 	if j.Task == "watch" {
 		<-watched.Done()
-		fmt.Println(errors.Is(context.Cause(watched), delegation.ErrRevoked) && errors.Is(grant.Err(ctx), delegation.ErrRevoked))
+		stopped := errors.Is(context.Cause(watched), delegation.ErrRevoked)
+		fmt.Println(stopped && errors.Is(grant.Err(ctx), delegation.ErrRevoked))
 		return nil
 	}
 	presentation, err := io.ReadAll(os.Stdin) // which is also the signal to start
@@ -122,7 +124,8 @@ func count(ctx context.Context, store delegation.Store) error {
 	for i := 0; ; i++ {
 		charges := []delegation.Charge{Charge("left", 1, math.MaxInt64), Charge("right", 1, math.MaxInt64)}
 		for n := range 40 {
-			charges = append(charges, delegation.Charge{Counter: fmt.Sprintf("%0200d-%d", i, n), Keep: time.Microsecond})
+			counter := fmt.Sprintf("%0200d-%d", i, n)
+			charges = append(charges, delegation.Charge{Counter: counter, Keep: time.Microsecond})
 		}
 		if _, err := store.Add(ctx, charges); err != nil {
 			return err
@@ -179,9 +182,11 @@ func newFamily(t *testing.T, store delegation.Store) family {
 	issuer, holder := delegation.GenerateKey(), delegation.GenerateKey()
 	scope, err := capability.NewScope(map[string]capability.Args{call.Tool: capability.AnyArgs()})
 	must(t, err)
-	chain, err := delegation.Issue(issuer, holder.Public(), delegation.Terms{Scope: scope, Limits: capability.Budget(capability.Calls, budget).Limits})
+	terms := delegation.Terms{Scope: scope, Limits: capability.Budget(capability.Calls, budget).Limits}
+	chain, err := delegation.Issue(issuer, holder.Public(), terms)
 	must(t, err)
-	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{issuer.Anchor()}, Store: store})
+	config := delegation.Config{Anchors: []delegation.Anchor{issuer.Anchor()}, Store: store}
+	verifier, err := delegation.NewVerifier(config)
 	must(t, err)
 	root, err := verifier.Hold(t.Context(), chain, holder)
 	must(t, err)
@@ -193,7 +198,8 @@ func (f family) siblings(t *testing.T, task, place string) []child {
 	children := make([]child, 4)
 	for i := range children {
 		key := delegation.GenerateKey()
-		chain, err := f.root.Attenuate(t.Context(), key.Public(), delegation.Terms{Scope: f.root.Scope(), Limits: f.root.Limits()})
+		terms := delegation.Terms{Scope: f.root.Scope(), Limits: f.root.Limits()}
+		chain, err := f.root.Attenuate(t.Context(), key.Public(), terms)
 		must(t, err)
 		jwk, err := key.JWK()
 		must(t, err)

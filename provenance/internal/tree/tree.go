@@ -24,6 +24,7 @@ func (e Edge) Valid() bool {
 // Push adds a leaf. If visit is not nil, it is given each subtree that the
 // leaf completes, under its [tlog.StoredHashIndex].
 func (e *Edge) Push(h tlog.Hash, visit func(stored int64, h tlog.Hash)) {
+	// As in adding one in binary, each set bit of the size carries: two subtrees become one.
 	for level, n := 0, e.Size; ; level, n = level+1, n>>1 {
 		if visit != nil {
 			visit(tlog.StoredHashIndex(level, n), h)
@@ -32,7 +33,8 @@ func (e *Edge) Push(h tlog.Hash, visit func(stored int64, h tlog.Hash)) {
 			break
 		}
 		last := len(e.Hashes) - 1
-		h, e.Hashes = tlog.NodeHash(e.Hashes[last], h), e.Hashes[:last]
+		h = tlog.NodeHash(e.Hashes[last], h)
+		e.Hashes = e.Hashes[:last]
 	}
 	e.Hashes = append(e.Hashes, h)
 	e.Size++

@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"runtime"
 	"sync"
 	"time"
 
@@ -62,8 +61,6 @@ func (c *Conn) readAll(in *bufio.Reader) {
 		if msg := c.admit(l); msg != nil {
 			select {
 			case c.incoming <- msg:
-				// The next read may block this thread, with the receiver queued behind it.
-				runtime.Gosched()
 			case <-c.closed:
 				c.readErr = io.EOF
 			}
@@ -107,14 +104,16 @@ func (c *Conn) admit(l line) jsonrpc.Message {
 	}
 	msg, fault := decode(l, c.serving)
 	if fault == nil {
-		if req, ok := msg.(*jsonrpc.Request); !ok || !c.serving || !req.IsCall() || c.begin(req) {
+		req, isRequest := msg.(*jsonrpc.Request)
+		needsAnswer := c.serving && isRequest && req.IsCall()
+		if !needsAnswer || c.begin(req) {
 			return msg
 		}
 		// Under its id, the error would pass for the answer to the earlier request.
 		_ = c.Write(context.Background(), &jsonrpc.Response{Error: invalid("the id is that of a request in progress")})
 		return nil
 	}
-	id, isResponse := salvage(l)
+	id, isResponse := findID(l)
 	if isResponse && id.IsValid() {
 		return &jsonrpc.Response{ID: id, Error: errors.New("the response cannot be read: " + fault.Message)}
 	}
@@ -124,6 +123,7 @@ func (c *Conn) admit(l line) jsonrpc.Message {
 	return nil
 }
 
+// begin notes that req awaits an answer. It reports false if its id is in use.
 func (c *Conn) begin(req *jsonrpc.Request) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -186,10 +186,10 @@ func (c *Conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 		return err
 	}
 	written := make(chan error, 1)
-	for turn := c.turn; ; turn = nil {
+	for turn := c.turn; ; turn = nil { // the second time round, it waits for the write
 		select {
 		case turn <- struct{}{}:
-			c.settle(msg)
+			c.markAnswered(msg)
 			go func() {
 				_, err := c.out.Write(append(data, '\n'))
 				<-c.turn
@@ -205,7 +205,7 @@ func (c *Conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	}
 }
 
-func (c *Conn) settle(msg jsonrpc.Message) {
+func (c *Conn) markAnswered(msg jsonrpc.Message) {
 	if response, ok := msg.(*jsonrpc.Response); ok {
 		c.mu.Lock()
 		delete(c.open, response.ID)

@@ -13,6 +13,9 @@ import (
 	"github.com/writlet/writlet/internal/strictjson"
 )
 
+// lenient lets through what only the strict reading of a client's message refuses.
+var lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+
 func invalid(why string) *jsonrpc.Error {
 	return &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: why}
 }
@@ -21,8 +24,9 @@ func decode(l line, strict bool) (jsonrpc.Message, *jsonrpc.Error) {
 	if l.tooLong {
 		return nil, invalid(fmt.Sprintf("the message is larger than the limit of %d MiB", MaxMessage>>20))
 	}
-	if !jsontext.Value(l.text).IsValid(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) {
-		return nil, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: "the line is not JSON; send one message a line"}
+	if !jsontext.Value(l.text).IsValid(lenient...) {
+		const why = "the line is not JSON; send one message a line"
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeParseError, Message: why}
 	}
 	if l.text[0] != '{' {
 		return nil, invalid("a message is one JSON object; batches are not supported")
@@ -78,10 +82,7 @@ func encode(msg jsonrpc.Message) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The SDK would compact a result once more, which is slower than checking it.
-	if result := response.Result; response.Error == nil && !bytes.ContainsAny(result, "\r\n") && jsontext.Value(result).IsValid() {
-		return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":%s}`, id, []byte(result)), nil
-	}
+	// The SDK encodes all but the id, which may be one that it cannot hold.
 	rest, err := jsonrpc.EncodeMessage(&jsonrpc.Response{Result: response.Result, Error: response.Error})
 	return fmt.Appendf(nil, `{"id":%s,%s`, id, bytes.TrimPrefix(rest, []byte("{"))), err
 }
@@ -96,10 +97,10 @@ func encodeID(id jsonrpc.ID) ([]byte, error) {
 
 var idAtEnd = regexp.MustCompile(`"id"\s*:\s*(-?\d+|"[^"\\]*")\s*(,\s*"(jsonrpc|method)"\s*:\s*"[^"\\]*"\s*)*}\s*$`)
 
-// salvage finds what it can in a bad line, so that whoever waits for it gets an
+// findID finds what it can in a bad line, so that whoever waits for it gets an
 // error and does not wait for ever.
-func salvage(l line) (id jsonrpc.ID, isResponse bool) {
-	dec := jsontext.NewDecoder(bytes.NewReader(l.text), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+func findID(l line) (id jsonrpc.ID, isResponse bool) {
+	dec := jsontext.NewDecoder(bytes.NewReader(l.text), lenient...)
 	if start, err := dec.ReadToken(); err != nil || start.Kind() != '{' {
 		return id, false
 	}

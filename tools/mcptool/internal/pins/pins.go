@@ -73,7 +73,8 @@ func (e Entry) Diff() string {
 	if e.Offered == nil {
 		return ""
 	}
-	_, text, _ := strings.Cut(string(diff.Diff("accepted", e.Accepted.indented(), "offered", e.Offered.indented())), "\n")
+	patch := diff.Diff("accepted", e.Accepted.indented(), "offered", e.Offered.indented())
+	_, text, _ := strings.Cut(string(patch), "\n") // the first line is a command's
 	return text
 }
 
@@ -116,7 +117,8 @@ func read(name string) (f File, err error) {
 	data, err := os.ReadFile(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return File{Version: version, Tools: map[string]Entry{}}, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return f, err
 	}
 	members, _ := strictjson.Object(data)
@@ -134,6 +136,7 @@ func read(name string) (f File, err error) {
 func Update(dir, server, tool string, change func(Entry) Entry) (Entry, error) {
 	name := path(dir, server)
 	f, err := read(name)
+	// Most requests change nothing, and need neither the lock nor a folder.
 	if e := f.Tools[tool]; err != nil || change(e).equal(e) {
 		return e, err
 	}
@@ -148,7 +151,8 @@ func Update(dir, server, tool string, change func(Entry) Entry) (Entry, error) {
 	if f, err = read(name); err != nil {
 		return Entry{}, err
 	}
-	f.Server, f.Tools[tool] = server, change(f.Tools[tool])
+	f.Server = server
+	f.Tools[tool] = change(f.Tools[tool])
 	return f.Tools[tool], f.write(name)
 }
 

@@ -34,11 +34,17 @@ type Greeting struct {
 // Greet opens the conversation on whichever revision the server speaks. It tries
 // the older first, since some servers exit on a request that comes before "initialize".
 func (p *Process) Greet(ctx context.Context, self *mcp.Implementation, capabilities Object) (g Greeting, err error) {
-	result, err := p.Call(ctx, "initialize", map[string]any{"protocolVersion": Stateful, "capabilities": capabilities, "clientInfo": self})
+	result, err := p.Call(ctx, "initialize", map[string]any{
+		"protocolVersion": Stateful,
+		"capabilities":    capabilities,
+		"clientInfo":      self,
+	})
 	if _, refused := errors.AsType[*jsonrpc.Error](err); refused {
 		p.mu.Lock()
-		p.envelope = map[string]any{
-			mcp.MetaKeyProtocolVersion: Stateless, mcp.MetaKeyClientCapabilities: capabilities, mcp.MetaKeyClientInfo: self,
+		p.meta = map[string]any{
+			mcp.MetaKeyProtocolVersion:    Stateless,
+			mcp.MetaKeyClientCapabilities: capabilities,
+			mcp.MetaKeyClientInfo:         self,
 		}
 		p.mu.Unlock()
 		var again error
@@ -67,8 +73,12 @@ func (p *Process) Call(ctx context.Context, method string, params map[string]any
 	return result, err
 }
 
-func (p *Process) exchange(ctx context.Context, method string, params map[string]any) (result json.RawMessage, abandoned jsonrpc.ID, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, p.config.Timeout, fmt.Errorf("the server did not answer %s within %v", method, p.config.Timeout))
+// exchange returns the request's id as abandoned if it stopped waiting for the answer.
+func (p *Process) exchange(
+	ctx context.Context, method string, params map[string]any,
+) (result json.RawMessage, abandoned jsonrpc.ID, err error) {
+	tooSlow := fmt.Errorf("the server did not answer %s within %v", method, p.config.Timeout)
+	ctx, cancel := context.WithTimeoutCause(ctx, p.config.Timeout, tooSlow)
 	defer cancel()
 	req, waiter, err := p.request(method, params)
 	if err != nil {
@@ -97,8 +107,8 @@ func (p *Process) request(method string, params map[string]any) (*jsonrpc.Reques
 	defer p.mu.Unlock()
 	all := map[string]any{}
 	maps.Copy(all, params)
-	if p.envelope != nil {
-		meta := maps.Clone(p.envelope)
+	if p.meta != nil {
+		meta := maps.Clone(p.meta)
 		own, _ := params["_meta"].(map[string]any)
 		maps.Copy(meta, own)
 		all["_meta"] = meta
@@ -124,9 +134,10 @@ func (p *Process) forget(id jsonrpc.ID) chan *jsonrpc.Response {
 // abandon cancels a request, and then tells a slow tool from a server that hangs:
 // the one still answers a ping, if only with an error, and the other is killed.
 func (p *Process) abandon(id jsonrpc.ID) {
-	ctx, cancel := context.WithTimeout(p.life, p.config.Timeout)
+	ctx, cancel := context.WithTimeout(p.ctx, p.config.Timeout)
 	defer cancel()
-	_ = p.conn.Write(ctx, &jsonrpc.Request{Method: "notifications/cancelled", Params: fmt.Appendf(nil, `{"requestId":%d}`, id.Raw())})
+	params := fmt.Appendf(nil, `{"requestId":%d}`, id.Raw())
+	_ = p.conn.Write(ctx, &jsonrpc.Request{Method: "notifications/cancelled", Params: params})
 	if p.probing.Swap(true) {
 		return
 	}

@@ -43,15 +43,15 @@ type Process struct {
 	config Config
 	conn   *lines.Conn
 	stdin  io.Closer
-	life   context.Context
+	ctx    context.Context
 	kill   context.CancelCauseFunc
 	gone   chan struct{}
 	err    error // set before gone is closed
 
-	mu       sync.Mutex
-	lastID   int64
-	waiting  map[jsonrpc.ID]chan *jsonrpc.Response
-	envelope map[string]any // the _meta of each request, if the server is stateless
+	mu      sync.Mutex
+	lastID  int64
+	waiting map[jsonrpc.ID]chan *jsonrpc.Response
+	meta    map[string]any // the _meta of each request, if the server is stateless
 
 	probing, closing atomic.Bool
 }
@@ -59,8 +59,8 @@ type Process struct {
 // Start starts the server under the token in ctx. It runs until Close.
 func Start(ctx context.Context, c Config) (*Process, error) {
 	p := &Process{config: c, gone: make(chan struct{}), waiting: map[jsonrpc.ID]chan *jsonrpc.Response{}}
-	p.life, p.kill = context.WithCancelCause(context.WithoutCancel(ctx))
-	cmd := c.Command(p.life)
+	p.ctx, p.kill = context.WithCancelCause(context.WithoutCancel(ctx))
+	cmd := c.Command(p.ctx)
 	stdin, inErr := cmd.StdinPipe()
 	stdout, outErr := cmd.StdoutPipe()
 	if err := errors.Join(inErr, outErr); err != nil {
@@ -71,7 +71,8 @@ func Start(ctx context.Context, c Config) (*Process, error) {
 		p.kill(err)
 		return nil, err
 	}
-	p.stdin, p.conn = stdin, lines.ToServer(stdout, stdin)
+	p.stdin = stdin
+	p.conn = lines.ToServer(stdout, stdin)
 	go func() {
 		p.listen()
 		p.reap(cmd)
@@ -82,7 +83,7 @@ func Start(ctx context.Context, c Config) (*Process, error) {
 func (p *Process) listen() {
 	asking := make(chan struct{}, maxAsking)
 	for {
-		msg, err := p.conn.Read(p.life)
+		msg, err := p.conn.Read(p.ctx)
 		if err != nil {
 			return
 		}
@@ -98,7 +99,10 @@ func (p *Process) listen() {
 			}
 			select {
 			case asking <- struct{}{}:
-				go func() { p.answer(msg); <-asking }()
+				go func() {
+					p.answer(msg)
+					<-asking
+				}()
 			default:
 				p.reply(msg, nil, errors.New("too many requests are open"))
 			}
@@ -111,7 +115,7 @@ func (p *Process) answer(req *jsonrpc.Request) {
 		p.reply(req, json.RawMessage("{}"), nil)
 		return
 	}
-	ctx, cancel := context.WithTimeout(p.life, p.config.Timeout)
+	ctx, cancel := context.WithTimeout(p.ctx, p.config.Timeout)
 	defer cancel()
 	result, err := p.config.OnRequest(ctx, req.Method, req.Params)
 	p.reply(req, result, err)
@@ -122,7 +126,7 @@ func (p *Process) reply(req *jsonrpc.Request, result json.RawMessage, err error)
 		// Servers take this code to mean that the client has no such feature, and go on.
 		result, err = nil, &jsonrpc.Error{Code: jsonrpc.CodeMethodNotFound, Message: err.Error()}
 	}
-	ctx, cancel := context.WithTimeout(p.life, p.config.Timeout)
+	ctx, cancel := context.WithTimeout(p.ctx, p.config.Timeout)
 	defer cancel()
 	_ = p.conn.Write(ctx, &jsonrpc.Response{ID: req.ID, Result: result, Error: err}) // it may have ended
 }
@@ -144,7 +148,7 @@ func (p *Process) reap(cmd *exectool.Cmd) {
 }
 
 // Ended reports whether the process is gone, or going.
-func (p *Process) Ended() bool { return p.life.Err() != nil }
+func (p *Process) Ended() bool { return p.ctx.Err() != nil }
 
 // Close ends the server's input, kills it if it does not then exit, and returns
 // when it is gone.

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// A life is whether a grant has been ended, and what is to happen when it is.
-type life struct {
+// An ending is whether a grant has been ended, and what is to happen when it is.
+type ending struct {
 	ended atomic.Bool
 	once  sync.Once
 	mu    sync.Mutex
@@ -26,7 +26,7 @@ func (g *Grant) Err(ctx context.Context) error {
 		return errNoGrant()
 	}
 	for above := g; above != nil; above = above.parent {
-		if above.life.ended.Load() {
+		if above.ending.ended.Load() {
 			return denied(above.ID(), ErrEnded)
 		}
 	}
@@ -36,10 +36,7 @@ func (g *Grant) Err(ctx context.Context) error {
 			return denied(l.ID, fmt.Errorf("%w, at %s", ErrExpired, l.Expires.UTC().Format(time.RFC3339)))
 		}
 	}
-	if !g.verifier.systemClock {
-		now = time.Now()
-	}
-	return g.checkWithdrawn(ctx, now)
+	return g.checkRevoked(ctx)
 }
 
 // End ends the grant and those delegated from it, and returns when all that
@@ -49,18 +46,18 @@ func (g *Grant) End() {
 		return
 	}
 	g.end()
-	if g.life.detach != nil {
-		g.life.detach()
+	if g.ending.detach != nil {
+		g.ending.detach()
 	}
 }
 
 func (g *Grant) end() {
-	g.life.once.Do(func() {
-		g.life.mu.Lock()
-		g.life.ended.Store(true)
-		hooks := g.life.hooks
-		g.life.hooks = nil
-		g.life.mu.Unlock()
+	g.ending.once.Do(func() {
+		g.ending.mu.Lock()
+		g.ending.ended.Store(true)
+		hooks := g.ending.hooks
+		g.ending.hooks = nil
+		g.ending.mu.Unlock()
 		// Side by side, so that no child's processes outlast a sibling's slow clean-up.
 		var wg sync.WaitGroup
 		for hook := range hooks {
@@ -73,18 +70,18 @@ func (g *Grant) end() {
 // OnEnd has f run when the grant is ended, or now if it has been. Calling forget
 // cancels that. f must not end this grant or one above it.
 func (g *Grant) OnEnd(f func()) (forget func()) {
-	if g.isZero() || !g.life.add(&f) {
+	if g.isZero() || !g.ending.add(&f) {
 		f()
 		return func() {}
 	}
 	return func() {
-		g.life.mu.Lock()
-		defer g.life.mu.Unlock()
-		delete(g.life.hooks, &f)
+		g.ending.mu.Lock()
+		defer g.ending.mu.Unlock()
+		delete(g.ending.hooks, &f)
 	}
 }
 
-func (l *life) add(hook *func()) bool {
+func (l *ending) add(hook *func()) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ended.Load() {
@@ -111,8 +108,8 @@ func (g *Grant) Watch(ctx context.Context) (watched context.Context, stop func()
 	defer mu.Unlock()
 	timer = time.AfterFunc(recheckEvery, func() {
 		// A store that hangs must not keep a revoked command running for long.
-		const patience = 2 * time.Second
-		asking, done := context.WithTimeout(watched, patience)
+		const timeout = 2 * time.Second
+		asking, done := context.WithTimeout(watched, timeout)
 		defer done()
 		if err := g.Err(asking); err != nil {
 			cancel(err)

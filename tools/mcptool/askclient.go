@@ -19,34 +19,38 @@ import (
 // declare returns the client's features that the token lets the server use.
 //
 //nolint:staticcheck // sampling and roots are deprecated, and servers still use them
-func (r *relay) declare(req mcp.Request) upstream.Object {
-	client, declared := capabilitiesOf(req), upstream.Object{}
-	if client.RootsV2 != nil && names(r.launch, methodListRoots) {
+func (r *proxyRun) declare(req mcp.Request) upstream.Object {
+	client := capabilitiesOf(req)
+	declared := upstream.Object{}
+	if client.RootsV2 != nil && hasEntry(r.ctx, methodListRoots) {
 		declared["roots"] = json.RawMessage("{}")
 	}
-	if client.Sampling != nil && names(r.launch, methodSample) {
+	if client.Sampling != nil && hasEntry(r.ctx, methodSample) {
 		declared["sampling"], _ = json.Marshal(client.Sampling) // it came from JSON
 	}
-	if client.Elicitation != nil && names(r.launch, methodElicit) {
+	if client.Elicitation != nil && hasEntry(r.ctx, methodElicit) {
 		declared["elicitation"], _ = json.Marshal(client.Elicitation)
 	}
 	return declared
 }
 
 // guarded makes a request of the server's a call under the proxy's own token.
-func (r *relay) guarded(ctx context.Context, method string, params json.RawMessage, do func(context.Context, json.RawMessage) (json.RawMessage, error)) (json.RawMessage, error) {
+func (r *proxyRun) guarded(
+	ctx context.Context, method string, params json.RawMessage,
+	do func(context.Context, json.RawMessage) (json.RawMessage, error),
+) (json.RawMessage, error) {
 	args, err := withoutProtocol(params)
 	if err != nil {
 		return nil, err
 	}
-	ctx = tools.WithGrant(ctx, tools.GrantFrom(r.launch))
+	ctx = tools.WithGrant(ctx, tools.GrantFrom(r.ctx))
 	return tools.WrapJSON(r.Guard, method, do, tools.Bulky("messages", "systemPrompt", "tools")).Call(ctx, args)
 }
 
-// reach puts a request of the server's to the client, if the token allows it.
+// askClient puts a request of the server's to the client, if the token allows it.
 //
 //nolint:staticcheck // sampling and roots are deprecated, and servers still use them
-func (r *relay) reach(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
+func (r *proxyRun) askClient(ctx context.Context, method string, params json.RawMessage) (json.RawMessage, error) {
 	var request mcp.InputRequest
 	switch method {
 	case methodSample:
@@ -74,7 +78,7 @@ func (r *relay) reach(ctx context.Context, method string, params json.RawMessage
 }
 
 // supply gets the answers that a stateless server wants before it goes on.
-func (r *relay) supply(ctx context.Context, wanted json.RawMessage) (responses upstream.Object, err error) {
+func (r *proxyRun) supply(ctx context.Context, wanted json.RawMessage) (responses upstream.Object, err error) {
 	var requests map[string]struct {
 		Method string
 		Params json.RawMessage
@@ -84,7 +88,7 @@ func (r *relay) supply(ctx context.Context, wanted json.RawMessage) (responses u
 	}
 	responses = upstream.Object{}
 	for _, id := range slices.Sorted(maps.Keys(requests)) {
-		if responses[id], err = r.reach(ctx, requests[id].Method, requests[id].Params); err != nil {
+		if responses[id], err = r.askClient(ctx, requests[id].Method, requests[id].Params); err != nil {
 			return nil, err
 		}
 	}
@@ -115,7 +119,8 @@ func (c *calls) enter(ctx context.Context) (id int, leave func()) {
 		c.active = map[int]*caller{}
 	}
 	c.lastID++
-	id, c.active[c.lastID] = c.lastID, callerOf(ctx)
+	id = c.lastID
+	c.active[id] = callerOf(ctx)
 	c.once.Do(func() { close(c.ready) })
 	return id, func() {
 		c.mu.Lock()
@@ -170,7 +175,8 @@ func (c *calls) progress(ctx context.Context, raw json.RawMessage) {
 	if client == nil {
 		return
 	}
-	params.Meta, params.ProgressToken = nil, *client.progressToken.Load()
+	params.Meta = nil
+	params.ProgressToken = *client.progressToken.Load()
 	if params.ProgressToken != nil {
 		_ = client.session.NotifyProgress(ctx, &params) // the client may have left
 	}

@@ -23,8 +23,8 @@ import (
 // call again would repeat what it had done before it asked. So the call itself
 // waits, under a random requestState that one retry of that very call can redeem.
 
-// patience is how long a call waits for its retry.
-const patience = 5 * time.Minute
+// retryTimeout is how long a call waits for its retry.
+const retryTimeout = 5 * time.Minute
 
 // A running is a call that may span several requests.
 type running struct {
@@ -36,8 +36,10 @@ type running struct {
 	err    error
 }
 
-// converse runs a call that can put questions to its client.
-func (g *gate) converse(ctx context.Context, c call, run func(context.Context) (mcp.Result, error)) (mcp.Result, error) {
+// runAsking runs a call that can put questions to its client.
+func (g *gate) runAsking(
+	ctx context.Context, c call, run func(context.Context) (mcp.Result, error),
+) (mcp.Result, error) {
 	client := newCaller(c.req)
 	inner := context.WithValue(ctx, callerKey{}, client)
 	if g.Elicit != nil && showsForms(c.req) {
@@ -53,18 +55,20 @@ func (g *gate) converse(ctx context.Context, c call, run func(context.Context) (
 		defer r.cancel(nil)
 		r.result, r.err = run(inner)
 	}()
-	return g.attend(ctx, r)
+	return g.respond(ctx, r)
 }
 
-// attend answers the present request with the call's result, or its next question.
-func (g *gate) attend(ctx context.Context, r *running) (mcp.Result, error) {
+// respond answers the present request with the call's result, or its next question.
+func (g *gate) respond(ctx context.Context, r *running) (mcp.Result, error) {
 	select {
 	case q := <-r.caller.questions:
 		requests, err := json.Marshal(q.requests)
 		if err == nil {
-			state, _ := strictjson.Quote(g.parked.put(r, q))
+			state, _ := strictjson.Quote(g.paused.put(r, q))
 			return &rawResult{members: upstream.Object{
-				"resultType": json.RawMessage(`"input_required"`), "inputRequests": requests, "requestState": json.RawMessage(state),
+				"resultType":    json.RawMessage(`"input_required"`),
+				"inputRequests": requests,
+				"requestState":  json.RawMessage(state),
 			}}, nil
 		}
 		r.cancel(err)
@@ -77,7 +81,7 @@ func (g *gate) attend(ctx context.Context, r *running) (mcp.Result, error) {
 }
 
 func (g *gate) resume(ctx context.Context, c call, state string, responses mcp.InputResponseMap) (mcp.Result, error) {
-	p := g.parked.take(state)
+	p := g.paused.take(state)
 	switch {
 	case p == nil:
 		return nil, g.refuse(ctx, c, "its requestState is unknown, used or expired; call again without it")
@@ -87,7 +91,7 @@ func (g *gate) resume(ctx context.Context, c call, state string, responses mcp.I
 	}
 	p.caller.await(c.req)
 	p.answer <- responses
-	return g.attend(ctx, p.running)
+	return g.respond(ctx, p.running)
 }
 
 // identity is the same for a call and its retry. It takes in the token but not
@@ -96,36 +100,37 @@ func (c call) identity() [sha256.Size]byte {
 	args := jsontext.Value(c.args).Clone()
 	_ = args.Format(jsontext.ReorderRawObjects(true)) // if they are malformed, the guard says so
 	presented, _ := strictjson.Object(c.presentation)
-	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", c.method, c.name, []byte(presented["aat_chain"]), []byte(args)))
+	chain := presented["aat_chain"]
+	return sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", c.method, c.name, []byte(chain), []byte(args)))
 }
 
-type parking struct {
+type pausedCalls struct {
 	mu    sync.Mutex
-	calls map[string]*parked
+	calls map[string]*pausedCall
 }
 
-type parked struct {
+type pausedCall struct {
 	*running
 	question
 	expiry *time.Timer
 }
 
-func (p *parking) put(r *running, q question) (state string) {
+func (p *pausedCalls) put(r *running, q question) (state string) {
 	state = rand.Text()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.calls == nil {
-		p.calls = map[string]*parked{}
+		p.calls = map[string]*pausedCall{}
 	}
-	p.calls[state] = &parked{r, q, time.AfterFunc(patience, func() {
+	p.calls[state] = &pausedCall{r, q, time.AfterFunc(retryTimeout, func() {
 		if p.take(state) != nil {
-			r.cancel(fmt.Errorf("the client did not answer within %v", patience))
+			r.cancel(fmt.Errorf("the client did not answer within %v", retryTimeout))
 		}
 	})}
 	return state
 }
 
-func (p *parking) take(state string) *parked {
+func (p *pausedCalls) take(state string) *pausedCall {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	call := p.calls[state]

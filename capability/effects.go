@@ -8,7 +8,7 @@ import (
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
-// Effects are the effects of a scope, laid out for those who build one or have
+// Effects are the effects of a scope as plain fields, for those who build one or have
 // the kernel enforce it. To decide on one effect, use [Scope.CheckEffect].
 type Effects struct {
 	Read, Write, Delete PathSet

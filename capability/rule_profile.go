@@ -65,19 +65,12 @@ func (r urlSet) intersect(o urlSet) urlSet {
 		}
 		for _, a := range r {
 			if c, ok := a.Intersect(b); ok && !seen[c] {
-				seen[c], both = true, append(both, c)
+				seen[c] = true
+				both = append(both, c)
 			}
 		}
 	}
 	return newURLSet(both)
-}
-
-func (r urlSet) texts() []string {
-	texts := make([]string, len(r))
-	for i, u := range r {
-		texts[i] = u.String()
-	}
-	return texts
 }
 
 // maxMatched bounds the text that a pattern searches, since a token can hold a

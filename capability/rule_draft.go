@@ -7,15 +7,15 @@ import (
 
 // The nine constraint types of the AAT draft.
 type (
-	wildcard struct{}
-	exact    string // a scalar in canonical form
-	oneOf    valueSet
-	notOneOf valueSet
-	contains valueSet
-	subset   valueSet
-	allOf    []rule
-	anyOf    []rule
-	span     struct{ min, max bound }
+	wildcard    struct{}
+	exact       string // a scalar in canonical form
+	oneOf       valueSet
+	notOneOf    valueSet
+	contains    valueSet
+	subset      valueSet
+	allOf       []rule
+	anyOf       []rule
+	numberRange struct{ min, max bound }
 )
 
 // never is satisfied by nothing. The format has no shorter way to say so.
@@ -116,23 +116,23 @@ func (b bound) reaches(o bound) bool {
 // negated turns a lower bound into an upper one.
 func (b bound) negated() bound { return bound{-b.at, b.exclusive} }
 
-func (r span) covers(o span) bool {
+func (r numberRange) covers(o numberRange) bool {
 	return r.max.reaches(o.max) && r.min.negated().reaches(o.min.negated())
 }
 
-func (r span) allows(v value) bool {
+func (r numberRange) allows(v value) bool {
 	n, ok := v.number()
-	return ok && r.covers(span{bound{at: n}, bound{at: n}})
+	return ok && r.covers(numberRange{bound{at: n}, bound{at: n}})
 }
 
-func (r span) subsumes(child rule) bool {
-	if c, ok := child.(span); ok {
+func (r numberRange) subsumes(child rule) bool {
+	if c, ok := child.(numberRange); ok {
 		return r.covers(c)
 	}
 	return allowsExact(r, child)
 }
 
-func (r span) intersect(o span) (span, bool) {
+func (r numberRange) intersect(o numberRange) (numberRange, bool) {
 	if r.max.reaches(o.max) {
 		r.max = o.max
 	}
