@@ -23,7 +23,8 @@ func commandFeatures(dir string) ([]string, error) {
 	}
 	defer func() { _ = os.RemoveAll(scratch) }()
 	overlay := filepath.Join(scratch, "overlay.json")
-	text, _ := json.Marshal(struct{ Replace map[string]string }{map[string]string{filepath.Join(dir, "api_list.go"): lister}}) // strings always encode
+	replace := map[string]string{filepath.Join(dir, "api_list.go"): lister}
+	text, _ := json.Marshal(struct{ Replace map[string]string }{replace}) // strings always encode
 	if err := os.WriteFile(overlay, text, 0o600); err != nil {
 		return nil, err
 	}

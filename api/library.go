@@ -17,7 +17,8 @@ const module = "github.com/writlet/writlet"
 var unpublished = []string{"api", "bench", "examples", "internal", "testdata", "node_modules"}
 
 func isPublic(path string) bool {
-	return !slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool { return slices.Contains(unpublished, name) })
+	isUnpublished := func(name string) bool { return slices.Contains(unpublished, name) }
+	return !slices.ContainsFunc(strings.Split(path, "/"), isUnpublished)
 }
 
 // libraryFeatures describes, as built for Linux, each public package of each module under root.
@@ -40,7 +41,8 @@ func libraryFeatures(root string) (features []feature, err error) {
 
 func moduleFeatures(dir string) ([]feature, error) {
 	linux := []string{"GOOS=linux"}
-	paths, err := goLines(dir, linux, "list", "-f", `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`, "./...")
+	const libraries = `{{if and .GoFiles (ne .Name "main")}}{{.ImportPath}}{{end}}`
+	paths, err := goLines(dir, linux, "list", "-f", libraries, "./...")
 	if err != nil {
 		return nil, err
 	}

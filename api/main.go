@@ -73,7 +73,8 @@ func (m mode) reconcile(file string, all, promised []string) error {
 		return fmt.Errorf("api/%s: a breaking change; restore what is marked -, "+
 			"or give the upgrade step in CHANGELOG.md and run scripts/api -update -force\n%s%s", file, gone, added)
 	case added != "" && !m.update:
-		return fmt.Errorf("api/%s: an addition; the docs show it, so record it with scripts/api -update\n%s", file, added)
+		return fmt.Errorf("api/%s: an addition; the docs show it, so record it with scripts/api -update\n%s",
+			file, added)
 	case gone+added == "":
 		return nil
 	}

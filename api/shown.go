@@ -44,7 +44,8 @@ func readShown(root string) (shown, error) {
 			return fs.SkipDir
 		}
 		isPage := name == "README.md" || path.Dir(name) == "docs"
-		isExample := strings.HasPrefix(name, "examples/") && !strings.HasSuffix(name, "_test.go") || strings.HasPrefix(d.Name(), "example_")
+		inExamples := strings.HasPrefix(name, "examples/") && !strings.HasSuffix(name, "_test.go")
+		isExample := inExamples || strings.HasPrefix(d.Name(), "example_")
 		if !isPage && (!isExample || path.Ext(name) != ".go") {
 			return nil
 		}

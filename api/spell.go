@@ -22,7 +22,9 @@ func (d *describer) spell(t types.Type) string {
 		}
 		return d.name(t.Obj()) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
 	case *types.Named:
-		if obj := t.Obj(); isOurs(obj.Pkg()) && (!obj.Exported() || !isPublic(obj.Pkg().Path())) && !slices.Contains(d.hidden, t.Origin()) {
+		obj := t.Obj()
+		isHidden := isOurs(obj.Pkg()) && (!obj.Exported() || !isPublic(obj.Pkg().Path()))
+		if isHidden && !slices.Contains(d.hidden, t.Origin()) {
 			d.hidden = append(d.hidden, t.Origin())
 		}
 		return d.name(t.Obj()) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
@@ -35,18 +37,29 @@ func (d *describer) spell(t types.Type) string {
 	case *types.Map:
 		return "map[" + d.spell(t.Key()) + "]" + d.spell(t.Elem())
 	case *types.Chan:
-		return map[types.ChanDir]string{types.SendRecv: "chan ", types.SendOnly: "chan<- ", types.RecvOnly: "<-chan "}[t.Dir()] + d.spell(t.Elem())
+		keyword := map[types.ChanDir]string{
+			types.SendRecv: "chan ", types.SendOnly: "chan<- ", types.RecvOnly: "<-chan ",
+		}
+		return keyword[t.Dir()] + d.spell(t.Elem())
 	case *types.Signature:
 		return d.signature(t)
 	case *types.Struct:
-		return "struct{" + strings.Join(each(t.Fields(), func(f *types.Var) string { return f.Name() + " " + d.spell(f.Type()) }), "; ") + "}"
+		fields := each(t.Fields(), func(f *types.Var) string { return f.Name() + " " + d.spell(f.Type()) })
+		return "struct{" + strings.Join(fields, "; ") + "}"
 	case *types.Interface:
 		methods := each(t.ExplicitMethods(), func(m *types.Func) string { return m.Name() + " " + d.spell(m.Type()) })
 		return "interface{" + strings.Join(append(each(t.EmbeddedTypes(), d.spell), methods...), "; ") + "}"
 	case *types.Union:
-		return strings.Join(each(t.Terms(), func(term *types.Term) string { return map[bool]string{true: "~"}[term.Tilde()] + d.spell(term.Type()) }), " | ")
+		return strings.Join(each(t.Terms(), d.term), " | ")
 	}
 	panic(fmt.Sprintf("a new kind of type: %T", t))
+}
+
+func (d *describer) term(t *types.Term) string {
+	if t.Tilde() {
+		return "~" + d.spell(t.Type())
+	}
+	return d.spell(t.Type())
 }
 
 func (d *describer) name(obj *types.TypeName) string {
@@ -68,7 +81,8 @@ func (d *describer) signature(t *types.Signature) string {
 	if last := len(params) - 1; t.Variadic() {
 		params[last] = "..." + strings.TrimPrefix(params[last], "[]")
 	}
-	text, results := "func"+d.typeParams(t.TypeParams())+"("+strings.Join(params, ", ")+")", each(t.Results().Variables(), typeOf)
+	text := "func" + d.typeParams(t.TypeParams()) + "(" + strings.Join(params, ", ") + ")"
+	results := each(t.Results().Variables(), typeOf)
 	if len(results) == 1 {
 		return text + " " + results[0]
 	}
@@ -76,7 +90,8 @@ func (d *describer) signature(t *types.Signature) string {
 }
 
 func (d *describer) typeParams(list *types.TypeParamList) string {
-	return enclosed("[", each(list.TypeParams(), func(p *types.TypeParam) string { return d.spell(p) + " " + d.spell(p.Constraint()) }), "]")
+	param := func(p *types.TypeParam) string { return d.spell(p) + " " + d.spell(p.Constraint()) }
+	return enclosed("[", each(list.TypeParams(), param), "]")
 }
 
 func each[T any](items iter.Seq[T], spell func(T) string) (texts []string) {

@@ -3,6 +3,7 @@ package scripted
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 )
 
 // A request has the members, of any of the three APIs, that a script depends on.
@@ -23,7 +24,8 @@ type definition struct {
 func (r request) schemas() map[string]json.RawMessage {
 	schemas := map[string]json.RawMessage{}
 	for _, t := range r.Tools {
-		schemas[cmp.Or(t.Name, t.Function.Name)] = append(append(t.Parameters, t.InputSchema...), t.Function.Parameters...)
+		// Each API has its own member for the schema, and leaves the others empty.
+		schemas[cmp.Or(t.Name, t.Function.Name)] = slices.Concat(t.Parameters, t.InputSchema, t.Function.Parameters)
 	}
 	return schemas
 }
@@ -96,7 +98,9 @@ func messagesReply(at position, calls []Call, text string) object {
 	if calls == nil {
 		blocks, reason = []object{{"type": "text", "text": text}}, "end_turn"
 	}
-	return object{"id": "msg_" + at.String(), "type": "message", "role": "assistant", "content": blocks, "stop_reason": reason}
+	return object{
+		"id": "msg_" + at.String(), "type": "message", "role": "assistant", "content": blocks, "stop_reason": reason,
+	}
 }
 
 func chatReply(at position, calls []Call, text string) object {
@@ -106,7 +110,8 @@ func chatReply(at position, calls []Call, text string) object {
 			return object{"type": "function", "id": id, "function": object{"name": c.Name, "arguments": c.Args}}
 		})}, "tool_calls"
 	}
-	return object{"id": "chat_" + at.String(), "object": "chat.completion", "choices": []object{{"message": message, "finish_reason": reason}}}
+	choice := object{"message": message, "finish_reason": reason}
+	return object{"id": "chat_" + at.String(), "object": "chat.completion", "choices": []object{choice}}
 }
 
 func responsesReply(at position, calls []Call, text string) object {
@@ -114,7 +119,8 @@ func responsesReply(at position, calls []Call, text string) object {
 		return object{"type": "function_call", "call_id": id, "name": c.Name, "arguments": c.Args}
 	})
 	if calls == nil {
-		output = []object{{"type": "message", "role": "assistant", "content": []object{{"type": "output_text", "text": text}}}}
+		content := []object{{"type": "output_text", "text": text}}
+		output = []object{{"type": "message", "role": "assistant", "content": content}}
 	}
 	return object{"id": "resp_" + at.String(), "object": "response", "status": "completed", "output": output}
 }

@@ -35,7 +35,8 @@ func isTool(c *chain, r *provenance.Record) (tool, sure bool) {
 
 func checkTool(v *verdict, c *chain, r *provenance.Record) {
 	if len(r.Tool) > maxLoggedName {
-		if !slices.ContainsFunc(c.leaf().Scope.Names(), func(name string) bool { return strings.HasPrefix(name, r.Tool[:maxLoggedName]) }) {
+		beginsAlike := func(name string) bool { return strings.HasPrefix(name, r.Tool[:maxLoggedName]) }
+		if !slices.ContainsFunc(c.leaf().Scope.Names(), beginsAlike) {
 			v.fail(errors.New("its token has no such tool"))
 		}
 		v.lacks(gapCut)
@@ -171,7 +172,13 @@ func (t toolchainPaths) contain(e capability.Effect) bool {
 }
 
 func effectOf(e provenance.Effect) capability.Effect {
-	return capability.Effect{Kind: capability.Kind(capability.Reserved + e.Name), Target: e.Target, Dir: e.Dir, Method: e.Method}
+	kind := capability.Kind(capability.Reserved + e.Name)
+	return capability.Effect{Kind: kind, Target: e.Target, Dir: e.Dir, Method: e.Method}
+}
+
+// hasEffect reports whether r has an effect of that kind.
+func hasEffect(r *provenance.Record, kind capability.Kind) bool {
+	return slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == kind.String() })
 }
 
 // intact returns the whole segments of a URL that the log may have cut. No path
@@ -198,7 +205,8 @@ func destination(secret provenance.Effect, all []provenance.Effect) string {
 func reason(err error) string {
 	if d, ok := errors.AsType[*capability.Denial](err); ok {
 		short := *d
-		short.Missing, err = nil, &short
+		short.Missing = nil
+		err = &short
 	}
 	return strings.TrimPrefix(err.Error(), "denied: ")
 }

@@ -76,8 +76,11 @@ func Blame(ctx context.Context, dir, path string, n int) ([]Change, error) {
 	found := make([]Change, len(changes))
 	for i, c := range changes {
 		c.Inputs = c.inputs.Values()
-		slices.SortFunc(c.Inputs, func(a, b Input) int { return cmp.Or(cmp.Compare(b.Index, a.Index), cmp.Compare(a.Target, b.Target)) })
-		c.Inputs, c.More = c.Inputs[:min(len(c.Inputs), maxInputs)], len(c.Inputs) > maxInputs || c.inputs.Forgot()
+		slices.SortFunc(c.Inputs, func(a, b Input) int {
+			return cmp.Or(cmp.Compare(b.Index, a.Index), cmp.Compare(a.Target, b.Target))
+		})
+		c.More = len(c.Inputs) > maxInputs || c.inputs.Forgot()
+		c.Inputs = c.Inputs[:min(len(c.Inputs), maxInputs)]
 		found[len(changes)-1-i] = c.Change
 	}
 	return found, nil
@@ -101,12 +104,14 @@ func lastChanges(ctx context.Context, dir, path string, n int) (changes []*chang
 		switch {
 		case r.Kind == provenance.KindIntent:
 			c = &change{Change: Change{Call: *r}}
-			if intents.Put(r.ID, c, 1); alters(r, path) {
+			intents.Put(r.ID, c, 1)
+			if alters(r, path) {
 				keep(c)
 			}
 		case r.Kind == provenance.KindResult && known:
 			intents.Remove(r.Cause)
-			if c.Result = r; !alters(&c.Call, path) && alters(r, path) {
+			c.Result = r
+			if !alters(&c.Call, path) && alters(r, path) {
 				keep(c)
 			}
 		case r.Kind == provenance.KindResult && alters(r, path):
@@ -120,24 +125,22 @@ func lastChanges(ctx context.Context, dir, path string, n int) (changes []*chang
 // alters counts a folder above path only when it is removed or moved, and not
 // when it is made.
 func alters(r *provenance.Record, path string) bool {
-	moves := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == "fs.delete" })
-	return r.Outcome != nil && slices.ContainsFunc(r.Outcome.Changed, func(p string) bool { return within(p, path) }) ||
-		slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
-			return changesFile(e) && (within(e.Target, path) || moves && e.Dir && within(path, e.Target))
-		})
+	if r.Outcome != nil && slices.ContainsFunc(r.Outcome.Changed, func(p string) bool { return atOrUnder(path, p) }) {
+		return true
+	}
+	moves := hasEffect(r, capability.EffectDelete)
+	return slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
+		return changesFile(e) && (atOrUnder(path, e.Target) || moves && e.Dir && atOrUnder(e.Target, path))
+	})
 }
 
 func changesFile(e provenance.Effect) bool { return e.Name == "fs.write" || e.Name == "fs.delete" }
 
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
 // upTo passes f the records of the log as far as the last of the changes.
 func upTo(ctx context.Context, dir string, changes []*change, f func(*provenance.Record)) error {
-	last := slices.MaxFunc(changes, func(a, b *change) int { return cmp.Compare(a.Call.Index, b.Call.Index) }).Call.Index
+	last := slices.MaxFunc(changes, func(a, b *change) int { return cmp.Compare(a.Call.Index, b.Call.Index) })
 	for r, err := range provenance.Read(ctx, dir, provenance.Filter{}) {
-		if err != nil || r.Index >= last {
+		if err != nil || r.Index >= last.Call.Index {
 			return err
 		}
 		f(&r)
@@ -146,7 +149,8 @@ func upTo(ctx context.Context, dir string, changes []*change, f func(*provenance
 }
 
 func traceTokens(ctx context.Context, dir string, changes []*change) error {
-	known, replaced := newChains(), map[string]string{}
+	replaced := map[string]string{} // by a link's id, that of the one whose place it took
+	known := newChains()
 	defer known.close()
 	err := upTo(ctx, dir, changes, func(r *provenance.Record) {
 		if r.Link != nil {
@@ -156,7 +160,8 @@ func traceTokens(ctx context.Context, dir string, changes []*change) error {
 		}
 	})
 	for _, c := range changes {
-		c.readers, c.inputs.Limit = map[string]bool{}, maxInputs
+		c.readers = map[string]bool{}
+		c.inputs.Limit = maxInputs
 		for _, id := range known.ancestry(c.Call.Token) {
 			task := Task{ID: id}
 			if token := known.get(id); token.err == nil {
@@ -217,12 +222,15 @@ func inputsOf(r *provenance.Record) (inputs []Input) {
 func WriteBlame(w io.Writer, changes []Change, style Style) error {
 	p := &printer{Style: style, out: bufio.NewWriter(w)}
 	for i, c := range changes {
-		if p.day = ""; i > 0 {
+		p.day = "" // each change shows its date
+		if i > 0 {
 			fmt.Fprintln(p.out)
 		}
-		e, effects := style.describe(&c.Call), c.Call.Effects
+		e := style.describe(&c.Call)
+		effects := c.Call.Effects
 		if c.Result != nil {
-			if style.finish(e, c.Result); len(c.Result.Effects) > 0 {
+			style.finish(e, c.Result)
+			if len(c.Result.Effects) > 0 {
 				effects = c.Result.Effects
 			}
 		}
@@ -251,8 +259,10 @@ func (p *printer) inputs(c Change) {
 		if in.Verb == "ran" {
 			in.Target = strings.TrimSuffix(in.Target, " (in "+p.base()+")")
 		}
-		line := fmt.Sprintf("  %-7s %s %s %s %s", label, p.clock(in.Time), shortID(in.Token), text(in.Verb), p.path(in.Target))
-		if label = ""; in.Digest != "" {
+		line := fmt.Sprintf("  %-7s %s %s %s %s",
+			label, p.clock(in.Time), shortID(in.Token), text(in.Verb), p.path(in.Target))
+		label = ""
+		if in.Digest != "" {
 			line += " " + p.paint(toneNote, shortDigest(in.Digest))
 		}
 		fmt.Fprintln(p.out, line)

@@ -87,12 +87,14 @@ func (c *chains) get(id string) *chain {
 		if !ok || len(texts) == maxLinks {
 			return &chain{err: errors.New("the log does not hold its token")}
 		}
-		texts, next = append(texts, jws), parent
+		texts = append(texts, jws)
+		next = parent
 	}
 	slices.Reverse(texts)
 	found = new(chain)
 	if found.links, found.err = parseLinks(texts, id); found.err != nil {
-		found.links, found.err = nil, fmt.Errorf("its token is not valid: %w", found.err)
+		found.links = nil
+		found.err = fmt.Errorf("its token is not valid: %w", found.err)
 	}
 	c.parsed.Put(id, found, max(c.share(found.links), 1<<10))
 	return found

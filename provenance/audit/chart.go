@@ -26,7 +26,8 @@ type histogram struct {
 
 func (h *histogram) add(at time.Time, denied bool) {
 	if h.bars == nil {
-		h.bars, h.width = map[int64][2]int64{}, 1
+		h.bars = map[int64][2]int64{}
+		h.width = 1
 	}
 	key := max(at.UnixMilli(), 0) / h.width
 	counts := h.bars[key]
@@ -35,7 +36,8 @@ func (h *histogram) add(at time.Time, denied bool) {
 	} else {
 		counts[0]++
 	}
-	if h.bars[key] = counts; len(h.bars) > barsKept {
+	h.bars[key] = counts
+	if len(h.bars) > barsKept {
 		h.widen()
 	}
 }
@@ -50,7 +52,9 @@ func (h *histogram) widen() {
 		sum := wider[key/factor]
 		wider[key/factor] = [2]int64{sum[0] + counts[0], sum[1] + counts[1]}
 	}
-	h.bars, h.width, h.step = wider, h.width*factor, h.step+1
+	h.bars = wider
+	h.width *= factor
+	h.step++
 }
 
 // A chart is Columns wide and 100 high.

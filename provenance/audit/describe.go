@@ -83,7 +83,8 @@ type entry struct {
 
 func (s Style) describe(r *provenance.Record) *entry {
 	e := &entry{index: r.Index, id: r.ID, cause: r.Cause, token: r.Token, time: r.Time, kind: r.Kind, state: r.State}
-	e.what, e.why = s.what(r), s.prose(r.Reason)
+	e.what = s.what(r)
+	e.why = s.prose(r.Reason)
 	switch {
 	case r.Recovery != nil:
 		e.tone, e.status = toneUnknown, "recovered"
@@ -112,7 +113,8 @@ func rule(r *provenance.Record) string {
 // finish adds to e how it ended.
 func (s Style) finish(e *entry, r *provenance.Record) {
 	o := cmp.Or(r.Outcome, new(provenance.Outcome))
-	e.tone, e.status, e.why = toneOK, "ok", s.prose(o.Error)
+	e.tone, e.status = toneOK, "ok"
+	e.why = s.prose(o.Error)
 	if o.Exit != nil && *o.Exit != 0 {
 		e.tone, e.status = toneFailed, fmt.Sprint("exit ", *o.Exit)
 		if o.Error == fmt.Sprint("exit status ", *o.Exit) {
@@ -141,7 +143,7 @@ func (s Style) what(r *provenance.Record) string {
 	}
 	parts := []string{name}
 	effects := r.Effects
-	if len(effects) > 1 && effects[0].Name == "fs.read" && changesFile(effects[1]) && effects[0].Target == effects[1].Target {
+	if len(effects) > 1 && readsThenChanges(effects[0], effects[1]) {
 		effects = effects[1:] // the change says enough
 	}
 	if len(effects) > 0 {
@@ -156,6 +158,10 @@ func (s Style) what(r *provenance.Record) string {
 		parts = append(parts, "(arguments withheld)")
 	}
 	return strings.Join(parts, " ")
+}
+
+func readsThenChanges(first, second provenance.Effect) bool {
+	return first.Name == "fs.read" && changesFile(second) && first.Target == second.Target
 }
 
 // command returns a command line, if r is the start of one. The program is the
@@ -202,7 +208,8 @@ func (s Style) path(p string) string {
 	if rest, ok := strings.CutPrefix(p, s.base()); ok && s.base() != "" {
 		if rest == "" || rest == "/" {
 			return "."
-		} else if rest[0] == '/' {
+		}
+		if rest[0] == '/' {
 			return text(rest[1:])
 		}
 	}
@@ -238,7 +245,8 @@ func (s Style) grant(l *delegation.Link) string {
 	add("reach", effects.Net)
 	add("see", effects.Env)
 	add("send", slices.Sorted(maps.Keys(effects.Secrets)))
-	add("call", slices.DeleteFunc(l.Scope.Names(), func(name string) bool { return strings.HasPrefix(name, capability.Reserved) }))
+	isReserved := func(name string) bool { return strings.HasPrefix(name, capability.Reserved) }
+	add("call", slices.DeleteFunc(l.Scope.Names(), isReserved))
 	return cmp.Or(strings.Join(parts, "; "), "no effects")
 }
 

@@ -43,11 +43,13 @@ func (s *sample) add(at time.Time) {
 	if s.count%(1<<s.shift) == 0 {
 		s.times = append(s.times, at.UnixMicro())
 	}
-	if s.count++; len(s.times) == 2*marksKept {
+	s.count++
+	if len(s.times) == 2*marksKept {
 		for i := range marksKept {
 			s.times[i] = s.times[2*i]
 		}
-		s.times, s.shift = s.times[:marksKept], s.shift+1
+		s.times = s.times[:marksKept]
+		s.shift++
 	}
 }
 
@@ -71,7 +73,8 @@ type graphNode struct {
 func (t *totals) graphs(p *page) map[string]*lane {
 	lanes := t.lanes.Values()
 	slices.SortFunc(lanes, func(a, b *lane) int { return cmp.Compare(b.index, a.index) })
-	top, drawn := new(lane), map[string]*lane{}
+	top := new(lane)
+	drawn := map[string]*lane{}
 	for _, l := range lanes[:min(len(lanes), tokensShown)] {
 		parent := top
 		for _, id := range t.chains.ancestry(l.token) {
@@ -88,20 +91,26 @@ func (t *totals) graphs(p *page) map[string]*lane {
 	p.TokensCut = len(lanes) > len(drawn)
 	for _, root := range top.children {
 		length := root.last.Sub(root.first)
-		p.Graphs = append(p.Graphs, &graph{period(root.first, root.last), roughly(length), t.graphNode(root, root, drawn)})
+		p.Graphs = append(p.Graphs, &graph{
+			Period: period(root.first, root.last),
+			Length: roughly(length),
+			Root:   t.graphNode(root, root, drawn),
+		})
 	}
 	return drawn
 }
 
 func (t *totals) graphNode(l, root *lane, drawn map[string]*lane) *graphNode {
-	start, length := root.first.UnixMicro(), max(1, root.last.UnixMicro()-root.first.UnixMicro())
+	start := root.first.UnixMicro()
+	length := max(1, root.last.UnixMicro()-start)
 	percent := func(micros int64) string { return fmt.Sprintf("%.1f%%", 100*float64(micros)/float64(length)) }
 	n := &graphNode{
 		tokenRef: t.ref(l.token, drawn), Allowed: l.allowed.count, Denied: l.denied.count,
 		Start: percent(l.first.UnixMicro() - start), Width: percent(l.last.UnixMicro() - l.first.UnixMicro()),
 	}
 	if c := t.chains.get(l.token); c.err == nil {
-		if n.Grant = t.grant(c.leaf()); l == root {
+		n.Grant = t.grant(c.leaf())
+		if l == root {
 			n.Purpose = cmp.Or(n.Purpose, "root token")
 		}
 	} else if l.token != "" {
@@ -113,7 +122,9 @@ func (t *totals) graphNode(l, root *lane, drawn map[string]*lane) *graphNode {
 	for _, at := range l.denied.times {
 		n.Denials = append(n.Denials, percent(at-start))
 	}
-	slices.SortFunc(l.children, func(a, b *lane) int { return cmp.Or(a.first.Compare(b.first), cmp.Compare(a.index, b.index)) })
+	slices.SortFunc(l.children, func(a, b *lane) int {
+		return cmp.Or(a.first.Compare(b.first), cmp.Compare(a.index, b.index))
+	})
 	for _, child := range l.children {
 		n.Children = append(n.Children, t.graphNode(child, root, drawn))
 	}

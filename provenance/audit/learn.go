@@ -106,8 +106,13 @@ func (l *Learnt) Text() ([]byte, error) {
 	for _, f := range l.Unused {
 		unused = append(unused, fmt.Sprintf("line %d: %s", f.Line, f.Message))
 	}
-	return slices.Concat([]byte("# Learnt from the log. It allows all that was done, so read it before you use it.\n"), body,
-		comment("Not learnt:", l.Notes), comment("Denied, and not granted here:", denied), comment("Unused in the given policy:", unused)), nil
+	return slices.Concat(
+		[]byte("# Learnt from the log. It allows all that was done, so read it before you use it.\n"),
+		body,
+		comment("Not learnt:", l.Notes),
+		comment("Denied, and not granted here:", denied),
+		comment("Unused in the given policy:", unused),
+	), nil
 }
 
 func comment(title string, lines []string) []byte {
@@ -138,11 +143,11 @@ type request struct {
 
 // A learner gathers what records show.
 type learner struct {
-	workspace string // a real path of the host
-	top, home string // the workspace and the home folder, as a token has them
-	chains    *chains
-	rootOf    map[string]*root // by the id of its link; nil if it is another workspace's
-	roots     []*root          // those of this workspace, less repeats
+	workspace  string // a real path of the host
+	base, home string // the workspace and the home folder, as a token has them
+	chains     *chains
+	rootOf     map[string]*root // by the id of its link; nil if it is another workspace's
+	roots      []*root          // those of this workspace, less repeats
 
 	used     map[use]bool
 	tools    map[string]*toolUse
@@ -159,9 +164,17 @@ func newLearner(workspace string) (*learner, error) {
 		return nil, err
 	}
 	return &learner{
-		workspace: dir, top: hostpath.ToToken(dir), home: homeFolder(), chains: newChains(), rootOf: map[string]*root{},
-		used: map[use]bool{}, tools: map[string]*toolUse{}, denied: map[use]int{}, commands: map[string]bool{}, notes: map[string]bool{},
-		requests: map[string]request{},
+		workspace: dir,
+		base:      hostpath.ToToken(dir),
+		home:      homeFolder(),
+		chains:    newChains(),
+		rootOf:    map[string]*root{},
+		used:      map[use]bool{},
+		tools:     map[string]*toolUse{},
+		denied:    map[use]int{},
+		commands:  map[string]bool{},
+		requests:  map[string]request{},
+		notes:     map[string]bool{},
 	}, nil
 }
 
@@ -185,7 +198,8 @@ func (l *learner) add(r *provenance.Record) error {
 		l.addRequest(r.Cause)
 		l.addResult(c, r)
 	case r.Decision != provenance.Allowed, r.Kind == provenance.KindNote:
-	case r.Kind == provenance.KindCall && r.Outcome != nil && r.Outcome.Error != "": // such as a look at what is not there
+	case r.Kind == provenance.KindCall && r.Outcome != nil && r.Outcome.Error != "":
+		// A read that failed, as of a file that is not there, needs no grant.
 	default:
 		l.addAllowed(c, r)
 	}
@@ -193,7 +207,7 @@ func (l *learner) add(r *provenance.Record) error {
 }
 
 func (l *learner) addAllowed(c *chain, r *provenance.Record) {
-	isCommand := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == capability.EffectExec.String() })
+	isCommand := hasEffect(r, capability.EffectExec)
 	if isCommand {
 		l.commands[r.ID] = true
 	}
@@ -207,7 +221,9 @@ func (l *learner) addAllowed(c *chain, r *provenance.Record) {
 			uses = append(uses, use{e, isCommand || l.commands[r.Cause]})
 		}
 	}
-	if l.requests[r.ID] = (request{c, uses}); r.Kind != provenance.KindIntent || r.Tool != capability.EffectNet.String() {
+	l.requests[r.ID] = request{c, uses}
+	mayYetBeRefused := r.Kind == provenance.KindIntent && r.Tool == capability.EffectNet.String()
+	if !mayYetBeRefused {
 		l.addRequest(r.ID)
 	}
 }
@@ -234,9 +250,9 @@ func (l *learner) addResult(c *chain, r *provenance.Record) {
 	}
 	for _, changed := range r.Outcome.Changed {
 		if !strings.HasPrefix(changed, "/") {
-			changed = l.top + "/" + changed
+			changed = l.base + "/" + changed
 		}
-		_, isDir := l.look(changed)
+		_, isDir := lookAt(changed)
 		l.addUse(c, use{capability.Effect{Kind: capability.EffectWrite, Target: changed, Dir: isDir}, true})
 	}
 }
@@ -258,7 +274,8 @@ func (l *learner) addDenied(c *chain, r *provenance.Record) {
 		delete(l.requests, r.Cause)
 	}
 	// Of a call with several effects, those that the token allows were not the trouble.
-	if refused := slices.DeleteFunc(slices.Clone(effects), func(e capability.Effect) bool { return l.allows(c, use{Effect: e}) }); len(refused) > 0 {
+	isAllowed := func(e capability.Effect) bool { return l.allows(c, use{Effect: e}) }
+	if refused := slices.DeleteFunc(slices.Clone(effects), isAllowed); len(refused) > 0 {
 		effects = refused
 	}
 	if len(effects) == 0 {
@@ -272,11 +289,14 @@ func (l *learner) addDenied(c *chain, r *provenance.Record) {
 func effectsOf(r *provenance.Record) []capability.Effect {
 	all := make([]capability.Effect, len(r.Effects))
 	for i, logged := range r.Effects {
-		if all[i] = effectOf(logged); all[i].Kind == capability.EffectSecret {
-			if all[i].Host = destination(logged, r.Effects); !strings.Contains(all[i].Host, "://") {
-				all[i].Host = "https://" + all[i].Host
+		e := effectOf(logged)
+		if e.Kind == capability.EffectSecret {
+			e.Host = destination(logged, r.Effects)
+			if !strings.Contains(e.Host, "://") {
+				e.Host = "https://" + e.Host
 			}
 		}
+		all[i] = e
 	}
 	return all
 }
@@ -291,19 +311,31 @@ func (l *learner) refusals() []Refusal {
 		r.Count = n
 		all = append(all, r)
 	}
-	slices.SortFunc(all, func(a, b Refusal) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Target, b.Target)) })
+	slices.SortFunc(all, func(a, b Refusal) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Target, b.Target))
+	})
 	return all
 }
 
 // uses returns, in order, those of some kinds.
 func (l *learner) uses(kinds ...capability.Kind) []use {
-	all := slices.DeleteFunc(slices.Collect(maps.Keys(l.used)), func(u use) bool { return !slices.Contains(kinds, u.Kind) })
+	var all []use
+	for u := range l.used {
+		if slices.Contains(kinds, u.Kind) {
+			all = append(all, u)
+		}
+	}
 	slices.SortFunc(all, compareUses)
 	return all
 }
 
 func compareUses(a, b use) int {
-	return cmp.Or(cmp.Compare(a.Target, b.Target), cmp.Compare(a.Method, b.Method), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Host, b.Host))
+	return cmp.Or(
+		cmp.Compare(a.Target, b.Target),
+		cmp.Compare(a.Method, b.Method),
+		cmp.Compare(a.Kind, b.Kind),
+		cmp.Compare(a.Host, b.Host),
+	)
 }
 
 func (l *learner) effects() []capability.Effect {
@@ -324,7 +356,7 @@ func (l *learner) request() (capability.Request, error) {
 	}
 	l.learnFiles(&req, toolchains)
 	l.keepExceptions(&req)
-	scope, err := l.settle(&req, toolchains)
+	scope, err := l.reconcile(&req, toolchains)
 	if err != nil {
 		return req, err
 	}

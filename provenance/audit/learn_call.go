@@ -30,7 +30,8 @@ func (l *learner) learnExec(req *capability.Request) (capability.PathSet, error)
 			reads = append(reads, hostpath.FromToken(u.Target))
 		}
 	}
-	if req.Env = slices.Compact(req.Env); len(programs) == 0 {
+	req.Env = slices.Compact(req.Env)
+	if len(programs) == 0 {
 		return capability.PathSet{}, nil
 	}
 	host := toolchain.NewHost(l.workspace)
@@ -38,13 +39,16 @@ func (l *learner) learnExec(req *capability.Request) (capability.PathSet, error)
 		held := l.anyRoot(func(r *root) bool { return slices.Contains(r.effects.Toolchains, name) })
 		return !held || !host.Uses(name, programs, reads)
 	})
+	isCompiler := func(name string) bool { return slices.Contains(compilers, name) }
 	// Nor does a trace show the interpreter of a script in the workspace.
-	untraceable := slices.ContainsFunc(req.Toolchains, func(name string) bool { return slices.Contains(compilers, name) }) ||
-		slices.ContainsFunc(programs, func(p string) bool { return atOrUnder(l.top, hostpath.ToToken(p)) })
-	if req.AnyProgram = untraceable && l.anyRoot(func(r *root) bool { return r.effects.AnyProgram }); !req.AnyProgram {
+	inWorkspace := func(p string) bool { return atOrUnder(l.base, hostpath.ToToken(p)) }
+	untraceable := slices.ContainsFunc(req.Toolchains, isCompiler) || slices.ContainsFunc(programs, inWorkspace)
+	req.AnyProgram = untraceable && l.anyRoot(func(r *root) bool { return r.effects.AnyProgram })
+	if !req.AnyProgram {
 		req.Programs = l.programNames(host, slices.Compact(programs), req.Toolchains)
 	}
-	scope, err := policy.Resolve(capability.Request{AnyProgram: req.AnyProgram, Programs: req.Programs, Toolchains: req.Toolchains}, l.workspace)
+	exec := capability.Request{AnyProgram: req.AnyProgram, Programs: req.Programs, Toolchains: req.Toolchains}
+	scope, err := policy.Resolve(exec, l.workspace)
 	return scope.Effects().ToolchainPaths, err
 }
 
@@ -53,7 +57,8 @@ func (l *learner) programNames(host *toolchain.Host, programs, toolchains []stri
 	var names, named, unnamed []string
 	for _, p := range programs {
 		if name := host.NameOf(p); name != "" && name != "any" {
-			names, named = append(names, name), append(named, p)
+			names = append(names, name)
+			named = append(named, p)
 		} else {
 			unnamed = append(unnamed, hostpath.ToToken(p))
 		}
@@ -102,7 +107,8 @@ func (l *learner) rulesFor(uses []use, held func(capability.Effects) []string) [
 	for _, u := range uses {
 		if request, err := urlrule.Request(u.Method, u.Target); err == nil && !request.Within(rules) {
 			rule := l.ruleFor(u, request, outer)
-			rules = append(slices.DeleteFunc(rules, func(r urlrule.Rule) bool { return r.Within([]urlrule.Rule{rule}) }), rule)
+			rules = slices.DeleteFunc(rules, func(r urlrule.Rule) bool { return r.Within([]urlrule.Rule{rule}) })
+			rules = append(rules, rule)
 		}
 	}
 	var texts []string
@@ -116,15 +122,18 @@ func (l *learner) rulesFor(uses []use, held func(capability.Effects) []string) [
 // too, since holding one to a method means opening its TLS.
 func (l *learner) ruleFor(u use, request urlrule.Rule, outer []urlrule.Rule) urlrule.Rule {
 	rule := request
-	if rule.Path = ""; u.byCommand || u.Kind == capability.EffectSecret {
+	rule.Path = ""
+	if u.byCommand || u.Kind == capability.EffectSecret {
 		rule.Method = ""
 	}
-	if i := slices.IndexFunc(outer, func(o urlrule.Rule) bool { return request.Within([]urlrule.Rule{o}) }); i >= 0 && !rule.Within(outer) {
+	i := slices.IndexFunc(outer, func(o urlrule.Rule) bool { return request.Within([]urlrule.Rule{o}) })
+	if i >= 0 && !rule.Within(outer) {
 		rule, _ = rule.Intersect(outer[i]) // both allow the request
 	}
 	for d := range l.denied {
-		if refused, err := urlrule.Request(d.Method, d.Target); err == nil && d.Kind == capability.EffectNet && refused.Within([]urlrule.Rule{rule}) {
-			return request
+		refused, err := urlrule.Request(d.Method, d.Target)
+		if err == nil && d.Kind == capability.EffectNet && refused.Within([]urlrule.Rule{rule}) {
+			return request // the wider rule would allow what was denied
 		}
 	}
 	return rule
@@ -179,7 +188,8 @@ func (t *toolUse) see(name, value string) {
 		a = &argumentUse{values: []string{}}
 		t.args[name] = a
 	}
-	switch a.calls++; {
+	a.calls++
+	switch {
 	case a.values == nil || slices.Contains(a.values, value):
 	case value == "" || len(value) > shortValue || len(a.values) == fewValues:
 		a.values = nil
@@ -205,12 +215,16 @@ func (l *learner) learnTools(req *capability.Request) {
 }
 
 func (t *toolUse) constraints(held []capability.Args) capability.Args {
+	if t.withheld && len(held) > 0 {
+		return held[0]
+	}
 	if t.withheld {
-		return append(slices.Clip(held), capability.AnyArgs())[0]
+		return capability.AnyArgs()
 	}
 	args := capability.Args{}
 	for name, a := range t.args {
-		c, err := capability.ParseConstraint([]byte(`{"constraint_type":"one_of","values":[` + strings.Join(a.values, ",") + "]}"))
+		oneOf := `{"constraint_type":"one_of","values":[` + strings.Join(a.values, ",") + "]}"
+		c, err := capability.ParseConstraint([]byte(oneOf))
 		if err != nil || a.values == nil || name == "*" {
 			c = heldConstraint(held, name)
 		}

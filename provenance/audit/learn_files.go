@@ -18,12 +18,12 @@ var fileKinds = []capability.Kind{capability.EffectRead, capability.EffectWrite,
 
 // Past these many grants in one folder, the folder is granted.
 const (
-	crowd      = 6
-	crowdAtTop = 24
+	manyInFolder    = 6
+	manyInWorkspace = 24
 )
 
 // Folders that are of use only whole.
-var units = []string{".git", "node_modules", ".venv", "venv", "vendor", "target"}
+var wholeFolders = []string{".git", "node_modules", ".venv", "venv", "vendor", "target"}
 
 func realFolder(dir string) (string, error) {
 	abs, err := filepath.Abs(dir)
@@ -42,7 +42,7 @@ func atOrUnder(dir, p string) bool {
 	return strings.HasPrefix(strings.TrimSuffix(p, "/")+"/", strings.TrimSuffix(dir, "/")+"/")
 }
 
-func (l *learner) look(p string) (exists, isDir bool) {
+func lookAt(p string) (exists, isDir bool) {
 	info, err := os.Lstat(hostpath.FromToken(p))
 	return err == nil, err == nil && info.IsDir()
 }
@@ -85,7 +85,8 @@ func (l *learner) learnFiles(req *capability.Request, toolchains capability.Path
 		}
 	}
 	for _, u := range l.uses(capability.EffectRead, capability.EffectExec) {
-		if !l.inToolchain(u, toolchains) && (u.Kind == capability.EffectRead || atOrUnder(l.top, u.Target) || req.AnyProgram) {
+		needsRead := u.Kind == capability.EffectRead || atOrUnder(l.base, u.Target) || req.AnyProgram
+		if needsRead && !l.inToolchain(u, toolchains) {
 			l.grantRead(read, u)
 		}
 	}
@@ -98,7 +99,8 @@ func (l *learner) learnFiles(req *capability.Request, toolchains capability.Path
 // grantListed grants the folders that a command listed and that it would not see
 // otherwise. One whose parent was listed too was only met on a walk.
 func (l *learner) grantListed(toolchains capability.PathSet, read grants, others ...grants) {
-	seen, listed := map[string]bool{l.top: true}, map[string]bool{}
+	seen := map[string]bool{l.base: true} // the grants, and the folders above them
+	listed := map[string]bool{}
 	all := append([]grants{read}, others...)
 	for _, g := range all {
 		for p := range g {
@@ -113,7 +115,8 @@ func (l *learner) grantListed(toolchains capability.PathSet, read grants, others
 		if !u.byCommand || !u.Dir || l.inToolchain(u, toolchains) || !l.mayWiden(u.Kind, dir) {
 			continue
 		}
-		switch listed[dir] = true; {
+		listed[dir] = true
+		switch {
 		case seen[dir] || slices.ContainsFunc(all, func(g grants) bool { return g.coversFolder(dir) }):
 		case !listed[path.Dir(dir)]:
 			l.grant(read, u.Kind, dir, true)
@@ -122,7 +125,7 @@ func (l *learner) grantListed(toolchains capability.PathSet, read grants, others
 		}
 	}
 	if len(walked) > 0 {
-		l.note("folders that were only met while walking the tree: %.100q", walked[:min(len(walked), crowdAtTop)])
+		l.note("folders that were only met while walking the tree: %.100q", walked[:min(len(walked), manyInWorkspace)])
 	}
 }
 
@@ -131,12 +134,12 @@ func (l *learner) inToolchain(u use, toolchains capability.PathSet) bool {
 }
 
 func (l *learner) grantChange(g grants, kind capability.Kind, u use) {
-	exists, _ := l.look(u.Target)
+	exists, _ := lookAt(u.Target)
 	switch dir := path.Dir(u.Target); {
 	case !u.byCommand, u.Dir && u.Kind == capability.EffectWrite:
 		l.grant(g, kind, u.Target, u.Dir)
 	// What a command makes and removes again may have another name each time.
-	case l.mayWiden(kind, dir) && (dir != l.top || !exists || u.Dir):
+	case l.mayWiden(kind, dir) && (dir != l.base || !exists || u.Dir):
 		l.grant(g, kind, dir, true)
 	default:
 		l.grant(g, kind, u.Target, u.Dir)
@@ -150,10 +153,10 @@ func (l *learner) grantRead(g grants, u use) {
 		module, _, _ := strings.Cut(name, ".")
 		u.Target = path.Join(dir, "..", module+".py")
 	}
-	exists, _ := l.look(u.Target)
+	exists, _ := lookAt(u.Target)
 	switch dir := path.Dir(u.Target); {
 	case u.byCommand && (u.Dir || !exists): // a command sees the folders above its grants
-	case u.byCommand && dir != l.top && atOrUnder(l.top, dir) && l.mayWiden(capability.EffectRead, dir):
+	case u.byCommand && dir != l.base && atOrUnder(l.base, dir) && l.mayWiden(capability.EffectRead, dir):
 		l.grant(g, capability.EffectRead, dir, true)
 	default:
 		l.grant(g, capability.EffectRead, u.Target, u.Dir)
@@ -162,10 +165,11 @@ func (l *learner) grantRead(g grants, u use) {
 
 func (l *learner) grant(g grants, kind capability.Kind, p string, isDir bool) {
 	if !path.IsAbs(p) || path.Clean(p) != p {
-		return // settle reports it
+		return // reconcile reports it
 	}
-	for dir := p; atOrUnder(l.top, dir) && dir != l.top; dir = path.Dir(dir) {
-		if _, isFolder := l.look(dir); slices.Contains(units, path.Base(dir)) && isFolder && l.held(kind, dir) {
+	for dir := p; atOrUnder(l.base, dir) && dir != l.base; dir = path.Dir(dir) {
+		_, isFolder := lookAt(dir)
+		if isFolder && slices.Contains(wholeFolders, path.Base(dir)) && l.held(kind, dir) {
 			p, isDir = dir, true
 		}
 	}
@@ -174,11 +178,12 @@ func (l *learner) grant(g grants, kind capability.Kind, p string, isDir bool) {
 
 // mayWiden reports whether a folder may be granted for the sake of what is in it.
 func (l *learner) mayWiden(kind capability.Kind, dir string) bool {
-	if dir == l.top {
+	if dir == l.base {
 		return !atOrUnder(dir, l.home) && l.held(kind, dir)
 	}
 	// Such folders as /opt, ~/projects and ~/.config hold much else.
-	shared := strings.Count(dir, "/") < 2 || atOrUnder(dir, l.top) || atOrUnder(dir, l.home) || path.Dir(dir) == l.home
+	shared := strings.Count(dir, "/") < 2 || atOrUnder(dir, l.base) ||
+		atOrUnder(dir, l.home) || path.Dir(dir) == l.home
 	return !shared && l.held(kind, dir)
 }
 
@@ -207,9 +212,10 @@ func (l *learner) gather(kind capability.Kind, g grants) grants {
 			}
 		}
 		for dir, n := range counts {
-			many := n > crowdAtTop || n > crowd && dir != l.top
+			many := n > manyInWorkspace || n > manyInFolder && dir != l.base
 			if !g[dir] && n > 1 && l.mayWiden(kind, dir) && (many || isAllOf(dir, g)) {
-				g[dir], merged = true, true
+				g[dir] = true
+				merged = true
 			}
 		}
 	}
@@ -218,7 +224,8 @@ func (l *learner) gather(kind capability.Kind, g grants) grants {
 
 func isAllOf(dir string, g grants) bool {
 	entries, err := os.ReadDir(hostpath.FromToken(dir))
-	return err == nil && len(entries) > 0 && !slices.ContainsFunc(entries, func(e os.DirEntry) bool { return !g.covers(path.Join(dir, e.Name())) })
+	isLeftOut := func(e os.DirEntry) bool { return !g.covers(path.Join(dir, e.Name())) }
+	return err == nil && len(entries) > 0 && !slices.ContainsFunc(entries, isLeftOut)
 }
 
 // spell returns the grants as a policy has them, less those that others cover.
@@ -236,7 +243,7 @@ func (l *learner) spell(g grants, stronger ...grants) []string {
 }
 
 // means reports whether a grant would be of that path and no more. It would not,
-// if the path has since become a link or a folder.
+// if the path has since become a symlink or a folder.
 func (l *learner) means(text, p string, isDir bool) bool {
 	scope, err := policy.Resolve(capability.Read(text), l.workspace)
 	roots := scope.Effects().Read.Roots() // a worktree's git folder may come with it
@@ -244,16 +251,16 @@ func (l *learner) means(text, p string, isDir bool) bool {
 }
 
 func (l *learner) spelling(p string, isDir bool) string {
-	fromTop, inWorkspace := strings.CutPrefix(p, l.top+"/")
+	fromWorkspace, inWorkspace := strings.CutPrefix(p, l.base+"/")
 	fromHome, inHome := strings.CutPrefix(p, l.home+"/")
 	text := filepath.ToSlash(hostpath.FromToken(p))
 	switch {
-	case p == l.top:
+	case p == l.base:
 		return "."
-	case inWorkspace && strings.IndexAny(fromTop, "~$%") == 0:
-		text = "./" + fromTop
+	case inWorkspace && strings.IndexAny(fromWorkspace, "~$%") == 0:
+		text = "./" + fromWorkspace
 	case inWorkspace:
-		text = fromTop
+		text = fromWorkspace
 	case inHome && l.home != "":
 		text = "~/" + fromHome
 	}

@@ -228,7 +228,7 @@ func TestLearnKeepsNamesAsNames(t *testing.T) {
 
 func TestLearnGathersCrowds(t *testing.T) {
 	l := newLesson(t, "files: {write: .}", "many/unused")
-	for i := range crowd + 1 {
+	for i := range manyInFolder + 1 {
 		l.must(l.write(l.ctx, fmt.Sprint("many/", i)))
 	}
 	l.want("files:\n  edit: [many/]\n")

@@ -39,12 +39,17 @@ func (l *learner) concerns(c *chain) bool {
 }
 
 func (l *learner) addRoot(link delegation.Link) *root {
-	r := &root{scope: link.Scope, effects: link.Scope.Effects(), limits: link.Limits, ttl: link.Expires.Sub(link.IssuedAt)}
+	r := &root{
+		scope:   link.Scope,
+		effects: link.Scope.Effects(),
+		limits:  link.Limits,
+		ttl:     link.Expires.Sub(link.IssuedAt),
+	}
 	always := builtin.Implied(capability.Effects{})
 	if !slices.ContainsFunc(link.Scope.Names(), func(name string) bool { return !slices.Contains(always, name) }) {
 		return r // it grants nothing, like that of "staged discard", so its lack of limits says nothing
 	}
-	overlaps := func(p string) bool { return atOrUnder(p, l.top) || atOrUnder(l.top, p) }
+	overlaps := func(p string) bool { return atOrUnder(p, l.base) || atOrUnder(l.base, p) }
 	if granted := r.effects.Read.Roots(); len(granted) > 0 && !slices.ContainsFunc(granted, overlaps) {
 		return nil
 	}
@@ -67,28 +72,35 @@ func (l *learner) allows(c *chain, u use) bool {
 	if c.err != nil || c.leaf().Scope.CheckEffect(u.Effect) == nil {
 		return true
 	}
-	return u.byCommand && u.Kind == capability.EffectRead && l.rootOf[c.links[0].ID].effects.ToolchainPaths.Contains(u.Target, u.Dir)
+	toolchains := l.rootOf[c.links[0].ID].effects.ToolchainPaths
+	return u.byCommand && u.Kind == capability.EffectRead && toolchains.Contains(u.Target, u.Dir)
 }
 
 // held reports whether a token had the whole folder, exceptions aside.
 func (l *learner) held(kind capability.Kind, dir string) bool {
 	return l.anyRoot(func(r *root) bool {
 		set := map[capability.Kind]capability.PathSet{
-			capability.EffectRead: r.effects.Read, capability.EffectWrite: r.effects.Write, capability.EffectDelete: r.effects.Delete,
+			capability.EffectRead:   r.effects.Read,
+			capability.EffectWrite:  r.effects.Write,
+			capability.EffectDelete: r.effects.Delete,
 		}[kind]
-		return slices.ContainsFunc(set.Roots(), func(p string) bool { return strings.HasSuffix(p, "/") && atOrUnder(p, dir) })
+		holdsDir := func(p string) bool { return strings.HasSuffix(p, "/") && atOrUnder(p, dir) }
+		return slices.ContainsFunc(set.Roots(), holdsDir)
 	})
 }
+
+var changeKinds = []capability.Kind{capability.EffectWrite, capability.EffectDelete}
 
 // keepExceptions restates the tokens' deny and readonly rules that bear on the
 // learnt grants, or granting a folder would open what they closed.
 func (l *learner) keepExceptions(req *capability.Request) {
 	scope, err := policy.Resolve(capability.Request{Read: req.Read, Write: req.Write, Edit: req.Edit}, l.workspace)
 	if err != nil {
-		return // settle reports it
+		return // reconcile reports it
 	}
-	learnt, seen := scope.Effects(), map[string]bool{}
-	keep := func(list *[]string, held, granted capability.PathSet, origin capability.Origin, kinds ...capability.Kind) {
+	learnt := scope.Effects()
+	seen := map[string]bool{}
+	keep := func(list *[]string, held, granted capability.PathSet, origin capability.Origin, kinds []capability.Kind) {
 		for _, e := range held.Exceptions() {
 			pattern := l.patternOf(e)
 			if e.Origin != origin || seen[string(origin)+pattern] {
@@ -104,15 +116,15 @@ func (l *learner) keepExceptions(req *capability.Request) {
 		}
 	}
 	for _, r := range l.roots {
-		keep(&req.Deny, r.effects.Read, learnt.Read, capability.FromDeny, fileKinds...)
-		keep(&req.ReadOnly, r.effects.Write, learnt.Write, capability.FromReadOnly, capability.EffectWrite, capability.EffectDelete)
+		keep(&req.Deny, r.effects.Read, learnt.Read, capability.FromDeny, fileKinds)
+		keep(&req.ReadOnly, r.effects.Write, learnt.Write, capability.FromReadOnly, changeKinds)
 	}
 }
 
 // patternOf returns an exception as a policy would have it.
 func (l *learner) patternOf(e capability.Exception) string {
 	switch {
-	case e.Base == "/", e.Base == l.top && strings.Contains(e.Pattern, "/") && !strings.HasPrefix(e.Pattern, "**"):
+	case e.Base == "/", e.Base == l.base && strings.Contains(e.Pattern, "/") && !strings.HasPrefix(e.Pattern, "**"):
 		return e.Pattern
 	case !strings.Contains(e.Pattern, "/"):
 		return path.Join(pathglob.Escape(e.Base), "**", e.Pattern)
@@ -129,10 +141,11 @@ func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
 	}
 	limits := l.roots[0].limits
 	for _, r := range l.roots {
-		req.TTL, limits = max(req.TTL, r.ttl), loosest(limits, r.limits)
+		req.TTL = max(req.TTL, r.ttl)
+		limits = loosest(limits, r.limits)
 	}
 	if req.TTL == 24*time.Hour {
-		req.TTL = 0
+		req.TTL = 0 // the default
 	}
 	effects := learnt.Effects()
 	for _, name := range builtin.Implied(effects) {
@@ -140,7 +153,8 @@ func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
 	}
 	limits.Ask = slices.DeleteFunc(limits.Ask, func(name string) bool {
 		_, granted := learnt.Args(name)
-		return slices.Contains(req.Without, name) || !granted && (name != string(capability.EffectSecret) || len(effects.Secrets) == 0)
+		aboutSecrets := name == string(capability.EffectSecret) && len(effects.Secrets) > 0
+		return slices.Contains(req.Without, name) || !granted && !aboutSecrets
 	})
 	maps.DeleteFunc(limits.Budgets, func(meter capability.Meter, _ int64) bool {
 		name, isTool := strings.CutPrefix(string(meter), string(capability.CallsTo("")))
@@ -179,10 +193,11 @@ func loosest(a, b capability.Limits) capability.Limits {
 func (l *learner) keepBuiltin(req *capability.Request, name string, limits capability.Limits) {
 	held := l.heldArgs(name)
 	_, counted := limits.Budgets[capability.CallsTo(name)]
+	isUnconstrained := func(args capability.Args) bool { return args.String() == capability.AnyArgs().String() }
 	switch {
 	case len(held) == 0:
 		req.Without = append(req.Without, name)
-	case !slices.ContainsFunc(held, func(args capability.Args) bool { return args.String() == capability.AnyArgs().String() }):
+	case !slices.ContainsFunc(held, isUnconstrained):
 		req.Tools[name] = held[len(held)-1]
 	case counted || slices.Contains(limits.Ask, name):
 		req.Tools[name] = nil

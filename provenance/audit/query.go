@@ -16,13 +16,16 @@ func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[prove
 	return func(yield func(provenance.Record, error) bool) {
 		next, stop := iter.Pull2(all)
 		defer stop()
-		known, given := newChains(), map[idKey]bool{}
+		given := map[idKey]bool{}
+		known := newChains()
 		defer known.close()
-		at, more := int64(-1), true
+		at := int64(-1) // how far all has been read
+		more := true
 		for r, err := range records {
 			for err == nil && more && at < r.Index {
 				var other provenance.Record
-				if other, _, more = next(); other.Link != nil { // records has the same errors
+				other, _, more = next() // records has the same errors
+				if other.Link != nil {
 					known.add(other.Link)
 				}
 				at = max(at, other.Index)
@@ -59,7 +62,8 @@ func FindToken(ctx context.Context, dir, prefix string) (string, error) {
 			return nil
 		}
 		if found != "" {
-			return fmt.Errorf("%.64q begins the ids of several tokens, such as %.64q and %.64q; give more of it", prefix, found, r.Link.ID)
+			return fmt.Errorf("%.64q begins the ids of several tokens, such as %.64q and %.64q; give more of it",
+				prefix, found, r.Link.ID)
 		}
 		found = r.Link.ID
 		return nil

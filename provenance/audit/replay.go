@@ -103,9 +103,11 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 		stopped: map[idKey]int64{}, revoked: map[idKey]int64{}, local: map[idKey]struct{}{},
 	}
 	p.Gaps = map[string]int64{}
-	p.open.Limit, p.used.ids.Limit = callsKept, callsKept
-	p.approvals.Limit, p.issuers.Limit = callsKept/8, callsKept/8
-	return p, p.listenAs("")
+	p.open.Limit = callsKept
+	p.used.ids.Limit = callsKept
+	p.approvals.Limit = callsKept / 8
+	p.issuers.Limit = callsKept / 8
+	return p, p.useAudience("")
 }
 
 func (p *replayer) take(r *provenance.Record) {
@@ -117,11 +119,13 @@ func (p *replayer) take(r *provenance.Record) {
 	case r.Kind == provenance.KindIntent, r.Kind == provenance.KindCall && r.Decision != provenance.Denied:
 		outer, _ := p.open.Get(keyOf(r.Cause))
 		call := openCall{token: keyOf(r.Token)}
-		call.exec = slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool { return e.Name == capability.EffectExec.String() })
+		call.exec = hasEffect(r, capability.EffectExec)
 		call.remote = r.Proof != "" || r.WithheldProof != nil || outer.remote && outer.token == call.token
 		v := p.call(r, call.remote)
 		p.tally(r, v)
-		if call.gap, call.failed = v.gap, v.err != nil; r.Kind == provenance.KindIntent {
+		call.gap = v.gap
+		call.failed = v.err != nil
+		if r.Kind == provenance.KindIntent {
 			p.open.Put(keyOf(r.ID), call, 1)
 		}
 	}
@@ -155,7 +159,7 @@ func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
 	if r.Kind == provenance.KindCall && r.Outcome != nil {
 		at = at.Add(-max(r.Outcome.Duration, 0)) // a read is logged when it is over
 	}
-	p.checkStanding(&v, c, at, remote, isApply(c, r))
+	p.checkInForce(&v, c, at, remote, isApply(c, r))
 	checkTool(&v, c, r)
 	checkEffects(&v, c, r, false)
 	asked := p.checkApproval(&v, c, r)
@@ -180,7 +184,8 @@ func (p *replayer) result(r *provenance.Record) {
 		p.Verified--
 	default:
 		p.Partial--
-		if p.Gaps[string(call.gap)]--; p.Gaps[string(call.gap)] == 0 {
+		p.Gaps[string(call.gap)]--
+		if p.Gaps[string(call.gap)] == 0 {
 			delete(p.Gaps, string(call.gap))
 		}
 	}
@@ -197,7 +202,8 @@ func (p *replayer) result(r *provenance.Record) {
 func (p *replayer) tally(r *provenance.Record, v verdict) {
 	switch {
 	case v.err != nil:
-		if p.Failed++; len(p.Failures) < maxFailures {
+		p.Failed++
+		if len(p.Failures) < maxFailures {
 			p.Failures = append(p.Failures, Failure{r.Index, r.ID, r.Token, r.Tool, reason(v.err)})
 		}
 	case v.gap != "":
@@ -211,16 +217,16 @@ func (p *replayer) tally(r *provenance.Record, v verdict) {
 // isApply reports whether r applies staged changes, which outlast their token.
 func isApply(c *chain, r *provenance.Record) bool {
 	tool, _ := isTool(c, r)
-	return r.Tool == "staged.apply" && !tool && !slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
-		return e.Name != "fs.write" && e.Name != "fs.delete"
-	})
+	isOther := func(e provenance.Effect) bool { return !changesFile(e) }
+	return r.Tool == "staged.apply" && !tool && !slices.ContainsFunc(r.Effects, isOther)
 }
 
-// checkStanding checks that the token's authority had begun, and not stopped.
-func (p *replayer) checkStanding(v *verdict, c *chain, at time.Time, remote, applies bool) {
+// checkInForce checks that the token's authority had begun, and not stopped.
+func (p *replayer) checkInForce(v *verdict, c *chain, at time.Time, remote, applies bool) {
 	stop := func(when time.Time, what string) {
 		if late := at.Sub(when); late > grace {
-			v.fail(fmt.Errorf("%s at %s, %s before the call", what, when.UTC().Format(time.RFC3339), late.Round(time.Second)))
+			v.fail(fmt.Errorf("%s at %s, %s before the call",
+				what, when.UTC().Format(time.RFC3339), late.Round(time.Second)))
 		} else if late >= 0 {
 			v.lacks(gapLate)
 		}
@@ -259,11 +265,14 @@ func (p *replayer) trusted(id string) *chain {
 	root := c.links[0]
 	i, known := p.issuers.Get(keyOf(root.JWS))
 	if !known {
-		i = slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool { return a.Issuer == root.Issuer && signedBy(root, a) })
+		i = slices.IndexFunc(p.config.Anchors, func(a delegation.Anchor) bool {
+			return a.Issuer == root.Issuer && signedBy(root, a)
+		})
 		p.issuers.Put(keyOf(root.JWS), i, 1)
 	}
 	if i < 0 {
-		c.err = fmt.Errorf("its token is not signed by a trusted issuer; if %.120q is one, list it in a trust file", root.Issuer)
+		c.err = fmt.Errorf("its token is not signed by a trusted issuer; if %.120q is one, list it in a trust file",
+			root.Issuer)
 		return c
 	}
 	for _, l := range c.links {

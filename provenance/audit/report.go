@@ -11,7 +11,6 @@ import (
 	"html/template"
 	"io"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/writlet/writlet/provenance"
@@ -24,10 +23,7 @@ var (
 	pageStyle string
 )
 
-var pageTemplate = sync.OnceValue(func() *template.Template {
-	funcs := template.FuncMap{"number": number, "count": count, "hasPrefix": strings.HasPrefix}
-	return template.Must(template.New("report").Funcs(funcs).Parse(pageSource))
-})
+var pageFuncs = template.FuncMap{"number": number, "count": count, "hasPrefix": strings.HasPrefix}
 
 // A View says which records a report shows. It verifies them all regardless.
 type View struct {
@@ -54,6 +50,10 @@ func WriteReport(ctx context.Context, w io.Writer, dir string, c Config, view Vi
 	if result == nil && damage == nil {
 		return verifyErr
 	}
+	pageTemplate, err := template.New("report").Funcs(pageFuncs).Parse(pageSource)
+	if err != nil {
+		return err
+	}
 	p := t.page()
 	if known.err != nil {
 		return known.err
@@ -64,9 +64,10 @@ func WriteReport(ctx context.Context, w io.Writer, dir string, c Config, view Vi
 	// A browser hashes the style with its line ends normalised.
 	style := strings.ReplaceAll(pageStyle, "\r\n", "\n")
 	sum := sha256.Sum256([]byte(style))
-	p.Style, p.StyleHash = template.CSS(style), base64.StdEncoding.EncodeToString(sum[:])
+	p.Style = template.CSS(style)
+	p.StyleHash = base64.StdEncoding.EncodeToString(sum[:])
 	out := bufio.NewWriter(w)
-	return cmp.Or(pageTemplate().Execute(out, p), out.Flush(), verifyErr)
+	return cmp.Or(pageTemplate.Execute(out, p), out.Flush(), verifyErr)
 }
 
 // A page is what the template shows. It escapes every string.
@@ -97,7 +98,8 @@ func (p *page) conclude(result *Result, damage *provenance.DamageError) {
 		p.Summary = []string{text(damage.Error()), "This page shows only what came before the damage."}
 		return
 	}
-	p.Summary, p.Checkpoint = result.Summary(), result.Checkpoint
+	p.Checkpoint = result.Checkpoint
+	p.Summary = result.Summary()
 	p.Summary[0] = strings.ToUpper(p.Summary[0][:1]) + p.Summary[0][1:]
 	switch {
 	case result.Replay == nil:

@@ -19,7 +19,10 @@ import (
 
 // signedBy reports whether the anchor signed a root.
 func signedBy(root delegation.Link, a delegation.Anchor) bool {
-	v, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{a}, Now: func() time.Time { return root.IssuedAt }})
+	v, err := delegation.NewVerifier(delegation.Config{
+		Anchors: []delegation.Anchor{a},
+		Now:     func() time.Time { return root.IssuedAt }, // it may have expired since
+	})
 	if err != nil {
 		return false
 	}
@@ -30,7 +33,10 @@ func signedBy(root delegation.Link, a delegation.Anchor) bool {
 	return err == nil
 }
 
-func present(ctx context.Context, v *delegation.Verifier, links []delegation.Link, proof string, call delegation.Invocation) error {
+// present has v verify a logged proof, as the guard did.
+func present(
+	ctx context.Context, v *delegation.Verifier, links []delegation.Link, proof string, call delegation.Invocation,
+) error {
 	p := struct {
 		Chain []string `json:"aat_chain"`
 		Proof string   `json:"aat_pop"`
@@ -54,7 +60,7 @@ func claims(jws string) strictjson.Members {
 	return members
 }
 
-func (p *replayer) listenAs(audience string) (err error) {
+func (p *replayer) useAudience(audience string) (err error) {
 	if p.verifier == nil || audience != p.audience {
 		p.audience = audience
 		p.verifier, err = delegation.NewVerifier(delegation.Config{
@@ -87,7 +93,7 @@ func (p *replayer) checkProof(v *verdict, c *chain, r *provenance.Record, at tim
 	if expires := c.leaf().Expires; !p.now.Before(expires) {
 		p.now = expires.Add(-time.Nanosecond) // lateness has been judged already
 	}
-	err := p.listenAs(audience)
+	err := p.useAudience(audience)
 	if err == nil {
 		err = present(p.ctx, p.verifier, c.links, r.Proof, delegation.Invocation{Tool: r.Tool, Args: r.Args})
 	}
@@ -98,7 +104,8 @@ func (p *replayer) checkProof(v *verdict, c *chain, r *provenance.Record, at tim
 func sharedAudience(links []delegation.Link) string {
 	for _, l := range links {
 		for _, name := range l.Audience {
-			if !slices.ContainsFunc(links, func(l delegation.Link) bool { return l.Audience != nil && !slices.Contains(l.Audience, name) }) {
+			refuses := func(l delegation.Link) bool { return l.Audience != nil && !slices.Contains(l.Audience, name) }
+			if !slices.ContainsFunc(links, refuses) {
 				return name
 			}
 		}
@@ -119,18 +126,19 @@ const maxApproval = 2 << 10
 
 func readApproval(r *provenance.Record) approval {
 	args, _ := strictjson.Object(r.Args)
-	approver, _ := delegation.ParsePublicKey(args["approver"]) // the zero key verifies nothing
-	return approval{keyOf(r.Token), approver, delegation.Approval(strings.Clone(r.Proof[:min(len(r.Proof), maxApproval)])), r.Time}
+	approver, _ := delegation.ParsePublicKey(args["approver"])        // the zero key verifies nothing
+	signed := strings.Clone(r.Proof[:min(len(r.Proof), maxApproval)]) // so as not to keep a long one alive
+	return approval{keyOf(r.Token), approver, delegation.Approval(signed), r.Time}
 }
 
 func needsApproval(c *chain, r *provenance.Record) bool {
 	for i := range c.links {
 		for _, name := range c.links[i].Limits.Ask {
-			hasEffect := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
+			namesEffect := slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
 				kind := capability.Reserved + e.Name
 				return name == kind || kind == string(capability.EffectSecret) && name == kind+":"+e.Target
 			})
-			if tool, sure := isTool(c, r); hasEffect || name == r.Tool && tool && sure {
+			if tool, sure := isTool(c, r); namesEffect || name == r.Tool && tool && sure {
 				return true
 			}
 		}
@@ -155,11 +163,13 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 		p.now = a.time
 		v.fail(p.verifier.UseApproval(p.ctx, a.signed, a.approver, subject))
 		// The log has one field for a tool, a label, and the name of the first effect.
-		if subject != subjectOf(r, r.Tool, "") && subject != subjectOf(r, "", r.Tool) && subject != subjectOf(r, "", "") {
+		possible := []string{subjectOf(r, r.Tool, ""), subjectOf(r, "", r.Tool), subjectOf(r, "", "")}
+		if !slices.Contains(possible, subject) {
 			v.lacks(gapSubject)
 		}
 	}
-	if !slices.ContainsFunc(p.config.Approvers, func(k delegation.PublicKey) bool { return k.ID() == a.approver.ID() }) {
+	isApprover := func(k delegation.PublicKey) bool { return k.ID() == a.approver.ID() }
+	if !slices.ContainsFunc(p.config.Approvers, isApprover) {
 		v.lacks(gapApprover)
 	}
 	return true
@@ -171,7 +181,8 @@ func subjectOf(r *provenance.Record, tool, label string) string {
 	h := sha256.New()
 	fmt.Fprintf(h, "%q %q %q %q %d\n", r.Token, tool, label, "", len(r.Effects))
 	for _, e := range r.Effects {
-		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n", e.Name, e.Target, e.Dir, e.Method, "", e.Size, e.Digest, e.Before, e.After)
+		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n",
+			e.Name, e.Target, e.Dir, e.Method, "", e.Size, e.Digest, e.Before, e.After)
 	}
 	h.Write(r.Args)
 	return fmt.Sprintf("%x", h.Sum(nil))

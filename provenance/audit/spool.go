@@ -33,7 +33,8 @@ func (s *spool) put(text string) (span, error) {
 		if err != nil {
 			return at, spoolError(err)
 		}
-		s.file, s.named = file, os.Remove(file.Name()) != nil
+		s.file = file
+		s.named = os.Remove(file.Name()) != nil
 	}
 	_, err := s.file.WriteString(text)
 	return at, spoolError(err)

@@ -13,15 +13,16 @@ func (r *Result) Summary() []string {
 	var lines []string
 	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if r.Replay != nil && r.Replay.Failed > 0 {
-		say("FAILED: the log's %s are as they were signed, but not every call was allowed by a trusted token.", count(r.Size, "record"))
+		say("FAILED: the log's %s are as they were signed, but not every call was allowed by a trusted token.",
+			count(r.Size, "record"))
 	} else {
 		say("verified %s under %s.", count(r.Size, "record"), count(r.Checkpoints, "signed checkpoint"))
 	}
 	if p := r.Replay; p == nil {
 		say("Calls were not replayed against their tokens, as no issuer is trusted.")
 	} else {
-		say("Replayed %s: %s verified, %s partial, %s failed.",
-			count(p.Verified+p.Partial+p.Failed, "allowed call"), number(p.Verified), number(p.Partial), number(p.Failed))
+		say("Replayed %s: %s verified, %s partial, %s failed.", count(p.Verified+p.Partial+p.Failed, "allowed call"),
+			number(p.Verified), number(p.Partial), number(p.Failed))
 		for _, gap := range slices.Sorted(maps.Keys(p.Gaps)) {
 			say("  partial (%s): %s", number(p.Gaps[gap]), gap)
 		}
@@ -37,13 +38,15 @@ func (r *Result) Summary() []string {
 			count(r.Recovered, "recovered record"), count(r.Torn, "torn line"))
 	}
 	if r.Unsealed > 0 && r.FirstUnsealed != nil {
-		say("Not verified: %s at the end, from %s. No checkpoint signs them yet: a writer is running or crashed, or someone added them.",
+		say("Not verified: %s at the end, from %s. "+
+			"No checkpoint signs them yet: a writer is running or crashed, or someone added them.",
 			count(r.Unsealed, "unsealed line"), text(r.FirstUnsealed.String()))
 	}
 	if r.Kept {
 		say("The log extends the kept checkpoint, so nothing that it covers was cut or rewritten.")
 	} else {
-		say("No kept checkpoint was given, so a log that was cut short, or rewritten by the holder of its key, would pass too.")
+		say("No kept checkpoint was given, so a log that was cut short, " +
+			"or rewritten by the holder of its key, would pass too.")
 	}
 	return lines
 }

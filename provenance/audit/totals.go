@@ -38,7 +38,9 @@ type totals struct {
 
 func newTotals(known *chains, view View) *totals {
 	t := &totals{Style: Style{Workspace: view.Workspace}, view: view, chains: known}
-	t.shown.Limit, t.lanes.Limit, t.open.Limit = rowsKept, rowsKept/2, rowsKept
+	t.shown.Limit = rowsKept
+	t.lanes.Limit = rowsKept / 2
+	t.open.Limit = rowsKept
 	return t
 }
 
@@ -74,7 +76,8 @@ func (t *totals) add(r *provenance.Record) {
 		return
 	}
 	e := t.describe(r)
-	if t.calls = append(t.calls, e); len(t.calls) > 2*callsShown {
+	t.calls = append(t.calls, e)
+	if len(t.calls) > 2*callsShown {
 		t.calls = slices.Clone(t.calls[callsShown:])
 	}
 	t.events++
@@ -94,7 +97,8 @@ func (t *totals) add(r *provenance.Record) {
 		t.intents++
 		t.open.Put(r.ID, e, 1)
 	default:
-		if t.allowed++; e.tone == toneFailed {
+		t.allowed++
+		if e.tone == toneFailed {
 			t.errors++
 		}
 	}
@@ -103,7 +107,8 @@ func (t *totals) add(r *provenance.Record) {
 // addResult goes by its intent, since a call in view may end out of it.
 func (t *totals) addResult(r *provenance.Record) {
 	e, known := t.open.Get(r.Cause)
-	if t.open.Remove(r.Cause); !known {
+	t.open.Remove(r.Cause)
+	if !known {
 		if !t.open.Forgot() || !t.inView(r) {
 			return
 		}
@@ -111,7 +116,8 @@ func (t *totals) addResult(r *provenance.Record) {
 	}
 	t.touch(r)
 	t.results++
-	if t.finish(e, r); e.tone == toneFailed {
+	t.finish(e, r)
+	if e.tone == toneFailed {
 		t.errors++
 	}
 	if r.Outcome != nil {
@@ -131,7 +137,8 @@ func (t *totals) touch(r *provenance.Record) *lane {
 		l = &lane{token: r.Token}
 		t.lanes.Put(r.Token, l, 1)
 	}
-	l.first, l.last, l.index = earlier(l.first, r.Time), later(l.last, r.Time), r.Index
+	l.first, l.last = earlier(l.first, r.Time), later(l.last, r.Time)
+	l.index = r.Index
 	return l
 }
 
@@ -175,10 +182,13 @@ func (r *row) count(denied bool) *row {
 func (t *table) row(name string, r *provenance.Record) *row {
 	found, ok := t.rows.Get(name)
 	if !ok {
-		found, t.rows.Limit = &row{Name: strings.Clone(name)}, rowsKept
+		found = &row{Name: strings.Clone(name)}
+		t.rows.Limit = rowsKept
 		t.rows.Put(found.Name, found, 1)
 	}
-	found.token, found.index, found.time = r.Token, r.Index, r.Time
+	found.token = r.Token
+	found.index = r.Index
+	found.time = r.Time
 	return found
 }
 
@@ -194,7 +204,9 @@ func (l listing) Cut() bool { return l.Total > int64(len(l.Rows)) }
 
 func (t *totals) listing(from *table, drawn map[string]*lane) listing {
 	rows := from.rows.Values()
-	slices.SortFunc(rows, func(a, b *row) int { return cmp.Or(cmp.Compare(b.index, a.index), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(rows, func(a, b *row) int {
+		return cmp.Or(cmp.Compare(b.index, a.index), cmp.Compare(a.Name, b.Name))
+	})
 	l := listing{Rows: rows[:min(len(rows), rowsShown)], Total: int64(len(rows)), Over: from.rows.Forgot()}
 	for _, r := range l.Rows {
 		r.Token = t.ref(r.token, drawn)
@@ -236,8 +248,10 @@ func (t *totals) page() *page {
 		p.Period = period(t.first, t.last)
 	}
 	drawn := t.graphs(p)
-	p.Denials, p.Hosts = t.listing(&t.denials, drawn), t.listing(&t.hosts, drawn)
-	p.Changed, p.Read = t.listing(&t.changed, drawn), t.listing(&t.read, drawn)
+	p.Denials = t.listing(&t.denials, drawn)
+	p.Hosts = t.listing(&t.hosts, drawn)
+	p.Changed = t.listing(&t.changed, drawn)
+	p.Read = t.listing(&t.read, drawn)
 	for _, e := range t.calls[max(0, len(t.calls)-callsShown):] {
 		call := callRow{
 			Tone: e.tone, ID: text(e.id), When: e.time.UTC().Format(time.DateTime), Status: strings.ToLower(e.status),

@@ -101,7 +101,8 @@ func (p *printer) clock(t time.Time) string {
 	t = t.Local()
 	shown := t.Format(time.TimeOnly)
 	if day := t.Format(time.DateOnly); day != p.day {
-		p.day, shown = day, day+" "+shown
+		p.day = day
+		shown = day + " " + shown
 	}
 	return p.paint(toneNote, shown)
 }
@@ -154,10 +155,11 @@ func (t *tree) add(r *provenance.Record) error {
 	case routine(r):
 	case r.Kind == provenance.KindResult && intent != nil:
 		t.finish(intent, r)
-		t.settle(intent)
+		t.stopWaiting(intent)
 	default:
 		e := t.describe(r)
-		if t.part = append(t.part, e); r.Kind == provenance.KindIntent {
+		t.part = append(t.part, e)
+		if r.Kind == provenance.KindIntent {
 			t.open[r.ID] = e
 		}
 	}
@@ -170,7 +172,7 @@ func (t *tree) add(r *provenance.Record) error {
 	return t.draw()
 }
 
-func (t *tree) settle(intent *entry) {
+func (t *tree) stopWaiting(intent *entry) {
 	delete(t.open, intent.id)
 	if t.drawn[intent] {
 		delete(t.drawn, intent)
@@ -180,8 +182,9 @@ func (t *tree) settle(intent *entry) {
 
 // abandon stops waiting for results.
 func (t *tree) abandon() {
-	for _, e := range slices.SortedFunc(maps.Values(t.open), func(a, b *entry) int { return cmp.Compare(a.index, b.index) }) {
-		t.settle(e)
+	byIndex := func(a, b *entry) int { return cmp.Compare(a.index, b.index) }
+	for _, e := range slices.SortedFunc(maps.Values(t.open), byIndex) {
+		t.stopWaiting(e)
 	}
 }
 
@@ -199,7 +202,8 @@ func (t *tree) draw() error {
 		t.day = ""
 		t.drawNode(root, "", "")
 	}
-	t.part, t.drawn = t.part[:0], map[*entry]bool{}
+	t.part = t.part[:0]
+	t.drawn = map[*entry]bool{}
 	for _, e := range t.open {
 		t.drawn[e] = true
 	}

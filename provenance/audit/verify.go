@@ -100,7 +100,8 @@ func verify(ctx context.Context, dir string, c Config, known *chains, see func(*
 	}
 	result := &Result{Report: *report, Kept: c.Checkpoint != ""}
 	if p != nil {
-		if result.Replay = &p.Replay; p.Failed > 0 {
+		result.Replay = &p.Replay
+		if p.Failed > 0 {
 			return result, fmt.Errorf("%w: %s", ErrOverreach, p.Failures[0])
 		}
 	}

@@ -27,7 +27,8 @@ func main() {
 	if len(os.Args) != 6 {
 		log.Fatal("usage: modzip PROXY REPOSITORY FOLDER MODULE PSEUDO-VERSION")
 	}
-	if err := publish(os.Args[1], os.Args[2], os.Args[3], module.Version{Path: os.Args[4], Version: os.Args[5]}); err != nil {
+	m := module.Version{Path: os.Args[4], Version: os.Args[5]}
+	if err := publish(os.Args[1], os.Args[2], os.Args[3], m); err != nil {
 		log.Fatal(err)
 	}
 }
@@ -59,7 +60,11 @@ func publish(proxy, repository, folder string, m module.Version) error {
 		return err
 	}
 	for name, data := range map[string][]byte{
-		"@v/" + m.Version + ".zip": archive.Bytes(), "@v/" + m.Version + ".mod": goMod, "@v/" + m.Version + ".info": info, "@v/list": nil, "@latest": info,
+		"@v/" + m.Version + ".zip":  archive.Bytes(),
+		"@v/" + m.Version + ".mod":  goMod,
+		"@v/" + m.Version + ".info": info,
+		"@v/list":                   nil,
+		"@latest":                   info,
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name), data, 0o644); err != nil {
 			return err

@@ -11,12 +11,12 @@ import (
 	"github.com/writlet/writlet/capability/policy"
 )
 
-// maxClosed is about as many exceptions as leave room in a token.
-const maxClosed = 100
+// maxExceptions is about as many exceptions as leave room in a token.
+const maxExceptions = 100
 
-// settle holds the request to the log: it lifts the default protections from what
+// reconcile holds the request to the log: it lifts the default protections from what
 // was used, closes what was denied, and notes what is still not allowed.
-func (l *learner) settle(req *capability.Request, toolchains capability.PathSet) (capability.Scope, error) {
+func (l *learner) reconcile(req *capability.Request, toolchains capability.PathSet) (capability.Scope, error) {
 	scope, err := policy.Resolve(*req, l.workspace)
 	if err != nil {
 		return scope, err
@@ -31,7 +31,7 @@ func (l *learner) settle(req *capability.Request, toolchains capability.PathSet)
 	for _, d := range slices.SortedFunc(maps.Keys(l.denied), compareUses) {
 		// One that was also allowed was refused for another reason, such as a budget.
 		if scope.CheckEffect(d.Effect) == nil && !l.used[use{d.Effect, true}] && !l.used[use{d.Effect, false}] {
-			l.closeOff(req, d.Effect, files)
+			l.keepDenied(req, d.Effect, files)
 		}
 	}
 	for _, list := range []*[]string{&req.Unprotect, &req.Deny, &req.ReadOnly} {
@@ -50,26 +50,31 @@ func isProtected(scope capability.Scope, e capability.Effect) bool {
 
 // anchored names one place, where a bare name would match at any depth.
 func (l *learner) anchored(p string) string {
-	if path.Dir(p) == l.top {
+	if path.Dir(p) == l.base {
 		return p
 	}
 	return l.spelling(p, false)
 }
 
 // What a pattern cannot hold as it is becomes "?".
-var asPattern = strings.NewReplacer(`\`, "?", "{", "?", "*", `\*`, "?", `\?`, "[", `\[`, "!", `\!`, " ", "[ ]", "\ufffd", "?")
+var asPattern = strings.NewReplacer(
+	`\`, "?", "{", "?", "\ufffd", "?",
+	"*", `\*`, "?", `\?`, "[", `\[`, "!", `\!`, " ", "[ ]",
+)
 
-// closeOff takes a denied path out of a folder that was granted for its neighbours.
-func (l *learner) closeOff(req *capability.Request, e capability.Effect, files []use) {
+// keepDenied takes a denied path out of a folder that was granted for its neighbours.
+func (l *learner) keepDenied(req *capability.Request, e capability.Effect, files []use) {
 	list := &req.ReadOnly
 	if e.Kind == capability.EffectRead {
 		list = &req.Deny
 	}
 	needed := slices.ContainsFunc(files, func(u use) bool {
-		return (e.Kind == capability.EffectRead || u.Kind != capability.EffectRead) && atOrUnder(strings.ToLower(e.Target), strings.ToLower(u.Target))
+		wouldBind := e.Kind == capability.EffectRead || u.Kind != capability.EffectRead
+		return wouldBind && atOrUnder(strings.ToLower(e.Target), strings.ToLower(u.Target))
 	})
 	pattern := asPattern.Replace(string([]rune(l.anchored(e.Target))))
-	if _, err := policy.Format(capability.Deny(pattern)); err != nil || needed || !slices.Contains(fileKinds, e.Kind) || len(*list) >= maxClosed {
+	_, err := policy.Format(capability.Deny(pattern))
+	if err != nil || needed || !slices.Contains(fileKinds, e.Kind) || len(*list) >= maxExceptions {
 		l.note("how to keep refusing %v %.300q: what was used takes it in", e.Kind, e.Target)
 		return
 	}
@@ -79,7 +84,8 @@ func (l *learner) closeOff(req *capability.Request, e capability.Effect, files [
 func (l *learner) noteLeftOut(scope capability.Scope, toolchains capability.PathSet) {
 	for u := range l.used {
 		if u.Kind == capability.EffectRead && u.byCommand {
-			if exists, _ := l.look(u.Target); !exists || u.Dir || l.inToolchain(u, toolchains) || strings.Contains(u.Target, "/__pycache__/") {
+			exists, _ := lookAt(u.Target)
+			if !exists || u.Dir || l.inToolchain(u, toolchains) || strings.Contains(u.Target, "/__pycache__/") {
 				continue
 			}
 		}
