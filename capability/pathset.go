@@ -189,7 +189,12 @@ const maxPath = 4096
 
 // isCleanPath reports whether p is absolute and as [path.Clean] would leave it.
 func isCleanPath(p string) bool {
-	return len(p) <= maxPath && path.IsAbs(p) && !strings.Contains(p, "\x00") && path.Clean(p) == p
+	if len(p) > maxPath || !path.IsAbs(p) || strings.Contains(p, "\x00") {
+		return false
+	}
+	// Every link asks this. Cleaning each time makes a decision on 8 links 40% slower, and slower than cedar-go's.
+	mayBeUnclean := strings.HasSuffix(p, "/") || strings.Contains(p, "//") || strings.Contains(p, "/.")
+	return !mayBeUnclean || path.Clean(p) == p
 }
 
 // relative returns p as seen from base, if it is base or lies beneath it.

@@ -68,6 +68,7 @@ func (p *protection) check(e capability.Effect) error {
 
 // reachable are the paths of one grant, less one guard's own files. Unlike the rest of
 // its effects they cannot be changed, so every caller can be given the same ones.
+// Working them out each time makes listing a small folder three times slower.
 type reachable struct {
 	protection                          *protection
 	read, write, delete, toolchainPaths capability.PathSet

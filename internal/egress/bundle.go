@@ -15,7 +15,10 @@ var bundleVariables = []string{
 
 // systemBundles are where Debian, Fedora, openSUSE and Alpine keep theirs.
 var systemBundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
+	"/etc/ssl/certs/ca-certificates.crt",
+	"/etc/pki/tls/certs/ca-bundle.crt",
+	"/etc/ssl/ca-bundle.pem",
+	"/etc/ssl/cert.pem",
 }
 
 // makeBundle adds the proxy's authority to all that the host trusts. Most of
@@ -33,7 +36,8 @@ func (p *Proxy) makeBundle() ([]byte, error) {
 	if files[0] == "" { // else the user has replaced the system's roots
 		files = append(files, systemBundles...)
 	}
-	bundle, seen := authority.PEM(), map[string]bool{}
+	bundle := authority.PEM()
+	seen := map[string]bool{}
 	for _, file := range slices.Compact(slices.Sorted(slices.Values(files))) {
 		for _, der := range certificatesIn(file) {
 			if !seen[string(der)] {

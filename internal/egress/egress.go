@@ -31,12 +31,18 @@ import (
 type limits struct {
 	// Past these, a connection waits to be served. Package managers open up to about 100.
 	perSession, perProxy int
-	greeting             time.Duration // for a request's head, or a handshake
+	handshake            time.Duration // for a request's head, or a handshake
 	keepAlive            time.Duration // between requests
 	idle                 time.Duration // with no byte either way; a database's pool sits for long
 }
 
-var defaultLimits = limits{perSession: 256, perProxy: 2048, greeting: 30 * time.Second, keepAlive: 2 * time.Minute, idle: time.Hour}
+var defaultLimits = limits{
+	perSession: 256,
+	perProxy:   2048,
+	handshake:  30 * time.Second,
+	keepAlive:  2 * time.Minute,
+	idle:       time.Hour,
+}
 
 // A Proxy serves any number of tokens. It is safe for concurrent use.
 //

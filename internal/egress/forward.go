@@ -16,9 +16,16 @@ import (
 
 // forward sends r on to u, and the answer back. The client follows redirects.
 func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
-	out := &http.Request{Method: r.Method, URL: u, Header: requestHeader(r.Header), ContentLength: r.ContentLength, Trailer: r.Trailer}
+	out := &http.Request{
+		Method:        r.Method,
+		URL:           u,
+		Header:        requestHeader(r.Header),
+		ContentLength: r.ContentLength,
+		Trailer:       r.Trailer,
+	}
 	body := &clientBody{from: r.Body, control: http.NewResponseController(w)}
-	if body.finished.Store(r.Body == http.NoBody); r.Body != http.NoBody {
+	body.finished.Store(r.Body == http.NoBody)
+	if r.Body != http.NoBody {
 		out.Body = body
 	}
 	defer func() { _ = body.Close() }()
@@ -40,13 +47,19 @@ func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
 	}
 }
 
+// hopByHop are the headers that concern one connection, besides those that Connection names.
+var hopByHop = []string{
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection",
+	"Te", "Trailer", "Upgrade",
+}
+
 // endToEnd returns h without the headers that concern one connection.
 func endToEnd(h http.Header) http.Header {
 	out := h.Clone()
 	for name := range strings.SplitSeq(strings.Join(h["Connection"], ","), ",") {
 		out.Del(strings.TrimSpace(name))
 	}
-	for _, name := range []string{"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer", "Upgrade"} {
+	for _, name := range hopByHop {
 		out.Del(name)
 	}
 	return out
@@ -55,8 +68,10 @@ func endToEnd(h http.Header) http.Header {
 func requestHeader(h http.Header) http.Header {
 	out := endToEnd(h)
 	// An offer of HTTP/2 is only that, and is better declined than refused.
-	if protocol := h.Get("Upgrade"); protocol != "" && protocol != "h2c" && httpguts.HeaderValuesContainsToken(h["Connection"], "Upgrade") {
-		out["Connection"], out["Upgrade"] = []string{"Upgrade"}, []string{protocol}
+	protocol := h.Get("Upgrade")
+	if protocol != "" && protocol != "h2c" && httpguts.HeaderValuesContainsToken(h["Connection"], "Upgrade") {
+		out.Set("Connection", "Upgrade")
+		out.Set("Upgrade", protocol)
 	}
 	if out["User-Agent"] == nil {
 		out.Set("User-Agent", "") // else net/http sends its own
@@ -133,7 +148,8 @@ func (b *clientBody) Read(p []byte) (int, error) {
 // Close returns when nothing is reading the body, or will.
 func (b *clientBody) Close() error {
 	b.closing.Do(func() {
-		if b.closed.Store(true); !b.finished.Load() {
+		b.closed.Store(true)
+		if !b.finished.Load() {
 			_ = b.control.SetReadDeadline(time.Now().Add(lingerTime))
 		}
 		b.reading.Lock()

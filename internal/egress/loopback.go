@@ -118,7 +118,8 @@ func (c *Command) End() []*capability.Denial {
 		_ = c.listener.Close()
 		return nil
 	}
-	lb, ended := c.lb, []*Session{c.proxied}
+	lb := c.lb
+	ended := []*Session{c.proxied}
 	for _, forwarded := range lb.forwards {
 		forwarded.catchUp()
 	}
@@ -128,7 +129,8 @@ func (c *Command) End() []*capability.Denial {
 		lb.leftover = append(lb.leftover, c.forwarded)
 	}
 	if len(lb.running) == 0 {
-		ended, lb.leftover = append(ended, lb.leftover...), nil
+		ended = append(ended, lb.leftover...)
+		lb.leftover = nil
 	}
 	lb.mu.Unlock()
 	for _, s := range ended {

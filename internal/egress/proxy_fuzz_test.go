@@ -137,7 +137,7 @@ func FuzzProxy(f *testing.F) {
 		w := &pipedWorld{t: t}
 		p := New(host.Guard, netguard.Config{Lookup: w.lookup, Dial: w.dial, Getenv: func(string) string { return "" }})
 		s := p.Session(ctx)
-		s.attend(&scriptedClient{script: *bytes.NewReader(data)}, s.greet, func() {})
+		s.serveConn(&scriptedClient{script: *bytes.NewReader(data)}, s.dispatch, func() {})
 		s.Close()
 		p.Close()
 		w.serving.Wait()

@@ -18,7 +18,10 @@ const drainTime = 10 * time.Second
 // the other end as it did: cleanly, or with a reset. Vet, if not nil, sends the
 // client's first bytes itself.
 func relay(client net.Conn, server io.ReadWriteCloser, vet func() error) error {
-	closeBoth := func() { _, _ = client.Close(), server.Close() }
+	closeBoth := func() {
+		_ = client.Close()
+		_ = server.Close()
+	}
 	defer closeBoth()
 	reset := func() {
 		netguard.Reset(client)
@@ -28,7 +31,7 @@ func relay(client net.Conn, server io.ReadWriteCloser, vet func() error) error {
 	drain.Stop()
 	defer drain.Stop()
 
-	pump := func(to, from *side) error {
+	copyTo := func(to, from *side) error {
 		_, err := io.Copy(to, from)
 		if err == nil {
 			err = to.closeWrite()
@@ -46,13 +49,13 @@ func relay(client net.Conn, server io.ReadWriteCloser, vet func() error) error {
 	}
 	near, far := newSide(client), newSide(server)
 	down := make(chan error)
-	go func() { down <- pump(near, far) }()
+	go func() { down <- copyTo(near, far) }()
 	var err error
 	if vet != nil {
 		err = vet()
 	}
 	if err == nil {
-		err = pump(far, near)
+		err = copyTo(far, near)
 	} else {
 		reset()
 	}

@@ -39,18 +39,20 @@ func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.Ha
 				http.Error(w, "writlet: the proxy speaks HTTP/1 only", http.StatusHTTPVersionNotSupported)
 				return
 			}
-			served, aborted = true, true
+			served = true
+			aborted = true // unless handle returns: it aborts by a panic
 			handle(w, r)
 			aborted = false
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			if hijacked = state == http.StateHijacked; state == http.StateClosed {
+			hijacked = state == http.StateHijacked
+			if state == http.StateClosed {
 				finish()
 			}
 		},
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		MaxHeaderBytes:    maxRequestHead,
-		ReadHeaderTimeout: s.proxy.limits.greeting,
+		ReadHeaderTimeout: s.proxy.limits.handshake,
 		IdleTimeout:       s.proxy.limits.keepAlive,
 		ErrorLog:          log.New(io.Discard, "", 0),
 	}
@@ -126,10 +128,14 @@ func fail(w http.ResponseWriter, err error) {
 // writeRefusal gives the reason in the status line too, which is all that most
 // clients show of an answer to CONNECT.
 func writeRefusal(w io.Writer, err error) error {
-	status, body := statusOf(err), "writlet: "+err.Error()+"\n"
-	phrase := fmt.Sprintf("%s (%.600s)", http.StatusText(status), body[:len(body)-1])
-	_, err = fmt.Fprintf(w, "HTTP/1.1 %d %s\r\nContent-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
-		status, strings.Map(printableASCII, phrase), len(body), body)
+	status := statusOf(err)
+	message := "writlet: " + err.Error()
+	phrase := strings.Map(printableASCII, fmt.Sprintf("%s (%.600s)", http.StatusText(status), message))
+	body := message + "\n"
+	_, err = fmt.Fprintf(w, "HTTP/1.1 %d %s\r\n"+
+		"Content-Type: text/plain; charset=utf-8\r\n"+
+		"Content-Length: %d\r\n"+
+		"Connection: close\r\n\r\n%s", status, phrase, len(body), body)
 	return err
 }
 

@@ -43,10 +43,14 @@ func (p *Proxy) Session(ctx context.Context) *Session {
 // Serve starts answering HTTP, CONNECT and SOCKS5 on l. The session closes l.
 // Whoever can connect to l has the session's authority.
 func (s *Session) Serve(l net.Listener) {
-	if !s.spawn(func() { <-s.ctx.Done(); _ = l.Close() }) {
+	closeAtEnd := func() {
+		<-s.ctx.Done()
 		_ = l.Close()
 	}
-	s.spawn(func() { acceptAll(l, func(conn net.Conn) { s.admit(conn, s.greet) }) })
+	if !s.spawn(closeAtEnd) {
+		_ = l.Close()
+	}
+	s.spawn(func() { acceptAll(l, func(conn net.Conn) { s.admit(conn, s.dispatch) }) })
 }
 
 // Forward starts joining conn to the host's own loopback at one of
@@ -105,12 +109,19 @@ func (s *Session) spawn(f func()) bool {
 	return true
 }
 
-// admit waits for room, and then has handle attend to conn.
+// admit waits for room, and then has handle serve conn.
 func (s *Session) admit(conn net.Conn, handle func(context.Context, net.Conn)) {
 	delivered := s.expect()
 	if s.takeSlot() {
-		release := func() { <-s.slots; <-s.proxy.slots }
-		if s.spawn(func() { defer release(); s.attend(conn, handle, delivered) }) {
+		release := func() {
+			<-s.slots
+			<-s.proxy.slots
+		}
+		started := s.spawn(func() {
+			defer release()
+			s.serveConn(conn, handle, delivered)
+		})
+		if started {
 			return
 		}
 		release()
@@ -131,8 +142,8 @@ func (s *Session) takeSlot() bool {
 	return true
 }
 
-// attend stops all that is done for conn when it falls idle or the session ends.
-func (s *Session) attend(conn net.Conn, handle func(context.Context, net.Conn), delivered func()) {
+// serveConn stops all that is done for conn when it falls idle or the session ends.
+func (s *Session) serveConn(conn net.Conn, handle func(context.Context, net.Conn), delivered func()) {
 	defer delivered()
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
@@ -144,9 +155,9 @@ func (s *Session) attend(conn net.Conn, handle func(context.Context, net.Conn), 
 	_ = conn.Close()
 }
 
-// greet tells the protocols apart by their first byte.
-func (s *Session) greet(ctx context.Context, client net.Conn) {
-	_ = client.SetDeadline(time.Now().Add(s.proxy.limits.greeting))
+// dispatch tells the protocols apart by their first byte.
+func (s *Session) dispatch(ctx context.Context, client net.Conn) {
+	_ = client.SetDeadline(time.Now().Add(s.proxy.limits.handshake))
 	first, client, err := peek(client)
 	switch {
 	case err != nil:

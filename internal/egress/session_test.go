@@ -97,14 +97,14 @@ func TestQuietConnectionsAreClosed(t *testing.T) {
 		adjust func(*limits)
 		says   []string
 	}{
-		"greeting": {func(l *limits) { l.greeting = soon }, []string{
+		"handshake": {func(l *limits) { l.handshake = soon }, []string{
 			"", "GET http://a.test/ HT", "\x05\x01", "CONNECT a.test:443 HTTP/1.0\r\n\r\n", "CONNECT a.test:443 HTTP/1.0\r\n\r\n\x16\x03\x01",
 		}},
 		"between requests": {func(l *limits) { l.keepAlive = soon }, []string{"GET http://b.test/ HTTP/1.1\r\nHost: b.test\r\n\r\n"}},
 		"idle":             {func(l *limits) { l.idle = soon }, []string{"CONNECT a.test:7 HTTP/1.0\r\n\r\n"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := setup(t, func(l *limits) { l.greeting = time.Hour }, c.adjust)
+			f := setup(t, func(l *limits) { l.handshake = time.Hour }, c.adjust)
 			f.ServeTCP("a.test:7", echo)
 			cmd := f.command(capability.Net("a.test:7", "GET a.test"))
 			for _, text := range c.says {

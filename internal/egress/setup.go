@@ -88,10 +88,12 @@ func parseRules(texts []string) (rules []urlrule.Rule) {
 // it is granted. Of several names it takes one that is bound to a secret, or else
 // one with a rule that allows anything.
 func loopbackGrants(grants capability.Effects) map[netip.AddrPort]netguard.Endpoint {
-	names, ranks := map[netip.AddrPort]netguard.Endpoint{}, map[netip.AddrPort]int{}
+	names := map[netip.AddrPort]netguard.Endpoint{}
+	ranks := map[netip.AddrPort]int{}
 	for _, r := range parseRules(grants.Net) {
 		for _, port := range r.Ports() {
-			to, rank := netguard.Endpoint{Scheme: netguard.TCP, Host: r.Host, Port: port}, 1
+			to := netguard.Endpoint{Scheme: netguard.TCP, Host: r.Host, Port: port}
+			rank := 1
 			if isBound(to, grants) {
 				rank = 3
 			} else if r.Scheme+r.Method+r.Path == "" {
@@ -100,7 +102,8 @@ func loopbackGrants(grants capability.Effects) map[netip.AddrPort]netguard.Endpo
 			addr, _ := netip.ParseAddr(r.Host)
 			at := netip.AddrPortFrom(cmp.Or(addr, netip.AddrFrom4([4]byte{127, 0, 0, 1})), port)
 			if to.IsLoopback() && r.Host[0] != '*' && rank > ranks[at] {
-				names[at], ranks[at] = to, rank
+				names[at] = to
+				ranks[at] = rank
 			}
 		}
 	}
@@ -110,5 +113,6 @@ func loopbackGrants(grants capability.Effects) map[netip.AddrPort]netguard.Endpo
 // forwardedTo falls back on the address itself, for the tunnel to refuse.
 func (s *Session) forwardedTo(ctx context.Context, at netip.AddrPort) netguard.Endpoint {
 	grants, _ := s.proxy.guard.Effects(ctx)
-	return cmp.Or(loopbackGrants(grants)[at], netguard.Endpoint{Scheme: netguard.TCP, Host: at.Addr().String(), Port: at.Port()})
+	byAddress := netguard.Endpoint{Scheme: netguard.TCP, Host: at.Addr().String(), Port: at.Port()}
+	return cmp.Or(loopbackGrants(grants)[at], byAddress)
 }

@@ -84,7 +84,8 @@ func isBound(to netguard.Endpoint, grants capability.Effects) bool {
 func (t *tunnel) notGranted(err error) error {
 	scheme := cmp.Or(map[uint16]string{80: netguard.HTTP, 443: netguard.HTTPS}[t.to.Port], netguard.TCP)
 	action := t.to.As(scheme).Action()
-	return t.refuse(t.ctx, action, cmp.Or(err, t.proxy.guard.Check(t.ctx, action), errors.New("no rule of the token covers it")))
+	reason := cmp.Or(err, t.proxy.guard.Check(t.ctx, action), errors.New("no rule of the token covers it"))
+	return t.refuse(t.ctx, action, reason)
 }
 
 // open dials before it replies, so that a failure is told in the reply and a
@@ -118,7 +119,7 @@ func (t *tunnel) passAny(server net.Conn) error {
 }
 
 func (t *tunnel) passOnlyTLS(server net.Conn) error {
-	o, err := t.hear()
+	o, err := t.clientOpening()
 	switch {
 	case err != nil:
 		return err
@@ -136,7 +137,7 @@ func (t *tunnel) passTLS(hello opening, server net.Conn) error {
 	if _, err := server.Write(hello.bytes); err != nil {
 		return err
 	}
-	_ = server.SetReadDeadline(time.Now().Add(t.proxy.limits.greeting))
+	_ = server.SetReadDeadline(time.Now().Add(t.proxy.limits.handshake))
 	o, err := sniff(server)
 	_ = server.SetReadDeadline(time.Time{})
 	switch {
@@ -148,9 +149,9 @@ func (t *tunnel) passTLS(hello opening, server net.Conn) error {
 	return relay(t.client, &rewound{server, o.bytes}, nil)
 }
 
-// hear returns the opening of a client that has to speak first.
-func (t *tunnel) hear() (opening, error) {
-	_ = t.client.SetReadDeadline(time.Now().Add(t.proxy.limits.greeting))
+// clientOpening returns the opening of a client that has to speak first.
+func (t *tunnel) clientOpening() (opening, error) {
+	_ = t.client.SetReadDeadline(time.Now().Add(t.proxy.limits.handshake))
 	o, err := readOpening(t.client)
 	_ = t.client.SetReadDeadline(time.Time{})
 	switch {
@@ -210,14 +211,15 @@ func isPlainLoopback(e netguard.Endpoint) bool {
 func (t *tunnel) refuseProtocol(allowed string) error {
 	d := &capability.Denial{Rule: "only " + allowed + " may be spoken there"}
 	if raw, ok := errors.AsType[*capability.Denial](t.proxy.guard.Check(t.ctx, t.to.Action())); ok {
-		d.Link, d.Missing = raw.Link, raw.Missing
+		d.Link = raw.Link
+		d.Missing = raw.Missing
 	}
 	return t.refuse(t.ctx, t.to.Action(), d)
 }
 
 // inspect checks each request in the tunnel by itself.
 func (t *tunnel) inspect() {
-	o, err := t.hear()
+	o, err := t.clientOpening()
 	if err != nil {
 		return
 	}
@@ -225,7 +227,8 @@ func (t *tunnel) inspect() {
 		t.open(netguard.HTTPS, resetOnError(t.client), func(server net.Conn) error { return t.passTLS(o, server) })
 		return
 	}
-	scheme, client := netguard.HTTP, net.Conn(&rewound{t.client, o.bytes})
+	scheme := netguard.HTTP
+	var client net.Conn = &rewound{t.client, o.bytes}
 	if o.isTLS {
 		scheme = netguard.HTTPS
 		if client, err = t.terminate(client, o.name); err != nil {
@@ -255,20 +258,26 @@ func (t *tunnel) terminate(client net.Conn, name string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, t.proxy.limits.greeting)
+	ctx, cancel := context.WithTimeout(t.ctx, t.proxy.limits.handshake)
 	defer cancel()
-	conn := tls.Server(client, &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"http/1.1"}, SessionTicketsDisabled: true})
+	conn := tls.Server(client, &tls.Config{
+		Certificates:           []tls.Certificate{cert},
+		NextProtos:             []string{"http/1.1"},
+		SessionTicketsDisabled: true,
+	})
 	return conn, conn.HandshakeContext(ctx)
 }
 
 func (t *tunnel) innerRequest(w http.ResponseWriter, r *http.Request, scheme string) {
 	to, ok := t.agrees(scheme, cmp.Or(r.Host, t.to.Address()))
 	if !ok {
-		fail(w, t.refuse(r.Context(), to.Action(), errors.New("its Host header names another host or port than its tunnel")))
+		reason := errors.New("its Host header names another host or port than its tunnel")
+		fail(w, t.refuse(r.Context(), to.Action(), reason))
 		return
 	}
 	u := *r.URL
-	u.Scheme, u.Host = scheme, to.URL().Host
+	u.Scheme = scheme
+	u.Host = to.URL().Host
 	if named, err := netguard.ParseEndpoint(scheme, r.Host); err == nil && named == to {
 		u.Host = r.Host
 	}

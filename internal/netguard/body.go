@@ -8,16 +8,16 @@ import (
 	"sync"
 )
 
-// A sentBody hands on no byte that has not been paid for.
+// A sentBody hands on no byte that has not been charged.
 type sentBody struct {
-	from   io.Reader
-	close  func() error
-	flow   *flow
-	credit int64
+	from    io.Reader
+	close   func() error
+	flow    *flow
+	charged int64 // bytes that were charged beforehand, and are not yet read
 }
 
-func newSentBody(f *flow, body io.ReadCloser, credit int64) *sentBody {
-	b := &sentBody{body, sync.OnceValue(body.Close), f, credit}
+func newSentBody(f *flow, body io.ReadCloser, charged int64) *sentBody {
+	b := &sentBody{body, sync.OnceValue(body.Close), f, charged}
 	// Even when cancelled, net/http waits for a read that has stalled.
 	context.AfterFunc(f.ctx, func() { _ = b.close() })
 	return b
@@ -27,9 +27,9 @@ func (b *sentBody) Close() error { return b.close() }
 
 func (b *sentBody) Read(p []byte) (int, error) {
 	n, err := b.from.Read(p)
-	covered := min(int64(n), b.credit)
-	b.credit -= covered
-	if err := b.flow.charge(n - int(covered)); err != nil {
+	covered := min(int64(n), b.charged)
+	b.charged -= covered
+	if err := b.flow.chargeOrStop(n - int(covered)); err != nil {
 		return 0, err
 	}
 	return n, err
@@ -47,7 +47,8 @@ func (b *receivedBody) Read(p []byte) (n int, err error) {
 	if b.err != nil {
 		return 0, b.err
 	}
-	if n, err = b.flow.read(b.from, p); err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
+	n, err = b.flow.read(b.from, p)
+	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
 		b.shown.Trailer = b.secrets.header(b.hidden.Trailer)
 		b.err = cmp.Or(b.flow.end(nil), io.EOF)
 	} else if err != nil {

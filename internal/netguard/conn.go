@@ -62,7 +62,7 @@ func (g *Gate) open(ctx context.Context, network string, to Endpoint) (net.Conn,
 	}
 	f.connected(first)
 	c := &conn{Conn: g.secure(first, r), socket: first.Conn, flow: f}
-	f.atEnd(c.hangUp)
+	f.atEnd(c.closeSocket)
 	if r.proxy != nil {
 		if err := tunnel(c.Conn, r.secured(), to); err != nil {
 			return nil, f.fail(err)
@@ -112,8 +112,8 @@ func (c *conn) Reset() {
 	_ = c.Close()
 }
 
-// hangUp runs when the flow has ended. A server is not left to take a part for the whole.
-func (c *conn) hangUp() {
+// closeSocket runs when the flow has ended. A server is not left to take a part for the whole.
+func (c *conn) closeSocket() {
 	closed := c.flow.stopped() == net.ErrClosed //nolint:errorlint // the very cause that a flow without fault gets
 	if c.sentAll.Load() || closed && !c.broken.Load() {
 		_ = c.socket.Close()

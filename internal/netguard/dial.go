@@ -58,19 +58,22 @@ func Reset(c io.Closer) {
 func (g *Gate) dial(ctx context.Context, addrs []netip.AddrPort) (*dialled, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTime)
 	defer cancel()
-	won, failed := make(chan *dialled), make(chan error, len(addrs))
+	won := make(chan *dialled)
+	failed := make(chan error, len(addrs))
 	var first error
 	for started, failures := 0, 0; failures < len(addrs); {
 		var next <-chan time.Time
 		if started < len(addrs) {
 			go g.attempt(ctx, addrs[started], won, failed)
-			started, next = started+1, time.After(dialStagger)
+			started++
+			next = time.After(dialStagger)
 		}
 		select {
 		case conn := <-won:
 			return conn, nil
 		case err := <-failed:
-			first, failures = cmp.Or(first, err), failures+1
+			first = cmp.Or(first, err)
+			failures++
 		case <-next:
 		case <-ctx.Done():
 			return nil, ctx.Err()

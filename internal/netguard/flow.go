@@ -91,21 +91,21 @@ func (f *flow) connected(c net.Conn) {
 	}
 }
 
-// pay charges for n bytes that are about to be sent.
-func (f *flow) pay(n int) error {
+// charge counts against the budgets n bytes that are about to be sent.
+func (f *flow) charge(n int) error {
 	if err := f.stopped(); err != nil || n == 0 {
 		return err
 	}
 	if err := f.op.Charge(delegation.Usage{capability.BytesSent: int64(n)}); err != nil {
 		return err
 	}
-	f.prepaid(int64(n))
+	f.countSent(int64(n))
 	return nil
 }
 
-// charge is pay for a stream, which cannot go on past a gap.
-func (f *flow) charge(n int) error {
-	err := f.pay(n)
+// chargeOrStop is charge for a stream, which cannot go on past a gap.
+func (f *flow) chargeOrStop(n int) error {
+	err := f.charge(n)
 	if err != nil && f.stopped() == nil {
 		// Cancelled and not ended, since ending may wait for this goroutine.
 		f.cancel(f.guard.Refuse(f.ctx, f.action, err))
@@ -113,8 +113,8 @@ func (f *flow) charge(n int) error {
 	return f.explain(err)
 }
 
-// prepaid counts bytes as sent that were charged already.
-func (f *flow) prepaid(n int64) {
+// countSent counts bytes as sent that were charged already.
+func (f *flow) countSent(n int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.sent += n
@@ -134,7 +134,7 @@ func (f *flow) read(r io.Reader, p []byte) (int, error) {
 }
 
 func (f *flow) write(w io.Writer, p []byte) (int, error) {
-	if err := f.charge(len(p)); err != nil {
+	if err := f.chargeOrStop(len(p)); err != nil {
 		return 0, err
 	}
 	n, err := w.Write(p)
@@ -151,7 +151,8 @@ func (f *flow) fail(err error) error {
 // abandon ends a flow that got no further than looking up its name. A denial is
 // logged as one, and costs nothing but that lookup.
 func (f *flow) abandon(err error) error {
-	if err = f.explain(err); !errors.Is(err, capability.ErrDenied) {
+	err = f.explain(err)
+	if !errors.Is(err, capability.ErrDenied) {
 		return f.fail(err)
 	}
 	if f.stopped() == nil {
@@ -179,16 +180,20 @@ func (f *flow) finish(r tools.Result) {
 	}
 	f.mu.Lock()
 	f.ended = true
-	r.Err, r.Effects = discreet(r.Err), slices.Clone(f.action.Effects)
-	r.Effects[0].Address, r.Effects[0].Size = f.address, f.sent
-	if r.Size = f.received; f.address != "" {
+	r.Err = safeToLog(r.Err)
+	r.Effects = slices.Clone(f.action.Effects)
+	r.Effects[0].Address = f.address
+	r.Effects[0].Size = f.sent
+	r.Size = f.received
+	if f.address != "" {
 		r.Digest = "sha256:" + hex.EncodeToString(f.digest.Sum(nil))
 	}
 	f.mu.Unlock()
 	for _, cleanup := range slices.Backward(f.cleanups) {
 		cleanup()
 	}
-	if err := f.op.End(r); r.Err == nil {
+	err := f.op.End(r)
+	if r.Err == nil {
 		f.logErr = err
 	}
 }
@@ -198,9 +203,9 @@ type failure string
 
 func (f failure) Error() string { return string(f) }
 
-// discreet returns as much of err as is safe to log. The errors of net/http
+// safeToLog returns as much of err as is safe to log. The errors of net/http
 // quote the headers and bodies that they could not parse.
-func discreet(err error) error {
+func safeToLog(err error) error {
 	if e, ok := errors.AsType[*capability.Denial](err); ok {
 		return e
 	}

@@ -18,7 +18,7 @@ import (
 )
 
 // Config is the outside world. The zero value is the host's own. The fields are
-// described on nettool.Config, which converts to this type.
+// described on nettool.Config.
 type Config struct {
 	Lookup  func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, network, address string) (net.Conn, error)

@@ -41,7 +41,7 @@ type pools struct {
 // A pool is the connections for one key.
 type pool struct {
 	transport *http.Transport
-	hangUp    context.CancelFunc
+	closeAll  context.CancelFunc
 	forget    func() // lets go of the token
 	users     int
 	idle      *time.Timer
@@ -63,15 +63,15 @@ func (g *Gate) transport(x *exchange) *http.Transport {
 }
 
 func (g *Gate) newPool(r route, forwarded bool) *pool {
-	life, hangUp := context.WithCancel(context.Background())
-	return &pool{hangUp: hangUp, transport: &http.Transport{
+	poolCtx, closeAll := context.WithCancel(context.Background())
+	return &pool{closeAll: closeAll, transport: &http.Transport{
 		Proxy: http.ProxyURL(r.secured()),
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			conn, err := g.dial(life, r.addrs)
+			conn, err := g.dial(poolCtx, r.addrs)
 			if err != nil {
 				return nil, err
 			}
-			conn.forget = context.AfterFunc(life, func() { _ = conn.Conn.Close() })
+			conn.forget = context.AfterFunc(poolCtx, func() { _ = conn.Conn.Close() })
 			return g.secure(conn, r), nil
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: g.config.RootCAs},
@@ -88,11 +88,13 @@ func (g *Gate) newPool(r route, forwarded bool) *pool {
 func (ps *pools) take(key poolKey, create func() *pool) (p *pool, isNew bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if p = ps.open[key]; p == nil {
+	p = ps.open[key]
+	if p == nil {
 		if ps.open == nil {
 			ps.open = map[poolKey]*pool{}
 		}
-		p, isNew = create(), true
+		p = create()
+		isNew = true
 		ps.open[key] = p
 	}
 	if p.idle != nil {
@@ -105,7 +107,8 @@ func (ps *pools) take(key poolKey, create func() *pool) (p *pool, isNew bool) {
 func (ps *pools) release(key poolKey, p *pool, discard bool) {
 	ps.mu.Lock()
 	defer ps.mu.Unlock()
-	if p.users--; discard || len(ps.open) > maxPools {
+	p.users--
+	if discard || len(ps.open) > maxPools {
 		ps.closeIfIdle(key, p)
 	} else if p.users == 0 {
 		p.idle = time.AfterFunc(poolIdleTime, func() { ps.drop(key, p) })
@@ -135,5 +138,5 @@ func (ps *pools) closeIfIdle(key poolKey, p *pool) {
 		p.idle.Stop()
 	}
 	p.forget()
-	p.hangUp()
+	p.closeAll()
 }

@@ -18,7 +18,8 @@ var harmless = []string{
 // dropCredentials takes them out of h if req follows redirects that have left
 // the endpoint, even to come back: another host then chose the URL.
 func dropCredentials(h http.Header, to Endpoint, req *http.Request) {
-	first, crossed := req, false
+	first := req
+	crossed := false
 	for first != nil && first.Response != nil {
 		first = first.Response.Request
 		crossed = crossed || !goesTo(first, to)

@@ -63,7 +63,9 @@ func (r *request) readURL(u *url.URL) (err error) {
 		return err
 	}
 	rebuilt := r.to.URL()
-	rebuilt.Path, rebuilt.RawPath, rebuilt.ForceQuery = u.Path, urlrule.EscapedPath(u), u.ForceQuery
+	rebuilt.Path = u.Path
+	rebuilt.RawPath = urlrule.EscapedPath(u)
+	rebuilt.ForceQuery = u.ForceQuery
 	rebuilt.RawQuery = queryEscaper.Replace(u.RawQuery)
 	// Through text, so that what is sent is what the guard reads.
 	if r.url, err = url.Parse(rebuilt.String()); err != nil {
@@ -88,14 +90,14 @@ func (r *request) keepSpelling(u *url.URL) {
 }
 
 // target returns the URL for net/http, which sends only an opaque path as it is.
-func (r *request) target(way route) *url.URL {
+func (r *request) target(via route) *url.URL {
 	if r.path == "" || r.path == r.url.EscapedPath() {
 		return r.url
 	}
 	u := *r.url
 	u.Opaque = r.path
 	// An HTTP proxy needs the whole URL, and a leading "//" would be taken for a host.
-	toProxy := way.proxy != nil && r.to.Scheme == HTTP && way.secured().Scheme == HTTP
+	toProxy := via.proxy != nil && r.to.Scheme == HTTP && via.secured().Scheme == HTTP
 	if toProxy || strings.HasPrefix(r.path, "//") {
 		u.Opaque = "//" + cmp.Or(r.host, r.url.Host) + r.path
 	}
@@ -129,29 +131,32 @@ func (r *request) action() tools.Action {
 
 func (r *request) upgrades() bool { return len(r.header["Upgrade"]) > 0 }
 
-// reach returns the most that a server could take r to ask for and, if that is
+// widestEffect returns the most that a server could take r to ask for and, if that is
 // more than its method and URL say, what makes it so.
-func (r *request) reach() (e tools.Effect, because string) {
-	method, u := r.method, r.url
+func (r *request) widestEffect() (e tools.Effect, because string) {
+	method := r.method
 	if overridesMethod(r.url.RawQuery) {
-		method, because = "", "_method parameter"
+		method = "" // which stands for any
+		because = "_method parameter"
 	}
 	for name := range r.header {
 		// Servers in the manner of CGI read the two alike.
 		switch http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")) {
 		case "X-Http-Method-Override", "X-Http-Method", "X-Method-Override":
-			method, because = "", name+" header"
+			method = ""
+			because = name + " header"
 		case "Upgrade", "X-Original-Url", "X-Rewrite-Url":
 			return netEffect("", r.to.URL()), name + " header"
 		}
 	}
-	return netEffect(method, u), because
+	return netEffect(method, r.url), because
 }
 
 func overridesMethod(query string) bool {
 	for pair := range strings.FieldsFuncSeq(query, func(r rune) bool { return r == '&' || r == ';' }) {
 		name, _, _ := strings.Cut(pair, "=")
-		if name, _ = url.QueryUnescape(name); strings.EqualFold(name, "_method") {
+		name, _ = url.QueryUnescape(name)
+		if strings.EqualFold(name, "_method") {
 			return true
 		}
 	}
@@ -161,7 +166,8 @@ func overridesMethod(query string) bool {
 // size is the length of r in HTTP/1.1, less its host's name, which is charged
 // when it is looked up, and the few headers that net/http adds.
 func (r *request) size() int64 {
-	n := len(r.method) + len(r.url.RequestURI()) + len(r.url.Host) - len(r.to.Host) + len("  HTTP/1.1\r\nHost: \r\n\r\n")
+	const punctuation = "  HTTP/1.1\r\nHost: \r\n\r\n"
+	n := len(r.method) + len(r.url.RequestURI()) + len(r.url.Host) - len(r.to.Host) + len(punctuation)
 	for name, values := range r.header {
 		for _, v := range values {
 			n += len(name) + len(v) + len(": \r\n")

@@ -59,7 +59,7 @@ func (g *Gate) admit(req *http.Request) (*exchange, error) {
 		// Only a caller whom the token allows is told what is wrong with a secret.
 		return nil, g.guard.Refuse(ctx, action, cmp.Or(g.guard.Check(ctx, action), err))
 	}
-	// A body of known length is paid for whole, so that it goes whole or not at all.
+	// A body of known length is charged whole, so that it goes whole or not at all.
 	size := r.size() + min(max(req.ContentLength, 0), strictjson.MaxInteger)
 	action.Usage = delegation.Usage{capability.BytesSent: size}
 	if x.flow, err = g.begin(ctx, action); err != nil {
@@ -71,20 +71,21 @@ func (g *Gate) admit(req *http.Request) (*exchange, error) {
 	if err != nil {
 		return nil, x.flow.abandon(err)
 	}
-	x.flow.prepaid(size)
+	x.flow.countSent(size)
 	return x, nil
 }
 
 // plan returns all the effects that x would have, and finds its secrets.
 func (g *Gate) plan(ctx context.Context, x *exchange) (tools.Action, error) {
 	action := x.action()
-	reach, because := x.reach()
+	widest, because := x.widestEffect()
 	if because != "" {
-		reach.Because = "its " + because + " can ask for more than its method and path say"
-		action.Effects = append(action.Effects, reach)
+		widest.Because = "its " + because + " can ask for more than its method and path say"
+		action.Effects = append(action.Effects, widest)
 	}
 	var err error
-	if x.secrets, err = g.secretsFor(ctx, x.request, reach); x.secrets != nil {
+	x.secrets, err = g.secretsFor(ctx, x.request, widest)
+	if x.secrets != nil {
 		action.Effects = append(action.Effects, x.secrets.effects...)
 	}
 	return action, err

@@ -30,13 +30,14 @@ type route struct {
 }
 
 func (r route) isLoopback() bool {
-	return r.proxy == nil && !slices.ContainsFunc(r.addrs, func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() })
+	isRemote := func(a netip.AddrPort) bool { return !a.Addr().IsLoopback() }
+	return r.proxy == nil && !slices.ContainsFunc(r.addrs, isRemote)
 }
 
 // route finds the way to an endpoint whose name f has been allowed.
 func (g *Gate) route(f *flow, to Endpoint) (route, error) {
 	// The name goes out in the lookup, whatever comes of it.
-	if err := f.pay(len(to.Host)); err != nil {
+	if err := f.charge(len(to.Host)); err != nil {
 		return route{}, err
 	}
 	proxy, at, err := g.upstream.proxyFor(to)
@@ -91,7 +92,9 @@ func (g *Gate) lookup(ctx context.Context, e Endpoint) ([]netip.AddrPort, error)
 }
 
 // checkAddresses returns those that f may dial, and the first denial of the rest.
-func (g *Gate) checkAddresses(f *flow, to Endpoint, addrs []netip.AddrPort) (allowed []netip.AddrPort, denial error) {
+func (g *Gate) checkAddresses(
+	f *flow, to Endpoint, addrs []netip.AddrPort,
+) (allowed []netip.AddrPort, denial error) {
 	for _, addr := range addrs {
 		if err := g.checkAddress(f, to, addr.Addr()); err == nil {
 			allowed = append(allowed, addr)

@@ -57,7 +57,7 @@ type secrets struct {
 
 // secretsFor returns nil if none is bound to the request's host and port. A
 // stand-in that the token does not bind to the request is left as it is.
-func (g *Gate) secretsFor(ctx context.Context, r *request, reach tools.Effect) (*secrets, error) {
+func (g *Gate) secretsFor(ctx context.Context, r *request, widest tools.Effect) (*secrets, error) {
 	effects, err := g.guard.Effects(ctx)
 	if err != nil {
 		return nil, err
@@ -73,12 +73,15 @@ func (g *Gate) secretsFor(ctx context.Context, r *request, reach tools.Effect) (
 			s.values[name] = value
 			s.mask.Add(value)
 		}
-		use := tools.Effect{Effect: capability.Effect{Kind: capability.EffectSecret, Target: name, Method: reach.Method, Host: reach.Target}}
+		use := tools.Effect{Effect: capability.Effect{
+			Kind: capability.EffectSecret, Target: name, Method: widest.Method, Host: widest.Target,
+		}}
 		if !secret.Mentioned(r.header, name) || tools.GrantFrom(ctx).CheckEffect(use.Effect) != nil {
 			continue
 		}
 		if !usable {
-			return nil, fmt.Errorf("the host's variable %.80q is not set, or holds a character that a header cannot", name)
+			return nil, fmt.Errorf(
+				"the host's variable %.80q is not set, or holds a character that a header cannot", name)
 		}
 		s.effects = append(s.effects, use)
 	}
@@ -86,18 +89,19 @@ func (g *Gate) secretsFor(ctx context.Context, r *request, reach tools.Effect) (
 		return nil, nil
 	}
 	if r.upgrades() {
-		return nil, errors.New("a connection to a host that is bound to a secret cannot be upgraded, since an echo could not be masked")
+		return nil, errors.New("a connection to a host that is bound to a secret cannot be upgraded, " +
+			"since an echo could not be masked")
 	}
 	return s, nil
 }
 
 // insert puts the real values into r, if the way that it will go is safe for them.
-func (s *secrets) insert(r *request, way route) error {
+func (s *secrets) insert(r *request, via route) error {
 	if s == nil {
 		return nil
 	}
 	for _, use := range s.effects {
-		if r.to.Scheme != HTTPS && !way.isLoopback() {
+		if r.to.Scheme != HTTPS && !via.isLoopback() {
 			return &capability.Denial{
 				Name: use.Kind.String(), Target: use.Target + " to " + r.to.Host,
 				Rule: "plain HTTP carries a secret to loopback only; use https",
@@ -134,7 +138,9 @@ func offerOnlyReadable(h http.Header) {
 // Only a message is masked.
 func (s *secrets) redact(resp *http.Response, body io.Reader, empty bool) (io.Reader, error) {
 	coding := strings.ToLower(strings.Join(resp.Header["Content-Encoding"], ","))
-	resp.Status, resp.Header, resp.Trailer = s.mask.Text(resp.Status), s.header(resp.Header), s.header(resp.Trailer)
+	resp.Status = s.mask.Text(resp.Status)
+	resp.Header = s.header(resp.Header)
+	resp.Trailer = s.header(resp.Trailer)
 	plain := empty || coding == "" || coding == "identity"
 	switch {
 	case plain && isMessage(resp):
@@ -186,7 +192,7 @@ func (s *secrets) hide(err error) error {
 			Rule: "the rest of the response is withheld, since it holds a secret's real value",
 		}
 	}
-	return discreet(err)
+	return safeToLog(err)
 }
 
 // An untraced is a context without its caller's trace hooks, which are shown

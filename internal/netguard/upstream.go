@@ -45,7 +45,8 @@ func newUpstream(getenv func(string) string) upstream {
 func (u upstream) proxyFor(to Endpoint) (*url.URL, Endpoint, error) {
 	setting := u.plain
 	if to.Scheme != HTTP {
-		setting, to.Scheme = u.secure, HTTPS // the one that takes CONNECT
+		setting = u.secure // the one that takes CONNECT
+		to.Scheme = HTTPS
 	}
 	if applies, _ := u.applies(to.URL()); setting == "" || applies == nil || to.IsLoopback() {
 		return nil, Endpoint{}, nil
@@ -57,7 +58,8 @@ func (u upstream) proxyFor(to Endpoint) (*url.URL, Endpoint, error) {
 	if err != nil || proxyPorts[through.Scheme] == "" {
 		return nil, Endpoint{}, errProxySetting
 	}
-	at, err := ParseEndpoint(TCP, net.JoinHostPort(through.Hostname(), cmp.Or(through.Port(), proxyPorts[through.Scheme])))
+	port := cmp.Or(through.Port(), proxyPorts[through.Scheme])
+	at, err := ParseEndpoint(TCP, net.JoinHostPort(through.Hostname(), port))
 	if err != nil {
 		return nil, Endpoint{}, errProxySetting
 	}
@@ -97,10 +99,16 @@ func tunnel(conn net.Conn, through *url.URL, to Endpoint) error {
 }
 
 func connect(conn net.Conn, through *url.URL, to Endpoint) error {
-	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: to.Address()}, Host: to.Address(), Header: http.Header{}}
+	req := &http.Request{
+		Method: http.MethodConnect,
+		URL:    &url.URL{Opaque: to.Address()},
+		Host:   to.Address(),
+		Header: http.Header{},
+	}
 	if user := through.User; user != nil {
 		password, _ := user.Password()
-		req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		credentials := base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+		req.Header.Set("Proxy-Authorization", "Basic "+credentials)
 	}
 	if err := req.Write(conn); err != nil {
 		return err

@@ -14,7 +14,7 @@ func JSON(name string, value []byte) []byte {
 	w.value(name)
 	switch {
 	case w.failed:
-		return []byte(`"` + Marker + `"`)
+		return []byte(`"` + marker + `"`)
 	case w.out == nil:
 		return value
 	}
@@ -75,12 +75,13 @@ func (w *walker) strings(name string) {
 	var places []span
 	for !w.failed && w.decoder.PeekKind() == '"' {
 		text, at := w.next()
-		texts, places = append(texts, text), append(places, at)
+		texts = append(texts, text)
+		places = append(places, at)
 	}
 	areHeaderValues := namesHeader(name) && namesCredential(name)
 	for i, clean := range words(texts) {
 		if areHeaderValues {
-			clean = Marker
+			clean = marker
 		}
 		w.change(places[i], texts[i], clean)
 	}
@@ -90,7 +91,7 @@ func member(name, text string) string {
 	lower := strings.ToLower(text[:min(len(text), len("https://"))])
 	switch {
 	case text != "" && namesCredential(name):
-		return Marker
+		return marker
 	case lower == "https://", strings.HasPrefix(lower, "http://"): // no shell will divide it
 		return words([]string{text})[0]
 	}
@@ -102,6 +103,6 @@ func (w *walker) change(at span, text, clean string) {
 		return
 	}
 	w.out = append(w.out, w.in[w.copied:at.start]...)
-	w.out, _ = jsontext.AppendQuote(w.out, clean) // it mends a character that was cut in two
+	w.out, _ = jsontext.AppendQuote(w.out, clean) // it replaces a character that was cut in two
 	w.copied = at.end
 }

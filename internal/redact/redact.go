@@ -2,7 +2,7 @@
 // and leaves the rest readable.
 //
 // It knows a credential by where it stands, by the prefix that its issuer gives it,
-// or as a value that the host holds. It is a net for honest mistakes. It does not find
+// or as a value that the host holds. It is meant for honest mistakes. It does not find
 // a credential that nothing marks as one, and it does not stop a writer from passing
 // other text off as a credential.
 package redact
@@ -13,13 +13,13 @@ import (
 	"strings"
 )
 
-// Marker stands in place of a credential.
-const Marker = "[withheld]"
+// marker stands in place of a credential.
+const marker = "[withheld]"
 
 // A span is the bytes of one credential.
 type span struct{ start, end int }
 
-// Text returns text with [Marker] in place of each credential.
+// Text returns text with the marker in place of each credential.
 func Text(text string) string { return replace(text, find(text)) }
 
 // words is Text for a list, such as a program's arguments, in which one item may say what the next is.
@@ -72,7 +72,7 @@ func replace(text string, spans []span) string {
 	done := 0
 	for _, s := range spans {
 		b.WriteString(text[done:s.start])
-		b.WriteString(Marker)
+		b.WriteString(marker)
 		done = s.end
 	}
 	b.WriteString(text[done:])

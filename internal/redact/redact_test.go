@@ -65,7 +65,7 @@ var credential = regexp.MustCompile(`(?s)«.*?»`)
 
 // both returns a marked text as it is given, and as it must come out.
 func both(marked string) (given, want string) {
-	return strings.NewReplacer("«", "", "»", "").Replace(marked), credential.ReplaceAllString(marked, Marker)
+	return strings.NewReplacer("«", "", "»", "").Replace(marked), credential.ReplaceAllString(marked, marker)
 }
 
 func TestText(t *testing.T) {
@@ -119,7 +119,7 @@ func FuzzRedact(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text, other string) {
 		rest := text
-		for piece := range strings.SplitSeq(Text(text), Marker) {
+		for piece := range strings.SplitSeq(Text(text), marker) {
 			var found bool
 			if _, rest, found = strings.Cut(rest, piece); !found {
 				t.Fatalf("%q is not from the text", piece)

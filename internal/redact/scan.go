@@ -50,7 +50,8 @@ func (s *scanner) take(n int, q quote) {
 func (s *scanner) scan() {
 	for s.at < len(s.text) {
 		if n := wordLength(s.rest()); n > 0 {
-			word, q := s.rest()[:n], s.quoteBefore()
+			word := s.rest()[:n]
+			q := s.quoteBefore()
 			s.at += n
 			s.afterWord(word, q)
 			s.previous = [2]string{word, s.previous[0]}

@@ -61,7 +61,8 @@ func (q quote) listLength(text, stops string, joiner byte) int {
 		}
 		n := q.length(text[next:], operators+blanks)
 		if strings.Contains(text[next:next+n], "=") {
-			end, bare = next+n, 0
+			end = next + n
+			bare = 0
 		}
 		next += n
 	}

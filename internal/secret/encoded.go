@@ -148,6 +148,7 @@ func (r *encodedReader) fill() {
 		r.err = ErrFound
 		return
 	}
-	r.ready, r.in.held = r.in.held[:safe], r.in.held[safe:]
+	r.ready = r.in.held[:safe]
+	r.in.held = r.in.held[safe:]
 	r.in.released += int64(safe)
 }

@@ -36,7 +36,8 @@ func newEscapable(text string) (e escapable) {
 			_, size = utf8.DecodeRuneInString(text)
 			escapes = escapesOf(text[:size])
 		}
-		e, text = append(e, piece{[]byte(text[:size]), escapes}), text[size:]
+		e = append(e, piece{[]byte(text[:size]), escapes})
+		text = text[size:]
 	}
 	return e
 }
@@ -51,7 +52,10 @@ func escapesOf(character string) [][]byte {
 	for _, unit := range utf16.AppendRune(nil, r) {
 		inJSON = fmt.Appendf(inJSON, `\u%04x`, unit)
 	}
-	all := [][]byte{inURL, inJSON, fmt.Appendf(nil, "&#%d;", r), fmt.Appendf(nil, "&#%03d;", r), fmt.Appendf(nil, "&#x%x;", r)}
+	all := [][]byte{inURL, inJSON}
+	for _, inHTML := range []string{"&#%d;", "&#%03d;", "&#x%x;"} {
+		all = append(all, fmt.Appendf(nil, inHTML, r))
+	}
 	for _, name := range named[r] {
 		all = append(all, []byte(name))
 	}
@@ -95,7 +99,9 @@ func (e escapable) next(data []byte) int {
 // match returns the length of the longest spelling of e that begins data, or zero.
 // A "%" can be itself or begin an escape, so several readings are followed at once.
 func (e escapable) match(data []byte) int {
-	ends, next := append(make([]int, 0, 8), 0), make([]int, 0, 8)
+	// A response can make this run for each of its bytes, so it must not allocate.
+	ends := append(make([]int, 0, 8), 0) // where each reading of the pieces so far ends
+	next := make([]int, 0, 8)
 	for _, p := range e {
 		for _, at := range ends {
 			rest := data[at:]

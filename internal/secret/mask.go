@@ -24,7 +24,8 @@ func (m *Mask) Add(value string) {
 	m.AddLiteral(value, url.QueryEscape(value)) // the second is for a header's name
 	m.AddLiteral(base64Forms(value)...)
 	if e := newEscapable(value); e.longest() > len(value) {
-		m.escaped, m.longest = append(m.escaped, e), max(m.longest, e.longest())
+		m.escaped = append(m.escaped, e)
+		m.longest = max(m.longest, e.longest())
 	}
 }
 
@@ -32,7 +33,8 @@ func (m *Mask) Add(value string) {
 func (m *Mask) AddLiteral(texts ...string) {
 	for _, text := range texts {
 		if text != "" && !slices.ContainsFunc(m.forms, func(f []byte) bool { return string(f) == text }) {
-			m.forms, m.longest = append(m.forms, []byte(text)), max(m.longest, len(text))
+			m.forms = append(m.forms, []byte(text))
+			m.longest = max(m.longest, len(text))
 		}
 	}
 }
@@ -43,7 +45,10 @@ func base64Forms(value string) (forms []string) {
 	const shortest = 8 // fewer characters turn up by chance in a large download
 	for offset := range 3 {
 		text := base64.RawStdEncoding.EncodeToString(append(make([]byte, offset), value...))
-		if from, to := (offset*8+5)/6, (offset+len(value))*8/6; to-from >= shortest {
+		// A character holds 6 bits. Those at either end are shared with what is around the value.
+		from := (offset*8 + 5) / 6
+		to := (offset + len(value)) * 8 / 6
+		if to-from >= shortest {
 			forms = append(forms, text[from:to])
 		}
 	}
@@ -127,7 +132,9 @@ func (r *maskedReader) Read(p []byte) (int, error) {
 		r.fill(p)
 	}
 	n := copy(p, r.clean[:r.ready])
-	r.raw, r.clean, r.ready = slices.Delete(r.raw, 0, n), slices.Delete(r.clean, 0, n), r.ready-n
+	r.raw = slices.Delete(r.raw, 0, n)
+	r.clean = slices.Delete(r.clean, 0, n)
+	r.ready -= n
 	if r.ready > 0 {
 		return n, nil
 	}
@@ -138,7 +145,8 @@ func (r *maskedReader) Read(p []byte) (int, error) {
 func (r *maskedReader) fill(scratch []byte) {
 	var n int
 	n, r.err = r.from.Read(scratch)
-	r.raw, r.clean = append(r.raw, scratch[:n]...), append(r.clean, scratch[:n]...)
+	r.raw = append(r.raw, scratch[:n]...)
+	r.clean = append(r.clean, scratch[:n]...)
 	clear(scratch[:n])
 	r.mask.cover(r.clean, r.raw)
 	if r.screens && !bytes.Equal(r.clean, r.raw) {

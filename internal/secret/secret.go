@@ -10,16 +10,15 @@ import (
 	"encoding/hex"
 	"net/http"
 	"strings"
-	"sync"
 )
 
-var standInKey = sync.OnceValue(rand.Text)
+var standInKey = rand.Text()
 
 // StandIn returns the text that an agent holds in place of the named secret. It
 // is random, and the same throughout this process, so that one read by a command
 // works in a Go request too. It carries no authority: the token does.
 func StandIn(name string) string {
-	mac := hmac.New(sha256.New, []byte(standInKey()))
+	mac := hmac.New(sha256.New, []byte(standInKey))
 	mac.Write([]byte(name))
 	return "writlet_" + hex.EncodeToString(mac.Sum(nil)[:16])
 }
@@ -50,7 +49,8 @@ func Insert(h http.Header, name, value string) (encoded []string) {
 				continue
 			}
 			credentials := base64.StdEncoding.EncodeToString([]byte(strings.ReplaceAll(pair, standIn, value)))
-			values[i], encoded = "Basic "+credentials, append(encoded, credentials)
+			values[i] = "Basic " + credentials
+			encoded = append(encoded, credentials)
 		}
 	}
 	return encoded

@@ -62,7 +62,8 @@ type Transport struct {
 
 // New returns a transport whose calls pass through guard.
 func New(guard *tools.Guard, c Config) *Transport {
-	return &Transport{netguard.New(guard, netguard.Config(c))}
+	config := netguard.Config{Lookup: c.Lookup, Dial: c.Dial, RootCAs: c.RootCAs, Getenv: c.Getenv}
+	return &Transport{netguard.New(guard, config)}
 }
 
 // Client returns a client that uses t. Any other [http.Client] whose Transport
