@@ -12,7 +12,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -61,11 +61,11 @@ func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
 
 // locate turns the path or program that a person wrote into the one that is judged.
 func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
-	resolve := hostpath.Real
+	resolve := disk.Resolve
 	switch e.Kind {
 	case capability.EffectRead, capability.EffectWrite:
 	case capability.EffectDelete:
-		resolve = hostpath.Entry
+		resolve = disk.ResolveEntry
 	case capability.EffectExec:
 		if filepath.Base(e.Target) == e.Target {
 			found, err := exec.LookPath(e.Target)
@@ -80,7 +80,7 @@ func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
 	if e.Target == "~" || strings.HasPrefix(e.Target, "~/") {
 		return e, fmt.Errorf(`%q: tools do not expand "~"; write the path out, or begin it with "./"`, e.Target)
 	}
-	path, info, err := resolve(h.guard.Workspace(), e.Target)
-	e.Target, e.Dir = hostpath.ToToken(path), info != nil && info.IsDir()
+	at, err := resolve(disk.From(h.guard.Workspace(), e.Target))
+	e.Target, e.Dir = disk.ToToken(at.Path), at.IsDir()
 	return e, err
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -20,7 +20,7 @@ func TestEachGuardTakesItsOwnFilesOutOfEffects(t *testing.T) {
 	for _, guard := range []*tools.Guard{o.Guard, o.Guard, hiding, hiding, o.Guard} {
 		e, err := guard.Effects(ctx)
 		for _, set := range []capability.PathSet{e.Read, e.Write, e.Delete} {
-			if shown := set.Contains(hostpath.ToToken(docs), true); err != nil || shown == (guard == hiding) {
+			if shown := set.Contains(disk.ToToken(docs), true); err != nil || shown == (guard == hiding) {
 				t.Fatalf("docs is shown: %v, %v", shown, err)
 			}
 		}
@@ -42,7 +42,7 @@ func TestALongChainDecidesOnNamesThatResembleProtectedOnes(t *testing.T) {
 		defer done()
 	}
 	check := func(kind capability.Kind, name string) error {
-		target := hostpath.ToToken(filepath.Join(o.Guard.Workspace(), name))
+		target := disk.ToToken(filepath.Join(o.Guard.Workspace(), name))
 		action := tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: kind, Target: target}}}}
 		return o.Guard.Check(ctx, action)
 	}

@@ -3,7 +3,6 @@ package tools
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -11,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools/internal/spec"
@@ -116,22 +115,22 @@ func resolveArg(
 // resolvePath returns the path for the function. One that deletes gets a symlink itself,
 // and not its target, but might still read or write through it.
 func resolvePath(workspace, name string, kinds []capability.Kind, action *Action) (string, error) {
-	on := func(path string, info fs.FileInfo) capability.Effect {
-		return capability.Effect{Target: hostpath.ToToken(path), Dir: info != nil && info.IsDir()}
+	on := func(at disk.Place) capability.Effect {
+		return capability.Effect{Target: disk.ToToken(at.Path), Dir: at.IsDir()}
 	}
-	target, info, err := hostpath.Real(workspace, name)
+	target, err := disk.Resolve(disk.From(workspace, name))
 	if err != nil {
 		return "", err
 	}
-	entry, entryInfo, err := hostpath.Entry(workspace, name)
-	if err != nil || entry == target || !slices.Contains(kinds, capability.EffectDelete) {
-		action.add(on(target, info), kinds)
-		return target, err
+	entry, err := disk.ResolveEntry(disk.From(workspace, name))
+	if err != nil || entry.Path == target.Path || !slices.Contains(kinds, capability.EffectDelete) {
+		action.add(on(target), kinds)
+		return target.Path, err
 	}
-	action.add(on(entry, entryInfo), kinds)
+	action.add(on(entry), kinds)
 	isDelete := func(k capability.Kind) bool { return k == capability.EffectDelete }
-	action.add(on(target, info), slices.DeleteFunc(slices.Clone(kinds), isDelete))
-	return entry, nil
+	action.add(on(target), slices.DeleteFunc(slices.Clone(kinds), isDelete))
+	return entry.Path, nil
 }
 
 func (a *Action) add(e capability.Effect, kinds []capability.Kind) {

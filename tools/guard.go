@@ -5,14 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -55,17 +54,17 @@ func NewGuard(c Config) (*Guard, error) {
 	if c.Verifier == nil || c.Log == nil {
 		return nil, errors.New("a guard needs a verifier and a log")
 	}
-	workspace, info, err := realPath(c.Workspace, func(string) {})
+	workspace, err := disk.Resolve(c.Workspace)
 	if err != nil {
 		return nil, fmt.Errorf("workspace: %w", err)
 	}
-	if info == nil || !info.IsDir() {
-		return nil, fmt.Errorf("the workspace %q is not a folder", workspace)
+	if !workspace.IsDir() {
+		return nil, fmt.Errorf("the workspace %q is not a folder", workspace.Path)
 	}
 	g := &Guard{
 		verifier:        c.Verifier,
 		log:             c.Log,
-		workspace:       workspace,
+		workspace:       workspace.Path,
 		approver:        c.Approver,
 		onAccessRequest: c.OnAccessRequest,
 	}
@@ -78,17 +77,6 @@ func NewGuard(c Config) (*Guard, error) {
 	return g, nil
 }
 
-func realPath(path string, crossed func(symlink string)) (string, os.FileInfo, error) {
-	if filepath.IsAbs(path) {
-		return hostpath.Trace("", path, crossed)
-	}
-	current, err := os.Getwd()
-	if err != nil {
-		return "", nil, err
-	}
-	return hostpath.Trace(current, path, crossed)
-}
-
 // Workspace returns the absolute path, with no symlinks, where relative paths start.
 func (g *Guard) Workspace() string { return g.workspace }
 
@@ -97,7 +85,7 @@ func (g *Guard) WorkspaceAsGiven() string { return g.asGiven }
 
 // Hides reports whether a folder, named by its real path, is out of every token's reach.
 func (g *Guard) Hides(folder string) bool {
-	return g.protection.readable.Covers(hostpath.ToToken(folder)) == capability.None
+	return g.protection.readable.Covers(disk.ToToken(folder)) == capability.None
 }
 
 // StoreID tells the guard's store of revocations and budgets from any other.

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 )
 
@@ -20,11 +20,14 @@ func newProtection(hidden, readOnly []string) (p protection, err error) {
 	// The symlinks that lead to a file count too: each could be pointed elsewhere.
 	var targets, symlinks []string
 	for _, path := range slices.Concat(hidden, readOnly) {
-		target, _, err := realPath(path, func(symlink string) { symlinks = append(symlinks, symlink) })
+		at, err := disk.Resolve(path)
 		if err != nil {
 			return p, fmt.Errorf("protecting %q: %w", path, err)
 		}
-		targets = append(targets, target)
+		targets = append(targets, at.Path)
+		for _, symlink := range at.Symlinks {
+			symlinks = append(symlinks, symlink.Path)
+		}
 	}
 	if p.readable, err = allBut(targets[:len(hidden)]); err != nil {
 		return p, err
@@ -37,7 +40,7 @@ func allBut(paths []string) (capability.PathSet, error) {
 	exceptions := make([]capability.Exception, len(paths))
 	for i, p := range paths {
 		exceptions[i] = capability.Exception{
-			Base:    hostpath.ToToken(filepath.Dir(p)),
+			Base:    disk.ToToken(filepath.Dir(p)),
 			Pattern: "/" + pathglob.Escape(filepath.Base(p)),
 		}
 	}
@@ -60,7 +63,7 @@ func (p *protection) check(e capability.Effect) error {
 	if set.Contains(e.Target, e.Dir) {
 		return nil
 	}
-	if !filepath.IsAbs(hostpath.FromToken(e.Target)) || hostpath.ToToken(hostpath.FromToken(e.Target)) != e.Target {
+	if !filepath.IsAbs(disk.FromToken(e.Target)) || disk.ToToken(disk.FromToken(e.Target)) != e.Target {
 		rule = "it is not a clean absolute path"
 	}
 	return &capability.Denial{Name: e.Kind.String(), Target: e.Target, Rule: rule}

@@ -7,7 +7,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // An alias is another way to reach what a glob matches. Decisions are made on
@@ -48,13 +48,13 @@ func (w *aliasWalk) walk(g glob, spelt string) {
 		return
 	}
 	for _, name := range w.candidates(g) {
-		at, err := w.view.Resolve(hostpath.FromToken(path.Join(g.dir, name)))
+		at, err := w.view.Resolve(disk.FromToken(path.Join(g.dir, name)))
 		if err != nil {
 			continue // a link that cannot be followed leads to nothing
 		}
-		next := glob{hostpath.ToToken(at.Path), rest}
+		next := glob{disk.ToToken(at.Path), rest}
 		// A name such as "[id]" is covered as it stands, as well as taken for a pattern.
-		if _, isLiteral := literal(first); len(at.Links) > 0 || !isLiteral && name == first {
+		if _, isLiteral := literal(first); len(at.Symlinks) > 0 || !isLiteral && name == first {
 			w.found = append(w.found, alias{next, path.Join(spelt, name), at.IsDir()})
 		}
 		if at.IsDir() {
@@ -80,7 +80,7 @@ func (r *resolver) candidates(g glob) []string {
 	}
 	list, ok := r.listings[g.dir]
 	if !ok {
-		list, _ = os.ReadDir(hostpath.FromToken(g.dir)) // most are absent
+		list, _ = os.ReadDir(disk.FromToken(g.dir)) // most are absent
 		r.listings[g.dir] = list
 	}
 	for _, entry := range list {

@@ -8,9 +8,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/toolchain"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 func runs(req capability.Request) bool { return req.Exec || req.AnyProgram || len(req.Programs) > 0 }
@@ -120,7 +119,7 @@ func (r *resolver) program(name string, host *toolchain.Host) ([]string, error) 
 	}
 	var roots []string
 	for _, path := range host.Program(name) {
-		roots = append(roots, hostpath.ToToken(path))
+		roots = append(roots, disk.ToToken(path))
 	}
 	switch {
 	case len(roots) > 0:
@@ -139,7 +138,7 @@ func (r *resolver) program(name string, host *toolchain.Host) ([]string, error) 
 func (r *resolver) toolchainPaths(host *toolchain.Host, toolchains, programs []string, files fileGrant) (capability.PathSet, error) {
 	roots, hidden := host.Find(toolchains)
 	for _, root := range programs {
-		if !strings.HasSuffix(root, "/") && !hostfs.Within(r.workspace, hostpath.FromToken(root)) {
+		if !strings.HasSuffix(root, "/") && !disk.Within(r.workspace, disk.FromToken(root)) {
 			roots = append(roots, root)
 		}
 	}
@@ -153,7 +152,7 @@ func (r *resolver) toolchainPaths(host *toolchain.Host, toolchains, programs []s
 func hostPaths(roots []string) []string {
 	paths := make([]string, len(roots))
 	for i, root := range roots {
-		paths[i] = hostpath.FromToken(root)
+		paths[i] = disk.FromToken(root)
 	}
 	return paths
 }

@@ -9,8 +9,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A fileGrant is the files section of a request, in a token's paths.
@@ -83,8 +82,8 @@ func (r *resolver) root(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, link := range at.Links {
-		if hostfs.Within(r.workspace, link.Path) && hostfs.Within(at.Path, link.Path) {
+	for _, link := range at.Symlinks {
+		if disk.Within(r.workspace, link.Path) && disk.Within(at.Path, link.Path) {
 			return "", fmt.Errorf("%.120q leads through the link %q up to %q, which is more than it seems; to grant that, write its real path", path, link.Path, at.Path)
 		}
 	}
@@ -96,22 +95,22 @@ func (r *resolver) root(path string) (string, error) {
 		return "", fmt.Errorf("%.120q is a pattern, and a grant is a path; grant the folder, which covers all beneath it", path)
 	}
 	if strings.HasSuffix(slashed, "/") || strings.HasSuffix(slashed, "/.") {
-		return hostfs.FolderRoot(at.Path), nil
+		return disk.FolderRoot(at.Path), nil
 	}
 	return at.Root(), nil
 }
 
 // place resolves a granted path, which the workspace must not be able to steer.
-func (r *resolver) place(path string) (hostfs.Place, error) {
+func (r *resolver) place(path string) (disk.Place, error) {
 	full, err := r.absolute(path)
 	if err != nil {
-		return hostfs.Place{}, err
+		return disk.Place{}, err
 	}
 	at, err := r.view.Resolve(full)
-	if err != nil || hostfs.Within(r.workspace, at.Path) {
+	if err != nil || disk.Within(r.workspace, at.Path) {
 		return at, err
 	}
-	if link, ok := at.LinkIn(r.workspace); ok {
+	if link, ok := at.SymlinkIn(r.workspace); ok {
 		return at, fmt.Errorf("%.120q leads out of the workspace through the link %q, to %q; to grant that, write its real path", path, link.Path, at.Path)
 	}
 	if !filepath.IsAbs(path) && !inHome(path) {
@@ -122,7 +121,7 @@ func (r *resolver) place(path string) (hostfs.Place, error) {
 
 func (r *resolver) absolute(path string) (string, error) {
 	if !inHome(path) {
-		return hostfs.From(r.workspace, path), nil
+		return disk.From(r.workspace, path), nil
 	}
 	if r.home == "" {
 		return "", errors.New(`there is no home folder for "~" to stand for; set HOME`)
@@ -138,7 +137,7 @@ func withGitFolder(e capability.Effects, g fileGrant, repo repository, parent *c
 	if repo.outside == "" {
 		return e, nil
 	}
-	marker, folder := hostpath.ToToken(filepath.Join(repo.top, ".git")), hostpath.ToToken(repo.outside)
+	marker, folder := disk.ToToken(filepath.Join(repo.top, ".git")), disk.ToToken(repo.outside)
 	extend := func(roots []string, own, held capability.PathSet) []string {
 		if own.Contains(marker, true) && (parent == nil || held.Contains(folder, true)) {
 			// The file that points there is protected, so no parent has it to give for writing.

@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/toolchain/gitconfig"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // A repository is the one that git would use in the workspace. All its paths
@@ -43,19 +42,19 @@ func (r *resolver) realPath(path string) string {
 // says that the workspace is its worktree.
 func (r *resolver) pointsBack(repo repository) bool {
 	objects, err := r.view.Resolve(filepath.Join(repo.common, "objects"))
-	if err != nil || !objects.IsDir() || hostfs.Within(r.workspace, repo.own) {
+	if err != nil || !objects.IsDir() || disk.Within(r.workspace, repo.own) {
 		return false
 	}
 	if repo.own != repo.common {
 		// The folder is compared, not the file: ".git" might be a link to another's.
-		text, _ := hostfs.ReadFile(filepath.Join(repo.own, "gitdir"))
-		dir, name := filepath.Split(hostfs.From(repo.own, strings.TrimRight(text, "\r\n")))
+		text, _ := disk.ReadFile(filepath.Join(repo.own, "gitdir"))
+		dir, name := filepath.Split(disk.From(repo.own, strings.TrimRight(text, "\r\n")))
 		return filepath.Dir(repo.own) == filepath.Join(repo.common, "worktrees") && name == ".git" && r.realPath(dir) == r.workspace
 	}
 	for _, file := range []string{"config", "config.worktree"} {
-		text, _ := hostfs.ReadFile(filepath.Join(repo.own, file))
+		text, _ := disk.ReadFile(filepath.Join(repo.own, file))
 		for _, e := range gitconfig.Parse(text) {
-			if e.Is("core", "worktree") && r.realPath(hostfs.From(repo.own, e.Value)) == r.workspace {
+			if e.Is("core", "worktree") && r.realPath(disk.From(repo.own, e.Value)) == r.workspace {
 				return true
 			}
 		}
@@ -93,12 +92,12 @@ func (r *resolver) obeyedByGit(repo repository) ([]protection, error) {
 func (r *resolver) gitFolders(repo repository) []protection {
 	var all []protection
 	dirs := []string{repo.common}
-	if !hostfs.Within(repo.common, repo.own) {
+	if !disk.Within(repo.common, repo.own) {
 		dirs = append(dirs, repo.own)
 	}
 	for _, dir := range dirs {
 		for _, s := range readOnlyInGit {
-			p := r.protectionOf(glob{hostpath.ToToken(dir), namesOf(s.pattern)})
+			p := r.protectionOf(glob{disk.ToToken(dir), namesOf(s.pattern)})
 			p.Unless, p.implied = s.unless, filepath.Base(dir) == ".git"
 			all = append(all, p)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 var (
@@ -51,7 +51,7 @@ func (l *linter) checkProgram(at item) {
 	const fix = `rely on the file and network rules, and write "programs: any"; or leave it out`
 	roots, _ := l.program(at.name, l.host) // it has been resolved once already
 	p, isFolder := splitRoot(roots[0])
-	place, _ := l.view.Resolve(hostpath.FromToken(p))
+	place, _ := l.view.Resolve(disk.FromToken(p))
 	among := func(known []string) bool {
 		return slices.ContainsFunc([]string{at.name, p}, func(name string) bool {
 			return slices.Contains(known, strings.TrimRight(strings.TrimSuffix(path.Base(name), ".exe"), "0123456789."))
@@ -71,7 +71,7 @@ func (l *linter) checkProgram(at item) {
 
 func (l *linter) holdsInterpreter(dir string) bool {
 	return slices.ContainsFunc(interpreters, func(name string) bool {
-		at, err := l.view.Resolve(hostpath.FromToken(path.Join(dir, name)))
+		at, err := l.view.Resolve(disk.FromToken(path.Join(dir, name)))
 		return err == nil && at.IsFile()
 	})
 }

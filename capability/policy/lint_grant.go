@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // Places that matter when a grant outside the workspace reaches them. Those that
@@ -31,7 +31,7 @@ var (
 	tempFolders   = []string{"/tmp", "/var/tmp", "/dev/shm"}
 )
 
-func (l *linter) top() string { return hostpath.ToToken(l.workspace) }
+func (l *linter) top() string { return disk.ToToken(l.workspace) }
 
 // checkGrant reports the worst thing about a grant, since the rest follow from it.
 func (l *linter) checkGrant(g grant) {
@@ -62,7 +62,7 @@ func (l *linter) places(names []string) []string {
 			name = filepath.Join(l.home, name)
 		}
 		if resolved := l.realPath(name); resolved != "" {
-			all = append(all, hostpath.ToToken(resolved))
+			all = append(all, disk.ToToken(resolved))
 		}
 	}
 	return all
@@ -80,7 +80,7 @@ func (l *linter) reached(g grant, set capability.PathSet, names []string, inside
 }
 
 func (l *linter) grantHoldsHome(g grant) bool {
-	if g.path != "/" && (l.home == "" || !g.holds(hostpath.ToToken(l.home))) {
+	if g.path != "/" && (l.home == "" || !g.holds(disk.ToToken(l.home))) {
 		return false
 	}
 	if g.changes() {
@@ -130,7 +130,7 @@ func exceptionOn(set capability.PathSet, p string, isFolder bool) (capability.Ex
 }
 
 func (l *linter) grantReachesService(g grant) bool {
-	info, err := os.Lstat(hostpath.FromToken(g.path))
+	info, err := os.Lstat(disk.FromToken(g.path))
 	isSocket := err == nil && info.Mode()&fs.ModeSocket != 0 || path.Ext(g.path) == ".sock"
 	if !isSocket && l.reached(g, l.effects.Read, socketFolders, false) == "" {
 		return false
@@ -180,7 +180,7 @@ func (l *linter) grantIsBroad(g grant) bool {
 		l.report(g.item, ruleBroad, SeverityWarning, fix, "%q exposes personal files", g.name)
 		return true
 	}
-	if g.holds(l.top()) && (l.repo.top == "" || !under(hostpath.ToToken(l.repo.top), g.path)) {
+	if g.holds(l.top()) && (l.repo.top == "" || !under(disk.ToToken(l.repo.top), g.path)) {
 		l.report(g.item, ruleBroad, SeverityWarning, fix, "%q is above the project, so it takes in all that lies beside it", g.name)
 		return true
 	}
@@ -188,7 +188,7 @@ func (l *linter) grantIsBroad(g grant) bool {
 }
 
 func (l *linter) grantIsAbsent(g grant) bool {
-	if at, err := l.view.Resolve(hostpath.FromToken(g.path)); err != nil || at.Info != nil {
+	if at, err := l.view.Resolve(disk.FromToken(g.path)); err != nil || at.Info != nil {
 		return false
 	}
 	near := l.nearMiss(g.path)

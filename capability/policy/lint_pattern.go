@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 func (l *linter) checkPatterns() {
@@ -55,7 +55,7 @@ func (l *linter) reportUnmatched(s *search, at item) {
 	const message = "%q matches nothing that exists, so it protects nothing yet"
 	name, isLiteral := literal(at.name)
 	full, _ := l.absolute(name) // it has been resolved once already
-	place := path.Clean(hostpath.ToToken(full))
+	place := path.Clean(disk.ToToken(full))
 	_, rest, _ := strings.Cut(cleaned(at.name), "/")
 	matches := func(guess string) bool {
 		return checkPattern(guess) == nil && s.finds([]string{l.top() + "/"}, l.exceptionsOf(guess)) && s.left >= 0
@@ -109,7 +109,7 @@ func (l *linter) checkRepository() {
 	if err != nil {
 		l.report(item{"", "files"}, ruleTracked, SeverityNote, `see "git ls-files"`, "denied files that git tracks were not looked for: %v", err)
 	}
-	if l.repo.common != "" && l.effects.Read.Contains(hostpath.ToToken(l.repo.common)+"/objects", true) {
+	if l.repo.common != "" && l.effects.Read.Contains(disk.ToToken(l.repo.common)+"/objects", true) {
 		l.checkTracked(tracked)
 	}
 	keys := slices.DeleteFunc(l.privateKeys(tracked), func(p string) bool { return !l.effects.Read.Contains(p, false) })

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/testenv"
 )
 
@@ -76,7 +76,7 @@ func (m *machine) expect(scope capability.Scope, want map[string]string) {
 	for name, access := range want {
 		got := ""
 		for i, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete} {
-			if scope.CheckEffect(capability.Effect{Kind: kind, Target: hostpath.ToToken(m.path(name)), Dir: strings.HasSuffix(name, "/")}) == nil {
+			if scope.CheckEffect(capability.Effect{Kind: kind, Target: disk.ToToken(m.path(name)), Dir: strings.HasSuffix(name, "/")}) == nil {
 				got += "rwd"[i : i+1]
 			}
 		}

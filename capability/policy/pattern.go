@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 )
 
@@ -25,7 +25,7 @@ func namesOf(pattern string) []string {
 
 // literally returns the glob that matches one absolute path of the host.
 func literally(file string) glob {
-	return glob{"/", namesOf(pathglob.Escape(hostpath.ToToken(file)))}
+	return glob{"/", namesOf(pathglob.Escape(disk.ToToken(file)))}
 }
 
 // literal returns the one name that a part of a pattern matches, if it is so.
@@ -81,10 +81,10 @@ var windowsSeparator = lazyRegexp(`\\[\pL\pN._]`)
 func (r *resolver) exceptions(pattern string, origin capability.Origin, repo repository) (anywhere, placed []capability.Exception, err error) {
 	if isAnyDepth(pattern) {
 		e := capability.Exception{Base: "/", Pattern: cleaned(pattern), Origin: origin}
-		if excepts(e, hostpath.ToToken(r.workspace), true) {
+		if excepts(e, disk.ToToken(r.workspace), true) {
 			e = r.sparingWorkspace(e, repo) // "build" is not about a project that is kept under /build
 		}
-		for _, a := range r.aliases(glob{hostpath.ToToken(r.workspace), namesOf(pattern)}) {
+		for _, a := range r.aliases(glob{disk.ToToken(r.workspace), namesOf(pattern)}) {
 			placed = append(placed, r.exception(a.glob, origin))
 		}
 		anywhere = []capability.Exception{e}
@@ -104,11 +104,11 @@ func (r *resolver) exceptions(pattern string, origin capability.Origin, repo rep
 // readings returns what a pattern that names a place may mean. A leading slash
 // is the root to a path and the workspace to gitignore, so it means both.
 func (r *resolver) readings(pattern string) ([]glob, error) {
-	inWorkspace := glob{hostpath.ToToken(r.workspace), namesOf(pattern)}
+	inWorkspace := glob{disk.ToToken(r.workspace), namesOf(pattern)}
 	switch {
 	case inHome(pattern):
 		home, err := r.absolute("~")
-		return []glob{{hostpath.ToToken(home), namesOf(pattern[1:])}}, err
+		return []glob{{disk.ToToken(home), namesOf(pattern[1:])}}, err
 	case filepath.VolumeName(pattern) != "":
 		return []glob{{"/", namesOf(pattern)}}, nil
 	case !strings.HasPrefix(pattern, "/"):
@@ -151,7 +151,7 @@ func beneath(base, p string) (string, bool) {
 }
 
 func (r *resolver) exception(g glob, origin capability.Origin) capability.Exception {
-	for _, base := range []string{hostpath.ToToken(r.workspace), "/"} {
+	for _, base := range []string{disk.ToToken(r.workspace), "/"} {
 		if pattern, ok := g.from(base); ok {
 			return capability.Exception{Base: base, Pattern: pattern, Origin: origin}
 		}

@@ -8,9 +8,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // A protection is one default, and the globs along which to look for its links.
@@ -42,7 +41,7 @@ func (r *resolver) protect(g *fileGrant, unprotect []string, repo repository) er
 	if err != nil {
 		return err
 	}
-	above := hostpath.ToToken(filepath.Dir(r.workspace))
+	above := disk.ToToken(filepath.Dir(r.workspace))
 	for _, p := range slices.Concat(r.anywhere("**/.git/", readOnlyInGit), r.anywhere("", readOnlyAnywhere), r.inHome(readOnlyInHome), obeyed) {
 		for _, e := range r.standing(p, lifts) {
 			if excepts(e, above, true) {
@@ -59,7 +58,7 @@ func (r *resolver) anywhere(prefix string, shields []shield) []protection {
 	for i, s := range shields {
 		all[i].Exception = capability.Exception{Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Origin: capability.FromDefaults}
 		for _, dir := range slices.Compact([]string{r.workspace, cmp.Or(r.home, r.workspace)}) {
-			all[i].globs = append(all[i].globs, glob{hostpath.ToToken(dir), namesOf(prefix + s.pattern)})
+			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), namesOf(prefix + s.pattern)})
 		}
 	}
 	return all
@@ -71,7 +70,7 @@ func (r *resolver) inHome(patterns []string) []protection {
 	}
 	all := make([]protection, len(patterns))
 	for i, pattern := range patterns {
-		all[i] = r.protectionOf(glob{hostpath.ToToken(r.home), namesOf(pattern)})
+		all[i] = r.protectionOf(glob{disk.ToToken(r.home), namesOf(pattern)})
 	}
 	return all
 }
@@ -135,13 +134,13 @@ func (r *resolver) lifts(unprotect []string) ([]lift, error) {
 // spelling splits a path into a real folder, and the rest of it: from the
 // workspace on, or else from the first name that is a pattern or the last.
 func (r *resolver) spelling(full string) (dir, rest string) {
-	names := namesOf(hostpath.ToToken(full))
+	names := namesOf(disk.ToToken(full))
 	for dir = "/"; len(names) > 1; names = names[1:] {
-		at, err := r.view.Resolve(hostpath.FromToken(path.Join(dir, names[0])))
-		if err != nil || !at.IsDir() || hostfs.Within(r.workspace, hostpath.FromToken(dir)) {
+		at, err := r.view.Resolve(disk.FromToken(path.Join(dir, names[0])))
+		if err != nil || !at.IsDir() || disk.Within(r.workspace, disk.FromToken(dir)) {
 			break
 		}
-		dir = hostpath.ToToken(at.Path)
+		dir = disk.ToToken(at.Path)
 	}
 	return dir, strings.Join(names, "/")
 }

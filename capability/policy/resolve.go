@@ -11,7 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // Resolve returns the scope to sign into a root token: what req asks for on this
@@ -33,7 +33,7 @@ func Resolve(req capability.Request, workspace string) (capability.Scope, error)
 type resolver struct {
 	workspace, home string // real paths; home is "" if there is none
 	policyFile      string
-	view            hostfs.View
+	view            disk.View
 	listings        map[string][]fs.DirEntry
 }
 
@@ -70,7 +70,7 @@ func homeFolder() string {
 }
 
 func (r *resolver) holdsHome() bool {
-	return filepath.Dir(r.workspace) == r.workspace || hostfs.Within(r.workspace, r.home)
+	return filepath.Dir(r.workspace) == r.workspace || disk.Within(r.workspace, r.home)
 }
 
 func (r *resolver) issue(req capability.Request) (capability.Scope, error) {

@@ -9,9 +9,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/toolchain/gitindex"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // maxSearched bounds the entries looked at for all of a policy's patterns, so
@@ -48,7 +47,7 @@ func (s *search) visit(rest capability.PathSet, p string, isFolder bool) bool {
 // list takes a folder in a token's form.
 func (r *resolver) list(dir string) (entries []fs.DirEntry, err error) {
 	if entries = r.listings[dir]; entries == nil {
-		entries, err = os.ReadDir(hostpath.FromToken(dir))
+		entries, err = os.ReadDir(disk.FromToken(dir))
 		r.listings[dir] = entries
 	}
 	return entries, err
@@ -67,7 +66,7 @@ func (r *resolver) nearMiss(p string) string {
 			continue
 		}
 		meant := path.Join(dir, e.Name(), rest)
-		if _, err := os.Lstat(hostpath.FromToken(meant)); err == nil {
+		if _, err := os.Lstat(disk.FromToken(meant)); err == nil {
 			return r.relative([]string{meant})[0]
 		}
 	}
@@ -86,7 +85,7 @@ func isSlip(written, meant string) bool {
 func (r *resolver) relative(paths []string) []string {
 	out := slices.Clone(paths)
 	for i, p := range paths {
-		if rel, ok := beneath(hostpath.ToToken(r.workspace), p); ok && rel != "" {
+		if rel, ok := beneath(disk.ToToken(r.workspace), p); ok && rel != "" {
 			out[i] = rel
 		}
 	}
@@ -100,7 +99,7 @@ func (r *resolver) tracked(repo repository) ([]string, error) {
 	}
 	names, err := gitindex.Tracked(repo.own)
 	for i, name := range names {
-		names[i] = path.Join(hostpath.ToToken(repo.top), name)
+		names[i] = path.Join(disk.ToToken(repo.top), name)
 	}
 	return distinct(names), err
 }
@@ -113,14 +112,14 @@ var foreignFolders = []string{".git", "node_modules", "vendor", "site-packages",
 func (r *resolver) privateKeys(tracked []string) []string {
 	const deepest, mostFolders = 3, 2000
 	var keys []string
-	top := hostpath.ToToken(r.workspace)
+	top := disk.ToToken(r.workspace)
 	for dirs, i := []string{top}, 0; i < min(len(dirs), mostFolders); i++ {
 		entries, _ := r.list(dirs[i]) // what cannot be listed cannot be read
 		for _, e := range entries {
 			p := path.Join(dirs[i], e.Name())
 			if e.IsDir() && strings.Count(p[len(top):], "/") <= deepest && !slices.Contains(foreignFolders, e.Name()) {
 				dirs = append(dirs, p)
-			} else if _, known := slices.BinarySearch(tracked, p); !known && e.Type().IsRegular() && isPrivateKey(hostpath.FromToken(p)) {
+			} else if _, known := slices.BinarySearch(tracked, p); !known && e.Type().IsRegular() && isPrivateKey(disk.FromToken(p)) {
 				keys = append(keys, p)
 			}
 		}
@@ -133,6 +132,6 @@ func isPrivateKey(file string) bool {
 	if ext := filepath.Ext(name); ext != ".pem" && ext != ".key" && (ext != "" || !strings.HasPrefix(name, "id_")) {
 		return false
 	}
-	text, _ := hostfs.ReadFile(file)
+	text, _ := disk.ReadFile(file)
 	return strings.Contains(text, "PRIVATE KEY-----")
 }

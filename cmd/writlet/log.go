@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/home"
-	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
 )
@@ -51,8 +51,8 @@ func logPath(cmd *cobra.Command, path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if resolved, _, err := hostpath.Real(workspace, path); err == nil {
-		return resolved, nil
+	if at, err := disk.Resolve(disk.From(workspace, path)); err == nil {
+		return at.Path, nil
 	}
 	// The log may be another user's, with paths that this one cannot look at.
 	if filepath.IsAbs(path) {

@@ -17,7 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/printable"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
@@ -63,7 +63,7 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 		if err != nil {
 			return filter, err
 		}
-		filter.Path = hostpath.ToToken(path)
+		filter.Path = disk.ToToken(path)
 	}
 	const wholeID = 64 // need not be in the log yet
 	if filter.Token = strings.ToLower(f.token); f.token != "" && len(f.token) != wholeID {

@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/keyfile"
 	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/printable"
@@ -91,12 +90,8 @@ func readSides(cmd *cobra.Command, names []string) (sides [2]policy.Authority, e
 
 // protects reports whether a token cannot change a file, as one issued from it cannot.
 func protects(token policy.Authority, file string) bool {
-	abs, err := filepath.Abs(file)
-	if err != nil {
-		return false
-	}
-	path, info, err := hostpath.Real(filepath.Dir(abs), abs)
-	return err == nil && info != nil && info.Mode().IsRegular() && !token.Scope.Effects().Write.Contains(hostpath.ToToken(path), false)
+	at, err := disk.Resolve(file)
+	return err == nil && at.IsFile() && !token.Scope.Effects().Write.Contains(disk.ToToken(at.Path), false)
 }
 
 // isToken also goes by how a JWS starts, so that a damaged token is reported as one.

@@ -9,9 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/toolchain/gitconfig"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 const (
@@ -170,7 +170,7 @@ type gitFolderLimit string
 // overlaps ignores case, as "gitdir/i" does.
 func (l gitFolderLimit) overlaps(path string) bool {
 	a, b := pathglob.Fold(string(l)), pathglob.Fold(path)
-	return hostfs.Within(a, b) || hostfs.Within(b, a)
+	return disk.Within(a, b) || disk.Within(b, a)
 }
 
 // gitCondition spells the condition of an includeIf in a file in dir so that it

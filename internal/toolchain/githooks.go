@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/toolchain/gitconfig"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // The hooks that git runs on the side of a client.
@@ -160,4 +160,4 @@ func (c *gitCopy) repositorySettings() []gitconfig.Entry {
 	return overrides
 }
 
-func isProgram(at hostfs.Place) bool { return at.IsFile() && at.Info.Mode()&0o111 != 0 }
+func isProgram(at disk.Place) bool { return at.IsFile() && at.Info.Mode()&0o111 != 0 }

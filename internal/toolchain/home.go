@@ -8,8 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // ownFolder, in the private home, holds the files that programs find through a
@@ -32,14 +31,14 @@ func (b *builder) findHomeGrants() {
 		return
 	}
 	b.out.Home = home.Path
-	if b.effects.Read.Contains(hostpath.ToToken(home.Path), true) {
+	if b.effects.Read.Contains(disk.ToToken(home.Path), true) {
 		b.out.HomeGrants["."] = home.Path
 		b.visible(b.home)
 		return
 	}
 	found := map[string]string{}
 	for name, place := range b.waysFromHome() {
-		target := hostpath.ToToken(place)
+		target := disk.ToToken(place)
 		if b.effects.Read.Contains(target, false) || b.effects.Read.Contains(target, true) {
 			found[name] = place
 		}
@@ -50,11 +49,11 @@ func (b *builder) findHomeGrants() {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if name != "." && !b.overlapsGrant(name) && !hostfs.Within(ownFolder, name) {
+		if name != "." && !b.overlapsGrant(name) && !disk.Within(ownFolder, name) {
 			b.out.HomeGrants[name] = found[name]
 			// For the symlinks on the way, by which the user database's home leads there too.
 			at, _ := b.view.Resolve(filepath.Join(b.home, name))
-			b.reach(at.Path, at.Links)
+			b.reach(at.Path, at.Symlinks)
 		}
 	}
 }
@@ -81,7 +80,7 @@ func (b *builder) waysFromHome() map[string]string {
 // overlapsGrant reports whether a granted path is shown at, above or beneath a name in the home.
 func (b *builder) overlapsGrant(name string) bool {
 	for granted := range b.out.HomeGrants {
-		if granted == "." || hostfs.Within(granted, name) || hostfs.Within(name, granted) {
+		if granted == "." || disk.Within(granted, name) || disk.Within(name, granted) {
 			return true
 		}
 	}
@@ -96,8 +95,8 @@ func (b *builder) configureHome() {
 		dir := b.folder(variable, name)
 		at, _ := b.view.Resolve(dir)
 		holdsGrant := slices.ContainsFunc(b.grants(), func(grant string) bool {
-			isWork := hostfs.Within(at.Path, b.workspace) && hostfs.Within(b.workspace, grant)
-			return grant != at.Path && hostfs.Within(at.Path, grant) && !isWork
+			isWork := disk.Within(at.Path, b.workspace) && disk.Within(b.workspace, grant)
+			return grant != at.Path && disk.Within(at.Path, grant) && !isWork
 		})
 		// A grant of the whole home does not ask for the host's caches to be written.
 		isGranted := b.canWrite(dir) && b.out.HomeGrants["."] == ""
@@ -137,12 +136,12 @@ func (b *builder) writeSettings(program, name, text string) {
 // read the user's own.
 func (b *builder) yieldToGrants() {
 	maps.DeleteFunc(b.out.Files, func(name, _ string) bool {
-		return !hostfs.Within(ownFolder, filepath.FromSlash(name)) && b.overlapsGrant(filepath.FromSlash(name))
+		return !disk.Within(ownFolder, filepath.FromSlash(name)) && b.overlapsGrant(filepath.FromSlash(name))
 	})
 }
 
 // canWrite reports whether commands may write a folder of the host.
 func (b *builder) canWrite(dir string) bool {
 	at, err := b.view.Resolve(dir)
-	return err == nil && b.effects.Write.Contains(hostpath.ToToken(at.Path), true)
+	return err == nil && b.effects.Write.Contains(disk.ToToken(at.Path), true)
 }

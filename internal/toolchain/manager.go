@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A manager is a version manager that puts a folder of shims on PATH: pyenv,
@@ -88,7 +88,7 @@ func (h *Host) wantedVersions(m *manager, tool string) []string {
 		return strings.Fields(strings.ReplaceAll(names, ":", " "))
 	}
 	for _, path := range append(upwards(h.workspace, file), fallback) {
-		text, _ := hostfs.ReadFile(path) // most are absent
+		text, _ := disk.ReadFile(path) // most are absent
 		var names []string
 		for line := range strings.Lines(text) {
 			line, _, _ = strings.Cut(line, "#")

@@ -7,9 +7,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/toolchain/gitconfig"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // An Outside is a file that something in the workspace depends on, and that is not
@@ -35,7 +34,7 @@ const (
 func Environments(dir string) []string {
 	found := []string{filepath.Join(dir, ".venv")}
 	if named := os.Getenv("UV_PROJECT_ENVIRONMENT"); named != "" {
-		found = append(found, filepath.Clean(hostfs.From(dir, named)))
+		found = append(found, filepath.Clean(disk.From(dir, named)))
 	}
 	level, listed := []string{dir}, 0
 	for range maxProjectDepth {
@@ -88,10 +87,10 @@ func (b *builder) pythonOf(environment string) (Outside, bool) {
 		return Outside{}, false
 	}
 	at, err := b.view.Resolve(python)
-	if err != nil || !isProgram(at) || !isPython(at.Path) || slices.ContainsFunc(at.Links, b.isDetour) {
+	if err != nil || !isProgram(at) || !isPython(at.Path) || slices.ContainsFunc(at.Symlinks, b.isDetour) {
 		return Outside{}, false
 	}
-	b.addLinks(at.Links)
+	b.addLinks(at.Symlinks)
 	if b.canRead(at) {
 		return Outside{}, false
 	}
@@ -111,9 +110,9 @@ func (b *builder) pythonOf(environment string) (Outside, bool) {
 
 // isDetour reports whether a symlink could be on the way to a Python only so that
 // commands are shown where other symlinks of the host lead.
-func (b *builder) isDetour(link hostfs.Link) bool {
-	isChosen := hostfs.Within(b.workspace, link.Path) || b.canWrite(filepath.Dir(link.Path))
-	return isChosen && link.Target != filepath.Clean(link.Target) || hostfs.Within("/proc", link.Path)
+func (b *builder) isDetour(link disk.Symlink) bool {
+	isChosen := disk.Within(b.workspace, link.Path) || b.canWrite(filepath.Dir(link.Path))
+	return isChosen && link.Target != filepath.Clean(link.Target) || disk.Within("/proc", link.Path)
 }
 
 func isPython(path string) bool {
@@ -129,12 +128,12 @@ func (b *builder) otherWorktrees() []Outside {
 	}
 	var all []Outside
 	for _, dir := range entries(filepath.Join(repo.Common, "worktrees"), "*") {
-		if !b.effects.Write.Contains(hostpath.ToToken(dir), true) {
+		if !b.effects.Write.Contains(disk.ToToken(dir), true) {
 			continue
 		}
 		path := gitconfig.PathIn(&b.view, filepath.Join(dir, "gitdir"), "", dir)
 		pointsBack := gitconfig.PathIn(&b.view, path, "gitdir: ", filepath.Dir(path)) == dir
-		if pointsBack && filepath.Base(path) == ".git" && !b.canRead(hostfs.Place{Path: path}) {
+		if pointsBack && filepath.Base(path) == ".git" && !b.canRead(disk.Place{Path: path}) {
 			all = append(all, Outside{Path: path})
 		}
 	}

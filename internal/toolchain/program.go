@@ -10,12 +10,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A command is an executable on PATH.
 type command struct {
-	hostfs.Place
+	disk.Place
 	name    string   // its path before links are followed
 	manager *manager // if it is a shim
 }

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 func pythonReads(h *Host, command string) []string {
@@ -62,7 +62,7 @@ func (b *builder) configurePip() {
 	}
 	// That of the project's environment, which pip would read last.
 	if at, err := b.view.Resolve(filepath.Join(b.environment(), "pip.conf")); err == nil && b.canRead(at) {
-		text, _ := hostfs.ReadFile(at.Path) // most have none
+		text, _ := disk.ReadFile(at.Path) // most have none
 		all = append(all, settings(text, true)...)
 	}
 	for _, section := range []string{"global", "install"} {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 func (h *Host) cargoHome() string  { return h.folder("CARGO_HOME", ".cargo") }
@@ -68,7 +68,7 @@ func configureRust(b *builder) {
 		file += ".toml"
 	}
 	b.out.Files[cargo+"/config.toml"] = b.tomlSettings(cargoFilter, file)
-	if dir := os.Getenv("CARGO_TARGET_DIR"); dir != "" && b.canWrite(hostfs.From(b.workspace, dir)) {
+	if dir := os.Getenv("CARGO_TARGET_DIR"); dir != "" && b.canWrite(disk.From(b.workspace, dir)) {
 		b.env["CARGO_TARGET_DIR"] = dir
 	} else if dir != "" {
 		b.omit("cargo", "CARGO_TARGET_DIR")

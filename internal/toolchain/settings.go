@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A setting is one "key = value" of an INI file, as it was written.
@@ -99,9 +99,9 @@ func (b *builder) settingsText(program, path string, byUser bool) (text string, 
 	}
 	trusted = byUser && at.Avoids(b.workspace)
 	// Where the workspace holds the home, a file that no symlink leads to is still that file.
-	inPlace := byUser && len(at.Links) == 0 && hostfs.Within(b.workspace, b.home)
+	inPlace := byUser && len(at.Symlinks) == 0 && disk.Within(b.workspace, b.home)
 	if trusted || inPlace || b.canRead(at) {
-		if text, err = hostfs.ReadFile(at.Path); err == nil {
+		if text, err = disk.ReadFile(at.Path); err == nil {
 			return text, trusted
 		}
 	}

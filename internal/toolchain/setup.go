@@ -7,8 +7,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // AnyProgram is the key in [Setup.Omitted] for variables that no one program reads.
@@ -61,7 +60,7 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	b.out.Omitted = map[string][]string{}
 	b.findHomeGrants()
 	for _, at := range h.places(e.Toolchains) {
-		b.reach(at.Path, at.Links)
+		b.reach(at.Path, at.Symlinks)
 	}
 	b.configureHome()
 	b.configurePath()
@@ -95,7 +94,7 @@ func (b *builder) online() bool { return len(b.effects.Net) > 0 }
 
 func (b *builder) mayRun(name string) bool {
 	return b.effects.AnyProgram || slices.ContainsFunc(b.Program(name), func(path string) bool {
-		return b.programs.Contains(hostpath.ToToken(path), false)
+		return b.programs.Contains(disk.ToToken(path), false)
 	})
 }
 
@@ -108,13 +107,13 @@ func (b *builder) cacheDir(name string) string {
 // and if so sees to the links on the way.
 func (b *builder) visible(path string) bool {
 	at, err := b.view.Resolve(path)
-	return err == nil && at.Info != nil && b.reach(at.Path, at.Links)
+	return err == nil && at.Info != nil && b.reach(at.Path, at.Symlinks)
 }
 
 // canRead reports whether commands can read all that is at a place, and not only
 // something beneath it.
-func (b *builder) canRead(at hostfs.Place) bool {
-	path := hostpath.ToToken(at.Path)
+func (b *builder) canRead(at disk.Place) bool {
+	path := disk.ToToken(at.Path)
 	return b.effects.Read.Contains(path, at.IsDir()) || b.effects.ToolchainPaths.Contains(path, at.IsDir())
 }
 
@@ -122,13 +121,13 @@ func (b *builder) canRead(at hostfs.Place) bool {
 func (b *builder) grants() []string {
 	var paths []string
 	for _, root := range b.effects.Read.Roots() {
-		paths = append(paths, hostpath.FromToken(root))
+		paths = append(paths, disk.FromToken(root))
 	}
 	return paths
 }
 
-func (b *builder) reach(path string, links []hostfs.Link) bool {
-	path = hostpath.ToToken(path)
+func (b *builder) reach(path string, links []disk.Symlink) bool {
+	path = disk.ToToken(path)
 	if b.effects.ToolchainPaths.Covers(path) == capability.None && b.effects.Read.Covers(path) == capability.None {
 		return false
 	}
@@ -137,10 +136,10 @@ func (b *builder) reach(path string, links []hostfs.Link) bool {
 }
 
 // addLinks has the sandbox make those links that no readable folder shows.
-func (b *builder) addLinks(links []hostfs.Link) {
+func (b *builder) addLinks(links []disk.Symlink) {
 	for _, link := range links {
-		dir := hostpath.ToToken(filepath.Dir(link.Path))
-		if !b.effects.ToolchainPaths.Contains(dir, true) && !b.effects.Read.Contains(dir, true) && !hostfs.Within(b.workspace, link.Path) {
+		dir := disk.ToToken(filepath.Dir(link.Path))
+		if !b.effects.ToolchainPaths.Contains(dir, true) && !b.effects.Read.Contains(dir, true) && !disk.Within(b.workspace, link.Path) {
 			b.out.Links[link.Path] = link.Target
 		}
 	}
@@ -172,7 +171,7 @@ func (b *builder) configurePath() {
 // itself readable, such as ~/.local/bin.
 func (b *builder) linkPrograms(dir string) {
 	at, ok := b.trusted(dir)
-	if !ok || b.effects.ToolchainPaths.Contains(hostpath.ToToken(at.Path), true) {
+	if !ok || b.effects.ToolchainPaths.Contains(disk.ToToken(at.Path), true) {
 		return
 	}
 	for _, path := range entries(dir, "*") {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // The parts of an installation that hold no settings. Its "etc" may hold
@@ -27,11 +27,11 @@ var systemPaths = slices.Concat(
 		"ca-certificates/extracted", "crypto-policies"),
 )
 
-func (h *Host) system() []hostfs.Place {
-	var places []hostfs.Place
+func (h *Host) system() []disk.Place {
+	var places []disk.Place
 	for _, path := range systemPaths {
 		at, err := h.view.Resolve(path)
-		if _, steered := at.LinkIn(h.workspace); err == nil && at.Info != nil && isPublic(at.Info) && (!steered || hostfs.Within(h.workspace, at.Path)) {
+		if _, steered := at.SymlinkIn(h.workspace); err == nil && at.Info != nil && isPublic(at.Info) && (!steered || disk.Within(h.workspace, at.Path)) {
 			places = append(places, at)
 		}
 	}

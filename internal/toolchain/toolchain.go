@@ -20,14 +20,14 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A Host is this machine, as seen from one workspace. It remembers what it has
 // looked at, so make one for each job, and use it in one goroutine.
 type Host struct {
 	workspace, home string
-	view            hostfs.View
+	view            disk.View
 	path            []string // the absolute entries of PATH
 	managers        map[string]*manager
 	shared          []string
@@ -104,7 +104,7 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 		if slices.Contains(certificateFolders, at.Path) {
 			hidden = append(hidden, privateFiles(at.Path)...)
 		}
-		if at.Path != h.workspace && hostfs.Within(at.Path, h.workspace) {
+		if at.Path != h.workspace && disk.Within(at.Path, h.workspace) {
 			hidden = append(hidden, h.workspace) // file grants alone say what is seen there
 		}
 	}
@@ -122,7 +122,7 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 }
 
 // places returns what Find grants, with the links that lead there.
-func (h *Host) places(names []string) []hostfs.Place {
+func (h *Host) places(names []string) []disk.Place {
 	var wanted []string
 	for _, name := range withUsed(names) {
 		wanted = append(wanted, h.reads(presets[name])...)
@@ -157,7 +157,7 @@ func (h *Host) reads(p preset) []string {
 }
 
 // trusted resolves a path that exists and that the workspace has no say in.
-func (h *Host) trusted(path string) (hostfs.Place, bool) {
+func (h *Host) trusted(path string) (disk.Place, bool) {
 	at, err := h.view.Resolve(path)
 	return at, err == nil && (at.IsDir() || at.IsFile()) && at.Avoids(h.workspace)
 }
@@ -184,7 +184,7 @@ func (h *Host) read(path string) string {
 	if !ok {
 		return ""
 	}
-	text, _ := hostfs.ReadFile(at.Path)
+	text, _ := disk.ReadFile(at.Path)
 	return text
 }
 
@@ -198,7 +198,7 @@ func (h *Host) isShared(dir string) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(h.shared, func(path string) bool { return hostfs.Within(dir, path) })
+	return slices.ContainsFunc(h.shared, func(path string) bool { return disk.Within(dir, path) })
 }
 
 // folder returns the folder that a variable names, or else one in the home.

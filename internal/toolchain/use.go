@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // Uses reports whether commands that ran these programs and read these files
@@ -19,10 +19,10 @@ func (h *Host) Uses(name string, programs, reads []string) bool {
 	system := h.system()
 	for _, path := range h.reads(presets[name]) {
 		at, ok := h.trusted(path)
-		if !ok || h.isShared(at.Path) || slices.ContainsFunc(system, func(s hostfs.Place) bool { return hostfs.Within(s.Path, at.Path) }) {
+		if !ok || h.isShared(at.Path) || slices.ContainsFunc(system, func(s disk.Place) bool { return disk.Within(s.Path, at.Path) }) {
 			continue
 		}
-		if slices.ContainsFunc(slices.Concat(programs, reads), func(used string) bool { return hostfs.Within(at.Path, used) }) {
+		if slices.ContainsFunc(slices.Concat(programs, reads), func(used string) bool { return disk.Within(at.Path, used) }) {
 			return true
 		}
 	}

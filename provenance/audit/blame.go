@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
@@ -63,7 +63,7 @@ func Blame(ctx context.Context, dir, path string, n int) ([]Change, error) {
 	if n < 1 {
 		return nil, errors.New("the number of changes must be at least 1")
 	}
-	changes, err := lastChanges(ctx, dir, hostpath.ToToken(path), n)
+	changes, err := lastChanges(ctx, dir, disk.ToToken(path), n)
 	if err != nil || len(changes) == 0 {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/printable"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
@@ -202,7 +202,7 @@ func (s Style) effect(e provenance.Effect, call string) string {
 	return text(strings.TrimPrefix(e.Name, "fs.")) + " " + target
 }
 
-func (s Style) base() string { return strings.TrimSuffix(hostpath.ToToken(s.Workspace), "/") }
+func (s Style) base() string { return strings.TrimSuffix(disk.ToToken(s.Workspace), "/") }
 
 func (s Style) path(p string) string {
 	if rest, ok := strings.CutPrefix(p, s.base()); ok && s.base() != "" {

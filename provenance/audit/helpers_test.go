@@ -15,8 +15,8 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/guardtest"
-	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
@@ -102,7 +102,7 @@ func (w *world) get(ctx context.Context, url, authorization string) error {
 	return errors.Join(err, response.Body.Close())
 }
 
-func (w *world) path(name string) string { return hostpath.ToToken(filepath.Join(w.workspace, name)) }
+func (w *world) path(name string) string { return disk.ToToken(filepath.Join(w.workspace, name)) }
 
 // forge writes a record with the log's own key, past the guard.
 func (w *world) forge(r provenance.Record) string {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/printable"
 	"github.com/writlet/writlet/provenance"
 )
@@ -165,7 +165,7 @@ func newLearner(workspace string) (*learner, error) {
 	}
 	return &learner{
 		workspace: dir,
-		base:      hostpath.ToToken(dir),
+		base:      disk.ToToken(dir),
 		home:      homeFolder(),
 		chains:    newChains(),
 		rootOf:    map[string]*root{},

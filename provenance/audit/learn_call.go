@@ -7,7 +7,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/toolchain"
 	"github.com/writlet/writlet/internal/urlrule"
@@ -25,9 +25,9 @@ func (l *learner) learnExec(req *capability.Request) (capability.PathSet, error)
 		case u.Kind == capability.EffectEnv:
 			req.Env = append(req.Env, u.Target)
 		case u.Kind == capability.EffectExec:
-			programs = append(programs, hostpath.FromToken(u.Target))
+			programs = append(programs, disk.FromToken(u.Target))
 		case u.byCommand:
-			reads = append(reads, hostpath.FromToken(u.Target))
+			reads = append(reads, disk.FromToken(u.Target))
 		}
 	}
 	req.Env = slices.Compact(req.Env)
@@ -41,7 +41,7 @@ func (l *learner) learnExec(req *capability.Request) (capability.PathSet, error)
 	})
 	isCompiler := func(name string) bool { return slices.Contains(compilers, name) }
 	// Nor does a trace show the interpreter of a script in the workspace.
-	inWorkspace := func(p string) bool { return atOrUnder(l.base, hostpath.ToToken(p)) }
+	inWorkspace := func(p string) bool { return atOrUnder(l.base, disk.ToToken(p)) }
 	untraceable := slices.ContainsFunc(req.Toolchains, isCompiler) || slices.ContainsFunc(programs, inWorkspace)
 	req.AnyProgram = untraceable && l.anyRoot(func(r *root) bool { return r.effects.AnyProgram })
 	if !req.AnyProgram {
@@ -60,7 +60,7 @@ func (l *learner) programNames(host *toolchain.Host, programs, toolchains []stri
 			names = append(names, name)
 			named = append(named, p)
 		} else {
-			unnamed = append(unnamed, hostpath.ToToken(p))
+			unnamed = append(unnamed, disk.ToToken(p))
 		}
 	}
 	helpers, _ := capability.NewPathSet(host.Helpers(named, toolchains)) // at worst, they are listed

@@ -11,7 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 var fileKinds = []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete}
@@ -30,11 +30,11 @@ func realFolder(dir string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	resolved, info, err := hostpath.Real(abs, ".")
-	if err == nil && (info == nil || !info.IsDir()) {
+	at, err := disk.Resolve(abs)
+	if err == nil && !at.IsDir() {
 		err = fmt.Errorf("the workspace %q is not a folder", abs)
 	}
-	return resolved, err
+	return at.Path, err
 }
 
 // atOrUnder reports whether p is dir or lies beneath it. Either may end in a slash.
@@ -43,7 +43,7 @@ func atOrUnder(dir, p string) bool {
 }
 
 func lookAt(p string) (exists, isDir bool) {
-	info, err := os.Lstat(hostpath.FromToken(p))
+	info, err := os.Lstat(disk.FromToken(p))
 	return err == nil, err == nil && info.IsDir()
 }
 
@@ -195,7 +195,7 @@ func homeFolder() string {
 	if err != nil {
 		return ""
 	}
-	return hostpath.ToToken(home)
+	return disk.ToToken(home)
 }
 
 // gather puts a folder in place of its entries where they are many, or all that
@@ -223,7 +223,7 @@ func (l *learner) gather(kind capability.Kind, g grants) grants {
 }
 
 func isAllOf(dir string, g grants) bool {
-	entries, err := os.ReadDir(hostpath.FromToken(dir))
+	entries, err := os.ReadDir(disk.FromToken(dir))
 	isLeftOut := func(e os.DirEntry) bool { return !g.covers(path.Join(dir, e.Name())) }
 	return err == nil && len(entries) > 0 && !slices.ContainsFunc(entries, isLeftOut)
 }
@@ -253,7 +253,7 @@ func (l *learner) means(text, p string, isDir bool) bool {
 func (l *learner) spelling(p string, isDir bool) string {
 	fromWorkspace, inWorkspace := strings.CutPrefix(p, l.base+"/")
 	fromHome, inHome := strings.CutPrefix(p, l.home+"/")
-	text := filepath.ToSlash(hostpath.FromToken(p))
+	text := filepath.ToSlash(disk.FromToken(p))
 	switch {
 	case p == l.base:
 		return "."

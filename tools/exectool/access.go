@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools/internal/stage"
@@ -56,7 +56,7 @@ func newAccess(e capability.Effects, limits capability.Limits, hidden ...string)
 		}
 	}
 	for _, root := range e.Write.Roots() {
-		if name := hostpath.FromToken(root); e.Write.Contains(name, isFolder(root)) && !a.writable.Contains(name, isFolder(root)) {
+		if name := disk.FromToken(root); e.Write.Contains(name, isFolder(root)) && !a.writable.Contains(name, isFolder(root)) {
 			a.tooFine = append(a.tooFine, name)
 		}
 	}
@@ -96,7 +96,7 @@ func (a *access) plan() sandbox.Plan {
 	plan := sandbox.Plan{Protect: a.protect, OnlyPrograms: !a.effects.AnyProgram}
 	mount := func(set capability.PathSet, m sandbox.Mount) {
 		for _, root := range set.Roots() {
-			m.Path = hostpath.FromToken(root)
+			m.Path = disk.FromToken(root)
 			if set.Contains(m.Path, isFolder(root)) && (isFolder(root) || !isHostFolder(m.Path)) {
 				plan.Mounts = append(plan.Mounts, m)
 			}
@@ -107,7 +107,7 @@ func (a *access) plan() sandbox.Plan {
 	mount(a.toolchains, sandbox.Mount{Fixed: true})
 	if plan.OnlyPrograms {
 		for _, root := range a.effects.Programs {
-			plan.Programs = append(plan.Programs, hostpath.FromToken(root))
+			plan.Programs = append(plan.Programs, disk.FromToken(root))
 		}
 	}
 	return plan

@@ -12,10 +12,9 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/toolchain"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // A privateHome is the $HOME of commands, in which they find what is granted of the
@@ -69,8 +68,8 @@ func (s *site) showHome(plan *sandbox.Plan, setup toolchain.Setup, workspace str
 func wantsHome(setup toolchain.Setup, workspace string) bool {
 	repository := realPath(workspace, gitFolder(workspace))
 	for _, granted := range setup.HomeGrants {
-		isRepository := hostfs.Within(granted, repository) && strings.Contains(granted+"/", "/.git/")
-		if hostfs.Within(setup.Home, granted) && !hostfs.Within(workspace, granted) && !isRepository {
+		isRepository := disk.Within(granted, repository) && strings.Contains(granted+"/", "/.git/")
+		if disk.Within(setup.Home, granted) && !disk.Within(workspace, granted) && !isRepository {
 			return true
 		}
 	}
@@ -94,8 +93,8 @@ func linksCoverFiles(plan *sandbox.Plan, setup toolchain.Setup) bool {
 // mounted, from landing in the private home. A staged command has such a file made for it.
 func (s *site) refuseAbsent(plan *sandbox.Plan) {
 	for _, root := range s.effects.Write.Roots() {
-		name := hostpath.FromToken(root)
-		if _, exists := lookAt(name); !exists && s.trunk == nil && hostfs.Within(plan.HomeAt, name) {
+		name := disk.FromToken(root)
+		if _, exists := lookAt(name); !exists && s.trunk == nil && disk.Within(plan.HomeAt, name) {
 			plan.Links[name] = nowhere // left out if it is mounted after all
 		}
 	}
@@ -104,7 +103,7 @@ func (s *site) refuseAbsent(plan *sandbox.Plan) {
 // hostPath returns the granted path that commands reach by a name in their home.
 func (h *privateHome) hostPath(name string) (string, bool) {
 	for link, target := range h.links {
-		if link = path.Join(h.path, link); hostfs.Within(link, name) {
+		if link = path.Join(h.path, link); disk.Within(link, name) {
 			return target + name[len(link):], true
 		}
 	}

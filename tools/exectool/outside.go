@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/toolchain"
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
 )
 
 // outside is what the workspace depends on and the token does not grant. Each such
@@ -54,7 +54,7 @@ func (o *outside) find(name string) *toolchain.Outside {
 }
 
 func (o *outside) leadsThrough(dir string) bool {
-	return slices.ContainsFunc(o.files, func(file toolchain.Outside) bool { return hostfs.Within(dir, file.Path) })
+	return slices.ContainsFunc(o.files, func(file toolchain.Outside) bool { return disk.Within(dir, file.Path) })
 }
 
 // outside looks again, since the basic tier has no masks to keep up to date.

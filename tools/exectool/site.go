@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/home"
-	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/toolchain"
 	"github.com/writlet/writlet/tools"
@@ -106,7 +106,7 @@ func (r *Runner) equip(s *site, plan *sandbox.Plan, caches string) error {
 	s.cache.makeFolders(setup.CacheDirs)
 	if plan.OnlyPrograms {
 		for _, root := range host.Helpers(s.effects.Programs, s.effects.Toolchains) {
-			plan.Programs = append(plan.Programs, hostpath.FromToken(root))
+			plan.Programs = append(plan.Programs, disk.FromToken(root))
 		}
 		if setup.RunsBuilds {
 			plan.Programs = append(plan.Programs, s.basic.Tmp(), cacheAt)
@@ -175,8 +175,8 @@ func (c Config) folders() (caches, quarantine string, err error) {
 
 // realPath resolves name from base, as far as the host can.
 func realPath(base, name string) string {
-	if resolved, _, err := hostpath.Real(base, name); err == nil {
-		return resolved
+	if at, err := disk.Resolve(disk.From(base, name)); err == nil {
+		return at.Path
 	}
 	return absolute(base, name)
 }

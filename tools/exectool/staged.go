@@ -12,7 +12,7 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/internal/stage"
@@ -186,7 +186,7 @@ func (a *access) mountsOn(layer *stage.Layer, unstaged []sandbox.Mount) (mounts 
 // writableMount returns what to mount for one write grant. For a file that is its
 // folder if that may be read, since programs make and replace files by renaming.
 func (a *access) writableMount(layer *stage.Layer, root string) (name string, ok bool) {
-	name = hostpath.FromToken(root)
+	name = disk.FromToken(root)
 	kind, _ := layer.Kind(name)
 	switch {
 	case !a.writable.Contains(name, isFolder(root)):

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
@@ -123,7 +123,7 @@ func (r *run) begin(program sandbox.Program) (err error) {
 	// The kernel cannot ask at each read, so one question covers them all.
 	if slices.Contains(r.site.asks, string(capability.EffectRead)) {
 		for _, root := range r.site.read.Roots() {
-			if e := (capability.Effect{Kind: capability.EffectRead, Target: hostpath.FromToken(root), Dir: isFolder(root)}); r.site.canRead(e.Target, e.Dir) {
+			if e := (capability.Effect{Kind: capability.EffectRead, Target: disk.FromToken(root), Dir: isFolder(root)}); r.site.canRead(e.Target, e.Dir) {
 				action.Effects = append(action.Effects, tools.Effect{Effect: e})
 			}
 		}

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/egress"
-	"github.com/writlet/writlet/internal/hostpath"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 )
@@ -104,7 +104,7 @@ func (s *site) fit(plan *sandbox.Plan, network *egress.Setup) error {
 		return err
 	}
 	for _, root := range s.writable.Roots() {
-		if dir := hostpath.FromToken(root); s.writable.Contains(dir, true) {
+		if dir := disk.FromToken(root); s.writable.Contains(dir, true) {
 			s.basic.Hidden = s.basic.Hidden || s.read.Covers(dir) == capability.Partial
 			s.basic.ReadOnly = s.basic.ReadOnly || frozen.Covers(dir) == capability.Partial
 		}

@@ -12,9 +12,8 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 var (
@@ -37,7 +36,7 @@ func pathError(op, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if errors.Is(err, disk.ErrLink) {
+	if errors.Is(err, disk.ErrSymlink) {
 		err = &capability.Denial{Rule: "a symlink was put on the path after it was checked", Err: ErrChanged}
 	}
 	if errors.Is(err, capability.ErrDenied) {
@@ -66,7 +65,7 @@ func (c *call) discreet(err error) error {
 				return err
 			}
 		}
-		return &capability.Denial{Name: n.kind.String(), Target: hostpath.ToToken(path), Rule: "it leads somewhere that is not granted"}
+		return &capability.Denial{Name: n.kind.String(), Target: disk.ToToken(path), Rule: "it leads somewhere that is not granted"}
 	}
 	return err
 }

@@ -11,8 +11,8 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 // A File is a regular file, open for reading. Reads fail once the context that

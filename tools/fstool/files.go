@@ -6,9 +6,8 @@ import (
 	"slices"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 // Files reads and changes files under the token that each call's context
@@ -54,7 +53,7 @@ type store interface {
 }
 
 // New returns the files that guard stands in front of.
-func New(guard *tools.Guard) *Files { return &Files{guard: guard, store: disk.Disk{}} }
+func New(guard *tools.Guard) *Files { return &Files{guard: guard, store: disk.Host{}} }
 
 // A call is one use of Files.
 type call struct {
@@ -101,7 +100,7 @@ func (c *call) begin() (allowed, error) {
 
 // refuse logs and returns a denial that no grant would lift.
 func (c *call) refuse(kind capability.Kind, path, rule string) error {
-	denial := &capability.Denial{Name: kind.String(), Target: hostpath.ToToken(path), Rule: rule}
+	denial := &capability.Denial{Name: kind.String(), Target: disk.ToToken(path), Rule: rule}
 	return c.discreet(c.guard.Refuse(c.ctx, c.action, denial))
 }
 
@@ -121,5 +120,5 @@ func (c *call) mayRead(path string, isDir bool) bool {
 }
 
 func effect(kind capability.Kind, path string, isDir bool) tools.Effect {
-	return tools.Effect{Effect: capability.Effect{Kind: kind, Target: hostpath.ToToken(path), Dir: isDir}}
+	return tools.Effect{Effect: capability.Effect{Kind: kind, Target: disk.ToToken(path), Dir: isDir}}
 }

@@ -10,15 +10,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
+	"github.com/writlet/writlet/internal/disk"
 )
 
-// Linux's limits. They also bound the work that one name can cause.
-const (
-	maxLinks = 40
-	maxName  = 4096
-	maxSteps = 4096
-)
+const maxName = disk.MaxName
 
 const separator = string(filepath.Separator)
 
@@ -57,66 +52,17 @@ func (f *Files) locate(name string, last following) place {
 	if refusal := badName(name); refusal != "" {
 		return place{path: name[:min(len(name), maxName)], err: fs.ErrInvalid, refusal: refusal}
 	}
-	if filepath.Base(name) == "." {
-		last = followLast // "link/." is the folder behind the link
+	at := disk.Walker{Tree: f.store}.Walk(workspace, name, bool(last))
+	p := place{path: at.Path, info: at.Info, err: at.Err}
+	for _, s := range at.Symlinks {
+		p.links = append(p.links, hop{s.Path, filepath.Join(s.Path, s.Rest)})
 	}
-	// Most names hold no link, and one look proves it.
-	at, rest := start(workspace, name)
-	p := f.peek(filepath.Join(at, rest), nil)
-	if errors.Is(p.err, disk.ErrLink) || p.info.IsLink() && last == followLast || strings.Contains(name, "..") {
-		p = f.walk(at, rest, last)
-	}
-	if p.refusal == "" {
+	if errors.Is(at.Err, disk.ErrOtherShare) {
+		p.refusal = at.Err.Error()
+	} else {
 		p.refusal = badPath(workspace, p.path, runtime.GOOS)
 	}
 	return p
-}
-
-func (f *Files) walk(at, rest string, last following) (p place) {
-	for steps := 0; rest != ""; steps++ {
-		var part string
-		part, rest, _ = strings.Cut(rest, separator)
-		rest = strings.TrimLeft(rest, separator)
-		p = f.peek(filepath.Join(at, part), p.links)
-		if len(p.links) > maxLinks || steps > maxSteps {
-			return place{path: p.path, err: syscall.ELOOP, links: p.links}
-		}
-		if !p.info.IsLink() || rest == "" && last == keepLast {
-			at = p.path
-			continue
-		}
-		target, err := f.store.Readlink(p.path)
-		p.links = append(p.links, hop{p.path, filepath.Join(p.path, rest)})
-		if err != nil {
-			target = part // it has just been replaced, so look again
-		}
-		at, target = start(at, target)
-		rest = target + separator + rest
-	}
-	return p
-}
-
-func (f *Files) peek(path string, links []hop) place {
-	// Windows offers the user's credentials to any server that a path names.
-	if volume := filepath.VolumeName(path); len(volume) > len("C:") && volume != filepath.VolumeName(f.guard.Workspace()) {
-		return place{path: path, links: links, err: fs.ErrInvalid, refusal: "it is on a share or device other than the workspace's"}
-	}
-	info, err := f.store.Lstat(path)
-	return place{path: path, links: links, info: info, err: err}
-}
-
-// start returns the folder where a name begins, and the way from there.
-func start(folder, name string) (at, rest string) {
-	name = filepath.FromSlash(name)
-	volume := filepath.VolumeName(name)
-	if volume == "" && !strings.HasPrefix(name, separator) {
-		return folder, name
-	}
-	rest = "." + separator + name[len(volume):]
-	if volume == "" {
-		volume = filepath.VolumeName(folder)
-	}
-	return volume + separator, rest
 }
 
 // nearest returns the deepest thing that exists above path, and the paths

@@ -9,9 +9,8 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 // Mkdir makes a folder with the permission bits of perm, less the umask.
@@ -58,7 +57,7 @@ func (c *call) needParents(at place) []string {
 	granted, _ := c.guard.Effects(c.ctx) // empty if the token has just ended
 	roots := granted.Write.Roots()
 	for _, parent := range parents {
-		prefix := hostpath.ToToken(parent) + "/"
+		prefix := disk.ToToken(parent) + "/"
 		if !slices.ContainsFunc(roots, func(root string) bool { return root != prefix && strings.HasPrefix(root, prefix) }) {
 			c.add(capability.EffectWrite, parent, true)
 		}
@@ -83,7 +82,7 @@ func (f *Files) within(folders []string, perm fs.FileMode, act func() error) (ma
 			break
 		}
 		if isNew {
-			made = append(made, hostpath.ToToken(folder))
+			made = append(made, disk.ToToken(folder))
 		}
 	}
 	if err == nil {
@@ -93,7 +92,7 @@ func (f *Files) within(folders []string, perm fs.FileMode, act func() error) (ma
 		return made, nil
 	}
 	for _, folder := range slices.Backward(made) {
-		_ = f.store.Remove(hostpath.FromToken(folder), true) // it stays if someone has put something in it
+		_ = f.store.Remove(disk.FromToken(folder), true) // it stays if someone has put something in it
 	}
 	return nil, err
 }
@@ -106,8 +105,8 @@ func (f *Files) ensureFolder(path string, perm fs.FileMode) (isNew bool, err err
 	switch {
 	case err != nil || info.IsDir():
 		return false, err
-	case info.IsLink():
-		return false, disk.ErrLink
+	case info.IsSymlink():
+		return false, disk.ErrSymlink
 	}
 	return false, syscall.ENOTDIR
 }

@@ -29,7 +29,8 @@ func (p privateFiles) Where(name string, follow bool) (path string, info fs.File
 // Peek returns up to limit bytes of the regular file at a path from Where. It
 // needs no token and logs nothing, so show an agent none of it.
 func (p privateFiles) Peek(path string, limit int64) ([]byte, error) {
-	at := p.Of.peek(path, nil)
+	at := place{path: path}
+	at.info, at.err = p.Of.store.Lstat(path)
 	if at.err != nil {
 		return nil, at.err
 	}

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -40,7 +40,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 	pattern := func() string { return w.pick("*.pem", "/b", "a/b", "a/*/a", "ab") }
 	w.ctx = w.Context(capability.Read(root()), capability.Edit(root()), capability.Write(root(), root()), capability.Deny(pattern()), capability.ReadOnly(pattern()))
 	for i := range 40 {
-		path, _, err := hostpath.Real(w.ws, w.name())
+		at, err := disk.Resolve(disk.From(w.ws, w.name()))
+		path := at.Path
 		if err != nil || !strings.HasPrefix(path, w.top) || os.MkdirAll(filepath.Dir(path), 0o755) != nil {
 			continue
 		}
@@ -67,8 +68,8 @@ func (w *world) expect(kind capability.Kind, name string, follow bool) (allowed,
 	if !follow && filepath.Base(name) != ".." {
 		name, last = filepath.Split(name)
 	}
-	path, _, err := hostpath.Real(w.ws, name)
-	path = filepath.Join(path, last)
+	at, err := disk.Resolve(disk.From(w.ws, name))
+	path := filepath.Join(at.Path, last)
 	info, statErr := os.Lstat(path)
 	return w.allows(kind, path, statErr == nil && info.IsDir()), err == nil
 }

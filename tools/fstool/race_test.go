@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // repeat calls f over and over in the background, until stop is called.
@@ -31,7 +31,7 @@ func repeat(f func()) (stop func()) {
 
 // A meddler is a disk on which something happens just before one use of it.
 type meddler struct {
-	disk.Disk
+	disk.Host
 	before int
 	meddle func()
 }
@@ -42,17 +42,17 @@ func (m *meddler) use() {
 	}
 }
 
-func (m *meddler) Lstat(p string) (*disk.Info, error)           { m.use(); return m.Disk.Lstat(p) }
-func (m *meddler) Readlink(p string) (string, error)            { m.use(); return m.Disk.Readlink(p) }
-func (m *meddler) Open(p string) (disk.File, *disk.Info, error) { m.use(); return m.Disk.Open(p) }
-func (m *meddler) Stream(p string) (io.ReadCloser, error)       { m.use(); return quickest(m.Disk).Stream(p) }
-func (m *meddler) List(p string) ([]*disk.Info, error)          { m.use(); return m.Disk.List(p) }
-func (m *meddler) Mkdir(p string, perm fs.FileMode) error       { m.use(); return m.Disk.Mkdir(p, perm) }
-func (m *meddler) Remove(p string, isDir bool) error            { m.use(); return m.Disk.Remove(p, isDir) }
-func (m *meddler) Rename(from, to string) error                 { m.use(); return m.Disk.Rename(from, to) }
+func (m *meddler) Lstat(p string) (*disk.Info, error)           { m.use(); return m.Host.Lstat(p) }
+func (m *meddler) Readlink(p string) (string, error)            { m.use(); return m.Host.Readlink(p) }
+func (m *meddler) Open(p string) (disk.File, *disk.Info, error) { m.use(); return m.Host.Open(p) }
+func (m *meddler) Stream(p string) (io.ReadCloser, error)       { m.use(); return quickest(m.Host).Stream(p) }
+func (m *meddler) List(p string) ([]*disk.Info, error)          { m.use(); return m.Host.List(p) }
+func (m *meddler) Mkdir(p string, perm fs.FileMode) error       { m.use(); return m.Host.Mkdir(p, perm) }
+func (m *meddler) Remove(p string, isDir bool) error            { m.use(); return m.Host.Remove(p, isDir) }
+func (m *meddler) Rename(from, to string) error                 { m.use(); return m.Host.Rename(from, to) }
 func (m *meddler) Put(p string, data []byte, perm fs.FileMode, old *disk.Info) ([]string, error) {
 	m.use()
-	return m.Disk.Put(p, data, perm, old)
+	return m.Host.Put(p, data, perm, old)
 }
 
 // atEveryStep runs f on fresh files, with meddle before its first use of the

@@ -12,10 +12,9 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 // maxWhole keeps a huge or sparse file from taking all the host's memory.
@@ -132,7 +131,7 @@ func (c *call) visible(folder string) ([]*disk.Info, error) {
 	}
 	infos, err := c.list(folder)
 	return slices.DeleteFunc(infos, func(i *disk.Info) bool {
-		return disk.IsTemporary(i.Name()) || !granted.Read.Contains(hostpath.ToToken(filepath.Join(folder, i.Name())), i.IsDir())
+		return disk.IsTemporary(i.Name()) || !granted.Read.Contains(disk.ToToken(filepath.Join(folder, i.Name())), i.IsDir())
 	}), err
 }
 
@@ -166,7 +165,7 @@ func (f *Files) Readlink(ctx context.Context, name string) (string, error) {
 	var target string
 	at := f.locate(name, keepLast)
 	if err := f.call(ctx, "fs.readlink").look(at, false, func(*tools.Effect) (err error) {
-		if !at.info.IsLink() {
+		if !at.info.IsSymlink() {
 			return syscall.EINVAL
 		}
 		target, err = f.store.Readlink(at.path)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -130,7 +130,7 @@ func (c *call) removeTree(ctx context.Context, top string, t tree, all bool) too
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return tools.Result{Err: err, Undone: gone == nil, Changed: gone}
 		}
-		gone = append(gone, hostpath.ToToken(e.under(top)))
+		gone = append(gone, disk.ToToken(e.under(top)))
 	}
 	return tools.Result{}
 }

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/tools"
 )
@@ -85,7 +85,7 @@ func (f *Files) move(from, to string, t tree) tools.Result {
 func (c *call) refusePlanting(top string, t tree) error {
 	var links []string
 	for _, e := range t {
-		if e.info.IsLink() {
+		if e.info.IsSymlink() {
 			links = append(links, e.under(top))
 		}
 	}
@@ -99,7 +99,7 @@ func (c *call) refusePlanting(top string, t tree) error {
 	for _, exception := range granted.Write.Exceptions() {
 		leadsTo := approaches(exception)
 		for _, link := range links {
-			if leadsTo(hostpath.ToToken(link)) {
+			if leadsTo(disk.ToToken(link)) {
 				return c.refuse(capability.EffectWrite, link, "a symlink there would redirect a protected path")
 			}
 		}

@@ -11,9 +11,8 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 // Scan calls look with what name leads to, and through that it may read all
@@ -109,7 +108,7 @@ func (e Entry) List() ([]Entry, error) {
 	entries := make([]Entry, 0, len(infos))
 	for _, info := range infos {
 		path := filepath.Join(e.path, info.Name())
-		if !disk.IsTemporary(info.Name()) && e.scan.readable.Contains(hostpath.ToToken(path), info.IsDir()) {
+		if !disk.IsTemporary(info.Name()) && e.scan.readable.Contains(disk.ToToken(path), info.IsDir()) {
 			entries = append(entries, Entry{e.scan, path, info})
 		}
 	}

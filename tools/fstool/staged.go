@@ -9,8 +9,8 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 	"github.com/writlet/writlet/tools/internal/stage"
 	"github.com/writlet/writlet/tools/staged"
 )
@@ -68,7 +68,7 @@ type stagedStore struct {
 // asDisk gives an error the form that package disk would.
 func asDisk(err error) error {
 	if errors.Is(err, syscall.ELOOP) {
-		return disk.ErrLink
+		return disk.ErrSymlink
 	}
 	if errors.Is(err, stage.ErrConflict) {
 		return ErrChanged
@@ -78,7 +78,7 @@ func asDisk(err error) error {
 
 func (s *stagedStore) Lstat(path string) (info *disk.Info, err error) {
 	err = s.stage.Locate(path, func(actual string) error {
-		info, err = disk.Disk{}.Lstat(actual)
+		info, err = disk.Host{}.Lstat(actual)
 		return err
 	})
 	if err != nil {
@@ -89,7 +89,7 @@ func (s *stagedStore) Lstat(path string) (info *disk.Info, err error) {
 
 func (s *stagedStore) Readlink(path string) (target string, err error) {
 	err = s.stage.Locate(path, func(actual string) error {
-		target, err = disk.Disk{}.Readlink(actual)
+		target, err = disk.Host{}.Readlink(actual)
 		return err
 	})
 	return target, asDisk(err)
@@ -97,7 +97,7 @@ func (s *stagedStore) Readlink(path string) (target string, err error) {
 
 func (s *stagedStore) Open(path string) (file disk.File, info *disk.Info, err error) {
 	err = s.stage.Locate(path, func(actual string) error {
-		file, info, err = disk.Disk{}.Open(actual)
+		file, info, err = disk.Host{}.Open(actual)
 		return err
 	})
 	if err != nil {

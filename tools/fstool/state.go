@@ -11,8 +11,8 @@ import (
 	"io/fs"
 	"sync"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
 )
 
 // These keep the calls of one process, under whatever guard, from undoing each

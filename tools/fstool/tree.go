@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/tools/fstool/internal/disk"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // maxEntries bounds the memory, and the log, that one call can take.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/filemeta"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // WriteFile gives a file new content in one step, making it and its folders if

@@ -11,7 +11,7 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/internal/builtin"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/fstool"
 )
@@ -47,7 +47,7 @@ func (s *set) listDir(ctx context.Context, in listArgs) (string, error) {
 	var ignored []string
 	for _, e := range entries {
 		switch name := entryName(e.Name(), e.IsDir()); {
-		case ignore.ignores(hostpath.ToToken(filepath.Join(folder, e.Name())), e.IsDir()):
+		case ignore.ignores(disk.ToToken(filepath.Join(folder, e.Name())), e.IsDir()):
 			ignored = append(ignored, name)
 		case e.Type()&fs.ModeSymlink != 0:
 			list.add(name + "\t(symlink)")

@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/private"
 	"github.com/writlet/writlet/tools"
 )
@@ -84,7 +84,7 @@ func (s *set) locateEntry(name string) target {
 func (t target) isDir() bool { return t.info != nil && t.info.IsDir() }
 
 func onFile(kind capability.Kind, path string, isDir bool) tools.Action {
-	return tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: kind, Target: hostpath.ToToken(path), Dir: isDir}}}}
+	return tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: kind, Target: disk.ToToken(path), Dir: isDir}}}}
 }
 
 func (s *set) mayRead(ctx context.Context, path string, isDir bool) bool {
@@ -102,7 +102,7 @@ func (s *set) checkFile(ctx context.Context, t target, kinds ...capability.Kind)
 		if s.mayRead(ctx, t.path, t.isDir()) {
 			return err
 		}
-		elsewhere := &capability.Denial{Name: kind.String(), Target: hostpath.ToToken(t.written), Rule: "it leads somewhere that is not granted"}
+		elsewhere := &capability.Denial{Name: kind.String(), Target: disk.ToToken(t.written), Rule: "it leads somewhere that is not granted"}
 		return cmp.Or(s.guard.Check(ctx, onFile(kind, t.written, false)), error(elsewhere))
 	}
 	return nil
@@ -115,7 +115,7 @@ func (s *set) checkBeneath(ctx context.Context, top target, check func(rel strin
 	}
 	return filepath.WalkDir(top.path, func(path string, d fs.DirEntry, err error) error {
 		if err != nil || !s.mayRead(ctx, path, d.IsDir()) {
-			return &capability.Denial{Name: capability.EffectDelete.String(), Target: hostpath.ToToken(top.path), Rule: "it holds something that cannot be read"}
+			return &capability.Denial{Name: capability.EffectDelete.String(), Target: disk.ToToken(top.path), Rule: "it holds something that cannot be read"}
 		}
 		return cmp.Or(context.Cause(ctx), check(path[len(top.path):], d.IsDir()))
 	})

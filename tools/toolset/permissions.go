@@ -11,7 +11,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/builtin"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/tools"
 )
@@ -82,7 +82,7 @@ func (s *set) reportFiles(r *report, e capability.Effects) {
 
 func (s *set) roots(paths capability.PathSet) (names []string) {
 	for _, root := range paths.Roots() {
-		names = append(names, entryName(strings.TrimSuffix(s.relative(hostpath.FromToken(root)), "/"), strings.HasSuffix(root, "/")))
+		names = append(names, entryName(strings.TrimSuffix(s.relative(disk.FromToken(root)), "/"), strings.HasSuffix(root, "/")))
 	}
 	return names
 }
@@ -93,7 +93,7 @@ func (s *set) exceptions(paths capability.PathSet, origin capability.Origin) (pa
 			continue
 		}
 		pattern := shown(e.Pattern)
-		if base := s.relative(hostpath.FromToken(e.Base)); base != "." && e.Base != "/" {
+		if base := s.relative(disk.FromToken(e.Base)); base != "." && e.Base != "/" {
 			pattern += " in " + shown(base)
 		}
 		patterns = append(patterns, pattern)

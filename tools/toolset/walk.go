@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools/fstool"
 )
 
@@ -32,7 +32,7 @@ type search struct {
 func (s *set) newSearch(name filename, pattern string) (*search, error) {
 	top := s.locate(name.orWorkspace())
 	f, err := newFilter(s.fromTop(pattern, top))
-	return &search{set: s, top: strings.TrimSuffix(hostpath.ToToken(top.path), "/") + "/", filter: f}, err
+	return &search{set: s, top: strings.TrimSuffix(disk.ToToken(top.path), "/") + "/", filter: f}, err
 }
 
 // fromTop anchors a pattern that begins with the folder searched, in any spelling.
@@ -63,7 +63,7 @@ func (s *set) starts(ctx context.Context, name filename) []string {
 	}
 	var inside []string
 	for _, root := range granted.Read.Roots() {
-		if t := s.locate(hostpath.FromToken(root)); isInside(t.path, top.path) && t.info != nil && s.mayRead(ctx, t.path, t.isDir()) {
+		if t := s.locate(disk.FromToken(root)); isInside(t.path, top.path) && t.info != nil && s.mayRead(ctx, t.path, t.isDir()) {
 			inside = append(inside, t.path)
 		}
 	}
@@ -90,7 +90,7 @@ func (s *search) run(ctx context.Context, name filename) error {
 				return fstool.ErrNotRegular
 			}
 			more = s.each(func(yield func(fstool.Entry) bool) {
-				rel, isBeneath := strings.CutPrefix(hostpath.ToToken(top.Path()), s.top)
+				rel, isBeneath := strings.CutPrefix(disk.ToToken(top.Path()), s.top)
 				if top.Type().IsDir() {
 					s.walk(top, s.ignoresAbove(ctx, top.Path()), yield)
 				} else if !isBeneath || s.filter.admits(rel, false) { // a file that was named needs no match
@@ -114,11 +114,11 @@ func (s *search) walk(folder fstool.Entry, ignore *ignoreFile, yield func(fstool
 	}
 	if i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return filepath.Base(e.Path()) == ".gitignore" }); i >= 0 {
 		if f, err := entries[i].Open(); err == nil {
-			ignore = ignore.with(hostpath.ToToken(folder.Path()), readIgnoreFile(f))
+			ignore = ignore.with(disk.ToToken(folder.Path()), readIgnoreFile(f))
 		}
 	}
 	for _, e := range entries {
-		path, isDir := hostpath.ToToken(e.Path()), e.Type().IsDir()
+		path, isDir := disk.ToToken(e.Path()), e.Type().IsDir()
 		if !s.filter.admits(strings.TrimPrefix(path, s.top), isDir) || ignore.ignores(path, isDir) {
 			continue
 		}
@@ -158,7 +158,7 @@ func (s *set) ignoresIn(ctx context.Context, folder string) *ignoreFile {
 	if err != nil {
 		return ignore
 	}
-	return ignore.with(hostpath.ToToken(folder), readIgnoreFile(f))
+	return ignore.with(disk.ToToken(folder), readIgnoreFile(f))
 }
 
 func (s *search) show(e fstool.Entry) string { return shown(s.relative(e.Path())) }

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // An Entry is one setting. Section and Key are in lower case.
@@ -72,9 +72,9 @@ func UserFolder(home string) string {
 // Path returns the file that a setting names, taken from dir if it is relative.
 func Path(value, home, dir string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
-		return hostfs.From(home, rest)
+		return disk.From(home, rest)
 	}
-	return hostfs.From(dir, value)
+	return disk.From(dir, value)
 }
 
 // maxFiles bounds the work that a file which includes itself can cause.
@@ -106,7 +106,7 @@ func (l *loader) load(path, condition string) error {
 	if l.files++; l.files > maxFiles {
 		return fmt.Errorf("git's configuration includes more than %d files, at %q", maxFiles, path)
 	}
-	text, err := hostfs.ReadFile(path)
+	text, err := disk.ReadFile(path)
 	if err != nil {
 		return unlessAbsent(err)
 	}

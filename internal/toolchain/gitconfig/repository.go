@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/hostfs"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A Repository is the one that git would use in a folder. All its paths are real,
@@ -17,7 +17,7 @@ type Repository struct {
 }
 
 // FindRepository looks in dir, a real path, and in the folders above it.
-func FindRepository(view *hostfs.View, dir string) Repository {
+func FindRepository(view *disk.View, dir string) Repository {
 	for last := ""; dir != last; dir, last = filepath.Dir(dir), dir {
 		marker, err := view.Resolve(filepath.Join(dir, ".git"))
 		if err != nil || marker.Info == nil {
@@ -38,13 +38,13 @@ func FindRepository(view *hostfs.View, dir string) Repository {
 
 // PathIn returns the real path that a file of git's names after prefix, taken from
 // dir if it is relative, or "".
-func PathIn(view *hostfs.View, file, prefix, dir string) string {
-	text, _ := hostfs.ReadFile(file) // one that cannot be read names nothing
+func PathIn(view *disk.View, file, prefix, dir string) string {
+	text, _ := disk.ReadFile(file) // one that cannot be read names nothing
 	target, ok := strings.CutPrefix(strings.TrimRight(text, "\r\n"), prefix)
 	if !ok || target == "" {
 		return ""
 	}
-	at, err := view.Resolve(hostfs.From(dir, target))
+	at, err := view.Resolve(disk.From(dir, target))
 	if err != nil {
 		return ""
 	}

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/filemeta"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // An Editor changes a stage for one author. There is one at a time. It decides

@@ -10,7 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/writlet/writlet/tools/internal/filemeta"
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/filemeta"
 )
 
 // A Layer is one command's own view of a stage: the folders of its overlays.
@@ -175,7 +176,7 @@ func (l *Layer) MakeFile(name string) error {
 }
 
 // CanCover reports whether an overlay can take the changes to name.
-func (l *Layer) CanCover(name string) bool { return !within(l.dir, l.hostFolder(name)) }
+func (l *Layer) CanCover(name string) bool { return !disk.Within(l.hostFolder(name), l.dir) }
 
 // Kind returns what the command will find at name, and whether that is the
 // host's own or else at [Layer.Lower].
@@ -197,13 +198,13 @@ func (l *Layer) Overlays(writable, readable []string) ([]Overlay, error) {
 	for _, root := range readable {
 		common := ""
 		for _, e := range l.shown {
-			if !within(e.path(), root) {
+			if !disk.Within(root, e.path()) {
 				continue
 			}
 			if common == "" {
 				common = e.path()
 			}
-			for !within(e.path(), common) {
+			for !disk.Within(common, e.path()) {
 				common = path.Dir(common)
 			}
 		}
@@ -213,7 +214,7 @@ func (l *Layer) Overlays(writable, readable []string) ([]Overlay, error) {
 	}
 	slices.SortFunc(folders, byPath)
 	for _, folder := range folders {
-		if last := len(l.overlays) - 1; last < 0 || !within(folder, l.overlays[last].Folder) {
+		if last := len(l.overlays) - 1; last < 0 || !disk.Within(l.overlays[last].Folder, folder) {
 			if err := l.addOverlay(folder); err != nil {
 				return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 			}
@@ -234,7 +235,7 @@ func (l *Layer) hostFolder(name string) string {
 }
 
 func (l *Layer) addOverlay(folder string) error {
-	if within(l.dir, folder) {
+	if disk.Within(folder, l.dir) {
 		return fmt.Errorf("the stages are kept inside %s, which an overlay would have to cover; set WRITLET_HOME to a folder outside it", folder)
 	}
 	number := strconv.Itoa(len(l.overlays))

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/filemeta"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"path"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/filemeta"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/filemeta"
 )
 
 // readMeta returns the metadata of what is at name, by way of no link.

@@ -268,12 +268,6 @@ func removeAll(name string) error {
 	return err
 }
 
-// within reports whether name is dir or lies beneath it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // byPath sorts each folder just before all that it holds.
 func byPath(a, b string) int {
 	return strings.Compare(strings.ReplaceAll(a, "/", "\x00"), strings.ReplaceAll(b, "/", "\x00"))

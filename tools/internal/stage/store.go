@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/hostpath"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -44,11 +44,11 @@ type Store struct {
 
 // Open returns the store in dir, having settled any apply that a crash cut short.
 func Open(guard *tools.Guard, dir string) (*Store, error) {
-	current, _ := os.Getwd() // needed only for a relative name
-	dir, _, err := hostpath.Real(current, dir)
+	resolved, err := disk.Resolve(dir)
 	if err != nil {
 		return nil, err
 	}
+	dir = resolved.Path
 	if guard == nil || !guard.Hides(dir) {
 		return nil, fmt.Errorf("tools could reach the stages in %q; list that folder as hidden in the guard", dir)
 	}
@@ -102,6 +102,15 @@ func (s *Store) tidy(name string) error {
 		_ = removeAll(dir) // it does no harm until the next try
 	}
 	return nil
+}
+
+// lock takes the lock of one of the store's folders.
+func lock(dir string, wait bool) (unlock func(), err error) {
+	unlock, err = disk.LockFolder(dir, wait)
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, ErrBusy
+	}
+	return unlock, err
 }
 
 // exists takes what cannot be looked at to be there.

@@ -10,6 +10,8 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // A phase is how far an apply has got. It is the name of a file in the stage's
@@ -57,7 +59,7 @@ func (s *Stage) plan() *plan {
 	p := &plan{Stage: s, entries: s.table.sorted()}
 	for _, e := range p.entries {
 		switch last := len(p.swaps) - 1; {
-		case last >= 0 && within(e.path(), p.swaps[last].path):
+		case last >= 0 && disk.Within(p.swaps[last].path, e.path()):
 			p.swaps[last].entries = append(p.swaps[last].entries, e)
 		case e.isModeChange():
 			p.modes = append(p.modes, e)
@@ -258,7 +260,10 @@ func (p *plan) swapAll(ctx context.Context) error {
 // move renames within one folder, and replaces nothing.
 func move(from, to string) error {
 	defer step()
-	return inFolder(path.Dir(from), func(pinned string) error { return renameNew(pinned+path.Base(from), pinned+path.Base(to)) })
+	if err := (disk.Host{}).Rename(from, to); err != nil {
+		return &fs.PathError{Op: "rename", Path: to, Err: err}
+	}
+	return nil
 }
 
 // finish clears up after the tree has become new.

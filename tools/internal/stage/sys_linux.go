@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/writlet/writlet/internal/disk"
 )
 
 const (
@@ -27,8 +29,7 @@ func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
 // inFolder opens dir by way of no link, and gives f a name that stays that folder's.
 func inFolder(dir string, f func(pinned string) error) error {
-	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	fd, err := unix.Openat2(unix.AT_FDCWD, dir, &how)
+	fd, err := disk.OpenAt(unix.AT_FDCWD, path.Clean(dir), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return &fs.PathError{Op: "open", Path: dir, Err: err}
 	}
@@ -38,22 +39,6 @@ func inFolder(dir string, f func(pinned string) error) error {
 		e.Path = path.Join(dir, e.Path[len(fdPath(fd)):])
 	}
 	return err
-}
-
-// renameNew moves something to a name that nothing has.
-func renameNew(from, to string) error {
-	err := unix.Renameat2(unix.AT_FDCWD, from, unix.AT_FDCWD, to, unix.RENAME_NOREPLACE)
-	if errors.Is(err, unix.EINVAL) { // NFS lacks the flag
-		if _, err = os.Lstat(to); err == nil {
-			err = unix.EEXIST
-		} else if errors.Is(err, fs.ErrNotExist) {
-			err = unix.Rename(from, to)
-		}
-	}
-	if err != nil {
-		return &fs.PathError{Op: "rename", Path: to, Err: err}
-	}
-	return nil
 }
 
 // reopen gives the owner back the use of a folder and all folders beneath it.
@@ -70,35 +55,6 @@ func reopen(name string) {
 			reopen(fdPath(fd) + "/" + entry.Name())
 		}
 	}
-}
-
-// lock takes the lock of a folder, which the end of the process releases too.
-func lock(dir string, wait bool) (unlock func(), err error) {
-	f, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	how := unix.LOCK_EX | unix.LOCK_NB
-	if wait {
-		how = unix.LOCK_EX
-	}
-	for err = unix.EINTR; errors.Is(err, unix.EINTR); {
-		err = unix.Flock(int(f.Fd()), how)
-	}
-	unlock = func() {
-		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN) // a child may share the descriptor until its exec
-		_ = f.Close()
-	}
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		err = ErrBusy
-	} else if err == nil {
-		_, err = os.Lstat(dir) // its last holder may have removed it
-	}
-	if err != nil {
-		unlock()
-		return nil, err
-	}
-	return unlock, nil
 }
 
 func statOf(info fs.FileInfo) *syscall.Stat_t { return info.Sys().(*syscall.Stat_t) }

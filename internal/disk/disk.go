@@ -1,8 +1,10 @@
-// Package disk is the only part of the file tools that touches the file system.
+// Package disk finds where names lead, and acts on files without following symlinks.
+// It decides nothing.
 //
-// It decides nothing and follows no link. Every path is absolute and clean, and
-// an operation either acts on the object at exactly that path or fails, so a
-// decision about the path is a decision about the object. Errors name no path.
+//   - A [Walker] is the only code that follows a symlink. It gives a [Place], whose
+//     path is absolute and clean and passes through none.
+//   - [Host] acts on the object at exactly such a path or fails, so a decision about
+//     the path is a decision about the object. Its errors name no path.
 package disk
 
 import (
@@ -16,18 +18,24 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/writlet/writlet/tools/internal/filemeta"
+	"github.com/writlet/writlet/internal/filemeta"
 )
 
 // Errors that the system has no name for.
 var (
-	ErrLink       = errors.New("a symlink is in the way")
+	ErrSymlink    = error(symlinkError{})
 	ErrChanged    = errors.New("it changed while the call was under way; look again and retry")
+	ErrOtherShare = errors.New("it is on a share or device other than the workspace's")
 	ErrNotRegular = errors.New("not a regular file")
 )
 
-// Disk is the real file system.
-type Disk struct{}
+type symlinkError struct{}
+
+func (symlinkError) Error() string { return "a symlink is in the way" }
+func (symlinkError) Unwrap() error { return syscall.ELOOP }
+
+// Host is the real file system.
+type Host struct{}
 
 // A File is an open regular file.
 type File interface {
@@ -60,8 +68,8 @@ func (i *Info) ModTime() time.Time { return time.Unix(0, i.modified) }
 // IsDir reports whether there is a file, and it is a folder.
 func (i *Info) IsDir() bool { return i != nil && i.mode.IsDir() }
 
-// IsLink reports whether there is a file, and it is a symlink.
-func (i *Info) IsLink() bool { return i != nil && i.mode&fs.ModeSymlink != 0 }
+// IsSymlink reports whether there is a file, and it is a symlink.
+func (i *Info) IsSymlink() bool { return i != nil && i.mode&fs.ModeSymlink != 0 }
 
 // Sys returns nil.
 func (i *Info) Sys() any { return nil }
@@ -89,8 +97,8 @@ func (i *Info) Regular() error {
 		return nil
 	case i.IsDir():
 		return syscall.EISDIR
-	case i.IsLink():
-		return ErrLink
+	case i.IsSymlink():
+		return ErrSymlink
 	case i.mode&fs.ModeNamedPipe != 0:
 		return fmt.Errorf("%w: it is a FIFO", ErrNotRegular)
 	case i.mode&fs.ModeSocket != 0:

@@ -11,8 +11,8 @@ import (
 )
 
 // Lstat describes what is at path, which may be a link.
-func (Disk) Lstat(path string) (*Info, error) {
-	fd, err := open(path, unix.O_PATH)
+func (Host) Lstat(path string) (*Info, error) {
+	fd, err := OpenAt(unix.AT_FDCWD, path, unix.O_PATH, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,7 @@ func (Disk) Lstat(path string) (*Info, error) {
 }
 
 // Readlink returns the text of the link at path.
-func (Disk) Readlink(path string) (target string, err error) {
+func (Host) Readlink(path string) (target string, err error) {
 	err = inFolder(path, func(dir int, name string) error {
 		buf := make([]byte, unix.PathMax)
 		n, err := unix.Readlinkat(dir, name, buf)
@@ -36,7 +36,7 @@ func (Disk) Readlink(path string) (target string, err error) {
 }
 
 // Open opens a regular file for reading. It never waits on a FIFO or device.
-func (Disk) Open(path string) (File, *Info, error) {
+func (Host) Open(path string) (File, *Info, error) {
 	fd, info, err := openRegular(path)
 	if err != nil {
 		return nil, nil, err
@@ -45,7 +45,7 @@ func (Disk) Open(path string) (File, *Info, error) {
 }
 
 func openRegular(path string) (int, *Info, error) {
-	fd, err := open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY)
+	fd, err := OpenAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return -1, nil, err
 	}
@@ -54,7 +54,7 @@ func openRegular(path string) (int, *Info, error) {
 		err = info.Regular()
 	}
 	if err == nil && info.size == 0 && inProc(fd) {
-		err = fmt.Errorf("%w: it is in the proc file system, which shows this program's memory and environment", ErrNotRegular)
+		err = errInProc
 	}
 	if err != nil {
 		release(fd)
@@ -64,13 +64,16 @@ func openRegular(path string) (int, *Info, error) {
 	return fd, info, nil
 }
 
+var errInProc = fmt.Errorf(
+	"%w: it is in the proc file system, which shows this program's memory and environment", ErrNotRegular)
+
 func inProc(fd int) bool {
 	var st unix.Statfs_t
 	return unix.Fstatfs(fd, &st) == nil && st.Type == unix.PROC_SUPER_MAGIC
 }
 
 // List describes what a folder holds, in no order.
-func (Disk) List(path string) ([]*Info, error) {
+func (Host) List(path string) ([]*Info, error) {
 	folder, err := openListing(path)
 	if err != nil {
 		return nil, err
@@ -93,12 +96,7 @@ func (Disk) List(path string) ([]*Info, error) {
 }
 
 func openListing(path string) (*os.File, error) {
-	dir, err := openFolder(path)
-	if err != nil {
-		return nil, err
-	}
-	defer release(dir)
-	fd, err := openAt(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	fd, err := OpenAt(unix.AT_FDCWD, path, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -106,12 +104,12 @@ func openListing(path string) (*os.File, error) {
 }
 
 // Mkdir makes one folder.
-func (Disk) Mkdir(path string, perm fs.FileMode) error {
+func (Host) Mkdir(path string, perm fs.FileMode) error {
 	return inFolder(path, func(dir int, name string) error { return unix.Mkdirat(dir, name, uint32(perm.Perm())) })
 }
 
 // Remove removes an empty folder if isDir is set, and otherwise anything else.
-func (Disk) Remove(path string, isDir bool) error {
+func (Host) Remove(path string, isDir bool) error {
 	return inFolder(path, func(dir int, name string) error {
 		if isDir {
 			return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR)
@@ -121,13 +119,14 @@ func (Disk) Remove(path string, isDir bool) error {
 }
 
 // Rename moves something to a path where nothing is.
-func (Disk) Rename(from, to string) error {
+func (Host) Rename(from, to string) error {
 	return inFolder(from, func(fromDir int, fromName string) error {
-		return inFolder(to, func(toDir int, toName string) error { return renameNew(fromDir, fromName, toDir, toName) })
+		return inFolder(to, func(toDir int, toName string) error { return RenameNew(fromDir, fromName, toDir, toName) })
 	})
 }
 
-func renameNew(fromDir int, from string, toDir int, to string) error {
+// RenameNew moves a name in one open folder to a name, in another, that nothing has.
+func RenameNew(fromDir int, from string, toDir int, to string) error {
 	err := unix.Renameat2(fromDir, from, toDir, to, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) {
 		return claimAndRename(fromDir, from, toDir, to)

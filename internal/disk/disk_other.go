@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"github.com/writlet/writlet/tools/internal/filemeta"
+	"github.com/writlet/writlet/internal/filemeta"
 )
 
 // openFolder pins each folder on the way to path. An [os.Root] follows links
@@ -27,8 +27,8 @@ func openFolder(path string) (root *os.Root, err error) {
 		switch {
 		case err != nil:
 			return err
-		case describe(dir, named).IsLink():
-			return ErrLink
+		case describe(dir, named).IsSymlink():
+			return ErrSymlink
 		case !named.IsDir():
 			return syscall.ENOTDIR
 		}
@@ -37,7 +37,7 @@ func openFolder(path string) (root *os.Root, err error) {
 			return err
 		}
 		if opened, err := root.Stat("."); err != nil || !os.SameFile(named, opened) {
-			return errors.Join(ErrLink, root.Close())
+			return errors.Join(ErrSymlink, root.Close())
 		}
 		return nil
 	})
@@ -92,7 +92,7 @@ func describe(dir *os.Root, from fs.FileInfo) *Info {
 }
 
 // Lstat describes what is at path, which may be a link.
-func (Disk) Lstat(path string) (info *Info, err error) {
+func (Host) Lstat(path string) (info *Info, err error) {
 	err = inFolder(path, func(dir *os.Root, name string) error {
 		named, err := lstat(dir, name)
 		if err == nil {
@@ -104,7 +104,7 @@ func (Disk) Lstat(path string) (info *Info, err error) {
 }
 
 // Readlink returns the text of the link at path.
-func (Disk) Readlink(path string) (target string, err error) {
+func (Host) Readlink(path string) (target string, err error) {
 	err = inFolder(path, func(dir *os.Root, name string) (err error) {
 		target, err = dir.Readlink(name)
 		return err
@@ -113,7 +113,7 @@ func (Disk) Readlink(path string) (target string, err error) {
 }
 
 // Open opens a regular file for reading. It never waits on a FIFO or device.
-func (Disk) Open(path string) (file File, info *Info, err error) {
+func (Host) Open(path string) (file File, info *Info, err error) {
 	err = inFolder(path, func(dir *os.Root, name string) error {
 		named, err := lstat(dir, name)
 		if err != nil {
@@ -137,7 +137,7 @@ func (Disk) Open(path string) (file File, info *Info, err error) {
 }
 
 // List describes what a folder holds, in no order.
-func (Disk) List(path string) ([]*Info, error) {
+func (Host) List(path string) ([]*Info, error) {
 	dir, err := openFolder(path)
 	if err != nil {
 		return nil, err
@@ -160,12 +160,12 @@ func (Disk) List(path string) ([]*Info, error) {
 }
 
 // Mkdir makes one folder.
-func (Disk) Mkdir(path string, perm fs.FileMode) error {
+func (Host) Mkdir(path string, perm fs.FileMode) error {
 	return inFolder(path, func(dir *os.Root, name string) error { return dir.Mkdir(name, perm.Perm()) })
 }
 
 // Remove removes an empty folder if isDir is set, and otherwise anything else.
-func (Disk) Remove(path string, isDir bool) error {
+func (Host) Remove(path string, isDir bool) error {
 	return inFolder(path, func(dir *os.Root, name string) error {
 		named, err := lstat(dir, name)
 		if err != nil {
@@ -180,8 +180,8 @@ func (Disk) Remove(path string, isDir bool) error {
 
 // Rename moves something to a path where nothing is. It checks both paths and
 // then uses them by name, as nothing portable renames between pinned folders.
-func (d Disk) Rename(from, to string) error {
-	if _, err := d.Lstat(from); err != nil {
+func (Host) Rename(from, to string) error {
+	if _, err := (Host{}).Lstat(from); err != nil {
 		return err
 	}
 	return inFolder(to, func(dir *os.Root, name string) error {
@@ -198,7 +198,7 @@ func (d Disk) Rename(from, to string) error {
 // describes, or makes one with perm if old is nil, and fails with ErrChanged if
 // it finds anything else there. On failure nothing has changed. It returns what
 // the old file had and the new one lacks.
-func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
+func (Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
 	err = inFolder(path, func(dir *os.Root, name string) error {
 		var meta *filemeta.Meta
 		if old != nil {

@@ -8,14 +8,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/writlet/writlet/tools/internal/filemeta"
+	"github.com/writlet/writlet/internal/filemeta"
 )
 
 // Put gives path new content in one step. It replaces the file that old
 // describes, or makes one with perm if old is nil, and fails with ErrChanged if
 // it finds anything else there. On failure nothing has changed. It returns what
 // the old file had and the new one lacks.
-func (Disk) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
+func (Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
 	err = inFolder(path, func(dir int, name string) error {
 		d := &draft{dir: dir, name: temporaryName(), data: data, perm: perm, old: old}
 		if old != nil {
@@ -73,7 +73,7 @@ func (d *draft) takeAfter(name, path string) error {
 // writeUnnamed names the file only once it is whole, so that a crash while
 // writing leaves nothing.
 func (d *draft) writeUnnamed() error {
-	fd, err := openAt(d.dir, ".", unix.O_TMPFILE|unix.O_WRONLY, draftPerm(d.meta, d.perm))
+	fd, err := openName(d.dir, ".", unix.O_TMPFILE|unix.O_WRONLY, draftPerm(d.meta, d.perm))
 	if err != nil {
 		return errors.ErrUnsupported // if the cause is something else, writeNamed meets it too
 	}
@@ -86,7 +86,7 @@ func (d *draft) writeUnnamed() error {
 }
 
 func (d *draft) writeNamed() error {
-	fd, err := openAt(d.dir, d.name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, draftPerm(d.meta, d.perm))
+	fd, err := openName(d.dir, d.name, unix.O_CREAT|unix.O_EXCL|unix.O_WRONLY, draftPerm(d.meta, d.perm))
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (d *draft) writeNamed() error {
 
 func (d *draft) moveTo(name string) error {
 	if d.old == nil {
-		err := renameNew(d.dir, d.name, d.dir, name)
+		err := RenameNew(d.dir, d.name, d.dir, name)
 		if errors.Is(err, unix.EEXIST) {
 			return ErrChanged
 		}

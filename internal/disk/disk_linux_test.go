@@ -28,10 +28,12 @@ func scratch(t *testing.T) (top string, dir int) {
 func TestBothWaysOfOpeningRefuseLinks(t *testing.T) {
 	top, _ := scratch(t)
 	for name, want := range map[string]error{
-		"d/f": nil, "d": nil, "dlink/f": ErrLink, "glink": ErrLink, "glink/x": ErrLink, "g/x": unix.ENOTDIR, "absent/x": unix.ENOENT,
+		"d/f": nil, "d": nil, "dlink/f": ErrSymlink, "glink": ErrSymlink, "glink/x": ErrSymlink, "g/x": unix.ENOTDIR, "absent/x": unix.ENOENT,
 	} {
-		for way, open := range map[string]func(string, int) (int, error){"open": open, "walk": walk} {
-			fd, err := open(filepath.Join(top, name), unix.O_RDONLY)
+		for way, open := range map[string]func(int, string, int, fs.FileMode) (int, error){
+			"whole": OpenAt, "by names": openByNames,
+		} {
+			fd, err := open(unix.AT_FDCWD, filepath.Join(top, name), unix.O_RDONLY, 0)
 			if !errors.Is(err, want) {
 				t.Errorf("%s(%s) = %v, want %v", way, name, err, want)
 			}
@@ -46,17 +48,17 @@ func TestPathsLongerThanTheKernelTakes(t *testing.T) {
 	path, _ := scratch(t)
 	for len(path) < 2*unix.PathMax {
 		path += "/" + strings.Repeat("n", 200)
-		if err := (Disk{}).Mkdir(path, 0o755); err != nil {
+		if err := (Host{}).Mkdir(path, 0o755); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if info, err := (Disk{}).Lstat(path); !info.IsDir() {
+	if info, err := (Host{}).Lstat(path); !info.IsDir() {
 		t.Error(err)
 	}
 }
 
 func TestBothWaysOfRenamingReplaceNothing(t *testing.T) {
-	for _, rename := range []func(int, string, int, string) error{renameNew, claimAndRename} {
+	for _, rename := range []func(int, string, int, string) error{RenameNew, claimAndRename} {
 		top, dir := scratch(t)
 		for _, from := range []string{"d", "g", "dlink"} {
 			if err := rename(dir, from, dir, "glink"); !errors.Is(err, fs.ErrExist) {
@@ -89,13 +91,13 @@ func TestBothWaysOfDrafting(t *testing.T) {
 func TestPutReplacesOnlyWhatItWasShown(t *testing.T) {
 	top, _ := scratch(t)
 	path := top + "/d/f"
-	stale, err := Disk{}.Lstat(path)
+	stale, err := Host{}.Lstat(path)
 	if err != nil {
 		t.Fatal(err)
 	}
 	testenv.Write(t, top, map[string]string{"d/f": "saved meanwhile"})
 	for _, old := range []*Info{stale, nil} {
-		_, err := Disk{}.Put(path, []byte("new"), 0o644, old)
+		_, err := Host{}.Put(path, []byte("new"), 0o644, old)
 		if data, _ := os.ReadFile(path); !errors.Is(err, ErrChanged) || string(data) != "saved meanwhile" {
 			t.Errorf("got %q, %v", data, err)
 		}

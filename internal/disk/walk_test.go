@@ -1,4 +1,4 @@
-package hostpath
+package disk
 
 import (
 	"errors"
@@ -10,11 +10,12 @@ import (
 	"github.com/writlet/writlet/internal/testenv"
 )
 
-func TestReal(t *testing.T) {
+func TestResolve(t *testing.T) {
 	dir := testenv.Dir(t)
 	testenv.Write(t, dir, map[string]string{"w/file": "", "out/deep/file": ""})
 	for link, target := range map[string]string{
-		"alias": "w", "w/away": "../out/deep", "w/abs": filepath.Join(dir, "w/file"), "w/dangling": "../out/new", "w/loop": "loop",
+		"alias": "w", "w/away": "../out/deep", "w/abs": filepath.Join(dir, "w/file"),
+		"w/dangling": "../out/new", "w/loop": "loop",
 	} {
 		if err := os.Symlink(target, filepath.Join(dir, link)); err != nil {
 			t.Fatal(err)
@@ -33,15 +34,16 @@ func TestReal(t *testing.T) {
 		"file/beneath":        {"w/file/beneath", false},
 		dir + "/alias/./file": {"w/file", true},
 	} {
-		got, info, err := Real(filepath.Join(dir, "alias"), path)
+		at, err := Resolve(From(filepath.Join(dir, "alias"), path))
+		got, info := at.Path, at.Info
 		if err != nil || got != filepath.Join(dir, want.path) || (info != nil) != want.exists {
-			t.Errorf("Real(%q) = %q, %v, %v; want %v", path, got, info, err, want)
+			t.Errorf("Resolve(%q) = %q, %v, %v; want %v", path, got, info, err, want)
 		}
 		if back := FromToken(ToToken(got)); back != got {
 			t.Errorf("%q came back from a token as %q", got, back)
 		}
 	}
-	if _, _, err := Real(dir, "w/loop"); !errors.Is(err, syscall.ELOOP) {
+	if _, err := Resolve(From(dir, "w/loop")); !errors.Is(err, syscall.ELOOP) {
 		t.Errorf("a loop gave %v", err)
 	}
 }

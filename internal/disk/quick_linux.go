@@ -11,7 +11,7 @@ import (
 
 // Types is like List, but gives only names and types, which saves a system call
 // for each.
-func (Disk) Types(path string) ([]*Info, error) {
+func (Host) Types(path string) ([]*Info, error) {
 	folder, err := openListing(path)
 	if err != nil {
 		return nil, err
@@ -26,7 +26,7 @@ func (Disk) Types(path string) ([]*Info, error) {
 
 // Stream is like Open, for reading through once. An os.File would add a third
 // to the cost of a small file. The result must be closed: no finaliser does it.
-func (Disk) Stream(path string) (io.ReadCloser, error) {
+func (Host) Stream(path string) (io.ReadCloser, error) {
 	fd, info, err := openRegular(path)
 	if err != nil {
 		return nil, err
