@@ -17,7 +17,7 @@ import (
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 )
 

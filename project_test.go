@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability/policy"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func read(t *testing.T, name string) string {

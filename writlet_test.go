@@ -13,7 +13,7 @@ import (
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 const noMount = "cannot mount a tmpfs"

@@ -5,7 +5,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // hasResult reports whether the log has the status of a command.

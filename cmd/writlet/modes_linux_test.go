@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // A mode is one way to run a command.

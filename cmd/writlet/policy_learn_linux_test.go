@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // Each project's test reads a fixture, asks a server at $SERVER, and writes a report.

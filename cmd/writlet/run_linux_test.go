@@ -21,7 +21,7 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // An account runs programs as one user, with a home and a workspace of its own.

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // The TypeScript SDK's first major version speaks the older revision, and its second the newer.

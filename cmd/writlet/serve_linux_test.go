@@ -13,7 +13,7 @@ import (
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/keyfile"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools/mcptool"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 type vectorFile struct {

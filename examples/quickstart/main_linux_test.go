@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools/exectool"
 )
 

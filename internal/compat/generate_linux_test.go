@@ -25,7 +25,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/keyfile"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 const scratchVariable = "WRITLET_TEST_SCRATCH_HOME"

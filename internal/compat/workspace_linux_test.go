@@ -10,7 +10,7 @@ import (
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // inPlace is like after, but puts the copy at the path where the fixture was made.

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func TestResolve(t *testing.T) {

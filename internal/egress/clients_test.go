@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/nettest"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/nettest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // registry has what each client asks for, behind a password.

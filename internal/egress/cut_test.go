@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/nettest"
+	"github.com/writlet/writlet/internal/testing/nettest"
 	"github.com/writlet/writlet/tools"
 )
 

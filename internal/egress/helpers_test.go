@@ -22,9 +22,9 @@ import (
 	"golang.org/x/net/proxy"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/guardtest"
-	"github.com/writlet/writlet/internal/nettest"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/guardtest"
+	"github.com/writlet/writlet/internal/testing/nettest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/guardtest"
 	"github.com/writlet/writlet/internal/netguard"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/guardtest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // A scriptedClient says its piece, and then has no more to say.

@@ -18,7 +18,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/nettest"
+	"github.com/writlet/writlet/internal/testing/nettest"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )

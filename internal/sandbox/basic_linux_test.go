@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 var unavoidable = []string{gapMetadata, gapProcesses, gapOrphans, gapSignals}

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 const secret = "marker-7f3a"

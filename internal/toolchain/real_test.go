@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // Each of this machine's toolchains is asked where it keeps its files, with

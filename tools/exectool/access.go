@@ -11,7 +11,7 @@ import (
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/tools/internal/stage"
+	"github.com/writlet/writlet/internal/stage"
 )
 
 // access is what a token lets commands do with files. The sandbox's plan and

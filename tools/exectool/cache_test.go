@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func TestPrune(t *testing.T) {

@@ -16,8 +16,8 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/nettest"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/nettest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/nettool"

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // The commands are from NL2Bash (Lin, Wang, Zettlemoyer and Ernst). They only

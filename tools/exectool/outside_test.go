@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 const uvProject = "[project]\nname = 'a'\nversion = '1'\nrequires-python = '>=3.8'\n"

@@ -13,8 +13,8 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
-	"github.com/writlet/writlet/internal/guardtest"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/guardtest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 )
 

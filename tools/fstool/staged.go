@@ -10,8 +10,8 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/stage"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/stage"
 	"github.com/writlet/writlet/tools/staged"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/nettest"
+	"github.com/writlet/writlet/internal/testing/nettest"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools/nettool"
 )

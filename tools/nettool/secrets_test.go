@@ -15,7 +15,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/nettest"
+	"github.com/writlet/writlet/internal/testing/nettest"
 )
 
 const realValue = "real-value-0123456789"

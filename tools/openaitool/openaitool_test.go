@@ -19,8 +19,8 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/scripted"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/scripted"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/openaitool"
 )

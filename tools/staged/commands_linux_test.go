@@ -17,10 +17,10 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/stagetest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
-	"github.com/writlet/writlet/tools/internal/stagetest"
 	"github.com/writlet/writlet/tools/staged"
 )
 

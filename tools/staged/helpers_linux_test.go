@@ -10,13 +10,13 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/guardtest"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/guardtest"
+	"github.com/writlet/writlet/internal/testing/stagetest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"
-	"github.com/writlet/writlet/tools/internal/stagetest"
 	"github.com/writlet/writlet/tools/staged"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/stagetest"
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"
-	"github.com/writlet/writlet/tools/internal/stagetest"
 )
 
 // A side is one way of working on a tree.

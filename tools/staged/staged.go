@@ -24,8 +24,8 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/writlet/writlet/internal/stage"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/stage"
 )
 
 var (

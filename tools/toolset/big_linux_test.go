@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 const gib = 1 << 30

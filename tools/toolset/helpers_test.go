@@ -12,9 +12,9 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/guardtest"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/guardtest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func filesOf(content string, names ...string) map[string]string {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func TestWhatTheUserChangedIsNotOverwrittenOrDeleted(t *testing.T) {

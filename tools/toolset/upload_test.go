@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/nettest"
+	"github.com/writlet/writlet/internal/testing/nettest"
 )
 
 func TestWhatACommandSendsAsItExitsArrives(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/anthropics/anthropic-sdk-go/v2/tools/agenttoolset"
 
 	"github.com/writlet/writlet"
-	"github.com/writlet/writlet/internal/scripted"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/scripted"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 var script = scripted.Script{"work": {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/internal/toolchain/gitconfig"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/examples/agents/internal/team"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/scripted"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/scripted"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools/exectool"
 )
 

@@ -16,10 +16,10 @@ import (
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/home"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/stagetest"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/stagetest"
 )
 
 // TestMain, in a child, starts, does its job, and is killed at the given step.

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // Its group and ACL are not yet the right ones, and whoever opened it could read on.
