@@ -36,7 +36,7 @@ func Program(t testing.TB, name string) string {
 // Root returns the folder that holds the project's go.mod.
 func Root() string {
 	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..")
+	return filepath.Join(filepath.Dir(file), "..", "..", "..")
 }
 
 // PublicData reads a file of other people's test data. It is kept beside the
