@@ -22,9 +22,9 @@ type Cmd struct {
 	Args []string
 	// Dir is the working folder, taken from the workspace, which is the default.
 	Dir string
-	// Env adds NAME=value pairs to the sandbox's environment, in which the host's
-	// variables appear only if they are granted. If Env holds the whole of
-	// os.Environ, that part is ignored.
+	// Env adds NAME=value pairs to the sandbox's environment. A pair that is in the
+	// host's own environment passes only if the token grants that variable, so Env
+	// may be built from os.Environ. A bound secret is always its stand-in.
 	Env []string
 
 	// Nil streams are empty or discarded. The command gets pipes, and never the

@@ -59,8 +59,9 @@ type Result struct {
 	Effects     []capability.Effect
 	EffectsMore bool
 
-	hint string // at the gaps that were left closed
-	lost error  // why a job's staged changes were not kept
+	hint    string   // at the gaps that were left closed
+	lost    error    // why a job's staged changes were not kept
+	omitted []string // notes on what of the user's the command did without
 }
 
 // A Limit is one bound on a command, and how it was enforced.
@@ -109,6 +110,7 @@ func (r *Result) Notes() []string {
 	if r.lost != nil {
 		notes = append(notes, r.lost.Error())
 	}
+	notes = append(notes, r.omitted...)
 	if r.hint != "" {
 		notes = append(notes, r.hint)
 	}

@@ -100,6 +100,7 @@ func (r *run) supervise() {
 			err = errors.Join(err, lost)
 		}
 	}
+	result.omitted = r.omissions(result)
 	r.end(result, r.log(result, r.failure(result, cause, err)))
 }
 

@@ -99,7 +99,9 @@ type tenant struct {
 
 // New returns a runner whose commands pass through guard.
 func New(guard *tools.Guard, config Config) *Runner {
-	r := &Runner{guard: guard, config: config, proxy: egress.New(guard, netguard.Config(config.Net)), tenants: map[string]*tenant{}}
+	net := config.Net
+	outside := netguard.Config{Lookup: net.Lookup, Dial: net.Dial, RootCAs: net.RootCAs, Getenv: net.Getenv}
+	r := &Runner{guard: guard, config: config, proxy: egress.New(guard, outside), tenants: map[string]*tenant{}}
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r
 }
