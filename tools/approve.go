@@ -158,14 +158,14 @@ func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval deleg
 		Tool:  "approval",
 		Args:  fmt.Appendf(nil, `{"approver":%s}`, jwk),
 	}
-	// The subject is a plain digest of the arguments, and would confirm a guess.
-	if len(op.action.Sensitive) == 0 {
+	if err := op.guard.logChain(a); err != nil { // which also makes the token's secrets known
+		return unlogged(err)
+	}
+	// The subject is a plain digest of the call, and would confirm a guess.
+	if !op.action.holdsSecret() {
 		r.Proof = string(approval)
 	}
-	if err = op.guard.logChain(a); err == nil {
-		_, err = op.guard.log.Append(r)
-	}
-	if err != nil {
+	if _, err := op.guard.log.Append(r); err != nil {
 		return unlogged(err)
 	}
 	return nil

@@ -82,6 +82,39 @@ func TestApprovalIsSignedBoundAndSingleUse(t *testing.T) {
 	}
 }
 
+func TestAnApprovalInTheLogConfirmsNoGuess(t *testing.T) {
+	const bound = "plain words of ours"
+	t.Setenv("BOUND", bound)
+	body := func(text string) []byte { return []byte(`{"to":"ops@example.com","body":"` + text + `"}`) }
+	const password = "curl -u me:hunter22"
+	for name, c := range map[string]struct {
+		action   tools.Action
+		isLogged bool
+	}{
+		"plain":          {tools.Action{Tool: "send", Args: body("hello")}, true},
+		"bulky":          {tools.Action{Tool: "send", Args: body(password), Bulky: []string{"body"}}, true},
+		"a plain URL":    {effect(capability.EffectNet, "https://example.com/a"), true},
+		"sensitive":      {tools.Action{Tool: "send", Args: body("hello"), Sensitive: []string{"body"}}, false},
+		"a password":     {tools.Action{Tool: "send", Args: body(password)}, false},
+		"a bound secret": {tools.Action{Tool: "send", Args: body(bound)}, false},
+		"a query":        {effect(capability.EffectNet, "https://example.com/a?pin=1234"), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			yes := func(context.Context, tools.Question) (bool, error) { return true, nil }
+			o := newOffice(t, func(c *tools.Config) { c.Approver = tools.NewApprover(delegation.GenerateKey(), yes) })
+			secrets := capability.Request{Secrets: map[string][]string{"BOUND": {"example.com"}}}
+			ctx := o.Context(maySend, capability.Net("example.com"), secrets, asks("send", "net"))
+			if err := must(o.Guard.Begin(ctx, c.action)).End(tools.Result{}); err != nil {
+				t.Fatal(err)
+			}
+			notes := o.Records(provenance.Filter{Tool: "approval"})
+			if len(notes) != 1 || (notes[0].Proof != "") != c.isLogged {
+				t.Errorf("logged %+v", notes)
+			}
+		})
+	}
+}
+
 func TestApprovalDoesNotOutliveWhatItWasFor(t *testing.T) {
 	o := newOffice(t)
 	state, meanwhile := "one", func() {}

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/url"
@@ -110,6 +111,29 @@ func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.
 		r.Cause = outer.id
 	}
 	return r
+}
+
+// holdsSecret reports whether the log keeps a part of the action even from those who can guess it.
+func (a Action) holdsSecret() bool {
+	if len(a.Sensitive) > 0 {
+		return true
+	}
+	for _, e := range a.Effects {
+		if redact.Text(e.Target) != e.Target || redact.Text(e.Host) != e.Host {
+			return true
+		}
+	}
+	args, err := strictjson.Object(a.Args)
+	if err != nil {
+		return len(a.Args) > 0 && !bytes.Equal(redact.JSON("", a.Args), a.Args)
+	}
+	for name, value := range args {
+		// A bulky one has its plain digest in the log in any case.
+		if !hasName(a.Bulky, name) && !bytes.Equal(redact.JSON(name, value), value) {
+			return true
+		}
+	}
+	return false
 }
 
 // errorText keeps arguments' values out of the log: a denial's missing grant

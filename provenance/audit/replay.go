@@ -37,7 +37,7 @@ const (
 	gapName      gap = "the token names no such tool, so only its effects were checked"
 	gapProof     gap = "the holder's proof is in the log only as a digest"
 	gapSubject   gap = "the approval covers something that the log leaves out, such as a file's state"
-	gapUnsigned  gap = "the approval's signature is left out, as it is for a tool with sensitive arguments"
+	gapUnsigned  gap = "the approval's signature is left out, as it is for a call that holds a secret"
 	gapApprover  gap = "the approver's key is not one of those trusted"
 	gapLate      gap = "it was logged just after its authority stopped, and may have been checked before"
 	gapRecovered gap = "it was recovered after a crash, so nobody vouches for it"
