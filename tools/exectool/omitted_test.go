@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/testenv"
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 // tells checks that a result's notes hold each text, and not the secret.
