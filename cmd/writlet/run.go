@@ -18,7 +18,6 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 )
@@ -39,7 +38,6 @@ Input, output, the terminal, signals, job control and the exit status pass throu
 	a.stagedFlag(cmd)
 	trace := cmd.Flags().Bool("trace", false, `log the files that the command uses, for "policy learn"`)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		defer sandbox.Prepare()() // it starts while the policy is read and the token signed
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			ctx, interrupt := context.WithCancelCause(ctx)
 			defer interrupt(nil)

@@ -36,7 +36,7 @@ type Basic struct {
 	// those are the proxy's.
 	Online, Direct bool
 
-	private string // holds the private folders; the supervisor makes and removes it
+	private string // holds the private folders; the keeper makes and removes it
 }
 
 // NewBasic chooses where the private folders of one space will be.

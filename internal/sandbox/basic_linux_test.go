@@ -15,10 +15,11 @@ import (
 
 	"github.com/creack/pty"
 	"github.com/google/go-cmp/cmp"
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
-
-	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 var unavoidable = []string{gapMetadata, gapProcesses, gapOrphans, gapSignals}
@@ -34,7 +35,7 @@ func (f *fixture) basic(accept ...string) *fixture {
 
 // landlock caps f's version of Landlock, which the kernel must have.
 func (f *fixture) landlock(abi int) *fixture {
-	if has, _ := landlockABI(0); has < abi {
+	if has, _ := kernel.LandlockABI(0); has < abi {
 		f.t.Skipf("this kernel has Landlock %d, not %d", has, abi)
 	}
 	f.plan.MaxLandlockABI = abi
@@ -42,9 +43,9 @@ func (f *fixture) landlock(abi int) *fixture {
 }
 
 func eachLandlock(t *testing.T, test func(t *testing.T, abi int)) {
-	versions := []int{1, abiTCP, abiScopes, abiSockets}
+	versions := []int{1, kernel.ABITCP, kernel.ABIScopes, kernel.ABISockets}
 	if testing.Short() {
-		versions = []int{abiTCP}
+		versions = []int{kernel.ABITCP}
 	}
 	for _, abi := range versions {
 		t.Run(fmt.Sprint("Landlock ", abi), func(t *testing.T) { test(t, abi) })
@@ -163,7 +164,7 @@ func TestBasicKeepsOtherProcessesSafe(t *testing.T) {
 			fmt.Sprintf("import ctypes; assert ctypes.CDLL(None).shmat(%d, None, 0) != -1", segment))
 		f.allows("from resource import *; setrlimit(RLIMIT_CORE, (0, 0))")
 		_, signalled := f.python(fmt.Sprintf("import os; os.kill(%d, 0)", pid))
-		if named := f.space.has(gapSignals); signalled != named || named != (abi < abiScopes) {
+		if named := f.space.has(gapSignals); signalled != named || named != (abi < kernel.ABIScopes) {
 			t.Errorf("signalled %v, with the gap %v", signalled, named)
 		}
 	})
@@ -204,7 +205,7 @@ func TestBasicNetwork(t *testing.T) {
 
 		online := newFixture(t, nil).basic(gapHosts).landlock(abi)
 		online.plan.Basic.Online, online.ports = true, []uint16{uint16(mine)}
-		if abi < abiTCP {
+		if abi < kernel.ABITCP {
 			if _, err := Open(online.plan); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), ",hosts,network\n") {
 				t.Errorf("got %v", err)
 			}
@@ -231,7 +232,7 @@ func TestBasicUnixSockets(t *testing.T) {
 		closed.allows(withSockets("a, b = socketpair(); a.send(b'x'); b.recv(1)"))
 		own := fmt.Sprintf("cd %s; python3 -I -S -c \"%s\"", open.plan.Basic.Tmp(), withSockets("s = socket(AF_UNIX); s.bind('s'); s.listen(); socket(AF_UNIX).connect('s')"))
 		open.passes(own)
-		if _, reached := open.python(host[0]); reached != open.space.has(gapSockets) || reached != (abi < abiSockets) {
+		if _, reached := open.python(host[0]); reached != open.space.has(gapSockets) || reached != (abi < kernel.ABISockets) {
 			t.Errorf("reached %v, with the gaps %v", reached, open.space.Gaps())
 		}
 	})
@@ -249,7 +250,7 @@ func TestBasicDevices(t *testing.T) {
 	master, slave, err := pty.Open()
 	must(t, err)
 	defer func() { _, _ = master.Close(), slave.Close() }()
-	shared, err := os.CreateTemp(shm, "s")
+	shared, err := os.CreateTemp(wire.Shm, "s")
 	must(t, err)
 	defer func() { _, _ = shared.Close(), os.Remove(shared.Name()) }()
 	for gap, scripts := range map[string][]string{
@@ -322,7 +323,7 @@ func TestBasicCommandsLeakNothing(t *testing.T) {
 		must(t, err)
 		return len(fds)
 	}
-	before, keeper := openFiles(), f.space.supervisor.pid
+	before, keeper := openFiles(), f.space.keeper.pid
 	detach, count := sleeper()
 	var group errgroup.Group
 	group.SetLimit(16)
@@ -368,12 +369,12 @@ func TestBasicLimitsAndPrograms(t *testing.T) {
 
 func TestGaps(t *testing.T) {
 	for want, s := range map[string]situation{
-		"metadata,processes,orphans":                       {abi: abiSockets},
-		"metadata,processes,orphans,signals":               {abi: abiTCP},
-		"metadata,processes,orphans,hidden,readonly":       {abi: abiScopes, Basic: Basic{Hidden: true, ReadOnly: true}},
-		"metadata,processes,orphans,tmp,tmp-size":          {abi: abiScopes, showsTmp: true, boundTmp: true},
-		"metadata,processes,orphans,hosts,loopback":        {abi: abiScopes, Basic: Basic{Online: true, Direct: true}},
-		"metadata,processes,orphans,signals,hosts,network": {abi: abiTruncate, Basic: Basic{Online: true}},
+		"metadata,processes,orphans":                       {abi: kernel.ABISockets},
+		"metadata,processes,orphans,signals":               {abi: kernel.ABITCP},
+		"metadata,processes,orphans,hidden,readonly":       {abi: kernel.ABIScopes, Basic: Basic{Hidden: true, ReadOnly: true}},
+		"metadata,processes,orphans,tmp,tmp-size":          {abi: kernel.ABIScopes, showsTmp: true, boundTmp: true},
+		"metadata,processes,orphans,hosts,loopback":        {abi: kernel.ABIScopes, Basic: Basic{Online: true, Direct: true}},
+		"metadata,processes,orphans,signals,hosts,network": {abi: kernel.ABITruncate, Basic: Basic{Online: true}},
 	} {
 		if _, err := s.open(); err == nil || !strings.Contains(err.Error(), "--accept "+want+"\n") {
 			t.Errorf("%s: %v", want, err)
@@ -400,7 +401,7 @@ func TestGaps(t *testing.T) {
 
 func TestSocketThatTheHostServesDuringACommandIsMasked(t *testing.T) {
 	newFixture(t, nil)
-	f := fixtureIn(t, shortDir(t), nil).landlock(abiTCP)
+	f := fixtureIn(t, shortDir(t), nil).landlock(kernel.ABITCP)
 	s := f.session()
 	listenOn(t, "unix", f.work+"/s")
 	if !servedByHost(f.work + "/s") {

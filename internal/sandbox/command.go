@@ -6,15 +6,6 @@ import (
 	"time"
 )
 
-const (
-	// LeftoverTime is how long the processes that a command leaves running have to
-	// finish, as a filter of its output soon does. Then they get SIGTERM.
-	LeftoverTime = 3 * time.Second
-	// TerminateTime is how long a process has between SIGTERM and SIGKILL, to
-	// remove its locks.
-	TerminateTime = 2 * time.Second
-)
-
 // A Command is one program to run in a space.
 type Command struct {
 	// Args[0] names the program. It is looked for in the space, on Env's PATH.
@@ -49,32 +40,6 @@ type Program struct {
 	Path   string // as found on PATH
 	Real   string // with links resolved
 	SHA256 [32]byte
-}
-
-// A LookupError says that a command's program or folder could not be used.
-type LookupError struct {
-	Path  string
-	IsDir bool // Path is the command's folder
-	Err   syscall.Errno
-}
-
-func (e *LookupError) Error() string { return e.Path + ": " + e.Err.Error() }
-func (e *LookupError) Unwrap() error { return e.Err }
-
-// A SwapError refuses a command because a path is no longer what was checked.
-type SwapError struct {
-	Path      string
-	IsProgram bool // or else Path is a grant
-}
-
-func (e *SwapError) Error() string { return e.Path + ": " + e.Reason() }
-
-// Reason says what happened to the path, and what to do.
-func (e *SwapError) Reason() string {
-	if e.IsProgram {
-		return "it changed between its check and its start; run the command again"
-	}
-	return "it was granted as itself, and now leads through a symlink; grant its target instead"
 }
 
 // An Exit says how a command ended, and what happened while it ran.
@@ -138,10 +103,4 @@ type Limit struct {
 type Features struct {
 	LandlockABI       int
 	Processes, Memory string // how those limits are held
-}
-
-// Quarantined is a read-only path that appeared while a command ran. Moving it
-// back restores it.
-type Quarantined struct {
-	Path, MovedTo string
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -15,8 +16,8 @@ const maxDigests = 1024
 // digests spares reading a large compiler for each of its runs.
 var digests = struct {
 	sync.Mutex
-	of map[stamp][sha256.Size]byte
-}{of: map[stamp][sha256.Size]byte{}}
+	of map[kernel.Stamp][sha256.Size]byte
+}{of: map[kernel.Stamp][sha256.Size]byte{}}
 
 // digest hashes an open file, and closes it.
 func digest(fd int, name string) (sum [sha256.Size]byte, err error) {
@@ -27,7 +28,7 @@ func digest(fd int, name string) (sum [sha256.Size]byte, err error) {
 		return sum, err
 	}
 	digests.Lock()
-	sum, known := digests.of[stampOf(&st)]
+	sum, known := digests.of[kernel.StampOf(&st)]
 	digests.Unlock()
 	if known {
 		return sum, nil
@@ -44,7 +45,7 @@ func digest(fd int, name string) (sum [sha256.Size]byte, err error) {
 		if len(digests.of) >= maxDigests {
 			clear(digests.of)
 		}
-		digests.of[stampOf(&st)] = sum
+		digests.of[kernel.StampOf(&st)] = sum
 	}
 	return sum, nil
 }

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
@@ -58,7 +59,7 @@ func fixtureIn(t testing.TB, dir string, files map[string]string) *fixture {
 
 func (f *fixture) protect(name string, _ bool) (Protection, bool) {
 	switch base := filepath.Base(name); {
-	case !within(name, f.work):
+	case !wire.Within(name, f.work):
 		return Unprotected, false
 	case base == ".env" || base == "vault":
 		return Hidden, false

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 )
 
 // A Gap is something that the basic tier cannot enforce.
@@ -32,16 +34,6 @@ const (
 	gapSockets   = "sockets"
 	gapShm       = "shm"
 	gapTerminals = "terminals"
-)
-
-// The Landlock versions that first had each feature.
-const (
-	abiRefer    = 2
-	abiTruncate = 3
-	abiTCP      = 4
-	abiIoctl    = 5
-	abiScopes   = 6
-	abiSockets  = 9
 )
 
 // A need says whether a space has a gap.
@@ -80,7 +72,7 @@ var gaps = []struct {
 	{Gap{gapOrphans, "a process that sets out to evade Writlet's helpers, or whose helpers are killed, can outlive its command; it stays confined", ""},
 		always(requiredGap)},
 	{Gap{gapSignals, "commands can signal and kill the user's other processes", ""},
-		func(s situation) need { return required(s.abi < abiScopes) }},
+		func(s situation) need { return required(s.abi < kernel.ABIScopes) }},
 	{Gap{gapHidden, "commands can read and change denied paths, such as .env, inside a write grant", ""},
 		func(s situation) need { return required(s.Hidden) }},
 	{Gap{gapReadOnly, "commands can change read-only paths, such as git's hooks and config or the policy, inside a write grant", ""},
@@ -95,9 +87,9 @@ var gaps = []struct {
 	{Gap{gapLoopback, "commands reach granted loopback ports directly: with no log, no budget, no secrets and no rule on methods or paths", ""},
 		func(s situation) need { return required(s.Direct) }},
 	{Gap{gapNetwork, "commands share the host's network: they can reach any address, loopback included, without the proxy", "a test that starts its own server"},
-		func(s situation) need { return max(optionalGap, required(s.Online && s.abi < abiTCP)) }},
+		func(s situation) need { return max(optionalGap, required(s.Online && s.abi < kernel.ABITCP)) }},
 	{Gap{gapSockets, "commands can reach the host's Unix sockets, and through Docker's or the desktop's can leave the sandbox", "Unix sockets other than pairs"},
-		func(s situation) need { return min(optionalGap, required(s.abi < abiSockets)) }},
+		func(s situation) need { return min(optionalGap, required(s.abi < kernel.ABISockets)) }},
 	{Gap{gapShm, "commands can read and change the user's files in the host's /dev/shm", "Python's multiprocessing"},
 		always(optionalGap)},
 	{Gap{gapTerminals, "commands can read and write the user's other terminals", "a program that makes a terminal of its own"},

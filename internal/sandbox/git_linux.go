@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -27,9 +28,9 @@ func (p *protector) addHooksFolders() (made bool) {
 			continue
 		}
 		// If this fails, hooks that a command adds are quarantined instead.
-		if fd, err := openExact(unix.AT_FDCWD, dir, unix.O_PATH); err == nil {
+		if fd, err := kernel.OpenExact(unix.AT_FDCWD, dir, unix.O_PATH); err == nil {
 			made = unix.Faccessat(fd, "HEAD", unix.F_OK, 0) == nil && unix.Mkdirat(fd, "hooks", 0o755) == nil || made
-			closeFDs(fd)
+			kernel.CloseFDs(fd)
 		}
 	}
 	return made
@@ -38,7 +39,7 @@ func (p *protector) addHooksFolders() (made bool) {
 // isInert reports whether a new read-only path gives no orders: it is an empty
 // folder, or what git itself writes for a new repository or worktree.
 func (p *protector) isInert(name string) bool {
-	fd, err := openExact(unix.AT_FDCWD, name, unix.O_RDONLY|unix.O_NONBLOCK)
+	fd, err := kernel.OpenExact(unix.AT_FDCWD, name, unix.O_RDONLY|unix.O_NONBLOCK)
 	if err != nil {
 		return false
 	}
@@ -81,8 +82,8 @@ func (p *protector) isGitFolder(dir, target string) bool {
 	if !path.IsAbs(target) {
 		target = dir + target
 	}
-	fd, err := openExact(unix.AT_FDCWD, target, unix.O_PATH|unix.O_DIRECTORY)
-	closeFDs(fd)
+	fd, err := kernel.OpenExact(unix.AT_FDCWD, target, unix.O_PATH|unix.O_DIRECTORY)
+	kernel.CloseFDs(fd)
 	target = path.Clean(target)
 	return err == nil && (p.index.marks[target+"/config"].kind == markReadOnly || p.index.marks[target+"/commondir"].kind == markReadOnly)
 }

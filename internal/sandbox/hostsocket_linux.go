@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"syscall"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -26,13 +27,13 @@ func servedByHost(name string) bool {
 	if err != nil {
 		return false
 	}
-	defer closeFDs(fd)
+	defer kernel.CloseFDs(fd)
 	if unix.Sendto(fd, diagRequest(), 0, &unix.SockaddrNetlink{Family: unix.AF_NETLINK}) != nil {
 		return false
 	}
 	buffer := make([]byte, 32<<10)
 	for {
-		n, err := retry(func() (int, error) { return unix.Read(fd, buffer) })
+		n, err := kernel.Retry(func() (int, error) { return unix.Read(fd, buffer) })
 		if err != nil {
 			return false
 		}

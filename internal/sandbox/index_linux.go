@@ -6,6 +6,8 @@ import (
 	"os"
 	"path"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
@@ -49,13 +51,13 @@ type folder struct {
 	mount    *Mount
 	readOnly bool // by its mount, or a mark at or above it
 	watch    int  // or -1
-	stamp    stamp
+	stamp    kernel.Stamp
 	subs     map[string]*folder
 	marked   map[string]bool
 }
 
 // scan indexes the mounts. The index must be empty.
-func (ix *index) scan(mounts []pinnedMount) error {
+func (ix *index) scan(mounts []wire.PinnedMount) error {
 	// Each root is an entry of a folder that holds nothing else.
 	ix.roots = map[string]*folder{}
 	for _, m := range mounts {
@@ -144,7 +146,7 @@ func (ix *index) standsForProtected(name string, kind fs.FileMode) bool {
 func (ix *index) isOpenEndpoint(f *folder, kind fs.FileMode) bool {
 	switch kind {
 	case fs.ModeSocket:
-		return ix.abi < abiSockets || IsPrivate(f.mount.Path)
+		return ix.abi < kernel.ABISockets || IsPrivate(f.mount.Path)
 	case fs.ModeNamedPipe:
 		return !f.mount.Write && IsPrivate(f.mount.Path)
 	}
@@ -155,7 +157,7 @@ func (ix *index) isOpenEndpoint(f *folder, kind fs.FileMode) bool {
 // are left to their own watches and stamps.
 func (ix *index) list(f *folder, isNew bool) error {
 	entries, err := ix.read(f)
-	if err != nil && !isGone(err) {
+	if err != nil && !kernel.IsGone(err) {
 		return err
 	}
 	present := make(map[string]bool, len(f.subs))
@@ -189,7 +191,7 @@ func (ix *index) list(f *folder, isNew bool) error {
 // isCurrent reports whether f's path still leads to the folder that was listed.
 func (f *folder) isCurrent() bool {
 	var st unix.Stat_t
-	return unix.Lstat(f.path, &st) == nil && stampOf(&st).id == f.stamp.id && f.watch < 0
+	return unix.Lstat(f.path, &st) == nil && kernel.StampOf(&st).ID == f.stamp.ID && f.watch < 0
 }
 
 // read starts to watch f, and only then lists it, so that no entry is missed.
@@ -213,16 +215,11 @@ func (ix *index) read(f *folder) ([]fs.DirEntry, error) {
 	if err := unix.Fstat(fd, &st); err != nil {
 		return nil, err
 	}
-	f.stamp = stampOf(&st)
+	f.stamp = kernel.StampOf(&st)
 	if !isSettled(&st) {
-		f.stamp.ctime = unix.Timespec{} // it could change again without a new ctime
+		f.stamp.Ctime = unix.Timespec{} // it could change again without a new ctime
 	}
 	return dir.ReadDir(-1)
-}
-
-// openFolder fails unless the folder can be both listed and entered.
-func openFolder(name string) (int, error) {
-	return openExact(unix.AT_FDCWD, name+"/.", unix.O_RDONLY|unix.O_DIRECTORY)
 }
 
 func (ix *index) mark(parent *folder, name string, kind markKind) {
@@ -284,7 +281,7 @@ func (ix *index) refresh(parent *folder, name string) error {
 	switch err := unix.Lstat(name, &st); {
 	case err == nil:
 		return ix.add(parent, name, typeOf(&st), true)
-	case !isGone(err):
+	case !kernel.IsGone(err):
 		return ix.list(parent, true)
 	case parent.mount.Write:
 		ix.onChange(name)
@@ -300,7 +297,7 @@ func (ix *index) poll() error {
 			ix.onChange("")
 		}
 		var st unix.Stat_t
-		if unix.Lstat(f.path, &st) != nil || stampOf(&st) != f.stamp {
+		if unix.Lstat(f.path, &st) != nil || kernel.StampOf(&st) != f.stamp {
 			changed = append(changed, f)
 		}
 	}

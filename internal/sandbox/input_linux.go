@@ -6,6 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
@@ -33,7 +35,7 @@ func newInput(from io.Reader, to *os.File, theirs int) (*input, error) {
 	if !isFile {
 		return in, nil
 	}
-	err := control(f, func(fd int) (err error) {
+	err := kernel.Control(f, func(fd int) (err error) {
 		var st unix.Stat_t
 		if err := unix.Fstat(fd, &st); err != nil {
 			return err
@@ -58,7 +60,7 @@ func newInput(from io.Reader, to *os.File, theirs int) (*input, error) {
 func (in *input) close() {
 	if in != nil {
 		_ = in.to.Close()
-		closeFDs(in.source, in.wake, in.theirs)
+		kernel.CloseFDs(in.source, in.wake, in.theirs)
 	}
 }
 
@@ -126,20 +128,20 @@ func (in *input) isInBackground() bool {
 		return false
 	}
 	now, _ := placeOn(in.source) // a read will say if it has hung up
-	return now == background
+	return now == wire.Background
 }
 
 // await waits for an event on fd, and reports false if the command ends first.
 func (in *input) await(fd int, event int16) bool {
 	fds := []unix.PollFd{{Fd: int32(in.wake), Events: unix.POLLIN}, {Fd: int32(fd), Events: event}}
-	_, err := retry(func() (int, error) { return unix.Poll(fds, -1) })
+	_, err := kernel.Retry(func() (int, error) { return unix.Poll(fds, -1) })
 	return err == nil && fds[0].Revents == 0
 }
 
 // lend shows the command what waits in the caller's pipe, one page at a time,
 // and takes it from there only once the command has read it.
 func (in *input) lend() {
-	in.err = control(in.to, func(to int) error {
+	in.err = kernel.Control(in.to, func(to int) error {
 		size, err := unix.FcntlInt(uintptr(to), unix.F_SETPIPE_SZ, 1) // so that it is writable only when empty
 		if err != nil {
 			return err
@@ -148,7 +150,7 @@ func (in *input) lend() {
 		if err != nil {
 			return err
 		}
-		defer closeFDs(null)
+		defer kernel.CloseFDs(null)
 		for in.await(in.source, unix.POLLIN) {
 			n, err := unix.Tee(in.source, to, size, unix.SPLICE_F_NONBLOCK)
 			if errors.Is(err, unix.EINTR) || errors.Is(err, unix.EAGAIN) && in.await(to, unix.POLLOUT) {

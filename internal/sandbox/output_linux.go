@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -78,7 +79,7 @@ func (o *output) read(buffer []byte, wait bool) (n int, err error) {
 	}
 	waitErr := raw.Read(func(fd uintptr) bool {
 		o.busy.Store(true)
-		n, err = retry(func() (int, error) { return unix.Read(int(fd), buffer) })
+		n, err = kernel.Retry(func() (int, error) { return unix.Read(int(fd), buffer) })
 		o.busy.Store(n > 0)
 		return !wait || !errors.Is(err, unix.EAGAIN)
 	})
@@ -92,9 +93,9 @@ func (o *output) read(buffer []byte, wait bool) (n int, err error) {
 func (o *output) flush() {
 	for range drainTime / time.Millisecond {
 		waiting := []unix.PollFd{{Events: unix.POLLIN}}
-		_ = control(o.from, func(fd int) error { // it fails once the copy has ended
+		_ = kernel.Control(o.from, func(fd int) error { // it fails once the copy has ended
 			waiting[0].Fd = int32(fd)
-			_, err := retry(func() (int, error) { return unix.Poll(waiting, 0) })
+			_, err := kernel.Retry(func() (int, error) { return unix.Poll(waiting, 0) })
 			return err
 		})
 		if waiting[0].Revents&unix.POLLIN == 0 && !o.busy.Load() {
@@ -110,7 +111,7 @@ func (o *output) flush() {
 func withoutSIGPIPE(w io.Writer) (_ io.Writer, release func()) {
 	var own *os.File
 	if f, ok := w.(*os.File); ok {
-		_ = control(f, func(fd int) (err error) { // if it fails, f will have to do
+		_ = kernel.Control(f, func(fd int) (err error) { // if it fails, f will have to do
 			if fd != unix.Stdout && fd != unix.Stderr {
 				return nil
 			}
@@ -129,7 +130,7 @@ func withoutSIGPIPE(w io.Writer) (_ io.Writer, release func()) {
 // unread returns how many bytes wait in a pipe. A terminal can hold more than it says.
 func unread(f *os.File) int64 {
 	var n uint32
-	_ = control(f, func(fd int) (err error) {
+	_ = kernel.Control(f, func(fd int) (err error) {
 		n, err = unix.IoctlGetUint32(fd, unix.TIOCINQ)
 		return err
 	})

@@ -7,30 +7,51 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/writlet/writlet/internal/sandbox/wire"
 )
+
+// A Mount shows one file or folder of the host. See [wire.Mount].
+type Mount = wire.Mount
+
+// A Mask is a file or folder with no content.
+type Mask = wire.Mask
+
+// An Overlay takes the changes to a folder of the host. See [wire.Overlay].
+type Overlay = wire.Overlay
+
+// A LookupError says that a command's program or folder could not be used.
+type LookupError = wire.LookupError
+
+// A SwapError refuses a command because a path is no longer what was checked.
+type SwapError = wire.SwapError
+
+// Quarantined is a read-only path that appeared while a command ran.
+type Quarantined = wire.Quarantined
 
 // Folders that a space provides itself.
 const (
-	Tmp    = "/tmp"
-	Home   = "/.writlet/home"
+	Tmp    = wire.Tmp
+	Home   = wire.Home
 	Caches = "/.writlet/cache" // where a plan should mount its caches
-
-	shm = "/dev/shm"
 )
 
-// privateFolders start empty and end with the space.
-var privateFolders = []string{Tmp, Home, shm}
+// How long processes have to finish.
+const (
+	LeftoverTime  = wire.LeftoverTime
+	TerminateTime = wire.TerminateTime
+)
 
 var (
+	// ErrNoOverlay means that the kernel, or a file system, refused an [Overlay].
+	ErrNoOverlay = wire.ErrNoOverlay
 	// ErrUnavailable means that this machine cannot confine commands.
 	ErrUnavailable = errors.New("commands cannot be confined on this machine")
 	// ErrClosed means that the space was closed.
 	ErrClosed = errors.New("the sandbox is closed")
 	// ErrStale means that the space no longer shows what its plan names, or
-	// has lost its supervisor. A new space for the same plan will do.
+	// has lost its keeper. A new space for the same plan will do.
 	ErrStale = errors.New("the sandbox is out of date")
-	// ErrNoOverlay means that the kernel, or a file system, refused an [Overlay].
-	ErrNoOverlay = errors.New("no overlay can be mounted")
 )
 
 // A Plan is all that the commands of a space may touch. Its paths are absolute
@@ -74,37 +95,6 @@ type Plan struct {
 	Basic *Basic
 }
 
-// A Mount shows one file or folder of the host. It is opened without following
-// any link, and left out if it does not exist.
-type Mount struct {
-	Path   string
-	Source string // where it is on the host, if not at Path; Protect does not apply then
-	Write  bool
-	Create bool // make it, as a folder, if it is absent
-	// Fixed says that it is seldom replaced, and need not be looked at before
-	// each command.
-	Fixed bool
-}
-
-func (m Mount) source() string {
-	if m.Source != "" {
-		return m.Source
-	}
-	return m.Path
-}
-
-// A Mask is a file or folder with no content.
-type Mask struct {
-	IsDir, Executable bool
-	Size              int64
-	Modified          int64 // in nanoseconds since 1970
-}
-
-// An Overlay takes the changes to a folder of the host, and keeps them in Upper.
-// Commands see Lower on top of that folder; Protect does not apply to what is in
-// it. Upper and Work start empty, and none of the three may change while in use.
-type Overlay struct{ Folder, Lower, Upper, Work string }
-
 // A Protection narrows a mount at one path, and beneath it.
 type Protection uint8
 
@@ -118,8 +108,8 @@ const (
 func (p *Plan) validate() error {
 	paths := slices.Concat(p.Programs, p.Folders)
 	for _, m := range p.Mounts {
-		paths = append(paths, m.Path, m.source())
-		if within(m.Path, "/proc") || m.Path == "/dev" || within(m.Path, "/dev/pts") {
+		paths = append(paths, m.Path, m.HostPath())
+		if wire.Within(m.Path, "/proc") || m.Path == "/dev" || wire.Within(m.Path, "/dev/pts") {
 			return fmt.Errorf("%s cannot be granted to commands: they get one of their own", m.Path)
 		}
 	}
@@ -144,15 +134,9 @@ func (p *Plan) validate() error {
 	return nil
 }
 
-// within reports whether name is dir or lies beneath it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // CanShowHomeAt reports whether dir may be the plan's HomeAt.
 func (p *Plan) CanShowHomeAt(dir string) bool {
-	isOwn := func(own string) bool { return within(dir, own) || within(own, dir) }
+	isOwn := func(own string) bool { return wire.Within(dir, own) || wire.Within(own, dir) }
 	if p.Basic != nil || dir == Tmp || slices.ContainsFunc([]string{"/proc", "/dev", path.Dir(Home)}, isOwn) {
 		return false
 	}
@@ -162,7 +146,7 @@ func (p *Plan) CanShowHomeAt(dir string) bool {
 			return false
 		}
 	}
-	holdsHome := func(name string) bool { return within(dir, name) }
+	holdsHome := func(name string) bool { return wire.Within(dir, name) }
 	return !slices.ContainsFunc(p.Folders, holdsHome) &&
 		!slices.ContainsFunc(p.Mounts, func(m Mount) bool { return holdsHome(m.Path) })
 }
@@ -170,7 +154,7 @@ func (p *Plan) CanShowHomeAt(dir string) bool {
 // IsPrivate reports whether name is in a folder that starts empty and ends with
 // the space. A mount can still show the host's files there.
 func IsPrivate(name string) bool {
-	return slices.ContainsFunc(privateFolders, func(dir string) bool { return within(name, dir) })
+	return slices.ContainsFunc(wire.PrivateFolders, func(dir string) bool { return wire.Within(name, dir) })
 }
 
 // essential sorts mounts, parents first, and drops those that add nothing to
@@ -189,7 +173,7 @@ func essential(mounts []Mount) []Mount {
 	var kept []Mount
 	for _, m := range mounts {
 		covers := func(k Mount) bool {
-			return k.Source == "" && m.Source == "" && within(m.Path, k.Path) && (k.Write || !m.Write)
+			return k.Source == "" && m.Source == "" && wire.Within(m.Path, k.Path) && (k.Write || !m.Write)
 		}
 		if !slices.ContainsFunc(kept, covers) {
 			kept = append(kept, m)

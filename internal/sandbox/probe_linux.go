@@ -1,5 +1,12 @@
 package sandbox
 
+import (
+	"fmt"
+	"runtime"
+
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+)
+
 // Probe returns nil if this machine has the full tier.
 func Probe() error {
 	_, err := Try(nil, 0)
@@ -26,10 +33,19 @@ func Try(basic *Basic, maxLandlockABI int) (Features, error) {
 		return features, nil
 	}
 	setup, _ := s.basicSetupFor(Command{})
-	runner, err := s.supervisor.startRunner(setup)
+	runner, err := s.keeper.startRunner(setup)
 	if err != nil {
 		return Features{}, err
 	}
-	s.supervisor.dismiss(runner)
+	s.keeper.dismiss(runner)
 	return features, nil
+}
+
+// Supported returns nil if there is a sandbox for this system and processor.
+// Unlike [Probe], it costs nothing and does not try the kernel.
+func Supported() error {
+	if kernel.AuditArch[runtime.GOARCH] == 0 {
+		return fmt.Errorf("%w: there is no system call filter for %s", ErrUnavailable, runtime.GOARCH)
+	}
+	return nil
 }

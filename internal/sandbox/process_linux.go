@@ -10,7 +10,22 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+
+	"github.com/writlet/writlet/internal/sandbox/wire"
+	"golang.org/x/sys/unix"
 )
+
+// kernelLimitsPids reports whether each pid namespace has its own pid_max.
+// Before Linux 6.14 there is one for the machine, and it must not be touched.
+var kernelLimitsPids = sync.OnceValue(func() bool {
+	var name unix.Utsname
+	var major, minor int
+	if unix.Uname(&name) != nil {
+		return false
+	}
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return err == nil && (major > 6 || major == 6 && minor >= 14)
+})
 
 // A Process is a command that has started, with all that it starts in turn.
 type Process struct {
@@ -33,13 +48,13 @@ type Process struct {
 	telling sync.Mutex
 
 	mu     sync.Mutex
-	runner *helper // nil once it has been given up
+	runner *peer // nil once it has been given up
 	killed bool
 	cause  error // why, if not for Kill
 }
 
 // Start starts a command. It fails with [ErrStale] only before it calls Check,
-// unless the supervisor dies meanwhile.
+// unless the keeper dies meanwhile.
 func (s *Space) Start(c Command) (*Process, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
@@ -83,7 +98,7 @@ func (c *Command) validate() error {
 		return errors.New("the command names no program")
 	case slices.ContainsFunc(c.Args, hasNUL) || slices.ContainsFunc(c.Env, hasNUL):
 		return errors.New("an argument or variable of the command holds a NUL byte")
-	case size > maxMessage/2:
+	case size > wire.MaxMessage/2:
 		return syscall.E2BIG
 	case !strings.HasPrefix(c.Dir, "/"):
 		return fmt.Errorf("the command's folder %q is not absolute", c.Dir)
@@ -95,7 +110,7 @@ func (c *Command) validate() error {
 
 // lookup gets p a runner, and has that open the program.
 func (p *Process) lookup(c Command) (Program, error) {
-	request := lookupRequest{Name: c.Args[0], Dir: c.Dir}
+	request := wire.LookupRequest{Name: c.Args[0], Dir: c.Dir}
 	for _, variable := range slices.Backward(c.Env) {
 		if value, ok := strings.CutPrefix(variable, "PATH="); ok {
 			request.Path = value
@@ -115,14 +130,14 @@ func (p *Process) lookup(c Command) (Program, error) {
 			return Program{}, err
 		}
 		p.runner = runner
-		a, fds, err := call(runner.conn, runnerRequest{Lookup: &request}, 1)
+		a, fds, err := wire.Call(runner.conn, wire.RunnerRequest{Lookup: &request}, 1)
 		if err == nil {
 			program := Program{Path: a.Paths[0], Real: a.Paths[1]}
 			if program.SHA256, err = digest(fds[0], program.Real); err == nil {
 				return program, nil
 			}
 		}
-		isDead := errors.Is(err, errHelperGone)
+		isDead := errors.Is(err, wire.ErrHelperGone)
 		p.releaseRunner(!isDead)
 		if !isDead || !wasIdle {
 			return Program{}, err
@@ -130,9 +145,9 @@ func (p *Process) lookup(c Command) (Program, error) {
 	}
 }
 
-func (p *Process) setup(c Command) (setup runnerSetup, err error) {
+func (p *Process) setup(c Command) (setup wire.RunnerSetup, err error) {
 	if !p.space.isBasic() {
-		return runnerSetup{Landlock: p.space.landlock, MaxPids: p.maxPids}, nil
+		return wire.RunnerSetup{Landlock: p.space.landlock, MaxPids: p.maxPids}, nil
 	}
 	setup, p.readable = p.space.basicSetupFor(c)
 	return setup, p.space.checkDir(c.Dir)
@@ -145,7 +160,7 @@ func (p *Process) start(c Command) error {
 		p.releaseRunner(false)
 		return err
 	}
-	request := startRequest{Args: c.Args, Env: c.Env, Limits: sampledLimits{c.MaxProcesses - p.maxPids, c.MaxMemory}}
+	request := wire.StartRequest{Args: c.Args, Env: c.Env, Limits: wire.SampledLimits{Processes: c.MaxProcesses - p.maxPids, Memory: c.MaxMemory}}
 	if c.Trace {
 		p.tracer, err = startTracer(runner.conn)
 	}
@@ -153,8 +168,8 @@ func (p *Process) start(c Command) error {
 		p.stdio, err = openStdio(c, runner.conn)
 	}
 	if err == nil {
-		request.Stdio, request.Place, request.Lease = p.stdio.slots, p.stdio.place, monotonic()+leaseTime
-		if _, _, err = call(runner.conn, runnerRequest{Start: &request}, 0, p.stdio.theirs...); err != nil {
+		request.Stdio, request.Place, request.Lease = p.stdio.slots, p.stdio.place, wire.Monotonic()+wire.LeaseTime
+		if _, _, err = wire.Call(runner.conn, wire.RunnerRequest{Start: &request}, 0, p.stdio.theirs...); err != nil {
 			p.stdio.abandon()
 		}
 	}
@@ -167,20 +182,20 @@ func (p *Process) start(c Command) error {
 		return errors.Join(cmp.Or(p.cause, err), endErr)
 	}
 	p.stdio.relay(c.Observe)
-	p.stdio.screen.follow(func(to place) { _ = p.tell(runnerRequest{Move: to}) }) // it may just have ended
+	p.stdio.screen.follow(func(to wire.TermPlace) { _ = p.tell(wire.RunnerRequest{Move: to}) }) // it may just have ended
 	go p.finish(runner.conn, run, request.Limits)
 	return nil
 }
 
 // finish clears up as soon as the command ends, whether or not anyone waits.
-func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
+func (p *Process) finish(c *wire.Conn, run *run, limits wire.SampledLimits) {
 	defer close(p.done)
 	gone := make(chan struct{})
 	go p.keepLease(gone)
-	a, _, err := await(c, 0)
+	a, _, err := wire.Await(c, 0)
 	for a.Stopped != 0 {
 		p.followStop(a.Stopped)
-		a, _, err = await(c, 0)
+		a, _, err = wire.Await(c, 0)
 	}
 	close(gone)
 	// A runner keeps its controlling terminal for good.
@@ -189,13 +204,13 @@ func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
 	p.exit.Used, p.exit.UsedMore = p.tracer.stop()
 	p.space.dismiss(p)
 	if a.Ended == nil {
-		a.Ended = &ended{Status: syscall.WaitStatus(syscall.SIGKILL)}
+		a.Ended = &wire.Ended{Status: syscall.WaitStatus(syscall.SIGKILL)}
 		if killed {
 			err = p.cause
 		}
 	}
 	p.record(*a.Ended, limits)
-	if a.Ended.Passed == passedLease {
+	if a.Ended.Passed == wire.PassedLease {
 		err = errEvaded
 	}
 	isCut, streamErr := p.stdio.finish(p.aborted)
@@ -203,7 +218,7 @@ func (p *Process) finish(c *conn, run *run, limits sampledLimits) {
 	p.err = errors.Join(err, p.err, streamErr)
 }
 
-func (p *Process) record(end ended, limits sampledLimits) {
+func (p *Process) record(end wire.Ended, limits wire.SampledLimits) {
 	p.exit.Code, p.exit.User, p.exit.System = end.Status.ExitStatus(), end.User, end.System
 	p.exit.Terminated, p.exit.Leftovers = end.Terminated, end.Leftovers
 	if end.Status.Signaled() {
@@ -213,10 +228,10 @@ func (p *Process) record(end ended, limits sampledLimits) {
 		p.exit.Processes.How = howPidMax
 	}
 	if limits.Processes > 0 {
-		p.exit.Processes = Limit{howSampled, end.Passed == passedProcesses}
+		p.exit.Processes = Limit{howSampled, end.Passed == wire.PassedProcesses}
 	}
 	if limits.Memory > 0 {
-		p.exit.Memory = Limit{howSampled, end.Passed == passedMemory}
+		p.exit.Memory = Limit{howSampled, end.Passed == wire.PassedMemory}
 	}
 }
 
@@ -240,20 +255,20 @@ func (p *Process) Wait() (Exit, error) {
 }
 
 // Signal sends sig to the command's process group.
-func (p *Process) Signal(sig syscall.Signal) error { return p.tell(runnerRequest{Signal: sig}) }
+func (p *Process) Signal(sig syscall.Signal) error { return p.tell(wire.RunnerRequest{Signal: sig}) }
 
 // Terminate sends SIGTERM to the command and all that it started, unless they
 // are gone. It does not wait: call Kill if they last for [TerminateTime].
-func (p *Process) Terminate() error { return p.tell(runnerRequest{Terminate: true}) }
+func (p *Process) Terminate() error { return p.tell(wire.RunnerRequest{Terminate: true}) }
 
 // tell sends the runner a request about the command.
-func (p *Process) tell(request runnerRequest) error {
+func (p *Process) tell(request wire.RunnerRequest) error {
 	p.telling.Lock()
 	defer p.telling.Unlock()
 	p.mu.Lock()
 	runner := p.runner
 	p.mu.Unlock()
-	if runner == nil || send(runner.conn, request) != nil {
+	if runner == nil || wire.Send(runner.conn, request) != nil {
 		return os.ErrProcessDone
 	}
 	return nil
@@ -273,6 +288,12 @@ func (p *Process) abort(cause error) {
 	p.killed, p.cause = true, cause
 	close(p.aborted)
 	if p.runner != nil {
-		p.runner.handle.kill()
+		p.runner.handle.Kill()
 	}
 }
+
+// How limits are held.
+const (
+	howPidMax  = "pid_max of the command's own pid namespace"
+	howSampled = "sampled every 20 ms, and killed when over"
+)

@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
-
-	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func TestStatusAndSignalsPassThrough(t *testing.T) {
@@ -60,10 +60,10 @@ func countProcesses(cmdline string) (n int) {
 
 func TestNothingSurvives(t *testing.T) {
 	for name, end := range map[string]func(*fixture, *Process){
-		"exit":       func(f *fixture, _ *Process) { must(t, os.Remove(f.work+"/readme")) },
-		"kill":       func(_ *fixture, p *Process) { p.Kill() },
-		"close":      func(f *fixture, _ *Process) { must(t, f.space.Close()) },
-		"supervisor": func(f *fixture, _ *Process) { f.space.supervisor.handle.kill() },
+		"exit":   func(f *fixture, _ *Process) { must(t, os.Remove(f.work+"/readme")) },
+		"kill":   func(_ *fixture, p *Process) { p.Kill() },
+		"close":  func(f *fixture, _ *Process) { must(t, f.space.Close()) },
+		"keeper": func(f *fixture, _ *Process) { f.space.keeper.handle.Kill() },
 	} {
 		f := newFixture(t, nil)
 		detach, count := sleeper()
@@ -74,10 +74,10 @@ func TestNothingSurvives(t *testing.T) {
 		if count() != 0 || exists(f.work+"/.envrc") {
 			t.Errorf("%s: the child or its work survived: %+v, %v", name, exit, err)
 		}
-		if (err != nil) != (name == "close" || name == "supervisor") {
+		if (err != nil) != (name == "close" || name == "keeper") {
 			t.Errorf("%s: %v", name, err)
 		}
-		if _, err := f.space.Start(f.shell("true")); name == "supervisor" && !errors.Is(err, ErrStale) || name == "close" && !errors.Is(err, ErrClosed) {
+		if _, err := f.space.Start(f.shell("true")); name == "keeper" && !errors.Is(err, ErrStale) || name == "close" && !errors.Is(err, ErrClosed) {
 			t.Errorf("%s: the next command: %v", name, err)
 		}
 	}
@@ -116,8 +116,8 @@ func TestNothingSurvivesTheHost(t *testing.T) {
 func descendants(pid int) (all []int) {
 	names, _ := filepath.Glob("/proc/[0-9]*/status")
 	for _, name := range names {
-		if status, _ := os.ReadFile(name); procField(status, "PPid") == int64(pid) {
-			child := int(procField(status, "Pid"))
+		if status, _ := os.ReadFile(name); kernel.ProcField(status, "PPid") == int64(pid) {
+			child := int(kernel.ProcField(status, "Pid"))
 			all = append(append(all, child), descendants(child)...)
 		}
 	}
@@ -127,14 +127,14 @@ func descendants(pid int) (all []int) {
 func killLauncher() {
 	launcher.Lock()
 	defer launcher.Unlock()
-	launcher.handle.kill()
+	launcher.handle.Kill()
 }
 
 func TestDeadHelpersAreReplaced(t *testing.T) {
 	f := newFixture(t, nil)
 	f.passes("echo kept > /tmp/f")
 	killLauncher()
-	f.space.idle[0].handle.kill()
+	f.space.idle[0].handle.Kill()
 	newFixture(t, nil).passes("true")
 	f.passes("grep kept /tmp/f")
 }

@@ -5,10 +5,15 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/writlet/writlet/internal/sandbox/helper"
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 )
 
 const (
@@ -26,9 +31,9 @@ const (
 // It is left alone, so that "git init" can finish, and judged when the command
 // ends.
 type protector struct {
-	plan       *Plan
-	mounts     []pinnedMount
-	supervisor *supervisor
+	plan   *Plan
+	mounts []wire.PinnedMount
+	keeper *keeper
 
 	mu       sync.Mutex
 	index    index
@@ -63,9 +68,9 @@ type run struct {
 	exit    Exit
 }
 
-func newProtector(plan *Plan, l layout, abi int, s *supervisor) *protector {
+func newProtector(plan *Plan, l wire.Layout, abi int, s *keeper) *protector {
 	p := &protector{
-		plan: plan, mounts: l.Mounts, supervisor: s, broken: true, overlaid: l.Overlays != nil,
+		plan: plan, mounts: l.Mounts, keeper: s, broken: true, overlaid: l.Overlays != nil,
 		runs: map[*run]bool{}, fresh: map[string]*arrival{}, absent: map[string]time.Time{}, own: map[string]bool{},
 	}
 	p.index = index{
@@ -263,10 +268,10 @@ func (p *protector) prepare() error {
 	return nil
 }
 
-// raise has the supervisor check every shield.
+// raise has the keeper check every shield.
 func (p *protector) raise() error {
 	want, hidden := p.shields()
-	raised, err := p.supervisor.shield(shieldRequest{Want: want, Prune: len(p.runs) == 0})
+	raised, err := p.keeper.shield(wire.ShieldRequest{Want: want, Prune: len(p.runs) == 0})
 	if err != nil {
 		return err
 	}
@@ -290,7 +295,7 @@ func (p *protector) furnishHome(hidden []string) error {
 	files := p.plan.HomeFiles(hidden)
 	changed := maps.Clone(files) // commands may have added to the others
 	maps.DeleteFunc(changed, func(name string, content []byte) bool { return p.begun && bytes.Equal(content, p.home[name]) })
-	if err := p.supervisor.writeHome(changed); err != nil && !p.begun {
+	if err := p.keeper.writeHome(changed); err != nil && !p.begun {
 		return err // later, it fails only if a command has spoilt its own home
 	}
 	p.hidden, p.home = hidden, files
@@ -298,28 +303,56 @@ func (p *protector) furnishHome(hidden []string) error {
 }
 
 // shields returns those that should be up, parents first, and the masked paths.
-func (p *protector) shields() (want []shield, hidden []string) {
-	kinds := map[string]shieldKind{}
+func (p *protector) shields() (want []wire.Shield, hidden []string) {
+	kinds := map[string]wire.ShieldKind{}
 	for name, m := range p.index.marks {
 		if a := p.fresh[name]; a != nil && !a.held && m.kind == markReadOnly || p.own[name] && m.kind == markEndpoint {
 			continue
 		}
-		kinds[name] = shieldReadOnly
+		kinds[name] = wire.ShieldReadOnly
 		if m.kind == markHidden || m.kind == markEndpoint {
-			kinds[name] = shieldMask
+			kinds[name] = wire.ShieldMask
 			hidden = append(hidden, name)
 		}
 		// Otherwise "mv .git old" would make way for a new, unprotected .git.
 		for dir := path.Dir(name); m.writable != "" && len(dir) > len(m.writable); dir = path.Dir(dir) {
 			if _, has := kinds[dir]; !has {
-				kinds[dir] = shieldPin
+				kinds[dir] = wire.ShieldPin
 			}
 		}
 	}
 	for name, kind := range kinds {
-		want = append(want, shield{name, kind})
+		want = append(want, wire.Shield{Path: name, Kind: kind})
 	}
-	slices.SortFunc(want, func(a, b shield) int { return cmp.Compare(a.Path, b.Path) })
+	slices.SortFunc(want, func(a, b wire.Shield) int { return cmp.Compare(a.Path, b.Path) })
 	slices.Sort(hidden)
 	return want, hidden
+}
+
+// A shieldView lets the host check for itself, as a keeper would, that the
+// shields are still as it was last told.
+type shieldView struct {
+	root    *os.File // the keeper's
+	settled bool
+	up      []wire.Shield
+	ids     []wire.ShieldID
+}
+
+func (v *shieldView) shows(want []wire.Shield) bool {
+	if !v.settled || !slices.Equal(want, v.up) {
+		return false
+	}
+	return kernel.Control(v.root, func(root int) error {
+		for i, w := range want {
+			target, err := helper.OpenShielded(root, w.Path)
+			if err != nil {
+				return err
+			}
+			id, err := helper.Identify(target)
+			if kernel.CloseFDs(target); err != nil || id != v.ids[i] {
+				return ErrStale
+			}
+		}
+		return nil
+	}) == nil
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
@@ -95,8 +95,8 @@ func TestShieldsAreCheckedEvenWithNoEvent(t *testing.T) {
 		replace(t, f.work+"/"+name, secret)
 		lost := slices.Collect(p.index.watches.pending())
 		p.mu.Unlock()
-		if len(lost) == 0 || !f.space.supervisor.view.settled {
-			t.Fatalf("%d events, and the host's view is %+v", len(lost), f.space.supervisor.view)
+		if len(lost) == 0 || !f.space.keeper.view.settled {
+			t.Fatalf("%d events, and the host's view is %+v", len(lost), f.space.keeper.view)
 		}
 		f.fails(script)
 	}
@@ -161,7 +161,7 @@ func TestNewOrdersAreQuarantined(t *testing.T) {
 			t.Errorf("%s: %+v\n%s", script, exit, out)
 			continue
 		}
-		if q := exit.Quarantined[0]; !within(q.MovedTo, f.plan.Quarantine) || os.Rename(q.MovedTo, q.Path) != nil {
+		if q := exit.Quarantined[0]; !wire.Within(q.MovedTo, f.plan.Quarantine) || os.Rename(q.MovedTo, q.Path) != nil {
 			t.Errorf("%s: cannot be restored from %s", script, q.MovedTo)
 		}
 		f.passes("true") // what the user puts back is theirs
@@ -175,7 +175,7 @@ func TestQuarantineOnAnotherFileSystem(t *testing.T) {
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	f.plan.Quarantine = dir
 	_, exit := f.run("mkdir -p .vscode/a && echo order > .vscode/a/f && ln -s a .vscode/link")
-	if len(exit.Quarantined) != 1 || !within(exit.Quarantined[0].MovedTo, dir) || content(t, exit.Quarantined[0].MovedTo+"/link/f") != "order\n" {
+	if len(exit.Quarantined) != 1 || !wire.Within(exit.Quarantined[0].MovedTo, dir) || content(t, exit.Quarantined[0].MovedTo+"/link/f") != "order\n" {
 		t.Fatalf("%+v", exit)
 	}
 	if got := f.passes("ls -A"); got != "readme\n" {

@@ -7,32 +7,34 @@ import (
 	"os"
 	"slices"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
 // resolve pins a plan's mounts to the files that are there now. It also returns
 // what to look at, before each command, to know that they still are.
-func resolve(plan *Plan) (l layout, expected map[string]fileID, err error) {
-	l = layout{Links: map[string]string{}, Folders: plan.Folders, Masks: plan.Masks, TmpBytes: plan.TmpBytes}
+func resolve(plan *Plan) (l wire.Layout, expected map[string]kernel.FileID, err error) {
+	l = wire.Layout{Links: map[string]string{}, Folders: plan.Folders, Masks: plan.Masks, TmpBytes: plan.TmpBytes}
 	l.HomeAt = plan.HomeAt
 	maps.Copy(l.Links, plan.Links)
 	mounts, err := splitRoot(plan.Mounts, l.Links)
 	if err != nil {
 		return l, nil, err
 	}
-	expected = map[string]fileID{}
+	expected = map[string]kernel.FileID{}
 	for _, m := range essential(mounts) {
-		id, err := m.find()
+		id, err := findMount(m)
 		switch {
 		case errors.Is(err, unix.ELOOP):
-			return l, nil, &SwapError{Path: m.source()}
+			return l, nil, &SwapError{Path: m.HostPath()}
 		case err == nil:
-			l.Mounts = append(l.Mounts, pinnedMount{m, id})
-		case m.Create || !isGone(err) && !errors.Is(err, unix.EACCES):
+			l.Mounts = append(l.Mounts, wire.PinnedMount{Mount: m, ID: id})
+		case m.Create || !kernel.IsGone(err) && !errors.Is(err, unix.EACCES):
 			return l, nil, err
 		}
 		if !m.Fixed {
-			expected[m.source()] = id
+			expected[m.HostPath()] = id
 		}
 	}
 	return l, expected, nil
@@ -55,7 +57,7 @@ func splitRoot(mounts []Mount, links map[string]string) ([]Mount, error) {
 			name := "/" + entry.Name()
 			if target, err := os.Readlink(name); err == nil {
 				links[name] = target
-			} else if !slices.Contains([]string{"/proc", "/dev", "/sys", Tmp}, name) && !within(Home, name) {
+			} else if !slices.Contains([]string{"/proc", "/dev", "/sys", Tmp}, name) && !wire.Within(Home, name) {
 				split = append(split, Mount{Path: name, Write: m.Write, Fixed: m.Fixed})
 			}
 		}
@@ -63,26 +65,26 @@ func splitRoot(mounts []Mount, links map[string]string) ([]Mount, error) {
 	return split, nil
 }
 
-func (m Mount) find() (fileID, error) {
-	fd, err := openExact(unix.AT_FDCWD, m.source(), unix.O_PATH)
+func findMount(m Mount) (kernel.FileID, error) {
+	fd, err := kernel.OpenExact(unix.AT_FDCWD, m.HostPath(), unix.O_PATH)
 	if errors.Is(err, unix.ENOENT) && m.Create {
-		fd, err = makeFolders(unix.AT_FDCWD, m.source(), 0o777)
+		fd, err = kernel.MakeFolders(unix.AT_FDCWD, m.HostPath(), 0o777)
 	}
 	if err != nil {
-		return fileID{}, err
+		return kernel.FileID{}, err
 	}
-	defer closeFDs(fd)
+	defer kernel.CloseFDs(fd)
 	var st unix.Stat_t
 	err = unix.Fstat(fd, &st)
-	return stampOf(&st).id, err
+	return kernel.StampOf(&st).ID, err
 }
 
 // checkCurrent fails if the host has replaced, added or removed the source of a mount.
-func checkCurrent(expected map[string]fileID) error {
+func checkCurrent(expected map[string]kernel.FileID) error {
 	for name, id := range expected {
 		var st unix.Stat_t
 		_ = unix.Lstat(name, &st) // what is absent has the zero id
-		if stampOf(&st).id != id {
+		if kernel.StampOf(&st).ID != id {
 			return fmt.Errorf("%w: %s was replaced", ErrStale, name)
 		}
 	}

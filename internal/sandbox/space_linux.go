@@ -1,8 +1,12 @@
 package sandbox
 
 import (
+	"fmt"
 	"slices"
 	"sync"
+
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 )
 
 const maxIdleRunners = 4
@@ -21,24 +25,24 @@ const maxIdleRunners = 4
 //   - in the basic tier, the gaps that were accepted;
 //   - bugs in the kernel.
 type Space struct {
-	expected   map[string]fileID
-	landlock   ruleset
-	maxIdle    int
-	supervisor *supervisor
-	protector  *protector
-	sockets    socketStock
-	// lingers says that the supervisor holds the watches too. Whoever closes them
+	expected  map[string]kernel.FileID
+	landlock  kernel.Ruleset
+	maxIdle   int
+	keeper    *keeper
+	protector *protector
+	sockets   socketStock
+	// lingers says that the keeper holds the watches too. Whoever closes them
 	// last sleeps in the kernel, often for 10 to 20 ms, and that need not be the host.
 	lingers bool
 
 	// These are set in the basic tier.
 	plan   *Plan
-	mounts []pinnedMount
+	mounts []wire.PinnedMount
 	gaps   []string
 
 	mu     sync.Mutex
 	closed bool
-	idle   []*helper
+	idle   []*peer
 	masks  []string // in the basic tier, what rules must go around
 	active map[*Process]bool
 	busy   sync.WaitGroup // counts active
@@ -54,15 +58,15 @@ func Open(plan Plan) (*Space, error) {
 	if err := Supported(); err != nil {
 		return nil, err
 	}
-	abi, err := landlockABI(plan.MaxLandlockABI)
+	abi, err := kernel.LandlockABI(plan.MaxLandlockABI)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	l, expected, err := resolve(&plan)
 	if err != nil {
 		return nil, err
 	}
-	s := &Space{expected: expected, landlock: ruleset{ABI: abi}, maxIdle: maxIdle(&plan), active: map[*Process]bool{}}
+	s := &Space{expected: expected, landlock: kernel.Ruleset{ABI: abi}, maxIdle: maxIdle(&plan), active: map[*Process]bool{}}
 	if plan.Basic != nil {
 		err = s.openBasic(&plan, l)
 	} else {
@@ -74,31 +78,31 @@ func Open(plan Plan) (*Space, error) {
 	return s, nil
 }
 
-func (s *Space) openFull(plan *Plan, l layout) error {
-	b, err := takeBlank()
+func (s *Space) openFull(plan *Plan, l wire.Layout) error {
+	k, runner, err := startKeeper()
 	if err != nil {
 		return err
 	}
-	return s.fill(b, plan, l)
+	return s.fill(k, runner, plan, l)
 }
 
-// fill makes a blank into the space that plan describes, or else ends it. The
+// fill has k build the space that plan describes, or else ends it. The
 // mounts are scanned while the root is built and the first runner enters it. Only
 // a runner finds out whether /proc can be mounted.
-func (s *Space) fill(b blank, plan *Plan, l layout) error {
-	s.supervisor, s.idle, s.landlock.Rules = b.supervisor, []*helper{b.runner}, rulesFor(plan, l.Mounts)
-	s.protector = newProtector(plan, l, s.landlock.ABI, s.supervisor)
+func (s *Space) fill(k *keeper, runner *peer, plan *Plan, l wire.Layout) error {
+	s.keeper, s.idle, s.landlock.Rules = k, []*peer{runner}, rulesFor(plan, l.Mounts)
+	s.protector = newProtector(plan, l, s.landlock.ABI, s.keeper)
 	var held []int
 	// Whoever closes a space with overlays needs them unmounted.
 	if w := &s.protector.index.watches; w.file != nil && l.Overlays == nil {
 		held, s.lingers = []int{w.fd}, true
 	}
-	built := s.supervisor.build(l, held...)
+	built := s.keeper.build(l, held...)
 	var scan sync.WaitGroup
 	scan.Go(func() { _ = s.protector.verify() }) // each command verifies again
 	err := built()
 	if err == nil {
-		err = confine(b.runner, runnerSetup{Landlock: s.landlock})
+		err = confine(runner, wire.RunnerSetup{Landlock: s.landlock})
 	}
 	if scan.Wait(); err != nil {
 		s.close()
@@ -110,7 +114,7 @@ func (s *Space) fill(b blank, plan *Plan, l layout) error {
 // on allowing only the old file.
 func maxIdle(plan *Plan) int {
 	for _, m := range plan.Mounts {
-		if !m.Fixed && slices.ContainsFunc(plan.Programs, func(name string) bool { return within(name, m.Path) }) {
+		if !m.Fixed && slices.ContainsFunc(plan.Programs, func(name string) bool { return wire.Within(name, m.Path) }) {
 			return 0
 		}
 	}
@@ -121,7 +125,7 @@ func maxIdle(plan *Plan) int {
 func (s *Space) LandlockABI() int { return s.landlock.ABI }
 
 // Close kills every command, and returns when they and their runners are gone.
-// Unless there are overlays, the supervisor may take a moment more to die.
+// Unless there are overlays, the keeper may take a moment more to die.
 func (s *Space) Close() error {
 	s.once.Do(s.close)
 	return nil
@@ -135,17 +139,17 @@ func (s *Space) close() {
 		p.abort(ErrClosed)
 	}
 	s.mu.Unlock()
-	s.busy.Wait() // they need the supervisor to quarantine what they left
+	s.busy.Wait() // they need the keeper to quarantine what they left
 
 	if s.lingers {
 		s.protector.close()
-		s.supervisor.abandon()
+		s.keeper.abandon()
 	} else {
 		// Releasing watches and mounts each waits on the kernel, so do both at once.
 		var closing sync.WaitGroup
 		defer closing.Wait()
 		closing.Go(s.protector.close)
-		s.supervisor.destroy()
+		s.keeper.destroy()
 	}
 	for _, runner := range idle {
 		runner.destroy()
@@ -154,7 +158,7 @@ func (s *Space) close() {
 }
 
 // takeRunner returns an idle runner, or else a new one.
-func (s *Space) takeRunner(setup runnerSetup) (runner *helper, wasIdle bool, err error) {
+func (s *Space) takeRunner(setup wire.RunnerSetup) (runner *peer, wasIdle bool, err error) {
 	s.mu.Lock()
 	if last := len(s.idle) - 1; last >= 0 && setup.MaxPids == 0 {
 		runner, s.idle = s.idle[last], s.idle[:last]
@@ -167,13 +171,13 @@ func (s *Space) takeRunner(setup runnerSetup) (runner *helper, wasIdle bool, err
 	case closed:
 		return nil, false, ErrClosed
 	}
-	runner, err = s.supervisor.startRunner(setup)
+	runner, err = s.keeper.startRunner(setup)
 	return runner, false, err
 }
 
 // release gives up a runner. Unless it is kept for another command, nothing in
 // its namespace is left when release returns.
-func (s *Space) release(runner *helper, reusable bool) {
+func (s *Space) release(runner *peer, reusable bool) {
 	s.mu.Lock()
 	keep := reusable && !s.closed && len(s.idle) < s.maxIdle
 	if keep {
@@ -181,7 +185,7 @@ func (s *Space) release(runner *helper, reusable bool) {
 	}
 	s.mu.Unlock()
 	if !keep {
-		s.supervisor.dismiss(runner)
+		s.keeper.dismiss(runner)
 	}
 }
 

@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/sys/unix"
-
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/testing/testenv"
+	"golang.org/x/sys/unix"
 )
 
 func TestOnlyGrantsAreReached(t *testing.T) {
@@ -124,7 +124,7 @@ func TestHostsDescriptorsAndEnvironmentStayOutside(t *testing.T) {
 	f := newFixture(t, nil)
 	fd, err := unix.Open(f.outside+"/file", unix.O_RDONLY, 0) // not close-on-exec
 	must(t, err)
-	defer closeFDs(fd)
+	defer kernel.CloseFDs(fd)
 	t.Setenv("HOST_ONLY", secret)
 	killLauncher() // so that the next one inherits both
 	if got := f.passes("ls /proc/$$/fd; env | grep -c HOST_ONLY; true"); got != "0\n1\n2\n0\n" {
@@ -288,31 +288,9 @@ func TestEveryRunnerHasTheSameRoot(t *testing.T) {
 	}
 }
 
-func TestPreparedHelpersAreUsedOrEnded(t *testing.T) {
-	f := newFixture(t, nil)
-	for _, used := range []bool{false, true} {
-		release := Prepare()
-		p := prepared.next
-		<-p.done
-		must(t, p.err)
-		watch, err := unix.Dup(int(p.runner.handle))
-		must(t, err)
-		defer closeFDs(watch)
-		if used && f.open().supervisor != p.supervisor {
-			t.Error("Open started helpers of its own")
-		}
-		release()
-		ended, err := retry(func() (int, error) { return unix.Poll([]unix.PollFd{{Fd: int32(watch), Events: unix.POLLIN}}, 0) })
-		if err != nil || (ended == 0) != used {
-			t.Errorf("used %v: %d have ended, %v", used, ended, err)
-		}
-	}
-	f.passes("true")
-}
-
-func TestCloseDoesNotNeedTheSupervisorToAnswer(t *testing.T) {
+func TestCloseDoesNotNeedTheKeeperToAnswer(t *testing.T) {
 	f := newFixture(t, nil)
 	f.passes("true")
-	must(t, unix.PidfdSendSignal(int(f.space.supervisor.handle), unix.SIGSTOP, nil, 0))
+	must(t, unix.PidfdSendSignal(int(f.space.keeper.handle), unix.SIGSTOP, nil, 0))
 	must(t, f.space.Close())
 }

@@ -28,9 +28,6 @@ func Probe() error { return errSystem }
 // Try refuses.
 func Try(*Basic, int) (Features, error) { return Features{}, errSystem }
 
-// Prepare does nothing.
-func Prepare() (release func()) { return func() {} }
-
 // Open refuses.
 func Open(Plan) (*Space, error) { return nil, errSystem }
 

@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
@@ -22,16 +24,16 @@ const (
 // host's descriptors: through /proc/self/fd it could open them again with other
 // rights, and through a terminal's it could read and forge keystrokes.
 type stdio struct {
-	theirs []int  // the command's ends
-	slots  [3]int // for each stream, an index in theirs, or -1
-	place  place  // zero unless standard input is the command's terminal
+	theirs []int          // the command's ends
+	slots  [3]int         // for each stream, an index in theirs, or -1
+	place  wire.TermPlace // zero unless standard input is the command's terminal
 
 	input   *input
 	outputs []*output
 	screen  *screen
 }
 
-func openStdio(c Command, runner *conn) (*stdio, error) {
+func openStdio(c Command, runner *wire.Conn) (*stdio, error) {
 	s := &stdio{slots: [3]int{-1, -1, -1}}
 	err := s.openTerminal(c, runner)
 	for i, w := range []io.Writer{1: c.Stdout, 2: c.Stderr} {
@@ -76,7 +78,7 @@ func (s *stdio) pipe(stream int) (*os.File, error) {
 // pollable returns fd as a file that heeds deadlines and Close.
 func pollable(fd int) (*os.File, error) {
 	if err := unix.SetNonblock(fd, true); err != nil {
-		closeFDs(fd)
+		kernel.CloseFDs(fd)
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), "sandbox stream"), nil
@@ -95,7 +97,7 @@ func sameWriter(a, b io.Writer) bool {
 
 // abandon undoes openStdio, for a command that did not start.
 func (s *stdio) abandon() {
-	closeFDs(s.theirs...)
+	kernel.CloseFDs(s.theirs...)
 	s.input.close()
 	for _, o := range s.outputs {
 		_ = o.from.Close()
@@ -105,7 +107,7 @@ func (s *stdio) abandon() {
 
 // relay starts to copy.
 func (s *stdio) relay(observe func(int, []byte) int) {
-	closeFDs(s.theirs...)
+	kernel.CloseFDs(s.theirs...)
 	s.input.start()
 	for _, o := range s.outputs {
 		o.done, o.observe = make(chan struct{}), observe
@@ -152,17 +154,4 @@ func arrivesWithin[T any](c <-chan T, d time.Duration) bool {
 	case <-timer.C:
 		return false
 	}
-}
-
-// control calls do with f's descriptor. Unlike Fd, it leaves its mode alone.
-func control(f *os.File, do func(fd int) error) error {
-	raw, err := f.SyscallConn()
-	if err != nil {
-		return err
-	}
-	var result error
-	if err := raw.Control(func(fd uintptr) { result = do(int(fd)) }); err != nil {
-		return err
-	}
-	return result
 }

@@ -12,9 +12,8 @@ import (
 	"time"
 
 	"github.com/creack/pty"
-	"golang.org/x/sys/unix"
-
 	"github.com/writlet/writlet/internal/testing/testenv"
+	"golang.org/x/sys/unix"
 )
 
 func openFile(t *testing.T, name string, flags int) *os.File {

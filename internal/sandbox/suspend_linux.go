@@ -9,6 +9,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
@@ -58,7 +59,7 @@ func (p *Process) stopWith(sig syscall.Signal, wholeGroup bool) {
 	default:
 		// A shell's kill sends SIGTERM and then SIGCONT. The host has to pass the first
 		// on before the command asks for the terminal, and so stops them both again.
-		time.Sleep(renewPeriod)
+		time.Sleep(wire.RenewPeriod)
 	}
 }
 

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
@@ -21,17 +23,17 @@ type screen struct {
 	following    sync.WaitGroup
 
 	mu      sync.Mutex
-	saved   *term.State // the keyboard's modes, while it is raw
-	isRaw   atomic.Bool // for Write, which must not hold up the rest
-	place   place       // the command's
-	onMove  func(place) // nil unless the command is running
-	inFront bool        // the command has been in the foreground
+	saved   *term.State          // the keyboard's modes, while it is raw
+	isRaw   atomic.Bool          // for Write, which must not hold up the rest
+	place   wire.TermPlace       // the command's
+	onMove  func(wire.TermPlace) // nil unless the command is running
+	inFront bool                 // the command has been in the foreground
 }
 
 // terminalOf returns the file behind a stream, if it is a terminal.
 func terminalOf[T any](stream T) *os.File {
 	f, ok := any(stream).(*os.File)
-	if !ok || control(f, func(fd int) error { _, err := unix.IoctlGetTermios(fd, unix.TCGETS); return err }) != nil {
+	if !ok || kernel.Control(f, func(fd int) error { _, err := unix.IoctlGetTermios(fd, unix.TCGETS); return err }) != nil {
 		return nil
 	}
 	return f
@@ -39,27 +41,27 @@ func terminalOf[T any](stream T) *os.File {
 
 // placeOn returns where the host is on a terminal. In the background, reading it or
 // setting its modes would stop the host. It fails if the terminal has hung up.
-func placeOn(fd int) (place, error) {
+func placeOn(fd int) (wire.TermPlace, error) {
 	group, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
 	switch {
 	case errors.Is(err, unix.EIO):
 		return 0, err
 	case err == nil && group != 0 && int(group) != unix.Getpgrp():
-		return background, nil
+		return wire.Background, nil
 	}
-	return foreground, nil // or it is not the host's controlling terminal
+	return wire.Foreground, nil // or it is not the host's controlling terminal
 }
 
 // openTerminal gives a terminal of the space to each output that is one. If
 // standard input and output both are, the command gets every keystroke, Ctrl-C
 // included; otherwise the host's terminal is left as it is, since another
 // program in the pipeline may be using it.
-func (s *stdio) openTerminal(c Command, runner *conn) error {
+func (s *stdio) openTerminal(c Command, runner *wire.Conn) error {
 	stdout, stderr := terminalOf(c.Stdout), terminalOf(c.Stderr)
 	if stdout == nil && stderr == nil {
 		return nil
 	}
-	_, ends, err := call(runner, runnerRequest{Terminal: true}, 2)
+	_, ends, err := wire.Call(runner, wire.RunnerRequest{Terminal: true}, 2)
 	if err != nil {
 		return err
 	}
@@ -97,7 +99,7 @@ func (s *screen) open() error {
 }
 
 // follow keeps it so, and calls onMove when the host has changed its place.
-func (s *screen) follow(onMove func(place)) {
+func (s *screen) follow(onMove func(wire.TermPlace)) {
 	if s == nil {
 		return
 	}
@@ -147,12 +149,12 @@ func (s *screen) take(again bool) error {
 		return nil
 	}
 	defer func() { s.isRaw.Store(s.saved != nil) }()
-	return control(s.keyboard, func(fd int) error {
+	return kernel.Control(s.keyboard, func(fd int) error {
 		now, err := placeOn(fd)
 		if err != nil {
 			return err
 		}
-		if s.place = now; now == background {
+		if s.place = now; now == wire.Background {
 			s.saved = nil // the modes are the shell's
 			return nil
 		}
@@ -179,8 +181,8 @@ func (s *screen) giveBack() {
 	if s.saved == nil {
 		return
 	}
-	_ = control(s.keyboard, func(fd int) error { // it may have hung up
-		if now, err := placeOn(fd); now != foreground {
+	_ = kernel.Control(s.keyboard, func(fd int) error { // it may have hung up
+		if now, err := placeOn(fd); now != wire.Foreground {
 			return err
 		}
 		return term.Restore(fd, s.saved)
@@ -203,7 +205,7 @@ func (s *screen) lend(f func()) {
 }
 
 func (s *screen) copyModes() error {
-	return control(s.host, func(host int) error {
+	return kernel.Control(s.host, func(host int) error {
 		modes, err := unix.IoctlGetTermios(host, unix.TCGETS)
 		if err != nil {
 			return err
@@ -211,17 +213,17 @@ func (s *screen) copyModes() error {
 		if s.keyboard == nil {
 			modes.Oflag &^= unix.OPOST // the host's terminal still does that
 		}
-		return control(s.master, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, modes) })
+		return kernel.Control(s.master, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, modes) })
 	})
 }
 
 func (s *screen) copySize() error {
-	return control(s.host, func(host int) error {
+	return kernel.Control(s.host, func(host int) error {
 		size, err := unix.IoctlGetWinsize(host, unix.TIOCGWINSZ)
 		if err != nil {
 			return err
 		}
-		return control(s.master, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
+		return kernel.Control(s.master, func(fd int) error { return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, size) })
 	})
 }
 

@@ -2,39 +2,18 @@ package sandbox
 
 import (
 	"cmp"
-	"errors"
 	"maps"
 	"os"
 	"slices"
 	"unsafe"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
 // maxUses bounds a trace, and so what one command adds to the log.
 var maxUses = 50_000
-
-var errTraced = errors.New("the command cannot be traced: something above Writlet already listens to system calls, " +
-	"as another tracer or a container's runtime may, and Linux allows only one; run it untraced, or outside that")
-
-// traceSyscalls makes the calling thread, and what it starts, wait for the
-// returned listener at each call that names a file.
-func traceSyscalls() (listener int, err error) {
-	var numbers []uint32
-	for _, call := range fileCalls {
-		numbers = append(numbers, call.number)
-	}
-	notify := filter{{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF}}
-	f := slices.Concat(load(atCall), when(is, slices.Compact(numbers), notify), allow())
-	listener, err = f.install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if errors.Is(err, unix.EINVAL) { // before Linux 5.19
-		listener, err = f.install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-	}
-	if errors.Is(err, unix.EBUSY) {
-		err = errTraced
-	}
-	return listener, err
-}
 
 // A notification is struct seccomp_notif.
 type notification struct {
@@ -64,14 +43,14 @@ type tracer struct {
 	more  bool
 }
 
-func startTracer(runner *conn) (*tracer, error) {
-	_, fds, err := call(runner, runnerRequest{Trace: true}, 1)
+func startTracer(runner *wire.Conn) (*tracer, error) {
+	_, fds, err := wire.Call(runner, wire.RunnerRequest{Trace: true}, 1)
 	if err != nil {
 		return nil, err
 	}
 	t := &tracer{listener: fds[0], done: make(chan struct{}), used: map[Use]bool{}}
 	if err := unix.Pipe2(t.quit[:], unix.O_CLOEXEC); err != nil {
-		closeFDs(fds...)
+		kernel.CloseFDs(fds...)
 		return nil, os.NewSyscallError("pipe", err)
 	}
 	go t.serve()
@@ -80,10 +59,10 @@ func startTracer(runner *conn) (*tracer, error) {
 
 func (t *tracer) serve() {
 	defer close(t.done)
-	defer closeFDs(t.listener, t.quit[0])
+	defer kernel.CloseFDs(t.listener, t.quit[0])
 	for {
 		ready := []unix.PollFd{{Fd: int32(t.listener), Events: unix.POLLIN}, {Fd: int32(t.quit[0]), Events: unix.POLLIN}}
-		if _, err := retry(func() (int, error) { return unix.Poll(ready, -1) }); err != nil || ready[1].Revents != 0 || ready[0].Revents&unix.POLLHUP != 0 {
+		if _, err := kernel.Retry(func() (int, error) { return unix.Poll(ready, -1) }); err != nil || ready[1].Revents != 0 || ready[0].Revents&unix.POLLHUP != 0 {
 			return
 		}
 		var n notification
@@ -96,7 +75,7 @@ func (t *tracer) serve() {
 }
 
 func ioctl[T any](fd int, request uintptr, arg *T) error {
-	_, err := retry(func() (int, error) {
+	_, err := kernel.Retry(func() (int, error) {
 		if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), request, uintptr(unsafe.Pointer(arg))); errno != 0 {
 			return 0, errno
 		}
@@ -130,7 +109,7 @@ func (t *tracer) stop() (used []Use, more bool) {
 	if t == nil {
 		return nil, false
 	}
-	closeFDs(t.quit[1])
+	kernel.CloseFDs(t.quit[1])
 	<-t.done
 	return slices.SortedFunc(maps.Keys(t.used), func(a, b Use) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), cmp.Compare(a.Verb, b.Verb))

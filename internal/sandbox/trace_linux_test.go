@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -97,18 +98,18 @@ func TestTraceUnderAnotherListener(t *testing.T) {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread() // so that the filter ends with this goroutine
-		err := forbidNewPrivileges()
+		err := kernel.ForbidNewPrivileges()
 		if err == nil {
 			var listener int
-			listener, err = allow().install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
-			defer closeFDs(listener)
+			listener, err = kernel.Allow().Install(unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+			defer kernel.CloseFDs(listener)
 		}
 		if err == nil {
 			out, err = host.CombinedOutput()
 		}
 		done <- err
 	}()
-	if err := <-done; err != nil || !strings.Contains(string(out), errTraced.Error()+" false") {
+	if err := <-done; err != nil || !strings.Contains(string(out), kernel.ErrTraced.Error()+" false") {
 		t.Errorf("got %v, %s", err, out)
 	}
 }

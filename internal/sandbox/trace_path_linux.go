@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -22,25 +23,25 @@ type target struct {
 // looked into, as when it has made itself undumpable.
 func usesOf(n *notification) (uses []Use, err error) {
 	movesDir := false
-	for _, call := range fileCalls {
-		if call.number != n.call {
+	for _, call := range kernel.FileCalls {
+		if call.Number != n.call {
 			continue
 		}
 		flags, err := n.openFlags(call)
 		if err != nil {
 			return nil, ignoreFault(err)
 		}
-		t, err := n.target(call, call.use <= useChange && flags&unix.O_NOFOLLOW == 0 || call.use == useRun)
+		t, err := n.target(call, call.Use <= kernel.UseChange && flags&unix.O_NOFOLLOW == 0 || call.Use == kernel.UseRun)
 		if err != nil {
 			return nil, ignoreFault(err)
 		}
-		verbs := call.use.verbs(t, flags)
+		verbs := verbsOf(call.Use, t, flags)
 		if len(verbs) == 0 {
 			return nil, nil // the call will fail
 		}
 		movesDir = movesDir || t.isDir
 		for _, verb := range verbs {
-			uses = append(uses, Use{verb, t.path, movesDir || call.use == useMakeDir})
+			uses = append(uses, Use{verb, t.path, movesDir || call.Use == kernel.UseMakeDir})
 		}
 	}
 	return uses, nil
@@ -54,22 +55,22 @@ func ignoreFault(err error) error {
 	return err
 }
 
-func (u pathUse) verbs(t target, flags uint64) []Verb {
+func verbsOf(u kernel.PathUse, t target, flags uint64) []Verb {
 	verb, works := Write, t.exists
 	switch u {
-	case useOpen:
+	case kernel.UseOpen:
 		return openVerbs(t, flags)
-	case useCreate, useReplace:
+	case kernel.UseCreate, kernel.UseReplace:
 		works = t.path != ""
-	case useMake, useMakeDir:
+	case kernel.UseMake, kernel.UseMakeDir:
 		works = t.path != "" && !t.exists
-	case useRead:
+	case kernel.UseRead:
 		verb = Read
-	case useRemove:
+	case kernel.UseRemove:
 		verb = Delete
-	case useRun:
+	case kernel.UseRun:
 		verb, works = Run, t.exists && !t.isDir
-	case useChange:
+	case kernel.UseChange:
 	}
 	if !works {
 		return nil
@@ -96,15 +97,15 @@ func openVerbs(t target, flags uint64) (verbs []Verb) {
 	return verbs
 }
 
-func (n *notification) openFlags(call fileCall) (uint64, error) {
+func (n *notification) openFlags(call kernel.FileCall) (uint64, error) {
 	switch {
-	case call.flags == noArg:
+	case call.Flags == kernel.NoArg:
 		return 0, nil
-	case call.number != unix.SYS_OPENAT2:
-		return n.args[call.flags], nil
+	case call.Number != unix.SYS_OPENAT2:
+		return n.args[call.Flags], nil
 	}
 	var flags [8]byte // the first field of struct open_how
-	err := n.read(n.args[call.flags], flags[:])
+	err := n.read(n.args[call.Flags], flags[:])
 	return binary.NativeEndian.Uint64(flags[:]), err
 }
 
@@ -133,19 +134,19 @@ func (n *notification) text(address uint64) (string, error) {
 }
 
 // target finds a call's path as its caller would.
-func (n *notification) target(call fileCall, follow bool) (target, error) {
-	name, err := n.text(n.args[call.path])
+func (n *notification) target(call kernel.FileCall, follow bool) (target, error) {
+	name, err := n.text(n.args[call.Path])
 	if err != nil {
 		return target{}, err
 	}
 	proc := "/proc/" + strconv.Itoa(int(n.pid))
 	if !path.IsAbs(name) {
 		from := proc + "/cwd"
-		if call.dir != noArg && int32(n.args[call.dir]) != unix.AT_FDCWD {
-			from = proc + "/fd/" + strconv.Itoa(int(int32(n.args[call.dir])))
+		if call.Dir != kernel.NoArg && int32(n.args[call.Dir]) != unix.AT_FDCWD {
+			from = proc + "/fd/" + strconv.Itoa(int(int32(n.args[call.Dir])))
 		}
 		base, _ := os.Readlink(from)
-		if !path.IsAbs(base) || name == "" && call.use != useRun {
+		if !path.IsAbs(base) || name == "" && call.Use != kernel.UseRun {
 			return target{}, nil
 		}
 		name = base + "/" + name
@@ -154,7 +155,7 @@ func (n *notification) target(call fileCall, follow bool) (target, error) {
 	if err != nil {
 		return target{}, err
 	}
-	defer closeFDs(root)
+	defer kernel.CloseFDs(root)
 	name = strings.TrimRight(name, "/")
 	if t := findIn(root, name, follow); t.exists {
 		return t, nil
@@ -178,11 +179,11 @@ func findIn(root int, name string, follow bool) target {
 	if err != nil {
 		return target{}
 	}
-	defer closeFDs(fd)
+	defer kernel.CloseFDs(fd)
 	var st unix.Stat_t
-	resolved, err := os.Readlink(fdPath(fd))
+	resolved, err := os.Readlink(kernel.FDPath(fd))
 	if err != nil || unix.Fstat(fd, &st) != nil || st.Nlink == 0 {
 		return target{}
 	}
-	return target{resolved, true, isDir(&st)}
+	return target{resolved, true, kernel.IsDir(&st)}
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"os"
 
+	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
 
@@ -46,7 +47,7 @@ func (w *watches) add(f *folder, dir int) (unwatched *folder) {
 	if f.mount.Write {
 		mask |= contentEvents
 	}
-	watch, err := unix.InotifyAddWatch(w.fd, fdPath(dir), mask)
+	watch, err := unix.InotifyAddWatch(w.fd, kernel.FDPath(dir), mask)
 	if watch != f.watch {
 		w.remove(f)
 	}
@@ -73,7 +74,7 @@ func (w *watches) remove(f *folder) {
 func (w *watches) pending() iter.Seq[event] {
 	return func(yield func(event) bool) {
 		for left := w.queued(); left > 0; {
-			n, err := retry(func() (int, error) { return unix.Read(w.fd, w.buffer) })
+			n, err := kernel.Retry(func() (int, error) { return unix.Read(w.fd, w.buffer) })
 			if err != nil {
 				yield(event{mask: unix.IN_Q_OVERFLOW})
 				return

@@ -73,7 +73,6 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 	if err := errors.Join(sandbox.Supported(), r.config.Validate()); err != nil {
 		return nil, err
 	}
-	defer sandbox.Prepare()()
 	return inBestTier(r.config.Accept, func(t tier) (*site, error) {
 		s, err := r.buildSite(ctx, t)
 		if err == nil && t.basic != nil {

@@ -1,0 +1,64 @@
+package kernel
+
+import (
+	"errors"
+	"net/netip"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// NewSocket returns a stream socket.
+func NewSocket(family int) (int, error) {
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	return fd, os.NewSyscallError("socket", err)
+}
+
+// Listen returns a TCP socket that listens at address.
+func Listen(address string) (int, error) {
+	at, err := netip.ParseAddrPort(address)
+	if err != nil {
+		return -1, err
+	}
+	family := unix.AF_INET6
+	if at.Addr().Is4() {
+		family = unix.AF_INET
+	}
+	fd, err := NewSocket(family)
+	if err != nil {
+		return -1, err
+	}
+	return BindAndListen(fd, at)
+}
+
+// BindAndListen returns the socket fd, listening, or else closes it.
+func BindAndListen(fd int, at netip.AddrPort) (int, error) {
+	name := unix.Sockaddr(&unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())})
+	if at.Addr().Is4() {
+		name = &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, name))
+	if err == nil {
+		err = unix.Listen(fd, unix.SOMAXCONN)
+	}
+	if err != nil {
+		CloseFDs(fd)
+		return -1, os.NewSyscallError("listening on "+at.String()+" in the sandbox", err)
+	}
+	return fd, nil
+}
+
+// RaiseLoopback brings up the loopback of a new network namespace.
+func RaiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	defer CloseFDs(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return os.NewSyscallError("raising loopback", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
+}
