@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 // An AccessRequest is a task asking for more than it was delegated.
@@ -71,7 +71,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 		_, isWanted := want.Tools[name]
 		return isWanted
 	})
-	wanted, err := policy.Narrow(source.Scope(), want, g.workspace)
+	wanted, err := resolve.Narrow(source.Scope(), want, g.workspace)
 	if err != nil {
 		return ungrantableError{err}
 	}

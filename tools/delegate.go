@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/limit"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 // Delegate signs a link for a sub-task to a fresh key, and returns a context
@@ -49,7 +49,7 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 	if t.request, err = capability.Merge(requests...); err != nil {
 		return nil, err
 	}
-	scope, err := policy.Narrow(parent.grant.Scope(), t.request, g.workspace)
+	scope, err := resolve.Narrow(parent.grant.Scope(), t.request, g.workspace)
 	if err != nil {
 		return nil, err
 	}

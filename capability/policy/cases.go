@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/spelling"
 )
 
 // A Case is a call that a policy must allow, or must deny.
@@ -28,7 +29,7 @@ func ParseCases(filename string, data []byte) ([]Case, error) {
 	var cases []Case
 	root := r.document(data)
 	for key, value := range r.pairs(root, "") {
-		if err := oneOf("key", key.Value, []string{"allow", "deny"}); err != nil {
+		if err := spelling.Check("key", key.Value, []string{"allow", "deny"}); err != nil {
 			r.fail(key, "%w", err)
 		}
 		for _, n := range elements(value) {
@@ -54,7 +55,7 @@ func (r *reader) call(n *yaml.Node) Call {
 	call := Call{n.Content[0].Value, []byte(r.json(n.Content[1]))}
 	_, isEffect, err := capability.ParseEffect(call.Name, call.Args)
 	// A misspelt effect is a tool that nobody has, and would be denied for ever.
-	if near, distance := nearest(call.Name, effectNames[:3]); !isEffect && distance <= 2 {
+	if near, distance := spelling.Nearest(call.Name, effectNames[:3]); !isEffect && distance <= 2 {
 		r.fail(n, "%.60q is not an effect; did you mean %q?", call.Name, near)
 	} else if err != nil {
 		r.fail(n, "%w", err)

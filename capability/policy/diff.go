@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
 )
 
 const defaultTTL = 24 * time.Hour
@@ -82,8 +83,8 @@ func beyond(base, wide Authority) []Change {
 		case subsumed(base.Scope, name, args):
 		case isEffect(name):
 			c.effect(name, args, held, asked)
-		case !had && name != shortName(name):
-			builtins = append(builtins, shortName(name))
+		case !had && name != builtin.ShortName(name):
+			builtins = append(builtins, builtin.ShortName(name))
 		default:
 			c.tool(name, args)
 		}
@@ -104,7 +105,7 @@ func (c *comparison) add(change Change) { c.changes = append(c.changes, change) 
 const secretPrefix = string(capability.EffectSecret) + ":"
 
 func isEffect(name string) bool {
-	return strings.HasPrefix(name, secretPrefix) || name != shortName(name) && slices.Contains(effectNames, shortName(name))
+	return strings.HasPrefix(name, secretPrefix) || name != builtin.ShortName(name) && slices.Contains(effectNames, builtin.ShortName(name))
 }
 
 func subsumed(s capability.Scope, name string, args capability.Args) bool {
@@ -149,7 +150,7 @@ func (c *comparison) budgets() {
 			detail = fmt.Sprintf("more than %d (up to %d)", was, now)
 		}
 		if isTool {
-			detail = fmt.Sprintf("%q: %s", shortName(counted), detail)
+			detail = fmt.Sprintf("%q: %s", builtin.ShortName(counted), detail)
 		}
 		c.add(Change{Name: name, Detail: detail})
 	}
@@ -160,7 +161,7 @@ func (c *comparison) approvals() {
 		kept := slices.Contains(c.wide.Limits.Ask, name) ||
 			strings.HasPrefix(name, secretPrefix) && slices.Contains(c.wide.Limits.Ask, string(capability.EffectSecret))
 		if !kept && grants(c.wide.Scope, name) {
-			c.add(Change{Name: "ask", Detail: fmt.Sprintf("%q without an approval", shortName(name))})
+			c.add(Change{Name: "ask", Detail: fmt.Sprintf("%q without an approval", builtin.ShortName(name))})
 		}
 	}
 }

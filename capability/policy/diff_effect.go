@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
@@ -16,7 +18,7 @@ func (c *comparison) effect(name string, args capability.Args, held, asked capab
 	secret, isSecret := strings.CutPrefix(name, secretPrefix)
 	switch {
 	case !laidOut(args):
-		change := Change{Name: shortName(name), Detail: fmt.Sprintf("%.400s", args)}
+		change := Change{Name: builtin.ShortName(name), Detail: fmt.Sprintf("%.400s", args)}
 		change.Possible = grants(c.base.Scope, name)
 		c.add(change)
 	case kind == capability.EffectRead:
@@ -110,7 +112,7 @@ func pathGaps(held, asked capability.PathSet) []pathGap {
 	firm := setOf([]string{"/"}, slices.DeleteFunc(asked.Exceptions(), func(e capability.Exception) bool { return len(e.Unless) > 0 })...)
 	for _, e := range held.Exceptions() {
 		touches := len(setOf(shared, e).Exceptions()) > 0
-		if touches && !slices.ContainsFunc(kept, func(k capability.Exception) bool { return keeps(k, e) }) && firm.Covers(placeOf(e)) != capability.None {
+		if touches && !slices.ContainsFunc(kept, func(k capability.Exception) bool { return keeps(k, e) }) && firm.Covers(resolve.Anchor(e)) != capability.None {
 			gaps = append(gaps, exceptionGap(e, kept, shared))
 		}
 	}
@@ -133,14 +135,6 @@ func exceptionGap(e capability.Exception, others []capability.Exception, roots [
 // keeps reports whether k takes out all that e does.
 func keeps(k, e capability.Exception) bool {
 	return k.Base == e.Base && k.Pattern == e.Pattern && len(without(k.Unless, e.Unless)) == 0
-}
-
-// placeOf returns the deepest path at or beneath which all that e matches lies.
-func placeOf(e capability.Exception) string {
-	if !strings.Contains(e.Pattern, "/") {
-		return e.Base
-	}
-	return glob{e.Base, namesOf(e.Pattern)}.settled().dir
 }
 
 // setOf is for roots and exceptions that came from a path set, and so are valid.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
 )
 
 // tool compares one tool's entry, which base does not plainly subsume.
@@ -16,7 +17,7 @@ func (c *comparison) tool(name string, args capability.Args) {
 	if had && c.implied(name, held, args) {
 		return
 	}
-	change := Change{Name: shortName(name), Detail: describeArgs(args), Example: c.toolExample(name, held, args)}
+	change := Change{Name: builtin.ShortName(name), Detail: describeArgs(args), Example: c.toolExample(name, held, args)}
 	if had {
 		change.Detail = describeChanged(held, args)
 	}
@@ -109,7 +110,7 @@ func (c *comparison) toolExample(name string, held, args capability.Args) *Call 
 					return nil
 				}
 				if call := first.with(arg, value); passes(c.wide.Scope, name, call) && !passes(c.base.Scope, name, call) {
-					return &Call{shortName(name), call.encode()}
+					return &Call{builtin.ShortName(name), call.encode()}
 				}
 			}
 		}

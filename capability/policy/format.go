@@ -9,13 +9,15 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 // Format returns a request as a policy file, for a person to read and keep. No
 // text in the request can act on a terminal or be read as more than one value.
 // It is an error if a file cannot say all that the request does.
 func Format(req capability.Request) ([]byte, error) {
-	if err := validate(req); err != nil {
+	if err := resolve.Validate(req); err != nil {
 		return nil, err
 	}
 	lines := []string{"version: 1"}
@@ -24,7 +26,7 @@ func Format(req capability.Request) ([]byte, error) {
 	}
 	var files, secrets, limits, asks []string
 	for _, key := range filesKeys.names {
-		files = append(files, formatList(key, *lists(&req)["files."+key])...)
+		files = append(files, formatList(key, *resolve.Lists(&req)["files."+key])...)
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.Secrets)) {
 		secrets = append(secrets, formatWord(name)+": {hosts: "+formatInline(req.Secrets[name])+"}")
@@ -36,7 +38,7 @@ func Format(req capability.Request) ([]byte, error) {
 	}
 	for _, name := range req.Limits.Ask {
 		if isEffect(name) {
-			asks = append(asks, shortName(name))
+			asks = append(asks, builtin.ShortName(name))
 		}
 	}
 	tools, builtins, err := formatTools(req)
@@ -81,14 +83,14 @@ func formatTools(req capability.Request) (tools, builtins []string, err error) {
 		if digest, ok := req.Limits.Pins[name]; ok {
 			lines = append(lines, "pin: "+formatWord(digest))
 		}
-		if lines = nested(formatWord(shortName(name)), lines); name == shortName(name) {
+		if lines = nested(formatWord(builtin.ShortName(name)), lines); name == builtin.ShortName(name) {
 			tools = append(tools, lines...)
 		} else if !slices.Contains(req.Without, name) {
 			builtins = append(builtins, lines...)
 		}
 	}
 	for _, name := range req.Without {
-		builtins = append(builtins, shortName(name)+": false")
+		builtins = append(builtins, builtin.ShortName(name)+": false")
 	}
 	return tools, builtins, checkLimitsHavePlace(req)
 }
@@ -104,7 +106,7 @@ func checkLimitsHavePlace(req capability.Request) error {
 	}
 	for _, name := range limited {
 		if _, ok := req.Tools[name]; !ok {
-			return fmt.Errorf("a policy file cannot limit the tool %.80q without naming it; add it to the request", shortName(name))
+			return fmt.Errorf("a policy file cannot limit the tool %.80q without naming it; add it to the request", builtin.ShortName(name))
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
+	"github.com/writlet/writlet/internal/spelling"
 )
 
 // A keySet is the keys of one kind of mapping, and where in a file that is.
@@ -32,14 +32,14 @@ var (
 
 // hint says what may have been meant by a key that is not in the set.
 func (s keySet) hint(key string) string {
-	here, distance := nearest(key, s.names)
+	here, distance := spelling.Nearest(key, s.names)
 	hint := fmt.Sprintf("did you mean %q?", here)
 	if distance > 2 {
 		hint = fmt.Sprintf("the nearest is %q, of %s", here, strings.Join(s.names, ", "))
 	}
 	elsewhere := ""
 	for _, other := range keySets {
-		if name, d := nearest(key, other.names); d < min(distance, 3) {
+		if name, d := spelling.Nearest(key, other.names); d < min(distance, 3) {
 			elsewhere, distance = fmt.Sprintf("%q belongs %s; here, ", name, other.place), d
 		}
 	}
@@ -54,23 +54,4 @@ func misplaced(name string) string {
 		}
 	}
 	return ""
-}
-
-func nearest(word string, known []string) (best string, distance int) {
-	word = strings.ToLower(word[:min(len(word), 64)]) // the comparison is quadratic
-	for i, name := range known {
-		if d := levenshtein.ComputeDistance(word, name); i == 0 || d < distance {
-			best, distance = name, d
-		}
-	}
-	return best, distance
-}
-
-// oneOf returns an error unless name is known.
-func oneOf(kind, name string, known []string) error {
-	if slices.Contains(known, name) {
-		return nil
-	}
-	best, _ := nearest(name, known)
-	return fmt.Errorf("unknown %s %.60q; the nearest is %q, of %s", kind, name, best, strings.Join(known, ", "))
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/internal/toolchain"
 )
 
@@ -97,12 +99,11 @@ func (p *Policy) Lint(workspace string) ([]Finding, error) {
 
 // A linter is a policy, what it resolves to, and the findings so far.
 type linter struct {
-	*resolver
+	project
 	policy   *Policy
 	req      capability.Request
 	scope    capability.Scope
 	effects  capability.Effects
-	repo     repository
 	host     *toolchain.Host
 	grants   []grant
 	marks    map[item]mark
@@ -122,7 +123,7 @@ func (g grant) changes() bool { return g.section != "files.read" }
 func (g grant) holds(p string) bool { return p == g.path || g.isFolder && under(g.path, p) }
 
 func under(dir, p string) bool {
-	_, ok := beneath(dir, p)
+	_, ok := resolve.Beneath(dir, p)
 	return ok
 }
 
@@ -138,8 +139,8 @@ func newLinter(p *Policy, workspace string) (*linter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &linter{resolver: r, policy: p, req: p.request, repo: r.repository(), host: toolchain.NewHost(r.workspace), marks: map[item]mark{}}
-	if l.scope, err = r.issue(p.request); err != nil {
+	l := &linter{project: project{r}, policy: p, req: p.request, host: toolchain.NewHost(r.Workspace), marks: map[item]mark{}}
+	if l.scope, err = r.Issue(p.request); err != nil {
 		return nil, p.locate(err)
 	}
 	l.effects = l.scope.Effects()
@@ -147,8 +148,8 @@ func newLinter(p *Policy, workspace string) (*linter, error) {
 		l.marks[m.item] = m
 	}
 	for _, section := range []string{"files.write", "files.edit", "files.read"} {
-		for _, name := range distinct(*lists(&l.req)[section]) {
-			root, _ := r.root(name) // issue has resolved it
+		for _, name := range distinct(*resolve.Lists(&l.req)[section]) {
+			root, _ := r.Root(name) // issue has resolved it
 			g := grant{item: item{section, name}}
 			g.path, g.isFolder = splitRoot(root)
 			l.grants = append(l.grants, g)
@@ -188,7 +189,7 @@ func (l *linter) checkLimits() {
 		l.checkBudget(meter, l.req.Limits.Budgets[meter])
 	}
 	for _, name := range distinct(l.req.Limits.Ask) {
-		at := item{"ask", shortName(name)}
+		at := item{"ask", builtin.ShortName(name)}
 		switch {
 		case !isEffect(name) || grants(l.scope, name):
 		case strings.HasPrefix(name, secretPrefix):
@@ -206,7 +207,7 @@ func (l *linter) checkBudget(meter capability.Meter, n int64) {
 	at := item{"limits", string(meter)}
 	tool, isTool := strings.CutPrefix(string(meter), string(capability.CallsTo("")))
 	if isTool {
-		at = item{toolItem(tool).section + "." + shortName(tool), "max_calls"}
+		at = item{toolItem(tool).section + "." + builtin.ShortName(tool), "max_calls"}
 	}
 	kind, countsEffect := meteredEffects[meter]
 	switch {
@@ -221,8 +222,8 @@ func (l *linter) checkBudget(meter capability.Meter, n int64) {
 }
 
 func toolItem(name string) item {
-	if name != shortName(name) {
-		return item{"builtins", shortName(name)}
+	if name != builtin.ShortName(name) {
+		return item{"builtins", builtin.ShortName(name)}
 	}
 	return item{"tools", name}
 }

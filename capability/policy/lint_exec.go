@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 var (
@@ -23,7 +24,7 @@ var (
 )
 
 func (l *linter) checkExec() {
-	if !runs(l.req) {
+	if !resolve.Runs(l.req) {
 		if _, written := l.marks[item{"", "exec"}]; written && (l.req.Toolchains != nil || len(l.req.Env) > 0 || l.req.Limits.Timeout != 0) {
 			l.report(item{"", "exec"}, ruleNoEffect, SeverityWarning, `add "programs: any", or a list`, "no program is granted, so no command can run")
 		}
@@ -49,9 +50,9 @@ func (l *linter) checkExec() {
 
 func (l *linter) checkProgram(at item) {
 	const fix = `rely on the file and network rules, and write "programs: any"; or leave it out`
-	roots, _ := l.program(at.name, l.host) // it has been resolved once already
+	roots, _ := l.Program(at.name, l.host) // it has been resolved once already
 	p, isFolder := splitRoot(roots[0])
-	place, _ := l.view.Resolve(disk.FromToken(p))
+	place, _ := l.View.Resolve(disk.FromToken(p))
 	among := func(known []string) bool {
 		return slices.ContainsFunc([]string{at.name, p}, func(name string) bool {
 			return slices.Contains(known, strings.TrimRight(strings.TrimSuffix(path.Base(name), ".exe"), "0123456789."))
@@ -71,7 +72,7 @@ func (l *linter) checkProgram(at item) {
 
 func (l *linter) holdsInterpreter(dir string) bool {
 	return slices.ContainsFunc(interpreters, func(name string) bool {
-		at, err := l.view.Resolve(disk.FromToken(path.Join(dir, name)))
+		at, err := l.View.Resolve(disk.FromToken(path.Join(dir, name)))
 		return err == nil && at.IsFile()
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 // Places that matter when a grant outside the workspace reaches them. Those that
@@ -31,7 +32,7 @@ var (
 	tempFolders   = []string{"/tmp", "/var/tmp", "/dev/shm"}
 )
 
-func (l *linter) top() string { return disk.ToToken(l.workspace) }
+func (l *linter) top() string { return disk.ToToken(l.Workspace) }
 
 // checkGrant reports the worst thing about a grant, since the rest follow from it.
 func (l *linter) checkGrant(g grant) {
@@ -59,10 +60,10 @@ func (l *linter) places(names []string) []string {
 	var all []string
 	for _, name := range names {
 		if !strings.HasPrefix(name, "/") && !filepath.IsAbs(name) {
-			name = filepath.Join(l.home, name)
+			name = filepath.Join(l.Home, name)
 		}
-		if resolved := l.realPath(name); resolved != "" {
-			all = append(all, disk.ToToken(resolved))
+		if at, err := l.View.Resolve(name); err == nil {
+			all = append(all, disk.ToToken(at.Path))
 		}
 	}
 	return all
@@ -80,7 +81,7 @@ func (l *linter) reached(g grant, set capability.PathSet, names []string, inside
 }
 
 func (l *linter) grantHoldsHome(g grant) bool {
-	if g.path != "/" && (l.home == "" || !g.holds(disk.ToToken(l.home))) {
+	if g.path != "/" && (l.Home == "" || !g.holds(disk.ToToken(l.Home))) {
 		return false
 	}
 	if g.changes() {
@@ -150,7 +151,7 @@ func (l *linter) grantReachesTrusted(g grant) bool {
 		return true
 	}
 	roots, _ := l.host.Find(l.host.Installed())
-	if place := l.reached(g, l.effects.Write, slices.Concat(trustedPlaces, hostPaths(roots)), true); place != "" {
+	if place := l.reached(g, l.effects.Write, slices.Concat(trustedPlaces, resolve.HostPaths(roots)), true); place != "" {
 		l.report(g.item, ruleWritesCode, SeverityError, fix, "%q reaches into %q, which programs outside the sandbox run or obey", g.name, place)
 		return true
 	}
@@ -180,7 +181,7 @@ func (l *linter) grantIsBroad(g grant) bool {
 		l.report(g.item, ruleBroad, SeverityWarning, fix, "%q exposes personal files", g.name)
 		return true
 	}
-	if g.holds(l.top()) && (l.repo.top == "" || !under(disk.ToToken(l.repo.top), g.path)) {
+	if g.holds(l.top()) && (l.Repo.Top == "" || !under(disk.ToToken(l.Repo.Top), g.path)) {
 		l.report(g.item, ruleBroad, SeverityWarning, fix, "%q is above the project, so it takes in all that lies beside it", g.name)
 		return true
 	}
@@ -188,7 +189,7 @@ func (l *linter) grantIsBroad(g grant) bool {
 }
 
 func (l *linter) grantIsAbsent(g grant) bool {
-	if at, err := l.view.Resolve(disk.FromToken(g.path)); err != nil || at.Info != nil {
+	if at, err := l.View.Resolve(disk.FromToken(g.path)); err != nil || at.Info != nil {
 		return false
 	}
 	near := l.nearMiss(g.path)

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/publicsuffix"
 
+	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
@@ -79,7 +80,7 @@ func (l *linter) checkOpenEgress(at item) {
 	}
 	exposed = slices.Concat(exposed, l.req.Unprotect, slices.DeleteFunc(slices.Clone(l.req.Env), func(name string) bool { return !looksSecret(name) }))
 	for _, name := range slices.Sorted(maps.Keys(l.req.Tools)) {
-		if name == shortName(name) {
+		if name == builtin.ShortName(name) {
 			exposed = append(exposed, name)
 		}
 	}

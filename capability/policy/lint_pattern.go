@@ -9,10 +9,11 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 func (l *linter) checkPatterns() {
-	s := &search{resolver: l.resolver, left: maxSearched}
+	s := &search{Resolver: l.Resolver, left: maxSearched}
 	for _, pattern := range distinct(l.req.Deny) {
 		l.checkPattern(s, item{"files.deny", pattern}, l.effects.Read.Roots())
 	}
@@ -23,7 +24,7 @@ func (l *linter) checkPatterns() {
 
 // exceptionsOf is for a pattern that has been resolved once already.
 func (l *linter) exceptionsOf(pattern string) []capability.Exception {
-	anywhere, placed, _ := l.exceptions(pattern, "", l.repo)
+	anywhere, placed, _ := l.Exceptions(pattern, "")
 	return append(anywhere, placed...)
 }
 
@@ -33,7 +34,7 @@ func (l *linter) checkPattern(s *search, at item, roots []string) {
 		return
 	}
 	everywhere := append(l.effects.Read.Roots(), l.top()+"/")
-	if !isAnyDepth(at.name) {
+	if !resolve.IsAnyDepth(at.name) {
 		everywhere = []string{"/"}
 	}
 	switch {
@@ -53,12 +54,12 @@ var regexpSyntax = lazyRegexp(`^\^|\$$|\||^\.\*\w|\.\+`)
 // absent is often a precaution.
 func (l *linter) reportUnmatched(s *search, at item) {
 	const message = "%q matches nothing that exists, so it protects nothing yet"
-	name, isLiteral := literal(at.name)
-	full, _ := l.absolute(name) // it has been resolved once already
+	name, isLiteral := resolve.Literal(at.name)
+	full, _ := l.Absolute(name) // it has been resolved once already
 	place := path.Clean(disk.ToToken(full))
-	_, rest, _ := strings.Cut(cleaned(at.name), "/")
+	_, rest, _ := strings.Cut(resolve.Clean(at.name), "/")
 	matches := func(guess string) bool {
-		return checkPattern(guess) == nil && s.finds([]string{l.top() + "/"}, l.exceptionsOf(guess)) && s.left >= 0
+		return resolve.CheckPattern(guess) == nil && s.finds([]string{l.top() + "/"}, l.exceptionsOf(guess)) && s.left >= 0
 	}
 	var meant string
 	switch {
@@ -75,7 +76,7 @@ func (l *linter) reportUnmatched(s *search, at item) {
 		l.report(at, ruleNoMatch, SeverityWarning, `write it as in gitignore, such as "*.pem", and not as a regular expression`, message, at.name)
 	case meant != "":
 		l.report(at, ruleNoMatch, SeverityWarning, fmt.Sprintf("did you mean %q?", meant), message, at.name)
-	case isLiteral && !isAnyDepth(at.name) && under(l.top(), place):
+	case isLiteral && !resolve.IsAnyDepth(at.name) && under(l.top(), place):
 		l.report(at, ruleNoMatch, SeverityWarning, "correct or remove it; a pattern with a slash starts at the workspace", message, at.name)
 	default:
 		l.report(at, ruleNoMatch, SeverityNote, "check its spelling, or keep it as a precaution", message, at.name)
@@ -83,18 +84,16 @@ func (l *linter) reportUnmatched(s *search, at item) {
 }
 
 func (l *linter) checkLifts() {
-	protections := func(unprotect ...string) fileGrant {
-		g := fileGrant{write: l.effects.Write.Roots()}
-		_ = l.protect(&g, unprotect, l.repo) // it has succeeded with all of them
-		return g
-	}
-	all := protections()
+	writes := len(l.effects.Write.Roots()) > 0
+	allDenied, allReadOnly, _ := l.Protections(nil, writes) // the policy has resolved, so these do
 	for _, entry := range distinct(l.req.Unprotect) {
-		switch at, left := (item{"files.unprotect", entry}), protections(entry); {
-		case !reflect.DeepEqual(left.denied, all.denied):
+		at := item{"files.unprotect", entry}
+		denied, readOnly, _ := l.Protections([]string{entry}, writes)
+		switch {
+		case !reflect.DeepEqual(denied, allDenied):
 			l.report(at, ruleUnprotected, SeverityWarning, "pass credentials under secrets; if it holds none, waive this",
 				"%q lifts a protection on credentials, so the agent and its model can read them", entry)
-		case !reflect.DeepEqual(left.readOnly, all.readOnly):
+		case !reflect.DeepEqual(readOnly, allReadOnly):
 			l.report(at, ruleUnprotected, SeverityWarning, "make that change yourself; or run with --staged, and waive this",
 				"%q lifts a protection on what git, a shell, an editor or an agent will run outside the sandbox", entry)
 		default:
@@ -105,11 +104,11 @@ func (l *linter) checkLifts() {
 
 // checkRepository finds the files that are hidden in vain, and keys that are not hidden.
 func (l *linter) checkRepository() {
-	tracked, err := l.tracked(l.repo)
+	tracked, err := l.tracked()
 	if err != nil {
 		l.report(item{"", "files"}, ruleTracked, SeverityNote, `see "git ls-files"`, "denied files that git tracks were not looked for: %v", err)
 	}
-	if l.repo.common != "" && l.effects.Read.Contains(disk.ToToken(l.repo.common)+"/objects", true) {
+	if l.Repo.Common != "" && l.effects.Read.Contains(disk.ToToken(l.Repo.Common)+"/objects", true) {
 		l.checkTracked(tracked)
 	}
 	keys := slices.DeleteFunc(l.privateKeys(tracked), func(p string) bool { return !l.effects.Read.Contains(p, false) })

@@ -76,7 +76,7 @@ func (l *linter) checkTools() {
 	for _, name := range distinct(l.req.Without) {
 		if kind, ok := sharedEffects[name]; ok && grants(l.scope, string(kind)) && grants(l.scope, builtin.Bash) {
 			l.report(toolItem(name), ruleShadowed, SeverityWarning, "narrow the grant itself: edit allows no deleting, and read no change",
-				"removing %q does not stop %v: commands can still do it", shortName(name), kind)
+				"removing %q does not stop %v: commands can still do it", builtin.ShortName(name), kind)
 		}
 	}
 }
@@ -98,7 +98,7 @@ func (l *linter) checkArgument(tool string, at item, args capability.Args) {
 	f, last := formOf(c), words[len(words)-1]
 	isTarget := slices.Contains(targetWords, last)
 	isAmount := slices.ContainsFunc(words, func(word string) bool { return slices.Contains(amountWords, word) })
-	decisive := tool == shortName(tool) && acts(tool) && (isTarget || slices.Contains(contentWords, last))
+	decisive := tool == builtin.ShortName(tool) && acts(tool) && (isTarget || slices.Contains(contentWords, last))
 	switch {
 	case !c.IsOptional() && unsatisfiable(c):
 		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any", "no value of %.80q passes, so every call is refused", at.name)

@@ -6,6 +6,8 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/resolve"
+	"github.com/writlet/writlet/internal/spelling"
 )
 
 func (r *reader) policy(root *yaml.Node) capability.Request {
@@ -41,7 +43,7 @@ func (r *reader) policy(root *yaml.Node) capability.Request {
 
 func (r *reader) listsIn(req *capability.Request, n *yaml.Node, section string, keys keySet) {
 	for key, value := range r.fields(n, section, keys) {
-		*lists(req)[section+"."+key] = r.texts(value, section+"."+key)
+		*resolve.Lists(req)[section+"."+key] = r.texts(value, section+"."+key)
 	}
 }
 
@@ -53,7 +55,7 @@ func (r *reader) exec(req *capability.Request, n *yaml.Node) {
 		case key == "programs" && isAny(value):
 			req.AnyProgram = true
 		default:
-			*lists(req)["exec."+key] = r.texts(value, "exec."+key)
+			*resolve.Lists(req)["exec."+key] = r.texts(value, "exec."+key)
 		}
 	}
 }
@@ -87,7 +89,7 @@ func (r *reader) tools(req *capability.Request, n *yaml.Node) {
 
 func (r *reader) builtins(req *capability.Request, n *yaml.Node) {
 	for name, value := range r.pairs(n, "builtins") {
-		if err := checkBuiltin(name.Value); err != nil {
+		if err := resolve.CheckBuiltin(name.Value); err != nil {
 			r.fail(name, "%w%s", err, misplaced(name.Value))
 		}
 		switch kept, isFlag := booleans[value.Value]; {
@@ -155,7 +157,7 @@ var effectNames = []string{"fs.read", "fs.write", "fs.delete", "exec", "net", "e
 
 func (r *reader) ask(limits *capability.Limits, n *yaml.Node) {
 	for i, name := range r.texts(n, "ask") {
-		if err := oneOf("effect", name, effectNames); err != nil && !strings.HasPrefix(name, "secret:") {
+		if err := spelling.Check("effect", name, effectNames); err != nil && !strings.HasPrefix(name, "secret:") {
 			r.fail(elements(n)[i], `%w; for a tool, put "ask: true" under its name`, err)
 		}
 		limits.Ask = append(limits.Ask, capability.Reserved+name)

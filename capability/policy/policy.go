@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 // maxSize bounds a policy, both as written and with its aliases expanded.
@@ -51,17 +52,6 @@ func (e *Error) Error() string {
 // Unwrap returns the fault, without its place.
 func (e *Error) Unwrap() error { return e.Err }
 
-// An itemError is a fault in one item of a request.
-type itemError struct {
-	item
-	err error
-}
-
-func (e *itemError) Error() string { return e.section + ": " + e.err.Error() }
-func (e *itemError) Unwrap() error { return e.err }
-
-func (i item) wrap(err error) error { return &itemError{i, err} }
-
 // Default returns the policy for those who name none: write the workspace, run
 // any program with the toolchains found, and no network. It does not resolve in
 // a workspace that holds the home folder.
@@ -98,7 +88,7 @@ func Parse(filename string, data []byte) (*Policy, error) {
 		return nil, r.err
 	}
 	p := &Policy{request: request, filename: filename, marks: r.marks, waivers: waiversIn(r.lines)}
-	if err := validate(request); err != nil {
+	if err := resolve.Validate(request); err != nil {
 		return nil, p.locate(err)
 	}
 	return p, nil
@@ -107,7 +97,7 @@ func Parse(filename string, data []byte) (*Policy, error) {
 // Request returns a copy of what the policy asks for, as it was written.
 func (p *Policy) Request() capability.Request {
 	req := p.request
-	for _, list := range lists(&req) {
+	for _, list := range resolve.Lists(&req) {
 		*list = slices.Clone(*list)
 	}
 	req.Secrets, req.Tools = maps.Clone(req.Secrets), maps.Clone(req.Tools)
@@ -122,23 +112,13 @@ func (p *Policy) Request() capability.Request {
 	return req
 }
 
-// lists returns the lists of a request, by section.
-func lists(req *capability.Request) map[string]*[]string {
-	return map[string]*[]string{
-		"files.read": &req.Read, "files.write": &req.Write, "files.edit": &req.Edit,
-		"files.deny": &req.Deny, "files.readonly": &req.ReadOnly, "files.unprotect": &req.Unprotect,
-		"exec.programs": &req.Programs, "exec.toolchains": &req.Toolchains, "exec.env": &req.Env,
-		"net.allow": &req.Net, "builtins": &req.Without,
-	}
-}
-
 // Resolve is [Resolve] for the policy's request, with errors that cite the file.
 func (p *Policy) Resolve(workspace string) (capability.Scope, error) {
 	r, err := p.resolver(workspace)
 	if err != nil {
 		return capability.Scope{}, err
 	}
-	scope, err := r.issue(p.request)
+	scope, err := r.Issue(p.request)
 	return scope, p.locate(err)
 }
 
@@ -148,14 +128,14 @@ func (p *Policy) Narrow(parent capability.Scope, workspace string) (capability.S
 	if err != nil {
 		return capability.Scope{}, err
 	}
-	scope, err := r.narrow(parent, p.request)
+	scope, err := r.Narrow(parent, p.request)
 	if !errors.Is(err, capability.ErrDenied) {
 		return scope, p.locate(err)
 	}
 	// The excess is named as a token has it. To find its line, ask for each item.
 	for _, m := range p.marks {
 		if req, ok := p.alone(m.item); ok {
-			if _, err := r.narrow(parent, req); errors.Is(err, capability.ErrDenied) {
+			if _, err := r.Narrow(parent, req); errors.Is(err, capability.ErrDenied) {
 				return capability.Scope{}, &Error{p.filename, m.line, m.column, err}
 			}
 		}
@@ -168,10 +148,10 @@ func (p *Policy) alone(i item) (req capability.Request, ok bool) {
 	tool := i.name
 	switch i.section {
 	case "files.read", "files.write", "files.edit", "exec.programs", "exec.env", "net.allow":
-		*lists(&req)[i.section] = []string{i.name}
+		*resolve.Lists(&req)[i.section] = []string{i.name}
 		return req, true
 	case "exec.toolchains":
-		return capability.Request{Exec: true, Toolchains: []string{i.name}}, runs(p.request)
+		return capability.Request{Exec: true, Toolchains: []string{i.name}}, resolve.Runs(p.request)
 	case "exec":
 		return capability.Request{AnyProgram: true}, i.name == "programs" && p.request.AnyProgram
 	case "secrets":
@@ -186,22 +166,23 @@ func (p *Policy) alone(i item) (req capability.Request, ok bool) {
 	return req, false
 }
 
-func (p *Policy) resolver(workspace string) (*resolver, error) {
-	r, err := newResolver(workspace)
+func (p *Policy) resolver(workspace string) (*resolve.Resolver, error) {
+	r, err := resolve.New(workspace)
 	if err != nil {
 		return nil, err
 	}
-	if p.isDefault && r.holdsHome() {
-		return nil, fmt.Errorf("the default policy would let everything in %s be changed; work in a project's folder, or name a policy", r.workspace)
+	if p.isDefault && r.HoldsHome() {
+		return nil, fmt.Errorf("the default policy would let everything in %s be changed; work in a project's folder, or name a policy", r.Workspace)
 	}
-	r.policyFile = p.path
+	r.PolicyFile = p.path
 	return r, nil
 }
 
 // locate adds the position of the item at fault, if there is one.
 func (p *Policy) locate(err error) error {
-	if fault, ok := errors.AsType[*itemError](err); ok {
-		if i := slices.IndexFunc(p.marks, func(m mark) bool { return m.item == fault.item }); i >= 0 {
+	if fault, ok := errors.AsType[*resolve.Error](err); ok {
+		at := item{fault.Section, fault.Item}
+		if i := slices.IndexFunc(p.marks, func(m mark) bool { return m.item == at }); i >= 0 {
 			return &Error{p.filename, p.marks[i].line, p.marks[i].column, err}
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
@@ -142,7 +143,7 @@ func patternSamples(base string, patterns, roots []string) []string {
 	for _, pattern := range patterns {
 		for _, filler := range []string{"example", ""} {
 			var names []string
-			for _, name := range without(namesOf(pattern), []string{"**"}) {
+			for _, name := range without(resolve.Split(pattern), []string{"**"}) {
 				names = append(names, nameSample(name, filler))
 			}
 			rel := path.Join(names...)

@@ -10,16 +10,21 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
-	"github.com/writlet/writlet/internal/toolchain/gitindex"
+	"github.com/writlet/writlet/internal/git"
+	"github.com/writlet/writlet/internal/resolve"
+	"github.com/writlet/writlet/internal/spelling"
 )
 
 // maxSearched bounds the entries looked at for all of a policy's patterns, so
 // that a grant of a whole disk does not take minutes.
 const maxSearched = 500_000
 
+// A project is the workspace, as the authoring tools look through it.
+type project struct{ *resolve.Resolver }
+
 // A search looks for files that exceptions match.
 type search struct {
-	*resolver
+	*resolve.Resolver
 	left int
 }
 
@@ -40,24 +45,15 @@ func (s *search) visit(rest capability.PathSet, p string, isFolder bool) bool {
 	if !isFolder || rest.Covers(p) == capability.Whole {
 		return false
 	}
-	entries, err := s.list(p)
+	entries, err := s.List(p)
 	return os.IsPermission(err) || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return s.visit(rest, path.Join(p, e.Name()), e.IsDir()) })
 }
 
-// list takes a folder in a token's form.
-func (r *resolver) list(dir string) (entries []fs.DirEntry, err error) {
-	if entries = r.listings[dir]; entries == nil {
-		entries, err = os.ReadDir(disk.FromToken(dir))
-		r.listings[dir] = entries
-	}
-	return entries, err
-}
-
 // nearMiss returns a path that exists and is spelt almost as p is, or "".
-func (r *resolver) nearMiss(p string) string {
+func (r project) nearMiss(p string) string {
 	dir, name, rest := path.Dir(p), path.Base(p), ""
-	entries, err := r.list(dir)
-	for ; err != nil && dir != "/"; entries, err = r.list(dir) {
+	entries, err := r.List(dir)
+	for ; err != nil && dir != "/"; entries, err = r.List(dir) {
 		dir, name, rest = path.Dir(dir), path.Base(dir), path.Join(name, rest)
 	}
 	for _, e := range entries {
@@ -76,16 +72,16 @@ func (r *resolver) nearMiss(p string) string {
 // isSlip allows one edit or swap, and two edits in a long name.
 func isSlip(written, meant string) bool {
 	const short, long = 3, 8
-	_, distance := nearest(written, []string{strings.ToLower(meant)})
+	_, distance := spelling.Nearest(written, []string{strings.ToLower(meant)})
 	swapped := slices.Equal(slices.Sorted(slices.Values([]byte(written))), slices.Sorted(slices.Values([]byte(meant))))
 	return written != meant && (distance == 0 || distance == 1 && len(meant) > short || distance == 2 && (swapped || len(written) >= long))
 }
 
 // relative spells a token's paths from the workspace, where they lie in it.
-func (r *resolver) relative(paths []string) []string {
+func (r project) relative(paths []string) []string {
 	out := slices.Clone(paths)
 	for i, p := range paths {
-		if rel, ok := beneath(disk.ToToken(r.workspace), p); ok && rel != "" {
+		if rel, ok := resolve.Beneath(disk.ToToken(r.Workspace), p); ok && rel != "" {
 			out[i] = rel
 		}
 	}
@@ -93,13 +89,14 @@ func (r *resolver) relative(paths []string) []string {
 }
 
 // tracked returns the files that git tracks, in order and in a token's form.
-func (r *resolver) tracked(repo repository) ([]string, error) {
-	if repo.own == "" {
+func (r project) tracked() ([]string, error) {
+	if r.Repo.Own == "" {
 		return nil, nil
 	}
-	names, err := gitindex.Tracked(repo.own)
-	for i, name := range names {
-		names[i] = path.Join(disk.ToToken(repo.top), name)
+	index, err := git.ReadIndex(r.Repo.Own)
+	var names []string
+	for _, e := range index.Entries {
+		names = append(names, path.Join(disk.ToToken(r.Repo.Top), e.Name))
 	}
 	return distinct(names), err
 }
@@ -109,12 +106,12 @@ var foreignFolders = []string{".git", "node_modules", "vendor", "site-packages",
 
 // privateKeys returns the key files near the top of the workspace, but for those
 // that git tracks: hiding such a file hides nothing.
-func (r *resolver) privateKeys(tracked []string) []string {
+func (r project) privateKeys(tracked []string) []string {
 	const deepest, mostFolders = 3, 2000
 	var keys []string
-	top := disk.ToToken(r.workspace)
+	top := disk.ToToken(r.Workspace)
 	for dirs, i := []string{top}, 0; i < min(len(dirs), mostFolders); i++ {
-		entries, _ := r.list(dirs[i]) // what cannot be listed cannot be read
+		entries, _ := r.List(dirs[i]) // what cannot be listed cannot be read
 		for _, e := range entries {
 			p := path.Join(dirs[i], e.Name())
 			if e.IsDir() && strings.Count(p[len(top):], "/") <= deepest && !slices.Contains(foreignFolders, e.Name()) {

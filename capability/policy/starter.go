@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 //go:embed policy.schema.json
@@ -37,15 +38,15 @@ var ciSettings = []string{".github/workflows", ".gitlab-ci.yml", ".circleci", ".
 // Init returns a short, commented policy for the project in the workspace. It
 // grants no more than [Default], and is refused where that is.
 func Init(workspace string) ([]byte, error) {
-	r, err := newResolver(workspace)
+	resolver, err := resolve.New(workspace)
 	if err != nil {
 		return nil, err
 	}
-	if r.holdsHome() {
-		return nil, fmt.Errorf("a policy for %s would let the whole home folder be changed; do this in a project's folder", r.workspace)
+	r := project{resolver}
+	if r.HoldsHome() {
+		return nil, fmt.Errorf("a policy for %s would let the whole home folder be changed; do this in a project's folder", r.Workspace)
 	}
-	repo := r.repository()
-	tracked, _ := r.tracked(repo) // at worst, a key is denied in vain
+	tracked, _ := r.tracked() // at worst, a key is denied in vain
 	var b strings.Builder
 	line := func(setting, comment string) { fmt.Fprintf(&b, "%-32s # %s\n", setting, comment) }
 	b.WriteString("# What an agent may do here. Whatever is left out is refused.\nversion: 1\n")
@@ -61,7 +62,7 @@ func Init(workspace string) ([]byte, error) {
 	b.WriteString("exec:\n")
 	line("  programs: any", "the file and network rules hold for whatever runs")
 	if names := r.projectToolchains(); len(names) > 0 {
-		if repo.own != "" {
+		if r.Repo.Own != "" {
 			names = append(names, "git")
 		}
 		line("  toolchains: "+formatInline(names), "what commands can read besides the files above")
@@ -72,28 +73,28 @@ func Init(workspace string) ([]byte, error) {
 }
 
 // patternsFor returns patterns for files of the workspace, where they can be written.
-func (r *resolver) patternsFor(paths []string) []string {
+func (r project) patternsFor(paths []string) []string {
 	const most = 20 // more are a test's fixtures
 	var patterns []string
 	for _, rel := range r.relative(paths[:min(most, len(paths))]) {
-		if pattern := "/" + pathglob.Escape(rel); utf8.ValidString(rel) && checkPattern(pattern) == nil {
+		if pattern := "/" + pathglob.Escape(rel); utf8.ValidString(rel) && resolve.CheckPattern(pattern) == nil {
 			patterns = append(patterns, pattern)
 		}
 	}
 	return patterns
 }
 
-func (r *resolver) present(names []string) []string {
+func (r project) present(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		_, err := os.Lstat(filepath.Join(r.workspace, name))
+		_, err := os.Lstat(filepath.Join(r.Workspace, name))
 		return err != nil
 	})
 }
 
 // projectToolchains looks at the top of the workspace and one folder down, where
 // a project in several languages keeps each.
-func (r *resolver) projectToolchains() []string {
-	dir := os.DirFS(r.workspace)
+func (r project) projectToolchains() []string {
+	dir := os.DirFS(r.Workspace)
 	var names []string
 	for _, project := range projectFiles {
 		if slices.ContainsFunc(project.names, func(pattern string) bool {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
@@ -31,7 +33,7 @@ func (p *Policy) Unused(workspace string, effects []capability.Effect, tools []s
 		}
 	}
 	for _, name := range without(slices.Sorted(maps.Keys(l.req.Tools)), tools) {
-		if name == shortName(name) {
+		if name == builtin.ShortName(name) {
 			u.unused(toolItem(name))
 		}
 	}
@@ -75,14 +77,14 @@ func (u usage) commands() {
 		u.unused(item{"exec", "programs"})
 	}
 	for _, name := range distinct(u.req.Programs) {
-		roots, _ := u.program(name, u.host) // it has been resolved once already
+		roots, _ := u.Program(name, u.host) // it has been resolved once already
 		if set := setOf(roots); !slices.ContainsFunc(ran, func(p string) bool { return set.Contains(p, false) }) {
 			u.unused(item{"exec.programs", name})
 		}
 	}
-	reads := hostPaths(u.targets(capability.EffectRead))
+	reads := resolve.HostPaths(u.targets(capability.EffectRead))
 	for _, name := range distinct(u.req.Toolchains) {
-		if !u.host.Uses(name, hostPaths(ran), reads) {
+		if !u.host.Uses(name, resolve.HostPaths(ran), reads) {
 			u.unused(item{"exec.toolchains", name})
 		}
 	}

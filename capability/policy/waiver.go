@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"github.com/writlet/writlet/internal/spelling"
 )
 
 const waiverWord = "lint:allow"
@@ -50,7 +52,7 @@ func (l *linter) waive() {
 			}
 		}
 		f := Finding{Rule: ruleWaiver, Severity: SeverityWarning, Line: w.line, Column: 1}
-		switch err := oneOf("rule", w.rule, lintRules); {
+		switch err := spelling.Check("rule", w.rule, lintRules); {
 		case err != nil:
 			f.Message, f.Fix = "this waives nothing: "+err.Error(), "write "+waiverWord+" RULE REASON"
 		case w.reason == "":

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/writlet/writlet/capability"
 )
@@ -46,6 +47,10 @@ var needs = map[string][]capability.Kind{
 
 // Names returns every built-in tool, in order.
 func Names() []string { return slices.Sorted(maps.Keys(needs)) }
+
+// ShortName returns the name of a built-in tool or an effect as people write it.
+// It leaves any other name as it is.
+func ShortName(name string) string { return strings.TrimPrefix(name, capability.Reserved) }
 
 // HowToLimit is advice for one who gave a built-in's short name as that of another tool.
 func HowToLimit(short string) string {

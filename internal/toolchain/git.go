@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/git"
 	"github.com/writlet/writlet/internal/pathglob"
-	"github.com/writlet/writlet/internal/toolchain/gitconfig"
 )
 
 const (
@@ -22,19 +22,19 @@ const (
 	maxGitFiles = 64 // bounds the work that a file which includes itself can cause
 )
 
-func gitHelpers(h *Host, git string) []string {
-	own := under(prefixOf(git), "libexec/git-core", "lib/git-core")
+func gitHelpers(h *Host, program string) []string {
+	own := under(prefixOf(program), "libexec/git-core", "lib/git-core")
 	return slices.Concat(own, h.Program("git-lfs"), h.gitHooks())
 }
 
-func gitReads(h *Host, git string) []string {
-	return append(gitHelpers(h, git), filepath.Join(prefixOf(git), "share/git-core"))
+func gitReads(h *Host, program string) []string {
+	return append(gitHelpers(h, program), filepath.Join(prefixOf(program), "share/git-core"))
 }
 
 // gitFiles returns the system's file of settings and the user's, weakest first.
 func (h *Host) gitFiles() []string {
-	files := gitconfig.UserFiles(h.home)
-	if gitconfig.IsTrue(os.Getenv("GIT_CONFIG_NOSYSTEM")) {
+	files := git.UserConfigFiles(h.home)
+	if git.IsTrue(os.Getenv("GIT_CONFIG_NOSYSTEM")) {
 		return files[1:]
 	}
 	if found := h.Program("git"); len(found) > 0 && os.Getenv("GIT_CONFIG_SYSTEM") == "" {
@@ -49,7 +49,7 @@ func (h *Host) gitFiles() []string {
 // Each included file is copied by itself, so that git decides on its condition.
 type gitCopy struct {
 	*builder
-	repo gitconfig.Repository
+	repo git.Repository
 	// onlyChecks is for a token that can run git without its toolchain. It gets the
 	// settings without which a commit would be unhooked, unfiltered or unsigned.
 	onlyChecks bool
@@ -60,9 +60,9 @@ type gitCopy struct {
 
 func configureGit(b *builder) {
 	c := &gitCopy{builder: b, onlyChecks: !slices.Contains(b.toolchains, "git")}
-	c.repo = gitconfig.FindRepository(&b.view, b.workspace)
+	c.repo = git.Find(&b.view, b.workspace)
 	// A gc in the background would be killed with its command, and leave its lock.
-	forced := []gitconfig.Entry{
+	forced := []git.Setting{
 		{Section: "gc", Key: "autodetach", Value: "false"},
 		{Section: "maintenance", Key: "autodetach", Value: "false"},
 	}
@@ -74,7 +74,7 @@ func configureGit(b *builder) {
 	all = slices.Concat(c.filterDefaults(), all, c.requireFilters(), forced)
 
 	name := b.place(".gitconfig", "GIT_CONFIG_GLOBAL", ".config/git")
-	b.out.Files[name] = gitconfig.Format(all)
+	b.out.Files[name] = git.FormatConfig(all)
 	b.env["GIT_CONFIG_COUNT"] = strconv.Itoa(len(overrides)) // these win over a repository's own
 	for i, e := range overrides {
 		b.env[fmt.Sprint("GIT_CONFIG_KEY_", i)] = e.Name()
@@ -91,16 +91,16 @@ func configureGit(b *builder) {
 }
 
 // defaults returns the settings that the user's may replace.
-func (c *gitCopy) defaults() []gitconfig.Entry {
-	all := []gitconfig.Entry{
+func (c *gitCopy) defaults() []git.Setting {
+	all := []git.Setting{
 		// Other users' files have no owner in a user namespace, and whatever a
 		// repository makes git run is confined like the rest.
 		{Section: "safe", Key: "directory", Value: "*"},
 		{Section: "include", Key: "path", Value: filepath.Join(c.privateHome, GitAdditions)},
 	}
 	for _, e := range [...]struct{ key, file string }{{"excludesfile", "ignore"}, {"attributesfile", "attributes"}} {
-		path := filepath.Join(gitconfig.UserFolder(c.home), e.file)
-		all = append(all, c.namedFile(gitconfig.Entry{Section: "core", Key: e.key, Value: path}, true)...)
+		path := filepath.Join(git.UserFolder(c.home), e.file)
+		all = append(all, c.namedFile(git.Setting{Section: "core", Key: e.key, Value: path}, true)...)
 	}
 	if c.repo.Common != "" {
 		all = append(all, c.holdRepositoryHooks(filepath.Join(c.repo.Common, "hooks"))...)
@@ -109,15 +109,15 @@ func (c *gitCopy) defaults() []gitconfig.Entry {
 }
 
 // included returns what stands for one file's settings.
-func (c *gitCopy) included(path string, byUser bool) []gitconfig.Entry {
+func (c *gitCopy) included(path string, byUser bool) []git.Setting {
 	if c.loaded++; c.loaded > maxGitFiles {
 		c.omit("git", fmt.Sprintf("all after the first %d files", maxGitFiles))
 		return nil
 	}
 	text, trusted := c.settingsText("git", path, byUser)
 	dir, _ := filepath.Split(path)
-	var all []gitconfig.Entry
-	for _, e := range gitconfig.Parse(text) {
+	var all []git.Setting
+	for _, e := range git.ParseConfig(text) {
 		if e.IsInclude() {
 			all = append(all, c.include(e, dir, trusted)...)
 		} else {
@@ -128,8 +128,8 @@ func (c *gitCopy) included(path string, byUser bool) []gitconfig.Entry {
 }
 
 // include returns what stands for an include in a file in dir.
-func (c *gitCopy) include(e gitconfig.Entry, dir string, trusted bool) []gitconfig.Entry {
-	path := gitconfig.Path(e.Value, c.home, dir)
+func (c *gitCopy) include(e git.Setting, dir string, trusted bool) []git.Setting {
+	path := git.ExpandPath(e.Value, c.home, dir)
 	if e.Section == "include" {
 		return c.included(path, trusted)
 	}
@@ -142,8 +142,8 @@ func (c *gitCopy) include(e gitconfig.Entry, dir string, trusted bool) []gitconf
 		c.omit("git", "all in "+path)
 		return nil
 	}
-	e.Subsection, e.Value = condition, c.write("config", gitconfig.Format(c.included(path, trusted)))
-	return []gitconfig.Entry{e}
+	e.Subsection, e.Value = condition, c.write("config", git.FormatConfig(c.included(path, trusted)))
+	return []git.Setting{e}
 }
 
 // workTree returns the folder that git takes a relative path from.
@@ -169,7 +169,7 @@ type gitFolderLimit string
 
 // overlaps ignores case, as "gitdir/i" does.
 func (l gitFolderLimit) overlaps(path string) bool {
-	a, b := pathglob.Fold(string(l)), pathglob.Fold(path)
+	a, b := pathglob.FoldCase(string(l)), pathglob.FoldCase(path)
 	return disk.Within(a, b) || disk.Within(b, a)
 }
 
@@ -201,11 +201,11 @@ func (h *Host) gitCondition(condition, dir string) (string, gitFolderLimit) {
 }
 
 // variableSettings returns those that the host has in GIT_CONFIG_COUNT and its like.
-func (c *gitCopy) variableSettings() []gitconfig.Entry {
+func (c *gitCopy) variableSettings() []git.Setting {
 	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT")) // git refuses a bad one by itself
-	var all []gitconfig.Entry
+	var all []git.Setting
 	for i := range min(count, len(os.Environ())) {
-		e, ok := gitconfig.Named(os.Getenv(fmt.Sprint("GIT_CONFIG_KEY_", i)))
+		e, ok := git.SettingNamed(os.Getenv(fmt.Sprint("GIT_CONFIG_KEY_", i)))
 		e.Value = os.Getenv(fmt.Sprint("GIT_CONFIG_VALUE_", i))
 		if ok && e.IsInclude() {
 			all = append(all, c.include(e, c.workspace, true)...)

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/git"
 	"github.com/writlet/writlet/internal/pathglob"
-	"github.com/writlet/writlet/internal/toolchain/gitconfig"
 )
 
 // The hooks that git runs on the side of a client.
@@ -20,14 +20,14 @@ var hookNames = strings.Fields(`applypatch-msg pre-applypatch post-applypatch pr
 // settings name for the workspace.
 func (h *Host) gitHookFolders() []string {
 	// Settings that git itself could not read are no reason to refuse a token.
-	all, _ := gitconfig.Load(h.gitFiles(), h.home, func(path, condition string) bool {
+	all, _ := git.LoadConfig(h.gitFiles(), h.home, func(path, condition string) bool {
 		_, within := h.gitCondition(condition, filepath.Dir(path))
 		return h.exists(path) && (within == "" || within.overlaps(h.workspace))
 	})
 	var dirs []string
 	for _, e := range all {
 		if (e.Is("core", "hookspath") || e.Is("init", "templatedir")) && !isInRepository(e.Value) {
-			dirs = append(dirs, gitconfig.Path(e.Value, h.home, ""))
+			dirs = append(dirs, git.ExpandPath(e.Value, h.home, ""))
 		}
 	}
 	return dirs
@@ -48,28 +48,28 @@ func (h *Host) gitHooks() []string {
 }
 
 // hooksPath returns what stands for the user's core.hooksPath.
-func (c *gitCopy) hooksPath(e gitconfig.Entry) []gitconfig.Entry {
-	dir := gitconfig.Path(e.Value, c.home, c.workTree())
+func (c *gitCopy) hooksPath(e git.Setting) []git.Setting {
+	dir := git.ExpandPath(e.Value, c.home, c.workTree())
 	if isInRepository(e.Value) {
-		return append([]gitconfig.Entry{e}, c.holdRepositoryHooks(dir)...)
+		return append([]git.Setting{e}, c.holdRepositoryHooks(dir)...)
 	}
 	e.Value = dir
 	if held := c.holdHooks(dir); held != "" {
 		e.Value = held
 	}
-	return []gitconfig.Entry{e}
+	return []git.Setting{e}
 }
 
 // templates returns what stands for init.templateDir, from which a new repository gets its hooks.
-func (c *gitCopy) templates(e gitconfig.Entry) []gitconfig.Entry {
+func (c *gitCopy) templates(e git.Setting) []git.Setting {
 	if e.Value != "" {
-		e.Value = gitconfig.Path(e.Value, c.home, c.workTree())
+		e.Value = git.ExpandPath(e.Value, c.home, c.workTree())
 	}
 	if at, err := c.view.Resolve(e.Value); err == nil && at.IsDir() && !c.visible(e.Value) {
 		c.omit("git", e.Name())
 		return nil
 	}
-	return []gitconfig.Entry{e}
+	return []git.Setting{e}
 }
 
 // holdHooks returns "" if commands can see every hook in dir. Git passes over one
@@ -107,7 +107,7 @@ func (c *gitCopy) holdHooks(dir string) string {
 
 // holdRepositoryHooks returns the setting, if one is needed, that does as holdHooks
 // says in the workspace's repository alone.
-func (c *gitCopy) holdRepositoryHooks(dir string) []gitconfig.Entry {
+func (c *gitCopy) holdRepositoryHooks(dir string) []git.Setting {
 	if c.repo.Own == "" {
 		return nil
 	}
@@ -115,41 +115,37 @@ func (c *gitCopy) holdRepositoryHooks(dir string) []gitconfig.Entry {
 	if held == "" {
 		return nil
 	}
-	return c.forRepository(gitconfig.Entry{Section: "core", Key: "hookspath", Value: held})
+	return c.forRepository(git.Setting{Section: "core", Key: "hookspath", Value: held})
 }
 
 // forRepository returns an include that sets e in the workspace's repository alone.
-func (c *gitCopy) forRepository(e gitconfig.Entry) []gitconfig.Entry {
-	file := c.write("config", gitconfig.Format([]gitconfig.Entry{e}))
+func (c *gitCopy) forRepository(e git.Setting) []git.Setting {
+	file := c.write("config", git.FormatConfig([]git.Setting{e}))
 	condition := "gitdir:" + pathglob.Escape(filepath.ToSlash(c.repo.Own))
-	return []gitconfig.Entry{{Section: "includeif", Subsection: condition, Key: "path", Value: file}}
+	return []git.Setting{{Section: "includeif", Subsection: condition, Key: "path", Value: file}}
 }
 
 // repositorySettings looks through the settings of the workspace's repository, which
 // git reads for itself, for what they name and commands cannot see. It returns
 // the settings that have to win over them.
-func (c *gitCopy) repositorySettings() []gitconfig.Entry {
-	if c.repo.Common == "" {
-		return nil
-	}
-	files := []string{filepath.Join(c.repo.Common, "config"), filepath.Join(c.repo.Own, "config.worktree")}
-	all, _ := gitconfig.Load(files, c.home, func(path, _ string) bool { // git refuses too many by itself
+func (c *gitCopy) repositorySettings() []git.Setting {
+	all, _ := git.LoadConfig(c.repo.ConfigFiles(), c.home, func(path, _ string) bool { // git refuses too many by itself
 		at, err := c.view.Resolve(path)
 		if err == nil && at.IsFile() && !c.canRead(at) {
 			c.omit("git", "all in "+path)
 		}
 		return err == nil && c.canRead(at)
 	})
-	var overrides []gitconfig.Entry
+	var overrides []git.Setting
 	for _, e := range all {
-		path := gitconfig.Path(e.Value, c.home, c.workTree())
+		path := git.ExpandPath(e.Value, c.home, c.workTree())
 		switch {
 		case e.Section == "filter":
 			c.noteFilter(e)
 		case e.Is("core", "hookspath"):
 			overrides = c.holdRepositoryHooks(path)
 			if overrides == nil && strings.HasPrefix(e.Value, "~/") {
-				overrides = c.forRepository(gitconfig.Entry{Section: "core", Key: "hookspath", Value: path})
+				overrides = c.forRepository(git.Setting{Section: "core", Key: "hookspath", Value: path})
 			}
 		case matchesAny(gitFileSettings, e.Section+"."+e.Key):
 			if at, err := c.view.Resolve(path); err == nil && at.IsFile() && !c.canRead(at) {

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/writlet/writlet/internal/toolchain/gitconfig"
+	"github.com/writlet/writlet/internal/git"
 )
 
 // Names below are "section.key", with any subsection left out.
@@ -38,7 +38,7 @@ var (
 
 // setting returns what stands for one of the user's settings. Unless it is trusted,
 // the workspace has a say in it.
-func (c *gitCopy) setting(e gitconfig.Entry, trusted bool) []gitconfig.Entry {
+func (c *gitCopy) setting(e git.Setting, trusted bool) []git.Setting {
 	section, _, _ := strings.Cut(e.Section, ".")
 	name := section + "." + e.Key
 	if section == "filter" {
@@ -71,14 +71,14 @@ func (c *gitCopy) setting(e gitconfig.Entry, trusted bool) []gitconfig.Entry {
 	isSecret := holdsCredential(e.Value) || section != "alias" && namesCredential(e.Key)
 	switch {
 	case !isSecret && (known || isSwitch(e.Value)):
-		return []gitconfig.Entry{e}
+		return []git.Setting{e}
 	case matchesAny(gitCommands, name):
 		refusal := "echo " + shellQuote("writlet: "+e.Name()+" is withheld, as it seems to hold a credential")
 		e.Value = refusal + " >&2; false"
 		if section == "alias" {
 			e.Value = "!" + e.Value
 		}
-		return []gitconfig.Entry{e}
+		return []git.Setting{e}
 	}
 	c.omit("git", e.Name())
 	return nil
@@ -86,7 +86,7 @@ func (c *gitCopy) setting(e gitconfig.Entry, trusted bool) []gitconfig.Entry {
 
 // rewrite keeps a rewriting of URLs unless it leads to ssh, whose keys stay
 // outside. The URL as it was written names the same repository.
-func (c *gitCopy) rewrite(e gitconfig.Entry) []gitconfig.Entry {
+func (c *gitCopy) rewrite(e git.Setting) []git.Setting {
 	scheme, _, hasScheme := strings.Cut(e.Subsection, ":")
 	if hasScheme && !slices.Contains([]string{"http", "https", "file"}, scheme) || holdsCredential(e.Value) {
 		return nil
@@ -95,14 +95,14 @@ func (c *gitCopy) rewrite(e gitconfig.Entry) []gitconfig.Entry {
 	if holdsCredential(e.Subsection) {
 		return nil
 	}
-	return []gitconfig.Entry{e}
+	return []git.Setting{e}
 }
 
 // namedFile returns a setting that names a file, with a copy in that file's place.
-func (c *gitCopy) namedFile(e gitconfig.Entry, trusted bool) []gitconfig.Entry {
-	path := gitconfig.Path(e.Value, c.home, c.workTree())
+func (c *gitCopy) namedFile(e git.Setting, trusted bool) []git.Setting {
+	path := git.ExpandPath(e.Value, c.home, c.workTree())
 	if e.Value == "" || isInRepository(e.Value) && e.Key != "excludesfile" {
-		return []gitconfig.Entry{e}
+		return []git.Setting{e}
 	}
 	text := ""
 	if !c.onlyChecks || e.Key != "excludesfile" {
@@ -112,12 +112,12 @@ func (c *gitCopy) namedFile(e gitconfig.Entry, trusted bool) []gitconfig.Entry {
 	case "excludesfile":
 		text += "\n" // the sandbox adds lines
 	case "attributesfile":
-		if !gitconfig.IsTrue(os.Getenv("GIT_ATTR_NOSYSTEM")) {
+		if !git.IsTrue(os.Getenv("GIT_ATTR_NOSYSTEM")) {
 			text = c.read("/etc/gitattributes") + "\n" + text
 		}
 	}
 	e.Value = c.write(e.Key, text)
-	return []gitconfig.Entry{e}
+	return []git.Setting{e}
 }
 
 // isInRepository reports whether git takes a path from the top of each work tree.
@@ -125,14 +125,14 @@ func isInRepository(path string) bool { return !filepath.IsAbs(path) && !strings
 
 // signingKey is kept only where it can be used. Otherwise git, which is still told
 // to sign, refuses to commit.
-func (c *gitCopy) signingKey(e gitconfig.Entry) []gitconfig.Entry {
-	if path := gitconfig.Path(e.Value, c.home, c.workTree()); c.visible(path) {
+func (c *gitCopy) signingKey(e git.Setting) []git.Setting {
+	if path := git.ExpandPath(e.Value, c.home, c.workTree()); c.visible(path) {
 		e.Value = path
-		return []gitconfig.Entry{e}
+		return []git.Setting{e}
 	}
 	hasKeys := slices.Contains(c.effects.Env, "SSH_AUTH_SOCK") || c.visible(c.folder("GNUPGHOME", ".gnupg"))
 	if hasKeys && !holdsCredential(e.Value) {
-		return []gitconfig.Entry{e}
+		return []git.Setting{e}
 	}
 	return nil
 }
@@ -149,7 +149,7 @@ func (c *gitCopy) canStart(line string) bool {
 	return c.mayRun(words[0]) && slices.ContainsFunc(c.Program(words[0]), c.visible)
 }
 
-func (c *gitCopy) noteFilter(e gitconfig.Entry) {
+func (c *gitCopy) noteFilter(e git.Setting) {
 	runs := slices.Contains([]string{"clean", "smudge", "process"}, e.Key) && e.Value != ""
 	if runs && e.Subsection != "" && !holdsCredential(e.Subsection) && !slices.Contains(c.filters, e.Subsection) {
 		c.filters = append(c.filters, e.Subsection)
@@ -158,20 +158,20 @@ func (c *gitCopy) noteFilter(e gitconfig.Entry) {
 
 // requireFilters makes git fail where a filter does. It would otherwise record the
 // file as it is, and a filter's program may well not be granted.
-func (c *gitCopy) requireFilters() []gitconfig.Entry {
-	var all []gitconfig.Entry
+func (c *gitCopy) requireFilters() []git.Setting {
+	var all []git.Setting
 	for _, name := range c.filters {
-		all = append(all, gitconfig.Entry{Section: "filter", Subsection: name, Key: "required", Value: "true"})
+		all = append(all, git.Setting{Section: "filter", Subsection: name, Key: "required", Value: "true"})
 	}
 	return all
 }
 
 // filterDefaults gives each filter both directions, which a required one must have.
-func (c *gitCopy) filterDefaults() []gitconfig.Entry {
-	var all []gitconfig.Entry
+func (c *gitCopy) filterDefaults() []git.Setting {
+	var all []git.Setting
 	for _, name := range c.filters {
 		for _, key := range []string{"clean", "smudge"} {
-			all = append(all, gitconfig.Entry{Section: "filter", Subsection: name, Key: key, Value: "cat"})
+			all = append(all, git.Setting{Section: "filter", Subsection: name, Key: key, Value: "cat"})
 		}
 	}
 	return all

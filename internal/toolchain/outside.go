@@ -8,7 +8,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
-	"github.com/writlet/writlet/internal/toolchain/gitconfig"
+	"github.com/writlet/writlet/internal/git"
 )
 
 // An Outside is a file that something in the workspace depends on, and that is not
@@ -122,19 +122,10 @@ func isPython(path string) bool {
 // otherWorktrees returns the ".git" files of the repository's worktrees, where commands
 // cannot read those and could prune them.
 func (b *builder) otherWorktrees() []Outside {
-	repo := gitconfig.FindRepository(&b.view, b.workspace)
-	if repo.Common == "" {
-		return nil
-	}
 	var all []Outside
-	for _, dir := range entries(filepath.Join(repo.Common, "worktrees"), "*") {
-		if !b.effects.Write.Contains(disk.ToToken(dir), true) {
-			continue
-		}
-		path := gitconfig.PathIn(&b.view, filepath.Join(dir, "gitdir"), "", dir)
-		pointsBack := gitconfig.PathIn(&b.view, path, "gitdir: ", filepath.Dir(path)) == dir
-		if pointsBack && filepath.Base(path) == ".git" && !b.canRead(disk.Place{Path: path}) {
-			all = append(all, Outside{Path: path})
+	for _, w := range git.Find(&b.view, b.workspace).Worktrees(&b.view) {
+		if b.effects.Write.Contains(disk.ToToken(w.Folder), true) && !b.canRead(disk.Place{Path: w.GitFile}) {
+			all = append(all, Outside{Path: w.GitFile})
 		}
 	}
 	return all

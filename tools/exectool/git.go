@@ -1,13 +1,10 @@
 package exectool
 
 import (
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/toolchain"
@@ -75,22 +72,4 @@ func repositoryOf(name, workspace string) string {
 		return workspace
 	}
 	return ""
-}
-
-// readRegular returns the start of a file and its time, or nothing if it is not
-// a plain file.
-func readRegular(name string, limit int64) (data []byte, modified time.Time) {
-	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
-		return nil, modified
-	}
-	f, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, modified
-	}
-	defer func() { _ = f.Close() }()
-	if info, err := f.Stat(); err == nil && info.Mode().IsRegular() {
-		data, _ = io.ReadAll(io.LimitReader(f, limit))
-		modified = info.ModTime()
-	}
-	return data, modified
 }

@@ -1,43 +1,29 @@
 package exectool
 
 import (
-	"bytes"
 	"os"
 	"path/filepath"
 	"time"
 
-	"github.com/writlet/writlet/internal/toolchain/gitindex"
+	"github.com/writlet/writlet/internal/git"
 )
-
-const maxGitIndex = 256 << 20
 
 // A gitIndex is what git last saw of the files of one work tree.
 type gitIndex struct {
 	top, path string
 	written   time.Time
-	entries   map[string]gitindex.Entry // by relative path
-	tried     bool                      // to settle
-	opaque    bool                      // it exists, in a form that is not read here
-}
-
-// gitFolder returns that of a work tree, which for a linked one lies elsewhere.
-func gitFolder(top string) string {
-	dir := filepath.Join(top, ".git")
-	gitFile, _ := readRegular(dir, 4096)
-	if target, ok := bytes.CutPrefix(gitFile, []byte("gitdir: ")); ok {
-		return absolute(top, string(bytes.TrimSpace(target)))
-	}
-	return dir
+	entries   map[string]git.Entry // by relative path
+	tried     bool                 // to settle
+	opaque    bool                 // it exists, and its entries are not known for sure
 }
 
 func readGitIndex(top string) *gitIndex {
-	ix := &gitIndex{top: top, path: realPath(gitFolder(top), "index")}
-	var data []byte
-	data, ix.written = readRegular(ix.path, maxGitIndex)
-	entries, whole := gitindex.Parse(data)
-	if ix.opaque = data != nil && !whole; whole {
-		ix.entries = make(map[string]gitindex.Entry, len(entries))
-		for _, e := range entries {
+	folder := git.FolderOf(top)
+	index, err := git.ReadIndex(folder)
+	ix := &gitIndex{top: top, path: realPath(folder, "index"), written: index.Written, opaque: err != nil || index.Split}
+	if !ix.opaque {
+		ix.entries = make(map[string]git.Entry, len(index.Entries))
+		for _, e := range index.Entries {
 			ix.entries[e.Name] = e
 		}
 	}
@@ -75,7 +61,8 @@ func (ix *gitIndex) settle() {
 		}
 		info, err := os.Lstat(filepath.Join(ix.top, relative))
 		looksSame := err == nil && uint32(info.Size()) == e.Size && info.ModTime().Unix() == e.Modified.Unix()
-		if !filepath.IsLocal(relative) || looksSame && (!info.ModTime().Equal(e.Modified) || e.Modified.After(ix.written)) {
+		mayDiffer := looksSame && (!info.ModTime().Equal(e.Modified) || e.Modified.After(ix.written))
+		if mayDiffer || !filepath.IsLocal(relative) {
 			return
 		}
 	}

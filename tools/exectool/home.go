@@ -13,6 +13,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/git"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/toolchain"
 )
@@ -66,7 +67,7 @@ func (s *site) showHome(plan *sandbox.Plan, setup toolchain.Setup, workspace str
 // wantsHome reports whether a grant lies in the home, other than of the workspace
 // and its repository.
 func wantsHome(setup toolchain.Setup, workspace string) bool {
-	repository := realPath(workspace, gitFolder(workspace))
+	repository := git.FolderOf(workspace)
 	for _, granted := range setup.HomeGrants {
 		isRepository := disk.Within(granted, repository) && strings.Contains(granted+"/", "/.git/")
 		if disk.Within(setup.Home, granted) && !disk.Within(workspace, granted) && !isRepository {

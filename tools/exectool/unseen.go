@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/git"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/toolchain/gitindex"
 )
 
 // maxUnseen bounds the memory that an index can make a sandbox take.
@@ -29,7 +29,7 @@ type unseen struct {
 // one shows the whole tree. The .git that comes with a linked worktree is for that alone.
 func (a *access) partRepositories(workspace string) (tops []string) {
 	for _, root := range a.granted.Roots() {
-		if path.Base(root) == ".git" && !strings.HasPrefix(realPath(workspace, gitFolder(workspace)), root+"worktrees/") {
+		if path.Base(root) == ".git" && !strings.HasPrefix(git.FolderOf(workspace), root+"worktrees/") {
 			tops = append(tops, path.Dir(path.Clean(root)))
 		}
 	}
@@ -39,12 +39,12 @@ func (a *access) partRepositories(workspace string) (tops []string) {
 func (a *access) findUnseen(workspace string) (unseen, error) {
 	u := unseen{map[string]sandbox.Mask{}, map[string]string{}}
 	for _, top := range a.partRepositories(workspace) {
-		dir := realPath(top, gitFolder(top))
+		dir := git.FolderOf(top)
 		if !a.effects.Write.Contains(dir+"/index", false) {
 			continue
 		}
-		entries, _ := gitindex.Entries(dir, a.openReadable) // git can record nothing with an index that is unreadable
-		for _, e := range entries {
+		index, _ := git.ReadIndexWith(dir, a.openReadable) // git can record nothing with an index that is unreadable
+		for _, e := range index.Entries {
 			if !e.Sparse && filepath.IsLocal(e.Name) && path.Clean(e.Name) == e.Name {
 				u.add(a, top, e)
 			}
@@ -65,7 +65,7 @@ func (a *access) openReadable(name string) (*os.File, error) {
 }
 
 // add stands in for the first part of an entry's path that leads to no grant.
-func (u unseen) add(a *access, top string, e gitindex.Entry) {
+func (u unseen) add(a *access, top string, e git.Entry) {
 	name := top
 	for rest, isDir := e.Name, true; isDir; {
 		var part string
@@ -77,20 +77,20 @@ func (u unseen) add(a *access, top string, e gitindex.Entry) {
 		if a.granted.Covers(name) != capability.None || a.toolchains.Covers(name) != capability.None {
 			continue
 		}
-		if isDir || e.Mode == gitindex.Submodule {
+		if isDir || e.Mode == git.Submodule {
 			u.masks[name] = sandbox.Mask{IsDir: true}
 		} else if target, ok := unchangedLink(name, e); ok {
 			u.links[name] = target
 		} else {
-			u.masks[name] = sandbox.Mask{Executable: e.Mode == gitindex.Executable, Size: int64(e.Size), Modified: e.Modified.UnixNano()}
+			u.masks[name] = sandbox.Mask{Executable: e.Mode == git.Executable, Size: int64(e.Size), Modified: e.Modified.UnixNano()}
 		}
 		return
 	}
 }
 
 // unchangedLink returns the target of a symlink that is as git has it.
-func unchangedLink(name string, e gitindex.Entry) (target string, ok bool) {
-	if e.Mode != gitindex.Symlink {
+func unchangedLink(name string, e git.Entry) (target string, ok bool) {
+	if e.Mode != git.Symlink {
 		return "", false
 	}
 	target, err := os.Readlink(name)

@@ -1,4 +1,4 @@
-package policy
+package resolve
 
 import (
 	"errors"
@@ -8,45 +8,41 @@ import (
 	"github.com/writlet/writlet/internal/builtin"
 )
 
-// Narrow returns the scope of a child of parent that asks for req.
-//
-// The child inherits its parent's exceptions; its programs, if it asks with
-// [capability.Exec]; its toolchains, unless it lists some; a worktree's git
-// folder; and its constraints on the built-in tools and on tools with nil Args.
-// An implied built-in that the parent lacks is left out. Anything else that the
-// parent lacks is a [*capability.Denial] that names the excess.
+// Narrow is [Resolver.Narrow] for one request.
 func Narrow(parent capability.Scope, req capability.Request, workspace string) (capability.Scope, error) {
-	r, err := newResolver(workspace)
+	r, err := New(workspace)
 	if err != nil {
 		return capability.Scope{}, err
 	}
-	return r.narrow(parent, req)
+	return r.Narrow(parent, req)
 }
 
-func (r *resolver) narrow(parent capability.Scope, req capability.Request) (capability.Scope, error) {
-	if err := validate(req); err != nil {
+// Narrow returns the scope of a child of parent that asks for req. What the parent
+// lacks is a [*capability.Denial], but for a built-in tool that is only implied.
+func (r *Resolver) Narrow(parent capability.Scope, req capability.Request) (capability.Scope, error) {
+	if err := Validate(req); err != nil {
 		return capability.Scope{}, err
 	}
 	if len(req.Unprotect) > 0 {
-		return capability.Scope{}, item{"files.unprotect", req.Unprotect[0]}.wrap(errors.New("only an issuer can lift a protection; put this in the root policy"))
+		err := errors.New("only an issuer can lift a protection; put this in the root policy")
+		return capability.Scope{}, &Error{"files.unprotect", req.Unprotect[0], err}
 	}
 	if err := checkNotBuiltins(parent, req); err != nil {
 		return capability.Scope{}, err
 	}
-	held, repo := parent.Effects(), r.repository()
-	files, err := r.files(req, repo)
+	files, err := r.files(req)
 	if err != nil {
 		return capability.Scope{}, err
 	}
-	e, err := files.effects(req)
-	if err == nil {
-		e, err = withGitFolder(e, files, repo, &held)
-	}
-	if err == nil && runs(req) {
-		err = r.narrowExec(&e, req, held, files)
-	}
+	held := parent.Effects()
+	e, err := r.effects(req, files, &held)
 	if err != nil {
 		return capability.Scope{}, err
+	}
+	if Runs(req) {
+		if err := r.narrowExec(&e, req, held, files); err != nil {
+			return capability.Scope{}, err
+		}
 	}
 	want, err := e.Scope(inheritedTools(parent, req, e))
 	if err != nil {
@@ -58,8 +54,8 @@ func (r *resolver) narrow(parent capability.Scope, req capability.Request) (capa
 // checkNotBuiltins explains why a parent that has a built-in lacks a tool of that name.
 func checkNotBuiltins(parent capability.Scope, req capability.Request) error {
 	for _, name := range builtin.Names() {
-		short := shortName(name)
-		if _, asked := req.Tools[short]; asked && !grants(parent, short) && grants(parent, name) {
+		short := builtin.ShortName(name)
+		if _, asked := req.Tools[short]; asked && !hasTool(parent, short) && hasTool(parent, name) {
 			rule := "the parent has only the built-in of that name; " + builtin.HowToLimit(short)
 			return &capability.Denial{Name: "delegating " + short, Rule: rule}
 		}
@@ -67,9 +63,14 @@ func checkNotBuiltins(parent capability.Scope, req capability.Request) error {
 	return nil
 }
 
+func hasTool(scope capability.Scope, name string) bool {
+	_, ok := scope.Args(name)
+	return ok
+}
+
 func inheritedTools(parent capability.Scope, req capability.Request, e capability.Effects) map[string]capability.Args {
-	names := parent.Names()
-	tools := toolsOf(req, slices.DeleteFunc(builtin.Implied(e), func(name string) bool { return !slices.Contains(names, name) }))
+	implied := slices.DeleteFunc(builtin.Implied(e), func(name string) bool { return !hasTool(parent, name) })
+	tools := toolsOf(req, implied)
 	for name, args := range tools {
 		if args == nil {
 			tools[name], _ = parent.Args(name) // if the parent lacks it, Scope.Narrow says so

@@ -1,13 +1,13 @@
-package policy
+package resolve
 
-// A shield is a default protection that holds at any depth, in every grant.
-type shield struct {
+// A defaultRule is a default protection that holds at any depth, in every grant.
+type defaultRule struct {
 	pattern string
 	unless  []string
 }
 
 // A folder of such a name is a virtual environment, not a file of secrets.
-var deniedAnywhere = []shield{
+var deniedAnywhere = []defaultRule{
 	{".env", []string{".env/"}},
 	{".env.*", []string{".env.*/", ".env*.example", ".env*.sample", ".env*.template"}},
 }
@@ -25,7 +25,7 @@ var deniedInHome = []string{
 }
 
 // What git runs or obeys, in any git folder. A submodule may be named "config".
-var readOnlyInGit = []shield{
+var readOnlyInGit = []defaultRule{
 	{"hooks", nil}, {"config", nil}, {"**/commondir", nil}, {"**/config.worktree", nil}, {"worktrees/*/gitdir", nil},
 	{"**/modules/**/hooks", nil}, {"**/modules/**/config", []string{"config/"}},
 }
@@ -33,7 +33,7 @@ var readOnlyInGit = []shield{
 // Packages ship their authors' editor settings, which no editor reads there.
 var inPackages = []string{"**/node_modules/**/*"}
 
-var readOnlyAnywhere = []shield{
+var readOnlyAnywhere = []defaultRule{
 	{".git", []string{".git/"}}, // as a file, it says where the hooks and config are
 	{".gitconfig", nil}, {".envrc", nil},
 	{".mcp.json", nil}, {".claude", nil}, {".codex", nil}, {".cursor", nil}, {".gemini", nil},

@@ -1,11 +1,13 @@
-package policy
+package resolve
 
 import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
@@ -18,18 +20,18 @@ type glob struct {
 	names []string
 }
 
-// namesOf splits a pattern, leaving out the parts that change nothing.
-func namesOf(pattern string) []string {
+// Split splits a pattern, leaving out the parts that change nothing.
+func Split(pattern string) []string {
 	return slices.DeleteFunc(strings.Split(pattern, "/"), func(name string) bool { return name == "" || name == "." })
 }
 
 // literally returns the glob that matches one absolute path of the host.
 func literally(file string) glob {
-	return glob{"/", namesOf(pathglob.Escape(disk.ToToken(file)))}
+	return glob{"/", Split(pathglob.Escape(disk.ToToken(file)))}
 }
 
-// literal returns the one name that a part of a pattern matches, if it is so.
-func literal(pattern string) (string, bool) {
+// Literal returns the one name that a part of a pattern matches, if it is so.
+func Literal(pattern string) (string, bool) {
 	var name []byte
 	for i := 0; i < len(pattern); i++ {
 		switch c := pattern[i]; {
@@ -43,13 +45,15 @@ func literal(pattern string) (string, bool) {
 	return string(name), true
 }
 
-func isAnyDepth(pattern string) bool {
-	names := namesOf(pattern)
+// IsAnyDepth reports whether a pattern matches in every folder, as in gitignore.
+func IsAnyDepth(pattern string) bool {
+	names := Split(pattern)
 	return !filepath.IsAbs(pattern) && !strings.HasPrefix(pattern, "/") && !inHome(pattern) &&
 		len(names) > 0 && names[0] != ".." && (len(names) == 1 || names[0] == "**")
 }
 
-func checkPattern(pattern string) error {
+// CheckPattern returns the fault in a pattern of deny or readonly, if it has one.
+func CheckPattern(pattern string) error {
 	if err := checkPath(pattern); err != nil {
 		return err
 	}
@@ -66,7 +70,7 @@ func checkPattern(pattern string) error {
 	if windowsSeparator().MatchString(strings.ReplaceAll(pattern, `\\`, "")) {
 		return fmt.Errorf(`%.120q: a backslash escapes the next character; separate folders with "/"`, pattern)
 	}
-	names := slices.DeleteFunc(namesOf(pattern), func(name string) bool { return name == ".." })
+	names := slices.DeleteFunc(Split(pattern), func(name string) bool { return name == ".." })
 	if len(names) == 0 {
 		return nil
 	}
@@ -74,22 +78,22 @@ func checkPattern(pattern string) error {
 	return err
 }
 
-var windowsSeparator = lazyRegexp(`\\[\pL\pN._]`)
+var windowsSeparator = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\[\pL\pN._]`) })
 
-// exceptions returns what one pattern of deny or readonly stands for: itself, if
-// it is of any depth, and the places that it names or that its links lead to.
-func (r *resolver) exceptions(pattern string, origin capability.Origin, repo repository) (anywhere, placed []capability.Exception, err error) {
-	if isAnyDepth(pattern) {
-		e := capability.Exception{Base: "/", Pattern: cleaned(pattern), Origin: origin}
-		if excepts(e, disk.ToToken(r.workspace), true) {
-			e = r.sparingWorkspace(e, repo) // "build" is not about a project that is kept under /build
+// Exceptions returns what one pattern of deny or readonly stands for: itself, if
+// it is of any depth, and the places that it names or that its symlinks lead to.
+func (r *Resolver) Exceptions(pattern string, origin capability.Origin) (anywhere, placed []capability.Exception, err error) {
+	if IsAnyDepth(pattern) {
+		e := capability.Exception{Base: "/", Pattern: Clean(pattern), Origin: origin}
+		if excepts(e, disk.ToToken(r.Workspace), true) {
+			e = r.liftedFromWorkspace(e) // "build" is not about a project that is kept under /build
 		}
-		for _, a := range r.aliases(glob{disk.ToToken(r.workspace), namesOf(pattern)}) {
+		for _, a := range r.aliases(glob{disk.ToToken(r.Workspace), Split(pattern)}) {
 			placed = append(placed, r.exception(a.glob, origin))
 		}
 		anywhere = []capability.Exception{e}
 	} else {
-		globs, err := r.readings(pattern)
+		globs, err := r.meanings(pattern)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -101,30 +105,38 @@ func (r *resolver) exceptions(pattern string, origin capability.Origin, repo rep
 	return anywhere, placed, err
 }
 
-// readings returns what a pattern that names a place may mean. A leading slash
+// meanings returns what a pattern that names a place may mean. A leading slash
 // is the root to a path and the workspace to gitignore, so it means both.
-func (r *resolver) readings(pattern string) ([]glob, error) {
-	inWorkspace := glob{disk.ToToken(r.workspace), namesOf(pattern)}
+func (r *Resolver) meanings(pattern string) ([]glob, error) {
+	inWorkspace := glob{disk.ToToken(r.Workspace), Split(pattern)}
 	switch {
 	case inHome(pattern):
-		home, err := r.absolute("~")
-		return []glob{{disk.ToToken(home), namesOf(pattern[1:])}}, err
+		home, err := r.Absolute("~")
+		return []glob{{disk.ToToken(home), Split(pattern[1:])}}, err
 	case filepath.VolumeName(pattern) != "":
-		return []glob{{"/", namesOf(pattern)}}, nil
+		return []glob{{"/", Split(pattern)}}, nil
 	case !strings.HasPrefix(pattern, "/"):
 		return []glob{inWorkspace}, nil
 	}
-	absolute := glob{"/", namesOf(pattern)}
-	if _, inside := beneath(inWorkspace.dir, absolute.settled().dir); inside {
+	absolute := glob{"/", Split(pattern)}
+	if _, inside := Beneath(inWorkspace.dir, absolute.anchored().dir); inside {
 		return []glob{absolute}, nil
 	}
 	return []glob{absolute, inWorkspace}, nil
 }
 
-// settled moves the names that are not patterns into the folder.
-func (g glob) settled() glob {
+// Anchor returns the deepest path at or beneath which lies all that e matches.
+func Anchor(e capability.Exception) string {
+	if !strings.Contains(e.Pattern, "/") {
+		return e.Base
+	}
+	return glob{e.Base, Split(e.Pattern)}.anchored().dir
+}
+
+// anchored moves the names that are not patterns into the folder.
+func (g glob) anchored() glob {
 	for len(g.names) > 0 {
-		name, ok := literal(g.names[0])
+		name, ok := Literal(g.names[0])
 		if !ok {
 			break
 		}
@@ -135,23 +147,23 @@ func (g glob) settled() glob {
 
 // from writes g as a pattern for a base that it lies beneath.
 func (g glob) from(base string) (string, bool) {
-	g = g.settled()
-	rel, ok := beneath(base, g.dir)
-	names := append(namesOf(pathglob.Escape(rel)), g.names...)
+	g = g.anchored()
+	rel, ok := Beneath(base, g.dir)
+	names := append(Split(pathglob.Escape(rel)), g.names...)
 	if base == "/" || len(names) == 1 || len(names) > 1 && names[0] == "**" {
 		return "/" + strings.Join(names, "/"), ok && len(names) > 0
 	}
 	return strings.Join(names, "/"), ok && len(names) > 0
 }
 
-// beneath returns p as seen from base, if it is base or lies under it.
-func beneath(base, p string) (string, bool) {
+// Beneath returns p as seen from base, if it is base or lies under it.
+func Beneath(base, p string) (string, bool) {
 	rest, ok := strings.CutPrefix(p+"/", strings.TrimSuffix(base, "/")+"/")
 	return strings.Trim(rest, "/"), ok
 }
 
-func (r *resolver) exception(g glob, origin capability.Origin) capability.Exception {
-	for _, base := range []string{disk.ToToken(r.workspace), "/"} {
+func (r *Resolver) exception(g glob, origin capability.Origin) capability.Exception {
+	for _, base := range []string{disk.ToToken(r.Workspace), "/"} {
 		if pattern, ok := g.from(base); ok {
 			return capability.Exception{Base: base, Pattern: pattern, Origin: origin}
 		}
@@ -159,8 +171,8 @@ func (r *resolver) exception(g glob, origin capability.Origin) capability.Except
 	return capability.Exception{Base: "/", Pattern: "*", Origin: origin} // g is the root
 }
 
-// placed returns exceptions for g, and for where its links lead.
-func (r *resolver) placed(g glob, origin capability.Origin) []capability.Exception {
+// placed returns exceptions for g, and for where its symlinks lead.
+func (r *Resolver) placed(g glob, origin capability.Origin) []capability.Exception {
 	all := []capability.Exception{r.exception(g, origin)}
 	for _, a := range r.aliases(g) {
 		all = append(all, r.exception(a.glob, origin))
@@ -174,10 +186,10 @@ func excepts(e capability.Exception, p string, isDir bool) bool {
 	return err != nil || !set.Contains(p, isDir)
 }
 
-// sparingWorkspace lifts e from the workspace and its git folder, where it
+// liftedFromWorkspace lifts e from the workspace and its git folder, where it
 // matches them or a folder above. It still applies to what is in them.
-func (r *resolver) sparingWorkspace(e capability.Exception, repo repository) capability.Exception {
-	for _, dir := range []string{r.workspace, repo.outside} {
+func (r *Resolver) liftedFromWorkspace(e capability.Exception) capability.Exception {
+	for _, dir := range []string{r.Workspace, r.externalGit} {
 		if pattern, ok := literally(dir).from(e.Base); ok {
 			e.Unless = append(slices.Clip(e.Unless), pattern)
 		}
@@ -185,9 +197,9 @@ func (r *resolver) sparingWorkspace(e capability.Exception, repo repository) cap
 	return e
 }
 
-// cleaned returns a pattern in its clean spelling.
-func cleaned(pattern string) string {
-	text := strings.Join(namesOf(pattern), "/")
+// Clean returns a pattern in its clean spelling.
+func Clean(pattern string) string {
+	text := strings.Join(Split(pattern), "/")
 	if strings.HasPrefix(text, "!") {
 		return `\` + text
 	}

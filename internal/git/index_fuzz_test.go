@@ -1,4 +1,4 @@
-package gitindex_test
+package git
 
 import (
 	"crypto/sha256"
@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/writlet/writlet/internal/toolchain/gitindex"
 )
 
 // indexOf writes an index as gitformat-index(5) describes it. Each file's size is its place.
@@ -54,7 +52,13 @@ func FuzzRoundTrip(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, list string, form uint8) {
 		names := strings.FieldsFunc(list, func(r rune) bool { return r == 0 })
-		entries, ok := gitindex.Parse(indexOf(names, uint32(2+form%3), []int{20, 32}[form%2]))
+		hashSize := []int{20, 32}[form%2]
+		data := indexOf(names, uint32(2+form%3), hashSize)
+		if _, ok := parseIndex(data, 20); ok && hashSize != 20 {
+			t.Fatal("it passed under the wrong size of hash")
+		}
+		index, ok := parseIndex(data, hashSize)
+		entries := index.Entries
 		if !ok || len(entries) != len(names) {
 			t.Fatalf("read %d of %d entries: %v", len(entries), len(names), ok)
 		}

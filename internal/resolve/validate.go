@@ -1,4 +1,4 @@
-package policy
+package resolve
 
 import (
 	"errors"
@@ -10,28 +10,50 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/spelling"
 	"github.com/writlet/writlet/internal/toolchain"
 	"github.com/writlet/writlet/internal/urlrule"
 )
+
+// An Error is a fault in one item of a request.
+type Error struct {
+	// Section is the dotted path of keys that a policy file has above the item,
+	// such as "files.read".
+	Section, Item string
+	Err           error
+}
+
+func (e *Error) Error() string { return e.Section + ": " + e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+// Lists returns the lists of a request, by section.
+func Lists(req *capability.Request) map[string]*[]string {
+	return map[string]*[]string{
+		"files.read": &req.Read, "files.write": &req.Write, "files.edit": &req.Edit,
+		"files.deny": &req.Deny, "files.readonly": &req.ReadOnly, "files.unprotect": &req.Unprotect,
+		"exec.programs": &req.Programs, "exec.toolchains": &req.Toolchains, "exec.env": &req.Env,
+		"net.allow": &req.Net, "builtins": &req.Without,
+	}
+}
 
 // maxPatterns is more than a token can hold. Comparing them takes quadratic time.
 const maxPatterns = 1024
 
 var itemChecks = map[string]func(string) error{
 	"files.read": checkPath, "files.write": checkPath, "files.edit": checkPath, "exec.programs": checkPath,
-	"files.deny": checkPattern, "files.readonly": checkPattern, "files.unprotect": checkPath,
-	"exec.toolchains": func(name string) error { return oneOf("toolchain", name, toolchain.Names()) },
+	"files.deny": CheckPattern, "files.readonly": CheckPattern, "files.unprotect": checkPath,
+	"exec.toolchains": func(name string) error { return spelling.Check("toolchain", name, toolchain.Names()) },
 	"exec.env":        checkVariable,
 	"net.allow":       checkNetRule,
-	"builtins":        func(name string) error { return checkBuiltin(shortName(name)) },
+	"builtins":        func(name string) error { return CheckBuiltin(builtin.ShortName(name)) },
 }
 
-// validate finds the faults of a request that do not depend on the machine.
-func validate(req capability.Request) error {
+// Validate finds the faults of a request that do not depend on the machine.
+func Validate(req capability.Request) error {
 	if req.TTL < 0 {
 		return errors.New("a lifetime must be above zero")
 	}
-	all := lists(&req)
+	all := Lists(&req)
 	for _, section := range slices.Sorted(maps.Keys(all)) {
 		if err := checkEach(section, *all[section], itemChecks[section]); err != nil {
 			return err
@@ -39,14 +61,14 @@ func validate(req capability.Request) error {
 	}
 	for _, key := range []string{"deny", "readonly", "unprotect"} {
 		if len(*all["files."+key]) > maxPatterns {
-			return item{"files", key}.wrap(fmt.Errorf("%s has more than the limit of %d patterns", key, maxPatterns))
+			return &Error{"files", key, fmt.Errorf("%s has more than the limit of %d patterns", key, maxPatterns)}
 		}
 	}
 	if err := validateSecrets(req); err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.Tools)) {
-		if short, reserved := strings.CutPrefix(name, capability.Reserved); reserved && checkBuiltin(short) != nil {
+		if short, reserved := strings.CutPrefix(name, capability.Reserved); reserved && CheckBuiltin(short) != nil {
 			return fmt.Errorf("the tool %.60q cannot have a name that begins with %q", name, capability.Reserved)
 		}
 	}
@@ -62,7 +84,7 @@ func validateSecrets(req capability.Request) error {
 	}
 	for _, name := range req.Env {
 		if _, isSecret := req.Secrets[name]; isSecret {
-			return item{"exec.env", name}.wrap(fmt.Errorf("%.60q is also a secret, and this would show commands its real value; remove it here", name))
+			return &Error{"exec.env", name, fmt.Errorf("%.60q is also a secret, and this would show commands its real value; remove it here", name)}
 		}
 	}
 	return checkEach("secrets", names, checkVariable)
@@ -71,7 +93,7 @@ func validateSecrets(req capability.Request) error {
 func checkEach(section string, list []string, check func(string) error) error {
 	for _, name := range list {
 		if err := check(name); err != nil {
-			return item{section, name}.wrap(err)
+			return &Error{section, name, err}
 		}
 	}
 	return nil
@@ -107,12 +129,11 @@ func checkNetRule(rule string) error {
 	return err
 }
 
-func checkBuiltin(short string) error {
+// CheckBuiltin returns an error unless a built-in tool has that short name.
+func CheckBuiltin(short string) error {
 	names := builtin.Names()
 	for i, name := range names {
-		names[i] = shortName(name)
+		names[i] = builtin.ShortName(name)
 	}
-	return oneOf("built-in tool", short, names)
+	return spelling.Check("built-in tool", short, names)
 }
-
-func shortName(name string) string { return strings.TrimPrefix(name, capability.Reserved) }

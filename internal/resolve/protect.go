@@ -1,4 +1,4 @@
-package policy
+package resolve
 
 import (
 	"cmp"
@@ -12,40 +12,53 @@ import (
 	"github.com/writlet/writlet/internal/pathglob"
 )
 
-// A protection is one default, and the globs along which to look for its links.
+// A protection is one default, and the globs along which to look for its symlinks.
 type protection struct {
 	capability.Exception
 	globs []glob
 	// implied says that a protection of any depth already covers it, so that only
-	// its links matter.
+	// its symlinks matter.
 	implied bool
 }
 
+// Protections returns the default protections, less what unprotect lifts.
+func (r *Resolver) Protections(unprotect []string, writes bool) (denied, readOnly []capability.Exception, err error) {
+	var g fileGrant
+	if writes {
+		g.write = []string{"/"}
+	}
+	err = r.protect(&g, unprotect)
+	return g.denied, g.readOnly, err
+}
+
 // protect adds the default protections, less what unprotect lifts.
-func (r *resolver) protect(g *fileGrant, unprotect []string, repo repository) error {
+func (r *Resolver) protect(g *fileGrant, unprotect []string) error {
 	lifts, err := r.lifts(unprotect)
 	if err != nil {
 		return err
 	}
 	for _, p := range r.anywhere("", deniedAnywhere) {
-		g.denied = append(g.denied, r.standing(p, lifts)...)
+		g.denied = append(g.denied, r.exceptionsFor(p, lifts)...)
 	}
 	for _, p := range r.inHome(deniedInHome) {
-		standing := r.standing(p, lifts)
-		g.denied, g.hidden = append(g.denied, standing...), append(g.hidden, standing...)
+		exceptions := r.exceptionsFor(p, lifts)
+		g.denied = append(g.denied, exceptions...)
+		g.hidden = append(g.hidden, exceptions...)
 	}
 	if len(g.write) == 0 {
 		return nil
 	}
-	obeyed, err := r.obeyedByGit(repo)
+	obeyed, err := r.obeyedByGit()
 	if err != nil {
 		return err
 	}
-	above := disk.ToToken(filepath.Dir(r.workspace))
-	for _, p := range slices.Concat(r.anywhere("**/.git/", readOnlyInGit), r.anywhere("", readOnlyAnywhere), r.inHome(readOnlyInHome), obeyed) {
-		for _, e := range r.standing(p, lifts) {
+	readOnly := slices.Concat(
+		r.anywhere("**/.git/", readOnlyInGit), r.anywhere("", readOnlyAnywhere), r.inHome(readOnlyInHome), obeyed)
+	above := disk.ToToken(filepath.Dir(r.Workspace))
+	for _, p := range readOnly {
+		for _, e := range r.exceptionsFor(p, lifts) {
 			if excepts(e, above, true) {
-				e = r.sparingWorkspace(e, repo) // such as a worktree under ~/.claude
+				e = r.liftedFromWorkspace(e) // such as a worktree under ~/.claude
 			}
 			g.readOnly = append(g.readOnly, e)
 		}
@@ -53,35 +66,35 @@ func (r *resolver) protect(g *fileGrant, unprotect []string, repo repository) er
 	return nil
 }
 
-func (r *resolver) anywhere(prefix string, shields []shield) []protection {
-	all := make([]protection, len(shields))
-	for i, s := range shields {
+func (r *Resolver) anywhere(prefix string, rules []defaultRule) []protection {
+	all := make([]protection, len(rules))
+	for i, s := range rules {
 		all[i].Exception = capability.Exception{Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Origin: capability.FromDefaults}
-		for _, dir := range slices.Compact([]string{r.workspace, cmp.Or(r.home, r.workspace)}) {
-			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), namesOf(prefix + s.pattern)})
+		for _, dir := range slices.Compact([]string{r.Workspace, cmp.Or(r.Home, r.Workspace)}) {
+			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), Split(prefix + s.pattern)})
 		}
 	}
 	return all
 }
 
-func (r *resolver) inHome(patterns []string) []protection {
-	if r.home == "" {
+func (r *Resolver) inHome(patterns []string) []protection {
+	if r.Home == "" {
 		return nil
 	}
 	all := make([]protection, len(patterns))
 	for i, pattern := range patterns {
-		all[i] = r.protectionOf(glob{disk.ToToken(r.home), namesOf(pattern)})
+		all[i] = r.protectionOf(glob{disk.ToToken(r.Home), Split(pattern)})
 	}
 	return all
 }
 
-func (r *resolver) protectionOf(g glob) protection {
+func (r *Resolver) protectionOf(g glob) protection {
 	return protection{Exception: r.exception(g, capability.FromDefaults), globs: []glob{g}}
 }
 
-// standing returns the exceptions that a protection comes to. Links directly
+// exceptionsFor returns the exceptions that a protection comes to. Symlinks directly
 // inside a protected folder count too: hooks and dotfiles are often installed so.
-func (r *resolver) standing(p protection, lifts []lift) []capability.Exception {
+func (r *Resolver) exceptionsFor(p protection, lifts []lift) []capability.Exception {
 	own := lifted(p.Exception, lifts)
 	var all []capability.Exception
 	if !p.implied {
@@ -100,7 +113,7 @@ func (r *resolver) standing(p protection, lifts []lift) []capability.Exception {
 
 // sample returns a path that g matches, if it has no class or "?".
 func (g glob) sample() string {
-	g = g.settled()
+	g = g.anchored()
 	return path.Join(g.dir, path.Join(g.names...))
 }
 
@@ -111,33 +124,33 @@ type lift struct {
 }
 
 // lifts reads each entry as a pattern and as a plain path, since a denial names
-// a path. It follows no link in the workspace, which could lead to any secret.
-func (r *resolver) lifts(unprotect []string) ([]lift, error) {
+// a path. It follows no symlink in the workspace, which could lead to any secret.
+func (r *Resolver) lifts(unprotect []string) ([]lift, error) {
 	var lifts []lift
 	for _, entry := range unprotect {
-		full, err := r.absolute(entry)
+		full, err := r.Absolute(entry)
 		if err != nil {
-			return nil, item{"files.unprotect", entry}.wrap(err)
+			return nil, &Error{"files.unprotect", entry, err}
 		}
-		dir, rest := r.spelling(filepath.Clean(full))
-		lifts = append(lifts, lift{glob: glob{dir, namesOf(pathglob.Escape(rest))}})
-		if checkPattern(entry) != nil {
+		dir, rest := r.splitReal(filepath.Clean(full))
+		lifts = append(lifts, lift{glob: glob{dir, Split(pathglob.Escape(rest))}})
+		if CheckPattern(entry) != nil {
 			continue
 		}
-		if lifts = append(lifts, lift{glob: glob{dir, namesOf(rest)}}); isAnyDepth(entry) {
-			lifts[len(lifts)-1].anywhere = cleaned(entry)
+		if lifts = append(lifts, lift{glob: glob{dir, Split(rest)}}); IsAnyDepth(entry) {
+			lifts[len(lifts)-1].anywhere = Clean(entry)
 		}
 	}
 	return lifts, nil
 }
 
-// spelling splits a path into a real folder, and the rest of it: from the
+// splitReal splits a path into a real folder, and the rest of it: from the
 // workspace on, or else from the first name that is a pattern or the last.
-func (r *resolver) spelling(full string) (dir, rest string) {
-	names := namesOf(disk.ToToken(full))
+func (r *Resolver) splitReal(full string) (dir, rest string) {
+	names := Split(disk.ToToken(full))
 	for dir = "/"; len(names) > 1; names = names[1:] {
-		at, err := r.view.Resolve(disk.FromToken(path.Join(dir, names[0])))
-		if err != nil || !at.IsDir() || disk.Within(r.workspace, disk.FromToken(dir)) {
+		at, err := r.View.Resolve(disk.FromToken(path.Join(dir, names[0])))
+		if err != nil || !at.IsDir() || disk.Within(r.Workspace, disk.FromToken(dir)) {
 			break
 		}
 		dir = disk.ToToken(at.Path)
@@ -150,10 +163,10 @@ func (r *resolver) spelling(full string) (dir, rest string) {
 func lifted(e capability.Exception, lifts []lift) capability.Exception {
 	out := e
 	for _, l := range lifts {
-		if !excepts(e, l.sample(), false) && !l.takesIn(e.Pattern) {
+		if !excepts(e, l.sample(), false) && !l.endsInMatchFor(e.Pattern) {
 			continue
 		}
-		if l.anywhere != "" && isAnyDepth(e.Pattern) {
+		if l.anywhere != "" && IsAnyDepth(e.Pattern) {
 			out.Unless = append(slices.Clip(out.Unless), l.anywhere)
 		} else if pattern, ok := l.from(e.Base); ok {
 			out.Unless = append(slices.Clip(out.Unless), pattern)
@@ -162,8 +175,8 @@ func lifted(e capability.Exception, lifts []lift) capability.Exception {
 	return out
 }
 
-// takesIn reports whether l ends in a pattern for that name, as ".env*" is for ".env".
-func (l lift) takesIn(name string) bool {
+// endsInMatchFor reports whether l ends in a pattern for that name, as ".env*" is for ".env".
+func (l lift) endsInMatchFor(name string) bool {
 	if len(l.names) == 0 {
 		return false
 	}

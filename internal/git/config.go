@@ -1,7 +1,7 @@
-// Package gitconfig reads git's configuration files without running git.
-package gitconfig
+package git
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,34 +14,34 @@ import (
 	"github.com/writlet/writlet/internal/disk"
 )
 
-// An Entry is one setting. Section and Key are in lower case.
-type Entry struct{ Section, Subsection, Key, Value string }
+// A Setting is one key and its value. Section and Key are in lower case.
+type Setting struct{ Section, Subsection, Key, Value string }
 
-// Is reports whether the entry has that section and key, and no subsection.
-func (e Entry) Is(section, key string) bool {
-	return e.Section == section && e.Subsection == "" && e.Key == key
+// Is reports whether the setting has that section and key, and no subsection.
+func (s Setting) Is(section, key string) bool {
+	return s.Section == section && s.Subsection == "" && s.Key == key
 }
 
-// IsInclude reports whether the entry names another file of settings.
-func (e Entry) IsInclude() bool {
-	return e.Is("include", "path") || e.Section == "includeif" && e.Key == "path"
+// IsInclude reports whether the setting names another file of settings.
+func (s Setting) IsInclude() bool {
+	return s.Is("include", "path") || s.Section == "includeif" && s.Key == "path"
 }
 
-// Name returns the entry's name as git's command line has it.
-func (e Entry) Name() string {
-	if e.Subsection == "" {
-		return e.Section + "." + e.Key
+// Name returns the setting's name as git's command line has it.
+func (s Setting) Name() string {
+	if s.Subsection == "" {
+		return s.Section + "." + s.Key
 	}
-	return e.Section + "." + e.Subsection + "." + e.Key
+	return s.Section + "." + s.Subsection + "." + s.Key
 }
 
-// Named returns the entry that has that [Entry.Name], without a value.
-func Named(name string) (Entry, bool) {
+// SettingNamed returns the setting that has that [Setting.Name], without a value.
+func SettingNamed(name string) (Setting, bool) {
 	section, rest, ok := strings.Cut(name, ".")
 	last := strings.LastIndex(rest, ".")
-	e := Entry{Section: strings.ToLower(section), Key: strings.ToLower(rest[last+1:])}
-	e.Subsection = rest[:max(last, 0)]
-	return e, ok
+	s := Setting{Section: strings.ToLower(section), Key: strings.ToLower(rest[last+1:])}
+	s.Subsection = rest[:max(last, 0)]
+	return s, ok
 }
 
 // IsTrue reports whether git takes a value for true.
@@ -49,16 +49,13 @@ func IsTrue(value string) bool {
 	return !slices.Contains([]string{"", "0", "false", "no", "off"}, strings.ToLower(value))
 }
 
-// UserFiles returns the system's files and the user's, weakest first.
-func UserFiles(home string) []string {
-	files := []string{"/etc/gitconfig", filepath.Join(UserFolder(home), "config"), filepath.Join(home, ".gitconfig")}
-	if file := os.Getenv("GIT_CONFIG_SYSTEM"); file != "" {
-		files[0] = file
-	}
+// UserConfigFiles returns the system's files and the user's, weakest first.
+func UserConfigFiles(home string) []string {
+	system := cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig")
 	if file := os.Getenv("GIT_CONFIG_GLOBAL"); file != "" {
-		files = append(files[:1], file)
+		return []string{system, file}
 	}
-	return files
+	return []string{system, filepath.Join(UserFolder(home), "config"), filepath.Join(home, ".gitconfig")}
 }
 
 // UserFolder returns the folder of the user's config, ignore and attributes files.
@@ -69,8 +66,8 @@ func UserFolder(home string) string {
 	return filepath.Join(home, ".config", "git")
 }
 
-// Path returns the file that a setting names, taken from dir if it is relative.
-func Path(value, home, dir string) string {
+// ExpandPath returns the file that a setting names, taken from dir if it is relative.
+func ExpandPath(value, home, dir string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
 		return disk.From(home, rest)
 	}
@@ -80,30 +77,31 @@ func Path(value, home, dir string) string {
 // maxFiles bounds the work that a file which includes itself can cause.
 const maxFiles = 256
 
-// Load reads files in order, with what they include. It asks accept about each
+// LoadConfig reads files in order, with what they include. It asks accept about each
 // file first, present or not, giving the condition of an includeIf or else "".
-func Load(files []string, home string, accept func(path, condition string) bool) ([]Entry, error) {
+func LoadConfig(files []string, home string, accept func(path, condition string) bool) ([]Setting, error) {
 	l := loader{home: home, accept: accept}
 	for _, file := range files {
 		if err := l.load(file, ""); err != nil {
 			return nil, err
 		}
 	}
-	return l.entries, nil
+	return l.settings, nil
 }
 
 type loader struct {
-	home    string
-	accept  func(path, condition string) bool
-	entries []Entry
-	files   int
+	home     string
+	accept   func(path, condition string) bool
+	settings []Setting
+	files    int
 }
 
 func (l *loader) load(path, condition string) error {
 	if !filepath.IsAbs(path) || !l.accept(path, condition) {
 		return nil
 	}
-	if l.files++; l.files > maxFiles {
+	l.files++
+	if l.files > maxFiles {
 		return fmt.Errorf("git's configuration includes more than %d files, at %q", maxFiles, path)
 	}
 	text, err := disk.ReadFile(path)
@@ -111,10 +109,10 @@ func (l *loader) load(path, condition string) error {
 		return unlessAbsent(err)
 	}
 	dir, _ := filepath.Split(path)
-	for _, e := range Parse(text) {
-		l.entries = append(l.entries, e)
-		if e.IsInclude() {
-			if err := l.load(Path(e.Value, l.home, dir), e.Subsection); err != nil {
+	for _, s := range ParseConfig(text) {
+		l.settings = append(l.settings, s)
+		if s.IsInclude() {
+			if err := l.load(ExpandPath(s.Value, l.home, dir), s.Subsection); err != nil {
 				return err
 			}
 		}
@@ -132,27 +130,29 @@ func unlessAbsent(err error) error {
 	return err
 }
 
-// Parse returns the settings in one file. It passes over what git would refuse.
-func Parse(text string) []Entry {
-	var entries []Entry
-	var e Entry
+// ParseConfig returns the settings in one file. It passes over what git would refuse.
+func ParseConfig(text string) []Setting {
+	var settings []Setting
+	var s Setting
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n") + "\n"
 	for {
-		switch text = strings.TrimLeft(text, " \t\r\n"); {
+		text = strings.TrimLeft(text, " \t\r\n")
+		switch {
 		case text == "":
-			return entries
+			return settings
 		case text[0] == '#' || text[0] == ';':
 			_, text, _ = strings.Cut(text, "\n")
 		case text[0] == '[':
-			e.Section, e.Subsection, text = scanHeader(text[1:])
+			s.Section, s.Subsection, text = scanHeader(text[1:])
 		default:
 			var key string
 			key, text = scan(text, "=#;")
-			e.Key, e.Value = strings.ToLower(key), "true"
+			s.Key = strings.ToLower(key)
+			s.Value = "true" // what a key alone means
 			if rest, hasValue := strings.CutPrefix(text, "="); hasValue {
-				e.Value, text = scan(rest, "#;")
+				s.Value, text = scan(rest, "#;")
 			}
-			entries = append(entries, e)
+			settings = append(settings, s)
 		}
 	}
 }
@@ -202,16 +202,16 @@ func scan(text, stops string) (value, rest string) {
 	return string(b[:kept]), text[i:]
 }
 
-// Format returns entries as the text of a file.
-func Format(entries []Entry) string {
+// FormatConfig returns settings as the text of a file.
+func FormatConfig(settings []Setting) string {
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`, "\t", `\t`, "\b", `\b`).Replace
 	var b strings.Builder
-	for _, e := range entries {
-		header := e.Section
-		if e.Subsection != "" {
-			header += ` "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "").Replace(e.Subsection) + `"`
+	for _, s := range settings {
+		header := s.Section
+		if s.Subsection != "" {
+			header += ` "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", "").Replace(s.Subsection) + `"`
 		}
-		fmt.Fprintf(&b, "[%s]\n\t%s = \"%s\"\n", header, e.Key, quote(e.Value))
+		fmt.Fprintf(&b, "[%s]\n\t%s = \"%s\"\n", header, s.Key, quote(s.Value))
 	}
 	return b.String()
 }

@@ -1,4 +1,4 @@
-package gitindex
+package git
 
 import (
 	"os"
@@ -30,13 +30,18 @@ func TestAgreesWithGit(t *testing.T) {
 					t.Fatalf("git %s: %v\n%s", step, err, out)
 				}
 			}
-			got, err := Tracked(filepath.Join(dir, ".git"))
-			if slices.Sort(got); err != nil || !slices.Equal(got, want) {
+			index, err := ReadIndex(filepath.Join(dir, ".git"))
+			var got []string
+			for _, e := range index.Entries {
+				got = append(got, e.Name)
+			}
+			slices.Sort(got)
+			if err != nil || index.Split != (name == "split") || !slices.Equal(got, want) {
 				t.Errorf("got %q, %v", got, err)
 			}
 			data, _ := os.ReadFile(filepath.Join(dir, ".git", "index"))
 			for n := range 70 {
-				if _, _, ok := parse(data[:n], 20); ok {
+				if _, ok := parseIndex(data[:n], 20); ok {
 					t.Errorf("the first %d bytes passed for an index", n)
 				}
 			}
@@ -44,11 +49,12 @@ func TestAgreesWithGit(t *testing.T) {
 	}
 }
 
-func FuzzParse(f *testing.F) {
+func FuzzParseIndex(f *testing.F) {
 	f.Add([]byte("DIRC\x00\x00\x00\x02\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00" + strings.Repeat("\x00", 20)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		entries, _ := Parse(data)
-		for _, e := range entries {
+		withSHA1, _ := parseIndex(data, 20)
+		withSHA256, _ := parseIndex(data, 32)
+		for _, e := range slices.Concat(withSHA1.Entries, withSHA256.Entries) {
 			// Version 4 spells a name partly by the one before it.
 			if data[7] < 4 && !strings.Contains(string(data), e.Name+"\x00") {
 				t.Errorf("made up %q", e.Name)

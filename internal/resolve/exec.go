@@ -1,4 +1,4 @@
-package policy
+package resolve
 
 import (
 	"errors"
@@ -12,10 +12,11 @@ import (
 	"github.com/writlet/writlet/internal/toolchain"
 )
 
-func runs(req capability.Request) bool { return req.Exec || req.AnyProgram || len(req.Programs) > 0 }
+// Runs reports whether a request asks to run anything.
+func Runs(req capability.Request) bool { return req.Exec || req.AnyProgram || len(req.Programs) > 0 }
 
-func (r *resolver) issueExec(e *capability.Effects, req capability.Request, files fileGrant) error {
-	host := toolchain.NewHost(r.workspace)
+func (r *Resolver) issueExec(e *capability.Effects, req capability.Request, files fileGrant) error {
+	host := toolchain.NewHost(r.Workspace)
 	if e.Toolchains = req.Toolchains; e.Toolchains == nil {
 		e.Toolchains = host.Installed()
 	}
@@ -24,7 +25,7 @@ func (r *resolver) issueExec(e *capability.Effects, req capability.Request, file
 		return err
 	}
 	if len(programs) > 0 {
-		programs = append(programs, host.Helpers(hostPaths(programs), e.Toolchains)...)
+		programs = append(programs, host.Helpers(HostPaths(programs), e.Toolchains)...)
 	}
 	if e.AnyProgram = req.Exec || req.AnyProgram; !e.AnyProgram {
 		e.Programs = programs
@@ -33,8 +34,8 @@ func (r *resolver) issueExec(e *capability.Effects, req capability.Request, file
 	return err
 }
 
-func (r *resolver) narrowExec(e *capability.Effects, req capability.Request, held capability.Effects, files fileGrant) error {
-	host := toolchain.NewHost(r.workspace)
+func (r *Resolver) narrowExec(e *capability.Effects, req capability.Request, held capability.Effects, files fileGrant) error {
+	host := toolchain.NewHost(r.Workspace)
 	if e.Toolchains = req.Toolchains; e.Toolchains == nil {
 		e.Toolchains = held.Toolchains
 	}
@@ -42,8 +43,11 @@ func (r *resolver) narrowExec(e *capability.Effects, req capability.Request, hel
 		e.AnyProgram = true // Scope.Narrow names the excess
 		return nil
 	}
-	if err := checkEach("exec.toolchains", e.Toolchains, func(name string) error { return heldToolchain(held, name) }); err != nil {
-		return err
+	for _, name := range e.Toolchains {
+		if !slices.Contains(held.Toolchains, name) {
+			rule := fmt.Sprintf("the toolchain %q is not among the parent's %q", name, held.Toolchains)
+			return &Error{"exec.toolchains", name, &capability.Denial{Name: "delegating exec", Rule: rule}}
+		}
 	}
 	programs, err := r.narrowPrograms(req, held, host, e.Toolchains)
 	if err != nil {
@@ -61,15 +65,8 @@ func (r *resolver) narrowExec(e *capability.Effects, req capability.Request, hel
 	return err
 }
 
-func heldToolchain(held capability.Effects, name string) error {
-	if slices.Contains(held.Toolchains, name) {
-		return nil
-	}
-	return &capability.Denial{Name: "delegating exec", Rule: fmt.Sprintf("the toolchain %q is not among the parent's %q", name, held.Toolchains)}
-}
-
 // narrowPrograms returns those asked for, and such helpers as the parent has.
-func (r *resolver) narrowPrograms(req capability.Request, held capability.Effects, host *toolchain.Host, toolchains []string) ([]string, error) {
+func (r *Resolver) narrowPrograms(req capability.Request, held capability.Effects, host *toolchain.Host, toolchains []string) ([]string, error) {
 	allowed := held.Programs
 	if held.AnyProgram {
 		allowed = []string{"/"}
@@ -83,7 +80,7 @@ func (r *resolver) narrowPrograms(req capability.Request, held capability.Effect
 		return nil, err
 	}
 	if len(programs) > 0 {
-		helpers, err := capability.NewPathSet(host.Helpers(hostPaths(programs), toolchains))
+		helpers, err := capability.NewPathSet(host.Helpers(HostPaths(programs), toolchains))
 		if err != nil {
 			return nil, err
 		}
@@ -97,12 +94,12 @@ func (r *resolver) narrowPrograms(req capability.Request, held capability.Effect
 
 // programs resolves names and paths to roots. Where a name stands for several
 // versions, it keeps the preferred ones if there are any.
-func (r *resolver) programs(names []string, host *toolchain.Host, preferred func(root string) bool) ([]string, error) {
+func (r *Resolver) programs(names []string, host *toolchain.Host, preferred func(root string) bool) ([]string, error) {
 	var all []string
 	for _, name := range names {
-		roots, err := r.program(name, host)
+		roots, err := r.Program(name, host)
 		if err != nil {
-			return nil, item{"exec.programs", name}.wrap(err)
+			return nil, &Error{"exec.programs", name, err}
 		}
 		if slices.ContainsFunc(roots, preferred) {
 			roots = slices.DeleteFunc(roots, func(root string) bool { return !preferred(root) })
@@ -112,9 +109,10 @@ func (r *resolver) programs(names []string, host *toolchain.Host, preferred func
 	return all, nil
 }
 
-func (r *resolver) program(name string, host *toolchain.Host) ([]string, error) {
+// Program resolves one name or path to roots, one for each version that it stands for.
+func (r *Resolver) Program(name string, host *toolchain.Host) ([]string, error) {
 	if strings.Contains(filepath.ToSlash(name), "/") {
-		root, err := r.root(name)
+		root, err := r.Root(name)
 		return []string{root}, err
 	}
 	var roots []string
@@ -135,10 +133,10 @@ func (r *resolver) program(name string, host *toolchain.Host) ([]string, error) 
 // toolchainPaths returns what commands may read besides the file grants. That
 // includes each program outside the workspace, but not a folder of programs,
 // which could hold anything.
-func (r *resolver) toolchainPaths(host *toolchain.Host, toolchains, programs []string, files fileGrant) (capability.PathSet, error) {
+func (r *Resolver) toolchainPaths(host *toolchain.Host, toolchains, programs []string, files fileGrant) (capability.PathSet, error) {
 	roots, hidden := host.Find(toolchains)
 	for _, root := range programs {
-		if !strings.HasSuffix(root, "/") && !disk.Within(r.workspace, disk.FromToken(root)) {
+		if !strings.HasSuffix(root, "/") && !disk.Within(r.Workspace, disk.FromToken(root)) {
 			roots = append(roots, root)
 		}
 	}
@@ -149,7 +147,8 @@ func (r *resolver) toolchainPaths(host *toolchain.Host, toolchains, programs []s
 	return capability.NewPathSet(roots, exceptions...)
 }
 
-func hostPaths(roots []string) []string {
+// HostPaths spells a token's paths as the host does.
+func HostPaths(roots []string) []string {
 	paths := make([]string, len(roots))
 	for i, root := range roots {
 		paths[i] = disk.FromToken(root)

@@ -1,4 +1,4 @@
-package gitconfig_test
+package git_test
 
 import (
 	"os/exec"
@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/writlet/writlet/internal/git"
 	"github.com/writlet/writlet/internal/testing/testenv"
-	"github.com/writlet/writlet/internal/toolchain/gitconfig"
 )
 
 // Versions of git differ on whether white space inside a value becomes spaces.
@@ -19,9 +19,9 @@ func FuzzAgreesWithGit(f *testing.F) {
 	f.Add("[includeIf \"gitdir:~/a]b \\\"c\\\"/\"] path = x\\\\y\\t # z\n[old.style]\nk=\n")
 	program, dir := testenv.Program(f, "git"), f.TempDir()
 	f.Fuzz(func(t *testing.T, text string) {
-		git := exec.Command(program, "config", "--no-includes", "--file", "-", "--list", "--null")
-		git.Stdin, git.Dir, git.Env = strings.NewReader(text), dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
-		out, err := git.Output()
+		cmd := exec.Command(program, "config", "--no-includes", "--file", "-", "--list", "--null")
+		cmd.Stdin, cmd.Dir, cmd.Env = strings.NewReader(text), dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
+		out, err := cmd.Output()
 		if err != nil || strings.ContainsRune(text, 0) {
 			return
 		}
@@ -33,7 +33,7 @@ func FuzzAgreesWithGit(f *testing.F) {
 			}
 			want = append(want, asSpaces(withoutDots(name)+"="+value))
 		}
-		for _, e := range gitconfig.Parse(text) {
+		for _, e := range git.ParseConfig(text) {
 			got = append(got, asSpaces(withoutDots(e.Section+e.Subsection+e.Key)+"="+e.Value))
 		}
 		if !slices.Equal(got, want) {
