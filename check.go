@@ -5,14 +5,19 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/fileop/guarded"
+	"github.com/writlet/writlet/internal/stage"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -32,10 +37,52 @@ func (h *Host) Check(ctx context.Context, name string, args []byte) error {
 	if !isEffect {
 		return h.checkTool(ctx, name, args)
 	}
-	if effect, err = h.locate(effect); err != nil {
-		return err
+	switch effect.Kind {
+	case capability.EffectRead, capability.EffectWrite, capability.EffectDelete, capability.EffectExec:
+		if effect.Target == "~" || strings.HasPrefix(effect.Target, "~/") {
+			return fmt.Errorf(`%q: tools do not expand "~"; write the path out, or begin it with "./"`, effect.Target)
+		}
 	}
-	return h.guard.Check(ctx, tools.Action{Effects: []tools.Effect{{Effect: effect}}})
+	planner := guarded.Planner(ctx, h.guard, stage.TreeOf(h.stage))
+	switch effect.Kind {
+	case capability.EffectRead:
+		return checkFile(planner, fileop.Op{Verb: fileop.Read, Name: effect.Target})
+	case capability.EffectWrite:
+		return checkFile(planner, fileop.Op{Verb: fileop.Write, Name: effect.Target, All: true})
+	case capability.EffectDelete:
+		return checkFile(planner, fileop.Op{Verb: fileop.Remove, Name: effect.Target})
+	case capability.EffectExec:
+		return checkProgram(planner, effect.Target)
+	}
+	return planner.Check(effect)
+}
+
+// checkFile asks only about the grant. A folder can have one, though no file tool
+// writes to a folder, or removes one by the name ".".
+func checkFile(planner *fileop.Planner, op fileop.Op) error {
+	_, err := planner.Decide(op)
+	switch {
+	case err == nil, errors.Is(err, capability.ErrDenied):
+		return err
+	case errors.Is(err, syscall.EISDIR), errors.Is(err, syscall.EINVAL):
+		return nil
+	}
+	return &fs.PathError{Op: "resolve", Path: op.Name, Err: err}
+}
+
+func checkProgram(planner *fileop.Planner, name string) error {
+	if filepath.Base(name) == name {
+		found, err := exec.LookPath(name)
+		if err != nil {
+			return fmt.Errorf("program %q is not on PATH", name)
+		}
+		name = found
+	}
+	at := planner.Locate(name, true)
+	if at.Err != nil && !disk.IsAbsent(at.Err) {
+		return &fs.PathError{Op: "resolve", Path: name, Err: at.Err}
+	}
+	return planner.Check(capability.Effect{Kind: capability.EffectExec, Target: disk.ToToken(at.Path), Dir: at.IsDir()})
 }
 
 func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
@@ -57,30 +104,4 @@ func (h *Host) checkTool(ctx context.Context, name string, args []byte) error {
 		d.Rule += "; that rule is for another tool of this name: " + builtin.HowToLimit(name)
 	}
 	return err
-}
-
-// locate turns the path or program that a person wrote into the one that is judged.
-func (h *Host) locate(e capability.Effect) (capability.Effect, error) {
-	resolve := disk.Resolve
-	switch e.Kind {
-	case capability.EffectRead, capability.EffectWrite:
-	case capability.EffectDelete:
-		resolve = disk.ResolveEntry
-	case capability.EffectExec:
-		if filepath.Base(e.Target) == e.Target {
-			found, err := exec.LookPath(e.Target)
-			if err != nil {
-				return e, fmt.Errorf("program %q is not on PATH", e.Target)
-			}
-			e.Target = found
-		}
-	default:
-		return e, nil
-	}
-	if e.Target == "~" || strings.HasPrefix(e.Target, "~/") {
-		return e, fmt.Errorf(`%q: tools do not expand "~"; write the path out, or begin it with "./"`, e.Target)
-	}
-	at, err := resolve(disk.From(h.guard.Workspace(), e.Target))
-	e.Target, e.Dir = disk.ToToken(at.Path), at.IsDir()
-	return e, err
 }

@@ -17,5 +17,5 @@ func (h *Host) Tools(ctx context.Context) []*tools.Tool {
 // Builtins returns every built-in tool, for a server whose callers bring their
 // own tokens.
 func (h *Host) Builtins() []*tools.Tool {
-	return toolset.New(h.guard, h.files, h.runner, h.transport)
+	return toolset.New(h.guard, h.stage, h.runner, h.transport)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"go/types"
 	"slices"
@@ -21,13 +22,23 @@ type describer struct {
 	features []feature
 	// hidden holds the types that no program can name, but whose values it is given.
 	hidden []*types.Named
+	// shownAs holds the types of internal packages that this one exports by an alias.
+	// To a program, each is as if it were declared here.
+	shownAs map[*types.TypeName]*types.TypeName
 	// owner and uses are those of the feature being spelt.
 	owner string
 	uses  []string
 }
 
 func describe(pkg *types.Package) []feature {
-	d := &describer{pkg: pkg, owner: shortPath(pkg)}
+	d := &describer{pkg: pkg, owner: shortPath(pkg), shownAs: map[*types.TypeName]*types.TypeName{}}
+	for _, name := range pkg.Scope().Names() {
+		if obj, ok := pkg.Scope().Lookup(name).(*types.TypeName); ok && obj.Exported() {
+			if t := internalType(obj); t != nil {
+				d.shownAs[t.Obj()] = obj
+			}
+		}
+	}
 	d.add("package %s", pkg.Name())
 	for _, name := range pkg.Scope().Names() {
 		if obj := pkg.Scope().Lookup(name); obj.Exported() {
@@ -39,6 +50,18 @@ func describe(pkg *types.Package) []feature {
 	}
 	return d.features
 }
+
+// internalType returns the type of an internal package for which obj is an alias, or nil.
+func internalType(obj *types.TypeName) *types.Named {
+	t, ok := types.Unalias(obj.Type()).(*types.Named)
+	if !ok || !obj.IsAlias() || !isOurs(t.Obj().Pkg()) || isPublic(t.Obj().Pkg().Path()) {
+		return nil
+	}
+	return t
+}
+
+// shown returns the name by which a program knows t.
+func (d *describer) shown(t *types.Named) *types.TypeName { return cmp.Or(d.shownAs[t.Obj()], t.Obj()) }
 
 func (d *describer) add(format string, args ...any) { d.addMember("", format, args...) }
 
@@ -71,7 +94,9 @@ func (d *describer) object(obj types.Object) {
 	case *types.Func:
 		d.add("%s %s", obj.Name(), d.spell(obj.Type()))
 	case *types.TypeName:
-		if alias, ok := obj.Type().(*types.Alias); ok {
+		if t := internalType(obj); t != nil {
+			d.named(t)
+		} else if alias, ok := obj.Type().(*types.Alias); ok {
 			d.add("%s type%s = %s", obj.Name(), d.typeParams(alias.TypeParams()), d.spell(alias.Rhs()))
 		} else {
 			d.named(obj.Type().(*types.Named))
@@ -80,8 +105,8 @@ func (d *describer) object(obj types.Object) {
 }
 
 func (d *describer) named(t *types.Named) {
-	d.owner = qualified(t.Obj())
-	name := d.name(t.Obj())
+	d.owner = qualified(d.shown(t))
+	name := d.name(d.shown(t))
 	head := name + " type" + d.typeParams(t.TypeParams())
 	switch u := t.Underlying().(type) {
 	case *types.Struct:

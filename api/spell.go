@@ -22,12 +22,12 @@ func (d *describer) spell(t types.Type) string {
 		}
 		return d.name(t.Obj()) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
 	case *types.Named:
-		obj := t.Obj()
+		obj := d.shown(t)
 		isHidden := isOurs(obj.Pkg()) && (!obj.Exported() || !isPublic(obj.Pkg().Path()))
 		if isHidden && !slices.Contains(d.hidden, t.Origin()) {
 			d.hidden = append(d.hidden, t.Origin())
 		}
-		return d.name(t.Obj()) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
+		return d.name(obj) + enclosed("[", each(t.TypeArgs().Types(), d.spell), "]")
 	case *types.Pointer:
 		return "*" + d.spell(t.Elem())
 	case *types.Slice:

@@ -16,11 +16,13 @@ const (
 	maxSteps    = 4096
 )
 
-// A Tree is the files that a walk goes through: the [Host], or a stage laid over it.
+// A Tree is files to look at: the [Host], or a stage laid over it.
 // Its methods fail with [ErrSymlink] if one lies before the last name of path.
 type Tree interface {
 	Lstat(path string) (*Info, error)
 	Readlink(path string) (string, error)
+	Open(path string) (File, *Info, error)
+	List(path string) ([]*Info, error)
 }
 
 // A Place is where a name led when it was looked up. Acting on Path through this

@@ -14,7 +14,14 @@ import (
 
 const applyLabel = "staged.apply"
 
-// Apply makes the changes real if check, unless it is nil, and the guard allow.
+// Apply makes all of the changes real, or none. It needs no token in ctx: each
+// change is decided, approved, charged and logged under the token that made it,
+// which may have ended or expired but must not have been revoked. A refusal
+// matches capability.ErrDenied or [ErrConflict], costs nothing and keeps the stage.
+//
+// If check is not nil, it must pass first. Changes to the stage wait from then on,
+// so what is applied is what was checked; check itself must make none. See
+// exectool.Cmd.RunOn.
 func (s *Stage) Apply(ctx context.Context, check func() error) error {
 	s.turn.Lock()
 	defer s.turn.Unlock()

@@ -8,11 +8,10 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
-	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/fileop/guarded"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -50,7 +49,7 @@ type collector struct {
 }
 
 func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err error) {
-	ed, err := s.Edit(ctx)
+	ed, err := Edit(ctx, s)
 	if err != nil {
 		return nil, err
 	}
@@ -195,42 +194,13 @@ func (c *collector) isNewer(name string) bool {
 
 // vet refuses what the token does not allow, before anyone else can see it.
 func (c *collector) vet() error {
-	guard, ways := c.store.guard, waysOf(c.writable)
+	planner := guarded.Planner(c.ctx, c.store.guard, TreeOf(c.Stage))
 	for _, e := range c.edits {
-		action := tools.Action{Label: applyLabel}
-		if removes(e.from, e.to) {
-			action.Effects = append(action.Effects, effect(capability.EffectDelete, e.path, e.from))
-		}
-		if e.to.Kind != Absent && !c.leads(e) {
-			action.Effects = append(action.Effects, effect(capability.EffectWrite, e.path, e.to))
-		}
-		if action.Effects == nil {
-			continue
-		}
-		err := guard.Check(c.ctx, action)
-		if err == nil && e.to.Kind == Link && slices.ContainsFunc(ways, func(way string) bool { return c.redirects(e.path, way) }) {
-			err = &capability.Denial{Name: capability.EffectWrite.String(), Target: e.path, Rule: "a symlink there would redirect a protected path"}
-		}
+		plan, err := planner.DecideChange(e.path, e.from.Kind, e.to.Kind)
 		if err != nil {
-			return guard.Refuse(c.ctx, action, err)
+			action := tools.Action{Label: applyLabel, Effects: guarded.Effects(plan.Effects...)}
+			return c.store.guard.Refuse(c.ctx, action, err)
 		}
 	}
 	return nil
-}
-
-// waysOf returns the ends of the paths that set protects, such as "/hooks".
-func waysOf(set capability.PathSet) (ways []string) {
-	for _, e := range set.Exceptions() {
-		names := strings.Split(path.Join("/", e.Base, strings.ReplaceAll(e.Pattern, `\`, "")), "/")
-		for i := 2; i < len(names); i++ {
-			ways = append(ways, "/"+path.Join(names[i:]...))
-		}
-	}
-	slices.Sort(ways)
-	return slices.Compact(ways)
-}
-
-// redirects reports whether way is protected beneath link because of link's name.
-func (c *collector) redirects(link, way string) bool {
-	return !c.writable.Contains(link+way, false) && c.writable.Contains(link+"-other"+way, false)
 }

@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 	case "apply":
 		check(must(p.store.Get("")).Apply(context.Background(), nil))
 	case "command":
-		layer := must(p.store.NewLayer(nil, nil))
+		layer := must(NewLayer(p.store, nil, nil))
 		upper := must(layer.Overlays([]string{dir + "/work"}, nil))[0].Upper
 		check(errors.Join(os.WriteFile(upper+"/a", []byte("new"), 0o644), makeWhiteout(upper+"/b")))
 		must(layer.Collect(p.hold(dir+"/work"), nil))
@@ -93,7 +93,7 @@ func stageEveryKind(t *testing.T) (dir string, old stagetest.Tree) {
 	check(os.Symlink("changed", work+"link"))
 	p := start(dir)
 	s := must(p.store.New())
-	ed := must(s.Edit(p.hold(work)))
+	ed := must(Edit(p.hold(work), s))
 	put := func(name, content string) error {
 		_, err := ed.Put(work+name, []byte(content), 0o644)
 		return err

@@ -18,8 +18,8 @@ import (
 // maxShown bounds the memory that comparing one file takes.
 const maxShown = 8 << 20
 
-// Diff writes the changes in git's format, with all that a terminal would act on
-// escaped.
+// Diff writes the changes as a unified diff, in git's form. All that a terminal
+// would act on or hide is escaped, so it is for reading and not for patching.
 func (s *Stage) Diff(ctx context.Context, w io.Writer) error {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -122,7 +122,7 @@ func (s *Stage) label(side string, e *entry) string {
 }
 
 func (n Node) gitMode() string {
-	if n.Kind == Link {
+	if n.Kind == Symlink {
 		return "120000"
 	}
 	return fmt.Sprintf("100%03o", uint32(n.Mode))

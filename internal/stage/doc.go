@@ -6,6 +6,9 @@
 // is read back when the command is gone. So no folder is changed under a mounted
 // overlay, and each change has a known author.
 //
+// Package staged gives users [Store] and [Stage], methods and all. What only Writlet's
+// own tools may do with them is therefore a function of this package.
+//
 // On disk, a stage is a folder of the store:
 //
 //	manifest.jsonl   a header with the format's version, then authors and changes

@@ -7,13 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/filemeta"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
@@ -27,8 +26,8 @@ type Editor struct {
 	writable capability.PathSet
 }
 
-// Edit waits for its turn to change the stage under the token in ctx.
-func (s *Stage) Edit(ctx context.Context) (*Editor, error) {
+// Edit waits for its turn to change s under the token in ctx.
+func Edit(ctx context.Context, s *Stage) (*Editor, error) {
 	effects, err := s.store.guard.Effects(ctx)
 	if err != nil {
 		return nil, err
@@ -59,15 +58,9 @@ type edit struct {
 	meta     *filemeta.Meta // nil to leave it as it is
 }
 
-// LeadsTo reports whether dir is above a root of set.
-func LeadsTo(set capability.PathSet, dir string) bool {
-	prefix := strings.TrimSuffix(dir, "/") + "/"
-	return slices.ContainsFunc(set.Roots(), func(root string) bool { return root != prefix && strings.HasPrefix(root, prefix) })
-}
-
 // leads reports whether e only makes a folder on the way to a granted one.
 func (ed *Editor) leads(e edit) bool {
-	return e.from.Kind == Absent && e.to.Kind == Folder && LeadsTo(ed.writable, e.path)
+	return e.from.Kind == Absent && e.to.Kind == Folder && fileop.LeadsTo(ed.writable, e.path)
 }
 
 // current returns what is at name in the staged tree.
@@ -302,7 +295,7 @@ func (ed *Editor) Rename(from, to string) error {
 			return syscall.EXDEV
 		}
 		moved := edit{path: to + e.path[len(from):], to: e.from.usable(), source: source}
-		if e.from.Kind != Link {
+		if e.from.Kind != Symlink {
 			m, err := ed.table.meta(e.path)
 			if err != nil {
 				return err

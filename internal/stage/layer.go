@@ -39,7 +39,7 @@ type Overlay struct {
 
 // NewLayer returns a layer with the changes of stage, which may be nil, that
 // canRead lets the command see. The caller closes it.
-func (s *Store) NewLayer(stage *Stage, canRead func(name string, isDir bool) bool) (*Layer, error) {
+func NewLayer(s *Store, stage *Stage, canRead func(name string, isDir bool) bool) (*Layer, error) {
 	name := scratchPrefix + newID()
 	unlock, err := s.claim(name)
 	if err != nil {
@@ -53,8 +53,8 @@ func (s *Store) NewLayer(stage *Stage, canRead func(name string, isDir bool) boo
 	return l, nil
 }
 
-// Store returns the store that holds s.
-func (s *Stage) Store() *Store { return s.store }
+// StoreOf returns the store that holds s.
+func StoreOf(s *Stage) *Store { return s.store }
 
 // Lower returns where the layer has name, if that is staged or was made.
 func (l *Layer) Lower(name string) string { return path.Join(l.dir, "lower", name) }

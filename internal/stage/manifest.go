@@ -15,6 +15,7 @@ import (
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/filemeta"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -175,7 +176,7 @@ func (e *entry) isSound(authors int) bool {
 	}
 	last := e.Parts[len(e.Parts)-1]
 	return last.Wrote == e.After && (!last.Leads || e.After.Kind == Folder && e.Before.Kind == Absent) &&
-		slices.Contains([]Kind{Absent, File, Folder, Link}, e.After.Kind) && e.After.Mode == e.After.Mode.Perm() &&
+		slices.Contains([]Kind{Absent, File, Folder, Symlink}, e.After.Kind) && e.After.Mode == e.After.Mode.Perm() &&
 		(e.After.Kind == Absent || e.Object == path.Base(e.Object) && strings.Trim(e.Object, "./") != "") &&
 		(!removes(e.Before, e.After) || slices.ContainsFunc(e.Parts, func(p part) bool { return p.Deleted })) &&
 		!slices.ContainsFunc(e.Parts, func(p part) bool { return p.Author < 0 || p.Author >= authors })
@@ -184,5 +185,5 @@ func (e *entry) isSound(authors int) bool {
 // removes reports whether going from one node to the next takes a deletion.
 // Anything but a folder can be overwritten.
 func removes(from, to Node) bool {
-	return from.Kind != Absent && (to.Kind == Absent || (from.Kind == Folder) != (to.Kind == Folder))
+	return fileop.Removes(from.Kind, to.Kind)
 }

@@ -81,7 +81,8 @@ func (s *Store) logLosses(ctx context.Context, losses []loss) (err error) {
 	return err
 }
 
-// Notes says what the last apply could not keep.
+// Notes says, for a person, what the last [Stage.Apply] could not keep of the
+// files that it replaced, such as their other hard links. It is usually empty.
 func (s *Stage) Notes() []string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -94,7 +95,7 @@ func (l *Layer) Notes() []string { return notesOf(l.losses) }
 // takeMeta works out the metadata of what a command left, and reports whether its
 // node should be taken at all.
 func (c *collector) takeMeta(e *edit) (take bool, err error) {
-	if e.to.Kind == Link || e.to.Kind == Absent {
+	if e.to.Kind == Symlink || e.to.Kind == Absent {
 		return true, nil
 	}
 	left, err := readMeta(e.source)

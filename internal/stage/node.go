@@ -14,18 +14,20 @@ import (
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/writlet/writlet/internal/fileop"
 )
 
 // A Kind is a type of file.
-type Kind string
+type Kind = fileop.Kind
 
 // The kinds. Special files can be deleted, but never staged.
 const (
-	Absent  Kind = ""
-	File    Kind = "file"
-	Folder  Kind = "folder"
-	Link    Kind = "symlink"
-	Special Kind = "special"
+	Absent  = fileop.Absent
+	File    = fileop.File
+	Folder  = fileop.Folder
+	Symlink = fileop.SymlinkFile
+	Special = fileop.Special
 )
 
 // A Node is all that counts of what is at a path. The zero Node is nothing.
@@ -47,12 +49,12 @@ func outline(info fs.FileInfo) Node {
 	case info.Mode().IsRegular():
 		return Node{Kind: File, Mode: info.Mode().Perm(), Size: info.Size()}
 	case info.Mode()&fs.ModeSymlink != 0:
-		return Node{Kind: Link, Size: info.Size()}
+		return Node{Kind: Symlink, Size: info.Size()}
 	}
 	return Node{Kind: Special}
 }
 
-func (n Node) hasContent() bool { return n.Kind == File || n.Kind == Link }
+func (n Node) hasContent() bool { return n.Kind == File || n.Kind == Symlink }
 
 // usable lets the owner read what is staged, so that it can be shown and copied.
 func (n Node) usable() Node {
@@ -104,7 +106,7 @@ func namesIn(dir string) (names []string, err error) {
 // open returns the content of a file, or the target of a link.
 func open(name string, kind Kind) (content io.ReadCloser, err error) {
 	err = at(name, func(pinned string) error {
-		if kind == Link {
+		if kind == Symlink {
 			target, err := os.Readlink(pinned)
 			content = io.NopCloser(strings.NewReader(target))
 			return err
@@ -178,7 +180,7 @@ func create(ctx context.Context, name string, n Node, from string, finish func(f
 	switch n.Kind {
 	case Folder:
 		return createFolder(name, finish)
-	case Link:
+	case Symlink:
 		target, err := read(ctx, from, n)
 		if err != nil {
 			return err

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/writlet/writlet/tools"
 )
@@ -39,58 +38,14 @@ func (s *Stage) dir() string { return s.store.dir + "/" + s.id }
 
 func (s *Stage) object(e *entry) string { return s.dir() + objectsFolder + e.Object }
 
-// A Summary is a stage at one moment.
-type Summary struct {
-	ID, Workspace string
-	Created       time.Time
-	Changes       []Change
-}
-
-// A Change is the net change to one path.
-type Change struct {
-	Path          string
-	Before, After Node
-	Tokens        []string
-}
-
-// Summary describes the stage.
-func (s *Stage) Summary() Summary {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	summary := Summary{ID: s.id, Workspace: string(s.header.Workspace), Created: s.header.Created}
-	ids := make([]string, len(s.authors))
-	for i, author := range s.authors {
-		ids[i] = author[0].ID()
-	}
-	for _, e := range s.table.sorted() {
-		c := Change{Path: e.path(), Before: e.Before, After: e.After}
-		for _, p := range e.Parts {
-			c.Tokens = append(c.Tokens, ids[p.Author])
-		}
-		summary.Changes = append(summary.Changes, c)
-	}
-	return summary
-}
-
-// ID returns the name of the stage in its store.
+// ID returns the name by which [Store.Get] finds the stage.
 func (s *Stage) ID() string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.id
 }
 
-// Locate calls use with where the staged tree's name really is: in the stage, or
-// on the host. That stays so until use returns. A link in the way is ELOOP.
-func (s *Stage) Locate(name string, use func(actual string) error) error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	actual, err := s.locate(name)
-	if err != nil {
-		return err
-	}
-	return use(actual)
-}
-
+// locate returns where the staged tree's name really is. A symlink in the way is ELOOP.
 func (s *Stage) locate(name string) (string, error) {
 	e := s.table.get(name)
 	if e != nil && e.After.Kind != Absent {
@@ -103,13 +58,6 @@ func (s *Stage) locate(name string) (string, error) {
 		return "", syscall.ENOENT
 	}
 	return name, nil
-}
-
-// Names lists a folder of the staged tree.
-func (s *Stage) Names(dir string) ([]string, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.table.names(dir)
 }
 
 // bindStore ties a new stage to the guard's store of revocations and budgets, and
@@ -190,7 +138,7 @@ func (s *Stage) Close() error {
 	return nil
 }
 
-// Discard drops the changes.
+// Discard drops the changes. Only the log remembers them, by their digests.
 func (s *Stage) Discard(ctx context.Context) error {
 	s.turn.Lock()
 	defer s.turn.Unlock()

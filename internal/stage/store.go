@@ -133,7 +133,8 @@ func (s *Store) claim(name string) (unlock func(), err error) {
 	return unlock, err
 }
 
-// New returns an empty stage. Nothing is stored until it holds a change.
+// New returns an empty stage, which is stored once it holds a change. Close it
+// when the work is over.
 func (s *Store) New() (*Stage, error) {
 	if !supported {
 		return nil, fmt.Errorf("%w: that needs Linux, and this is %s", ErrUnavailable, runtime.GOOS)
@@ -141,7 +142,8 @@ func (s *Store) New() (*Stage, error) {
 	return s.blank(newID()), nil
 }
 
-// List returns the stages, oldest first, with the error of each that cannot be read.
+// List returns the stages, oldest first. If some cannot be read, it returns the
+// others with the error.
 func (s *Store) List() (stages []*Stage, err error) {
 	names, err := s.names()
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return !isID(name) }) {
@@ -155,7 +157,7 @@ func (s *Store) List() (stages []*Stage, err error) {
 	return stages, err
 }
 
-// Get returns the stage with an id, or the newest if id is empty.
+// Get returns the stage with an id as it is now, or the newest if id is empty.
 func (s *Store) Get(id string) (*Stage, error) {
 	if id != "" {
 		if !supported || !isID(id) {

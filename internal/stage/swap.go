@@ -196,7 +196,7 @@ func (p *plan) prepare(ctx context.Context) error {
 			if err := create(ctx, name, e.After, p.object(e), func(f *os.File) error { return p.complete(f, e) }); err != nil {
 				return fmt.Errorf("writing %q: %w", e.path(), err)
 			}
-			if e.After.Kind != Link {
+			if e.After.Kind != Symlink {
 				made = append(made, name)
 			}
 			step()

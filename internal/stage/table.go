@@ -56,7 +56,7 @@ func (t table) obstacle(name string) (err error) {
 		case e == nil || e.isModeChange():
 		case e.After.Kind == File:
 			return syscall.ENOTDIR
-		case e.After.Kind == Link:
+		case e.After.Kind == Symlink:
 			return syscall.ELOOP
 		default:
 			err = syscall.ENOENT

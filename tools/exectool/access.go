@@ -9,9 +9,9 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/stage"
 )
 
 // access is what a token lets commands do with files. The sandbox's plan and
@@ -86,7 +86,7 @@ func (a *access) protect(name string, isDir bool) (p sandbox.Protection, beneath
 	switch {
 	case !a.canRead(name, isDir):
 		return sandbox.Hidden, false
-	case !a.writable.Contains(name, isDir) && (!a.staged || !isDir || !stage.LeadsTo(a.writable, name)):
+	case !a.writable.Contains(name, isDir) && (!a.staged || !isDir || !fileop.LeadsTo(a.writable, name)):
 		p = sandbox.ReadOnly
 	}
 	return p, isDir && (a.read.Covers(name) == capability.Partial || a.toolchains.Covers(name) == capability.Partial)

@@ -28,7 +28,7 @@ func (c *Cmd) RunOn(s *staged.Stage) error {
 	if s == nil || c.ctx == nil {
 		return errors.New("exectool: RunOn needs a stage, and a Cmd from a Runner")
 	}
-	c.ctx = context.WithValue(c.ctx, trialKey{}, (*stage.Stage)(s))
+	c.ctx = context.WithValue(c.ctx, trialKey{}, s)
 	return c.Run()
 }
 
@@ -61,15 +61,15 @@ type branch struct {
 func (r *Runner) newTrunk(ctx context.Context, s *site, grants int) (*trunk, error) {
 	t := &trunk{stage: trialOf(ctx), grants: grants, home: map[string][]byte{}}
 	if t.trial = t.stage != nil; !t.trial {
-		t.stage = (*stage.Stage)(r.config.Stage)
+		t.stage = r.config.Stage
 	}
 	switch {
 	case t.stage != nil && s.basic != nil:
 		return nil, fmt.Errorf("%w: commands need an overlay, which the basic sandbox cannot mount", staged.ErrUnavailable)
 	case t.stage != nil:
-		t.store, s.writable = t.stage.Store(), capability.PathSet{}
+		t.store, s.writable = stage.StoreOf(t.stage), capability.PathSet{}
 	case r.config.Stages != nil && len(s.tooFine) > 0 && s.basic == nil:
-		t.store = (*stage.Store)(r.config.Stages)
+		t.store = r.config.Stages
 	default:
 		return nil, nil
 	}
@@ -129,7 +129,7 @@ func (a *access) forStaging() *access {
 
 func (s *site) openLayer() (err error) {
 	b, t := s.branch, s.branch.of.trunk
-	if b.layer, err = t.store.NewLayer(t.stage, s.canRead); err != nil {
+	if b.layer, err = stage.NewLayer(t.store, t.stage, s.canRead); err != nil {
 		return err
 	}
 	if t.trial && b.layer.Unseen() != "" {
@@ -170,7 +170,7 @@ func (a *access) mountsOn(layer *stage.Layer, unstaged []sandbox.Mount) (mounts 
 	slices.SortFunc(wanted, func(a, b sandbox.Mount) int { return strings.Compare(a.Path, b.Path) })
 	for _, m := range slices.Concat(wanted, slices.DeleteFunc(slices.Clone(unstaged), func(m sandbox.Mount) bool { return m.Write })) {
 		switch kind, isHosts := layer.Kind(m.Path); {
-		case kind == stage.Absent || kind == stage.Link:
+		case kind == stage.Absent || kind == stage.Symlink:
 			continue
 		case isHosts:
 		case slices.ContainsFunc(mounts, func(k sandbox.Mount) bool { return strings.HasPrefix(m.Path+"/", k.Path+"/") }):

@@ -151,7 +151,7 @@ func TestMovesAndRemovals(t *testing.T) {
 	x.changesNothing(fs.ErrNotExist, func() error { return x.Rename(ctx, "z", "absent/z") })
 	x.changesNothing(syscall.EINVAL, func() error { return x.Rename(ctx, "z", "z/b/z") })
 	for _, name := range []string{".", "z/.", "z/b/..", "z/./"} {
-		x.changesNothing(errDots, func() error { return x.RemoveAll(ctx, name) })
+		x.changesNothing(syscall.EINVAL, func() error { return x.RemoveAll(ctx, name) })
 	}
 	must(t, errors.Join(x.RemoveAll(ctx, "z"), x.RemoveAll(ctx, "z")))
 	same(t, x.snapshot(), map[string]string{"../": "", "./": "", "../outside/": "", "../outside/x": secret})

@@ -13,6 +13,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/pathglob"
 )
 
@@ -45,58 +46,24 @@ func pathError(op, name string, err error) error {
 	return &fs.PathError{Op: op, Path: name, Err: err}
 }
 
-// discreet restates a denial so that it rests only on what the caller may see:
-// not on whether a denied path is a folder, nor on where a denied link leads.
-// The log has the denial as it was.
-func (c *call) discreet(err error) error {
-	if !errors.Is(err, capability.ErrDenied) {
-		return err
-	}
-	for i, n := range c.needs {
-		if n.at.refusal != "" && n.at.links == nil {
-			return err
-		}
-		if c.check(n.kind, n.at.path, c.action.Effects[i].Dir) == nil && n.at.refusal == "" {
-			continue
-		}
-		path := c.apparent(n.at)
-		for _, isDir := range []bool{n.dir || path == n.at.path && n.at.info.IsDir() && c.mayRead(path, true), false} {
-			if err := c.check(n.kind, path, isDir); err != nil {
-				return err
-			}
-		}
-		return &capability.Denial{Name: n.kind.String(), Target: disk.ToToken(path), Rule: "it leads somewhere that is not granted"}
-	}
-	return err
-}
-
-// apparent returns where a name leads if denied links are taken for plain names.
-func (c *call) apparent(at place) string {
-	for _, h := range at.links {
-		if !c.mayRead(h.link, false) {
-			return h.instead
-		}
-	}
-	return at.path
-}
-
 // missing says why nothing was found at a granted place.
-func (c *call) missing(at place) error {
-	if !isAbsent(at.err) {
-		return at.err
+func (c *call) missing() error {
+	at := c.At
+	if !disk.IsAbsent(at.Err) {
+		return at.Err
 	}
-	above, info, absent := c.nearest(at.path)
-	if !c.mayRead(above, info.IsDir()) {
+	above, info, absent := fileop.Nearest(c.store, at.Path)
+	if !c.planner.MayRead(above, info.IsDir()) {
 		return syscall.ENOENT // and not ENOTDIR, which would reveal a denied file
 	}
-	sought := append(absent, at.path)[0]
+	sought := filepath.Base(append(absent, at.Path)[0])
 	entries, _ := c.visible(above) // with no listing there is no hint
 	for _, entry := range entries {
-		if name := filepath.Base(sought); entry.Name() != name && likeness(entry.Name()) == likeness(name) {
-			return fmt.Errorf("%w; did you mean %+q for %+q?", at.err, entry.Name(), name)
+		if entry.Name() != sought && likeness(entry.Name()) == likeness(sought) {
+			return fmt.Errorf("%w; did you mean %+q for %+q?", at.Err, entry.Name(), sought)
 		}
 	}
-	return at.err
+	return at.Err
 }
 
 // likeness is the same for names that a reader could not tell apart, or that

@@ -12,6 +12,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -33,13 +34,14 @@ type File struct {
 // Open opens a regular file of any size for reading. The call is logged at
 // once. If the file is then read through from its start, Close logs its digest.
 func (f *Files) Open(ctx context.Context, name string) (*File, error) {
-	return f.openFile(ctx, name, f.locate(name, followLast))
+	return f.plan(ctx, "fs.open", fileop.Op{Verb: fileop.Read, Name: name}).openFile(name)
 }
 
-func (f *Files) openFile(ctx context.Context, name string, at place) (*File, error) {
-	file := &File{call: f.call(ctx, "fs.open"), name: name, sum: sha256.New()}
-	err := file.call.look(at, false, func(e *tools.Effect) (err error) {
-		if file.file, file.info, err = f.open(at); err == nil {
+func (c *call) openFile(name string) (*File, error) {
+	file := &File{call: c, name: name, sum: sha256.New()}
+	err := c.look(func(e *tools.Effect) (err error) {
+		file.file, file.info, err = c.open()
+		if err == nil {
 			e.Size = file.info.Size()
 		}
 		return err

@@ -3,10 +3,10 @@ package fstool
 import (
 	"context"
 	"io/fs"
-	"slices"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/fileop/guarded"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -35,17 +35,13 @@ import (
 // created in the other form. On Windows, alternate streams, device names, short
 // names and names that end in a dot or space are denied.
 type Files struct {
-	hatch
 	guard *tools.Guard
 	store store
 }
 
-// A store holds the files, and follows no link. See package disk.
+// A store holds the files, and follows no symlink. See package disk.
 type store interface {
-	Lstat(path string) (*disk.Info, error)
-	Readlink(path string) (string, error)
-	Open(path string) (disk.File, *disk.Info, error)
-	List(path string) ([]*disk.Info, error)
+	disk.Tree
 	Put(path string, data []byte, perm fs.FileMode, old *disk.Info) (losses []string, err error)
 	Mkdir(path string, perm fs.FileMode) error
 	Remove(path string, isDir bool) error
@@ -58,67 +54,24 @@ func New(guard *tools.Guard) *Files { return &Files{guard: guard, store: disk.Ho
 // A call is one use of Files.
 type call struct {
 	*Files
-	ctx    context.Context
-	action tools.Action
-	// needs are the effects on what the caller named. They come first in the
-	// action, before those on what was found there.
-	needs []need
+	*fileop.Plan
+	ctx     context.Context
+	planner *fileop.Planner
+	action  tools.Action
 }
 
-type need struct {
-	kind capability.Kind
-	at   place
-	dir  bool // the call asks for a folder, whatever is there
-}
-
-func (f *Files) call(ctx context.Context, label string) *call {
-	return &call{Files: f, ctx: ctx, action: tools.Action{Label: label}}
-}
-
-// need adds an effect on a place that the caller named.
-func (c *call) need(kind capability.Kind, at place, asksForDir bool) {
-	// Only what is a folder, or is being made one, escapes the rules for files.
-	isDir := at.info.IsDir() || at.info == nil && asksForDir && kind == capability.EffectWrite
-	c.needs = append(c.needs, need{kind, at, asksForDir})
-	c.add(kind, at.path, isDir)
-}
-
-func (c *call) add(kind capability.Kind, path string, isDir bool) {
-	c.action.Effects = append(c.action.Effects, effect(kind, path, isDir))
+// plan works out a call, which the log is to show under label.
+func (f *Files) plan(ctx context.Context, label string, op fileop.Op) *call {
+	planner := guarded.Planner(ctx, f.guard, f.store)
+	plan := planner.Plan(op)
+	return &call{f, plan, ctx, planner, tools.Action{Label: label, Effects: guarded.Effects(plan.Effects...)}}
 }
 
 // begin asks the guard. After it succeeds, the op must be ended.
 func (c *call) begin() (allowed, error) {
-	for _, n := range c.needs {
-		if rule := n.at.refusal; rule != "" {
-			return allowed{}, c.refuse(n.kind, n.at.path, rule)
-		}
+	if c.Refusal != nil {
+		return allowed{}, c.Discreet(c.guard.Refuse(c.ctx, c.action, c.Refusal))
 	}
 	op, err := c.ask()
-	return op, c.discreet(err)
-}
-
-// refuse logs and returns a denial that no grant would lift.
-func (c *call) refuse(kind capability.Kind, path, rule string) error {
-	denial := &capability.Denial{Name: kind.String(), Target: disk.ToToken(path), Rule: rule}
-	return c.discreet(c.guard.Refuse(c.ctx, c.action, denial))
-}
-
-// mayProceed reports whether the effects so far are allowed, so that it is
-// worth looking for more. If not, begin will say why.
-func (c *call) mayProceed() bool {
-	return c.guard.Check(c.ctx, c.action) == nil &&
-		!slices.ContainsFunc(c.needs, func(n need) bool { return n.at.refusal != "" })
-}
-
-func (c *call) check(kind capability.Kind, path string, isDir bool) error {
-	return c.guard.Check(c.ctx, tools.Action{Effects: []tools.Effect{effect(kind, path, isDir)}})
-}
-
-func (c *call) mayRead(path string, isDir bool) bool {
-	return c.check(capability.EffectRead, path, isDir) == nil
-}
-
-func effect(kind capability.Kind, path string, isDir bool) tools.Effect {
-	return tools.Effect{Effect: capability.Effect{Kind: kind, Target: disk.ToToken(path), Dir: isDir}}
+	return op, c.Discreet(err)
 }

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"github.com/writlet/writlet/internal/fileop"
 )
 
 // FS returns the workspace as the token in ctx may read it. The result also
@@ -22,8 +24,9 @@ type workspaceFS struct {
 }
 
 // ifValid calls a method of Files with a name that package fs allows.
-func ifValid[T any](w workspaceFS, op, name string, method func(context.Context, string) (T, error)) (none T, err error) {
+func ifValid[T any](w workspaceFS, op, name string, method func(context.Context, string) (T, error)) (T, error) {
 	if !fs.ValidPath(strings.ToValidUTF8(name, "_")) || filepath.Separator == '\\' && strings.ContainsAny(name, `\:`) {
+		var none T
 		return none, pathError(op, name, fs.ErrInvalid)
 	}
 	return method(w.ctx, name)
@@ -54,20 +57,21 @@ func (w workspaceFS) ReadLink(name string) (string, error) {
 }
 
 func (f *Files) openAny(ctx context.Context, name string) (fs.File, error) {
-	at := f.locate(name, followLast)
-	if !at.info.IsDir() {
-		file, err := f.openFile(ctx, name, at)
+	// A folder is asked for as a file would be, so that a denial does not tell them apart.
+	c := f.plan(ctx, "fs.open", fileop.Op{Verb: fileop.Read, Name: name})
+	if !c.At.IsDir() {
+		file, err := c.openFile(name)
 		if err != nil {
 			return nil, err
 		}
 		return file, nil
 	}
-	// It is asked for as a file would be, so that a denial does not tell them apart.
-	entries, err := f.readDir(ctx, at, false)
+	c.action.Label = "fs.readdir"
+	entries, err := c.readDir()
 	if err != nil {
 		return nil, pathError("open", name, err)
 	}
-	return &folder{name, at.info.Named(path.Base(name)), entries}, nil
+	return &folder{name, c.At.Info.Named(path.Base(name)), entries}, nil
 }
 
 // A folder is a listing, taken when it was opened.

@@ -5,64 +5,41 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 	"syscall"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
 // Mkdir makes a folder with the permission bits of perm, less the umask.
 func (f *Files) Mkdir(ctx context.Context, name string, perm fs.FileMode) error {
-	c, at := f.call(ctx, "fs.mkdir"), f.locate(name, keepLast)
-	c.need(capability.EffectWrite, at, true)
-	return pathError("mkdir", name, c.mkdir(at, nil, perm, func() error { return f.store.Mkdir(at.path, perm) }))
+	c := f.plan(ctx, "fs.mkdir", fileop.Op{Verb: fileop.Mkdir, Name: name})
+	err := c.mkdir(perm, func() error { return f.store.Mkdir(c.At.Path, perm) })
+	return pathError("mkdir", name, err)
 }
 
 // MkdirAll makes a folder and those above it, unless they exist.
 func (f *Files) MkdirAll(ctx context.Context, name string, perm fs.FileMode) error {
-	c, at := f.call(ctx, "fs.mkdir"), f.locate(name, followLast)
-	c.need(capability.EffectWrite, at, true)
-	return pathError("mkdir", name, c.mkdir(at, c.needParents(at), perm, func() error {
-		_, err := f.ensureFolder(at.path, perm)
+	c := f.plan(ctx, "fs.mkdir", fileop.Op{Verb: fileop.Mkdir, Name: name, All: true})
+	err := c.mkdir(perm, func() error {
+		_, err := f.ensureFolder(c.At.Path, perm)
 		return err
-	}))
+	})
+	return pathError("mkdir", name, err)
 }
 
-func (c *call) mkdir(at place, parents []string, perm fs.FileMode, last func() error) error {
-	c.action.State = c.stateOf(at.path)
+func (c *call) mkdir(perm fs.FileMode, makeLast func() error) error {
+	c.action.State = c.stateOf(c.At.Path)
 	op, err := c.begin()
 	if err != nil {
 		return err
 	}
-	var made []string
-	if err = at.err; err == nil || isAbsent(err) {
-		made, err = c.within(parents, perm, last)
+	if err := c.At.Err; err != nil && !disk.IsAbsent(err) {
+		return op.End(tools.Result{Err: err, Undone: true})
 	}
+	made, err := c.within(c.Parents, perm, makeLast)
 	return op.End(tools.Result{Err: err, Undone: true, Changed: made})
-}
-
-// needParents returns the absent folders above a place, and adds their effects.
-// One that lies above a granted root needs no grant of its own, or a grant of
-// "build/out/" would be of no use until someone else made "build".
-func (c *call) needParents(at place) []string {
-	if !isAbsent(at.err) || !c.mayProceed() {
-		return nil
-	}
-	_, _, parents := c.nearest(at.path)
-	if len(parents) == 0 {
-		return nil
-	}
-	granted, _ := c.guard.Effects(c.ctx) // empty if the token has just ended
-	roots := granted.Write.Roots()
-	for _, parent := range parents {
-		prefix := disk.ToToken(parent) + "/"
-		if !slices.ContainsFunc(roots, func(root string) bool { return root != prefix && strings.HasPrefix(root, prefix) }) {
-			c.add(capability.EffectWrite, parent, true)
-		}
-	}
-	return parents
 }
 
 // within makes folders, from the top down, and then acts. It returns those that

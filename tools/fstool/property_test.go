@@ -58,7 +58,8 @@ func newWorld(t *testing.T, seed uint64) *world {
 }
 
 func (w *world) allows(kind capability.Kind, path string, isDir bool) bool {
-	return w.Guard.Check(w.ctx, tools.Action{Effects: []tools.Effect{effect(kind, path, isDir)}}) == nil
+	effect := capability.Effect{Kind: kind, Target: disk.ToToken(path), Dir: isDir}
+	return w.Guard.Check(w.ctx, tools.Action{Effects: []tools.Effect{{Effect: effect}}}) == nil
 }
 
 // expect says whether the guard allows an effect on where name really leads,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
@@ -20,19 +21,19 @@ import (
 // maxWhole keeps a huge or sparse file from taking all the host's memory.
 const maxWhole = 256 << 20
 
-var errTooLarge = fmt.Errorf("%w: the limit for reading one whole is %d MiB; open it and read it in pieces", syscall.EFBIG, maxWhole>>20)
+var errTooLarge = fmt.Errorf(
+	"%w: the limit for reading one whole is %d MiB; open it and read it in pieces", syscall.EFBIG, maxWhole>>20)
 
 // look runs a call that only reads. If it fails, what see found must be dropped.
 // see may add what it learns to the effect.
-func (c *call) look(at place, asksForDir bool, see func(*tools.Effect) error) error {
-	c.need(capability.EffectRead, at, asksForDir)
-	c.action.State = c.stateOf(at.path)
+func (c *call) look(see func(*tools.Effect) error) error {
+	c.action.State = c.stateOf(c.At.Path)
 	op, err := c.begin()
 	if err != nil {
 		return err
 	}
-	if at.err != nil {
-		return op.End(tools.Result{Err: c.missing(at)})
+	if c.At.Err != nil {
+		return op.End(tools.Result{Err: c.missing()})
 	}
 	effects := slices.Clone(c.action.Effects)
 	return op.End(tools.Result{Err: see(&effects[0]), Effects: effects})
@@ -40,18 +41,18 @@ func (c *call) look(at place, asksForDir bool, see func(*tools.Effect) error) er
 
 // ReadFile returns the content of a regular file of up to 256 MiB.
 func (f *Files) ReadFile(ctx context.Context, name string) ([]byte, error) {
-	data, _, err := f.readFile(ctx, f.locate(name, followLast))
+	data, _, err := f.plan(ctx, "fs.read", fileop.Op{Verb: fileop.Read, Name: name}).readFile()
 	return data, pathError("read", name, err)
 }
 
-func (f *Files) readFile(ctx context.Context, at place) (data []byte, digest string, err error) {
-	err = f.call(ctx, "fs.read").look(at, false, func(e *tools.Effect) error {
-		file, err := f.stream(at)
+func (c *call) readFile() (data []byte, digest string, err error) {
+	err = c.look(func(e *tools.Effect) error {
+		file, err := c.stream()
 		if err != nil {
 			return err
 		}
 		defer discard(file)
-		if data, err = readAll(file, at.info.Size()); err != nil {
+		if data, err = readAll(file, c.At.Info.Size()); err != nil {
 			return err
 		}
 		digest = provenance.Digest(data)
@@ -65,19 +66,19 @@ func (f *Files) readFile(ctx context.Context, at place) (data []byte, digest str
 }
 
 // open looks before it opens, since merely opening a device or FIFO can act on it.
-func (f *Files) open(at place) (disk.File, *disk.Info, error) {
-	if err := at.info.Regular(); err != nil {
+func (c *call) open() (disk.File, *disk.Info, error) {
+	if err := c.At.Info.Regular(); err != nil {
 		return nil, nil, err
 	}
-	return f.store.Open(at.path)
+	return c.store.Open(c.At.Path)
 }
 
 // stream is like open, for reading through once.
-func (f *Files) stream(at place) (io.ReadCloser, error) {
-	if err := at.info.Regular(); err != nil {
+func (c *call) stream() (io.ReadCloser, error) {
+	if err := c.At.Info.Regular(); err != nil {
 		return nil, err
 	}
-	return quickest(f.store).Stream(at.path)
+	return quickest(c.store).Stream(c.At.Path)
 }
 
 // readAll takes the size that the file had a moment ago.
@@ -99,21 +100,21 @@ func discard(file io.Closer) { _ = file.Close() }
 // ReadDir returns the entries of a folder that may be read, sorted by name. The
 // folder itself must be granted: a grant of something in it is not enough.
 func (f *Files) ReadDir(ctx context.Context, name string) ([]fs.DirEntry, error) {
-	entries, err := f.readDir(ctx, f.locate(name, followLast), true)
+	entries, err := f.plan(ctx, "fs.readdir", fileop.Op{Verb: fileop.List, Name: name}).readDir()
 	return entries, pathError("readdir", name, err)
 }
 
-func (f *Files) readDir(ctx context.Context, at place, asksForDir bool) ([]fs.DirEntry, error) {
+func (c *call) readDir() ([]fs.DirEntry, error) {
 	var infos []*disk.Info
-	c := f.call(ctx, "fs.readdir")
-	if err := c.look(at, asksForDir, func(e *tools.Effect) (err error) {
-		if !at.info.IsDir() {
+	err := c.look(func(e *tools.Effect) (err error) {
+		if !c.At.IsDir() {
 			return syscall.ENOTDIR
 		}
-		infos, err = c.visible(at.path)
+		infos, err = c.visible(c.At.Path)
 		e.Size = int64(len(infos))
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	entries := make([]fs.DirEntry, len(infos))
@@ -129,48 +130,51 @@ func (c *call) visible(folder string) ([]*disk.Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	infos, err := c.list(folder)
-	return slices.DeleteFunc(infos, func(i *disk.Info) bool {
-		return disk.IsTemporary(i.Name()) || !granted.Read.Contains(disk.ToToken(filepath.Join(folder, i.Name())), i.IsDir())
-	}), err
+	infos, err := c.store.List(folder)
+	return onlyReadable(granted.Read, folder, infos), err
 }
 
-func (f *Files) list(folder string) ([]*disk.Info, error) {
-	infos, err := f.store.List(folder)
+// onlyReadable returns those of a folder's entries that may be shown, sorted by name.
+func onlyReadable(readable capability.PathSet, folder string, infos []*disk.Info) []*disk.Info {
+	infos = slices.DeleteFunc(infos, func(info *disk.Info) bool {
+		path := disk.ToToken(filepath.Join(folder, info.Name()))
+		return disk.IsTemporary(info.Name()) || !readable.Contains(path, info.IsDir())
+	})
 	slices.SortFunc(infos, func(a, b *disk.Info) int { return strings.Compare(a.Name(), b.Name()) })
-	return infos, err
+	return infos
 }
 
 // Stat describes the file that name leads to. The result's Sys method returns nil.
 func (f *Files) Stat(ctx context.Context, name string) (fs.FileInfo, error) {
-	return f.stat(ctx, "stat", name, followLast)
+	return f.stat(ctx, "stat", fileop.Op{Verb: fileop.Read, Name: name})
 }
 
 // Lstat is like [Files.Stat], but describes a symlink itself, which needs no
 // grant of its target.
 func (f *Files) Lstat(ctx context.Context, name string) (fs.FileInfo, error) {
-	return f.stat(ctx, "lstat", name, keepLast)
+	return f.stat(ctx, "lstat", fileop.Op{Verb: fileop.Read, Name: name, NoFollow: true})
 }
 
-func (f *Files) stat(ctx context.Context, op, name string, last following) (fs.FileInfo, error) {
-	at := f.locate(name, last)
-	if err := f.call(ctx, "fs."+op).look(at, false, func(*tools.Effect) error { return nil }); err != nil {
-		return nil, pathError(op, name, err)
+func (f *Files) stat(ctx context.Context, method string, op fileop.Op) (fs.FileInfo, error) {
+	c := f.plan(ctx, "fs."+method, op)
+	if err := c.look(func(*tools.Effect) error { return nil }); err != nil {
+		return nil, pathError(method, op.Name, err)
 	}
-	return at.info.Named(filepath.Base(name)), nil
+	return c.At.Info.Named(filepath.Base(op.Name)), nil
 }
 
 // Readlink returns the text of a symlink, which needs no grant of its target.
 func (f *Files) Readlink(ctx context.Context, name string) (string, error) {
 	var target string
-	at := f.locate(name, keepLast)
-	if err := f.call(ctx, "fs.readlink").look(at, false, func(*tools.Effect) (err error) {
-		if !at.info.IsSymlink() {
+	c := f.plan(ctx, "fs.readlink", fileop.Op{Verb: fileop.Read, Name: name, NoFollow: true})
+	err := c.look(func(*tools.Effect) (err error) {
+		if !c.At.Info.IsSymlink() {
 			return syscall.EINVAL
 		}
-		target, err = f.store.Readlink(at.path)
+		target, err = f.store.Readlink(c.At.Path)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return "", pathError("readlink", name, err)
 	}
 	return target, nil

@@ -4,94 +4,52 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
 // Remove removes a file, an empty folder, or a symlink and not its target.
 func (f *Files) Remove(ctx context.Context, name string) error {
-	c, at := f.call(ctx, "fs.remove"), f.locateEntry(name)
-	c.need(capability.EffectDelete, at, false)
-	var t tree
-	if at.info != nil {
-		t = tree{{info: at.info}}
-	}
-	return pathError("remove", name, c.remove(at, t, false))
+	err := f.plan(ctx, "fs.remove", fileop.Op{Verb: fileop.Remove, Name: name}).remove(false)
+	return pathError("remove", name, err)
 }
 
-// RemoveAll removes something and all beneath it, following no link. If any of
+// RemoveAll removes something and all beneath it, following no symlink. If any of
 // it may not be deleted, or a budget does not cover its files, nothing is
 // removed. If the system refuses part of the way through, the log says what
 // went. It is no error that nothing is there.
 func (f *Files) RemoveAll(ctx context.Context, name string) error {
-	c, at := f.call(ctx, "fs.remove"), f.locateEntry(name)
-	c.need(capability.EffectDelete, at, false)
-	t := c.survey(&at)
-	c.needBeneath(capability.EffectDelete, at.path, t)
-	err := c.refuseUnseen(at.path, t)
-	if err == nil {
-		err = c.remove(at, t, true)
-	}
+	err := f.plan(ctx, "fs.remove", fileop.Op{Verb: fileop.Remove, Name: name, All: true}).remove(true)
 	return pathError("removeall", name, err)
 }
 
-// locateEntry finds a name that is to be taken out of its folder.
-func (f *Files) locateEntry(name string) place {
-	at := f.locate(name, keepLast)
-	if base := filepath.Base(name); at.refusal == "" && (base == "." || base == "..") {
-		at.err = errDots
-	}
-	return at
-}
-
-var errDots = errors.New(`"." and ".." cannot be moved or removed; give the folder's own name`)
-
-// survey returns what is at a place, if the call has got that far. Otherwise it
-// leaves the guard to refuse, or at.err to be reported.
-func (c *call) survey(at *place) (t tree) {
-	if at.err != nil {
-		return nil
-	}
-	if !at.info.IsDir() {
-		return tree{{info: at.info}}
-	}
-	if !c.mayProceed() {
-		at.err = ErrChanged // should the guard think again, nothing beneath has been checked
-		return nil
-	}
-	if t, at.err = c.scan(at.path); isAbsent(at.err) || at.err == nil && !t[0].info.IsDir() {
-		at.err = ErrChanged
-	}
-	return t
-}
-
-func (c *call) remove(at place, t tree, all bool) error {
+func (c *call) remove(all bool) error {
 	var files int64
-	for i, e := range t {
-		if !e.info.IsDir() {
-			c.action.Effects[i].Size = e.info.Size()
+	for i, item := range c.Contents {
+		if c.Refusal == nil && !item.Info.IsDir() {
+			c.action.Effects[i].Size = item.Info.Size() // there is one effect for each, in order
 			files++
 		}
 	}
 	c.action.Usage = delegation.Usage{capability.FilesDeleted: files}
-	c.action.State = c.stateOfTree(at.path)
+	c.action.State = c.stateOfContents(c.At.Path)
 	op, err := c.begin()
 	switch {
 	case err != nil:
 		return err
-	case all && isAbsent(at.err):
+	case all && disk.IsAbsent(c.At.Err):
 		return op.End(tools.Result{})
-	case at.err != nil:
-		return op.End(tools.Result{Err: c.missing(at), Undone: true})
-	case t[0].info.IsDir():
-		return op.End(c.removeTree(op.Context(), at.path, t, all))
+	case c.At.Err != nil:
+		return op.End(tools.Result{Err: c.missing(), Undone: true})
+	case c.At.IsDir():
+		return op.End(c.removeFolder(op.Context(), all))
 	default:
-		return op.End(c.removeFile(at.path))
+		return op.End(c.removeFile(c.At.Path))
 	}
 }
 
@@ -111,26 +69,27 @@ func (c *call) removeFile(path string) tools.Result {
 	return tools.Result{Effects: effects}
 }
 
-// removeTree removes only what was checked, so anything that another process
+// removeFolder removes only what was checked, so anything that another process
 // adds meanwhile is left, and its folder with it.
-func (c *call) removeTree(ctx context.Context, top string, t tree, all bool) tools.Result {
+func (c *call) removeFolder(ctx context.Context, all bool) tools.Result {
+	top := c.At.Path
 	layout.Lock()
 	defer layout.Unlock()
 	if all {
-		if err := c.unchanged(top, t); err != nil {
+		if err := c.Contents.Verify(c.store, top); err != nil {
 			return tools.Result{Err: err, Undone: true}
 		}
 	}
 	var gone []string
-	for _, e := range slices.Backward(t) {
+	for _, item := range slices.Backward(c.Contents) {
 		err := context.Cause(ctx)
 		if err == nil {
-			err = c.store.Remove(e.under(top), e.info.IsDir())
+			err = c.store.Remove(item.Under(top), item.Info.IsDir())
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return tools.Result{Err: err, Undone: gone == nil, Changed: gone}
 		}
-		gone = append(gone, disk.ToToken(e.under(top)))
+		gone = append(gone, disk.ToToken(item.Under(top)))
 	}
 	return tools.Result{}
 }

@@ -6,12 +6,12 @@ import (
 	"io"
 	"io/fs"
 	"path/filepath"
-	"slices"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -20,8 +20,8 @@ import (
 // approved, charged and logged as one read, with the number of bytes and no
 // digest. If Scan fails, what look found must be dropped.
 func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) error) error {
-	c, at := f.call(ctx, "fs.scan"), f.locate(name, followLast)
-	return pathError("scan", name, c.look(at, false, func(e *tools.Effect) error {
+	c := f.plan(ctx, "fs.scan", fileop.Op{Verb: fileop.Read, Name: name})
+	return pathError("scan", name, c.look(func(e *tools.Effect) error {
 		granted, err := f.guard.Effects(ctx)
 		if err != nil {
 			return err
@@ -29,7 +29,7 @@ func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) erro
 		watched, stop := tools.GrantFrom(ctx).Watch(ctx)
 		defer stop()
 		s := &scan{store: quickest(f.store), ctx: watched, readable: granted.Read}
-		err = look(Entry{s, at.path, at.info})
+		err = look(Entry{s, c.At.Path, c.At.Info})
 		e.Size = s.bytes.Load()
 		// The watch may lag behind a revocation; the check does not.
 		return cmp.Or(f.guard.Check(ctx, c.action), context.Cause(watched), err)
@@ -66,7 +66,7 @@ type scan struct {
 }
 
 // An Entry is something that [Files.Scan] has found and the token may read. It
-// is safe for concurrent use, and stops working when Scan returns. No link
+// is safe for concurrent use, and stops working when Scan returns. No symlink
 // beneath the top is followed.
 type Entry struct {
 	scan *scan
@@ -74,7 +74,7 @@ type Entry struct {
 	info *disk.Info
 }
 
-// Path returns the entry's absolute path, with no links on the way.
+// Path returns the entry's absolute path, with no symlinks on the way.
 func (e Entry) Path() string { return e.path }
 
 // Type returns the type bits of the entry's mode, as they were when it was found.
@@ -105,14 +105,11 @@ func (e Entry) List() ([]Entry, error) {
 		return nil, pathError("readdir", e.path, err)
 	}
 	infos, err := e.scan.store.Types(e.path)
-	entries := make([]Entry, 0, len(infos))
-	for _, info := range infos {
-		path := filepath.Join(e.path, info.Name())
-		if !disk.IsTemporary(info.Name()) && e.scan.readable.Contains(disk.ToToken(path), info.IsDir()) {
-			entries = append(entries, Entry{e.scan, path, info})
-		}
+	infos = onlyReadable(e.scan.readable, e.path, infos)
+	entries := make([]Entry, len(infos))
+	for i, info := range infos {
+		entries[i] = Entry{e.scan, filepath.Join(e.path, info.Name()), info}
 	}
-	slices.SortFunc(entries, func(a, b Entry) int { return cmp.Compare(a.info.Name(), b.info.Name()) })
 	return entries, pathError("readdir", e.path, err)
 }
 

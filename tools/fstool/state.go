@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/pathglob"
 )
 
@@ -39,7 +40,7 @@ type version struct {
 
 func (f *Files) version(path string) (version, error) {
 	info, err := f.store.Lstat(path)
-	if isAbsent(err) {
+	if disk.IsAbsent(err) {
 		return version{}, nil
 	}
 	if err != nil || !info.Mode().IsRegular() || info.Size() > maxWhole {
@@ -72,6 +73,21 @@ func (f *Files) stateOf(path string) func() (string, error) {
 			fmt.Fprint(h, v.info.Stamp())
 		}
 		return digestOf(h), err
+	}
+}
+
+// stateOfContents is stateOf for top and all beneath it.
+func (f *Files) stateOfContents(top string) func() (string, error) {
+	return func() (string, error) {
+		contents, err := fileop.ContentsOf(f.store, top)
+		if err != nil && !disk.IsAbsent(err) {
+			return "", err
+		}
+		h := sha256.New()
+		for _, item := range contents {
+			fmt.Fprintf(h, "%q %s\n", item.Rel, item.Info.Stamp())
+		}
+		return digestOf(h), nil
 	}
 }
 

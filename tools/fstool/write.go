@@ -6,11 +6,12 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/filemeta"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
@@ -21,16 +22,23 @@ import (
 // would change who has access, the write fails. It loses setuid and setgid bits,
 // and its other hard links keep the old content: a note in the log says so.
 func (f *Files) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
-	_, err := f.writeFile(ctx, name, content{data: data, perm: perm})
-	return err
+	_, err := f.planWrite(ctx, name).write(data, perm, Expect{})
+	return pathError("write", name, err)
 }
 
-func (f *Files) writeFile(ctx context.Context, name string, next content) (losses []string, err error) {
-	at := f.locate(name, followLast)
-	if endsInSlash(name) {
-		at.err = syscall.EISDIR
-	}
-	losses, err = f.write(ctx, at, next)
+// Expect is what a caller has found at a name. The zero Expect holds of anything.
+type Expect struct {
+	// Digest, if not empty, is that of the file's content, as [provenance.Digest] gives it.
+	Digest string
+	// Absent says that there is no file.
+	Absent bool
+}
+
+// Replace is [Files.WriteFile] for a caller that has looked first: it fails with
+// [ErrChanged] unless the file is as expected. A new file gets 0o666, less the umask.
+// It returns, for a person, what the old file had and the new one lacks.
+func (f *Files) Replace(ctx context.Context, name string, data []byte, old Expect) (losses []string, err error) {
+	losses, err = f.planWrite(ctx, name).write(data, 0o666, old)
 	return losses, pathError("write", name, err)
 }
 
@@ -39,47 +47,46 @@ func (f *Files) writeFile(ctx context.Context, name string, next content) (losse
 // content changed in between, Edit leaves it and fails with [ErrChanged]. It is
 // logged and counted as a read and a write.
 func (f *Files) Edit(ctx context.Context, name string, change func(old []byte) ([]byte, error)) error {
-	at := f.locate(name, followLast)
-	data, digest, err := f.readFile(ctx, at)
+	reading := f.plan(ctx, "fs.read", fileop.Op{Verb: fileop.Read, Name: name})
+	data, digest, err := reading.readFile()
 	if err == nil {
 		data, err = change(data)
 	}
-	if err == nil {
-		_, err = f.write(ctx, at, content{data: data, replaces: digest})
+	if err != nil {
+		return pathError("edit", name, err)
 	}
+	writing := f.planWrite(ctx, name)
+	if writing.At.Path != reading.At.Path {
+		return pathError("edit", name, ErrChanged)
+	}
+	_, err = writing.write(data, 0, Expect{Digest: digest})
 	return pathError("edit", name, err)
 }
 
-type content struct {
-	data     []byte
-	perm     fs.FileMode
-	replaces string // the digest that the file must have, if it matters
-	creates  bool   // there must be no file
+func (f *Files) planWrite(ctx context.Context, name string) *call {
+	return f.plan(ctx, "fs.write", fileop.Op{Verb: fileop.Write, Name: name, All: true})
 }
 
 // write returns what the old file had and the new one lacks.
-func (f *Files) write(ctx context.Context, at place, next content) (losses []string, err error) {
-	c := f.call(ctx, "fs.write")
-	c.need(capability.EffectWrite, at, false)
+func (c *call) write(data []byte, perm fs.FileMode, old Expect) (losses []string, err error) {
 	e := &c.action.Effects[0]
-	e.Size, e.Before, e.After = int64(len(next.data)), next.replaces, provenance.Digest(next.data)
+	e.Size = int64(len(data))
+	e.Before, e.After = old.Digest, provenance.Digest(data)
 	c.action.Usage = delegation.Usage{capability.BytesWritten: e.Size}
-	c.action.State = f.stateOf(at.path)
-	parents := c.needParents(at)
+	c.action.State = c.stateOf(c.At.Path)
 	op, err := c.begin()
 	if err != nil {
 		return nil, err
 	}
-	// A decision about a folder does not hold for a file that takes its place.
-	if err = at.err; err == nil {
-		err = at.info.Regular()
+	if err = c.At.Err; err == nil {
+		err = c.At.Info.Regular()
 	}
-	if err != nil && !isAbsent(err) {
+	if err != nil && !disk.IsAbsent(err) {
 		return nil, op.End(tools.Result{Err: err, Undone: true})
 	}
 	effects := slices.Clone(c.action.Effects)
-	made, err := f.within(parents, 0o777, func() (err error) {
-		effects[0].Before, losses, err = f.put(at.path, next)
+	made, err := c.within(c.Parents, 0o777, func() (err error) {
+		effects[0].Before, losses, err = c.put(data, perm, old)
 		return err
 	})
 	if err != nil {
@@ -87,28 +94,28 @@ func (f *Files) write(ctx context.Context, at place, next content) (losses []str
 	}
 	err = op.End(tools.Result{Effects: effects, Changed: made})
 	if err == nil && len(losses) > 0 && op.editor == nil { // a stage logs them when it is applied
-		written := effect(capability.EffectWrite, at.path, false)
-		err = f.guard.Note(ctx, filemeta.LogLabel, strings.Join(losses, "; "), written)
+		err = c.guard.Note(c.ctx, filemeta.LogLabel, strings.Join(losses, "; "), tools.Effect{Effect: e.Effect})
 	}
 	return losses, err
 }
 
 // put returns the digest of what it replaced.
-func (f *Files) put(path string, next content) (before string, losses []string, err error) {
+func (c *call) put(data []byte, perm fs.FileMode, expected Expect) (before string, losses []string, err error) {
 	const attempts = 8 // against another process that keeps writing the same file
+	path := c.At.Path
 	defer lockContent(path)()
 	for range attempts {
 		var old version
-		if old, err = f.version(path); err == nil && old.info != nil {
+		if old, err = c.version(path); err == nil && old.info != nil {
 			err = old.info.Regular()
 		}
 		if err != nil {
 			return "", nil, err
 		}
-		if next.replaces != "" && next.replaces != old.digest || next.creates && old.info != nil {
+		if expected.Digest != "" && expected.Digest != old.digest || expected.Absent && old.info != nil {
 			return "", nil, ErrChanged
 		}
-		if losses, err = f.store.Put(path, next.data, next.perm, old.info); !errors.Is(err, ErrChanged) {
+		if losses, err = c.store.Put(path, data, perm, old.info); !errors.Is(err, ErrChanged) {
 			return old.digest, losses, err
 		}
 	}

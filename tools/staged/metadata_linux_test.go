@@ -250,11 +250,14 @@ const self, team, stranger = 4001, 4002, 4003
 
 // asOrdinaryUser has the process act as self until the test ends.
 func asOrdinaryUser(t *testing.T) (chown func(path string, uid, gid int, mode fs.FileMode) error) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can make another user's files") // which nothing that CI installs can change
+	}
 	groups, err := syscall.Getgroups()
 	gid := os.Getegid()
 	err = errors.Join(err, syscall.Setgroups([]int{team}), syscall.Setegid(self), syscall.Seteuid(self))
 	if err != nil {
-		t.Skip("only root can make another user's files: ", err)
+		testenv.Unavailable(t, "root cannot become another user: "+err.Error())
 	}
 	t.Cleanup(func() {
 		if err := errors.Join(syscall.Seteuid(0), syscall.Setegid(gid), syscall.Setgroups(groups)); err != nil {

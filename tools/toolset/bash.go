@@ -12,6 +12,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/internal/spec"
@@ -31,8 +32,10 @@ type bashArgs struct {
 
 func (s *set) bashTool() *tools.Tool {
 	return define(s, builtin.Bash,
-		"Run a shell command in a sandbox, and get its output and errors together; long output keeps its start and end. "+
-			"Each call is a new shell with no input, and whatever it leaves running is killed: use background, not &. "+
+		"Run a shell command in a sandbox, and get its output and errors together; "+
+			"long output keeps its start and end. "+
+			"Each call is a new shell with no input, and whatever it leaves running is ended after 3 seconds: "+
+			"use background, not &. "+
 			"It can reach only the files, programs and hosts that the permissions tool lists, and a private /tmp.",
 		s.bash, func(ctx context.Context, in bashArgs) error {
 			return s.checkProgram(ctx, s.commandLine(ctx, in.Command)[0], in.Dir)
@@ -119,7 +122,8 @@ func (s *set) checkProgram(ctx context.Context, name string, dir filename) error
 	} else if !filepath.IsAbs(name) {
 		name = filepath.Join(string(dir), name)
 	}
-	return s.guard.Check(ctx, onFile(capability.EffectExec, s.locate(name).path, false))
+	program := capability.Effect{Kind: capability.EffectExec, Target: disk.ToToken(s.locate(ctx, name).Path)}
+	return s.planner(ctx).Check(program)
 }
 
 // plainWords splits a command that uses no more of a shell than its quotes, and

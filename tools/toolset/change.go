@@ -1,7 +1,6 @@
 package toolset
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -27,34 +26,27 @@ func (s *set) moveFileTool() *tools.Tool {
 
 func (s *set) moveFile(ctx context.Context, in moveArgs) (string, error) {
 	source, destination := string(in.Source), string(in.Destination)
-	from := keyOf(ctx, s.locateEntry(source).path)
+	from := keyOf(ctx, s.locateEntry(ctx, source).Path)
 	err := s.files.Rename(ctx, source, destination)
 	// By now the move is known to be allowed, so no folder is made for one that is not.
-	if errors.Is(err, fs.ErrNotExist) && s.locateEntry(source).info != nil {
+	if errors.Is(err, fs.ErrNotExist) && s.locateEntry(ctx, source).Info != nil {
 		if err = s.files.MkdirAll(ctx, filepath.Dir(filepath.Clean(destination)), 0o777); err == nil {
 			err = s.files.Rename(ctx, source, destination)
 		}
 	}
 	if err != nil {
 		return "", plain(err, map[error]string{
-			syscall.EEXIST: "choose another name, or delete that first", syscall.ENOTDIR: "give the whole new path, through folders only",
+			syscall.EEXIST:  "choose another name, or delete that first",
+			syscall.ENOTDIR: "give the whole new path, through folders only",
 		})
 	}
-	seen.moved(from, keyOf(ctx, s.locateEntry(destination).path))
+	seen.moved(from, keyOf(ctx, s.locateEntry(ctx, destination).Path))
 	return fmt.Sprintf("Moved %s to %s.", in.Source, in.Destination), nil
 }
 
 func (s *set) checkMove(ctx context.Context, in moveArgs) error {
-	source, destination := s.locateEntry(string(in.Source)), s.locateEntry(string(in.Destination))
-	destination.info = source.info
-	if err := cmp.Or(s.checkFile(ctx, source, capability.EffectDelete, capability.EffectRead), s.checkFile(ctx, destination, capability.EffectWrite)); err != nil {
-		return err
-	}
-	return s.checkBeneath(ctx, source, func(rel string, isDir bool) error {
-		return cmp.Or(
-			s.guard.Check(ctx, onFile(capability.EffectDelete, source.path+rel, isDir)),
-			s.guard.Check(ctx, onFile(capability.EffectWrite, destination.path+rel, isDir)))
-	})
+	_, err := s.check(ctx, fileop.Op{Verb: fileop.Rename, Name: string(in.Source), To: string(in.Destination)})
+	return err
 }
 
 type deleteArgs struct {
@@ -70,21 +62,21 @@ func (s *set) deleteFileTool() *tools.Tool {
 }
 
 func (s *set) deleteFile(ctx context.Context, in deleteArgs) (string, error) {
-	top := s.locateEntry(string(in.Path))
-	key := keyOf(ctx, top.path)
+	top := s.locateEntry(ctx, string(in.Path))
+	key := keyOf(ctx, top.Path)
 	unlock, err := seen.lock(ctx, key)
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
 	// A deletion that will be denied must not first tell anything of the files.
-	if (in.Recursive || !top.isDir()) && s.checkFile(ctx, top, capability.EffectDelete) == nil {
+	if (in.Recursive || !top.IsDir()) && s.checkDelete(ctx, in) == nil {
 		if err := s.unchangedBeneath(ctx, top); err != nil {
 			return "", err
 		}
 	}
 	remove := s.files.Remove
-	if in.Recursive && top.info != nil { // RemoveAll would pass over a mistyped name
+	if in.Recursive && top.Info != nil { // RemoveAll would pass over a mistyped name
 		remove = s.files.RemoveAll
 	}
 	if err := remove(ctx, string(in.Path)); err != nil {
@@ -95,11 +87,6 @@ func (s *set) deleteFile(ctx context.Context, in deleteArgs) (string, error) {
 }
 
 func (s *set) checkDelete(ctx context.Context, in deleteArgs) error {
-	top := s.locateEntry(string(in.Path))
-	if err := s.checkFile(ctx, top, capability.EffectDelete); err != nil || !in.Recursive {
-		return err
-	}
-	return s.checkBeneath(ctx, top, func(rel string, isDir bool) error {
-		return s.guard.Check(ctx, onFile(capability.EffectDelete, top.path+rel, isDir))
-	})
+	_, err := s.check(ctx, fileop.Op{Verb: fileop.Remove, Name: string(in.Path), All: in.Recursive})
+	return err
 }

@@ -6,8 +6,9 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/fileop/guarded"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/fstool"
@@ -31,7 +32,7 @@ func (s *set) editFileTool() *tools.Tool {
 		"Replace exact text in a file. Give enough of the surrounding lines for old_string to match once. "+
 			"The file keeps its line ends and encoding. It fails if the file has changed since you read it.",
 		s.editFile, func(ctx context.Context, in editArgs) error {
-			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectWrite, capability.EffectRead)
+			return s.checkFile(ctx, fileop.ReadWrite, in.Path)
 		}, tools.Bulky("old_string", "new_string"))
 }
 
@@ -67,7 +68,7 @@ func (s *set) editFile(ctx context.Context, in editArgs) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", in.Path, err)
 	}
-	notes, err := s.save(ctx, in.Path, edited, snapshot{digest: provenance.Digest(old)})
+	notes, err := s.save(ctx, in.Path, edited, fstool.Expect{Digest: provenance.Digest(old)})
 	if err != nil {
 		return "", plain(err, map[error]string{fstool.ErrChanged: "read it again, then edit"})
 	}
@@ -81,11 +82,11 @@ func (s *set) editFile(ctx context.Context, in editArgs) (string, error) {
 // something has been done, the call is charged. It also names the grant that
 // covers both.
 func (s *set) refuseEdit(ctx context.Context, name filename) error {
-	t := s.locate(string(name))
-	if err := s.checkFile(ctx, t, capability.EffectWrite); err != nil {
-		return s.guard.Refuse(ctx, onFile(capability.EffectWrite, t.path, t.isDir()), err)
+	plan, err := s.check(ctx, fileop.Op{Verb: fileop.Write, Name: string(name)})
+	if err != nil {
+		return s.guard.Refuse(ctx, tools.Action{Effects: guarded.Effects(plan.Effects...)}, err)
 	}
-	if t.info != nil && t.info.Size() > maxEdit {
+	if plan.At.Info != nil && plan.At.Info.Size() > maxEdit {
 		return fmt.Errorf("%s: %w", name, errTooLarge)
 	}
 	return nil

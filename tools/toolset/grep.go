@@ -10,6 +10,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/fstool"
 )
@@ -59,7 +60,7 @@ func (s *set) grep(ctx context.Context, in grepArgs) (_ string, err error) {
 	if g.asked, err = encodingNamed(in.Encoding); err != nil {
 		return "", err
 	}
-	if g.search, err = s.newSearch(in.Path, in.Include); err != nil {
+	if g.search, err = s.newSearch(ctx, in.Path, in.Include); err != nil {
 		return "", err
 	}
 	g.each = g.searchFiles
@@ -143,7 +144,8 @@ func (g *grep) report(batches <-chan *batch) {
 				g.list.add(fmt.Sprintf("%s:%d:%s", g.show(b.files[i]), h.line, h.text))
 			}
 			if g.list.lines > before {
-				g.quoted = append(g.quoted, onFile(capability.EffectRead, b.files[i].Path(), false).Effects...)
+				read := capability.Effect{Kind: capability.EffectRead, Target: disk.ToToken(b.files[i].Path())}
+				g.quoted = append(g.quoted, tools.Effect{Effect: read})
 			}
 		}
 		g.full.Store(g.list.cut)

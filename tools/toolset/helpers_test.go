@@ -17,7 +17,6 @@ import (
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
-	"github.com/writlet/writlet/tools/fstool"
 	"github.com/writlet/writlet/tools/nettool"
 )
 
@@ -47,7 +46,7 @@ func newDesk(t testing.TB, files map[string]string, adjust ...func(*tools.Config
 		must(t, runner.Close())
 		transport.CloseIdleConnections()
 	})
-	d.all = New(d.Guard, fstool.New(d.Guard), runner, transport)
+	d.all = New(d.Guard, nil, runner, transport)
 	return d.with(capability.Write("."))
 }
 

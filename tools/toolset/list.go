@@ -34,7 +34,7 @@ func (s *set) listDir(ctx context.Context, in listArgs) (string, error) {
 	if starts := s.starts(ctx, in.Path); starts[0] != in.Path.orWorkspace() {
 		list.add("[This folder is not granted. These paths in it are:]")
 		for _, start := range starts {
-			list.add(entryName(s.relative(start), s.locate(start).isDir()))
+			list.add(entryName(s.relative(start), s.locate(ctx, start).IsDir()))
 		}
 		return list.result("", remedy), nil
 	}
@@ -42,7 +42,7 @@ func (s *set) listDir(ctx context.Context, in listArgs) (string, error) {
 	if err != nil {
 		return "", plain(err, map[error]string{syscall.ENOTDIR: "use read_file"})
 	}
-	folder := s.locate(in.Path.orWorkspace()).path
+	folder := s.locate(ctx, in.Path.orWorkspace()).Path
 	ignore := s.ignoresIn(ctx, folder)
 	var ignored []string
 	for _, e := range entries {
@@ -91,7 +91,7 @@ func (s *set) glob(ctx context.Context, in globArgs) (string, error) {
 	if in.Pattern == "" {
 		return "", errors.New("the pattern is empty; * matches every file")
 	}
-	search, err := s.newSearch(in.Path, in.Pattern)
+	search, err := s.newSearch(ctx, in.Path, in.Pattern)
 	if err != nil {
 		return "", err
 	}

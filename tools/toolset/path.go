@@ -14,8 +14,8 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
-	"github.com/writlet/writlet/internal/private"
-	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/fileop/guarded"
 )
 
 // A filename is a path as a model gives it. One that a line of JSON text cannot
@@ -53,72 +53,37 @@ func (s *set) relative(path string) string {
 	return filepath.ToSlash(path)
 }
 
-// A target is where a name leads now. It serves to explain and to remember:
-// package fstool decides again on the object that it opens.
-type target struct {
-	path    string
-	written string      // the path if no link is followed
-	info    fs.FileInfo // nil if nothing is there
+func (s *set) planner(ctx context.Context) *fileop.Planner {
+	return guarded.Planner(ctx, s.guard, s.tree)
 }
 
-func (s *set) locate(name string) target {
-	t := target{written: filepath.Clean(name)}
-	if !filepath.IsAbs(name) {
-		t.written = filepath.Join(s.guard.Workspace(), name)
+// locate returns where a name leads now. That serves to explain and to remember:
+// package fstool decides on the object that it opens.
+func (s *set) locate(ctx context.Context, name string) disk.Place {
+	return s.planner(ctx).Locate(name, true)
+}
+
+// locateEntry does not follow a last symlink, as a move or a removal does not.
+func (s *set) locateEntry(ctx context.Context, name string) disk.Place {
+	return s.planner(ctx).Locate(name, false)
+}
+
+func (s *set) mayRead(ctx context.Context, at disk.Place) bool {
+	return s.planner(ctx).MayRead(at.Path, at.IsDir())
+}
+
+// check returns the denial that package fstool would give for op, if any.
+func (s *set) check(ctx context.Context, op fileop.Op) (*fileop.Plan, error) {
+	plan, err := s.planner(ctx).Decide(op)
+	if !errors.Is(err, capability.ErrDenied) {
+		return plan, context.Cause(ctx) // any other fault is for the call itself to find
 	}
-	if t.path, t.info = private.Of(s.files).Where(name, true); !filepath.IsAbs(t.path) {
-		t.path = t.written
-	}
-	return t
+	return plan, plan.Discreet(err)
 }
 
-// locateEntry does not follow a last link, as a move or a removal does not.
-func (s *set) locateEntry(name string) target {
-	folder, base := filepath.Split(strings.TrimRight(filepath.FromSlash(name), string(filepath.Separator)))
-	t := s.locate(cmp.Or(folder, "."))
-	t.path, t.written = filepath.Join(t.path, base), filepath.Join(t.written, base)
-	_, t.info = private.Of(s.files).Where(t.path, false)
-	return t
-}
-
-func (t target) isDir() bool { return t.info != nil && t.info.IsDir() }
-
-func onFile(kind capability.Kind, path string, isDir bool) tools.Action {
-	return tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: kind, Target: disk.ToToken(path), Dir: isDir}}}}
-}
-
-func (s *set) mayRead(ctx context.Context, path string, isDir bool) bool {
-	return s.guard.Check(ctx, onFile(capability.EffectRead, path, isDir)) == nil
-}
-
-// checkFile says whether the token allows effects on t. Its denial tells nothing
-// of what may not be read: not where a link leads, nor what is there.
-func (s *set) checkFile(ctx context.Context, t target, kinds ...capability.Kind) error {
-	for _, kind := range kinds {
-		err := s.guard.Check(ctx, onFile(kind, t.path, t.isDir()))
-		if err == nil {
-			continue
-		}
-		if s.mayRead(ctx, t.path, t.isDir()) {
-			return err
-		}
-		elsewhere := &capability.Denial{Name: kind.String(), Target: disk.ToToken(t.written), Rule: "it leads somewhere that is not granted"}
-		return cmp.Or(s.guard.Check(ctx, onFile(kind, t.written, false)), error(elsewhere))
-	}
-	return nil
-}
-
-// checkBeneath calls check for all that is in a folder, with its path from there.
-func (s *set) checkBeneath(ctx context.Context, top target, check func(rel string, isDir bool) error) error {
-	if !top.isDir() {
-		return nil
-	}
-	return filepath.WalkDir(top.path, func(path string, d fs.DirEntry, err error) error {
-		if err != nil || !s.mayRead(ctx, path, d.IsDir()) {
-			return &capability.Denial{Name: capability.EffectDelete.String(), Target: disk.ToToken(top.path), Rule: "it holds something that cannot be read"}
-		}
-		return cmp.Or(context.Cause(ctx), check(path[len(top.path):], d.IsDir()))
-	})
+func (s *set) checkFile(ctx context.Context, verb fileop.Verb, name filename) error {
+	_, err := s.check(ctx, fileop.Op{Verb: verb, Name: string(name), All: true})
+	return err
 }
 
 // plain drops the name of the Go method from a file error, and adds a remedy.

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -36,7 +36,7 @@ func (s *set) readFileTool() *tools.Tool {
 		"Read a text file. Each line is shown after its number and a tab, which are not part of the file. "+
 			"If the output is cut, its last line says how to go on.",
 		s.readFile, func(ctx context.Context, in readArgs) error {
-			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectRead)
+			return s.checkFile(ctx, fileop.Read, in.Path)
 		}, tools.ReadOnly())
 }
 

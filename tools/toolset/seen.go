@@ -35,7 +35,7 @@ type fileKey struct{ token, path string }
 func keyOf(ctx context.Context, path string) fileKey { return fileKey{tools.HeldLinks(ctx)[0], path} }
 
 func (s *set) fileKey(ctx context.Context, name filename) fileKey {
-	return keyOf(ctx, s.locate(string(name)).path)
+	return keyOf(ctx, s.locate(ctx, string(name)).Path)
 }
 
 // A version is a file as a task saw it.

@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 
-	"github.com/writlet/writlet/internal/private"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools/fstool"
 )
 
 var (
@@ -19,35 +21,34 @@ var (
 
 // A snapshot is a file as it was found just before a change.
 type snapshot struct {
-	// If the task has seen the file, one of these holds the change to what was found.
-	absent bool
-	digest string
+	// Expect holds the change to what was found, if the task has seen the file.
+	fstool.Expect
 
 	data []byte // its first maxEdit bytes, if the token may read it
 }
 
 // unchanged looks at a file that the token may change, and returns an error if it
 // is not as the task last saw it. What is no regular file is left to package fstool.
-func (s *set) unchanged(ctx context.Context, t target) (snapshot, error) {
-	if t.info != nil && !t.info.Mode().IsRegular() {
+func (s *set) unchanged(ctx context.Context, t disk.Place) (snapshot, error) {
+	if t.Info != nil && !t.IsFile() {
 		return snapshot{}, nil
 	}
-	key := keyOf(ctx, t.path)
+	key := keyOf(ctx, t.Path)
 	known := seen.has(key)
-	found := snapshot{absent: known && t.info == nil}
+	found := snapshot{Expect: fstool.Expect{Absent: known && t.Info == nil}}
 	now := version{absent: true}
 	readable := false
-	if t.info != nil {
-		data, err := private.Of(s.files).Peek(t.path, maxEdit+1)
+	if t.Info != nil {
+		data, err := s.peek(t.Path)
 		if err != nil && !errors.Is(err, fs.ErrPermission) {
 			return snapshot{}, err
 		}
 		whole := err == nil && len(data) <= maxEdit
-		now = versionOf(t.info, sumOf(data), whole)
+		now = versionOf(t.Info, sumOf(data), whole)
 		if known && whole {
-			found.digest = provenance.Digest(data)
+			found.Digest = provenance.Digest(data)
 		}
-		if readable = err == nil && s.mayRead(ctx, t.path, false); readable {
+		if readable = err == nil && s.mayRead(ctx, t); readable {
 			found.data = data
 		}
 	}
@@ -63,22 +64,33 @@ func (s *set) unchanged(ctx context.Context, t target) (snapshot, error) {
 	return snapshot{}, fmt.Errorf("%w; if this is still right, call again", err)
 }
 
+// peek returns a file, up to a byte more than can be edited. It asks for no grant and
+// logs nothing, so show a model none of it.
+func (s *set) peek(path string) ([]byte, error) {
+	file, _, err := s.tree.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxEdit+1))
+	return data, errors.Join(disk.Bare(err), file.Close())
+}
+
 // unchangedBeneath checks what a deletion would lose: a file, or those in a folder
 // that the task has seen.
-func (s *set) unchangedBeneath(ctx context.Context, top target) error {
-	paths := []string{top.path}
-	if top.isDir() {
-		key := keyOf(ctx, top.path)
+func (s *set) unchangedBeneath(ctx context.Context, top disk.Place) error {
+	paths := []string{top.Path}
+	if top.IsDir() {
+		key := keyOf(ctx, top.Path)
 		if seen.compare(contentsOf(key), version{}) != nil {
 			seen.set(contentsOf(key), version{})
 			return fmt.Errorf("%s: a file in it may have changed since you read it, which was too long ago to tell; "+
-				"if this is still right, call again", shown(s.relative(top.path)))
+				"if this is still right, call again", shown(s.relative(top.Path)))
 		}
 		paths = seen.filesBeneath(key)
 	}
 	for _, path := range paths {
-		t := s.locateEntry(path)
-		if t.info == nil || t.path != path {
+		t := s.locateEntry(ctx, path)
+		if t.Info == nil || t.Path != path {
 			continue
 		}
 		// Whoever deletes a file knows that it is there.

@@ -6,7 +6,8 @@
 //   - Output is capped, says when it was cut, and is never held whole in memory.
 //   - A call that is refused costs no budget.
 //   - File content, edit strings, bodies, header values and URL queries are
-//     never logged in clear. Paths, patterns and commands are.
+//     never logged in clear. Paths and patterns are, and so are commands, less
+//     their credentials.
 //
 // Most programs get these tools from the root package:
 //
@@ -20,11 +21,14 @@ import (
 	"context"
 	"encoding/json"
 
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/stage"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"
 	"github.com/writlet/writlet/tools/internal/spec"
 	"github.com/writlet/writlet/tools/nettool"
+	"github.com/writlet/writlet/tools/staged"
 )
 
 // maxOutput is about how many bytes one call returns.
@@ -33,17 +37,22 @@ const maxOutput = 30_000
 type set struct {
 	guard     *tools.Guard
 	files     *fstool.Files
+	tree      disk.Tree // what files shows, for looks that no model is shown
 	runner    *exectool.Runner
 	transport *nettool.Transport
 }
 
-// New returns every built-in tool. All four arguments are required, and the last
-// three must have been made for guard. Each tool's result is a JSON string.
-func New(guard *tools.Guard, files *fstool.Files, runner *exectool.Runner, transport *nettool.Transport) []*tools.Tool {
-	if files == nil || runner == nil || transport == nil {
+// New returns every built-in tool. The file tools work on a stage, or on the real files
+// if that is nil. The other arguments are required, and all must have been made for
+// guard. Each tool's result is a JSON string.
+func New(guard *tools.Guard, on *staged.Stage, runner *exectool.Runner, transport *nettool.Transport) []*tools.Tool {
+	if runner == nil || transport == nil {
 		guard = nil // each tool then fails with a message, not a panic
 	}
-	s := &set{guard, files, runner, transport}
+	s := &set{guard, fstool.New(guard), stage.TreeOf(on), runner, transport}
+	if on != nil {
+		s.files = fstool.NewStaged(guard, on)
+	}
 	return []*tools.Tool{
 		s.readFileTool(), s.listDirTool(), s.globTool(), s.grepTool(),
 		s.writeFileTool(), s.editFileTool(), s.moveFileTool(), s.deleteFileTool(),
@@ -54,7 +63,10 @@ func New(guard *tools.Guard, files *fstool.Files, runner *exectool.Runner, trans
 
 // define makes a built-in from what it does, and a check of its effects that
 // does nothing.
-func define[In any](s *set, name, description string, do func(context.Context, In) (string, error), check func(context.Context, In) error, options ...tools.Option) *tools.Tool {
+func define[In any](
+	s *set, name, description string,
+	do func(context.Context, In) (string, error), check func(context.Context, In) error, options ...tools.Option,
+) *tools.Tool {
 	builtin := func(t *spec.Tool) {
 		t.Builtin = func(ctx context.Context, args []byte) error {
 			var in In

@@ -80,8 +80,11 @@ func TestRefusalsDoNothingAndCostNothing(t *testing.T) {
 	d := newDesk(t, files).with(capability.Read("."), capability.Write("src"), capability.Budget(capability.Calls, 1))
 	must(t, os.Symlink("../.env", filepath.Join(d.work, "src/notes")))
 	d.denies("read_file", args{"path": ".env"}, "default protection")
-	d.denies("read_file", args{"path": "src/notes"})
-	d.denies("edit_file", args{"path": "src/notes", "old_string": "m", "new_string": "n"}, "leads somewhere that is not granted")
+	// A symlink that may be read is no secret, so every tool says where it leads.
+	d.denies("read_file", args{"path": "src/notes"}, `default protection ".env"`)
+	d.denies("edit_file", args{"path": "src/notes", "old_string": "m", "new_string": "n"}, `default protection ".env"`)
+	must(t, os.Symlink("../../docs/c", filepath.Join(d.work, "src/keys/.env.local")))
+	lacks(t, d.denies("edit_file", args{"path": "src/keys/.env.local", "old_string": "c", "new_string": "n"}), "docs/c")
 	d.denies("grep", args{"path": ".env", "pattern": "."})
 	d.denies("list_dir", args{"path": "/usr"}, "{files: {read:")
 	d.denies("glob", args{"path": "/usr", "pattern": "*"}, "{files: {read:")

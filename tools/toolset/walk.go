@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools/fstool"
 )
 
@@ -29,15 +29,17 @@ type search struct {
 	unreadable atomic.Int64
 }
 
-func (s *set) newSearch(name filename, pattern string) (*search, error) {
-	top := s.locate(name.orWorkspace())
-	f, err := newFilter(s.fromTop(pattern, top))
-	return &search{set: s, top: strings.TrimSuffix(disk.ToToken(top.path), "/") + "/", filter: f}, err
+func (s *set) newSearch(ctx context.Context, name filename, pattern string) (*search, error) {
+	top := s.locate(ctx, name.orWorkspace())
+	f, err := newFilter(s.fromTop(ctx, pattern, name))
+	return &search{set: s, top: strings.TrimSuffix(disk.ToToken(top.Path), "/") + "/", filter: f}, err
 }
 
 // fromTop anchors a pattern that begins with the folder searched, in any spelling.
-func (s *set) fromTop(pattern string, top target) string {
-	for _, prefix := range []string{".", filepath.ToSlash(top.written)} {
+func (s *set) fromTop(ctx context.Context, pattern string, name filename) string {
+	top := s.locate(ctx, name.orWorkspace())
+	written := filepath.Clean(disk.From(s.guard.Workspace(), name.orWorkspace()))
+	for _, prefix := range []string{".", filepath.ToSlash(written)} {
 		if rest, ok := strings.CutPrefix(pattern, prefix+"/"); ok {
 			return "/" + rest
 		}
@@ -46,7 +48,7 @@ func (s *set) fromTop(pattern string, top target) string {
 		return pattern
 	}
 	for i := 1; i < len(pattern) && !strings.ContainsRune("*?[{", rune(pattern[i])); i++ {
-		if pattern[i] == '/' && s.locate(pattern[:i]).path == top.path {
+		if pattern[i] == '/' && s.locate(ctx, pattern[:i]).Path == top.Path {
 			return pattern[i:]
 		}
 	}
@@ -56,15 +58,16 @@ func (s *set) fromTop(pattern string, top target) string {
 // starts returns what to search for a name: itself, or if it is a folder that is
 // not granted, the grants inside it.
 func (s *set) starts(ctx context.Context, name filename) []string {
-	top := s.locate(name.orWorkspace())
+	top := s.locate(ctx, name.orWorkspace())
 	granted, err := s.guard.Effects(ctx)
-	if err != nil || s.mayRead(ctx, top.path, top.isDir()) {
+	if err != nil || s.mayRead(ctx, top) {
 		return []string{name.orWorkspace()}
 	}
 	var inside []string
 	for _, root := range granted.Read.Roots() {
-		if t := s.locate(disk.FromToken(root)); isInside(t.path, top.path) && t.info != nil && s.mayRead(ctx, t.path, t.isDir()) {
-			inside = append(inside, t.path)
+		t := s.locate(ctx, disk.FromToken(root))
+		if disk.Within(top.Path, t.Path) && t.Info != nil && s.mayRead(ctx, t) {
+			inside = append(inside, t.Path)
 		}
 	}
 	if inside == nil {
@@ -73,13 +76,8 @@ func (s *set) starts(ctx context.Context, name filename) []string {
 	return inside
 }
 
-func isInside(name, folder string) bool {
-	rel, err := filepath.Rel(folder, name)
-	return err == nil && filepath.IsLocal(rel)
-}
-
 func (s *set) checkSearch(ctx context.Context, name filename) error {
-	return s.checkFile(ctx, s.locate(s.starts(ctx, name)[0]), capability.EffectRead)
+	return s.checkFile(ctx, fileop.Read, filename(s.starts(ctx, name)[0]))
 }
 
 func (s *search) run(ctx context.Context, name filename) error {
@@ -141,7 +139,7 @@ func readIgnoreFile(f io.ReadCloser) []byte {
 // including, folder.
 func (s *set) ignoresAbove(ctx context.Context, folder string) *ignoreFile {
 	parent := filepath.Dir(folder)
-	if parent == folder || !isInside(parent, s.guard.Workspace()) {
+	if parent == folder || !disk.Within(s.guard.Workspace(), parent) {
 		return nil
 	}
 	return s.ignoresIn(ctx, parent)
@@ -149,12 +147,13 @@ func (s *set) ignoresAbove(ctx context.Context, folder string) *ignoreFile {
 
 // ignoresIn adds folder's own.
 func (s *set) ignoresIn(ctx context.Context, folder string) *ignoreFile {
-	ignore, t := s.ignoresAbove(ctx, folder), s.locateEntry(filepath.Join(folder, ".gitignore"))
+	ignore := s.ignoresAbove(ctx, folder)
+	t := s.locateEntry(ctx, filepath.Join(folder, ".gitignore"))
 	// Looking first keeps a denial that nobody asked for out of the log.
-	if t.info == nil || !t.info.Mode().IsRegular() || !s.mayRead(ctx, t.path, false) {
+	if !t.IsFile() || !s.mayRead(ctx, t) {
 		return ignore
 	}
-	f, err := s.files.Open(ctx, t.path)
+	f, err := s.files.Open(ctx, t.Path)
 	if err != nil {
 		return ignore
 	}

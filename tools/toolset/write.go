@@ -4,12 +4,12 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io/fs"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
-	"github.com/writlet/writlet/internal/private"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/fstool"
 )
@@ -26,7 +26,7 @@ func (s *set) writeFileTool() *tools.Tool {
 			"To change part of a file, use edit_file. A file keeps its line ends and BOM. "+
 			"It fails if the file has changed since you read it.",
 		s.writeFile, func(ctx context.Context, in writeArgs) error {
-			return s.checkFile(ctx, s.locate(string(in.Path)), capability.EffectWrite)
+			return s.checkFile(ctx, fileop.Write, in.Path)
 		}, tools.Bulky("content"))
 }
 
@@ -44,8 +44,8 @@ func (s *set) writeFile(ctx context.Context, in writeArgs) (string, error) {
 
 	// A write that will be denied must not first tell anything of the file.
 	var old snapshot
-	if t := s.locate(string(in.Path)); s.checkFile(ctx, t, capability.EffectWrite) == nil {
-		if old, err = s.unchanged(ctx, t); err != nil {
+	if plan, err := s.check(ctx, fileop.Op{Verb: fileop.Write, Name: string(in.Path), All: true}); err == nil {
+		if old, err = s.unchanged(ctx, plan.At); err != nil {
 			return "", fmt.Errorf("%s: %w", in.Path, err)
 		}
 	}
@@ -53,7 +53,7 @@ func (s *set) writeFile(ctx context.Context, in writeArgs) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", in.Path, err)
 	}
-	notes, err := s.save(ctx, in.Path, data, old)
+	notes, err := s.save(ctx, in.Path, data, old.Expect)
 	if err != nil {
 		return "", plain(err, map[error]string{fstool.ErrChanged: "read it again"})
 	}
@@ -61,13 +61,17 @@ func (s *set) writeFile(ctx context.Context, in writeArgs) (string, error) {
 }
 
 // save writes over old and nothing newer, and returns what to add to the result.
-func (s *set) save(ctx context.Context, name filename, data []byte, old snapshot) (notes string, err error) {
-	losses, err := private.Of(s.files).Replace(ctx, string(name), data, old.digest, old.absent)
+func (s *set) save(ctx context.Context, name filename, data []byte, old fstool.Expect) (notes string, err error) {
+	losses, err := s.files.Replace(ctx, string(name), data, old)
 	if err != nil {
 		return "", err
 	}
-	t := s.locate(string(name))
-	seen.set(keyOf(ctx, t.path), versionOf(t.info, sumOf(data), len(data) <= maxEdit))
+	t := s.locate(ctx, string(name))
+	var info fs.FileInfo // stays nil if the file has gone already
+	if t.Info != nil {
+		info = t.Info
+	}
+	seen.set(keyOf(ctx, t.Path), versionOf(info, sumOf(data), len(data) <= maxEdit))
 	if len(losses) > 0 {
 		notes = "\n[The file is replaced by a new one: " + strings.Join(losses, "; ") + ".]"
 	}

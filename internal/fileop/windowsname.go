@@ -1,4 +1,4 @@
-package fstool
+package fileop
 
 import (
 	"regexp"

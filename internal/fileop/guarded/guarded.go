@@ -1,0 +1,39 @@
+// Package guarded has a guard make the decisions of package fileop, which knows none.
+package guarded
+
+import (
+	"context"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/tools"
+)
+
+// Planner returns a planner for one call under the token in ctx. It logs and charges
+// nothing. With a nil guard it refuses everything.
+func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Planner {
+	p := &fileop.Planner{
+		Tree: tree,
+		Check: func(effects ...capability.Effect) error {
+			return guard.Check(ctx, tools.Action{Effects: Effects(effects...)})
+		},
+		Writable: func() (capability.PathSet, error) {
+			granted, err := guard.Effects(ctx)
+			return granted.Write, err
+		},
+	}
+	if guard != nil {
+		p.Workspace = guard.Workspace()
+	}
+	return p
+}
+
+// Effects returns effects as an action has them.
+func Effects(effects ...capability.Effect) []tools.Effect {
+	logged := make([]tools.Effect, len(effects))
+	for i, e := range effects {
+		logged[i].Effect = e
+	}
+	return logged
+}
