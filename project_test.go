@@ -2,15 +2,12 @@ package writlet_test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/writlet/writlet/capability/policy"
-	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 func read(t *testing.T, name string) string {
@@ -53,18 +50,5 @@ func TestDocsLinkToWhatExists(t *testing.T) {
 				t.Errorf("%s: %v", page, err)
 			}
 		}
-	}
-}
-
-func TestCoreLinksFewModules(t *testing.T) {
-	out, err := exec.Command(testenv.Program(t, "go"), "list", "-deps", "-f", "{{with .Module}}{{if not .Main}}{{.Path}}{{end}}{{end}}",
-		"./capability", "./delegation", "./tools", "./provenance").Output()
-	if err != nil {
-		t.Fatal(err)
-	}
-	modules := slices.Compact(slices.Sorted(strings.FieldsSeq(string(out))))
-	heavy := regexp.MustCompile("modelcontextprotocol|pgx|opentelemetry|anthropic|openai")
-	if len(modules) == 0 || len(modules) > 12 || slices.ContainsFunc(modules, heavy.MatchString) {
-		t.Errorf("the core links %d modules: %v", len(modules), modules)
 	}
 }

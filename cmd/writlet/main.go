@@ -14,13 +14,7 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func main() {
-	// Most runs end before the heap has reached 16 MiB, and then collect nothing.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(400)
-	}
-	os.Exit(run(os.Args[1:]))
-}
+func main() { os.Exit(run(os.Args[1:])) }
 
 func run(args []string) int {
 	root := newRoot()
