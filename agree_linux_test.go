@@ -36,10 +36,12 @@ func generate(seed uint64) world {
 	}
 	w := world{folders: []string{"."}, links: map[string]string{}, wholeFolders: seed%2 == 0}
 	for range 5 {
-		w.folders = append(w.folders, path.Join(pick(w.folders), pick([]string{"src", "src-old", "lib", "Gen", "a b", ".vscode"})))
+		w.folders = append(w.folders,
+			path.Join(pick(w.folders), pick([]string{"src", "src-old", "lib", "Gen", "a b", ".vscode"})))
 	}
 	for range 14 {
-		w.files = append(w.files, path.Join(pick(w.folders), pick([]string{"a.go", "b.txt", "id.pem", "ID.PEM", ".env", ".env.example", ".envrc", "-x"})))
+		w.files = append(w.files, path.Join(pick(w.folders),
+			pick([]string{"a.go", "b.txt", "id.pem", "ID.PEM", ".env", ".env.example", ".envrc", "-x"})))
 	}
 	w.files = slices.Compact(slices.Sorted(slices.Values(w.files)))
 	for i := range 3 {
@@ -47,8 +49,9 @@ func generate(seed uint64) world {
 	}
 	patterns := slices.Concat([]string{"*.pem", "gen", "lib/*", "**/src/*.go"}, w.folders[1:], w.files[:2])
 	w.request = capability.Request{
-		Read: append(some(1, w.folders), pick([]string{".", pick(w.folders)})), Write: append(some(1, w.folders), pick(w.folders)),
-		Deny: some(2, patterns), ReadOnly: some(2, patterns), Exec: true, Toolchains: []string{},
+		Read:  append(some(1, w.folders), pick([]string{".", pick(w.folders)})),
+		Write: append(some(1, w.folders), pick(w.folders)),
+		Deny:  some(2, patterns), ReadOnly: some(2, patterns), Exec: true, Toolchains: []string{},
 	}
 	if !w.wholeFolders {
 		w.request.Read, w.request.Edit = append(some(1, w.folders), some(2, w.files)...), some(2, w.folders)
@@ -71,7 +74,9 @@ var attempts = []attempt{
 	{"fs.write", `echo changed >"$1"`, func(ctx context.Context, h *writlet.Host, name string) error {
 		return h.Files().WriteFile(ctx, name, []byte("changed\n"), 0o644)
 	}},
-	{"fs.delete", `rm -f "$1"`, func(ctx context.Context, h *writlet.Host, name string) error { return h.Files().Remove(ctx, name) }},
+	{"fs.delete", `rm -f "$1"`, func(ctx context.Context, h *writlet.Host, name string) error {
+		return h.Files().Remove(ctx, name)
+	}},
 }
 
 func TestCheckFileToolsAndKernelAgree(t *testing.T) {
@@ -112,7 +117,8 @@ func (w world) compare(t *testing.T, tally map[bool]int) {
 			tally[allowed]++
 
 			err := a.viaFiles(ctx, host, name)
-			if changed := w.restore(t, config.Workspace); (err == nil) != allowed || !allowed && (changed || !errors.Is(err, capability.ErrDenied)) {
+			changed := w.restore(t, config.Workspace)
+			if (err == nil) != allowed || !allowed && (changed || !errors.Is(err, capability.ErrDenied)) {
 				t.Errorf("%s %q under %v: check says %v, and the file tool %v", a.effect, name, w.request, verdict, err)
 			}
 
@@ -122,8 +128,10 @@ func (w world) compare(t *testing.T, tally map[bool]int) {
 			}
 			// A link in a folder that is not granted is not there for a command to follow.
 			_, isLink := w.links[name]
-			exact := w.wholeFolders && (!isLink || host.Check(ctx, "fs.read", fmt.Appendf(nil, `{"path":%q}`, path.Dir(name))) == nil)
-			if happened := w.restore(t, config.Workspace) || strings.Contains(string(out), "content"); happened && !allowed || !happened && allowed && exact {
+			exact := w.wholeFolders &&
+				(!isLink || host.Check(ctx, "fs.read", fmt.Appendf(nil, `{"path":%q}`, path.Dir(name))) == nil)
+			happened := w.restore(t, config.Workspace) || strings.Contains(string(out), "content")
+			if happened && !allowed || !happened && allowed && exact {
 				t.Errorf("%s %q under %v: check says %v, and the command %v", a.effect, name, w.request, verdict, err)
 			}
 		}

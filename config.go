@@ -6,9 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
@@ -86,7 +83,7 @@ func (c Config) open(request *capability.Request) (*Host, error) {
 		return nil, err
 	}
 	// Input is read first, so that a mistake in it leaves no state behind.
-	source, err := c.source(request)
+	token, err := c.source(request)
 	if err != nil {
 		return nil, err
 	}
@@ -100,36 +97,35 @@ func (c Config) open(request *capability.Request) (*Host, error) {
 		return nil, errors.New("a host has its own stages: set Staged, and not Exec.Stage or Exec.Stages")
 	}
 	h := &Host{home: dir}
-	if err := h.open(c, anchors, source); err != nil {
+	if err := h.open(c, anchors, token); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
 }
 
-// A source gives the token to hold, issuing it if need be.
-type source func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error)
+// A source is the token to hold: a chain, or else the terms on which to issue one.
+type source struct {
+	key   *delegation.Key
+	chain delegation.Chain
+	terms *delegation.Terms
+}
 
 func (c Config) source(request *capability.Request) (source, error) {
 	switch {
 	case (c.Token == "") != (c.Key == ""):
-		return nil, errors.New("a token and its holder's key go together")
+		return source{}, errors.New("a token and its holder's key go together")
 	case c.Token != "" && (c.Policy != "" || request != nil), c.Policy != "" && request != nil:
-		return nil, errors.New("authority comes from one source: a policy or a token, not both")
+		return source{}, errors.New("authority comes from one source: a policy or a token, not both")
 	case c.Token != "":
-		chain, chainErr := keyfile.ReadChain(c.Token)
-		key, keyErr := keyfile.Read(c.Key)
-		return func(*delegation.Key) (delegation.Chain, *delegation.Key, error) { return chain, key, nil }, cmp.Or(chainErr, keyErr)
+		chain, err := keyfile.ReadChain(c.Token)
+		if err != nil {
+			return source{}, err
+		}
+		key, err := keyfile.Read(c.Key)
+		return source{key: key, chain: chain}, err
 	}
-	// A process's first key is slow, since it builds tables for the curve.
-	var key *delegation.Key
-	var generating sync.WaitGroup
-	defer generating.Wait()
-	generating.Go(func() { key = delegation.GenerateKey() })
 	terms, err := c.terms(request)
-	return func(issuer *delegation.Key) (delegation.Chain, *delegation.Key, error) {
-		chain, err := delegation.Issue(issuer, key.Public(), terms)
-		return chain, key, err
-	}, err
+	return source{key: delegation.GenerateKey(), terms: &terms}, err
 }
 
 func (c Config) terms(request *capability.Request) (delegation.Terms, error) {
@@ -150,33 +146,27 @@ func (c Config) terms(request *capability.Request) (delegation.Terms, error) {
 	return delegation.Terms{Purpose: purpose, Scope: scope, Limits: p.Request().Limits, TTL: p.Request().TTL}, err
 }
 
-func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error {
+func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
 	issuer, err := h.home.Issuer()
 	if err != nil {
 		return err
 	}
-	// The token is signed while the log is opened.
-	var chain delegation.Chain
-	var key *delegation.Key
-	var issuing errgroup.Group
-	issuing.Go(func() (err error) {
-		chain, key, err = source(issuer)
-		return err
-	})
-	defer func() { _ = issuing.Wait() }() // for the early returns
-	if h.store = c.Store; h.store == nil {
+	h.store = c.Store
+	if h.store == nil {
 		if h.store, err = delegation.OpenFolderStore(h.home.Store()); err != nil {
 			return err
 		}
 	}
-	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: append(anchors, issuer.Anchor()), Audience: c.Audience, Store: h.store})
+	anchors = append(anchors, issuer.Anchor())
+	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: anchors, Audience: c.Audience, Store: h.store})
 	if err != nil {
 		return err
 	}
 	if h.log, err = provenance.Open(h.home.Log(), provenance.Config{KeyDir: h.home.Keys()}); err != nil {
 		return err
 	}
-	c.Exec.CacheDir, c.Exec.QuarantineDir = cmp.Or(c.Exec.CacheDir, home.CacheDir()), cmp.Or(c.Exec.QuarantineDir, h.home.Quarantine())
+	c.Exec.CacheDir = cmp.Or(c.Exec.CacheDir, home.CacheDir())
+	c.Exec.QuarantineDir = cmp.Or(c.Exec.QuarantineDir, h.home.Quarantine())
 	if h.guard, err = h.newGuard(c, verifier); err != nil {
 		return err
 	}
@@ -185,11 +175,15 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, source source) error 
 	}
 	c.Exec.Stage, c.Exec.Stages = h.stage, h.stages
 	c.Exec.Net = c.Net
-	h.runner, h.transport = exectool.New(h.guard, c.Exec), nettool.New(h.guard, c.Net)
-	if err := issuing.Wait(); err != nil {
-		return err
+	h.runner = exectool.New(h.guard, c.Exec)
+	h.transport = nettool.New(h.guard, c.Net)
+
+	if token.terms != nil {
+		if token.chain, err = delegation.Issue(issuer, token.key.Public(), *token.terms); err != nil {
+			return err
+		}
 	}
-	ctx, _, err := h.guard.Hold(context.Background(), chain, key)
+	ctx, _, err := h.guard.Hold(context.Background(), token.chain, token.key)
 	h.grant = tools.GrantFrom(ctx)
 	return err
 }
@@ -200,7 +194,8 @@ func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, 
 	}
 	config := tools.Config{
 		Verifier: verifier, Log: h.log, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
-		Hidden: named(string(h.home), c.Exec.CacheDir, c.Exec.QuarantineDir, c.Key, c.Token), ReadOnly: named(c.Policy, c.Trust),
+		Hidden:   named(string(h.home), c.Exec.CacheDir, c.Exec.QuarantineDir, c.Key, c.Token),
+		ReadOnly: named(c.Policy, c.Trust),
 	}
 	if c.Approve != nil {
 		key, err := h.home.Approver()

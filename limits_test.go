@@ -74,7 +74,8 @@ func TestTokensAtTheirLimits(t *testing.T) {
 				if i == 0 {
 					return delegation.Issue(key, next.Public(), delegation.Terms{Purpose: strings.Repeat("p", size)})
 				}
-				return delegation.Attenuate(parent, key, next.Public(), delegation.Terms{Purpose: strings.Repeat("p", size)})
+				return delegation.Attenuate(parent, key, next.Public(),
+					delegation.Terms{Purpose: strings.Repeat("p", size)})
 			}
 			size := purpose
 			if i == links-1 && purpose > 0 {
@@ -105,16 +106,17 @@ func TestTokensAtTheirLimits(t *testing.T) {
 		t.Fatalf("the longest link has %d bytes, and the longest chain %d", len(link), len(chain))
 	}
 	runTrials(t, map[string]trial{
-		"the largest link":      {verify(link), "", 2 * mib},
-		"a larger link":         {verify("AAAA" + link), "64 KiB", mib},
-		"the largest chain":     {verify(chain), "", 8 * mib},
-		"a larger chain":        {verify(chain + "~AAAA.AAAA.AAAA"), "256 KiB", 4 * mib},
-		"a huge chain":          {verify(strings.Repeat(link+"~", 100)), "256 KiB", 64 * kib},
-		"the deepest chain":     {verify(deepest), "", mib},
-		"a deeper chain":        {func() error { return deeper(issuer, holder) }, "limit of 8", 8 * mib},
-		"many empty links":      {verify(strings.Repeat("..~", mib/3-1) + ".."), "256 KiB", 64 * mib},
-		"a huge presentation":   {present(make([]byte, 22*mib)), "21 MiB", 64 * kib},
-		"a huge chain in proof": {present([]byte(`{"aat_chain":[` + strings.Repeat(`"",`, mib) + `""]}`)), "256 KiB", 16 * mib},
+		"the largest link":    {verify(link), "", 2 * mib},
+		"a larger link":       {verify("AAAA" + link), "64 KiB", mib},
+		"the largest chain":   {verify(chain), "", 8 * mib},
+		"a larger chain":      {verify(chain + "~AAAA.AAAA.AAAA"), "256 KiB", 4 * mib},
+		"a huge chain":        {verify(strings.Repeat(link+"~", 100)), "256 KiB", 64 * kib},
+		"the deepest chain":   {verify(deepest), "", mib},
+		"a deeper chain":      {func() error { return deeper(issuer, holder) }, "limit of 8", 8 * mib},
+		"many empty links":    {verify(strings.Repeat("..~", mib/3-1) + ".."), "256 KiB", 64 * mib},
+		"a huge presentation": {present(make([]byte, 22*mib)), "21 MiB", 64 * kib},
+		"a huge chain in proof": {present([]byte(`{"aat_chain":[` + strings.Repeat(`"",`, mib) + `""]}`)),
+			"256 KiB", 16 * mib},
 	})
 }
 
@@ -132,7 +134,8 @@ func deeper(issuer, key *delegation.Key) error {
 func TestScopesAndCallsAtTheirLimits(t *testing.T) {
 	skipIfShort(t)
 	nest := func(depth int) func() error {
-		data := []byte(strings.Repeat(`{"constraint_type":"all","constraints":[`, depth-1) + `{"constraint_type":"wildcard"}` + strings.Repeat("]}", depth-1))
+		data := []byte(strings.Repeat(`{"constraint_type":"all","constraints":[`, depth-1) +
+			`{"constraint_type":"wildcard"}` + strings.Repeat("]}", depth-1))
 		return func() error { return errorOf(capability.ParseConstraint(data)) }
 	}
 	call := func(size int) func() error {
@@ -156,7 +159,8 @@ func TestPoliciesAtTheirLimit(t *testing.T) {
 	}
 	// aliased expands to a little over so many kilobytes.
 	aliased := func(copies int) string {
-		return "tools: {t: {args: {x: {one_of: [&a " + strings.Repeat("a", kib-1) + strings.Repeat(", *a", copies-1) + "]}}}}"
+		return "tools: {t: {args: {x: {one_of: [&a " + strings.Repeat("a", kib-1) + strings.Repeat(", *a", copies-1) +
+			"]}}}}"
 	}
 	bomb := "a0: &a0 [x, x]\n"
 	for i := range 60 {
@@ -186,7 +190,8 @@ func TestRecordsAtTheirLimit(t *testing.T) {
 	}
 	segment := filepath.Join(dir, "0000000000000000.jsonl")
 	args, _ := json.Marshal(map[string]string{"x": strings.Repeat("a", 4*mib)})
-	runTrials(t, map[string]trial{"a huge record": {func() error { return errorOf(log.Commit(provenance.Record{Kind: provenance.KindCall, Args: args})) }, "", 64 * mib}})
+	commit := func() error { return errorOf(log.Commit(provenance.Record{Kind: provenance.KindCall, Args: args})) }
+	runTrials(t, map[string]trial{"a huge record": {commit, "", 64 * mib}})
 	written, _ := os.ReadFile(segment)
 	if len(written) > kib || !bytes.Contains(written, []byte(provenance.Digest(args[6:len(args)-2]))) {
 		t.Errorf("the log holds %.2000s", written)

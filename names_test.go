@@ -78,7 +78,8 @@ func TestABuiltinDoesNotRunPastALimitOnItsName(t *testing.T) {
 				t.Errorf("%s: Check says %v", entry, err)
 			}
 		}
-		if err := w.Check(root, "write_file", []byte(call)); err != nil && !strings.Contains(err.Error(), `"builtins"`) {
+		if err := w.Check(root, "write_file", []byte(call)); err != nil &&
+			!strings.Contains(err.Error(), `"builtins"`) {
 			t.Errorf("%s: Check of the short name says %v", entry, err)
 		}
 	}
@@ -98,7 +99,8 @@ func TestATaskIsShownNothingThatOnlyItsParentHolds(t *testing.T) {
 	c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
 	tenants := capability.OneOf("acme", "hidden-tenant")
 	w := openWith(t, c,
-		capability.Read("src", "hidden-folder"), capability.Net("hidden.example.com"), capability.Env("HIDDEN_VARIABLE"),
+		capability.Read("src", "hidden-folder"), capability.Net("hidden.example.com"),
+		capability.Env("HIDDEN_VARIABLE"),
 		capability.Tool("query", capability.Args{"tenant": tenants}),
 		capability.Tool("report", capability.Args{"tenant": capability.AllOf(tenants, capability.Pattern("*"))}),
 		capability.Tool("hidden_tool", nil), capability.Budget(capability.CallsTo("hidden_tool"), 3),

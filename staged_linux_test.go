@@ -18,7 +18,8 @@ func TestBuiltInToolsWorkOnAStage(t *testing.T) {
 	}
 	work := testenv.Dir(t)
 	t.Setenv("XDG_CACHE_HOME", t.TempDir())
-	host, err := writlet.Config{Staged: true, Workspace: work, Home: t.TempDir()}.OpenWith(capability.Write("."), capability.Exec())
+	host, err := writlet.Config{Staged: true, Workspace: work, Home: t.TempDir()}.OpenWith(capability.Write("."),
+		capability.Exec())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,7 +39,8 @@ func TestBuiltInToolsWorkOnAStage(t *testing.T) {
 		{"delete_file", `{"path":"new","recursive":true}`, ""},
 		{"list_dir", `{}`, "other/"},
 	} {
-		if out, err := byName[call[0]].Call(ctx, []byte(call[1])); err != nil || !strings.Contains(string(out), call[2]) {
+		if out, err := byName[call[0]].Call(ctx, []byte(call[1])); err != nil ||
+			!strings.Contains(string(out), call[2]) {
 			t.Errorf("%s %s: %v, %s", call[0], call[1], err, out)
 		}
 	}

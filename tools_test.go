@@ -24,7 +24,8 @@ func TestBuiltinsAreListedAndChecked(t *testing.T) {
 	for _, tool := range w.Tools(ctx) {
 		names = append(names, tool.Name())
 	}
-	if got := strings.Join(names, " "); got != "read_file list_dir glob grep permissions" || len(w.Tools(t.Context())) != 0 {
+	got := strings.Join(names, " ")
+	if got != "read_file list_dir glob grep permissions" || len(w.Tools(t.Context())) != 0 {
 		t.Errorf("listed %s", got)
 	}
 	for _, c := range []struct {

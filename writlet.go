@@ -42,7 +42,9 @@ func (h *Host) Context(ctx context.Context) context.Context { return tools.WithG
 
 // Delegate passes part of the authority in ctx on to a sub-task, as
 // [tools.Guard.Delegate] does. Call done when the task is over.
-func (h *Host) Delegate(ctx context.Context, purpose string, requests ...capability.Request) (child context.Context, done func(), err error) {
+func (h *Host) Delegate(
+	ctx context.Context, purpose string, requests ...capability.Request,
+) (child context.Context, done func(), err error) {
 	return h.guard.Delegate(ctx, purpose, requests...)
 }
 

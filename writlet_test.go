@@ -67,7 +67,8 @@ func TestStateAndPolicyInsideTheWorkspaceAreOutOfReach(t *testing.T) {
 	c.Home, c.Policy, c.Exec.CacheDir = c.Workspace+"/var/state", c.Workspace+"/conf/policy.yaml", c.Workspace+"/cache"
 	w := open(t, c)
 	ctx, files := w.Context(t.Context()), w.Files()
-	if err := errors.Join(files.WriteFile(ctx, "other/policy.yaml", nil, 0o644), files.Rename(ctx, "other", "moved")); err != nil {
+	if err := errors.Join(files.WriteFile(ctx, "other/policy.yaml", nil, 0o644),
+		files.Rename(ctx, "other", "moved")); err != nil {
 		t.Fatal(err)
 	}
 	_, readErr := files.ReadFile(ctx, "var/state/keys/issuer.jwk")
@@ -87,7 +88,8 @@ func TestStateAndPolicyInsideTheWorkspaceAreOutOfReach(t *testing.T) {
 
 func TestALinkOnTheWayToThePolicyCannotBeMoved(t *testing.T) {
 	c := scratch(t, map[string]string{"real/policy.yaml": "files: {write: .}"})
-	if err := errors.Join(os.Symlink("real", c.Workspace+"/conf"), os.Symlink("real", c.Workspace+"/other")); err != nil {
+	if err := errors.Join(os.Symlink("real", c.Workspace+"/conf"),
+		os.Symlink("real", c.Workspace+"/other")); err != nil {
 		t.Fatal(err)
 	}
 	c.Policy = c.Workspace + "/conf/policy.yaml"

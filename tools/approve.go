@@ -3,13 +3,13 @@ package tools
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/subject"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -126,7 +126,7 @@ func (op *Op) ask(approver Approver) (delegation.Approval, error) {
 	return approval, nil
 }
 
-// subject digests all that an approval is for. Quoting keeps one field from running into the next.
+// subject digests all that an approval is for.
 func (op *Op) subject() (string, error) {
 	var state string
 	if op.action.State != nil {
@@ -136,14 +136,12 @@ func (op *Op) subject() (string, error) {
 			return "", &capability.Denial{Rule: rule, Err: err}
 		}
 	}
-	h := sha256.New()
-	fmt.Fprintf(h, "%q %q %q %q %d\n", op.grant.ID(), op.action.Tool, op.action.Label, state, len(op.action.Effects))
-	for _, e := range op.action.Effects {
-		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n",
-			e.Kind, e.Target, e.Dir, e.Method, e.Host, e.Size, e.Digest, e.Before, e.After)
+	a := op.action
+	call := subject.Call{Token: op.grant.ID(), Tool: a.Tool, Label: a.Label, State: state, Args: a.Args}
+	for _, e := range a.Effects {
+		call.Effects = append(call.Effects, e.whole())
 	}
-	h.Write(op.action.Args)
-	return fmt.Sprintf("%x", h.Sum(nil)), nil
+	return call.Digest(), nil
 }
 
 func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval delegation.Approval) error {

@@ -170,11 +170,17 @@ func loggedEffects(effects []Effect) []provenance.Effect {
 	return out
 }
 
-func (e Effect) logged() provenance.Effect {
-	out := provenance.Effect{
-		Name: e.Kind.String(), Target: e.Target, Dir: e.Dir, Method: e.Method,
+// whole returns the effect in the log's form, with nothing left out.
+func (e Effect) whole() provenance.Effect {
+	return provenance.Effect{
+		Name: e.Kind.String(), Target: e.Target, Dir: e.Dir, Method: e.Method, Host: e.Host,
 		Address: e.Address, Size: e.Size, Digest: e.Digest, Before: e.Before, After: e.After,
 	}
+}
+
+func (e Effect) logged() provenance.Effect {
+	out := e.whole()
+	out.Host = ""
 	switch e.Kind {
 	case capability.EffectNet:
 		out.Target, out.Host = publicURL(e.Target)

@@ -48,7 +48,8 @@ func ParseCases(filename string, data []byte) ([]Case, error) {
 }
 
 func (r *reader) call(n *yaml.Node) Call {
-	if n.Kind != yaml.MappingNode || len(n.Content) != 2 || n.Content[0].Kind != yaml.ScalarNode || n.Content[1].Kind != yaml.MappingNode {
+	isPair := n.Kind == yaml.MappingNode && len(n.Content) == 2
+	if !isPair || n.Content[0].Kind != yaml.ScalarNode || n.Content[1].Kind != yaml.MappingNode {
 		r.fail(n, `expected one name and its arguments, such as "- fs.read: {path: README.md}"`)
 		return Call{}
 	}
@@ -73,7 +74,9 @@ type Failure struct {
 // Test puts each case to check, which is usually the Check method of a
 // writlet.Host. An error from it that is not a denial is no answer, so it ends
 // the test and never counts as a refusal.
-func Test(ctx context.Context, cases []Case, check func(ctx context.Context, name string, args []byte) error) ([]Failure, error) {
+func Test(
+	ctx context.Context, cases []Case, check func(ctx context.Context, name string, args []byte) error,
+) ([]Failure, error) {
 	var failures []Failure
 	for _, c := range cases {
 		err := check(ctx, c.Name, c.Args)

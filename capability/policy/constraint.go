@@ -21,7 +21,8 @@ func (r *reader) args(n *yaml.Node, section string) capability.Args {
 		case name.Value == "*" && !isAny(value):
 			r.fail(value, `"*" can only be any`)
 		case value.Kind != yaml.MappingNode && !isAny(value):
-			r.fail(value, "the argument %.60q needs any or a constraint such as {exact: ...} or {one_of: [...]}, not %s%s",
+			r.fail(value, "the argument %.60q needs any or a constraint "+
+				"such as {exact: ...} or {one_of: [...]}, not %s%s",
 				name.Value, describe(value), misplaced(name.Value))
 		}
 		args[name.Value] = r.argument(value)
@@ -54,10 +55,12 @@ func (r *reader) constraint(n *yaml.Node) (form string, optional bool) {
 		case kind != "":
 			r.fail(value, `a constraint has one kind; to require both %q and %q, list them under "all"`, kind, key)
 		case key == "all" || key == "any":
-			kind, form = key, `{"constraint_type":"`+key+`","constraints":[`+r.clauses(value)+"]}"
+			kind = key
+			form = `{"constraint_type":"` + key + `","constraints":[` + r.clauses(value) + "]}"
 		default:
 			data, err := r.rule(key, value).MarshalJSON()
-			if kind, form = key, string(data); err != nil {
+			kind, form = key, string(data)
+			if err != nil {
 				r.fail(value, "%s: %w", kind, err)
 			}
 		}
@@ -72,7 +75,8 @@ func (r *reader) clauses(n *yaml.Node) string {
 	var forms []string
 	for _, element := range elements(n) {
 		form, optional := r.constraint(element)
-		if forms = append(forms, form); optional {
+		forms = append(forms, form)
+		if optional {
 			r.fail(element, `"optional" belongs beside the outermost "all" or "any", not inside it`)
 		}
 	}
@@ -80,7 +84,9 @@ func (r *reader) clauses(n *yaml.Node) string {
 }
 
 // The member of a token's constraint that holds the values of each kind.
-var valueMembers = map[string]string{"one_of": "values", "not_one_of": "excluded", "contains": "required", "subset": "allowed"}
+var valueMembers = map[string]string{
+	"one_of": "values", "not_one_of": "excluded", "contains": "required", "subset": "allowed",
+}
 
 func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
 	switch kind {
@@ -155,7 +161,8 @@ var (
 
 // jsonScalar types a value as JSON would, and refuses one whose type is in doubt.
 func (r *reader) jsonScalar(n *yaml.Node) string {
-	switch flag, isFlag := booleans[n.Value]; {
+	flag, isFlag := booleans[n.Value]
+	switch {
 	case !isPlain(n):
 	case isEmpty(n):
 		r.fail(n, `a value is missing; write "", null or []`)
@@ -165,11 +172,13 @@ func (r *reader) jsonScalar(n *yaml.Node) string {
 		return n.Value
 	case jsonNumber().MatchString(n.Value):
 		if _, exact := strictjson.Number(strictjson.Value(n.Value)); !exact {
-			r.fail(n, "a token cannot hold the number %s exactly; if the argument is text, put quotes around it", describe(n))
+			r.fail(n, "a token cannot hold the number %s exactly; if the argument is text, put quotes around it",
+				describe(n))
 		}
 		return n.Value
 	case ambiguous().MatchString(n.Value):
-		r.fail(n, "readers of YAML disagree on what %s is; put quotes around text, and write other values as JSON does", describe(n))
+		r.fail(n, "readers of YAML disagree on what %s is; put quotes around text, and write other values as JSON does",
+			describe(n))
 	}
 	r.checkPlain(n)
 	return quote(n.Value)

@@ -95,13 +95,15 @@ func TestLintCatchesMistakes(t *testing.T) {
 			t.Errorf("%s: published as a miss: %t; findings: %+v", mistake.Name, published, found)
 		}
 		for _, f := range found {
-			if t.Logf("%s: %d: %s: %s; %s", mistake.Name, f.Line, f.Rule, f.Message, f.Fix); f.Line == 0 || f.Fix == "" {
+			t.Logf("%s: %d: %s: %s; %s", mistake.Name, f.Line, f.Rule, f.Message, f.Fix)
+			if f.Line == 0 || f.Fix == "" {
 				t.Errorf("%s: %+v lacks a line or a fix", mistake.Name, f)
 			}
 		}
 		caught += min(1, len(found))
 	}
-	if figure := fmt.Sprintf("%d of %d", caught, len(c.Mistakes)); caught*10 < len(c.Mistakes)*9 || !strings.Contains(string(manual), figure) {
+	figure := fmt.Sprintf("%d of %d", caught, len(c.Mistakes))
+	if caught*10 < len(c.Mistakes)*9 || !strings.Contains(string(manual), figure) {
 		t.Errorf("lint catches %s, which must be 90%% and be what the manual says", figure)
 	}
 }

@@ -74,7 +74,8 @@ type comparison struct {
 
 func beyond(base, wide Authority) []Change {
 	c := &comparison{base: base, wide: wide}
-	held, asked := base.Scope.Effects(), wide.Scope.Effects()
+	held := base.Scope.Effects()
+	asked := wide.Scope.Effects()
 	var builtins []string
 	for _, name := range wide.Scope.Names() {
 		args, _ := wide.Scope.Args(name)
@@ -105,7 +106,8 @@ func (c *comparison) add(change Change) { c.changes = append(c.changes, change) 
 const secretPrefix = string(capability.EffectSecret) + ":"
 
 func isEffect(name string) bool {
-	return strings.HasPrefix(name, secretPrefix) || name != builtin.ShortName(name) && slices.Contains(effectNames, builtin.ShortName(name))
+	return strings.HasPrefix(name, secretPrefix) ||
+		name != builtin.ShortName(name) && slices.Contains(effectNames, builtin.ShortName(name))
 }
 
 func subsumed(s capability.Scope, name string, args capability.Args) bool {
@@ -169,7 +171,8 @@ func (c *comparison) approvals() {
 // pins takes an empty one, which no definition matches, to allow nothing.
 func (c *comparison) pins() {
 	for _, tool := range slices.Sorted(maps.Keys(c.base.Limits.Pins)) {
-		switch now, pinned := c.wide.Limits.Pins[tool]; {
+		now, pinned := c.wide.Limits.Pins[tool]
+		switch {
 		case !grants(c.wide.Scope, tool):
 		case !pinned:
 			c.add(Change{Name: "pin", Detail: fmt.Sprintf("%q with no pin on its definition", tool)})
@@ -180,13 +183,17 @@ func (c *comparison) pins() {
 }
 
 func (c *comparison) times() {
-	was, now := cmp.Or(c.base.TTL, defaultTTL), cmp.Or(c.wide.TTL, defaultTTL)
+	was := cmp.Or(c.base.TTL, defaultTTL)
+	now := cmp.Or(c.wide.TTL, defaultTTL)
 	if now > was {
 		c.add(Change{Name: "ttl", Detail: fmt.Sprintf("longer than %s (%s)", formatDuration(was), formatDuration(now))})
 	}
-	was, now = c.base.Limits.Timeout, min(now, cmp.Or(c.wide.Limits.Timeout, now))
+	was = c.base.Limits.Timeout
+	now = min(now, cmp.Or(c.wide.Limits.Timeout, now))
 	if was != 0 && now > was && grants(c.wide.Scope, string(capability.EffectExec)) {
-		c.add(Change{Name: "timeout", Detail: fmt.Sprintf("longer than %s (up to %s)", formatDuration(was), formatDuration(now))})
+		c.add(Change{
+			Name: "timeout", Detail: fmt.Sprintf("longer than %s (up to %s)", formatDuration(was), formatDuration(now)),
+		})
 	}
 }
 

@@ -32,7 +32,10 @@ func (c *comparison) effect(name string, args capability.Args, held, asked capab
 		c.toolchains(held, asked)
 	case kind == capability.EffectEnv:
 		for _, variable := range without(asked.Env, held.Env) {
-			c.add(Change{Name: "env", Detail: fmt.Sprintf("the variable %q", variable), Example: c.example(kind, map[string]string{"name": variable})})
+			c.add(Change{
+				Name: "env", Detail: fmt.Sprintf("the variable %q", variable),
+				Example: c.example(kind, map[string]string{"name": variable}),
+			})
 		}
 	case isSecret:
 		c.secret(secret, held.Secrets[secret], asked.Secrets[secret])
@@ -74,7 +77,8 @@ func (c *comparison) firstExample(kind capability.Kind, arg string, values []str
 func (c *comparison) paths(kind capability.Kind, arg string, held, asked capability.PathSet) {
 	for _, gap := range pathGaps(held, asked) {
 		example := c.firstExample(kind, arg, gap.samples)
-		c.add(Change{Name: kind.String(), Detail: gap.detail, Example: example, Possible: example == nil && !gap.shown(held, asked)})
+		possible := example == nil && !gap.shown(held, asked)
+		c.add(Change{Name: kind.String(), Detail: gap.detail, Example: example, Possible: possible})
 	}
 }
 
@@ -109,10 +113,12 @@ func pathGaps(held, asked capability.PathSet) []pathGap {
 		}
 	}
 	kept := asked.Exceptions()
-	firm := setOf([]string{"/"}, slices.DeleteFunc(asked.Exceptions(), func(e capability.Exception) bool { return len(e.Unless) > 0 })...)
+	isLifted := func(e capability.Exception) bool { return len(e.Unless) > 0 }
+	firm := setOf([]string{"/"}, slices.DeleteFunc(asked.Exceptions(), isLifted)...)
 	for _, e := range held.Exceptions() {
 		touches := len(setOf(shared, e).Exceptions()) > 0
-		if touches && !slices.ContainsFunc(kept, func(k capability.Exception) bool { return keeps(k, e) }) && firm.Covers(resolve.Anchor(e)) != capability.None {
+		keepsIt := func(k capability.Exception) bool { return keeps(k, e) }
+		if touches && !slices.ContainsFunc(kept, keepsIt) && firm.Covers(resolve.Anchor(e)) != capability.None {
 			gaps = append(gaps, exceptionGap(e, kept, shared))
 		}
 	}
@@ -120,15 +126,19 @@ func pathGaps(held, asked capability.PathSet) []pathGap {
 }
 
 func exceptionGap(e capability.Exception, others []capability.Exception, roots []string) pathGap {
-	gap, patterns := pathGap{detail: "what falls under the " + e.String()}, []string{e.Pattern}
+	gap := pathGap{detail: "what falls under the " + e.String()}
+	patterns := []string{e.Pattern}
 	for _, other := range others {
 		if other.Base == e.Base && other.Pattern == e.Pattern {
 			lifts := without(other.Unless, e.Unless)
-			gap.detail, patterns = fmt.Sprintf("%s, despite the %v", quoted(lifts, 3), e), append(lifts, patterns...)
+			gap.detail = fmt.Sprintf("%s, despite the %v", quoted(lifts, 3), e)
+			patterns = append(lifts, patterns...)
 		}
 	}
 	only := setOf([]string{"/"}, e)
-	gap.samples = slices.DeleteFunc(patternSamples(e.Base, patterns, roots), func(p string) bool { return only.Contains(p, false) })
+	gap.samples = slices.DeleteFunc(patternSamples(e.Base, patterns, roots), func(p string) bool {
+		return only.Contains(p, false)
+	})
 	return gap
 }
 
@@ -154,7 +164,8 @@ func (c *comparison) programs(held, asked capability.Effects) {
 	switch {
 	case held.AnyProgram:
 	case asked.AnyProgram:
-		example := c.firstExample(capability.EffectExec, "program", []string{"/usr/bin/env", "/usr/bin/id", "/opt/example/program"})
+		samples := []string{"/usr/bin/env", "/usr/bin/id", "/opt/example/program"}
+		example := c.firstExample(capability.EffectExec, "program", samples)
 		c.add(Change{Name: "exec", Detail: "any program", Example: example, Possible: example == nil})
 	default:
 		c.paths(capability.EffectExec, "program", setOf(held.Programs), setOf(asked.Programs))
@@ -173,7 +184,9 @@ func (c *comparison) toolchains(held, asked capability.Effects) {
 	if len(gaps) > 1 {
 		detail += fmt.Sprintf(" and %d more", len(gaps)-1)
 	}
-	shown := slices.ContainsFunc(gaps, func(g pathGap) bool { return g.shown(held.ToolchainPaths, asked.ToolchainPaths) })
+	shown := slices.ContainsFunc(gaps, func(g pathGap) bool {
+		return g.shown(held.ToolchainPaths, asked.ToolchainPaths)
+	})
 	c.add(Change{Name: "toolchains", Detail: detail, Possible: !shown})
 }
 
@@ -181,7 +194,8 @@ func (c *comparison) net(held, asked []string) {
 	for _, rule := range rulesBeyond(held, asked) {
 		change := Change{Name: "net", Detail: fmt.Sprintf("%q", rule)}
 		for method, url := range requestSamples(rule) {
-			if change.Example = c.example(capability.EffectNet, map[string]string{"method": method, "url": url}); change.Example != nil {
+			change.Example = c.example(capability.EffectNet, map[string]string{"method": method, "url": url})
+			if change.Example != nil {
 				break
 			}
 		}
@@ -193,7 +207,8 @@ func (c *comparison) secret(name string, held, asked []string) {
 	for _, rule := range rulesBeyond(held, asked) {
 		change := Change{Name: "secret", Detail: fmt.Sprintf("%q sent to %q", name, rule)}
 		for _, url := range requestSamples(rule) {
-			if change.Example = c.example(capability.EffectSecret, map[string]string{"name": name, "host": url}); change.Example != nil {
+			change.Example = c.example(capability.EffectSecret, map[string]string{"name": name, "host": url})
+			if change.Example != nil {
 				break
 			}
 		}

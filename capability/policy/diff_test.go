@@ -124,8 +124,10 @@ func TestDiffOfWhatOnlyTokensHave(t *testing.T) {
 		return policy.Authority{Scope: s}
 	}
 	for name, pair := range map[string][2]policy.Authority{
-		"an exact URL":     {scope("net", "url", capability.InURLs("a.example")), scope("net", "url", capability.Exact("https://b.example/"))},
-		"the root alone":   {scope("fs.read", "path", capability.Exact("/a")), scope("fs.read", "path", capability.Exact("/"))},
+		"an exact URL": {scope("net", "url", capability.InURLs("a.example")),
+			scope("net", "url", capability.Exact("https://b.example/"))},
+		"the root alone": {scope("fs.read", "path", capability.Exact("/a")),
+			scope("fs.read", "path", capability.Exact("/"))},
 		"any audience":     {{Audience: []string{"a"}}, {}},
 		"another audience": {{Audience: []string{"a"}}, {Audience: []string{"b"}}},
 	} {
@@ -137,16 +139,27 @@ func TestDiffOfWhatOnlyTokensHave(t *testing.T) {
 
 var (
 	grantChoices   = []string{".", "src", "src/gen", "docs", "docs/a.md", "new/", ".env", "@@/out", "~/"}
-	patternChoices = []string{"*.pem", "*.md", "a.*", "gen", "src", "SRC/gen", "src/*", "src/gen/a.go", "docs/a.md", "**/gen/*.go", "/new", "@@/out/a.pem"}
-	ruleChoices    = []string{"*", "a.example", "*.a.example", "b.a.example", "https://a.example", "a.example:443", "GET a.example", "a.example/v1/", "a.example/v1", "localhost:80"}
-	argChoices     = []string{
-		"any", "{optional: true}", "{exact: 1}", "{exact: 1, optional: true}", "{one_of: [1, 5, ab]}", "{not_one_of: [1]}", "{not_one_of: [1, ab]}",
-		"{range: {min: 1, max: 5}}", "{range: {max: 5, max_inclusive: false}}", "{pattern: 'a*'}", "{pattern: '*'}", "{subset: [1, 5]}", "{contains: [1]}",
-		"{any: [{exact: 1}, {pattern: 'a*'}]}", "{all: [{range: {min: 1}}, {not_one_of: [5]}]}", "{paths: [/a/]}", "{urls: a.example}", "{urls: 'GET a.example'}",
+	patternChoices = []string{
+		"*.pem", "*.md", "a.*", "gen", "src", "SRC/gen", "src/*", "src/gen/a.go", "docs/a.md", "**/gen/*.go", "/new",
+		"@@/out/a.pem",
+	}
+	ruleChoices = []string{
+		"*", "a.example", "*.a.example", "b.a.example", "https://a.example", "a.example:443", "GET a.example",
+		"a.example/v1/", "a.example/v1", "localhost:80",
+	}
+	argChoices = []string{
+		"any", "{optional: true}", "{exact: 1}", "{exact: 1, optional: true}", "{one_of: [1, 5, ab]}",
+		"{not_one_of: [1]}", "{not_one_of: [1, ab]}",
+		"{range: {min: 1, max: 5}}", "{range: {max: 5, max_inclusive: false}}", "{pattern: 'a*'}", "{pattern: '*'}",
+		"{subset: [1, 5]}", "{contains: [1]}",
+		"{any: [{exact: 1}, {pattern: 'a*'}]}", "{all: [{range: {min: 1}}, {not_one_of: [5]}]}", "{paths: [/a/]}",
+		"{urls: a.example}", "{urls: 'GET a.example'}",
 	}
 	listChoices = map[string][]string{
-		"read": grantChoices, "write": grantChoices, "edit": grantChoices, "deny": patternChoices, "readonly": patternChoices,
-		"unprotect": {".env", ".env*", "src/.env", ".git/hooks", "~/.ssh"}, "programs": {"one", "two", "@@/bin/", "./src/"}, "env": {"CI", "LANG"},
+		"read": grantChoices, "write": grantChoices, "edit": grantChoices, "deny": patternChoices,
+		"readonly":  patternChoices,
+		"unprotect": {".env", ".env*", "src/.env", ".git/hooks", "~/.ssh"},
+		"programs":  {"one", "two", "@@/bin/", "./src/"}, "env": {"CI", "LANG"},
 		"allow": ruleChoices, "hosts": ruleChoices,
 	}
 )
@@ -183,22 +196,28 @@ func (s sketch) String() string {
 		}
 		return "{" + strings.Join(pairs, ", ") + "}"
 	}
-	return fmt.Sprintf("files: %s\nexec: %s\nnet: %s\nsecrets: {S: %s}\ntools: {t: {args: %s}}", section("read", "write", "edit", "deny", "readonly", "unprotect"),
+	return fmt.Sprintf("files: %s\nexec: %s\nnet: %s\nsecrets: {S: %s}\ntools: {t: {args: %s}}",
+		section("read", "write", "edit", "deny", "readonly", "unprotect"),
 		section("programs", "env"), section("allow"), section("hosts"), section("x", "X", "y", "method", "'*'"))
 }
 
 // probes returns every effect and call over a small alphabet, with no regard to
 // how Diff finds its examples.
 func probes(m *machine) (effects []capability.Effect, calls []capability.Call) {
-	for _, dir := range []string{"ws", "ws/src", "ws/SRC/gen", "ws/src/gen", "ws/docs", "ws/docs/a.md", "ws/new", "ws/.env", "ws/.git/hooks", "out", "home", "home/.ssh", "bin"} {
-		for _, name := range []string{"", "a.go", "a.md", "A.PEM", "a.pem", "z", ".env", ".env.x", "gen", "one", "two"} {
-			for _, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete, capability.EffectExec} {
-				effects = append(effects, capability.Effect{Kind: kind, Target: m.path(dir + "/" + name)}, capability.Effect{Kind: kind, Target: m.path(dir + "/" + name), Dir: true})
+	for _, dir := range []string{"ws", "ws/src", "ws/SRC/gen", "ws/src/gen", "ws/docs", "ws/docs/a.md", "ws/new",
+		"ws/.env", "ws/.git/hooks", "out", "home", "home/.ssh", "bin"} {
+		for _, name := range []string{"", "a.go", "a.md", "A.PEM", "a.pem", "z", ".env", ".env.x", "gen", "one",
+			"two"} {
+			for _, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite,
+				capability.EffectDelete, capability.EffectExec} {
+				effects = append(effects, capability.Effect{Kind: kind, Target: m.path(dir + "/" + name)},
+					capability.Effect{Kind: kind, Target: m.path(dir + "/" + name), Dir: true})
 			}
 		}
 	}
 	for _, host := range []string{"a.example", "b.a.example", "c.a.example", "z.example", "localhost"} {
-		for _, url := range []string{"http://%s/", "https://%s/v1", "https://%s/v1/x", "http://%s:443/v10", "tcp://%s:443", "tcp://%s:80"} {
+		for _, url := range []string{"http://%s/", "https://%s/v1", "https://%s/v1/x", "http://%s:443/v10",
+			"tcp://%s:443", "tcp://%s:80"} {
 			for _, method := range []string{"", "GET", "POST"} {
 				url := fmt.Sprintf(url, host)
 				effects = append(effects, capability.Effect{Kind: capability.EffectNet, Target: url, Method: method},
@@ -206,7 +225,8 @@ func probes(m *machine) (effects []capability.Effect, calls []capability.Call) {
 			}
 		}
 	}
-	effects = append(effects, capability.Effect{Kind: capability.EffectEnv, Target: "CI"}, capability.Effect{Kind: capability.EffectEnv, Target: "LANG"})
+	effects = append(effects, capability.Effect{Kind: capability.EffectEnv, Target: "CI"},
+		capability.Effect{Kind: capability.EffectEnv, Target: "LANG"})
 	members := func(name string, values ...string) []string {
 		all := []string{""}
 		for _, value := range values {
@@ -241,7 +261,8 @@ func unchanged(t *rapid.T, scopes ...capability.Scope) map[string]bool {
 	}
 	same := map[string]bool{}
 	for name := range entries[0] {
-		same[strings.TrimSuffix(strings.TrimPrefix(name, capability.Reserved), ":S")] = slices.Equal(entries[0][name], entries[1][name])
+		same[strings.TrimSuffix(strings.TrimPrefix(name, capability.Reserved), ":S")] = slices.Equal(entries[0][name],
+			entries[1][name])
 	}
 	return same
 }
@@ -289,7 +310,8 @@ func TestDiffIsSound(t *testing.T) {
 		}
 	})
 	// A Diff that always cried gain would be sound too.
-	if t.Logf("%d pairs, %d of them only narrowed; %d gains, %d of them only possible", pairs, narrowed, gains, possible); narrowed == 0 {
+	t.Logf("%d pairs, %d of them only narrowed; %d gains, %d of them only possible", pairs, narrowed, gains, possible)
+	if narrowed == 0 {
 		t.Error("no pair was found to narrow")
 	}
 }

@@ -17,7 +17,9 @@ func (c *comparison) tool(name string, args capability.Args) {
 	if had && c.implied(name, held, args) {
 		return
 	}
-	change := Change{Name: builtin.ShortName(name), Detail: describeArgs(args), Example: c.toolExample(name, held, args)}
+	change := Change{
+		Name: builtin.ShortName(name), Detail: describeArgs(args), Example: c.toolExample(name, held, args),
+	}
 	if had {
 		change.Detail = describeChanged(held, args)
 	}
@@ -54,7 +56,8 @@ func describeArgs(args capability.Args) string {
 }
 
 func describeChanged(held, args capability.Args) string {
-	was, now := maps.Clone(held), maps.Clone(args)
+	was := maps.Clone(held)
+	now := maps.Clone(args)
 	for arg, constraint := range args {
 		if sameConstraint(held[arg], constraint) {
 			delete(was, arg)
@@ -79,7 +82,8 @@ func (a arguments) encode() []byte {
 func (a arguments) with(name string, value json.RawMessage) arguments {
 	out := arguments{}
 	maps.Copy(out, a)
-	if out[name] = value; value == nil {
+	out[name] = value
+	if value == nil {
 		delete(out, name)
 	}
 	return out
@@ -100,16 +104,19 @@ func (c *comparison) toolExample(name string, held, args capability.Args) *Call 
 	for arg := range held {
 		names = append(names, strings.ToUpper(arg)) // refused beside its lookalike
 	}
-	names = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(names))), func(arg string) bool { return arg == "*" })
+	names = without(distinct(names), []string{"*"})
 	work := 0
 	for _, method := range methodSamples(args) {
 		first := satisfying(args, method)
 		for _, arg := range names {
-			for _, value := range slices.Concat([]json.RawMessage{first[arg], nil}, valueSamples(args[arg], held[arg])) {
-				if work += len(first) + 1; work > maxExampleWork {
+			values := slices.Concat([]json.RawMessage{first[arg], nil}, valueSamples(args[arg], held[arg]))
+			for _, value := range values {
+				work += len(first) + 1
+				if work > maxExampleWork {
 					return nil
 				}
-				if call := first.with(arg, value); passes(c.wide.Scope, name, call) && !passes(c.base.Scope, name, call) {
+				call := first.with(arg, value)
+				if passes(c.wide.Scope, name, call) && !passes(c.base.Scope, name, call) {
 					return &Call{builtin.ShortName(name), call.encode()}
 				}
 			}
@@ -134,7 +141,8 @@ func satisfying(args capability.Args, method json.RawMessage) arguments {
 
 // allowedValue returns a sample that the constraint allows, or nil.
 func allowedValue(c capability.Constraint, method json.RawMessage) json.RawMessage {
-	one, _ := capability.NewScope(map[string]capability.Args{"tool": {"value": c, "*": capability.Anything()}}) // c came from a scope
+	// c came from a scope
+	one, _ := capability.NewScope(map[string]capability.Args{"tool": {"value": c, "*": capability.Anything()}})
 	for _, value := range valueSamples(c) {
 		if passes(one, "tool", arguments{"value": value}.with("method", method)) {
 			return value

@@ -2,9 +2,8 @@
 //
 //   - A file means one thing or is refused. An unknown or repeated key, or a
 //     value that YAML readers disagree on, is an [*Error] with its position.
-//   - Paths and programs are resolved once, here. Nothing in the workspace adds
-//     a grant: a path that starts there, or goes through a link there, must end
-//     there.
+//   - Paths and programs are resolved once. Nothing in the workspace adds a grant:
+//     a path that starts there, or goes through a symlink there, must end there.
 //   - An issued scope carries the default protections, and a narrowed one all
 //     the exceptions of its parent.
 //

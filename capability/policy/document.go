@@ -111,7 +111,8 @@ const maxDepth = 128
 
 // expand replaces aliases, and refuses what readers of YAML disagree on.
 func (r *reader) expand(n *yaml.Node, depth int) {
-	switch r.budget -= len(n.Value) + 1; {
+	r.budget -= len(n.Value) + 1
+	switch {
 	case r.budget < 0:
 		r.fail(n, "with its aliases expanded, the policy is larger than the limit of 1 MiB")
 	case depth > maxDepth:
@@ -152,7 +153,8 @@ func (r *reader) decode(data []byte) string {
 				r.failAt(i+1, column+1, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
 			case c != '\t' && unicode.IsControl(c) || strings.ContainsRune("\u2028\u2029\ufeff\ufffe\uffff", c):
 				// Some of these end a line, and so a comment, for YAML and not for an editor.
-				r.failAt(i+1, column+1, "the hidden character %U is not allowed; remove it, and save the file as UTF-8", c)
+				r.failAt(i+1, column+1,
+					"the hidden character %U is not allowed; remove it, and save the file as UTF-8", c)
 			}
 		}
 	}

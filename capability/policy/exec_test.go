@@ -53,7 +53,8 @@ func TestPrograms(t *testing.T) {
 		t.Errorf("toolchains: %v", got)
 	}
 	m.expectCommands(m.resolve("exec: {programs: any, toolchains: []}"), map[string]string{"opt/go/bin/go": "x"})
-	for name, want := range map[string]string{"own": "outside the workspace", "any": "without brackets", "go test": "arguments"} {
+	for name, want := range map[string]string{"own": "outside the workspace", "any": "without brackets",
+		"go test": "arguments"} {
 		_, err := m.tryResolve("exec:\n  programs: [go, " + name + "]")
 		m.wantError(err, "line 2, column 18", want)
 	}
@@ -65,14 +66,18 @@ func TestChildPrograms(t *testing.T) {
 	if child := m.narrow(parent, capability.Exec()); encode(t, child) != encode(t, parent) {
 		t.Errorf("Exec gave %s", encode(t, child))
 	}
-	m.expectCommands(m.narrow(parent, capability.Programs("go")), map[string]string{"opt/go/pkg/tool/compile": "rx", "opt/git/bin/git": "r", "opt/lint": "r"})
+	m.expectCommands(m.narrow(parent, capability.Programs("go")),
+		map[string]string{"opt/go/pkg/tool/compile": "rx", "opt/git/bin/git": "r", "opt/lint": "r"})
 	m.expectCommands(m.narrow(parent, capability.Request{Exec: true, Toolchains: []string{"git"}}), map[string]string{
 		"opt/go/src/cert.pem": "", "opt/git/libexec/git-core/git-remote": "rx", "opt/lint": "rx",
 	})
-	m.expectCommands(m.narrow(parent, capability.Exec(), capability.Deny(m.path("opt/go/src"))), map[string]string{"opt/go/src/cert.pem": ""})
-	m.expectCommands(m.narrow(m.resolve("exec: {programs: any}"), capability.Programs("git")), map[string]string{"opt/git/bin/git": "rx", "opt/go/bin/go": "r"})
+	m.expectCommands(m.narrow(parent, capability.Exec(), capability.Deny(m.path("opt/go/src"))),
+		map[string]string{"opt/go/src/cert.pem": ""})
+	m.expectCommands(m.narrow(m.resolve("exec: {programs: any}"), capability.Programs("git")),
+		map[string]string{"opt/git/bin/git": "rx", "opt/go/bin/go": "r"})
 	for want, req := range map[string]capability.Request{
-		"@/bin/other": capability.Programs("other"), "any is not within": {AnyProgram: true}, "rust": {Exec: true, Toolchains: []string{"rust"}},
+		"@/bin/other": capability.Programs("other"), "any is not within": {AnyProgram: true},
+		"rust": {Exec: true, Toolchains: []string{"rust"}},
 	} {
 		_, err := policy.Narrow(parent, req, m.path("ws"))
 		if m.wantError(err, want); !errors.Is(err, capability.ErrDenied) {
@@ -84,5 +89,6 @@ func TestChildPrograms(t *testing.T) {
 func TestToolchainDoesNotExposeTheWorkspace(t *testing.T) {
 	m := withPrograms(t)
 	m.workspace = "opt/go/src"
-	m.expectCommands(m.resolve("exec: {programs: any}"), map[string]string{"opt/go/src/.env": "x", "opt/go/bin/go": "rx"})
+	m.expectCommands(m.resolve("exec: {programs: any}"),
+		map[string]string{"opt/go/src/.env": "x", "opt/go/bin/go": "rx"})
 }

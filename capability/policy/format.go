@@ -45,8 +45,10 @@ func Format(req capability.Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines = slices.Concat(lines, nested("files", files), nested("exec", formatExec(req)), nested("net", formatList("allow", req.Net)),
-		nested("secrets", secrets), nested("tools", tools), nested("builtins", builtins), nested("limits", limits), formatList("ask", asks))
+	lines = slices.Concat(lines,
+		nested("files", files), nested("exec", formatExec(req)), nested("net", formatList("allow", req.Net)),
+		nested("secrets", secrets), nested("tools", tools), nested("builtins", builtins),
+		nested("limits", limits), formatList("ask", asks))
 	text := []byte(strings.Join(lines, "\n") + "\n")
 	if _, err := Parse("the formatted policy", text); err != nil {
 		return nil, err
@@ -62,7 +64,8 @@ func formatExec(req capability.Request) []string {
 	if req.Toolchains != nil {
 		lines = append(lines, "toolchains: "+formatInline(req.Toolchains))
 	}
-	if lines = append(lines, formatList("env", req.Env)...); req.Limits.Timeout != 0 {
+	lines = append(lines, formatList("env", req.Env)...)
+	if req.Limits.Timeout != 0 {
 		lines = append(lines, "timeout: "+formatDuration(req.Limits.Timeout))
 	}
 	return lines
@@ -83,7 +86,8 @@ func formatTools(req capability.Request) (tools, builtins []string, err error) {
 		if digest, ok := req.Limits.Pins[name]; ok {
 			lines = append(lines, "pin: "+formatWord(digest))
 		}
-		if lines = nested(formatWord(builtin.ShortName(name)), lines); name == builtin.ShortName(name) {
+		lines = nested(formatWord(builtin.ShortName(name)), lines)
+		if name == builtin.ShortName(name) {
 			tools = append(tools, lines...)
 		} else if !slices.Contains(req.Without, name) {
 			builtins = append(builtins, lines...)
@@ -106,14 +110,16 @@ func checkLimitsHavePlace(req capability.Request) error {
 	}
 	for _, name := range limited {
 		if _, ok := req.Tools[name]; !ok {
-			return fmt.Errorf("a policy file cannot limit the tool %.80q without naming it; add it to the request", builtin.ShortName(name))
+			return fmt.Errorf("a policy file cannot limit the tool %.80q without naming it; add it to the request",
+				builtin.ShortName(name))
 		}
 	}
 	return nil
 }
 
 func formatArgs(args capability.Args) ([]string, error) {
-	switch _, open := args["*"]; {
+	_, open := args["*"]
+	switch {
 	case args == nil, open && len(args) == 1:
 		return []string{"args: any"}, nil
 	case len(args) == 0:

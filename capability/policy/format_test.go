@@ -27,23 +27,31 @@ func TestFormatKeepsEveryKey(t *testing.T) {
 }
 
 func TestFormatKeepsTextAsText(t *testing.T) {
-	pieces := []string{"a", "no", "null", "1.10", ".inf", "true", "/", " ", "\n", "\r", "#", ": ", "- ", `"`, "'", `\`, "]", ",", "&", "\x1b", "\u0085", "\u2028", "\u202e", "é", "😀", "<<"}
+	pieces := []string{
+		"a", "no", "null", "1.10", ".inf", "true", "/", " ", "\n", "\r", "#", ": ", "- ", `"`, "'", `\`, "]", ",", "&",
+		"\x1b", "\u0085", "\u2028", "\u202e", "é", "😀", "<<",
+	}
 	rapid.Check(t, func(t *rapid.T) {
 		s := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 4).Draw(t, "text"), "")
-		want := capability.Request{Read: []string{s, strings.Repeat("a", rapid.IntRange(1, 100).Draw(t, "width"))}, Tools: map[string]capability.Args{s: {s: capability.OneOf(s)}}}
+		want := capability.Request{
+			Read:  []string{s, strings.Repeat("a", rapid.IntRange(1, 100).Draw(t, "width"))},
+			Tools: map[string]capability.Args{s: {s: capability.OneOf(s)}},
+		}
 		text, err := policy.Format(want)
 		if err != nil {
 			t.Fatal(err)
 		}
 		p, err := policy.Parse("p.yaml", text)
-		if err != nil || diff(want, p.Request()) != "" || strings.ContainsFunc(string(text), func(c rune) bool { return c != '\n' && !unicode.IsPrint(c) }) {
+		if err != nil || diff(want, p.Request()) != "" ||
+			strings.ContainsFunc(string(text), func(c rune) bool { return c != '\n' && !unicode.IsPrint(c) }) {
 			t.Fatalf("%q: %v", text, err)
 		}
 	})
 }
 
 func TestCases(t *testing.T) {
-	cases, err := policy.ParseCases("t.yaml", []byte("allow:\n  - a: {n: 1, s: '1'}\n  - b: {}\ndeny:\n  - a: {}\n  - b: {}\n"))
+	cases, err := policy.ParseCases("t.yaml",
+		[]byte("allow:\n  - a: {n: 1, s: '1'}\n  - b: {}\ndeny:\n  - a: {}\n  - b: {}\n"))
 	if err != nil || len(cases) != 4 || string(cases[0].Args) != `{"n":1,"s":"1"}` {
 		t.Fatalf("got %+v, %v", cases, err)
 	}

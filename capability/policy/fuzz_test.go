@@ -16,7 +16,8 @@ import (
 func FuzzFormat(f *testing.F) {
 	f.Add(full)
 	f.Add(`{"tools":{"no":{"args":{"1.10":{"any":[{"range":{"min":-1e3}},{"exact":null},{"paths":["/a/"]}]}}}},"ttl":"1.5h 2s"}`)
-	f.Add("files: {read: &a [., '~/x'], deny: *a}\nlimits: {bytes_sent: 1.5KiB}\nbuiltins: {bash: false}\nask: secret:A\n")
+	f.Add("files: {read: &a [., '~/x'], deny: *a}\nlimits: {bytes_sent: 1.5KiB}\nbuiltins: {bash: false}\nask: " +
+		"secret:A\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		p, err := policy.Parse("p.yaml", []byte(text))
 		if err != nil {
@@ -38,7 +39,8 @@ func FuzzFormat(f *testing.F) {
 // FuzzCases checks that each case of a test file is a well-formed call, and is
 // the same call when it is written as JSON.
 func FuzzCases(f *testing.F) {
-	f.Add("allow:\n  - fs.write: {path: src/main.go}\n  - a: &x {n: 1.5, s: '1', l: [true, null, {k: é}]}\ndeny:\n  - b: *x\n")
+	f.Add("allow:\n  - fs.write: {path: src/main.go}\n  - a: &x {n: 1.5, s: '1', l: [true, null, {k: " +
+		"é}]}\ndeny:\n  - b: *x\n")
 	f.Add(`{"deny":{"net":{"method":"GET","url":"https://example.com/\ud83d\ude00"}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		cases, err := policy.ParseCases("t.yaml", []byte(text))
@@ -57,7 +59,8 @@ func FuzzCases(f *testing.F) {
 				continue
 			}
 			read, err := policy.ParseCases("t.json", []byte(asJSON))
-			if err != nil || read[0].Name != c.Name || json.Unmarshal(read[0].Args, &again) != nil || !reflect.DeepEqual(args, again) {
+			if err != nil || read[0].Name != c.Name || json.Unmarshal(read[0].Args, &again) != nil ||
+				!reflect.DeepEqual(args, again) {
 				t.Fatalf("%s reads as %s, %v", asJSON, fmt.Sprint(read), err)
 			}
 		}

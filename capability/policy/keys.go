@@ -15,7 +15,8 @@ type keySet struct {
 }
 
 var (
-	topKeys    = keySet{"at the top level", []string{"version", "ttl", "files", "exec", "net", "secrets", "tools", "builtins", "limits", "ask"}}
+	topKeys = keySet{"at the top level",
+		[]string{"version", "ttl", "files", "exec", "net", "secrets", "tools", "builtins", "limits", "ask"}}
 	filesKeys  = keySet{`under "files"`, []string{"read", "write", "edit", "deny", "readonly", "unprotect"}}
 	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "timeout"}}
 	netKeys    = keySet{`under "net"`, []string{"allow"}}
@@ -24,7 +25,8 @@ var (
 	limitsKeys = keySet{`under "limits"`, []string{"calls", "files_deleted", "bytes_written", "bytes_sent"}}
 	rangeKeys  = keySet{`under "range"`, []string{"min", "max", "min_inclusive", "max_inclusive"}}
 	ruleKeys   = keySet{"under an argument's name", []string{
-		"exact", "one_of", "not_one_of", "contains", "subset", "range", "pattern", "all", "any", "paths", "urls", "programs", "optional",
+		"exact", "one_of", "not_one_of", "contains", "subset", "range", "pattern", "all", "any", "paths", "urls",
+		"programs", "optional",
 	}}
 
 	keySets = []keySet{topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys}
@@ -40,7 +42,8 @@ func (s keySet) hint(key string) string {
 	elsewhere := ""
 	for _, other := range keySets {
 		if name, d := spelling.Nearest(key, other.names); d < min(distance, 3) {
-			elsewhere, distance = fmt.Sprintf("%q belongs %s; here, ", name, other.place), d
+			elsewhere = fmt.Sprintf("%q belongs %s; here, ", name, other.place)
+			distance = d
 		}
 	}
 	return elsewhere + hint

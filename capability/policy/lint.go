@@ -67,8 +67,9 @@ const (
 
 // lintRules are those that can be waived.
 var lintRules = []string{
-	ruleBroad, ruleCredentials, ruleWritesCode, ruleHostService, ruleUnprotected, ruleTracked, ruleInterpreter, ruleEnvSecret, ruleOpenEgress,
-	rulePublicSuffix, ruleSecretHost, ruleOpenArguments, ruleLifetime, ruleShadowed, ruleContradiction, ruleNoMatch, ruleNoEffect, ruleTooTight,
+	ruleBroad, ruleCredentials, ruleWritesCode, ruleHostService, ruleUnprotected, ruleTracked, ruleInterpreter,
+	ruleEnvSecret, ruleOpenEgress, rulePublicSuffix, ruleSecretHost, ruleOpenArguments, ruleLifetime, ruleShadowed,
+	ruleContradiction, ruleNoMatch, ruleNoEffect, ruleTooTight,
 }
 
 // Lint returns the policy's likely mistakes on this machine, in order of line,
@@ -133,13 +134,16 @@ const maxLinted = 4096
 func newLinter(p *Policy, workspace string) (*linter, error) {
 	if len(p.marks) > maxLinted {
 		m := p.marks[maxLinted]
-		return nil, &Error{p.filename, m.line, m.column, fmt.Errorf("the policy has more than the %d entries that can be checked; grant folders and wildcards", maxLinted)}
+		const format = "the policy has more than the %d entries that can be checked; grant folders and wildcards"
+		return nil, &Error{p.filename, m.line, m.column, fmt.Errorf(format, maxLinted)}
 	}
 	r, err := p.resolver(workspace)
 	if err != nil {
 		return nil, err
 	}
-	l := &linter{project: project{r}, policy: p, req: p.request, host: toolchain.NewHost(r.Workspace), marks: map[item]mark{}}
+	l := &linter{
+		project: project{r}, policy: p, req: p.request, host: toolchain.NewHost(r.Workspace), marks: map[item]mark{},
+	}
 	if l.scope, err = r.Issue(p.request); err != nil {
 		return nil, p.locate(err)
 	}
@@ -177,13 +181,17 @@ func (l *linter) lifetime() time.Duration { return cmp.Or(l.req.TTL, defaultTTL)
 
 func (l *linter) checkLimits() {
 	const shortest, long, longest = 10 * time.Second, 7 * day, 90 * day
-	switch at, ttl := (item{"", "ttl"}), formatDuration(l.lifetime()); {
+	at, ttl := (item{"", "ttl"}), formatDuration(l.lifetime())
+	switch {
 	case l.lifetime() > longest:
-		l.report(at, ruleLifetime, SeverityError, "use hours, and issue a token for each task", "no token can be issued for %s: the limit is 90d", ttl)
+		l.report(at, ruleLifetime, SeverityError, "use hours, and issue a token for each task",
+			"no token can be issued for %s: the limit is 90d", ttl)
 	case l.lifetime() > long:
-		l.report(at, ruleLifetime, SeverityWarning, "use hours, and issue a token for each task", "a token and key that leak stay good for %s", ttl)
+		l.report(at, ruleLifetime, SeverityWarning, "use hours, and issue a token for each task",
+			"a token and key that leak stay good for %s", ttl)
 	case l.lifetime() < shortest:
-		l.report(at, ruleTooTight, SeverityWarning, "check the unit", "the token ends, and its commands are killed, after %s", ttl)
+		l.report(at, ruleTooTight, SeverityWarning, "check the unit",
+			"the token ends, and its commands are killed, after %s", ttl)
 	}
 	for _, meter := range slices.Sorted(maps.Keys(l.req.Limits.Budgets)) {
 		l.checkBudget(meter, l.req.Limits.Budgets[meter])
@@ -215,9 +223,11 @@ func (l *linter) checkBudget(meter capability.Meter, n int64) {
 		l.report(at, ruleNoEffect, SeverityWarning, "remove it; to limit another tool, give that max_calls",
 			"%v is not granted, so no file tool, command or request counts against %s", kind, meter)
 	case n == 0 && (isTool || meter == capability.Calls):
-		l.report(at, ruleTooTight, SeverityWarning, "for no limit, leave the key out", "a limit of 0 refuses every call")
+		l.report(at, ruleTooTight, SeverityWarning, "for no limit, leave the key out",
+			"a limit of 0 refuses every call")
 	case n > 0 && n < fewBytes && (meter == capability.BytesWritten || meter == capability.BytesSent):
-		l.report(at, ruleTooTight, SeverityWarning, fmt.Sprintf("give a unit, as in %dMB", n), "the limit is %d bytes in all", n)
+		l.report(at, ruleTooTight, SeverityWarning, fmt.Sprintf("give a unit, as in %dMB", n),
+			"the limit is %d bytes in all", n)
 	}
 }
 

@@ -18,8 +18,10 @@ import (
 // are relative start at the home folder.
 var (
 	// Whole folders of other programs' logins, which no list of files can keep up with.
-	loginFolders    = []string{".config", ".local/share", "Library/Application Support", "AppData/Roaming"}
-	systemSecrets   = []string{"/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/run/secrets", "/proc/1/environ", "/dev/mem"}
+	loginFolders  = []string{".config", ".local/share", "Library/Application Support", "AppData/Roaming"}
+	systemSecrets = []string{
+		"/etc/shadow", "/etc/ssh", "/etc/ssl/private", "/run/secrets", "/proc/1/environ", "/dev/mem",
+	}
 	personalFolders = []string{"Documents", "Desktop", "Downloads", "Pictures", "Mail", "Library/Mail"}
 	// What the system, or the user's tools outside the sandbox, will run or obey.
 	trustedPlaces = []string{
@@ -36,7 +38,7 @@ func (l *linter) top() string { return disk.ToToken(l.Workspace) }
 
 // checkGrant reports the worst thing about a grant, since the rest follow from it.
 func (l *linter) checkGrant(g grant) {
-	checks := []func(grant) bool{l.grantHoldsHome, l.grantIsVoid}
+	checks := []func(grant) bool{l.grantHoldsHome, l.grantIsExcepted}
 	if !under(l.top(), g.path) {
 		checks = append(checks, l.grantReachesService, l.grantReachesTrusted, l.grantReachesCredentials, l.grantIsBroad)
 	}
@@ -52,7 +54,9 @@ func (l *linter) checkGrant(g grant) {
 }
 
 func searchPath() []string {
-	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) })
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir)
+	})
 }
 
 // places returns where the names lead, as a token's paths.
@@ -73,7 +77,9 @@ func (l *linter) places(names []string) []string {
 // out. With inside, one that g lies in counts too.
 func (l *linter) reached(g grant, set capability.PathSet, names []string, inside bool) string {
 	for _, place := range l.places(names) {
-		if g.holds(place) && set.Covers(place) != capability.None || inside && under(place, g.path) && !under(place, l.top()) {
+		holdsIt := g.holds(place) && set.Covers(place) != capability.None
+		liesInIt := under(place, g.path) && !under(place, l.top())
+		if holdsIt || inside && liesInIt {
 			return place
 		}
 	}
@@ -88,13 +94,14 @@ func (l *linter) grantHoldsHome(g grant) bool {
 		l.report(g.item, ruleBroad, SeverityError, "grant the folders that the task needs",
 			"%q lets the whole home folder be changed, programs that you run included", g.name)
 	} else {
-		l.report(g.item, ruleBroad, SeverityWarning, "grant the folders that the task needs; commands can already read their toolchains",
+		l.report(g.item, ruleBroad, SeverityWarning,
+			"grant the folders that the task needs; commands can already read their toolchains",
 			"%q exposes the whole home folder, and only well-known credentials there are protected", g.name)
 	}
 	return true
 }
 
-func (l *linter) grantIsVoid(g grant) bool {
+func (l *linter) grantIsExcepted(g grant) bool {
 	kind, set := capability.EffectRead, l.effects.Read
 	if g.changes() {
 		kind, set = capability.EffectWrite, l.effects.Write
@@ -105,7 +112,8 @@ func (l *linter) grantIsVoid(g grant) bool {
 	}
 	rule, fix := ruleContradiction, "remove the grant or narrow the rule: deny and readonly always win"
 	if e.Origin == capability.FromDefaults {
-		fix = "remove it; pass a credential under secrets, or if the task needs the file itself, list it under unprotect"
+		fix = "remove it; pass a credential under secrets, or if the task needs the file itself, " +
+			"list it under unprotect"
 		if _, hidden := exceptionOn(l.effects.Read, g.path, g.isFolder); hidden {
 			rule = ruleCredentials
 		}
@@ -118,7 +126,8 @@ func (l *linter) grantIsVoid(g grant) bool {
 // is in a folder.
 func exceptionOn(set capability.PathSet, p string, isFolder bool) (capability.Exception, bool) {
 	out := func(set capability.PathSet) bool {
-		return !set.Contains(p, isFolder) || isFolder && !set.Contains(path.Join(p, "x"), false) && !set.Contains(path.Join(p, "y.z"), false)
+		return !set.Contains(p, isFolder) ||
+			isFolder && !set.Contains(path.Join(p, "x"), false) && !set.Contains(path.Join(p, "y.z"), false)
 	}
 	if out(set) {
 		for _, e := range set.Exceptions() {
@@ -147,42 +156,49 @@ func (l *linter) grantReachesTrusted(g grant) bool {
 	}
 	const fix = "write in the workspace; commands have a private home, /tmp and build caches"
 	if dir := l.reached(g, l.effects.Write, searchPath(), true); dir != "" && !under(l.top(), dir) {
-		l.report(g.item, ruleWritesCode, SeverityError, fix, "%q can change %q, which is on PATH: you would run it outside the sandbox", g.name, dir)
+		l.report(g.item, ruleWritesCode, SeverityError, fix,
+			"%q can change %q, which is on PATH: you would run it outside the sandbox", g.name, dir)
 		return true
 	}
 	roots, _ := l.host.Find(l.host.Installed())
-	if place := l.reached(g, l.effects.Write, slices.Concat(trustedPlaces, resolve.HostPaths(roots)), true); place != "" {
-		l.report(g.item, ruleWritesCode, SeverityError, fix, "%q reaches into %q, which programs outside the sandbox run or obey", g.name, place)
+	trusted := slices.Concat(trustedPlaces, resolve.HostPaths(roots))
+	if place := l.reached(g, l.effects.Write, trusted, true); place != "" {
+		l.report(g.item, ruleWritesCode, SeverityError, fix,
+			"%q reaches into %q, which programs outside the sandbox run or obey", g.name, place)
 		return true
 	}
 	if slices.Contains(l.places(tempFolders), g.path) {
-		l.report(g.item, ruleWritesCode, SeverityWarning, fix, "%q holds the files and sockets of your other programs", g.name)
+		l.report(g.item, ruleWritesCode, SeverityWarning, fix,
+			"%q holds the files and sockets of your other programs", g.name)
 		return true
 	}
 	return false
 }
 
+const fixNarrower = "grant only the file or folder that the task needs"
+
 func (l *linter) grantReachesCredentials(g grant) bool {
-	const fix = "grant only the file or folder that the task needs"
 	if place := l.reached(g, l.effects.Read, loginFolders, false); place != "" {
-		l.report(g.item, ruleCredentials, SeverityWarning, fix, "%q exposes %q, where programs keep logins; only well-known ones are protected", g.name, place)
+		l.report(g.item, ruleCredentials, SeverityWarning, fixNarrower,
+			"%q exposes %q, where programs keep logins; only well-known ones are protected", g.name, place)
 		return true
 	}
 	if place := l.reached(g, l.effects.Read, systemSecrets, true); place != "" {
-		l.report(g.item, ruleCredentials, SeverityWarning, fix, "%q exposes %q, where the system keeps secrets", g.name, place)
+		l.report(g.item, ruleCredentials, SeverityWarning, fixNarrower,
+			"%q exposes %q, where the system keeps secrets", g.name, place)
 		return true
 	}
 	return false
 }
 
 func (l *linter) grantIsBroad(g grant) bool {
-	const fix = "grant only the file or folder that the task needs"
 	if l.reached(g, l.effects.Read, personalFolders, false) != "" {
-		l.report(g.item, ruleBroad, SeverityWarning, fix, "%q exposes personal files", g.name)
+		l.report(g.item, ruleBroad, SeverityWarning, fixNarrower, "%q exposes personal files", g.name)
 		return true
 	}
 	if g.holds(l.top()) && (l.Repo.Top == "" || !under(disk.ToToken(l.Repo.Top), g.path)) {
-		l.report(g.item, ruleBroad, SeverityWarning, fix, "%q is above the project, so it takes in all that lies beside it", g.name)
+		l.report(g.item, ruleBroad, SeverityWarning, fixNarrower,
+			"%q is above the project, so it takes in all that lies beside it", g.name)
 		return true
 	}
 	return false
@@ -195,9 +211,11 @@ func (l *linter) grantIsAbsent(g grant) bool {
 	near := l.nearMiss(g.path)
 	switch isFile := path.Ext(g.path) != "" && !g.isFolder; {
 	case near != "" && (!g.changes() || !isFile):
-		l.report(g.item, ruleNoMatch, SeverityWarning, fmt.Sprintf("did you mean %q?", near), "%q does not exist", g.name)
+		l.report(g.item, ruleNoMatch, SeverityWarning, fmt.Sprintf("did you mean %q?", near),
+			"%q does not exist", g.name)
 	case !g.changes() && !l.effects.Write.Contains(g.path, g.isFolder):
-		l.report(g.item, ruleNoMatch, SeverityWarning, "correct or remove it", "%q does not exist, so there is nothing to read", g.name)
+		l.report(g.item, ruleNoMatch, SeverityWarning, "correct or remove it",
+			"%q does not exist, so there is nothing to read", g.name)
 	case g.changes() && !g.isFolder && !isFile:
 		l.report(g.item, ruleNoMatch, SeverityWarning, fmt.Sprintf("for a folder, write %q", g.name+"/"),
 			"%q does not exist, so it is taken for one file, with nothing beneath it", g.name)
@@ -216,10 +234,12 @@ func (l *linter) grantIsShadowed(g grant) bool {
 		}
 		looksNarrower := g.section == "files.edit" || other.path != g.path
 		if other.section != g.section && looksNarrower && l.effects.Write.Contains(g.path, g.isFolder) {
-			l.report(g.item, ruleShadowed, SeverityWarning, "grants add up; narrow the other, or list this under readonly",
+			l.report(g.item, ruleShadowed, SeverityWarning,
+				"grants add up; narrow the other, or list this under readonly",
 				"%q does not restrict anything: %s has %q", g.name, other.section, other.name)
 		} else {
-			l.report(g.item, ruleShadowed, SeverityNote, "remove it", "%q adds nothing: %s has %q", g.name, other.section, other.name)
+			l.report(g.item, ruleShadowed, SeverityNote, "remove it",
+				"%q adds nothing: %s has %q", g.name, other.section, other.name)
 		}
 		return true
 	}

@@ -44,13 +44,14 @@ func (l *linter) checkPattern(s *search, at item, roots []string) {
 		l.report(at, ruleNoEffect, SeverityWarning, "to hide it, list it under deny; otherwise remove it",
 			"%q changes nothing: what it matches is not writable anyway, and can still be read", at.name)
 	default:
-		l.report(at, ruleNoEffect, SeverityNote, "remove it, or keep it as a precaution", "%q matches only what is not granted", at.name)
+		l.report(at, ruleNoEffect, SeverityNote, "remove it, or keep it as a precaution",
+			"%q matches only what is not granted", at.name)
 	}
 }
 
 var regexpSyntax = lazyRegexp(`^\^|\$$|\||^\.\*\w|\.\+`)
 
-// reportUnmatched warns if there is a sign of a slip. A name that is merely
+// reportUnmatched warns if there is a sign of a typo. A name that is merely
 // absent is often a precaution.
 func (l *linter) reportUnmatched(s *search, at item) {
 	const message = "%q matches nothing that exists, so it protects nothing yet"
@@ -59,7 +60,8 @@ func (l *linter) reportUnmatched(s *search, at item) {
 	place := path.Clean(disk.ToToken(full))
 	_, rest, _ := strings.Cut(resolve.Clean(at.name), "/")
 	matches := func(guess string) bool {
-		return resolve.CheckPattern(guess) == nil && s.finds([]string{l.top() + "/"}, l.exceptionsOf(guess)) && s.left >= 0
+		return resolve.CheckPattern(guess) == nil && s.finds([]string{l.top() + "/"}, l.exceptionsOf(guess)) &&
+			s.left >= 0
 	}
 	var meant string
 	switch {
@@ -73,11 +75,13 @@ func (l *linter) reportUnmatched(s *search, at item) {
 	}
 	switch {
 	case regexpSyntax().MatchString(at.name):
-		l.report(at, ruleNoMatch, SeverityWarning, `write it as in gitignore, such as "*.pem", and not as a regular expression`, message, at.name)
+		l.report(at, ruleNoMatch, SeverityWarning,
+			`write it as in gitignore, such as "*.pem", and not as a regular expression`, message, at.name)
 	case meant != "":
 		l.report(at, ruleNoMatch, SeverityWarning, fmt.Sprintf("did you mean %q?", meant), message, at.name)
 	case isLiteral && !resolve.IsAnyDepth(at.name) && under(l.top(), place):
-		l.report(at, ruleNoMatch, SeverityWarning, "correct or remove it; a pattern with a slash starts at the workspace", message, at.name)
+		l.report(at, ruleNoMatch, SeverityWarning,
+			"correct or remove it; a pattern with a slash starts at the workspace", message, at.name)
 	default:
 		l.report(at, ruleNoMatch, SeverityNote, "check its spelling, or keep it as a precaution", message, at.name)
 	}
@@ -91,13 +95,16 @@ func (l *linter) checkLifts() {
 		denied, readOnly, _ := l.Protections([]string{entry}, writes)
 		switch {
 		case !reflect.DeepEqual(denied, allDenied):
-			l.report(at, ruleUnprotected, SeverityWarning, "pass credentials under secrets; if it holds none, waive this",
+			l.report(at, ruleUnprotected, SeverityWarning,
+				"pass credentials under secrets; if it holds none, waive this",
 				"%q lifts a protection on credentials, so the agent and its model can read them", entry)
 		case !reflect.DeepEqual(readOnly, allReadOnly):
-			l.report(at, ruleUnprotected, SeverityWarning, "make that change yourself; or run with --staged, and waive this",
+			l.report(at, ruleUnprotected, SeverityWarning,
+				"make that change yourself; or run with --staged, and waive this",
 				"%q lifts a protection on what git, a shell, an editor or an agent will run outside the sandbox", entry)
 		default:
-			l.report(at, ruleNoEffect, SeverityWarning, "remove it; unprotect does not lift a deny or readonly", "%q lifts no default protection", entry)
+			l.report(at, ruleNoEffect, SeverityWarning, "remove it; unprotect does not lift a deny or readonly",
+				"%q lifts no default protection", entry)
 		}
 	}
 }
@@ -106,14 +113,16 @@ func (l *linter) checkLifts() {
 func (l *linter) checkRepository() {
 	tracked, err := l.tracked()
 	if err != nil {
-		l.report(item{"", "files"}, ruleTracked, SeverityNote, `see "git ls-files"`, "denied files that git tracks were not looked for: %v", err)
+		l.report(item{"", "files"}, ruleTracked, SeverityNote, `see "git ls-files"`,
+			"denied files that git tracks were not looked for: %v", err)
 	}
 	if l.Repo.Common != "" && l.effects.Read.Contains(disk.ToToken(l.Repo.Common)+"/objects", true) {
 		l.checkTracked(tracked)
 	}
 	keys := slices.DeleteFunc(l.privateKeys(tracked), func(p string) bool { return !l.effects.Read.Contains(p, false) })
 	if len(keys) > 0 {
-		l.report(l.grantOf(keys[0]), ruleCredentials, SeverityNote, "list it under deny", "a private key can be read: %s", quoted(l.relative(keys), 3))
+		l.report(l.grantOf(keys[0]), ruleCredentials, SeverityNote, "list it under deny",
+			"a private key can be read: %s", quoted(l.relative(keys), 3))
 	}
 }
 
@@ -121,12 +130,15 @@ func (l *linter) checkTracked(tracked []string) {
 	const fix = `deny ".git" as well; or stop tracking it, and change any secret that it held`
 	const message = "git tracks %s, so the content can still be read from the repository"
 	granted := setOf(l.effects.Read.Roots())
-	hidden := slices.DeleteFunc(slices.Clone(tracked), func(p string) bool { return !granted.Contains(p, false) || l.effects.Read.Contains(p, false) })
+	hidden := slices.DeleteFunc(slices.Clone(tracked), func(p string) bool {
+		return !granted.Contains(p, false) || l.effects.Read.Contains(p, false)
+	})
 	for _, pattern := range distinct(l.req.Deny) {
 		if len(hidden) == 0 {
 			return
 		}
-		rest, matched := setOf([]string{"/"}, l.exceptionsOf(pattern)...), []string{}
+		rest := setOf([]string{"/"}, l.exceptionsOf(pattern)...)
+		matched := []string{}
 		hidden = slices.DeleteFunc(hidden, func(p string) bool {
 			denied := !rest.Contains(p, false)
 			if denied {
@@ -135,11 +147,13 @@ func (l *linter) checkTracked(tracked []string) {
 			return denied
 		})
 		if len(matched) > 0 {
-			l.report(item{"files.deny", pattern}, ruleTracked, SeverityWarning, fix, message, quoted(l.relative(matched), 3))
+			l.report(item{"files.deny", pattern}, ruleTracked, SeverityWarning, fix, message,
+				quoted(l.relative(matched), 3))
 		}
 	}
 	if len(hidden) > 0 {
-		l.report(l.grantOf(hidden[0]), ruleTracked, SeverityWarning, fix, message+", despite a default protection", quoted(l.relative(hidden), 3))
+		l.report(l.grantOf(hidden[0]), ruleTracked, SeverityWarning, fix, message+", despite a default protection",
+			quoted(l.relative(hidden), 3))
 	}
 }
 

@@ -31,7 +31,8 @@ func (m *machine) findings(text string) string {
 const privateKey = "-----BEGIN PRIVATE KEY-----\n"
 
 func TestLint(t *testing.T) {
-	m := newMachine(t, map[string]string{"ws/src/a.go": "", "ws/v1/a": "", "ws/.venv/bin/python": "", "ws/tls/a.key": privateKey, "bin/make": "", "bin/python3.12": ""})
+	m := newMachine(t, map[string]string{"ws/src/a.go": "", "ws/v1/a": "", "ws/.venv/bin/python": "",
+		"ws/tls/a.key": privateKey, "bin/make": "", "bin/python3.12": ""})
 	t.Setenv("PATH", m.path("bin")+":"+m.path("ws/.venv/bin"))
 	for text, want := range map[string]string{
 		"":                                                      "",
@@ -57,7 +58,8 @@ func TestLint(t *testing.T) {
 		"net: {allow: a.example}\nsecrets: {A: {hosts: '*.a.example'}}":                          "2 warning secret-host",
 		"tools: {get_post: any, list_runs: any}":                                                 "",
 		"tools: {send: {args: any, ask: true}}":                                                  "1 note open-arguments",
-		"tools: {t: {args: {n: {all: [{range: {min: 0, max: 0.5, max_inclusive: false}}, {range: {min: 0.4, min_inclusive: false}}]}}}}": "",
+		"tools: {t: {args: {n: {all: [{range: {min: 0, max: 0.5, max_inclusive: false}}, {range: {min: " +
+			"0.4, min_inclusive: false}}]}}}}": "",
 		"files: {read: src}\ntools: {read_file: any}":                                   "",
 		"limits: {files_deleted: 0, bytes_sent: 0}":                                     "",
 		"files: {read: src}\ntools: {read_file: {args: {path: any}}}":                   "2 note shadowed",
@@ -124,7 +126,8 @@ func TestWaivers(t *testing.T) {
 func TestInit(t *testing.T) {
 	const odd = "ws/k/a\n#\x1b[2J: [b].pem"
 	m := newMachine(t, map[string]string{
-		"ws/go.mod": "", "ws/web/package.json": "", "ws/.github/workflows/ci.yml": "", "ws/k/public.pem": "", "ws/a.key": privateKey, odd: privateKey,
+		"ws/go.mod": "", "ws/web/package.json": "", "ws/.github/workflows/ci.yml": "", "ws/k/public.pem": "",
+		"ws/a.key": privateKey, odd: privateKey,
 	})
 	m.gitInit("ws")
 	text, err := policy.Init(m.path("ws"))
@@ -136,7 +139,8 @@ func TestInit(t *testing.T) {
 		t.Errorf("toolchains %q and findings %+v in\n%s", got, m.failing(p), text)
 	}
 	a := m.authority(string(text))
-	m.expect(a.Scope, map[string]string{"ws/go.mod": "rwd", "ws/k/public.pem": "rwd", "ws/a.key": "", odd: "", "ws/.github/workflows/ci.yml": "r"})
+	m.expect(a.Scope, map[string]string{"ws/go.mod": "rwd", "ws/k/public.pem": "rwd", "ws/a.key": "", odd: "",
+		"ws/.github/workflows/ci.yml": "r"})
 	_, err = policy.Init(m.path("home"))
 	m.wantError(err, "home folder")
 }
@@ -151,16 +155,20 @@ net: {allow: [a.example, b.example]}
 secrets: {A: {hosts: [a.example, b.example]}, B: {hosts: a.example}}
 tools: {used: any, idle: any}`)
 	found, err := p.Unused(m.path("ws"), []capability.Effect{
-		{Kind: capability.EffectRead, Target: m.path("ws/src/gen/a.go")}, {Kind: capability.EffectRead, Target: m.path("ws/README")},
-		{Kind: capability.EffectWrite, Target: m.path("ws/out/a")}, {Kind: capability.EffectExec, Target: m.path("bin/one")},
-		{Kind: capability.EffectNet, Target: "https://a.example/"}, {Kind: capability.EffectSecret, Target: "A", Host: "https://a.example/"},
+		{Kind: capability.EffectRead, Target: m.path("ws/src/gen/a.go")},
+		{Kind: capability.EffectRead, Target: m.path("ws/README")},
+		{Kind: capability.EffectWrite, Target: m.path("ws/out/a")},
+		{Kind: capability.EffectExec, Target: m.path("bin/one")},
+		{Kind: capability.EffectNet, Target: "https://a.example/"},
+		{Kind: capability.EffectSecret, Target: "A", Host: "https://a.example/"},
 	}, []string{"used"})
 	var got []string
 	for _, f := range found {
 		got = append(got, fmt.Sprint(f.Line, " ", strings.TrimSuffix(f.Message, " was not used")))
 	}
 	want := []string{
-		`2 files.read: "docs"`, `3 files.write: "src" was only read`, `4 exec.programs: "two"`, `4 exec.env: "CI"`, `4 exec.toolchains: "go"`,
+		`2 files.read: "docs"`, `3 files.write: "src" was only read`, `4 exec.programs: "two"`, `4 exec.env: "CI"`,
+		`4 exec.toolchains: "go"`,
 		`5 net.allow: "b.example"`, `6 secrets.A.hosts: "b.example"`, `6 secrets: "B"`, `7 tools: "idle"`,
 	}
 	if err != nil || !slices.Equal(got, want) {

@@ -12,12 +12,16 @@ import (
 
 // A tool is judged by the first verb in its name.
 var (
-	lookingVerbs = []string{"get", "list", "read", "search", "find", "lookup", "show", "view", "describe", "count", "check", "fetch", "preview"}
-	actingVerbs  = []string{
-		"send", "post", "publish", "reply", "forward", "share", "invite", "upload", "submit", "write", "create", "add", "insert", "update", "edit", "set",
-		"put", "patch", "modify", "move", "rename", "delete", "remove", "drop", "destroy", "purge", "cancel", "close", "kill", "stop", "restart",
-		"run", "exec", "execute", "eval", "shell", "install", "deploy", "push", "merge", "approve", "grant", "revoke",
-		"pay", "charge", "refund", "transfer", "buy", "purchase", "book",
+	lookingVerbs = []string{
+		"get", "list", "read", "search", "find", "lookup", "show", "view", "describe", "count", "check", "fetch",
+		"preview",
+	}
+	actingVerbs = []string{
+		"send", "post", "publish", "reply", "forward", "share", "invite", "upload", "submit", "write", "create",
+		"add", "insert", "update", "edit", "set", "put", "patch", "modify", "move", "rename", "delete", "remove",
+		"drop", "destroy", "purge", "cancel", "close", "kill", "stop", "restart", "run", "exec", "execute", "eval",
+		"shell", "install", "deploy", "push", "merge", "approve", "grant", "revoke", "pay", "charge", "refund",
+		"transfer", "buy", "purchase", "book",
 	}
 )
 
@@ -32,8 +36,9 @@ var amountWords = []string{"amount", "price", "total", "cents", "fee", "quantity
 
 // The effects that commands have just as these built-in tools do.
 var sharedEffects = map[string]capability.Kind{
-	builtin.ReadFile: capability.EffectRead, builtin.WriteFile: capability.EffectWrite, builtin.EditFile: capability.EffectWrite,
-	builtin.MoveFile: capability.EffectDelete, builtin.DeleteFile: capability.EffectDelete, builtin.Fetch: capability.EffectNet,
+	builtin.ReadFile: capability.EffectRead, builtin.WriteFile: capability.EffectWrite,
+	builtin.EditFile: capability.EffectWrite, builtin.MoveFile: capability.EffectDelete,
+	builtin.DeleteFile: capability.EffectDelete, builtin.Fetch: capability.EffectNet,
 }
 
 func acts(tool string) bool {
@@ -58,15 +63,18 @@ func (l *linter) checkTools() {
 		}
 		switch {
 		case at.section == "builtins" && !slices.Contains(implied, name):
-			l.report(at, ruleNoEffect, SeverityWarning, "grant its effect under files, exec or net, or remove it", "the built-in %q can do nothing under this policy", at.name)
+			l.report(at, ruleNoEffect, SeverityWarning, "grant its effect under files, exec or net, or remove it",
+				"the built-in %q can do nothing under this policy", at.name)
 		case at.section == "builtins":
 		case hasNamesake && !hasArgs && args != nil:
 			l.report(at, ruleNoEffect, SeverityWarning, `move it under "builtins"`,
 				"this is about another tool called %q, and the built-in refuses every call while it stands", name)
 		case !hasArgs && args != nil:
-			l.report(at, ruleTooTight, SeverityWarning, `add "args: any" or name them; for none, write "args: {}"`, "%.80q is refused if it is given any argument", name)
+			l.report(at, ruleTooTight, SeverityWarning, `add "args: any" or name them; for none, write "args: {}"`,
+				"%.80q is refused if it is given any argument", name)
 		case acts(name) && isOpen(args):
-			l.report(at, ruleOpenArguments, l.unlessAsked(name), `name its arguments and constrain where it acts, or add "ask: true"`,
+			l.report(at, ruleOpenArguments, l.unlessAsked(name),
+				`name its arguments and constrain where it acts, or add "ask: true"`,
 				"%.80q seems to have side effects, and may be given any arguments", name)
 		}
 		for _, arg := range slices.Sorted(maps.Keys(args)) {
@@ -75,7 +83,8 @@ func (l *linter) checkTools() {
 	}
 	for _, name := range distinct(l.req.Without) {
 		if kind, ok := sharedEffects[name]; ok && grants(l.scope, string(kind)) && grants(l.scope, builtin.Bash) {
-			l.report(toolItem(name), ruleShadowed, SeverityWarning, "narrow the grant itself: edit allows no deleting, and read no change",
+			l.report(toolItem(name), ruleShadowed, SeverityWarning,
+				"narrow the grant itself: edit allows no deleting, and read no change",
 				"removing %q does not stop %v: commands can still do it", builtin.ShortName(name), kind)
 		}
 	}
@@ -94,14 +103,17 @@ func (l *linter) unlessAsked(tool string) Severity {
 }
 
 func (l *linter) checkArgument(tool string, at item, args capability.Args) {
-	c, words := args[at.name], append([]string{""}, wordsOf(at.name)...)
-	f, last := formOf(c), words[len(words)-1]
+	c := args[at.name]
+	f := formOf(c)
+	words := wordsOf(at.name)
+	last := lastOf(words)
 	isTarget := slices.Contains(targetWords, last)
-	isAmount := slices.ContainsFunc(words, func(word string) bool { return slices.Contains(amountWords, word) })
+	isAmount := anyAmong(words, amountWords)
 	decisive := tool == builtin.ShortName(tool) && acts(tool) && (isTarget || slices.Contains(contentWords, last))
 	switch {
 	case !c.IsOptional() && unsatisfiable(c):
-		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any", "no value of %.80q passes, so every call is refused", at.name)
+		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any",
+			"no value of %.80q passes, so every call is refused", at.name)
 	case strings.Contains(at.name, "."):
 		l.report(at, ruleNoMatch, SeverityWarning,
 			"constrain the outer argument as a whole, or have the tool take flat ones",

@@ -76,7 +76,8 @@ func (m *machine) expect(scope capability.Scope, want map[string]string) {
 	for name, access := range want {
 		got := ""
 		for i, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete} {
-			if scope.CheckEffect(capability.Effect{Kind: kind, Target: disk.ToToken(m.path(name)), Dir: strings.HasSuffix(name, "/")}) == nil {
+			if scope.CheckEffect(capability.Effect{Kind: kind, Target: disk.ToToken(m.path(name)),
+				Dir: strings.HasSuffix(name, "/")}) == nil {
 				got += "rwd"[i : i+1]
 			}
 		}
@@ -97,7 +98,10 @@ func (m *machine) wantError(err error, parts ...string) {
 
 func (m *machine) git(dir string, args ...string) {
 	m.Helper()
-	settings := []string{"-C", m.path(dir), "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "protocol.file.allow=always"}
+	settings := []string{
+		"-C", m.path(dir), "-c", "user.name=Test", "-c", "user.email=test@example.com", "-c",
+		"protocol.file.allow=always",
+	}
 	if out, err := exec.Command(testenv.Program(m, "git"), append(settings, args...)...).CombinedOutput(); err != nil {
 		m.Fatalf("git %v: %v\n%s", args, err, out)
 	}

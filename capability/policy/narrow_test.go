@@ -36,14 +36,18 @@ builtins: {grep: false, read_file: {args: {path: any}}}`
 
 func TestChildInherits(t *testing.T) {
 	m := newMachine(t, nil)
-	child := m.narrow(m.resolve(parentPolicy), capability.Write("src/"), capability.Deny("mine"), capability.Tool("mail", nil))
+	child := m.narrow(m.resolve(parentPolicy), capability.Write("src/"), capability.Deny("mine"),
+		capability.Tool("mail", nil))
 	m.expect(child, map[string]string{
-		"ws/src/a": "rwd", "ws/README": "", "ws/src/k.pem": "", "ws/src/gen/a": "r", "ws/src/.env": "", "ws/src/.env.test": "rwd", "ws/src/mine": "",
+		"ws/src/a": "rwd", "ws/README": "", "ws/src/k.pem": "", "ws/src/gen/a": "r", "ws/src/.env": "",
+		"ws/src/.env.test": "rwd", "ws/src/mine": "",
 	})
-	if got, want := toolNames(child), "mail delete_file edit_file glob list_dir move_file read_file write_file"; got != want {
+	got, want := toolNames(child), "mail delete_file edit_file glob list_dir move_file read_file write_file"
+	if got != want {
 		t.Errorf("tools: got %s, want %s", got, want)
 	}
-	for name, want := range map[string]string{"mail": `{"to": {one_of: ["a", "b"]}}`, "writlet:read_file": `{"path": any}`} {
+	for name, want := range map[string]string{"mail": `{"to": {one_of: ["a", "b"]}}`,
+		"writlet:read_file": `{"path": any}`} {
 		if args, _ := child.Args(name); args.String() != want {
 			t.Errorf("%s: got %v, want %s", name, args, want)
 		}
@@ -80,7 +84,10 @@ func TestChildNeverHasMore(t *testing.T) {
 	names := []string{".", "a", "a/b", "a/b/c", "b", "b/a", "link", "c", ".env", "a/.env", ".git/config"}
 	some := rapid.SliceOfN(rapid.SampledFrom(names), 0, 2)
 	draw := func(t *rapid.T) capability.Request {
-		return capability.Request{Read: some.Draw(t, "read"), Write: some.Draw(t, "write"), Deny: some.Draw(t, "deny"), ReadOnly: some.Draw(t, "readonly")}
+		return capability.Request{
+			Read: some.Draw(t, "read"), Write: some.Draw(t, "write"), Deny: some.Draw(t, "deny"),
+			ReadOnly: some.Draw(t, "readonly"),
+		}
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		root := draw(t)
@@ -99,9 +106,11 @@ func TestChildNeverHasMore(t *testing.T) {
 			t.Fatal(err, aloneErr)
 		}
 		for _, name := range names {
-			for _, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete} {
+			for _, kind := range []capability.Kind{capability.EffectRead, capability.EffectWrite,
+				capability.EffectDelete} {
 				e := capability.Effect{Kind: kind, Target: m.path("ws/" + name)}
-				if got, want := child.CheckEffect(e) == nil, parent.CheckEffect(e) == nil && alone.CheckEffect(e) == nil; got != want {
+				got, want := child.CheckEffect(e) == nil, parent.CheckEffect(e) == nil && alone.CheckEffect(e) == nil
+				if got != want {
 					t.Fatalf("%v: allowed is %v", e, got)
 				}
 			}

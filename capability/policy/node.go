@@ -104,7 +104,8 @@ func (r *reader) texts(n *yaml.Node, section string) []string {
 func (r *reader) text(n *yaml.Node) string {
 	switch {
 	case n.Kind == yaml.MappingNode && len(n.Content) > 0:
-		r.fail(n, `expected text, not the key %s; check the indentation, or put quotes around a value that holds ":"`, describe(n.Content[0]))
+		r.fail(n, `expected text, not the key %s; check the indentation, or put quotes around a value that holds ":"`,
+			describe(n.Content[0]))
 	case n.Kind != yaml.ScalarNode || isEmpty(n):
 		r.fail(n, "expected text, not %s", describe(n))
 	case isPlain(n) && strings.EqualFold(n.Value, "null"):

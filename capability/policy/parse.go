@@ -65,7 +65,8 @@ func (r *reader) secrets(n *yaml.Node) map[string][]string {
 	for name, value := range r.pairs(n, "secrets") {
 		if len(value.Content) == 0 || value.Kind != yaml.MappingNode {
 			// What stands here is not repeated: it may be the secret itself.
-			r.fail(name, "the secret %.60q needs {hosts: [...]}; its value comes from the variable of that name%s", name.Value, misplaced(name.Value))
+			r.fail(name, "the secret %.60q needs {hosts: [...]}; its value comes from the variable of that name%s",
+				name.Value, misplaced(name.Value))
 		}
 		section := "secrets." + name.Value
 		for _, hosts := range r.fields(value, section, secretKeys) {
@@ -78,10 +79,12 @@ func (r *reader) secrets(n *yaml.Node) map[string][]string {
 func (r *reader) tools(req *capability.Request, n *yaml.Node) {
 	for name, value := range r.pairs(n, "tools") {
 		if strings.HasPrefix(name.Value, capability.Reserved) {
-			r.fail(name, `a tool's name cannot begin with %q; built-in tools go under "builtins", without it`, capability.Reserved)
+			r.fail(name, `a tool's name cannot begin with %q; built-in tools go under "builtins", without it`,
+				capability.Reserved)
 		}
 		if value.Kind != yaml.MappingNode && !isAny(value) {
-			r.fail(name, "the tool %.60q needs any or {args: ...}, not %s%s", name.Value, describe(value), misplaced(name.Value))
+			r.fail(name, "the tool %.60q needs any or {args: ...}, not %s%s",
+				name.Value, describe(value), misplaced(name.Value))
 		}
 		r.tool(req, name.Value, value, "tools."+name.Value, capability.Args{})
 	}
@@ -92,7 +95,8 @@ func (r *reader) builtins(req *capability.Request, n *yaml.Node) {
 		if err := resolve.CheckBuiltin(name.Value); err != nil {
 			r.fail(name, "%w%s", err, misplaced(name.Value))
 		}
-		switch kept, isFlag := booleans[value.Value]; {
+		kept, isFlag := booleans[value.Value]
+		switch {
 		case isFlag && !kept:
 			req.Without = append(req.Without, capability.Reserved+name.Value)
 		case isFlag || isAny(value) || value.Kind == yaml.MappingNode:

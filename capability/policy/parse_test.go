@@ -67,7 +67,8 @@ var fullRequest = capability.Request{
 		Timeout: 10 * time.Minute,
 		Ask:     []string{"send_email", "writlet:fs.delete"},
 		Budgets: map[capability.Meter]int64{
-			capability.Calls: 500, capability.FilesDeleted: 20, capability.BytesWritten: 100e6, capability.BytesSent: 1 << 20,
+			capability.Calls: 500, capability.FilesDeleted: 20, capability.BytesWritten: 100e6,
+			capability.BytesSent:             1 << 20,
 			capability.CallsTo("send_email"): 3, capability.CallsTo("ping"): 1, capability.CallsTo("writlet:bash"): 50,
 		},
 	},
@@ -88,10 +89,11 @@ func diff(want, got capability.Request) string {
 		}
 		return p
 	}
-	return cmp.Diff(flatten(want), flatten(got), cmpopts.EquateEmpty(), cmp.Transformer("json", func(c capability.Constraint) string {
-		data, err := c.MarshalJSON()
-		return fmt.Sprint(string(data), err)
-	}))
+	return cmp.Diff(flatten(want), flatten(got), cmpopts.EquateEmpty(),
+		cmp.Transformer("json", func(c capability.Constraint) string {
+			data, err := c.MarshalJSON()
+			return fmt.Sprint(string(data), err)
+		}))
 }
 
 func parse(t testing.TB, text string) *policy.Policy {
@@ -144,22 +146,31 @@ func TestValuesKeepTheirMeaning(t *testing.T) {
 		"files:\nnet: {allow: []}":  {},
 		"exec: {toolchains: []}":    {Toolchains: []string{}},
 		`exec: {programs: ["any"]}`: capability.Programs("any"),
-		"files: {read: [no, 1.10, 010, 2024-01-01, ~, true, My Documents]}":      capability.Read("no", "1.10", "010", "2024-01-01", "~", "true", "My Documents"),
-		"files: {read: &r [a], write: *r}":                                       {Read: []string{"a"}, Write: []string{"a"}},
+		"files: {read: [no, 1.10, 010, 2024-01-01, ~, true, My Documents]}": capability.Read("no", "1.10", "010",
+			"2024-01-01", "~", "true", "My Documents"),
+		"files: {read: &r [a], write: *r}": {
+			Read: []string{"a"}, Write: []string{"a"},
+		},
 		"{\n\t\"files\": {\"read\": [\"a\\/\\ud83d\\ude00\", \"\\\\ud83d\"]}\n}": capability.Read("a/😀", `\ud83d`),
-		"limits: {calls: 9007199254740991}":                                      capability.Budget(capability.Calls, 1<<53-1),
-		"files:\n  read:\n  - é é # é\n  - &x a a\n  - *x":                       capability.Read("é é", "a a", "a a"),
-		"limits: {calls: 0}":                                                     capability.Budget(capability.Calls, 0),
-		"tools: {t: {args: {}}}":                                                 capability.Tool("t", capability.Args{}),
-		`tools: {t: {args: {"*": any}}}`:                                         capability.Tool("t", capability.AnyArgs()),
-		"tools: {t: {args: {a: {optional: true}}}}":                              tool(capability.Anything().Optional()),
-		"tools: {t: {args: {a: {exact: 5}}}}":                                    tool(capability.Exact(5)),
-		`tools: {t: {args: {a: {exact: "5"}}}}`:                                  tool(capability.Exact("5")),
-		"tools: {t: {args: {a: {exact: 2024-01-01}}}}":                           tool(capability.Exact("2024-01-01")),
-		"tools: {t: {args: {a: {exact: True}}}}":                                 tool(capability.Exact(true)),
-		"tools: {t: {args: {a: {one_of: [x, y, 1.2.3]}}}}":                       tool(capability.OneOf("x", "y", "1.2.3")),
-		"tools: {t: {args: {a: {not_one_of: root}}}}":                            tool(capability.NotOneOf("root")),
-		"tools: {t: {args: {a: {range: {min: 0.1, max: 1e20}}}}}":                tool(capability.Range(0.1, 1e20)),
+		"limits: {calls: 9007199254740991}": capability.Budget(capability.Calls,
+			1<<53-1),
+		"files:\n  read:\n  - é é # é\n  - &x a a\n  - *x": capability.Read("é é", "a a", "a a"),
+		"limits: {calls: 0}": capability.Budget(capability.Calls,
+			0),
+		"tools: {t: {args: {}}}": capability.Tool("t",
+			capability.Args{}),
+		`tools: {t: {args: {"*": any}}}`: capability.Tool("t",
+			capability.AnyArgs()),
+		"tools: {t: {args: {a: {optional: true}}}}": tool(
+			capability.Anything().Optional()),
+		"tools: {t: {args: {a: {exact: 5}}}}":          tool(capability.Exact(5)),
+		`tools: {t: {args: {a: {exact: "5"}}}}`:        tool(capability.Exact("5")),
+		"tools: {t: {args: {a: {exact: 2024-01-01}}}}": tool(capability.Exact("2024-01-01")),
+		"tools: {t: {args: {a: {exact: True}}}}":       tool(capability.Exact(true)),
+		"tools: {t: {args: {a: {one_of: [x, y, 1.2.3]}}}}": tool(capability.OneOf("x", "y",
+			"1.2.3")),
+		"tools: {t: {args: {a: {not_one_of: root}}}}":             tool(capability.NotOneOf("root")),
+		"tools: {t: {args: {a: {range: {min: 0.1, max: 1e20}}}}}": tool(capability.Range(0.1, 1e20)),
 	} {
 		if d := diff(want, parse(t, text).Request()); d != "" {
 			t.Errorf("%s\n%s", text, d)
@@ -173,7 +184,8 @@ func TestRefusals(t *testing.T) {
 		{"files:\n  read: [.]\n  denny: [x]", "3:3", `did you mean "deny"?`},
 		{"files:\n  read: [.]\ndeny: [x]", "3:1", `"deny" belongs under "files"`},
 		{"files:\n  read: [.]\ndenied: [x]", "3:1", "the nearest is"},
-		{"net:\n  allow: [a.test]\n  deny: [b.test]", "3:3", `"deny" belongs under "files"; here, the nearest is "allow"`},
+		{"net:\n  allow: [a.test]\n  deny: [b.test]", "3:3",
+			`"deny" belongs under "files"; here, the nearest is "allow"`},
 		{"Files: {}", "1:1", `did you mean "files"?`},
 		{"tools:\n  deny: [x]", "2:3", `"deny" belongs under "files"`},
 		{"secrets:\n  deny: [x]", "2:3", `"deny" belongs under "files"`},
@@ -262,7 +274,8 @@ func TestRefusals(t *testing.T) {
 	} {
 		_, err := policy.Parse("p.yaml", []byte(c.text))
 		fault, ok := errors.AsType[*policy.Error](err)
-		if !ok || fault.File != "p.yaml" || !strings.HasPrefix(fmt.Sprintf("%d:%d", fault.Line, fault.Column), c.at) || !strings.Contains(err.Error(), c.want) {
+		if !ok || fault.File != "p.yaml" || !strings.HasPrefix(fmt.Sprintf("%d:%d", fault.Line, fault.Column), c.at) ||
+			!strings.Contains(err.Error(), c.want) {
 			t.Errorf("%.80q: got %v, want %q at %s", c.text, err, c.want, c.at)
 		}
 	}
@@ -277,7 +290,8 @@ func aliasBomb() string {
 }
 
 func TestErrorsDoNotRepeatASecret(t *testing.T) {
-	for _, text := range []string{"secrets: {KEY: hunter2}", "secrets: {KEY: {value: hunter2}}", "exec: {env: [KEY=hunter2]}"} {
+	for _, text := range []string{"secrets: {KEY: hunter2}", "secrets: {KEY: {value: hunter2}}",
+		"exec: {env: [KEY=hunter2]}"} {
 		if _, err := policy.Parse("p.yaml", []byte(text)); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", text, err)
 		}
@@ -295,7 +309,8 @@ func TestRequestIsACopy(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{full, fullRequest.String(), inUTF16(binary.BigEndian, full), aliasBomb(), `{"files":{"read":"\ud83d\ude00"}}`} {
+	for _, seed := range []string{full, fullRequest.String(), inUTF16(binary.BigEndian, full), aliasBomb(),
+		`{"files":{"read":"\ud83d\ude00"}}`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -100,14 +100,16 @@ func (p *Policy) Request() capability.Request {
 	for _, list := range resolve.Lists(&req) {
 		*list = slices.Clone(*list)
 	}
-	req.Secrets, req.Tools = maps.Clone(req.Secrets), maps.Clone(req.Tools)
+	req.Secrets = maps.Clone(req.Secrets)
+	req.Tools = maps.Clone(req.Tools)
 	for name, rules := range req.Secrets {
 		req.Secrets[name] = slices.Clone(rules)
 	}
 	for name, args := range req.Tools {
 		req.Tools[name] = maps.Clone(args)
 	}
-	req.Limits.Budgets, req.Limits.Ask = maps.Clone(req.Limits.Budgets), slices.Clone(req.Limits.Ask)
+	req.Limits.Budgets = maps.Clone(req.Limits.Budgets)
+	req.Limits.Ask = slices.Clone(req.Limits.Ask)
 	req.Limits.Pins = maps.Clone(req.Limits.Pins)
 	return req
 }
@@ -172,7 +174,8 @@ func (p *Policy) resolver(workspace string) (*resolve.Resolver, error) {
 		return nil, err
 	}
 	if p.isDefault && r.HoldsHome() {
-		return nil, fmt.Errorf("the default policy would let everything in %s be changed; work in a project's folder, or name a policy", r.Workspace)
+		return nil, fmt.Errorf("the default policy would let everything in %s be changed; "+
+			"work in a project's folder, or name a policy", r.Workspace)
 	}
 	r.PolicyFile = p.path
 	return r, nil

@@ -15,13 +15,20 @@ func TestDefaultProtections(t *testing.T) {
 		"ws/a/.env": "", "ws/.env.local": "", "ws/a/.ENV": "", "out/.env": "",
 		"ws/.env.example": "rwd", "ws/.env.local.sample": "rwd", "ws/.environment": "rwd",
 		"ws/.env/": "rwd", "ws/.env/lib/a": "rwd", "ws/.env/lib/.env": "",
-		"home/.ssh/id_ed25519": "", "home/.aws/credentials": "", "home/.cargo/credentials.toml": "", "home/.bash_history": "", "ws/.npmrc": "rwd",
+		"home/.ssh/id_ed25519": "", "home/.aws/credentials": "", "home/.cargo/credentials.toml": "",
+		"home/.bash_history": "", "ws/.npmrc": "rwd",
 		"home/.bashrc": "r", "home/.config/fish/config.fish": "r", "home/notes": "rwd",
-		"ws/.git/": "rwd", "ws/.git/index": "rwd", "ws/.git/refs/heads/config": "rwd", "ws/.git/refs/heads/fix/hooks": "rwd", "ws/.gitignore": "rwd",
-		"ws/.git/hooks/pre-commit": "r", "ws/.git/config": "r", "ws/.git/commondir": "r", "ws/.git/worktrees/a/config.worktree": "r",
-		"ws/vendor/x/.git/config": "r", "ws/sub/.git": "r", "ws/.git/modules/a/b/hooks/x": "r", "ws/.git/modules/a/modules/b/config": "r",
-		"ws/.git/modules/config/index": "rwd", "ws/.git/modules/config/config": "r", "ws/.git/worktrees/a/modules/b/config": "r",
-		"ws/.envrc": "r", "ws/.mcp.json": "r", "ws/a/.claude/settings.json": "r", "ws/.vscode/tasks.json": "r", "ws/node_modules/a/.vscode/tasks.json": "rwd",
+		"ws/.git/": "rwd", "ws/.git/index": "rwd", "ws/.git/refs/heads/config": "rwd",
+		"ws/.git/refs/heads/fix/hooks": "rwd", "ws/.gitignore": "rwd",
+		"ws/.git/hooks/pre-commit": "r", "ws/.git/config": "r", "ws/.git/commondir": "r",
+		"ws/.git/worktrees/a/config.worktree": "r",
+		"ws/vendor/x/.git/config":             "r", "ws/sub/.git": "r", "ws/.git/modules/a/b/hooks/x": "r",
+		"ws/.git/modules/a/modules/b/config": "r",
+		"ws/.git/modules/config/index":       "rwd", "ws/.git/modules/config/config": "r",
+		"ws/.git/worktrees/a/modules/b/config": "r",
+		"ws/.envrc":                            "r", "ws/.mcp.json": "r", "ws/a/.claude/settings.json": "r",
+		"ws/.vscode/tasks.json":                "r",
+		"ws/node_modules/a/.vscode/tasks.json": "rwd",
 	})
 }
 
@@ -29,17 +36,22 @@ func TestProtectionsFollowLinks(t *testing.T) {
 	m := newMachine(t, map[string]string{
 		"ws/.env": "-> conf/dev", "ws/.env.prod": "-> conf/prod", "ws/.env.example": "-> conf/example",
 		"ws/.git/hooks/pre-commit": "-> ../../scripts/check", "ws/.envrc": "-> .envrc",
-		"home/.bashrc": "-> @/ws/dot/bashrc", "home/.ssh": "-> @/ws/dot/ssh", "ws/dot/ssh/key": "-> ../../key", "home/.config": "-> @/ws/dot/config",
+		"home/.bashrc": "-> @/ws/dot/bashrc", "home/.ssh": "-> @/ws/dot/ssh", "ws/dot/ssh/key": "-> ../../key",
+		"home/.config": "-> @/ws/dot/config",
 	})
 	m.expect(m.resolve("files: {write: .}"), map[string]string{
-		"ws/conf/dev": "", "ws/conf/prod": "", "ws/conf/example": "rwd", "ws/scripts/check": "r", "ws/scripts/build": "rwd",
-		"ws/dot/bashrc": "r", "ws/dot/ssh/id": "", "ws/key": "", "ws/dot/config/gh/hosts.yml": "", "ws/dot/config/other": "rwd",
+		"ws/conf/dev": "", "ws/conf/prod": "", "ws/conf/example": "rwd", "ws/scripts/check": "r",
+		"ws/scripts/build": "rwd",
+		"ws/dot/bashrc":    "r", "ws/dot/ssh/id": "", "ws/key": "", "ws/dot/config/gh/hosts.yml": "",
+		"ws/dot/config/other": "rwd",
 	})
-	m.expect(m.resolve("files: {write: ., unprotect: [.env, scripts/check]}"), map[string]string{"ws/conf/dev": "rwd", "ws/conf/prod": "", "ws/scripts/check": "rwd"})
+	m.expect(m.resolve("files: {write: ., unprotect: [.env, scripts/check]}"),
+		map[string]string{"ws/conf/dev": "rwd", "ws/conf/prod": "", "ws/scripts/check": "rwd"})
 }
 
 func TestUnprotect(t *testing.T) {
-	m := newMachine(t, map[string]string{"ws/.env.test": "-> @/home/.ssh/id", "ws/keys": "-> @/home/.ssh", "home/.ssh/id": ""})
+	m := newMachine(t,
+		map[string]string{"ws/.env.test": "-> @/home/.ssh/id", "ws/keys": "-> @/home/.ssh", "home/.ssh/id": ""})
 	for entry, want := range map[string]map[string]string{
 		".env.test":           {"ws/a/.env.test": "rwd", "ws/.env.local": "", "ws/.env": "", "home/.ssh/id": ""},
 		"keys/id":             {"home/.ssh/id": ""},
@@ -60,7 +72,8 @@ func TestUnprotect(t *testing.T) {
 		})
 	}
 	// The sandbox can bind a folder read-only only if all of it is.
-	if got := m.resolve("files: {write: ., unprotect: .env.test}").Effects().Write.Covers(m.path("ws/.mcp.json")); got != capability.None {
+	got := m.resolve("files: {write: ., unprotect: .env.test}").Effects().Write.Covers(m.path("ws/.mcp.json"))
+	if got != capability.None {
 		t.Errorf("an unrelated protection was loosened: coverage %v", got)
 	}
 }
@@ -86,7 +99,8 @@ func TestGitSettings(t *testing.T) {
 		"home/.gitconfig": "[include]\npath = ~/extra\n[core]\nhookspath = .husky/_\n",
 	})
 	m.gitInit("ws")
-	m.expect(m.resolve("files: {write: .}"), map[string]string{"ws/shared.cfg": "rwd", "ws/my hooks/a": "rwd", "ws/tool": "rwd"})
+	m.expect(m.resolve("files: {write: .}"),
+		map[string]string{"ws/shared.cfg": "rwd", "ws/my hooks/a": "rwd", "ws/tool": "rwd"})
 	m.git("ws", "config", "include.path", "../shared.cfg")
 	m.git("ws", "config", "--add", "include.path", "../absent.cfg")
 	m.expect(m.resolve("files: {write: [., '~']}"), map[string]string{
@@ -94,7 +108,8 @@ func TestGitSettings(t *testing.T) {
 		"ws/my hooks/a": "r", "ws/tool": "r", "ws/.husky/pre-commit": "r", "ws/README": "rwd",
 	})
 	m.workspace = "ws/cfg"
-	m.expect(m.resolve("files: {write: .}"), map[string]string{"ws/cfg/more": "r", "ws/cfg/other": "rwd", "ws/.git/index": ""})
+	m.expect(m.resolve("files: {write: .}"),
+		map[string]string{"ws/cfg/more": "r", "ws/cfg/other": "rwd", "ws/.git/index": ""})
 	m.make(map[string]string{"ws/absent.cfg": "[include]\npath = absent.cfg\n"})
 	_, err := m.tryResolve("files: {write: .}")
 	m.wantError(err, "includes more than")
@@ -111,12 +126,14 @@ func TestWorktree(t *testing.T) {
 		parent := m.resolve("files: {write: .}")
 		want := map[string]string{
 			folder + "/objects/a": "rwd", own + "index": "rwd", "main/README": "", "tree/.git": "r",
-			folder + "/hooks/a": "r", folder + "/config": "r", own + "commondir": "r", own + "gitdir": "r", own + "config.worktree": "r",
+			folder + "/hooks/a": "r", folder + "/config": "r", own + "commondir": "r", own + "gitdir": "r",
+			own + "config.worktree": "r",
 		}
 		m.expect(parent, want)
 		m.expect(m.narrow(parent, capability.Write(".")), want)
 		m.expect(m.narrow(parent, capability.Write("src/", ".git")), want)
-		m.expect(m.narrow(parent, capability.Read("."), capability.Write("src/")), map[string]string{own + "index": "r"})
+		m.expect(m.narrow(parent, capability.Read("."), capability.Write("src/")),
+			map[string]string{own + "index": "r"})
 		m.expect(m.resolve("files: {write: src/}"), map[string]string{own + "index": ""})
 		m.expect(m.resolve("files: {write: ., readonly: .git}"), map[string]string{own + "index": "r"})
 		m.expect(m.resolve("files: {write: ., deny: .git}"), map[string]string{own + "index": ""})
@@ -130,7 +147,8 @@ func TestSubmodule(t *testing.T) {
 	m.git("ws", "submodule", "add", "-q", m.path("lib"), "sub")
 	m.workspace = "ws/sub"
 	m.expect(m.resolve("files: {write: .}"), map[string]string{
-		"ws/.git/modules/sub/index": "rwd", "ws/.git/modules/sub/config": "r", "ws/.git/modules/sub/hooks/a": "r", "ws/.git/index": "",
+		"ws/.git/modules/sub/index": "rwd", "ws/.git/modules/sub/config": "r", "ws/.git/modules/sub/hooks/a": "r",
+		"ws/.git/index": "",
 	})
 }
 
@@ -139,7 +157,8 @@ func TestGitFolderMustPointBack(t *testing.T) {
 	m.gitInit("main")
 	m.git("main", "worktree", "add", "-q", "--detach", m.path("tree"))
 	m.make(map[string]string{"ws/fake/commondir": "@/main/.git", "ws/fake/gitdir": "@/ws/.git"})
-	for _, marker := range []string{"gitdir: @/main/.git", "gitdir: @/main/.git/worktrees/tree", "gitdir: fake", "gitdir: @/out", "-> @/main/.git", "-> @/tree/.git"} {
+	for _, marker := range []string{"gitdir: @/main/.git", "gitdir: @/main/.git/worktrees/tree", "gitdir: fake",
+		"gitdir: @/out", "-> @/main/.git", "-> @/tree/.git"} {
 		m.make(map[string]string{"ws/.git": marker})
 		if roots := m.resolve("files: {write: .}").Effects().Read.Roots(); len(roots) != 1 {
 			t.Errorf("%s: grants %v", marker, roots)
@@ -149,5 +168,6 @@ func TestGitFolderMustPointBack(t *testing.T) {
 		}
 	}
 	m.make(map[string]string{"ws/.git": "gitdir: ./.bare\n"})
-	m.expect(m.resolve("files: {write: .}"), map[string]string{"ws/.bare/config": "r", "ws/.bare/hooks/a": "r", "ws/.bare/index": "rwd"})
+	m.expect(m.resolve("files: {write: .}"),
+		map[string]string{"ws/.bare/config": "r", "ws/.bare/hooks/a": "r", "ws/.bare/index": "rwd"})
 }

@@ -25,11 +25,12 @@ func encode(t *testing.T, scope capability.Scope) string {
 func TestGrants(t *testing.T) {
 	m := newMachine(t, map[string]string{"ws/src/a": "", "ws/docs/a": "", "ws/lib": "-> docs", "elsewhere": "-> out"})
 	t.Chdir(m.path("out"))
-	m.expect(m.resolve("files: {read: [README, ~/notes, '@/elsewhere'], write: [src, new/, file], edit: lib}"), map[string]string{
-		"ws/README": "r", "home/notes": "r", "home/other": "", "out/data": "r",
-		"ws/src/a": "rwd", "ws/src-old/a": "", "ws/other": "", "ws/docs/a": "rw",
-		"ws/new/": "rwd", "ws/new/deep/a": "rwd", "ws/new/.env": "", "ws/file": "rwd", "ws/file/a": "",
-	})
+	m.expect(m.resolve("files: {read: [README, ~/notes, '@/elsewhere'], write: [src, new/, file], edit: lib}"),
+		map[string]string{
+			"ws/README": "r", "home/notes": "r", "home/other": "", "out/data": "r",
+			"ws/src/a": "rwd", "ws/src-old/a": "", "ws/other": "", "ws/docs/a": "rw",
+			"ws/new/": "rwd", "ws/new/deep/a": "rwd", "ws/new/.env": "", "ws/file": "rwd", "ws/file/a": "",
+		})
 }
 
 func TestSpellingsResolveAlike(t *testing.T) {
@@ -38,21 +39,25 @@ func TestSpellingsResolveAlike(t *testing.T) {
 	for _, m.workspace = range []string{"ws", "alias"} {
 		for _, text := range []string{
 			"files: {read: ./, write: [./src/, README/], deny: [./keys/, ./config//prod/], unprotect: ./.env}",
-			"files: {read: '@/alias', write: ['@/ws/src', src/../README], deny: [keys, '@/ws/config/prod'], unprotect: .env/}",
+			"files: {read: '@/alias', write: ['@/ws/src', src/../README], deny: " +
+				"[keys, '@/ws/config/prod'], unprotect: .env/}",
 		} {
 			if d := cmp.Diff(want, encode(t, m.resolve(text))); d != "" {
 				t.Errorf("%s in %s:\n%s", text, m.workspace, d)
 			}
 		}
 	}
-	m.expect(m.resolve("files: {read: ., deny: '@/alias/src', unprotect: '@/alias/.env'}"), map[string]string{"ws/src/a": "", "ws/.env": "r", "ws/b/.env": ""})
+	m.expect(m.resolve("files: {read: ., deny: '@/alias/src', unprotect: '@/alias/.env'}"),
+		map[string]string{"ws/src/a": "", "ws/.env": "r", "ws/b/.env": ""})
 }
 
 func TestWorkspaceCannotSteerAGrant(t *testing.T) {
-	m := newMachine(t, map[string]string{"ws/src": "-> @/out", "ws/gone": "-> ../absent", "ws/loop": "-> loop", "hop": "-> ws/src"})
+	m := newMachine(t,
+		map[string]string{"ws/src": "-> @/out", "ws/gone": "-> ../absent", "ws/loop": "-> loop", "hop": "-> ws/src"})
 	for path, want := range map[string]string{
-		"src": `link "@/ws/src"`, "src/data": `link "@/ws/src"`, "src/../home": `link "@/ws/src"`, "@/ws/src": `link "@/ws/src"`,
-		"@/hop": `link "@/ws/src"`, "~/../ws/src": `link "@/ws/src"`, "gone": `link "@/ws/gone"`,
+		"src": `link "@/ws/src"`, "src/data": `link "@/ws/src"`, "src/../home": `link "@/ws/src"`,
+		"@/ws/src": `link "@/ws/src"`,
+		"@/hop":    `link "@/ws/src"`, "~/../ws/src": `link "@/ws/src"`, "gone": `link "@/ws/gone"`,
 		"../out": "outside the workspace", "loop": "too many levels", "lib/**": "is a pattern",
 	} {
 		_, err := m.tryResolve("files:\n  write: ['" + path + "']")
@@ -74,25 +79,32 @@ func TestDenyAndReadOnly(t *testing.T) {
 		"ws/app/[id]/key": "", "ws/app/i/key": "", "ws/x/ws/a": "",
 		"ws/x/gen/a": "r", "ws/docs/a.md": "r", "ws/docs/a.txt": "rwd",
 	})
-	m.expect(m.resolve("files: {write: [., '@/out'], readonly: .}"), map[string]string{"ws/README": "r", "out/data": "rwd"})
+	m.expect(m.resolve("files: {write: [., '@/out'], readonly: .}"),
+		map[string]string{"ws/README": "r", "out/data": "rwd"})
 	m.expect(m.resolve("files: {write: ., deny: /}"), map[string]string{"ws/README": ""})
 }
 
 func TestDenyCoversWhereLinksLead(t *testing.T) {
 	m := newMachine(t, map[string]string{
-		"ws/secrets": "-> store/a", "ws/config": "-> @/out", "ws/k.pem": "-> plain", "ws/envs/prod/vars": "-> ../../vars", "ws/envs/self": "-> .",
+		"ws/secrets": "-> store/a", "ws/config": "-> @/out", "ws/k.pem": "-> plain",
+		"ws/envs/prod/vars": "-> ../../vars", "ws/envs/self": "-> .",
 	})
 	targets := func(access string) map[string]string {
-		return map[string]string{"ws/store/a/x": access, "out/x.key": access, "ws/plain": access, "ws/vars": access, "out/data": "r", "ws/store/b": "r"}
+		return map[string]string{"ws/store/a/x": access, "out/x.key": access, "ws/plain": access, "ws/vars": access,
+			"out/data": "r", "ws/store/b": "r"}
 	}
 	m.expect(m.resolve("files: {read: [., '@/out']}"), targets("r"))
-	m.expect(m.resolve(`files: {read: [., '@/out'], deny: [secrets, "config/*.key", "*.pem", "envs/*/*/vars"]}`), targets(""))
+	m.expect(m.resolve(`files: {read: [., '@/out'], deny: [secrets, "config/*.key", "*.pem", "envs/*/*/vars"]}`),
+		targets(""))
 }
 
 func TestNothingGrantsNothing(t *testing.T) {
 	m := newMachine(t, nil)
-	for _, text := range []string{"", "files: {read: [], write: []}\nexec: {programs: [], env: []}\nnet: {allow: []}\nsecrets: {A: {hosts: []}}", "exec: {toolchains: go}"} {
-		if got := m.resolve(text).Names(); !slices.Equal(got, []string{"writlet:permissions", "writlet:request_access"}) {
+	for _, text := range []string{"",
+		"files: {read: [], write: []}\nexec: {programs: [], env: []}\nnet: {allow: []}\nsecrets: {A: {hosts: []}}",
+		"exec: {toolchains: go}"} {
+		got := m.resolve(text).Names()
+		if !slices.Equal(got, []string{"writlet:permissions", "writlet:request_access"}) {
 			t.Errorf("%s: grants %v", text, got)
 		}
 	}
@@ -102,7 +114,8 @@ func toolNames(scope capability.Scope) string {
 	var names []string
 	for _, name := range scope.Names() {
 		name = strings.TrimPrefix(name, capability.Reserved)
-		if _, isEffect, _ := capability.ParseEffect(name, nil); !isEffect && name != "permissions" && name != "request_access" {
+		_, isEffect, _ := capability.ParseEffect(name, nil)
+		if !isEffect && name != "permissions" && name != "request_access" {
 			names = append(names, name)
 		}
 	}
@@ -114,7 +127,8 @@ func TestImpliedTools(t *testing.T) {
 	for text, want := range map[string]string{
 		"files: {read: .}": "glob grep list_dir read_file",
 		"files: {edit: .}": "edit_file glob grep list_dir read_file write_file",
-		"{files: {write: .}, builtins: {grep: false, glob: false}}": "delete_file edit_file list_dir move_file read_file write_file",
+		"{files: {write: .}, builtins: {grep: false, glob: false}}": "delete_file edit_file list_dir move_file " +
+			"read_file write_file",
 		"exec: {programs: any}":                     "bash job_kill job_output",
 		"{net: {allow: a.test}, tools: {own: any}}": "own fetch",
 	} {
@@ -180,7 +194,8 @@ func TestDefault(t *testing.T) {
 }
 
 func TestLoadedPolicyIsReadOnly(t *testing.T) {
-	m := newMachine(t, map[string]string{"ws/real.yaml": "files: {write: ., unprotect: '*'}", "ws/p.yaml": "-> real.yaml"})
+	m := newMachine(t,
+		map[string]string{"ws/real.yaml": "files: {write: ., unprotect: '*'}", "ws/p.yaml": "-> real.yaml"})
 	t.Chdir(m.path("ws"))
 	p, err := policy.Load("p.yaml")
 	if err != nil {
@@ -198,7 +213,8 @@ func TestLoadedPolicyIsReadOnly(t *testing.T) {
 }
 
 func TestALinkCannotLeadAGrantUpwards(t *testing.T) {
-	m := newMachine(t, map[string]string{"ws/tests": "-> .", "ws/a/tmp": "-> ..", "ws/a/here": "-> .", "ws/a/other": "-> ../b", "ws/b/file": ""})
+	m := newMachine(t, map[string]string{"ws/tests": "-> .", "ws/a/tmp": "-> ..", "ws/a/here": "-> .",
+		"ws/a/other": "-> ../b", "ws/b/file": ""})
 	for _, link := range []string{"tests", "a/tmp", "a/here"} {
 		_, err := m.tryResolve("files: {write: " + link + "/}")
 		m.wantError(err, link, "more than it seems")

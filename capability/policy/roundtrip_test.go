@@ -20,10 +20,12 @@ import (
 )
 
 var (
-	texts = rapid.OneOf(rapid.StringN(0, 12, -1), rapid.SampledFrom([]string{"any", "null", "no", "~", "<<", "1.10", "a, b", "- a", `"\`, "\u2028", "*"}))
+	texts = rapid.OneOf(rapid.StringN(0, 12, -1),
+		rapid.SampledFrom([]string{"any", "null", "no", "~", "<<", "1.10", "a, b", "- a", `"\`, "\u2028", "*"}))
 	names = rapid.Map(texts, func(s string) string { return "n" + strings.NewReplacer("/", "", "\x00", "").Replace(s) })
 	paths = rapid.SliceOfN(rapid.Map(names, func(s string) string { return "/" + s }), 0, 3)
-	hosts = rapid.SliceOfN(rapid.SampledFrom([]string{"a.test", "*.b.test:8080", "GET https://c.test/v1/", "[::1]:53"}), 0, 3)
+	hosts = rapid.SliceOfN(rapid.SampledFrom([]string{"a.test", "*.b.test:8080", "GET https://c.test/v1/", "[::1]:53"}),
+		0, 3)
 )
 
 func drawValue(t *rapid.T, depth int) any {
@@ -61,11 +63,14 @@ func drawConstraint(t *rapid.T, depth int) capability.Constraint {
 	case 1:
 		return fromMembers(t, map[string]any{"constraint_type": "exact", "value": drawValue(t, 0)})
 	case 2:
-		kind := rapid.SampledFrom([][2]string{{"one_of", "values"}, {"not_one_of", "excluded"}, {"contains", "required"}, {"subset", "allowed"}}).Draw(t, "set")
-		return fromMembers(t, map[string]any{"constraint_type": kind[0], kind[1]: []any{drawValue(t, 2), drawValue(t, 2)}})
+		kind := rapid.SampledFrom([][2]string{{"one_of", "values"}, {"not_one_of", "excluded"},
+			{"contains", "required"}, {"subset", "allowed"}}).Draw(t, "set")
+		return fromMembers(t,
+			map[string]any{"constraint_type": kind[0], kind[1]: []any{drawValue(t, 2), drawValue(t, 2)}})
 	case 3:
 		bound := rapid.SampledFrom([]string{"min", "max"}).Draw(t, "bound")
-		return fromMembers(t, map[string]any{"constraint_type": "range", bound: rapid.Float64().Draw(t, "at"), bound + "_inclusive": rapid.Bool().Draw(t, "inclusive")})
+		return fromMembers(t, map[string]any{"constraint_type": "range", bound: rapid.Float64().Draw(t, "at"),
+			bound + "_inclusive": rapid.Bool().Draw(t, "inclusive")})
 	case 4:
 		return capability.Pattern(texts.Draw(t, "pattern"))
 	case 5:
@@ -100,12 +105,15 @@ func drawArgs(t *rapid.T) capability.Args {
 }
 
 func drawRequest(t *rapid.T) capability.Request {
-	patterns := rapid.SliceOfN(rapid.Map(names, func(s string) string { return strings.ReplaceAll(pathglob.Escape(s), "{", `\{`) + "n" }), 0, 3)
+	patterns := rapid.SliceOfN(rapid.Map(names, func(s string) string {
+		return strings.ReplaceAll(pathglob.Escape(s), "{", `\{`) + "n"
+	}), 0, 3)
 	durations, counts := rapid.Int64Range(0, math.MaxInt64), rapid.Int64Range(0, 1<<53-1)
 	req := capability.Request{
 		TTL:  time.Duration(durations.Draw(t, "ttl")),
-		Read: paths.Draw(t, "read"), Write: paths.Draw(t, "write"), Edit: paths.Draw(t, "edit"), Unprotect: paths.Draw(t, "unprotect"),
-		Deny: patterns.Draw(t, "deny"), ReadOnly: patterns.Draw(t, "readonly"),
+		Read: paths.Draw(t, "read"), Write: paths.Draw(t, "write"), Edit: paths.Draw(t, "edit"),
+		Unprotect: paths.Draw(t, "unprotect"),
+		Deny:      patterns.Draw(t, "deny"), ReadOnly: patterns.Draw(t, "readonly"),
 		AnyProgram: rapid.Bool().Draw(t, "any program"),
 		Env:        rapid.SliceOfN(rapid.StringMatching(`[A-Z_]\w{0,5}`), 0, 2).Draw(t, "env"),
 		Net:        hosts.Draw(t, "net"),
@@ -114,19 +122,24 @@ func drawRequest(t *rapid.T) capability.Request {
 		Without:    rapid.SliceOfNDistinct(rapid.SampledFrom(builtin.Names()[:4]), 0, 2, rapid.ID).Draw(t, "without"),
 		Limits: capability.Limits{
 			Timeout: time.Duration(durations.Draw(t, "timeout")),
-			Ask:     rapid.SliceOfN(rapid.SampledFrom([]string{"writlet:net", "writlet:fs.delete", "writlet:secret:a"}), 0, 2).Draw(t, "ask"),
-			Budgets: rapid.MapOf(rapid.SampledFrom([]capability.Meter{capability.Calls, capability.BytesSent}), counts).Draw(t, "budgets"),
+			Ask: rapid.SliceOfN(rapid.SampledFrom([]string{"writlet:net", "writlet:fs.delete", "writlet:secret:a"}),
+				0, 2).Draw(t, "ask"),
+			Budgets: rapid.MapOf(rapid.SampledFrom([]capability.Meter{capability.Calls, capability.BytesSent}),
+				counts).Draw(t, "budgets"),
 		},
 	}
 	if !req.AnyProgram {
 		req.Programs = paths.Draw(t, "programs")
 	}
 	if rapid.Bool().Draw(t, "lists toolchains") {
-		req.Toolchains = append([]string{}, rapid.SliceOfN(rapid.SampledFrom(toolchain.Names()), 0, 3).Draw(t, "toolchains")...)
+		req.Toolchains = append([]string{},
+			rapid.SliceOfN(rapid.SampledFrom(toolchain.Names()), 0, 3).Draw(t, "toolchains")...)
 	}
-	for _, name := range rapid.SliceOfN(rapid.OneOf(texts, rapid.SampledFrom(builtin.Names()[4:])), 0, 3).Draw(t, "tools") {
+	for _, name := range rapid.SliceOfN(rapid.OneOf(texts, rapid.SampledFrom(builtin.Names()[4:])), 0, 3).Draw(t,
+		"tools") {
 		if req.Tools[name] = drawArgs(t); rapid.Bool().Draw(t, "limited") {
-			req.Limits.Ask, req.Limits.Budgets[capability.CallsTo(name)] = append(req.Limits.Ask, name), counts.Draw(t, "max_calls")
+			req.Limits.Ask, req.Limits.Budgets[capability.CallsTo(name)] = append(req.Limits.Ask, name),
+				counts.Draw(t, "max_calls")
 		}
 	}
 	return req
@@ -159,8 +172,11 @@ func TestMissingGrantLetsTheCallPass(t *testing.T) {
 			check = func(s capability.Scope) error { return s.Check(call) }
 		} else {
 			e := capability.Effect{
-				Kind: rapid.SampledFrom([]capability.Kind{capability.EffectWrite, capability.EffectDelete, capability.EffectExec}).Draw(t, "kind"),
-				Target: m.path(rapid.SampledFrom([]string{"ws", "ws/[id]", "ws/.git/hooks", "ws/.vscode", "home/.ssh", "out"}).Draw(t, "folder")) + "/" +
+				Kind: rapid.SampledFrom([]capability.Kind{capability.EffectWrite, capability.EffectDelete,
+					capability.EffectExec}).Draw(t, "kind"),
+				Target: m.path(rapid.SampledFrom([]string{
+					"ws", "ws/[id]", "ws/.git/hooks", "ws/.vscode", "home/.ssh", "out",
+				}).Draw(t, "folder")) + "/" +
 					rapid.OneOf(names, rapid.SampledFrom([]string{".env", ".env.local", ".bashrc"})).Draw(t, "name"),
 			}
 			check = func(s capability.Scope) error { return s.CheckEffect(e) }

@@ -64,13 +64,15 @@ func valueSamples(constraints ...capability.Constraint) []json.RawMessage {
 	var all []json.RawMessage
 	for _, c := range constraints {
 		for _, f := range formOf(c).parts() {
-			all = slices.Concat(all, f.Values, f.Excluded, f.arrays(), encodeEach(f.numbers()...), encodeEach(f.texts()...))
+			all = slices.Concat(all, f.Values, f.Excluded, f.arrays(), encodeEach(f.numbers()...),
+				encodeEach(f.texts()...))
 			if f.Value != nil {
 				all = append(all, f.Value)
 			}
 		}
 	}
-	return slices.Concat(all, encodeEach("example", "other"), encodeEach(0, 1), encodeEach(true), encodeEach([]string{}))
+	return slices.Concat(all, encodeEach("example", "other"), encodeEach(0, 1), encodeEach(true),
+		encodeEach([]string{}))
 }
 
 func (f form) arrays() []json.RawMessage {
@@ -193,7 +195,9 @@ func requestSamples(r urlrule.Rule) iter.Seq2[string, string] {
 	for _, host := range hosts {
 		for _, scheme := range []string{"https", "http"} {
 			for _, port := range slices.Backward(r.Ports()) {
-				urls = append(urls, urlrule.Rule{Scheme: cmp.Or(r.Scheme, scheme), Host: host, Port: port, Path: cmp.Or(r.Path, "/")}.String())
+				urls = append(urls, urlrule.Rule{
+					Scheme: cmp.Or(r.Scheme, scheme), Host: host, Port: port, Path: cmp.Or(r.Path, "/"),
+				}.String())
 			}
 		}
 		for _, port := range r.Ports() {

@@ -64,10 +64,14 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 	}
 	for _, text := range []string{
 		string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(manual)[1]),
-		"", "files:", "files: {read: 1.10, deny: }", "ttl: 6 days 24h", "limits: {bytes_sent: 1.5 GiB, calls: '3'}", "ask: secret:A",
-		"builtins: {bash: false, fetch: any}", "tools: {t: {args: {a: {all: [{range: {min: 1}}, any], optional: true}, '*': any}}}",
-		"version: 2", "ttl: 8", "file: {}", "files: {read: {a: b}}", "exec: {toolchains: [java]}", "secrets: {A: value}", "tools: {t: true}",
-		"tools: {t: {args: {a: b}}}", "tools: {t: {args: {a: {}}}}", "tools: {t: {ask: maybe}}", "builtins: {shell: false}", "limits: {calls: -1}", "ask: bash",
+		"", "files:", "files: {read: 1.10, deny: }", "ttl: 6 days 24h", "limits: {bytes_sent: 1.5 GiB, calls: '3'}",
+		"ask: secret:A",
+		"builtins: {bash: false, fetch: any}",
+		"tools: {t: {args: {a: {all: [{range: {min: 1}}, any], optional: true}, '*': any}}}",
+		"version: 2", "ttl: 8", "file: {}", "files: {read: {a: b}}", "exec: {toolchains: [java]}",
+		"secrets: {A: value}", "tools: {t: true}",
+		"tools: {t: {args: {a: b}}}", "tools: {t: {args: {a: {}}}}", "tools: {t: {ask: maybe}}",
+		"builtins: {shell: false}", "limits: {calls: -1}", "ask: bash",
 	} {
 		var value any
 		if err := yaml.Unmarshal([]byte(text), &value); err != nil {

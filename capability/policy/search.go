@@ -39,26 +39,31 @@ func (s *search) finds(roots []string, exceptions []capability.Exception) bool {
 }
 
 func (s *search) visit(rest capability.PathSet, p string, isFolder bool) bool {
-	if s.left--; s.left < 0 || !rest.Contains(p, isFolder) {
+	s.left--
+	if s.left < 0 || !rest.Contains(p, isFolder) {
 		return true
 	}
 	if !isFolder || rest.Covers(p) == capability.Whole {
 		return false
 	}
 	entries, err := s.List(p)
-	return os.IsPermission(err) || slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return s.visit(rest, path.Join(p, e.Name()), e.IsDir()) })
+	return os.IsPermission(err) || slices.ContainsFunc(entries, func(e fs.DirEntry) bool {
+		return s.visit(rest, path.Join(p, e.Name()), e.IsDir())
+	})
 }
 
 // nearMiss returns a path that exists and is spelt almost as p is, or "".
 func (r project) nearMiss(p string) string {
-	dir, name, rest := path.Dir(p), path.Base(p), ""
+	dir := path.Dir(p)
+	name := path.Base(p)
+	rest := ""
 	entries, err := r.List(dir)
 	for ; err != nil && dir != "/"; entries, err = r.List(dir) {
 		dir, name, rest = path.Dir(dir), path.Base(dir), path.Join(name, rest)
 	}
 	for _, e := range entries {
-		// Names that differ in a digit, as v1 and v2 do, are seldom slips.
-		if !isSlip(name, e.Name()) || strings.ContainsAny(name, "0123456789") && !strings.EqualFold(name, e.Name()) {
+		// Names that differ in a digit, as v1 and v2 do, are seldom typos.
+		if !isTypo(name, e.Name()) || strings.ContainsAny(name, "0123456789") && !strings.EqualFold(name, e.Name()) {
 			continue
 		}
 		meant := path.Join(dir, e.Name(), rest)
@@ -69,12 +74,18 @@ func (r project) nearMiss(p string) string {
 	return ""
 }
 
-// isSlip allows one edit or swap, and two edits in a long name.
-func isSlip(written, meant string) bool {
+// isTypo allows one edit or swap, and two edits in a long name.
+func isTypo(written, meant string) bool {
 	const short, long = 3, 8
 	_, distance := spelling.Nearest(written, []string{strings.ToLower(meant)})
 	swapped := slices.Equal(slices.Sorted(slices.Values([]byte(written))), slices.Sorted(slices.Values([]byte(meant))))
-	return written != meant && (distance == 0 || distance == 1 && len(meant) > short || distance == 2 && (swapped || len(written) >= long))
+	switch distance {
+	case 0:
+		return written != meant
+	case 1:
+		return written != meant && len(meant) > short
+	}
+	return written != meant && distance == 2 && (swapped || len(written) >= long)
 }
 
 // relative spells a token's paths from the workspace, where they lie in it.
@@ -116,7 +127,10 @@ func (r project) privateKeys(tracked []string) []string {
 			p := path.Join(dirs[i], e.Name())
 			if e.IsDir() && strings.Count(p[len(top):], "/") <= deepest && !slices.Contains(foreignFolders, e.Name()) {
 				dirs = append(dirs, p)
-			} else if _, known := slices.BinarySearch(tracked, p); !known && e.Type().IsRegular() && isPrivateKey(disk.FromToken(p)) {
+				continue
+			}
+			_, isTracked := slices.BinarySearch(tracked, p)
+			if !isTracked && e.Type().IsRegular() && isPrivateKey(disk.FromToken(p)) {
 				keys = append(keys, p)
 			}
 		}

@@ -33,7 +33,9 @@ var projectFiles = []struct {
 	{"c", []string{"CMakeLists.txt", "meson.build", "configure.ac", "*.c", "*.cc", "*.cpp"}},
 }
 
-var ciSettings = []string{".github/workflows", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile", ".pre-commit-config.yaml"}
+var ciSettings = []string{
+	".github/workflows", ".gitlab-ci.yml", ".circleci", ".buildkite", "Jenkinsfile", ".pre-commit-config.yaml",
+}
 
 // Init returns a short, commented policy for the project in the workspace. It
 // grants no more than [Default], and is refused where that is.
@@ -44,7 +46,8 @@ func Init(workspace string) ([]byte, error) {
 	}
 	r := project{resolver}
 	if r.HoldsHome() {
-		return nil, fmt.Errorf("a policy for %s would let the whole home folder be changed; do this in a project's folder", r.Workspace)
+		return nil, fmt.Errorf("a policy for %s would let the whole home folder be changed; "+
+			"do this in a project's folder", r.Workspace)
 	}
 	tracked, _ := r.tracked() // at worst, a key is denied in vain
 	var b strings.Builder
@@ -68,7 +71,8 @@ func Init(workspace string) ([]byte, error) {
 		line("  toolchains: "+formatInline(names), "what commands can read besides the files above")
 	}
 	line("  timeout: 30m", "for one command")
-	b.WriteString("# There is no network. To download packages, name your registry's host:\n# net:\n#   allow: [packages.example.com]\n")
+	b.WriteString("# There is no network. To download packages, name your registry's host:\n")
+	b.WriteString("# net:\n#   allow: [packages.example.com]\n")
 	return []byte(b.String()), nil
 }
 

@@ -16,7 +16,8 @@ var term = lazyRegexp(`^((?:0|[1-9]\d{0,19})(?:\.\d{1,20})?)\pZ*(\pL*)\pZ*`)
 var (
 	countUnits = map[string]int64{"": 1}
 	sizeUnits  = map[string]int64{
-		"": 1, "b": 1, "bytes": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+		"": 1, "b": 1, "bytes": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
 	}
 	timeUnits = map[string]time.Duration{
 		"ns": 1, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
@@ -65,7 +66,8 @@ func parseDuration(text string) (time.Duration, error) {
 		if !ok || d > math.MaxInt64-sum || rest == "" && sum+d == 0 {
 			return 0, errors.New("expected a length of time above zero, such as 90s, 10m, 1h30m or 7d")
 		}
-		if sum, text = sum+d, rest; text == "" {
+		sum, text = sum+d, rest
+		if text == "" {
 			return sum, nil
 		}
 	}

@@ -25,7 +25,9 @@ func (p *Policy) Unused(workspace string, effects []capability.Effect, tools []s
 	u.commands()
 	u.urls("net.allow", l.req.Net, u.effects[capability.EffectNet])
 	for _, name := range slices.Sorted(maps.Keys(l.req.Secrets)) {
-		sent := slices.DeleteFunc(slices.Clone(u.effects[capability.EffectSecret]), func(e capability.Effect) bool { return e.Target != name })
+		sent := slices.DeleteFunc(slices.Clone(u.effects[capability.EffectSecret]), func(e capability.Effect) bool {
+			return e.Target != name
+		})
 		if len(sent) == 0 {
 			u.unused(item{"secrets", name})
 		} else {
@@ -66,7 +68,8 @@ func (u usage) files() {
 		case !slices.ContainsFunc(reads, g.holds):
 			u.unused(g.item)
 		case g.changes():
-			u.report(g.item, ruleUnused, SeverityNote, `move it under "read"`, "%s: %.200q was only read", g.section, g.name)
+			u.report(g.item, ruleUnused, SeverityNote, `move it under "read"`,
+				"%s: %.200q was only read", g.section, g.name)
 		}
 	}
 }

@@ -18,7 +18,8 @@ type waiver struct {
 }
 
 // Only a line's first "#" outside quotes begins a comment.
-var waiverComment = lazyRegexp(`^(?:(?:[^#"']|"(?:[^"\\]|\\.)*"|'[^']*')*\s)?#\s*` + waiverWord + `(?:\s+(\S+)(.*))?\s*$`)
+var waiverComment = lazyRegexp(`^(?:(?:[^#"']|"(?:[^"\\]|\\.)*"|'[^']*')*\s)?#\s*` + waiverWord +
+	`(?:\s+(\S+)(.*))?\s*$`)
 
 func waiversIn(lines [][]rune) []waiver {
 	var all []waiver
@@ -54,11 +55,15 @@ func (l *linter) waive() {
 		f := Finding{Rule: ruleWaiver, Severity: SeverityWarning, Line: w.line, Column: 1}
 		switch err := spelling.Check("rule", w.rule, lintRules); {
 		case err != nil:
-			f.Message, f.Fix = "this waives nothing: "+err.Error(), "write "+waiverWord+" RULE REASON"
+			f.Message = "this waives nothing: " + err.Error()
+			f.Fix = "write " + waiverWord + " RULE REASON"
 		case w.reason == "":
 			f.Message, f.Fix = "this waives nothing, since it gives no reason", "say why, after the rule's name"
 		case !used:
-			f.Severity, f.Message, f.Fix = SeverityNote, "there is no such finding here to waive", "remove it, or move it to the finding's line"
+			f.Severity = SeverityNote
+			f.Message = "there is no such finding here to waive"
+			f.Fix =
+				"remove it, or move it to the finding's line"
 		default:
 			continue
 		}

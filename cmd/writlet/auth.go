@@ -21,13 +21,16 @@ type auth struct {
 }
 
 func authFlags(cmd *cobra.Command) *auth {
-	a, flags := new(auth), cmd.Flags()
-	flags.StringVarP(&a.config.Policy, "policy", "p", "", "issue a token for the policy in `FILE`, and not the default policy")
+	a := new(auth)
+	flags := cmd.Flags()
+	flags.StringVarP(&a.config.Policy, "policy", "p", "",
+		"issue a token for the policy in `FILE`, and not the default policy")
 	flags.StringVar(&a.config.Token, "token", "", "use the token in `FILE`")
 	flags.StringVar(&a.config.Key, "key", "", "the token's holder's private key, in `FILE`")
 	flags.StringVar(&a.config.Trust, "trust", "", "also trust the issuers in `FILE`")
 	flags.StringVar(&a.config.Audience, "audience", "", "accept tokens and proofs addressed to `NAME`")
-	flags.StringSliceVar(&a.config.Exec.Accept, "accept", nil, "where only the basic sandbox is available, run with these gaps: `GAP,...`")
+	flags.StringSliceVar(&a.config.Exec.Accept, "accept", nil,
+		"where only the basic sandbox is available, run with these gaps: `GAP,...`")
 	return a
 }
 
@@ -41,7 +44,8 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 		return usageError(cmd, err)
 	}
 	config := a.config
-	config.Workspace, config.Approve = globalFlag(cmd, "workspace"), askOnTerminal()
+	config.Workspace = globalFlag(cmd, "workspace")
+	config.Approve = askOnTerminal()
 	if cmd.Flag("store").Changed {
 		store, release, err := openStore(cmd)
 		if err != nil {
@@ -59,7 +63,7 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 		return err
 	}
 	err = f(host.Context(cmd.Context()), host)
-	if closeErr := host.Close(); closeErr != nil && (err == nil || errors.Is(err, errSaid)) {
+	if closeErr := host.Close(); closeErr != nil && (err == nil || errors.Is(err, errReported)) {
 		return closeErr
 	}
 	return err

@@ -21,9 +21,10 @@ func newCheck() *cobra.Command {
   writlet check -p policy.yaml net '{"method": "GET", "url": "https://example.com/"}'
   writlet check --token t --key k send_email '{"to": "ops@example.com"}'`,
 	}
-	a, asJSON := authFlags(cmd), jsonFlag(cmd)
+	a := authFlags(cmd)
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		name, callArgs := args[0], append(args, "{}")[1]
+		name, callArgs := args[0], argumentOr(args, 1, "{}")
 		err := a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			grant := tools.GrantFrom(ctx)
 			why := fmt.Sprintf("%s is within every link of token %.12s%s", name, grant.ID(), unchecked(grant.Limits()))

@@ -57,7 +57,8 @@ func refusing(call, bits uint32) machine {
 	const load = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS
 	filter := []unix.SockFilter{
 		{Code: load}, {Code: unix.BPF_JMP | unix.BPF_JEQ, K: call, Jf: 3}, {Code: load, K: 16}, test,
-		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}, {Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 	}
 	return func(a account, script string) (string, int) {
 		cmd, done := a.command("sh", "-c", script), make(chan error)
@@ -66,7 +67,8 @@ func refusing(call, bits uint32) machine {
 			runtime.LockOSThread() // so that the filter ends with this goroutine
 			program := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 			err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-			if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(program))); errno != 0 {
+			if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0,
+				uintptr(unsafe.Pointer(program))); errno != 0 {
 				err = errors.Join(err, errno)
 			} else {
 				out, err = cmd.CombinedOutput()

@@ -57,7 +57,8 @@ func TestGitLeavesNoLock(t *testing.T) {
 	const locks = `find .git -name '*.lock' -o -name gc.pid`
 	inModes(t, allModes, func(t *testing.T, a account, m mode) {
 		a.expect(0, "", "sh", "-ec", busyRepository)
-		a.bash(m, 0, "", `$run git -c gc.autoDetach=true -c maintenance.autoDetach=true commit -q --allow-empty -m more`)
+		a.bash(m, 0, "",
+			`$run git -c gc.autoDetach=true -c maintenance.autoDetach=true commit -q --allow-empty -m more`)
 		a.keep(m)
 		eventually(t, "the gc has packed everything, and removed its locks", func() bool {
 			out, _ := a.run("sh", "-c", locks+"; git count-objects -v | grep packs:")

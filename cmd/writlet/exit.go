@@ -20,11 +20,11 @@ const (
 	statusBrokenPipe = 128 + 13 // as a shell reports SIGPIPE
 )
 
-// errSaid is a failure that the command has already explained.
-var errSaid = errors.New("failed")
+// errReported is a failure that the command has already explained.
+var errReported = errors.New("failed")
 
 // answeredNo ends a command whose output was that the answer is no.
-var answeredNo = exit{statusNo, errSaid}
+var answeredNo = exit{statusNo, errReported}
 
 // An exit is an error with the status to exit with.
 type exit struct {

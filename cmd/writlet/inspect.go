@@ -72,9 +72,10 @@ func viewLinks(links []delegation.Link) []linkView {
 	views := make([]linkView, len(links))
 	for i, l := range links {
 		views[i] = linkView{
-			Depth: l.Depth, MaxDepth: l.MaxDepth, ID: l.ID, JTI: l.JTI, Purpose: l.Purpose, Issuer: l.Issuer, Holder: l.Holder.ID(),
-			Audience: l.Audience, IssuedAt: l.IssuedAt.UTC(), Expires: l.Expires.UTC(), Scope: l.Scope, Budgets: l.Limits.Budgets, Ask: l.Limits.Ask,
-			Pins: l.Limits.Pins,
+			Depth: l.Depth, MaxDepth: l.MaxDepth, ID: l.ID, JTI: l.JTI, Purpose: l.Purpose,
+			Issuer: l.Issuer, Holder: l.Holder.ID(), Audience: l.Audience,
+			IssuedAt: l.IssuedAt.UTC(), Expires: l.Expires.UTC(),
+			Scope: l.Scope, Budgets: l.Limits.Budgets, Ask: l.Limits.Ask, Pins: l.Limits.Pins,
 		}
 		if l.Limits.Timeout != 0 {
 			views[i].Timeout = l.Limits.Timeout.String()
@@ -125,9 +126,10 @@ func (v linkView) print(w io.Writer) {
 	row("delegates", fmt.Sprintf("%d more times", v.MaxDepth-v.Depth))
 	var builtins []string
 	for _, name := range v.Scope.Names() {
-		if text := describe(v.Scope, name); slices.Contains(v.Unchanged, name) {
+		if slices.Contains(v.Unchanged, name) {
 			continue
-		} else if text == anyArguments && name != shortName(name) {
+		}
+		if text := describe(v.Scope, name); text == anyArguments && name != shortName(name) {
 			builtins = append(builtins, name)
 		} else {
 			row(shortName(name), text)
@@ -163,7 +165,8 @@ func describe(s capability.Scope, name string) string {
 		if e.AnyProgram {
 			e.Programs = []string{"any program"}
 		}
-		return fmt.Sprintf("%s; toolchains [%s], reading %d paths", strings.Join(e.Programs, ", "), strings.Join(e.Toolchains, ", "), len(e.ToolchainPaths.Roots()))
+		return fmt.Sprintf("%s; toolchains [%s], reading %d paths",
+			strings.Join(e.Programs, ", "), strings.Join(e.Toolchains, ", "), len(e.ToolchainPaths.Roots()))
 	}
 	if list := slices.Concat(append(slices.Collect(maps.Values(e.Secrets)), e.Net, e.Env)...); len(list) > 0 {
 		return strings.Join(list, ", ")

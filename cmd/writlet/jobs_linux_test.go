@@ -28,7 +28,9 @@ var tiers = []tier{
 }
 
 // moreGaps are what the basic tier keeps closed unless a job needs it.
-var moreGaps = map[string][]string{"go-server": {"network"}, "multiprocessing": {"shm", "sockets"}, "shell": {"terminals"}}
+var moreGaps = map[string][]string{
+	"go-server": {"network"}, "multiprocessing": {"shm", "sockets"}, "shell": {"terminals"},
+}
 
 func TestOrdinaryJobs(t *testing.T) {
 	if testing.Short() {
@@ -41,17 +43,21 @@ func TestOrdinaryJobs(t *testing.T) {
 	accounts(t, func(t *testing.T, a account) {
 		t.Parallel()
 		a.unpack(archive)
-		a.expect(0, "", "sh", "-ec", `git config --global user.name Test; git config --global user.email test@example.com
+		a.expect(0, "", "sh", "-ec",
+			`git config --global user.name Test; git config --global user.email test@example.com
 			git init -q; echo seed >>.git/info/exclude; git commit -q --allow-empty -m first; git worktree add -q ../tree`)
 		for _, tier := range tiers {
 			a.env = append(a.toolchains(), tier.env...)
 			for _, job := range archive.Files {
 				if name, ok := strings.CutSuffix(job.Name, ".sh"); ok {
-					t.Run(tier.name+"/"+name, func(t *testing.T) { a.in(t).passes(string(job.Data), ".", moreGaps[name]...) })
+					t.Run(tier.name+"/"+name, func(t *testing.T) {
+						a.in(t).passes(string(job.Data), ".", moreGaps[name]...)
+					})
 				}
 			}
 			t.Run(tier.name+"/worktree", func(t *testing.T) {
-				a.in(t).passes("# git\necho line >>changes && git add -A && git commit -qm change && git log --oneline && echo passed", "../tree")
+				a.in(t).passes("# git\necho line >>changes && git add -A && git commit -qm change && git log "+
+					"--oneline && echo passed", "../tree")
 			})
 		}
 	})
@@ -77,7 +83,8 @@ func (a account) toolchains() []string {
 	})
 	env := []string{"PATH=" + strings.Join(reachable, ":"), testenv.QuickGo}
 	if a.user == nil {
-		for name, dir := range map[string]string{"RUSTUP_HOME": ".rustup", "CARGO_HOME": ".cargo", "PYENV_ROOT": ".pyenv"} {
+		for name, dir := range map[string]string{"RUSTUP_HOME": ".rustup", "CARGO_HOME": ".cargo",
+			"PYENV_ROOT": ".pyenv"} {
 			env = append(env, name+"="+cmp.Or(os.Getenv(name), filepath.Join(os.Getenv("HOME"), dir)))
 		}
 	}

@@ -15,7 +15,8 @@ import (
 func newKey() *cobra.Command {
 	return group("key", "Make keys, and print their public halves",
 		&cobra.Command{
-			Use: "new FILE", Short: "Write a private key to a new file, and print the public one", Args: arguments(1, 1),
+			Use: "new FILE", Short: "Write a private key to a new file, and print the public one",
+			Args: arguments(1, 1),
 			RunE: func(cmd *cobra.Command, args []string) error {
 				key := delegation.GenerateKey()
 				err := keyfile.Create(args[0], key)
@@ -40,7 +41,7 @@ func keyPrinter(name, short string, show func(*cobra.Command, *delegation.Key) e
 	return &cobra.Command{
 		Use: name + " [FILE]", Short: short, Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			key, err := keyOrIssuer(append(args, "")[0])
+			key, err := keyOrIssuer(argumentOr(args, 0, ""))
 			if err != nil {
 				return err
 			}

@@ -19,7 +19,8 @@ import (
 
 func newLog() *cobra.Command {
 	cmd := group("log", "Read and check the log",
-		newLogShow(), newLogBlame(), newLogVerify(), newLogReport(), newLogKey(), newLogCheckpoint(), newLogProve(), newLogCheckProof())
+		newLogShow(), newLogBlame(), newLogVerify(), newLogReport(),
+		newLogKey(), newLogCheckpoint(), newLogProve(), newLogCheckProof())
 	cmd.PersistentFlags().String("log", "", "use the log in `DIR`, and not the one in the state folder")
 	return cmd
 }
@@ -71,8 +72,8 @@ func isSmartTerminal(f *os.File) bool {
 	return term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// damageIsNo makes damage an answer. Any other error is unreadable input.
-func damageIsNo(err error) error {
+// exitForDamage makes damage an answer. Any other error is unreadable input.
+func exitForDamage(err error) error {
 	if _, ok := errors.AsType[*provenance.DamageError](err); ok {
 		return exit{statusNo, fmt.Errorf("the log is damaged: %w", err)}
 	}

@@ -24,7 +24,8 @@ func logWithDenials(t *testing.T) (dir string, deny func(tool string)) {
 	}
 	t.Cleanup(func() { _ = log.Close() })
 	return dir, func(tool string) {
-		if _, err := log.Commit(provenance.Record{Kind: provenance.KindCall, Tool: tool, Decision: provenance.Denied}); err != nil {
+		if _, err := log.Commit(provenance.Record{Kind: provenance.KindCall, Tool: tool,
+			Decision: provenance.Denied}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -42,7 +43,8 @@ func TestLogColoursATerminal(t *testing.T) {
 		}
 		out, _ := io.ReadAll(terminal) // it ends with an error when the command does
 		_ = terminal.Close()
-		if err := cmd.Wait(); err != nil || !strings.Contains(string(out), "DENIED") || strings.Contains(string(out), "\x1b[1;31m") != want {
+		if err := cmd.Wait(); err != nil || !strings.Contains(string(out), "DENIED") ||
+			strings.Contains(string(out), "\x1b[1;31m") != want {
 			t.Errorf("with %s, got %q and %v", setting, out, err)
 		}
 	}

@@ -39,7 +39,7 @@ func withLog(cmd *cobra.Command, f func(dir, key string, args []string) error) *
 		if err != nil {
 			return err
 		}
-		return damageIsNo(f(dir, key, args))
+		return exitForDamage(f(dir, key, args))
 	}
 	return cmd
 }

@@ -17,7 +17,8 @@ func newLogReport() *cobra.Command {
 		Long: `Verify the whole log as "writlet log verify" does, and print one HTML page of the result,
 tokens, calls, denials, files and hosts. If the log fails, the page says so, and the status is 1.`,
 	}
-	trust, flags := addTrustFlags(cmd), addPeriodFlags(cmd)
+	trust := addTrustFlags(cmd)
+	flags := addPeriodFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if isSmartTerminal(os.Stdout) {
 			return usageError(cmd, errors.New(`the report is HTML; send it to a file, with "> report.html"`))
@@ -42,7 +43,7 @@ tokens, calls, denials, files and hosts. If the log fails, the page says so, and
 		}
 		config.Progress = progress.bytes
 		view := audit.View{Workspace: workspace, Since: filter.Since, Until: filter.Until, Token: filter.Token}
-		return replayIsNo(audit.WriteReport(cmd.Context(), cmd.OutOrStdout(), dir, config, view))
+		return exitForReplay(audit.WriteReport(cmd.Context(), cmd.OutOrStdout(), dir, config, view))
 	}
 	return cmd
 }
@@ -55,7 +56,8 @@ and what those tokens had read, fetched, run and called before. The status is 1 
 
 A command is blamed for all that changed in its reach while it ran, and what it read is not logged.`,
 	}
-	asJSON, last := jsonFlag(cmd), cmd.Flags().IntP("last", "n", 5, "show the last `N` changes")
+	asJSON := jsonFlag(cmd)
+	last := cmd.Flags().IntP("last", "n", 5, "show the last `N` changes")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if args[0] == "" {
 			return usageError(cmd, errors.New("the path is empty"))
@@ -76,7 +78,7 @@ A command is blamed for all that changed in its reach while it ran, and what it 
 		changes, err := audit.Blame(cmd.Context(), dir, path, *last)
 		switch progress.stop(); {
 		case err != nil:
-			return damageIsNo(err)
+			return exitForDamage(err)
 		case len(changes) == 0:
 			return exit{statusNo, fmt.Errorf("the log records no change to %s", path)}
 		case *asJSON:

@@ -27,7 +27,8 @@ import (
 type filterFlags struct{ since, until, token, tool, path, host, decision string }
 
 func addPeriodFlags(cmd *cobra.Command) *filterFlags {
-	f, flags := new(filterFlags), cmd.Flags()
+	f := new(filterFlags)
+	flags := cmd.Flags()
 	flags.StringVar(&f.since, "since", "", "only from `TIME` on: an age such as 90m or 2d, a date, or a date and time")
 	flags.StringVar(&f.until, "until", "", "only before `TIME`")
 	flags.StringVar(&f.token, "token", "", "only the token whose id begins with `ID`, and those below it")
@@ -35,7 +36,8 @@ func addPeriodFlags(cmd *cobra.Command) *filterFlags {
 }
 
 func addFilterFlags(cmd *cobra.Command) *filterFlags {
-	f, flags := addPeriodFlags(cmd), cmd.Flags()
+	f := addPeriodFlags(cmd)
+	flags := cmd.Flags()
 	flags.StringVar(&f.tool, "tool", "", "only calls of `NAME`")
 	flags.StringVar(&f.path, "path", "", "only what touched the file or folder `PATH`")
 	flags.StringVar(&f.host, "host", "", "only what reached for `HOST`, or HOST:PORT")
@@ -48,7 +50,8 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 	if err := refuseEmpty(cmd, "since", "until", "token", "tool", "path", "host", "decision"); err != nil {
 		return filter, err
 	}
-	filter.Host, filter.Decision = f.host, provenance.Decision(f.decision)
+	filter.Host = f.host
+	filter.Decision = provenance.Decision(f.decision)
 	if f.decision != "" && filter.Decision != provenance.Allowed && filter.Decision != provenance.Denied {
 		return filter, usageError(cmd, fmt.Errorf("--decision is allowed or denied, not %q", f.decision))
 	}
@@ -65,11 +68,15 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 		}
 		filter.Path = disk.ToToken(path)
 	}
-	const wholeID = 64 // need not be in the log yet
-	if filter.Token = strings.ToLower(f.token); f.token != "" && len(f.token) != wholeID {
+	filter.Token = strings.ToLower(f.token)
+	if f.token != "" && len(f.token) != linkIDLength { // a whole id need not be in the log yet
 		filter.Token, err = audit.FindToken(cmd.Context(), dir, f.token)
 	}
 	return filter, err
+}
+
+var timeLayouts = []string{
+	time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04",
 }
 
 func parseWhen(text string, now time.Time) (time.Time, error) {
@@ -79,10 +86,11 @@ func parseWhen(text string, now time.Time) (time.Time, error) {
 	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
 		return now.Add(-age), nil
 	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+	number, inDays := strings.CutSuffix(text, "d")
+	if days, err := strconv.ParseUint(number, 10, 16); err == nil && inDays {
 		return now.AddDate(0, 0, -int(days)), nil
 	}
-	for _, layout := range []string{time.RFC3339, time.DateOnly, time.DateTime, "2006-01-02 15:04", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
+	for _, layout := range timeLayouts {
 		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
 			return t, nil
 		}
@@ -107,7 +115,8 @@ func newLogShow() *cobra.Command {
 		Long: `Print the log as a tree of tokens and calls. Times are local, and paths in the workspace
 are relative to it. It checks no signature: see "writlet log verify".`,
 	}
-	flags, asJSON := addFilterFlags(cmd), jsonFlag(cmd)
+	flags := addFilterFlags(cmd)
+	asJSON := jsonFlag(cmd)
 	follow := cmd.Flags().BoolP("follow", "f", false, "print a line for each record, and wait for more")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := logDir(cmd)
@@ -124,7 +133,9 @@ are relative to it. It checks no signature: see "writlet log verify".`,
 		if err != nil {
 			return err
 		}
-		ctx, read, write := cmd.Context(), provenance.Read, audit.WriteTree
+		ctx := cmd.Context()
+		read := provenance.Read
+		write := audit.WriteTree
 		if *follow {
 			var stop func()
 			ctx, stop = signal.NotifyContext(ctx, os.Interrupt)
@@ -132,7 +143,8 @@ are relative to it. It checks no signature: see "writlet log verify".`,
 			read, write = provenance.Follow, audit.WriteLines
 			progress.stop()
 		}
-		out, records := progress.before(cmd.OutOrStdout()), progress.counting(ofTool(flags.tool, read(ctx, dir, filter)))
+		out := progress.before(cmd.OutOrStdout())
+		records := progress.counting(ofTool(flags.tool, read(ctx, dir, filter)))
 		switch {
 		case *asJSON:
 			err = writeRecords(out, records, *follow)
@@ -144,7 +156,7 @@ are relative to it. It checks no signature: see "writlet log verify".`,
 		if errors.Is(err, context.Canceled) {
 			return nil // how following ends
 		}
-		return damageIsNo(err)
+		return exitForDamage(err)
 	}
 	return cmd
 }
@@ -153,7 +165,8 @@ are relative to it. It checks no signature: see "writlet log verify".`,
 func writeRecords(w io.Writer, records iter.Seq2[provenance.Record, error], unbuffered bool) (first error) {
 	out := bufio.NewWriter(w)
 	for r, err := range records {
-		if first = cmp.Or(first, err); err != nil {
+		if err != nil {
+			first = cmp.Or(first, err)
 			continue
 		}
 		line, err := r.MarshalJSON()

@@ -22,7 +22,8 @@ import (
 )
 
 func TestLogScripts(t *testing.T) {
-	scripts(t, "log", map[string]func(*testscript.TestScript, bool, []string){"agent": logAgent, "substitute": logSubstitute, "copylog": logCopy})
+	scripts(t, "log", map[string]func(*testscript.TestScript, bool, []string){"agent": logAgent,
+		"substitute": logSubstitute, "copylog": logCopy})
 }
 
 // logAgent is "agent [forge]". A task reads README.md, writes src/a.go and is
@@ -39,7 +40,8 @@ func logAgent(ts *testscript.TestScript, _ bool, args []string) {
 			ts.Setenv("RECORD", r.ID)
 		}
 	})()
-	ctx, done, err := host.Delegate(host.Context(context.Background()), "fix \x1b[2Jit", capability.Read("."), capability.Write("src/"))
+	ctx, done, err := host.Delegate(host.Context(context.Background()),
+		"fix \x1b[2Jit", capability.Read("."), capability.Write("src/"))
 	ts.Check(err)
 	defer done()
 	id, files := tools.GrantFrom(ctx).ID(), fstool.New(host.Guard())
@@ -55,7 +57,9 @@ func logAgent(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Fatalf("a call was not refused")
 	}
 	if len(args) > 0 {
-		_, err = host.Log().Append(provenance.Record{Kind: provenance.KindIntent, Token: id, Tool: "writlet:bash", Decision: provenance.Allowed})
+		_, err = host.Log().Append(provenance.Record{
+			Kind: provenance.KindIntent, Token: id, Tool: "writlet:bash", Decision: provenance.Allowed,
+		})
 		ts.Check(err)
 	}
 }
@@ -81,7 +85,8 @@ func TestParseWhen(t *testing.T) {
 	now := time.Date(2026, 3, 10, 12, 0, 0, 0, time.FixedZone("", 3600))
 	for text, want := range map[string]string{
 		"90m": "2026-03-10T09:30:00Z", "2d": "2026-03-08T11:00:00Z", "2026-01-31": "2026-01-30T23:00:00Z",
-		"2026-01-31 14:00": "2026-01-31T13:00:00Z", "2026-01-31T14:00:05Z": "2026-01-31T14:00:05Z", "-1h": "", "12": "", "d": "",
+		"2026-01-31 14:00": "2026-01-31T13:00:00Z", "2026-01-31T14:00:05Z": "2026-01-31T14:00:05Z", "-1h": "", "12": "",
+		"d": "",
 	} {
 		got, err := parseWhen(text, now)
 		if (err != nil) != (want == "") || err == nil && got.UTC().Format(time.RFC3339) != want {
@@ -92,7 +97,8 @@ func TestParseWhen(t *testing.T) {
 
 func TestProgressShowsOnlyForLongWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		for wait, want := range map[time.Duration]string{progressEvery / 2: "", progressEvery * 3 / 2: "\r\x1b[Kverifying: 25%, 0s\r\x1b[K"} {
+		for wait, want := range map[time.Duration]string{progressEvery / 2: "",
+			progressEvery * 3 / 2: "\r\x1b[Kverifying: 25%, 0s\r\x1b[K"} {
 			var terminal strings.Builder
 			p := progressOn(&terminal, "verifying")
 			p.bytes(1, 4)

@@ -36,7 +36,8 @@ func logKey(cmd *cobra.Command) (string, error) {
 	}
 	key, err := provenance.PublicKey(state.Keys())
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf(`%s holds no key for a log; pass --log-key with what "writlet log key" prints for the log's owner`, state)
+		return "", fmt.Errorf(`%s holds no key for a log; `+
+			`pass --log-key with what "writlet log key" prints for the log's owner`, state)
 	}
 	return key, err
 }
@@ -61,7 +62,8 @@ func addTrustFlags(cmd *cobra.Command) *trustFlags {
 	addLogKeyFlag(cmd)
 	cmd.Flags().StringVar(&t.checkpoint, "checkpoint", "", "require the log to extend the checkpoint in `FILE`")
 	cmd.Flags().StringVar(&t.trust, "trust", "", "also trust the issuers in `FILE`")
-	cmd.Flags().StringArrayVar(&t.approvers, "approver", nil, "also trust approvals by the public key in `FILE`; may be repeated")
+	cmd.Flags().StringArrayVar(&t.approvers, "approver", nil,
+		"also trust approvals by the public key in `FILE`; may be repeated")
 	return t
 }
 

@@ -12,14 +12,16 @@ import (
 
 func newLogVerify() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "verify", Short: "Check the log's signatures, and replay its calls against their tokens", Args: arguments(0, 0),
+		Use: "verify", Short: "Check the log's signatures, and replay its calls against their tokens",
+		Args: arguments(0, 0),
 		Long: `Check every record against the log's signed checkpoints, and replay each allowed call
 against the token that the log holds for it. It changes nothing.
 
 It trusts the keys in the state folder. To check another's log, pass --log, with --log-key
 and --trust: the files that "writlet log key" and "writlet key trust" print for its owner.`,
 	}
-	trust, asJSON := addTrustFlags(cmd), jsonFlag(cmd)
+	trust := addTrustFlags(cmd)
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := logDir(cmd)
 		if err != nil {
@@ -44,7 +46,7 @@ and --trust: the files that "writlet log key" and "writlet key trust" print for 
 				fmt.Fprintln(cmd.OutOrStdout(), line)
 			}
 		}
-		return replayIsNo(err)
+		return exitForReplay(err)
 	}
 	return cmd
 }
@@ -56,9 +58,9 @@ type logVerdict struct {
 	*audit.Result
 }
 
-func replayIsNo(err error) error {
+func exitForReplay(err error) error {
 	if errors.Is(err, audit.ErrOverreach) {
 		return exit{statusNo, err}
 	}
-	return damageIsNo(err)
+	return exitForDamage(err)
 }

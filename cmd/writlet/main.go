@@ -26,7 +26,7 @@ func run(args []string) int {
 	root.SetOut(stdout)
 	cmd, err := root.ExecuteContextC(context.Background())
 	err = stdout.check(err)
-	if err != nil && !errors.Is(err, errSaid) {
+	if err != nil && !errors.Is(err, errReported) {
 		fmt.Fprintln(os.Stderr, "writlet:", printableLines(err.Error()))
 	}
 	return exitStatus(cmd, err)
@@ -34,14 +34,16 @@ func run(args []string) int {
 
 func newRoot() *cobra.Command {
 	root := group("writlet", "Give an agent exactly the authority that its task needs",
-		newRun(), newStaged(), newServe(), newProxy(), newCheck(), newKey(), newToken(), newPolicy(), newLog(), newDoctor())
+		newRun(), newStaged(), newServe(), newProxy(), newCheck(),
+		newKey(), newToken(), newPolicy(), newLog(), newDoctor())
 	root.Long = root.Short + `.
 
 State lives in $WRITLET_HOME, or else in the user's state folder.
 Exit status: 0 for yes, 1 for no, 2 for bad usage or unreadable input.`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().StringP("workspace", "C", ".", "take `DIR` as the workspace, where relative grants start")
-	root.PersistentFlags().String("store", "", "keep revocations and budgets in PostgreSQL at `URL`, and not in the state folder")
+	root.PersistentFlags().String("store", "",
+		"keep revocations and budgets in PostgreSQL at `URL`, and not in the state folder")
 	root.SetFlagErrorFunc(usageError)
 	root.SetHelpCommand(newHelp())
 	if info, ok := debug.ReadBuildInfo(); ok {
@@ -76,7 +78,7 @@ func group(name, short string, children ...*cobra.Command) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				cmd.PrintErr(cmd.UsageString())
-				return exit{statusUsage, errSaid}
+				return exit{statusUsage, errReported}
 			}
 			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
 				return usageError(cmd, fmt.Errorf("unknown command %q; did you mean %q?", args[0], near[0]))
@@ -98,8 +100,17 @@ func arguments(least, most int) cobra.PositionalArgs {
 	}
 }
 
+// argumentOr returns an optional argument.
+func argumentOr(args []string, i int, absent string) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return absent
+}
+
 func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w\nSee %q.", err, cmd.CommandPath()+" --help") //nolint:revive,staticcheck // a sentence for people
+	help := cmd.CommandPath() + " --help"
+	return fmt.Errorf("%w\nSee %q.", err, help) //nolint:revive,staticcheck // a sentence for people
 }
 
 // globalFlag returns a flag of the root command.

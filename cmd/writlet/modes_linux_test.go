@@ -22,7 +22,10 @@ var (
 	bare     = mode{name: "bare"}
 	confined = []mode{
 		{name: "full"},
-		{name: "basic", env: "WRITLET_TIER=basic", flags: "--accept metadata,processes,orphans,signals,hidden,readonly"},
+		{
+			name: "basic", env: "WRITLET_TIER=basic",
+			flags: "--accept metadata,processes,orphans,signals,hidden,readonly",
+		},
 		{name: "staged", flags: "--staged"},
 	}
 	allModes = append([]mode{bare}, confined...)

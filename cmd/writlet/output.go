@@ -31,10 +31,10 @@ func (w *checkedWriter) Write(data []byte) (n int, err error) {
 // check returns the error for a command that wrote to w and returned err.
 func (w *checkedWriter) check(err error) error {
 	switch {
-	case w.err == nil, err != nil && !errors.Is(err, w.err) && !errors.Is(err, errSaid):
+	case w.err == nil, err != nil && !errors.Is(err, w.err) && !errors.Is(err, errReported):
 		return err
 	case errors.Is(w.err, syscall.EPIPE):
-		return exit{statusBrokenPipe, errSaid} // the reader has all that it wants
+		return exit{statusBrokenPipe, errReported} // the reader has all that it wants
 	}
 	return w.err
 }

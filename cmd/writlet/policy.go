@@ -16,7 +16,9 @@ const maxPolicy = 16 << 20
 func newPolicy() *cobra.Command {
 	cmd := group("policy", "Write, check and compare policies",
 		newPolicyInit(), newPolicyLint(), newPolicyDiff(), newPolicyTest(), newPolicyLearn(), newPolicySchema())
-	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { return refuseEmpty(cmd, "workspace", "policy") }
+	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		return refuseEmpty(cmd, "workspace", "policy")
+	}
 	return cmd
 }
 

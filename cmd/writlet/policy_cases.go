@@ -23,7 +23,8 @@ The exit status is 1 if any gets the wrong answer. CASES is a file such as:
   deny:
     - net: {method: POST, url: "https://example.com/"}`,
 	}
-	a, asJSON := authFlags(cmd), jsonFlag(cmd)
+	a := authFlags(cmd)
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 2 {
 			if cmd.Flag("policy").Changed {

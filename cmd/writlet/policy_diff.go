@@ -18,10 +18,12 @@ import (
 
 func newPolicyDiff() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "diff OLD NEW", Args: arguments(2, 2), Short: "Show what one policy or token gains and loses against another",
+		Use: "diff OLD NEW", Args: arguments(2, 2),
+		Short: "Show what one policy or token gains and loses against another",
 		Long: `Show what one policy or token gains and loses against another, as they resolve in the workspace.
 The exit status is 1 if anything is gained, or might be. A token's signer is not checked.`,
-		Example: "  git show main:policy.yaml | writlet policy diff - policy.yaml\n  writlet policy diff ceiling.yaml token",
+		Example: "  git show main:policy.yaml | writlet policy diff - policy.yaml\n" +
+			"  writlet policy diff ceiling.yaml token",
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -130,7 +132,9 @@ func tokenAuthority(name string, text []byte) (policy.Authority, error) {
 		if a.Audience == nil {
 			a.Audience = slices.Clone(link.Audience)
 		} else if link.Audience != nil {
-			a.Audience = slices.DeleteFunc(a.Audience, func(name string) bool { return !slices.Contains(link.Audience, name) })
+			a.Audience = slices.DeleteFunc(a.Audience, func(name string) bool {
+				return !slices.Contains(link.Audience, name)
+			})
 		}
 	}
 	return a, nil

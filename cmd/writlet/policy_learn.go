@@ -16,17 +16,19 @@ func newPolicyLearn() *cobra.Command {
 		Use: "learn", Args: arguments(0, 0), Short: "Print a small policy that allows what the log shows was used",
 		Long: `Print a small policy that allows what the log shows was used in the workspace.
 Denied calls are listed as comments, and are not granted. The log is not verified.`,
-		Example: "  writlet run -p wide.yaml --trace -- go test ./...\n  writlet policy learn --since 10m -p wide.yaml > policy.yaml",
+		Example: "  writlet run -p wide.yaml --trace -- go test ./...\n" +
+			"  writlet policy learn --since 10m -p wide.yaml > policy.yaml",
 	}
 	cmd.Flags().String("log", "", "use the log in `DIR`, and not the one in the state folder")
 	given := cmd.Flags().StringP("policy", "p", "", "also list the grants of the policy in `FILE` that went unused")
-	period, asJSON := addPeriodFlags(cmd), jsonFlag(cmd)
+	period := addPeriodFlags(cmd)
+	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		learnt, err := learn(cmd, period, *given)
 		if errors.Is(err, audit.ErrNothingToLearn) {
 			return exit{statusNo, fmt.Errorf(`%w; do the work first, with "writlet run --trace"`, err)}
 		} else if err != nil {
-			return damageIsNo(err)
+			return exitForDamage(err)
 		}
 		text, err := learnt.Text()
 		if err != nil {

@@ -57,7 +57,9 @@ require('node:test')('shop', async () => {
 func TestLearntPolicyFitsTheRun(t *testing.T) {
 	var hosts [2]string
 	for i := range hosts {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "answer") }))
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, "answer")
+		}))
 		defer server.Close()
 		hosts[i] = server.Listener.Addr().String()
 	}
@@ -69,19 +71,27 @@ func TestLearntPolicyFitsTheRun(t *testing.T) {
 			testenv.Program(t, project.command[0])
 			testenv.Program(t, "python3")
 			a := newAccount(t, nil)
-			a.env = []string{"PATH=" + os.Getenv("PATH"), "SERVER=" + hosts[0], "WRITLET_HOME=" + a.dir + "/state", testenv.QuickGo}
+			a.env = []string{
+				"PATH=" + os.Getenv("PATH"), "SERVER=" + hosts[0], "WRITLET_HOME=" + a.dir + "/state", testenv.QuickGo,
+			}
 			work, wide, learnt := a.dir+"/work", a.dir+"/wide.yaml", a.dir+"/learnt.yaml"
 			testenv.Write(t, work, project.files)
-			testenv.Write(t, work, map[string]string{"data/in.txt": "fixture", "out/.keep": "", "private/notes": "unused"})
+			testenv.Write(t, work,
+				map[string]string{"data/in.txt": "fixture", "out/.keep": "", "private/notes": "unused"})
 			testenv.Write(t, a.dir, map[string]string{
-				"wide.yaml": fmt.Sprintf("files: {write: .}\nexec: {programs: any, env: SERVER}\nnet: {allow: [%q, %q]}", hosts[0], hosts[1]),
+				"wide.yaml": fmt.Sprintf("files: {write: .}\nexec: {programs: any, env: SERVER}\nnet: {allow: "+
+					"[%q, %q]}", hosts[0], hosts[1]),
 			})
-			under := func(policy string, args ...string) []string { return append([]string{"run", "-p", policy}, args...) }
+			under := func(policy string, args ...string) []string {
+				return append([]string{"run", "-p", policy}, args...)
+			}
 
 			a.expect(0, "", "writlet", under(wide, append([]string{"--trace", "--"}, project.command...)...)...)
 			a.expect(0, " 0 failed", "writlet", "log", "verify")
 			text, status := a.run("writlet", "policy", "learn", "-p", wide)
-			if t.Log(text); status != 0 || strings.Contains(text, "not traced") || !strings.Contains(text, hosts[1]+`" was not used`) {
+			t.Log(text)
+			if status != 0 || strings.Contains(text, "not traced") ||
+				!strings.Contains(text, hosts[1]+`" was not used`) {
 				t.Fatalf("learn gave status %d", status)
 			}
 			testenv.Write(t, a.dir, map[string]string{"learnt.yaml": text})
@@ -97,7 +107,8 @@ func TestLearntPolicyFitsTheRun(t *testing.T) {
 
 			// Each probe works on what the run used, so it is not the program that is refused.
 			for _, probe := range []struct{ kind, used, unused string }{
-				{"read", "data/in.txt", "private/notes"}, {"write", "out/more", "data/in.txt"}, {"connect", hosts[0], hosts[1]},
+				{"read", "data/in.txt", "private/notes"}, {"write", "out/more", "data/in.txt"},
+				{"connect", hosts[0], hosts[1]},
 			} {
 				a.expect(0, "", "writlet", under(learnt, probeIn(name, probe.kind, probe.used)...)...)
 				a.expect(1, "", "writlet", under(learnt, probeIn(name, probe.kind, probe.unused)...)...)
@@ -112,10 +123,12 @@ func TestLearntPolicyFitsTheRun(t *testing.T) {
 func probeIn(project, kind, target string) []string {
 	if project == "node" {
 		return []string{"node", "-e", map[string]string{
-			"read": "fs.readFileSync(process.argv[1])", "write": "fs.appendFileSync(process.argv[1], '')", "connect": "fetch('http://' + process.argv[1])",
+			"read": "fs.readFileSync(process.argv[1])", "write": "fs.appendFileSync(process.argv[1], '')",
+			"connect": "fetch('http://' + process.argv[1])",
 		}[kind], target}
 	}
 	return []string{"python3", "-c", "import sys, urllib.request; " + map[string]string{
-		"read": "open(sys.argv[1])", "write": "open(sys.argv[1], 'a')", "connect": "urllib.request.urlopen('http://' + sys.argv[1])",
+		"read": "open(sys.argv[1])", "write": "open(sys.argv[1], 'a')",
+		"connect": "urllib.request.urlopen('http://' + sys.argv[1])",
 	}[kind], target}
 }

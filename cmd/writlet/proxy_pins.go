@@ -62,7 +62,8 @@ func printPin(cmd *cobra.Command, pin mcptool.Pin, withServer bool) {
 		fmt.Fprintf(out, "  %s %s\n", printable.Text(pin.Tool), pin.Digest)
 		return
 	}
-	fmt.Fprintf(out, "  %s is withheld\n%sTo accept it: writlet proxy accept %s\n", printable.Text(pin.Tool), printableLines(pin.Diff), pin.Offered)
+	fmt.Fprintf(out, "  %s is withheld\n%sTo accept it: writlet proxy accept %s\n",
+		printable.Text(pin.Tool), printableLines(pin.Diff), pin.Offered)
 }
 
 func newAccept() *cobra.Command {
@@ -74,15 +75,17 @@ func newAccept() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if pins = slices.DeleteFunc(pins, func(p mcptool.Pin) bool { return p.Offered == "" || p.Offered != args[0] }); len(pins) == 0 {
-				return exit{statusNo, fmt.Errorf(`no withheld definition has the digest %.80q; see "writlet proxy pins"`, args[0])}
+			pins = slices.DeleteFunc(pins, func(p mcptool.Pin) bool { return p.Offered == "" || p.Offered != args[0] })
+			if len(pins) == 0 {
+				return exit{statusNo,
+					fmt.Errorf(`no withheld definition has the digest %.80q; see "writlet proxy pins"`, args[0])}
 			}
 			return powerless().with(cmd, func(ctx context.Context, host *writlet.Host) error {
 				for _, pin := range pins {
 					if err := mcptool.AcceptPin(dir, pin); err != nil {
 						return exit{statusNo, err}
 					}
-					fmt.Fprintf(cmd.OutOrStdout(), "accepted %s of %s\n", printable.Text(pin.Tool), printable.Text(pin.Server))
+					printLine(cmd, "accepted %s of %s", pin.Tool, pin.Server)
 					if err := host.Guard().Note(ctx, "pin.accepted", pin.Tool+" "+pin.Offered); err != nil {
 						return err
 					}

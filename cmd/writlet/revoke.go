@@ -2,8 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,10 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/keyfile"
 	"github.com/writlet/writlet/provenance"
 )
+
+// linkIDLength is that of a SHA-256 digest in hex.
+const linkIDLength = 64
 
 func newRevoke() *cobra.Command {
 	return &cobra.Command{
@@ -36,7 +36,11 @@ begins with a dash. This cannot be undone.`,
 			if err := delegation.Revoke(cmd.Context(), store, id); err != nil {
 				return err
 			}
-			fmt.Fprintln(cmd.OutOrStdout(), "revoked", map[bool]string{true: "link", false: "key"}[len(id) == hex.EncodedLen(sha256.Size)], id)
+			kind := "key"
+			if len(id) == linkIDLength {
+				kind = "link"
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), "revoked", kind, id)
 			return logRevocation(id)
 		},
 	}
@@ -71,10 +75,7 @@ func revocationID(arg string) (string, error) {
 }
 
 func logRevocation(id string) error {
-	dir, err := home.Find("")
-	if err == nil {
-		err = dir.Make()
-	}
+	dir, err := makeStateDir()
 	if err != nil {
 		return err
 	}

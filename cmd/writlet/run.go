@@ -24,8 +24,9 @@ import (
 
 func newRun() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "run [flags] -- COMMAND [ARG...]", Args: arguments(1, math.MaxInt), Annotations: map[string]string{runsChild: "yes"},
-		Short: "Run a command that the kernel holds to a token",
+		Use: "run [flags] -- COMMAND [ARG...]", Args: arguments(1, math.MaxInt),
+		Annotations: map[string]string{runsChild: "yes"},
+		Short:       "Run a command that the kernel holds to a token",
 		Long: `Run a command that the kernel holds to a token. With no policy or token, it may write the
 workspace and run any program, and has no network.
 
@@ -44,7 +45,8 @@ Input, output, the terminal, signals, job control and the exit status pass throu
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
 			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx).Limits()) {
-				fmt.Fprintln(cmd.ErrOrStderr(), "writlet: the keyboard is kept for approvals, so the command gets no input")
+				fmt.Fprintln(cmd.ErrOrStderr(),
+					"writlet: the keyboard is kept for approvals, so the command gets no input")
 				child.Stdin = nil
 			}
 			child.Trace = *trace
@@ -86,7 +88,7 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd, interrupt context.CancelC
 		if cause := exited.Unwrap(); cause != nil {
 			return fmt.Errorf("the command was stopped: %w", cause)
 		}
-		return exit{exited.Status(), errSaid}
+		return exit{exited.Status(), errReported}
 	}
 	return err
 }

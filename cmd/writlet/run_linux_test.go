@@ -47,9 +47,11 @@ func newAccount(t *testing.T, user *syscall.Credential) account {
 	syscall.ForkLock.RLock()
 	unlock := sync.OnceFunc(syscall.ForkLock.RUnlock)
 	defer unlock()
-	testenv.Write(t, dir, map[string]string{"bin/writlet": string(self), "home/notes": "outside", "work/.env": "KEY=hidden", "work/readme": "inside"})
+	testenv.Write(t, dir, map[string]string{"bin/writlet": string(self), "home/notes": "outside",
+		"work/.env": "KEY=hidden", "work/readme": "inside"})
 	unlock()
-	err = errors.Join(err, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755), os.Chmod(dir+"/bin/writlet", 0o755))
+	err = errors.Join(err, os.Chmod(filepath.Dir(dir), 0o755), os.Chmod(dir, 0o755),
+		os.Chmod(dir+"/bin/writlet", 0o755))
 	if user != nil && err == nil {
 		err = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
 			return errors.Join(err, os.Lchown(path, int(user.Uid), int(user.Gid)))
@@ -95,7 +97,9 @@ func (a account) expect(status int, pattern, name string, args ...string) {
 func TestRunConfinesWithNoSetUp(t *testing.T) {
 	testenv.Program(t, "git")
 	testenv.Program(t, "curl")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the host") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "from the host")
+	}))
 	defer server.Close()
 	accounts(t, func(t *testing.T, a account) {
 		a.expect(0, "", "git", "init", "-q")
@@ -108,7 +112,8 @@ func TestRunConfinesWithNoSetUp(t *testing.T) {
 			"cat " + a.stateDir() + "/keys/*k": `"d":`,
 			"echo planted > .git/hooks/pre-commit; cat .git/hooks/pre-commit": "planted",
 		} {
-			if out, status := a.run("writlet", "run", "--", "sh", "-c", script); status == 0 || strings.Contains(out, effect) {
+			out, status := a.run("writlet", "run", "--", "sh", "-c", script)
+			if status == 0 || strings.Contains(out, effect) {
 				t.Errorf("confined, %q gave status %d: %s", script, status, out)
 			}
 			if _, err := os.Stat(a.dir + "/work/.git/hooks/pre-commit"); err == nil {
@@ -143,7 +148,8 @@ func TestRunExitStatus(t *testing.T) {
 	a := newAccount(t, nil)
 	testenv.Write(t, a.dir, map[string]string{
 		"ls.yaml": "files: {read: .}\nexec: {programs: [ls]}", "none.yaml": "files: {read: .}", "bad.yaml": "exce: {}",
-		"brief.yaml": "exec: {programs: any, timeout: 1s}\nfiles: {read: .}", "ask.yaml": "exec: {programs: any}\nfiles: {read: .}\nask: exec",
+		"brief.yaml": "exec: {programs: any, timeout: 1s}\nfiles: {read: .}",
+		"ask.yaml":   "exec: {programs: any}\nfiles: {read: .}\nask: exec",
 	})
 	a.expect(7, "^$", "writlet", "run", "sh", "-c", "exit 7")
 	a.expect(128+9, "", "writlet", "run", "sh", "-c", "kill -9 $$")
@@ -180,7 +186,8 @@ func (a account) start(script string, flags ...string) (*exec.Cmd, io.WriteClose
 }
 
 func TestRunPassesInputAndSignals(t *testing.T) {
-	cmd, stdin, stdout := newAccount(t, nil).start(`trap 'read line; echo "got $line"; exit 3' TERM; echo ready; while :; do sleep 0.05; done 2>&-`)
+	cmd, stdin, stdout := newAccount(t,
+		nil).start(`trap 'read line; echo "got $line"; exit 3' TERM; echo ready; while :; do sleep 0.05; done 2>&-`)
 	fmt.Fprintln(stdin, "input")
 	if err := cmd.Process.Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
@@ -193,10 +200,14 @@ func TestRunPassesInputAndSignals(t *testing.T) {
 
 func TestRunAsksOnTheTerminalWhileTheCommandWaits(t *testing.T) {
 	testenv.Program(t, "curl")
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "from the host") }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "from the host")
+	}))
 	defer server.Close()
 	a := newAccount(t, nil)
-	testenv.Write(t, a.dir, map[string]string{"p.yaml": fmt.Sprintf("{exec: {programs: any}, net: {allow: %q}, ask: net}", server.Listener.Addr())})
+	testenv.Write(t, a.dir,
+		map[string]string{"p.yaml": fmt.Sprintf("{exec: {programs: any}, net: {allow: %q}, ask: net}",
+			server.Listener.Addr())})
 	for answer, reached := range map[string]bool{"y\n": true, "n\n": false} {
 		question, rest, status := a.onTerminal(answer, "run", "-p", "../p.yaml", "curl", "-fsS", "-m", "60", server.URL)
 		if !strings.HasSuffix(question, "?") || !strings.Contains(question, server.Listener.Addr().String()) {
@@ -251,7 +262,8 @@ func (a account) onTerminal(keys string, args ...string) (question, rest string,
 func TestRevokeStopsACommandInAnotherProcess(t *testing.T) {
 	a := newAccount(t, nil)
 	testenv.Write(t, a.dir, map[string]string{"p.yaml": "files: {read: .}\nexec: {programs: any}"})
-	a.expect(0, "", "sh", "-c", "w=../bin/writlet; $w key new ../k > ../k.pub && $w token issue -p ../p.yaml --holder ../k.pub > ../t")
+	a.expect(0, "", "sh", "-c",
+		"w=../bin/writlet; $w key new ../k > ../k.pub && $w token issue -p ../p.yaml --holder ../k.pub > ../t")
 	cmd, _, stdout := a.start("echo ready; sleep 600", "--token", "../t", "--key", "../k")
 	a.expect(0, "revoked", "writlet", "token", "revoke", "../t")
 	out, _ := io.ReadAll(stdout)

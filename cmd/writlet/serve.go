@@ -24,7 +24,8 @@ or token, they may write the workspace and run any program, and have no network.
 With --http, each request must present a token of its own, and none given here authorises anything.`,
 		Example: "  writlet serve -C ~/project -p policy.yaml\n  writlet serve --http :8080",
 	}
-	a, web := authFlags(cmd), httpFlags(cmd)
+	a := authFlags(cmd)
+	web := addHTTPFlags(cmd)
 	a.stagedFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flag("http").Changed {
@@ -45,7 +46,9 @@ With --http, each request must present a token of its own, and none given here a
 }
 
 // serving is [auth.with] for a server, which a signal ends in good order.
-func (a *auth) serving(cmd *cobra.Command, elicit bool, serve func(context.Context, *writlet.Host, mcptool.Config) error) error {
+func (a *auth) serving(
+	cmd *cobra.Command, elicit bool, serve func(context.Context, *writlet.Host, mcptool.Config) error,
+) error {
 	return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 		defer reportStage(cmd, host)
 		config := mcptool.Config{Guard: host.Guard(), Audience: a.config.Audience}

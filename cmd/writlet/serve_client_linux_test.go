@@ -69,8 +69,11 @@ func (m *mcpSite) exists(name string) bool {
 func (m *mcpSite) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.Stderr = m.work, m.Output()
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that nothing asks on the terminal of whoever runs the tests
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + m.dir + "/home", "WRITLET_HOME=" + m.dir + "/state", "GOTOOLCHAIN=local"}
+	// so that nothing asks on the terminal of whoever runs the tests
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + m.dir + "/home", "WRITLET_HOME=" + m.dir + "/state", "GOTOOLCHAIN=local",
+	}
 	return cmd
 }
 

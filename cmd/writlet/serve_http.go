@@ -16,22 +16,24 @@ import (
 	"github.com/writlet/writlet/tools/mcptool"
 )
 
-// A web is the flags of "serve --http".
-type web struct {
+// httpFlags are the flags of "serve --http".
+type httpFlags struct {
 	address string
 	hosts   []string
 	elicit  bool
 }
 
-func httpFlags(cmd *cobra.Command) *web {
-	w, flags := new(web), cmd.Flags()
+func addHTTPFlags(cmd *cobra.Command) *httpFlags {
+	w := new(httpFlags)
+	flags := cmd.Flags()
 	flags.StringVar(&w.address, "http", "", "serve HTTP at `[HOST]:PORT`; with no HOST, on loopback")
 	flags.StringSliceVar(&w.hosts, "host", nil, "also answer HTTP requests for the host `NAME`")
-	flags.BoolVar(&w.elicit, "elicit", false, "let HTTP callers answer their own approvals, which are otherwise asked on this terminal")
+	flags.BoolVar(&w.elicit, "elicit", false,
+		"let HTTP callers answer their own approvals, which are otherwise asked on this terminal")
 	return w
 }
 
-func (w *web) serve(cmd *cobra.Command, a *auth) error {
+func (w *httpFlags) serve(cmd *cobra.Command, a *auth) error {
 	listener, err := w.listen(cmd, a.config.Audience)
 	if err != nil {
 		return err
@@ -44,8 +46,10 @@ func (w *web) serve(cmd *cobra.Command, a *auth) error {
 	if u, err := url.Parse(a.config.Audience); err == nil && u.Hostname() != "" {
 		w.hosts = append(w.hosts, u.Hostname())
 	}
-	if a.powerless = true; a.config.Policy != "" || a.config.Token != "" {
-		cmd.PrintErrln("writlet: over HTTP, each caller's own token decides; the one given here neither authorises nor limits them")
+	a.powerless = true
+	if a.config.Policy != "" || a.config.Token != "" {
+		cmd.PrintErrln("writlet: over HTTP, each caller's own token decides; " +
+			"the one given here neither authorises nor limits them")
 	}
 	return a.serving(cmd, w.elicit, func(ctx context.Context, host *writlet.Host, config mcptool.Config) error {
 		server, err := mcptool.NewServer(config, host.Builtins()...)
@@ -57,7 +61,7 @@ func (w *web) serve(cmd *cobra.Command, a *auth) error {
 	})
 }
 
-func (w *web) listen(cmd *cobra.Command, audience string) (net.Listener, error) {
+func (w *httpFlags) listen(cmd *cobra.Command, audience string) (net.Listener, error) {
 	if !strings.Contains(w.address, ":") {
 		w.address = ":" + w.address
 	}
@@ -69,7 +73,9 @@ func (w *web) listen(cmd *cobra.Command, audience string) (net.Listener, error) 
 		host = "127.0.0.1"
 	}
 	if audience == "" && !net.ParseIP(host).IsLoopback() {
-		return nil, usageError(cmd, errors.New("off loopback, --http needs --audience: the name that callers' proofs must give, such as the URL they use"))
+		return nil, usageError(cmd,
+			errors.New("off loopback, --http needs --audience: "+
+				"the name that callers' proofs must give, such as the URL they use"))
 	}
 	if !net.ParseIP(host).IsUnspecified() {
 		w.hosts = append(w.hosts, host)
@@ -83,7 +89,9 @@ func (w *web) listen(cmd *cobra.Command, audience string) (net.Listener, error) 
 
 // serveUntilDone gives the handler nothing of ctx, which carries the host's own token.
 func serveUntilDone(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	return server.Serve(listener)
 }

@@ -39,7 +39,8 @@ func TestServeFixesABug(t *testing.T) {
 	m.run("sh", "-c", "git init -q && git add '*.go' go.mod && git commit -qm Begin")
 
 	c := m.connect(object{"command": []string{"writlet", "serve"}})
-	test := object{"command": "go test -gcflags='all=-N -l -dwarf=false' -vet=off -run TryAcquire ./semaphore", "timeout": 600}
+	test := object{"command": "go test -gcflags='all=-N -l -dwarf=false' -vet=off -run TryAcquire ./semaphore",
+		"timeout": 600}
 	c.expect("bash", test, "^error: .*FAIL: TestWeightedTryAcquire")
 	c.expect("grep", object{"pattern": `\) TryAcquire\(`, "include": "*.go"}, "^ok: .*semaphore.go")
 	c.expect("read_file", object{"path": file}, "^ok: .*"+wrong)
@@ -49,7 +50,8 @@ func TestServeFixesABug(t *testing.T) {
 	m.match(m.run("git", "show", "--format=%s"), `(?s)^Let TryAcquire.*\n\+\s*`+right)
 
 	c.expect("read_file", object{"path": "../outside.txt"}, `^error: denied: fs.read .*the grant .*read.*outside.txt`)
-	c.expect("write_file", object{"path": "../new.txt", "content": "x"}, `^error: denied: fs.write .*the grant .*new.txt`)
+	c.expect("write_file", object{"path": "../new.txt", "content": "x"},
+		`^error: denied: fs.write .*the grant .*new.txt`)
 	c.expect("fetch", object{"url": "http://127.0.0.1:1/"}, `^error: denied: net .*the grant .*127.0.0.1:1`)
 	c.expect("bash", object{"command": "cat ../outside.txt"}, `^error: .*the grant .*read.*outside.txt`)
 	c.expect("read_file", object{"path": ".env"}, `^error: denied: fs.read`)
@@ -61,7 +63,8 @@ func TestServeFixesABug(t *testing.T) {
 
 func TestServeOnStdio(t *testing.T) {
 	onBothRevisions(t, func(m *mcpSite, revision string) {
-		policy := m.put("policy.yaml", "{files: {edit: .}, builtins: {grep: false, write_file: {args: any, ask: true}}, ask: [fs.write]}")
+		policy := m.put("policy.yaml",
+			"{files: {edit: .}, builtins: {grep: false, write_file: {args: any, ask: true}}, ask: [fs.write]}")
 		c := m.connect(object{"revision": revision, "command": []string{"writlet", "serve", "-p", policy}})
 		m.match(c.step(object{}), "^ok: edit_file glob list_dir permissions read_file write_file$")
 		c.expect("read_file", object{"path": "notes.txt"}, "^ok: .*inside")
@@ -69,10 +72,12 @@ func TestServeOnStdio(t *testing.T) {
 		c.expect("bash", object{"command": "true"}, "^error: denied: exec.*the grant")
 
 		write := object{"path": "new.txt", "content": "x"}
-		if c.expect("write_file", write, "^write_file needs approval.*new.txt.*error: denied: .*not approved"); m.exists("work/new.txt") {
+		c.expect("write_file", write, "^write_file needs approval.*new.txt.*error: denied: .*not approved")
+		if m.exists("work/new.txt") {
 			m.Fatal("it was written with no approval")
 		}
-		m.match(c.step(object{"name": "write_file", "arguments": write, "approve": true}), "(?s)^write_file needs approval.*needs approval.*fs.write.*ok: ")
+		m.match(c.step(object{"name": "write_file", "arguments": write, "approve": true}),
+			"(?s)^write_file needs approval.*needs approval.*fs.write.*ok: ")
 		if !m.exists("work/new.txt") {
 			m.Fatal("it was not written")
 		}
@@ -103,7 +108,8 @@ func (m *mcpSite) serveHTTP(flags ...string) string {
 // holder issues a token, and returns a function that makes a step with its proof.
 func (m *mcpSite) holder(policy string) func(audience, tool string, args object) object {
 	public := m.put("holder.pub", m.run("writlet", "key", "new", m.dir+"/holder.jwk"))
-	chain, err := delegation.ParseChain([]byte(m.run("writlet", "token", "issue", "-p", m.put("holder.yaml", policy), "--holder", public)))
+	chain, err := delegation.ParseChain([]byte(m.run("writlet", "token", "issue", "-p", m.put("holder.yaml", policy),
+		"--holder", public)))
 	m.must(err)
 	key, err := keyfile.Read(m.dir + "/holder.jwk")
 	m.must(err)
@@ -116,7 +122,8 @@ func (m *mcpSite) holder(policy string) func(audience, tool string, args object)
 		}
 		presentation, err := delegation.Prove(chain, key, call)
 		m.must(err)
-		return object{"name": tool, "arguments": args, "approve": true, "_meta": object{mcptool.MetaKey: json.RawMessage(presentation)}}
+		return object{"name": tool, "arguments": args, "approve": true,
+			"_meta": object{mcptool.MetaKey: json.RawMessage(presentation)}}
 	}
 }
 
@@ -130,7 +137,8 @@ func TestServeOnHTTP(t *testing.T) {
 		m.match(c.step(object{}), "^thrown: .*needs a presentation")
 		c.expect("read_file", notes, "^error: .*needs a presentation")
 		m.match(c.step(proved("", "read_file", notes)), "^error: .*aat_aud")
-		m.match(c.step(proved(url, "", object{})), "^ok: edit_file glob grep list_dir permissions read_file write_file$")
+		m.match(c.step(proved(url, "", object{})),
+			"^ok: edit_file glob grep list_dir permissions read_file write_file$")
 		once := proved(url, "read_file", notes)
 		m.match(c.step(once), "^ok: .*inside")
 		m.match(c.step(once), "^error: .*used before")
@@ -138,10 +146,12 @@ func TestServeOnHTTP(t *testing.T) {
 
 		// With the flag, and only then, the caller answers its own approvals.
 		url = m.serveHTTP("--elicit")
-		m.match(m.connect(object{"revision": revision, "url": url}).step(proved(url, "write_file", write)), "(?s)needs approval.*ok: ")
+		m.match(m.connect(object{"revision": revision, "url": url}).step(proved(url, "write_file", write)),
+			"(?s)needs approval.*ok: ")
 		m.must(os.Remove(m.work + "/out/new.txt"))
 		url = m.serveHTTP()
-		m.match(m.connect(object{"revision": revision, "url": url}).step(proved(url, "write_file", write)), "^error: .*no terminal")
+		m.match(m.connect(object{"revision": revision, "url": url}).step(proved(url, "write_file", write)),
+			"^error: .*no terminal")
 		if m.exists("work/out/new.txt") {
 			m.Fatal("it was written with no approval")
 		}
@@ -155,7 +165,8 @@ func TestServeEndsItsCommandsOnASignal(t *testing.T) {
 	in, err := cmd.StdinPipe()
 	m.must(err)
 	m.must(cmd.Start())
-	_, err = io.WriteString(in, `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}
+	_, err = io.WriteString(in,
+		`{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}
 {"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"bash","arguments":{"command":"touch began; sleep 100; touch ended"}}}
 `)
 	m.must(err)

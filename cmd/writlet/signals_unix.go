@@ -10,7 +10,9 @@ import (
 	"github.com/writlet/writlet/tools/exectool"
 )
 
-var forwarded = []os.Signal{syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2}
+var forwarded = []os.Signal{
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+}
 
 // forwardSuspend has Ctrl-Z stop child, which has started, and then this process.
 func forwardSuspend(child *exectool.Cmd) (stop func()) {

@@ -17,7 +17,8 @@ import (
 )
 
 func (a *auth) stagedFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&a.config.Staged, "staged", false, `hold changes to files back, for "writlet staged" to show and apply`)
+	cmd.Flags().BoolVar(&a.config.Staged, "staged", false,
+		`hold changes to files back, for "writlet staged" to show and apply`)
 }
 
 // reportStage says what a host has held back, if it was asked to.
@@ -33,23 +34,27 @@ func reportStage(cmd *cobra.Command, host *writlet.Host) {
 }
 
 func newStaged() *cobra.Command {
-	return group("staged", "Review, apply or discard changes that --staged held back", newStagedList(), newStagedDiff(), newStagedApply(), newStagedDiscard())
+	return group("staged", "Review, apply or discard changes that --staged held back",
+		newStagedList(), newStagedDiff(), newStagedApply(), newStagedDiscard())
 }
 
 // powerless is for commands that need the state folder, and no authority.
 func powerless() *auth { return &auth{powerless: true} }
 
 func newStagedList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list [ID]", Args: arguments(0, 1), Short: "List the stages, oldest first, or the changes in one"}
+	cmd := &cobra.Command{
+		Use: "list [ID]", Args: arguments(0, 1), Short: "List the stages, oldest first, or the changes in one",
+	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
-			return powerless().withStage(cmd, args, func(_ context.Context, _ *writlet.Host, stage *staged.Stage) error {
+			list := func(_ context.Context, _ *writlet.Host, stage *staged.Stage) error {
 				if *asJSON {
 					return printJSON(cmd, stage.Summary())
 				}
 				return printStagedChanges(cmd.OutOrStdout(), stage.Summary())
-			})
+			}
+			return powerless().withStage(cmd, args, list)
 		}
 		return powerless().with(cmd, func(_ context.Context, host *writlet.Host) error {
 			stages, unreadable := host.Stages().List()
@@ -69,7 +74,8 @@ func newStagedList() *cobra.Command {
 func printStages(w io.Writer, summaries []staged.Summary) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, s := range summaries {
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", s.ID, s.Created.Local().Format(time.DateTime), tallyChanges(s), printable.Text(s.Workspace))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
+			s.ID, s.Created.Local().Format(time.DateTime), tallyChanges(s), printable.Text(s.Workspace))
 	}
 	return table.Flush()
 }
@@ -106,7 +112,10 @@ func tallyChanges(s staged.Summary) string {
 }
 
 func newStagedDiff() *cobra.Command {
-	cmd := &cobra.Command{Use: "diff [ID]", Args: arguments(0, 1), Short: "Show a stage, by default this workspace's newest, as a unified diff"}
+	cmd := &cobra.Command{
+		Use: "diff [ID]", Args: arguments(0, 1),
+		Short: "Show a stage, by default this workspace's newest, as a unified diff",
+	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return powerless().withStage(cmd, args, func(ctx context.Context, _ *writlet.Host, stage *staged.Stage) error {
@@ -127,7 +136,9 @@ func newStagedDiff() *cobra.Command {
 }
 
 func newStagedDiscard() *cobra.Command {
-	cmd := &cobra.Command{Use: "discard [ID]", Args: arguments(0, 1), Short: "Drop a stage, by default this workspace's newest"}
+	cmd := &cobra.Command{
+		Use: "discard [ID]", Args: arguments(0, 1), Short: "Drop a stage, by default this workspace's newest",
+	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return powerless().withStage(cmd, args, func(ctx context.Context, _ *writlet.Host, stage *staged.Stage) error {

@@ -22,8 +22,10 @@ Each change is checked and charged under the token that made it. A policy or tok
 for --check alone, which runs in the stage's workspace. The status is 1 if the stage is refused.`,
 		Example: "  writlet staged apply\n  writlet staged apply --check 'go vet ./...'",
 	}
-	a, asJSON := authFlags(cmd), jsonFlag(cmd)
-	check := cmd.Flags().String("check", "", "apply only if the shell command `CMD` passes, confined, on the staged tree")
+	a := authFlags(cmd)
+	asJSON := jsonFlag(cmd)
+	check := cmd.Flags().String("check", "",
+		"apply only if the shell command `CMD` passes, confined, on the staged tree")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := refuseEmpty(cmd, "check"); err != nil {
 			return err
@@ -41,13 +43,14 @@ for --check alone, which runs in the stage's workspace. The status is 1 if the s
 			summary := stage.Summary()
 			err := stage.Apply(ctx, checker(ctx, cmd, host, stage, *check))
 			_, failed := errors.AsType[*exectool.ExitError](err)
+			isBlocked := errors.Is(err, staged.ErrConflict) || errors.Is(err, staged.ErrBusy)
 			switch {
 			case err == nil:
 				for _, note := range stage.Notes() {
 					cmd.PrintErrln("writlet: " + note)
 				}
 				return printOutcome(cmd, *asJSON, "applied", summary, nil)
-			case !failed && !errors.Is(err, capability.ErrDenied) && !errors.Is(err, staged.ErrConflict) && !errors.Is(err, staged.ErrBusy):
+			case !failed && !isBlocked && !errors.Is(err, capability.ErrDenied):
 				return err
 			case *asJSON:
 				return errors.Join(printOutcome(cmd, true, "refused", summary, err), answeredNo)
@@ -61,7 +64,8 @@ for --check alone, which runs in the stage's workspace. The status is 1 if the s
 // enterStage finds a stage, and makes its workspace the command's unless that is given.
 func enterStage(cmd *cobra.Command, args []string) (id string, err error) {
 	err = powerless().withStage(cmd, args, func(_ context.Context, _ *writlet.Host, stage *staged.Stage) error {
-		if id = stage.ID(); cmd.Flag("workspace").Changed {
+		id = stage.ID()
+		if cmd.Flag("workspace").Changed {
 			return nil
 		}
 		return cmd.Flag("workspace").Value.Set(stage.Summary().Workspace)
@@ -70,13 +74,16 @@ func enterStage(cmd *cobra.Command, args []string) (id string, err error) {
 }
 
 // checker returns nil if there is no script. Its output is kept clear of the result.
-func checker(ctx context.Context, cmd *cobra.Command, host *writlet.Host, stage *staged.Stage, script string) func() error {
+func checker(
+	ctx context.Context, cmd *cobra.Command, host *writlet.Host, stage *staged.Stage, script string,
+) func() error {
 	if script == "" {
 		return nil
 	}
 	return func() error {
 		child := host.Command(ctx, "sh", "-c", script)
-		child.Stdout, child.Stderr = cmd.ErrOrStderr(), cmd.ErrOrStderr()
+		child.Stdout = cmd.ErrOrStderr()
+		child.Stderr = cmd.ErrOrStderr()
 		return child.RunOn(stage)
 	}
 }

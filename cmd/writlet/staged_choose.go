@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -17,8 +16,10 @@ import (
 )
 
 // withStage calls f with the stage that args name, or else the newest.
-func (a *auth) withStage(cmd *cobra.Command, args []string, f func(context.Context, *writlet.Host, *staged.Stage) error) error {
-	id := strings.Join(args, "")
+func (a *auth) withStage(
+	cmd *cobra.Command, args []string, f func(context.Context, *writlet.Host, *staged.Stage) error,
+) error {
+	id := argumentOr(args, 0, "")
 	if len(args) > 0 && id == "" {
 		return usageError(cmd, errors.New("the ID is empty")) // an unset shell variable must not mean the newest
 	}
@@ -59,7 +60,8 @@ func preferLocal(cmd *cobra.Command, host *writlet.Host, newest *staged.Stage) (
 	// A script may stage with -C and go on without it. A person may just be in the wrong folder.
 	elsewhere := newest.Summary().Workspace
 	if named || cmd.Name() != "diff" && term.IsTerminal(int(os.Stdin.Fd())) {
-		return nil, fmt.Errorf("nothing is staged for this workspace; for the newest stage, which is of %q, run %q", elsewhere, cmd.CommandPath()+" "+newest.ID())
+		return nil, fmt.Errorf("nothing is staged for this workspace; for the newest stage, which is of %q, run %q",
+			elsewhere, cmd.CommandPath()+" "+newest.ID())
 	}
 	cmd.PrintErrf("writlet: stage %s is of the workspace %q\n", newest.ID(), elsewhere)
 	return newest, nil

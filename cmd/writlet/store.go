@@ -17,15 +17,21 @@ func openStore(cmd *cobra.Command) (store delegation.Store, release func(), err 
 	if cmd.Flag("store").Changed {
 		return openPostgres(cmd.Context(), globalFlag(cmd, "store"))
 	}
-	dir, err := home.Find("")
-	if err == nil {
-		err = dir.Make()
-	}
+	dir, err := makeStateDir()
 	if err != nil {
 		return nil, nil, err
 	}
 	store, err = delegation.OpenFolderStore(dir.Store())
 	return store, func() {}, err
+}
+
+// makeStateDir returns the state folder, for a command that writes there without a host.
+func makeStateDir() (home.Dir, error) {
+	dir, err := home.Find("")
+	if err != nil {
+		return "", err
+	}
+	return dir, dir.Make()
 }
 
 func openPostgres(ctx context.Context, url string) (delegation.Store, func(), error) {

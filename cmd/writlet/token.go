@@ -16,24 +16,26 @@ func newToken() *cobra.Command {
 		newIssue(), newAttenuate(), newInspect(), newProve(), newVerify(), newRevoke())
 }
 
-// A signing is the flags that say what a new link grants, and to whom.
-type signing struct {
+// linkFlags say what a new link grants, and to whom.
+type linkFlags struct {
 	policy, holder string
 	terms          delegation.Terms
 }
 
-func signingFlags(cmd *cobra.Command) *signing {
-	s, flags := new(signing), cmd.Flags()
+func addLinkFlags(cmd *cobra.Command) *linkFlags {
+	s := new(linkFlags)
+	flags := cmd.Flags()
 	flags.StringVarP(&s.policy, "policy", "p", "", "grant what the policy in `FILE` does")
 	flags.StringVar(&s.holder, "holder", "", "grant it to the public key in `FILE`")
 	flags.StringVar(&s.terms.Purpose, "purpose", "", "say in the token, and so in the log, what it is for")
-	flags.StringArrayVar(&s.terms.Audience, "audience", nil, "make it good only for the verifier called `NAME`; may be repeated")
+	flags.StringArrayVar(&s.terms.Audience, "audience", nil,
+		"make it good only for the verifier called `NAME`; may be repeated")
 	flags.IntVar(&s.terms.Delegations, "delegations", 0, "allow only `N` further links")
 	return s
 }
 
 // read returns the holder and the policy, and fills in all terms but the scope.
-func (s *signing) read(cmd *cobra.Command) (delegation.PublicKey, *policy.Policy, error) {
+func (s *linkFlags) read(cmd *cobra.Command) (delegation.PublicKey, *policy.Policy, error) {
 	if err := errors.Join(require(cmd, "policy", "holder"), refuseEmpty(cmd, "key", "workspace")); err != nil {
 		return delegation.PublicKey{}, nil, err
 	}
@@ -48,7 +50,8 @@ func (s *signing) read(cmd *cobra.Command) (delegation.PublicKey, *policy.Policy
 	if cmd.Flag("delegations").Changed && s.terms.Delegations == 0 {
 		s.terms.Delegations = -1
 	}
-	s.terms.Limits, s.terms.TTL = p.Request().Limits, p.Request().TTL
+	s.terms.Limits = p.Request().Limits
+	s.terms.TTL = p.Request().TTL
 	return holder, p, nil
 }
 
@@ -62,8 +65,10 @@ func require(cmd *cobra.Command, names ...string) error {
 }
 
 func newIssue() *cobra.Command {
-	cmd := &cobra.Command{Use: "issue -p POLICY --holder PUBLIC_JWK_FILE", Short: "Print a new token", Args: arguments(0, 0)}
-	s := signingFlags(cmd)
+	cmd := &cobra.Command{
+		Use: "issue -p POLICY --holder PUBLIC_JWK_FILE", Short: "Print a new token", Args: arguments(0, 0),
+	}
+	s := addLinkFlags(cmd)
 	keyFile := cmd.Flags().String("key", "", "sign with the private key in `FILE`, and not the local issuer's")
 	cmd.Flags().StringVar(&s.terms.Issuer, "issuer", "", "name the issuer by `URI`, and not by its key's thumbprint")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -84,17 +89,17 @@ func newIssue() *cobra.Command {
 	return cmd
 }
 
-// A holding is the flags that name a token and its holder's key.
-type holding struct{ token, key string }
+// holderFlags name a token and its holder's key.
+type holderFlags struct{ token, key string }
 
-func holdingFlags(cmd *cobra.Command) *holding {
-	h := new(holding)
+func addHolderFlags(cmd *cobra.Command) *holderFlags {
+	h := new(holderFlags)
 	cmd.Flags().StringVar(&h.token, "token", "", "start from the token in `FILE`")
 	cmd.Flags().StringVar(&h.key, "key", "", "its holder's private key, in `FILE`")
 	return h
 }
 
-func (h *holding) read(cmd *cobra.Command) (delegation.Chain, *delegation.Key, error) {
+func (h *holderFlags) read(cmd *cobra.Command) (delegation.Chain, *delegation.Key, error) {
 	if err := require(cmd, "token", "key"); err != nil {
 		return delegation.Chain{}, nil, err
 	}
@@ -111,7 +116,8 @@ func newAttenuate() *cobra.Command {
 		Use: "attenuate --token FILE --key FILE -p POLICY --holder PUBLIC_JWK_FILE", Args: arguments(0, 0),
 		Short: "Print a token that passes part of another on to a new holder",
 	}
-	h, s := holdingFlags(cmd), signingFlags(cmd)
+	h := addHolderFlags(cmd)
+	s := addLinkFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		parent, key, err := h.read(cmd)
 		if err != nil {

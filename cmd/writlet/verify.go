@@ -17,12 +17,13 @@ import (
 // maxPresentation is above the library's own limit, so that the library names it.
 const maxPresentation = 32 << 20
 
-// A callFlags is the flags that describe one call.
+// callFlags describe one call.
 type callFlags struct{ tool, args, audience string }
 
 func addCallFlags(cmd *cobra.Command, audienceUsage string) *callFlags {
 	c := new(callFlags)
-	cmd.Flags().StringVar(&c.tool, "tool", "", "the tool's `NAME`, as the token has it: a built-in's begins with \""+capability.Reserved+`"`)
+	cmd.Flags().StringVar(&c.tool, "tool", "",
+		"the tool's `NAME`, as the token has it: a built-in's begins with \""+capability.Reserved+`"`)
 	cmd.Flags().StringVar(&c.args, "args", "{}", "its arguments, as a `JSON` object")
 	cmd.Flags().StringVar(&c.audience, "audience", "", audienceUsage)
 	return c
@@ -33,7 +34,8 @@ func newProve() *cobra.Command {
 		Use: "prove --token FILE --key FILE --tool NAME --args JSON", Args: arguments(0, 0),
 		Short: "Print a presentation: a token, and its holder's proof for one call",
 	}
-	h, call := holdingFlags(cmd), addCallFlags(cmd, "make it good only for the verifier called `NAME`")
+	h := addHolderFlags(cmd)
+	call := addCallFlags(cmd, "make it good only for the verifier called `NAME`")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := require(cmd, "tool"); err != nil {
 			return err
@@ -43,9 +45,11 @@ func newProve() *cobra.Command {
 			return err
 		}
 		if builtinMeant(chain, call.tool) {
-			return usageError(cmd, fmt.Errorf("the token has no tool %q; the built-in is %q", call.tool, capability.Reserved+call.tool))
+			return usageError(cmd,
+				fmt.Errorf("the token has no tool %q; the built-in is %q", call.tool, capability.Reserved+call.tool))
 		}
-		presentation, err := delegation.Prove(chain, key, delegation.Invocation{Tool: call.tool, Args: []byte(call.args), Audience: call.audience})
+		presentation, err := delegation.Prove(chain, key,
+			delegation.Invocation{Tool: call.tool, Args: []byte(call.args), Audience: call.audience})
 		if err == nil {
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s\n", presentation)
 		}
@@ -72,7 +76,8 @@ func newVerify() *cobra.Command {
 		Long: `Verify a presentation for one call: the chain, the arguments, the proof and revocation.
 It does not use the proof up. The trust file is [{"iss": ..., "jwk": ...}], and "-" is standard input.`,
 	}
-	call, asJSON := addCallFlags(cmd, "verify as the audience called `NAME`"), jsonFlag(cmd)
+	call := addCallFlags(cmd, "verify as the audience called `NAME`")
+	asJSON := jsonFlag(cmd)
 	trust := cmd.Flags().String("trust", "", "trust the issuers in `FILE`")
 	at := cmd.Flags().Int64("at", 0, "verify as at `UNIX` time, and not now")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -92,7 +97,8 @@ It does not use the proof up. The trust file is [{"iss": ..., "jwk": ...}], and 
 			return err
 		}
 		grant, err := verify(cmd, config, presentation, delegation.Invocation{Tool: call.tool, Args: []byte(call.args)})
-		return answer(cmd, *asJSON, fmt.Sprintf("%s, by link %.12s%s", call.tool, grant.ID(), unchecked(grant.Limits())), err)
+		return answer(cmd, *asJSON,
+			fmt.Sprintf("%s, by link %.12s%s", call.tool, grant.ID(), unchecked(grant.Limits())), err)
 	}
 	return cmd
 }
@@ -104,7 +110,9 @@ func fileOrStdin(name string) string {
 	return name
 }
 
-func verify(cmd *cobra.Command, config delegation.Config, presentation []byte, call delegation.Invocation) (*delegation.Grant, error) {
+func verify(
+	cmd *cobra.Command, config delegation.Config, presentation []byte, call delegation.Invocation,
+) (*delegation.Grant, error) {
 	store, release, err := openStore(cmd)
 	if err != nil {
 		return nil, err

@@ -68,7 +68,8 @@ func ReadIndexWith(folder string, open func(name string) (*os.File, error)) (Ind
 	}
 	shared, err := readIndexFile(filepath.Join(folder, index.sharedFile), open)
 	// An entry without a name stands in for one of the shared file.
-	index.Entries = slices.DeleteFunc(append(index.Entries, shared.Entries...), func(e Entry) bool { return e.Name == "" })
+	all := slices.Concat(index.Entries, shared.Entries)
+	index.Entries = slices.DeleteFunc(all, func(e Entry) bool { return e.Name == "" })
 	return index, err
 }
 

@@ -26,7 +26,8 @@ func TestAgreesWithGit(t *testing.T) {
 				testenv.Write(t, dir, map[string]string{file: "x"})
 			}
 			for _, step := range steps {
-				if out, err := exec.Command(testenv.Program(t, "git"), append([]string{"-C", dir}, strings.Fields(step)...)...).CombinedOutput(); err != nil {
+				if out, err := exec.Command(testenv.Program(t, "git"),
+					append([]string{"-C", dir}, strings.Fields(step)...)...).CombinedOutput(); err != nil {
 					t.Fatalf("git %s: %v\n%s", step, err, out)
 				}
 			}
@@ -50,7 +51,8 @@ func TestAgreesWithGit(t *testing.T) {
 }
 
 func FuzzParseIndex(f *testing.F) {
-	f.Add([]byte("DIRC\x00\x00\x00\x02\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00" + strings.Repeat("\x00", 20)))
+	f.Add([]byte("DIRC\x00\x00\x00\x02\x00\x00\x00\x01" + strings.Repeat("\x00", 61) + "\x01a\x00" +
+		strings.Repeat("\x00", 20)))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		withSHA1, _ := parseIndex(data, 20)
 		withSHA256, _ := parseIndex(data, 32)

@@ -14,14 +14,15 @@ var deniedAnywhere = []defaultRule{
 
 var deniedInHome = []string{
 	".ssh", ".gnupg", ".password-store", ".local/share/keyrings", "Library/Keychains", ".netrc", ".*_history",
-	".aws", ".azure", ".config/gcloud", ".kube", ".docker/config.json", ".config/containers/auth.json", ".config/rclone",
-	".vault-token", ".terraform.d/credentials.tfrc.json", ".config/op", ".pgpass", ".my.cnf",
+	".aws", ".azure", ".config/gcloud", ".kube", ".docker/config.json", ".config/containers/auth.json",
+	".config/rclone", ".vault-token", ".terraform.d/credentials.tfrc.json", ".config/op", ".pgpass", ".my.cnf",
 	".git-credentials", ".config/git/credentials", ".config/gh", ".config/glab-cli",
 	".npmrc", ".yarnrc.yml", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials",
 	".m2/settings.xml", ".gradle/gradle.properties", ".cache/huggingface/token",
 	".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json",
 	".mozilla", ".config/google-chrome", ".config/chromium",
-	".local/state/writlet", "Library/Application Support/writlet", "AppData/Local/writlet", // when another state folder is in use
+	// The default state folder holds keys even when another is in use.
+	".local/state/writlet", "Library/Application Support/writlet", "AppData/Local/writlet",
 }
 
 // What git runs or obeys, in any git folder. A submodule may be named "config".
@@ -38,7 +39,8 @@ var readOnlyAnywhere = []defaultRule{
 	{".gitconfig", nil}, {".envrc", nil},
 	{".mcp.json", nil}, {".claude", nil}, {".codex", nil}, {".cursor", nil}, {".gemini", nil},
 	{".vscode", inPackages}, {".idea", inPackages}, {".zed", nil},
-	{".profile", nil}, {".bashrc", nil}, {".bash_profile", nil}, {".bash_login", nil}, {".bash_logout", nil}, {".bash_aliases", nil},
+	{".profile", nil}, {".bashrc", nil}, {".bash_profile", nil},
+	{".bash_login", nil}, {".bash_logout", nil}, {".bash_aliases", nil},
 	{".zshenv", nil}, {".zprofile", nil}, {".zshrc", nil}, {".zlogin", nil}, {".zlogout", nil},
 }
 

@@ -17,7 +17,8 @@ func Runs(req capability.Request) bool { return req.Exec || req.AnyProgram || le
 
 func (r *Resolver) issueExec(e *capability.Effects, req capability.Request, files fileGrant) error {
 	host := toolchain.NewHost(r.Workspace)
-	if e.Toolchains = req.Toolchains; e.Toolchains == nil {
+	e.Toolchains = req.Toolchains
+	if e.Toolchains == nil {
 		e.Toolchains = host.Installed()
 	}
 	programs, err := r.programs(req.Programs, host, func(string) bool { return true })
@@ -27,16 +28,20 @@ func (r *Resolver) issueExec(e *capability.Effects, req capability.Request, file
 	if len(programs) > 0 {
 		programs = append(programs, host.Helpers(HostPaths(programs), e.Toolchains)...)
 	}
-	if e.AnyProgram = req.Exec || req.AnyProgram; !e.AnyProgram {
+	e.AnyProgram = req.Exec || req.AnyProgram
+	if !e.AnyProgram {
 		e.Programs = programs
 	}
 	e.ToolchainPaths, err = r.toolchainPaths(host, e.Toolchains, programs, files)
 	return err
 }
 
-func (r *Resolver) narrowExec(e *capability.Effects, req capability.Request, held capability.Effects, files fileGrant) error {
+func (r *Resolver) narrowExec(
+	e *capability.Effects, req capability.Request, held capability.Effects, files fileGrant,
+) error {
 	host := toolchain.NewHost(r.Workspace)
-	if e.Toolchains = req.Toolchains; e.Toolchains == nil {
+	e.Toolchains = req.Toolchains
+	if e.Toolchains == nil {
 		e.Toolchains = held.Toolchains
 	}
 	if !held.AnyProgram && len(held.Programs) == 0 {
@@ -53,7 +58,8 @@ func (r *Resolver) narrowExec(e *capability.Effects, req capability.Request, hel
 	if err != nil {
 		return err
 	}
-	if e.AnyProgram = req.AnyProgram || req.Exec && held.AnyProgram; !e.AnyProgram {
+	e.AnyProgram = req.AnyProgram || req.Exec && held.AnyProgram
+	if !e.AnyProgram {
 		e.Programs = programs
 	}
 	// Looking for toolchains is the slow part, so it is done only to drop some.
@@ -66,7 +72,9 @@ func (r *Resolver) narrowExec(e *capability.Effects, req capability.Request, hel
 }
 
 // narrowPrograms returns those asked for, and such helpers as the parent has.
-func (r *Resolver) narrowPrograms(req capability.Request, held capability.Effects, host *toolchain.Host, toolchains []string) ([]string, error) {
+func (r *Resolver) narrowPrograms(
+	req capability.Request, held capability.Effects, host *toolchain.Host, toolchains []string,
+) ([]string, error) {
 	allowed := held.Programs
 	if held.AnyProgram {
 		allowed = []string{"/"}
@@ -133,7 +141,9 @@ func (r *Resolver) Program(name string, host *toolchain.Host) ([]string, error) 
 // toolchainPaths returns what commands may read besides the file grants. That
 // includes each program outside the workspace, but not a folder of programs,
 // which could hold anything.
-func (r *Resolver) toolchainPaths(host *toolchain.Host, toolchains, programs []string, files fileGrant) (capability.PathSet, error) {
+func (r *Resolver) toolchainPaths(
+	host *toolchain.Host, toolchains, programs []string, files fileGrant,
+) (capability.PathSet, error) {
 	roots, hidden := host.Find(toolchains)
 	for _, root := range programs {
 		if !strings.HasSuffix(root, "/") && !disk.Within(r.Workspace, disk.FromToken(root)) {

@@ -62,7 +62,9 @@ func (r *Resolver) files(req capability.Request) (fileGrant, error) {
 // effects returns the request's effects, but for exec. The git folder of a linked
 // worktree or a submodule gets the access that it would have in the workspace, as
 // far as the parent holds it. Parent is nil for a root token.
-func (r *Resolver) effects(req capability.Request, g fileGrant, parent *capability.Effects) (capability.Effects, error) {
+func (r *Resolver) effects(
+	req capability.Request, g fileGrant, parent *capability.Effects,
+) (capability.Effects, error) {
 	e, err := g.effects(req)
 	if err != nil || r.externalGit == "" {
 		return e, err
@@ -111,7 +113,8 @@ func (r *Resolver) Root(path string) (string, error) {
 	}
 	for _, link := range at.Symlinks {
 		if disk.Within(r.Workspace, link.Path) && disk.Within(at.Path, link.Path) {
-			return "", fmt.Errorf("%.120q leads through the link %q up to %q, which is more than it seems; to grant that, write its real path", path, link.Path, at.Path)
+			return "", fmt.Errorf("%.120q leads through the link %q up to %q, which is more than it seems; "+
+				"to grant that, write its real path", path, link.Path, at.Path)
 		}
 	}
 	if at.Info != nil {
@@ -119,7 +122,8 @@ func (r *Resolver) Root(path string) (string, error) {
 	}
 	slashed := filepath.ToSlash(path)
 	if strings.Contains("/"+slashed, "/*") {
-		return "", fmt.Errorf("%.120q is a pattern, and a grant is a path; grant the folder, which covers all beneath it", path)
+		return "", fmt.Errorf("%.120q is a pattern, and a grant is a path; "+
+			"grant the folder, which covers all beneath it", path)
 	}
 	if strings.HasSuffix(slashed, "/") || strings.HasSuffix(slashed, "/.") {
 		return disk.FolderRoot(at.Path), nil
@@ -138,10 +142,12 @@ func (r *Resolver) place(path string) (disk.Place, error) {
 		return at, err
 	}
 	if link, ok := at.SymlinkIn(r.Workspace); ok {
-		return at, fmt.Errorf("%.120q leads out of the workspace through the link %q, to %q; to grant that, write its real path", path, link.Path, at.Path)
+		return at, fmt.Errorf("%.120q leads out of the workspace through the link %q, to %q; "+
+			"to grant that, write its real path", path, link.Path, at.Path)
 	}
 	if !filepath.IsAbs(path) && !inHome(path) {
-		return at, fmt.Errorf("%.120q is outside the workspace; to grant it, write its absolute path, %q", path, at.Path)
+		return at, fmt.Errorf("%.120q is outside the workspace; to grant it, write its absolute path, %q",
+			path, at.Path)
 	}
 	return at, nil
 }

@@ -15,7 +15,8 @@ import (
 func (r *Resolver) obeyedByGit() ([]protection, error) {
 	all := r.gitFolders()
 	own := r.Repo.ConfigFiles()
-	settings, err := git.LoadConfig(append(git.UserConfigFiles(r.Home), own...), r.Home, func(file, _ string) bool {
+	files := append(git.UserConfigFiles(r.Home), own...)
+	settings, err := git.LoadConfig(files, r.Home, func(file, _ string) bool {
 		p := r.protectionOf(literally(file))
 		p.implied = slices.Contains(own, file)
 		all = append(all, p)

@@ -64,7 +64,7 @@ func CheckPattern(pattern string) error {
 	if strings.TrimSpace(pattern) != pattern {
 		return fmt.Errorf(`%.120q begins or ends with a space; remove it, or write "[ ]"`, pattern)
 	}
-	if open := strings.Index(pattern, "{"); open >= 0 && strings.Contains(pattern[open:], ",") && !strings.HasSuffix(pattern[:open], `\`) {
+	if before, after, _ := strings.Cut(pattern, "{"); strings.Contains(after, ",") && !strings.HasSuffix(before, `\`) {
 		return fmt.Errorf(`%.120q: braces are not expanded; list each pattern, or write \{ for a brace`, pattern)
 	}
 	if windowsSeparator().MatchString(strings.ReplaceAll(pattern, `\\`, "")) {
@@ -82,7 +82,9 @@ var windowsSeparator = sync.OnceValue(func() *regexp.Regexp { return regexp.Must
 
 // Exceptions returns what one pattern of deny or readonly stands for: itself, if
 // it is of any depth, and the places that it names or that its symlinks lead to.
-func (r *Resolver) Exceptions(pattern string, origin capability.Origin) (anywhere, placed []capability.Exception, err error) {
+func (r *Resolver) Exceptions(
+	pattern string, origin capability.Origin,
+) (anywhere, placed []capability.Exception, err error) {
 	if IsAnyDepth(pattern) {
 		e := capability.Exception{Base: "/", Pattern: Clean(pattern), Origin: origin}
 		if excepts(e, disk.ToToken(r.Workspace), true) {

@@ -69,7 +69,9 @@ func (r *Resolver) protect(g *fileGrant, unprotect []string) error {
 func (r *Resolver) anywhere(prefix string, rules []defaultRule) []protection {
 	all := make([]protection, len(rules))
 	for i, s := range rules {
-		all[i].Exception = capability.Exception{Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Origin: capability.FromDefaults}
+		all[i].Exception = capability.Exception{
+			Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Origin: capability.FromDefaults,
+		}
 		for _, dir := range slices.Compact([]string{r.Workspace, cmp.Or(r.Home, r.Workspace)}) {
 			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), Split(prefix + s.pattern)})
 		}
@@ -137,9 +139,11 @@ func (r *Resolver) lifts(unprotect []string) ([]lift, error) {
 		if CheckPattern(entry) != nil {
 			continue
 		}
-		if lifts = append(lifts, lift{glob: glob{dir, Split(rest)}}); IsAnyDepth(entry) {
-			lifts[len(lifts)-1].anywhere = Clean(entry)
+		asPattern := lift{glob: glob{dir, Split(rest)}}
+		if IsAnyDepth(entry) {
+			asPattern.anywhere = Clean(entry)
 		}
+		lifts = append(lifts, asPattern)
 	}
 	return lifts, nil
 }

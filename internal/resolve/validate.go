@@ -84,7 +84,8 @@ func validateSecrets(req capability.Request) error {
 	}
 	for _, name := range req.Env {
 		if _, isSecret := req.Secrets[name]; isSecret {
-			return &Error{"exec.env", name, fmt.Errorf("%.60q is also a secret, and this would show commands its real value; remove it here", name)}
+			return &Error{"exec.env", name,
+				fmt.Errorf("%.60q is also a secret, and this would show commands its real value; remove it here", name)}
 		}
 	}
 	return checkEach("secrets", names, checkVariable)
@@ -109,7 +110,8 @@ func checkPath(path string) error {
 	case first == "$HOME" || first == "$PWD" || strings.HasPrefix(first, "${") || first == "%USERPROFILE%":
 		return fmt.Errorf(`%.120q: variables are not expanded; "~" is the home folder and "." the workspace`, path)
 	case first != "~" && first != path && strings.HasPrefix(first, "~"):
-		return fmt.Errorf(`%.120q: only "~/" is expanded; write the whole path, or begin a name like this with "./"`, path)
+		return fmt.Errorf(`%.120q: only "~/" is expanded; write the whole path, or begin a name like this with "./"`,
+			path)
 	}
 	return nil
 }

@@ -103,14 +103,15 @@ func (c *gitCopy) defaults() []git.Setting {
 		all = append(all, c.namedFile(git.Setting{Section: "core", Key: e.key, Value: path}, true)...)
 	}
 	if c.repo.Common != "" {
-		all = append(all, c.holdRepositoryHooks(filepath.Join(c.repo.Common, "hooks"))...)
+		all = append(all, c.substituteRepositoryHooks(filepath.Join(c.repo.Common, "hooks"))...)
 	}
 	return all
 }
 
 // included returns what stands for one file's settings.
 func (c *gitCopy) included(path string, byUser bool) []git.Setting {
-	if c.loaded++; c.loaded > maxGitFiles {
+	c.loaded++
+	if c.loaded > maxGitFiles {
 		c.omit("git", fmt.Sprintf("all after the first %d files", maxGitFiles))
 		return nil
 	}
@@ -142,7 +143,8 @@ func (c *gitCopy) include(e git.Setting, dir string, trusted bool) []git.Setting
 		c.omit("git", "all in "+path)
 		return nil
 	}
-	e.Subsection, e.Value = condition, c.write("config", git.FormatConfig(c.included(path, trusted)))
+	e.Subsection = condition
+	e.Value = c.write("config", git.FormatConfig(c.included(path, trusted)))
 	return []git.Setting{e}
 }
 
@@ -169,7 +171,8 @@ type gitFolderLimit string
 
 // overlaps ignores case, as "gitdir/i" does.
 func (l gitFolderLimit) overlaps(path string) bool {
-	a, b := pathglob.FoldCase(string(l)), pathglob.FoldCase(path)
+	a := pathglob.FoldCase(string(l))
+	b := pathglob.FoldCase(path)
 	return disk.Within(a, b) || disk.Within(b, a)
 }
 
@@ -181,7 +184,8 @@ func (h *Host) gitCondition(condition, dir string) (string, gitFolderLimit) {
 		return condition, ""
 	}
 	base := ""
-	switch first, rest, _ := strings.Cut(pattern, "/"); {
+	first, rest, _ := strings.Cut(pattern, "/")
+	switch {
 	case first == "~":
 		base, pattern = h.home, rest
 	case first == "." && pattern != ".":

@@ -51,11 +51,11 @@ func (h *Host) gitHooks() []string {
 func (c *gitCopy) hooksPath(e git.Setting) []git.Setting {
 	dir := git.ExpandPath(e.Value, c.home, c.workTree())
 	if isInRepository(e.Value) {
-		return append([]git.Setting{e}, c.holdRepositoryHooks(dir)...)
+		return append([]git.Setting{e}, c.substituteRepositoryHooks(dir)...)
 	}
 	e.Value = dir
-	if held := c.holdHooks(dir); held != "" {
-		e.Value = held
+	if substitute := c.substituteHooks(dir); substitute != "" {
+		e.Value = substitute
 	}
 	return []git.Setting{e}
 }
@@ -72,10 +72,10 @@ func (c *gitCopy) templates(e git.Setting) []git.Setting {
 	return []git.Setting{e}
 }
 
-// holdHooks returns "" if commands can see every hook in dir. Git passes over one
+// substituteHooks returns "" if commands can see every hook in dir. Git passes over one
 // that it cannot see, so otherwise it returns a folder to use instead, in which
 // such a hook fails and names its file.
-func (c *gitCopy) holdHooks(dir string) string {
+func (c *gitCopy) substituteHooks(dir string) string {
 	scripts, complete := map[string]string{}, true
 	for _, name := range hookNames {
 		hook := filepath.Join(dir, name)
@@ -98,24 +98,24 @@ func (c *gitCopy) holdHooks(dir string) string {
 	if complete {
 		return ""
 	}
-	held := c.newName("hooks")
+	substitute := c.newName("hooks")
 	for name, script := range scripts {
-		c.out.Files[held+"/"+name] = script
+		c.out.Files[substitute+"/"+name] = script
 	}
-	return filepath.Join(c.privateHome, held)
+	return filepath.Join(c.privateHome, substitute)
 }
 
-// holdRepositoryHooks returns the setting, if one is needed, that does as holdHooks
+// substituteRepositoryHooks returns the setting, if one is needed, that does as substituteHooks
 // says in the workspace's repository alone.
-func (c *gitCopy) holdRepositoryHooks(dir string) []git.Setting {
+func (c *gitCopy) substituteRepositoryHooks(dir string) []git.Setting {
 	if c.repo.Own == "" {
 		return nil
 	}
-	held := c.holdHooks(dir)
-	if held == "" {
+	substitute := c.substituteHooks(dir)
+	if substitute == "" {
 		return nil
 	}
-	return c.forRepository(git.Setting{Section: "core", Key: "hookspath", Value: held})
+	return c.forRepository(git.Setting{Section: "core", Key: "hookspath", Value: substitute})
 }
 
 // forRepository returns an include that sets e in the workspace's repository alone.
@@ -143,7 +143,7 @@ func (c *gitCopy) repositorySettings() []git.Setting {
 		case e.Section == "filter":
 			c.noteFilter(e)
 		case e.Is("core", "hookspath"):
-			overrides = c.holdRepositoryHooks(path)
+			overrides = c.substituteRepositoryHooks(path)
 			if overrides == nil && strings.HasPrefix(e.Value, "~/") {
 				overrides = c.forRepository(git.Setting{Section: "core", Key: "hookspath", Value: path})
 			}

@@ -37,7 +37,7 @@ func (b *builder) findHomeGrants() {
 		return
 	}
 	found := map[string]string{}
-	for name, place := range b.waysFromHome() {
+	for name, place := range b.pathsFromHome() {
 		target := disk.ToToken(place)
 		if b.effects.Read.Contains(target, false) || b.effects.Read.Contains(target, true) {
 			found[name] = place
@@ -58,10 +58,10 @@ func (b *builder) findHomeGrants() {
 	}
 }
 
-// waysFromHome returns where the home leads, and the symlinks in it that people
+// pathsFromHome returns where the home leads, and the symlinks in it that people
 // make for their dotfiles or to another disk. A token knows only real paths.
-func (b *builder) waysFromHome() map[string]string {
-	ways := map[string]string{".": b.out.Home}
+func (b *builder) pathsFromHome() map[string]string {
+	paths := map[string]string{".": b.out.Home}
 	for _, dir := range append([]string{".", ".local"}, slices.Collect(maps.Values(xdgFolders))...) {
 		list, _ := os.ReadDir(filepath.Join(b.home, dir)) // what cannot be listed is not shown
 		for _, entry := range list {
@@ -70,11 +70,11 @@ func (b *builder) waysFromHome() map[string]string {
 			}
 			name := filepath.Join(dir, entry.Name())
 			if at, err := b.view.Resolve(filepath.Join(b.home, name)); err == nil {
-				ways[name] = at.Path
+				paths[name] = at.Path
 			}
 		}
 	}
-	return ways
+	return paths
 }
 
 // overlapsGrant reports whether a granted path is shown at, above or beneath a name in the home.
@@ -132,9 +132,9 @@ func (b *builder) writeSettings(program, name, text string) {
 	}
 }
 
-// yieldToGrants leaves out the files whose place a granted path has. Commands then
+// dropFilesInGrants leaves out the files whose place a granted path has. Commands then
 // read the user's own.
-func (b *builder) yieldToGrants() {
+func (b *builder) dropFilesInGrants() {
 	maps.DeleteFunc(b.out.Files, func(name, _ string) bool {
 		return !disk.Within(ownFolder, filepath.FromSlash(name)) && b.overlapsGrant(filepath.FromSlash(name))
 	})

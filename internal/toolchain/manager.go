@@ -37,7 +37,8 @@ func (h *Host) managerOf(dir string) *manager {
 		}
 		tools := under(root.Path, "versions")
 		if versionFiles[family] == "" {
-			family, tools = "", entries(filepath.Join(root.Path, "installs"), "*")
+			family = ""
+			tools = entries(filepath.Join(root.Path, "installs"), "*")
 		}
 		if len(tools) > 0 {
 			m = &manager{root.Path, map[string][]string{}, family}
@@ -59,7 +60,8 @@ func (m *manager) versions() []string {
 func (m *manager) bins(versions []string) []string {
 	var dirs []string
 	for _, version := range versions {
-		if dirs = append(dirs, filepath.Join(version, "bin")); filepath.Base(filepath.Dir(version)) == "golang" {
+		dirs = append(dirs, filepath.Join(version, "bin"))
+		if filepath.Base(filepath.Dir(version)) == "golang" {
 			dirs = append(dirs, filepath.Join(version, "go", "bin"))
 		}
 	}
@@ -80,9 +82,12 @@ func (h *Host) chosen(m *manager) []string {
 }
 
 func (h *Host) wantedVersions(m *manager, tool string) []string {
-	variable, file, fallback := m.family, versionFiles[m.family], filepath.Join(m.root, "version")
+	variable, file := m.family, versionFiles[m.family]
+	fallback := filepath.Join(m.root, "version")
 	if m.family == "" {
-		variable, file, fallback = "asdf_"+strings.ReplaceAll(tool, "-", "_"), ".tool-versions", filepath.Join(h.home, ".tool-versions")
+		variable = "asdf_" + strings.ReplaceAll(tool, "-", "_")
+		file = ".tool-versions"
+		fallback = filepath.Join(h.home, file)
 	}
 	if names := os.Getenv(strings.ToUpper(variable) + "_VERSION"); names != "" {
 		return strings.Fields(strings.ReplaceAll(names, ":", " "))
@@ -122,7 +127,8 @@ func newestMatch(versions []string, name string) string {
 		if filepath.Base(version) == name {
 			return version
 		}
-		if rest, ok := strings.CutPrefix(filepath.Base(version), name+"."); ok && strings.Trim(rest, "0123456789.") == "" {
+		rest, ok := strings.CutPrefix(filepath.Base(version), name+".")
+		if ok && strings.Trim(rest, "0123456789.") == "" {
 			matches = append(matches, version)
 		}
 	}

@@ -52,7 +52,8 @@ func configureNode(b *builder) {
 	pnpmFilter.program = "pnpm"
 	pnpm := filepath.Join(b.configHome(), "pnpm")
 	b.writeSettings("pnpm", ".config/pnpm/rc", b.npmSettings(pnpmFilter, filepath.Join(pnpm, "rc")))
-	b.writeSettings("pnpm", ".config/pnpm/config.yaml", b.topLevel(pnpmFilter, filepath.Join(pnpm, "config.yaml"), ": "))
+	b.writeSettings("pnpm", ".config/pnpm/config.yaml",
+		b.topLevel(pnpmFilter, filepath.Join(pnpm, "config.yaml"), ": "))
 	b.writeSettings("yarn", ".yarnrc", b.topLevel(yarnFilter, filepath.Join(b.home, ".yarnrc"), " "))
 	b.writeSettings("yarn", ".yarnrc.yml", b.topLevel(yarnFilter, filepath.Join(b.home, ".yarnrc.yml"), ": "))
 
@@ -85,7 +86,7 @@ func (b *builder) npmSettings(f filter, files ...string) string {
 			if unquoted := strings.Trim(value, `"'`); isSwitch(unquoted) {
 				value = unquoted
 			}
-			if value, ok := b.carry(f, s.key, value); ok && s.section == "" {
+			if value, ok := b.portable(f, s.key, value); ok && s.section == "" {
 				text.WriteString(s.key + "=" + value + "\n")
 			}
 		}
@@ -102,7 +103,7 @@ func (b *builder) topLevel(f filter, file, separator string) string {
 			continue
 		}
 		key, value, _ := strings.Cut(strings.TrimSpace(line)+" ", separator)
-		value, ok := b.carry(f, strings.Trim(key, `"`), strings.TrimSpace(value))
+		value, ok := b.portable(f, strings.Trim(key, `"`), strings.TrimSpace(value))
 		if ok {
 			text.WriteString(key + separator + value + "\n")
 		}

@@ -42,7 +42,8 @@ func Environments(dir string) []string {
 		for _, dir := range level[:min(len(level), maxProjectFolders-listed)] {
 			listed++
 			environments, folders := listProject(dir)
-			found, next = append(found, environments...), append(next, folders...)
+			found = append(found, environments...)
+			next = append(next, folders...)
 		}
 		level = next
 	}
@@ -87,10 +88,10 @@ func (b *builder) pythonOf(environment string) (Outside, bool) {
 		return Outside{}, false
 	}
 	at, err := b.view.Resolve(python)
-	if err != nil || !isProgram(at) || !isPython(at.Path) || slices.ContainsFunc(at.Symlinks, b.isDetour) {
+	if err != nil || !isProgram(at) || !isPython(at.Path) || slices.ContainsFunc(at.Symlinks, b.isSuspect) {
 		return Outside{}, false
 	}
-	b.addLinks(at.Symlinks)
+	b.addSymlinks(at.Symlinks)
 	if b.canRead(at) {
 		return Outside{}, false
 	}
@@ -108,9 +109,9 @@ func (b *builder) pythonOf(environment string) (Outside, bool) {
 	return o, true
 }
 
-// isDetour reports whether a symlink could be on the way to a Python only so that
+// isSuspect reports whether a symlink could be on the way to a Python only so that
 // commands are shown where other symlinks of the host lead.
-func (b *builder) isDetour(link disk.Symlink) bool {
+func (b *builder) isSuspect(link disk.Symlink) bool {
 	isChosen := disk.Within(b.workspace, link.Path) || b.canWrite(filepath.Dir(link.Path))
 	return isChosen && link.Target != filepath.Clean(link.Target) || disk.Within("/proc", link.Path)
 }

@@ -16,7 +16,7 @@ import (
 // A command is an executable on PATH.
 type command struct {
 	disk.Place
-	name    string   // its path before links are followed
+	name    string   // its path before symlinks are followed
 	manager *manager // if it is a shim
 }
 
@@ -27,7 +27,8 @@ func (h *Host) lookUp(name string) []command {
 	for _, dir := range h.path {
 		if c, ok := h.executable(dir, name); ok {
 			c.manager = h.managerOf(dir)
-			if found = append(found, c); c.manager == nil {
+			found = append(found, c)
+			if c.manager == nil {
 				break
 			}
 		}
@@ -99,7 +100,8 @@ func (h *Host) interpreters(path string) []string {
 		return nil
 	}
 	if filepath.Base(words[0]) == "env" {
-		if i := slices.IndexFunc(words[1:], func(w string) bool { return w[0] != '-' && !strings.Contains(w, "=") }); i >= 0 {
+		isName := func(word string) bool { return word[0] != '-' && !strings.Contains(word, "=") }
+		if i := slices.IndexFunc(words[1:], isName); i >= 0 {
 			return append(h.Program(words[1+i]), words[0])
 		}
 	}

@@ -10,7 +10,8 @@ import (
 )
 
 func pythonReads(h *Host, command string) []string {
-	prefix, name := prefixOf(command), filepath.Base(command)
+	prefix := prefixOf(command)
+	name := filepath.Base(command)
 	if name == "uv" {
 		return []string{filepath.Join(h.folder("XDG_DATA_HOME", ".local/share"), "uv", "python")}
 	}
@@ -21,7 +22,7 @@ func pythonReads(h *Host, command string) []string {
 	paths := append(entries(filepath.Join(h.home, ".local", "lib"), "python*"), filepath.Join("/etc", name))
 	paths = append(paths, h.installation(prefix, under(prefix, "lib/"+name, "lib64/"+name)...)...)
 	paths = append(paths, under(prefix, "ssl/cacert.pem", "ssl/cert.pem")...) // conda's
-	// The command may be a link from a virtual environment outside the workspace.
+	// The command may be a symlink from a virtual environment outside the workspace.
 	for _, venv := range h.prefixesWith("pyvenv.cfg") {
 		paths = append(paths, under(venv, "pyvenv.cfg", "bin", "lib", "lib64", "include")...)
 	}
@@ -70,7 +71,7 @@ func (b *builder) configurePip() {
 			key := strings.ReplaceAll(strings.ToLower(s.key), "_", "-")
 			if s.section != "global" && s.section != "install" {
 				b.omit("pip", s.section+"."+key)
-			} else if value, ok := b.carry(pipFilter, key, strings.TrimSpace(s.value)); ok && s.section == section {
+			} else if value, ok := b.portable(pipFilter, key, strings.TrimSpace(s.value)); ok && s.section == section {
 				b.env["PIP_"+strings.ToUpper(strings.ReplaceAll(key, "-", "_"))] = value
 			}
 		}

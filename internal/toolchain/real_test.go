@@ -45,7 +45,8 @@ func TestInstalledToolchains(t *testing.T) {
 				t.Fatalf("%s: %v", question, err)
 			}
 			for line := range strings.Lines(string(out)) {
-				if at, err := NewHost("").view.Resolve(strings.TrimSpace(line)); err != nil || !e.ToolchainPaths.Contains(at.Path, false) {
+				if at, err := NewHost("").view.Resolve(strings.TrimSpace(line)); err != nil ||
+					!e.ToolchainPaths.Contains(at.Path, false) {
 					t.Errorf("%s is not granted: %v", at.Path, err)
 				}
 			}
@@ -60,7 +61,8 @@ func TestLoaderIsAHelper(t *testing.T) {
 		testenv.Unavailable(t, "/bin/sh is not dynamically linked")
 	}
 	want, err := filepath.EvalSymlinks(loader[0])
-	if got := h.Helpers(nil, nil); err != nil || !strings.HasPrefix(filepath.Base(want), "ld-") || !slices.Contains(got, want) {
+	got := h.Helpers(nil, nil)
+	if err != nil || !strings.HasPrefix(filepath.Base(want), "ld-") || !slices.Contains(got, want) {
 		t.Errorf("helpers are %v, and the loader is %s: %v", got, want, err)
 	}
 }

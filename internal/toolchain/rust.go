@@ -15,12 +15,14 @@ func (h *Host) rustupHome() string { return h.folder("RUSTUP_HOME", ".rustup") }
 // Cargo's own folder holds its credentials, so only these parts are granted.
 func rustReads(h *Host, command string) []string {
 	prefix := prefixOf(command)
-	paths := slices.Concat(under(h.cargoHome(), "bin", "registry", "git"), under(h.rustupHome(), "toolchains", "settings.toml"))
+	paths := slices.Concat(under(h.cargoHome(), "bin", "registry", "git"),
+		under(h.rustupHome(), "toolchains", "settings.toml"))
 	return append(paths, h.installation(prefix, filepath.Join(prefix, "lib", "rustlib"))...)
 }
 
 func rustHelpers(h *Host, command string) []string {
-	paths := slices.Concat(under(h.rustupHome(), "toolchains"), under(prefixOf(command), "lib/rustlib"), h.Program("rustc"), h.Program("rustdoc"))
+	paths := slices.Concat(under(h.rustupHome(), "toolchains"), under(prefixOf(command), "lib/rustlib"),
+		h.Program("rustc"), h.Program("rustdoc"))
 	for _, linker := range h.Program("cc") {
 		paths = append(append(paths, linker), cHelpers(h, linker)...)
 	}

@@ -56,14 +56,15 @@ func matchesAny(patterns []string, name string) bool {
 	})
 }
 
-// carry returns a setting's value as commands may have it. If they may not, and
+// portable returns a setting's value as commands may have it. If they may not, and
 // that could change a result, it notes the setting as omitted.
-func (b *builder) carry(f filter, name, value string) (string, bool) {
+func (b *builder) portable(f filter, name, value string) (string, bool) {
 	switch {
 	case matchesAny(f.hosts, name):
 		return "", false
 	case matchesAny(f.text, name):
-		if value = withoutCredentials(value); !holdsCredential(value) {
+		value = withoutCredentials(value)
+		if !holdsCredential(value) {
 			return value, true
 		}
 	case namesCredential(name):
@@ -77,7 +78,8 @@ func (b *builder) carry(f filter, name, value string) (string, bool) {
 
 // omit notes one of the user's settings for a program that commands do not get.
 func (b *builder) omit(program, name string) {
-	if name = withoutCredentials(name); !slices.Contains(b.out.Omitted[program], name) {
+	name = withoutCredentials(name)
+	if !slices.Contains(b.out.Omitted[program], name) {
 		b.out.Omitted[program] = append(b.out.Omitted[program], name)
 	}
 }

@@ -11,7 +11,8 @@ const tomlSample = "# a\n[a.'cfg(b = \"]\")'] # c\n'k=' = [\n  \"#\\\"\", # d\n 
 
 func TestTOMLIsSplitIntoStatements(t *testing.T) {
 	want := []string{
-		`[a.'cfg(b = "]")']`, "'k=' = [\n  \"#\\\"\", \n  '\\',\n]", "[[e]]", "f = \"\"\"\n[g]\n\"\"\"\"", "h = {i = 1}",
+		`[a.'cfg(b = "]")']`, "'k=' = [\n  \"#\\\"\", \n  '\\',\n]", "[[e]]", "f = \"\"\"\n[g]\n\"\"\"\"",
+		"h = {i = 1}",
 	}
 	got := tomlStatements(tomlSample)
 	if !slices.Equal(got, want) {

@@ -36,7 +36,7 @@ type Setup struct {
 	CacheDirs []string
 	// Links are the targets of symlinks to make in a new root, by absolute path,
 	// such as "usr/bin" for "/bin". None lies inside a readable folder or beneath
-	// another link, and each leads to something readable.
+	// another symlink, and each leads to something readable.
 	Links map[string]string
 	// RunsBuilds says that a listed program starts what it has built in the
 	// temporary folder and the cache, as "go test" does.
@@ -71,7 +71,7 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	for _, name := range withUsed(append([]string{"git"}, e.Toolchains...)) {
 		presets[name].configure(b)
 	}
-	b.yieldToGrants()
+	b.dropFilesInGrants()
 	for _, name := range slices.Sorted(maps.Keys(b.env)) {
 		b.out.Env = append(b.out.Env, name+"="+b.env[name])
 	}
@@ -104,7 +104,7 @@ func (b *builder) cacheDir(name string) string {
 }
 
 // visible reports whether commands can see something at a path of the host,
-// and if so sees to the links on the way.
+// and if so sees to the symlinks on the way.
 func (b *builder) visible(path string) bool {
 	at, err := b.view.Resolve(path)
 	return err == nil && at.Info != nil && b.reach(at.Path, at.Symlinks)
@@ -131,15 +131,16 @@ func (b *builder) reach(path string, links []disk.Symlink) bool {
 	if b.effects.ToolchainPaths.Covers(path) == capability.None && b.effects.Read.Covers(path) == capability.None {
 		return false
 	}
-	b.addLinks(links)
+	b.addSymlinks(links)
 	return true
 }
 
-// addLinks has the sandbox make those links that no readable folder shows.
-func (b *builder) addLinks(links []disk.Symlink) {
+// addSymlinks has the sandbox make those symlinks that no readable folder shows.
+func (b *builder) addSymlinks(links []disk.Symlink) {
 	for _, link := range links {
 		dir := disk.ToToken(filepath.Dir(link.Path))
-		if !b.effects.ToolchainPaths.Contains(dir, true) && !b.effects.Read.Contains(dir, true) && !disk.Within(b.workspace, link.Path) {
+		isReadable := b.effects.ToolchainPaths.Contains(dir, true) || b.effects.Read.Contains(dir, true)
+		if !isReadable && !disk.Within(b.workspace, link.Path) {
 			b.out.Links[link.Path] = link.Target
 		}
 	}
@@ -150,9 +151,10 @@ func (b *builder) addLinks(links []disk.Symlink) {
 func (b *builder) configurePath() {
 	var dirs, shims []string
 	for _, dir := range b.path {
-		b.linkPrograms(dir)
+		b.keepProgramSymlinks(dir)
 		if m := b.managerOf(dir); m != nil {
-			dirs, shims = append(dirs, m.bins(b.chosen(m))...), append(shims, dir)
+			dirs = append(dirs, m.bins(b.chosen(m))...)
+			shims = append(shims, dir)
 			b.configureManager(m)
 		} else {
 			dirs = append(dirs, dir)
@@ -160,16 +162,16 @@ func (b *builder) configurePath() {
 	}
 	var kept []string
 	for _, dir := range slices.Concat(dirs, []string{"/usr/local/bin", "/usr/bin", "/bin"}, shims) {
-		if !slices.Contains(kept, dir) && (b.visible(dir) || b.holdsLink(dir)) {
+		if !slices.Contains(kept, dir) && (b.visible(dir) || b.holdsSymlink(dir)) {
 			kept = append(kept, dir)
 		}
 	}
 	b.env["PATH"] = strings.Join(kept, string(filepath.ListSeparator))
 }
 
-// linkPrograms keeps the links to readable programs in a folder that is not
+// keepProgramSymlinks keeps the symlinks to readable programs in a folder that is not
 // itself readable, such as ~/.local/bin.
-func (b *builder) linkPrograms(dir string) {
+func (b *builder) keepProgramSymlinks(dir string) {
 	at, ok := b.trusted(dir)
 	if !ok || b.effects.ToolchainPaths.Contains(disk.ToToken(at.Path), true) {
 		return
@@ -179,9 +181,14 @@ func (b *builder) linkPrograms(dir string) {
 	}
 }
 
-func (b *builder) holdsLink(dir string) bool {
+func (b *builder) holdsSymlink(dir string) bool {
 	at, _ := b.view.Resolve(dir)
-	return slices.ContainsFunc(slices.Collect(maps.Keys(b.out.Links)), func(link string) bool { return filepath.Dir(link) == at.Path })
+	for link := range b.out.Links {
+		if filepath.Dir(link) == at.Path {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *builder) configureManager(m *manager) {

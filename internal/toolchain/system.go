@@ -31,7 +31,11 @@ func (h *Host) system() []disk.Place {
 	var places []disk.Place
 	for _, path := range systemPaths {
 		at, err := h.view.Resolve(path)
-		if _, steered := at.SymlinkIn(h.workspace); err == nil && at.Info != nil && isPublic(at.Info) && (!steered || disk.Within(h.workspace, at.Path)) {
+		if err != nil || at.Info == nil || !isPublic(at.Info) {
+			continue
+		}
+		// A symlink in the workspace must not choose what is granted outside it.
+		if _, through := at.SymlinkIn(h.workspace); !through || disk.Within(h.workspace, at.Path) {
 			places = append(places, at)
 		}
 	}
@@ -41,7 +45,8 @@ func (h *Host) system() []disk.Place {
 func isPublic(info os.FileInfo) bool { return info.Mode().Perm()&0o004 != 0 }
 
 var certificateVariables = []string{
-	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CARGO_HTTP_CAINFO",
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "PIP_CERT",
+	"CARGO_HTTP_CAINFO",
 }
 
 // certificates returns the user's own bundles, except any that holds a key too.
@@ -79,6 +84,7 @@ func privateFiles(dir string) []string {
 
 // managedSettings returns the settings files among the managers' versions.
 func (h *Host) managedSettings() []string {
+	names := []string{"pip.conf", "etc/npmrc", "credentials", "credentials.toml", "config.toml"}
 	var files []string
 	for _, dir := range h.path {
 		m := h.managers[dir]
@@ -86,11 +92,7 @@ func (h *Host) managedSettings() []string {
 			continue
 		}
 		for _, version := range m.versions() {
-			for _, file := range under(version, "pip.conf", "etc/npmrc", "credentials", "credentials.toml", "config.toml") {
-				if at, ok := h.trusted(file); ok {
-					files = append(files, at.Path)
-				}
-			}
+			files = append(files, h.existing(under(version, names...))...)
 		}
 	}
 	return files
@@ -109,7 +111,8 @@ func homebrew(command string) []string {
 func (h *Host) prefixesWith(marker string) []string {
 	var prefixes []string
 	for _, dir := range h.path {
-		if prefix := filepath.Dir(dir); filepath.Base(dir) == "bin" && h.exists(filepath.Join(prefix, marker)) && prefix != h.home {
+		prefix := filepath.Dir(dir)
+		if filepath.Base(dir) == "bin" && h.exists(filepath.Join(prefix, marker)) && prefix != h.home {
 			prefixes = append(prefixes, prefix)
 		}
 	}

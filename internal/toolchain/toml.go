@@ -17,7 +17,7 @@ func (b *builder) tomlSettings(f filter, file string) string {
 			b.omit(f.program, "some in "+file)
 			continue
 		}
-		if value, ok := b.carry(f, table+tomlName(key), value); ok {
+		if value, ok := b.portable(f, table+tomlName(key), value); ok {
 			text.WriteString(header + key + " = " + value + "\n")
 			header = ""
 		}

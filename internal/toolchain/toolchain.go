@@ -2,7 +2,7 @@
 // to work in a sandbox. It reads the process's environment and the host's files.
 //
 //   - It starts no process.
-//   - Nothing in the workspace adds to a grant: not an entry on PATH, a link, a
+//   - Nothing in the workspace adds to a grant: not an entry on PATH, a symlink, a
 //     shim or a "#!" line. A version file there only chooses among the
 //     installed versions, all of which are granted.
 //   - It grants no settings file that may hold a credential. The settings that
@@ -44,7 +44,8 @@ func NewHost(workspace string) *Host {
 		h.home = filepath.Clean(home)
 	}
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if dir = filepath.Clean(dir); filepath.IsAbs(dir) && !slices.Contains(h.path, dir) {
+		dir = filepath.Clean(dir)
+		if filepath.IsAbs(dir) && !slices.Contains(h.path, dir) {
 			h.path = append(h.path, dir)
 		}
 	}
@@ -58,7 +59,7 @@ type preset struct {
 	// uses is another toolchain that this one runs.
 	uses string
 	// reads returns what must be readable, given the real path of one command or shim.
-	// The paths may be absent, and may go through links.
+	// The paths may be absent, and may go through symlinks.
 	reads func(h *Host, command string) []string
 	// helpers returns, likewise, the programs that the command starts.
 	helpers func(h *Host, command string) []string
@@ -89,8 +90,9 @@ func withUsed(names []string) []string {
 
 // Installed returns the toolchains that are on PATH.
 func (h *Host) Installed() []string {
+	onPath := func(command string) bool { return len(h.lookUp(command)) > 0 }
 	return slices.DeleteFunc(Names(), func(name string) bool {
-		return !slices.ContainsFunc(presets[name].commands, func(command string) bool { return len(h.lookUp(command)) > 0 })
+		return !slices.ContainsFunc(presets[name].commands, onPath)
 	})
 }
 
@@ -110,7 +112,8 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 	}
 	for _, m := range h.managers {
 		if m != nil { // its plug-ins read variables, often credentials, from these
-			hidden = append(hidden, slices.DeleteFunc(under(m.root, "vars", ".env", ".envrc", ".netrc"), func(p string) bool { return !h.exists(p) })...)
+			files := under(m.root, "vars", ".env", ".envrc", ".netrc")
+			hidden = append(hidden, slices.DeleteFunc(files, func(p string) bool { return !h.exists(p) })...)
 		}
 	}
 	if slices.Contains(withUsed(names), "git") {
@@ -121,7 +124,7 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 	return roots, append(hidden, h.managedSettings()...)
 }
 
-// places returns what Find grants, with the links that lead there.
+// places returns what Find grants, with the symlinks that lead there.
 func (h *Host) places(names []string) []disk.Place {
 	var wanted []string
 	for _, name := range withUsed(names) {
@@ -141,14 +144,16 @@ func (h *Host) reads(p preset) []string {
 	for _, command := range p.commands {
 		for _, found := range h.lookUp(command) {
 			key := found.Path
-			if paths = append(paths, found.name); found.manager != nil {
+			paths = append(paths, found.name)
+			if found.manager != nil {
 				key = found.manager.root
 			}
 			if slices.Contains(seen, key) {
 				continue
 			}
-			if seen = append(seen, key); found.manager != nil {
-				paths = append(append(paths, key), found.manager.versions()...) // a version may be a link
+			seen = append(seen, key)
+			if found.manager != nil {
+				paths = append(append(paths, key), found.manager.versions()...) // a version may be a symlink
 			}
 			paths = slices.Concat(paths, p.reads(h, found.Path), homebrew(found.Path))
 		}
@@ -192,7 +197,8 @@ func (h *Host) read(path string) string {
 // variable or an odd install may point at one, and it is never granted whole.
 func (h *Host) isShared(dir string) bool {
 	if h.shared == nil {
-		for _, path := range append(under(h.home, ".config", ".cache", ".local/share", ".local/state"), "/etc", "/tmp", "/var/lib", "/opt", "/usr/local") {
+		inHome := under(h.home, ".config", ".cache", ".local/share", ".local/state")
+		for _, path := range append(inHome, "/etc", "/tmp", "/var/lib", "/opt", "/usr/local") {
 			if at, err := h.view.Resolve(path); err == nil {
 				h.shared = append(h.shared, at.Path)
 			}

@@ -16,7 +16,7 @@ import (
 )
 
 // A machine is a scratch folder with a workspace "ws" and a home "home". In
-// contents and variables "@/" stands for it, and "-> target" makes a link.
+// contents and variables "@/" stands for it, and "-> target" makes a symlink.
 type machine struct {
 	*testing.T
 	root string
@@ -106,7 +106,8 @@ func TestSystemHoldsNoSecrets(t *testing.T) {
 		t.Errorf("%s is not among %v", shell, paths.Roots())
 	}
 	for _, path := range []string{
-		"/etc/shadow", "/etc/ssl/private/a.key", "/etc/ssh/ssh_host_rsa_key", "/etc/gitconfig", "/etc/pip.conf", "/usr/local/etc/npmrc", "/usr/src/app/.env", m.path("home/notes"),
+		"/etc/shadow", "/etc/ssl/private/a.key", "/etc/ssh/ssh_host_rsa_key", "/etc/gitconfig", "/etc/pip.conf",
+		"/usr/local/etc/npmrc", "/usr/src/app/.env", m.path("home/notes"),
 	} {
 		if paths.Contains(path, false) {
 			t.Errorf("%s is readable", path)
@@ -116,7 +117,8 @@ func TestSystemHoldsNoSecrets(t *testing.T) {
 
 func TestKeysAmongCertificates(t *testing.T) {
 	const certificate = "-----BEGIN CERTIFICATE-----\n"
-	m := newMachine(t, map[string]string{"SSL_CERT_FILE": "@/ca.pem", "PIP_CERT": "@/both.pem", "CURL_CA_BUNDLE": "@/home"},
+	m := newMachine(t,
+		map[string]string{"SSL_CERT_FILE": "@/ca.pem", "PIP_CERT": "@/both.pem", "CURL_CA_BUNDLE": "@/home"},
 		map[string]string{"ca.pem": certificate, "both.pem": certificate + "-----BEGIN PRIVATE KEY-----\n"})
 	m.expectReadable(map[string]bool{"ca.pem": true, "both.pem": false, "home/notes": false})
 	m.expectIn(m.setup(nil).Env, "SSL_CERT_FILE=@/ca.pem")
@@ -130,24 +132,28 @@ func TestKeysAmongCertificates(t *testing.T) {
 
 func TestWorkspaceAddsNothing(t *testing.T) {
 	files := map[string]string{
-		"go/bin/go": "", "go/pkg/tool/a": "", "ws/bin/go": "-> @/go/bin/go", "ws/link": "-> @/go", "bin/go": "-> @/ws/bin/go",
+		"go/bin/go": "", "go/pkg/tool/a": "", "ws/bin/go": "-> @/go/bin/go", "ws/link": "-> @/go",
+		"bin/go":                 "-> @/ws/bin/go",
 		"ws/.pyenv/shims/python": "", "ws/.pyenv/versions/3": "-> @/go", "ws/script": "#!@/go/bin/go\n",
 	}
 	newMachine(t, map[string]string{"PATH": "@/go/bin"}, files).expectReadable(map[string]bool{"go/pkg/tool/a": true})
-	m := newMachine(t, map[string]string{"PATH": ":.:bin:@/ws/bin:@/ws/link/bin:@/bin:@/ws/.pyenv/shims", "GOROOT": "@/ws/link"}, files)
+	m := newMachine(t, map[string]string{"PATH": ":.:bin:@/ws/bin:@/ws/link/bin:@/bin:@/ws/.pyenv/shims",
+		"GOROOT": "@/ws/link"}, files)
 	t.Chdir(m.path("ws"))
 	roots, _ := m.host().Find(Names())
-	found := slices.Concat(roots, m.host().Installed(), m.host().Program("go"), m.host().Helpers([]string{m.path("ws/script")}, Names()))
+	found := slices.Concat(roots, m.host().Installed(), m.host().Program("go"),
+		m.host().Helpers([]string{m.path("ws/script")}, Names()))
 	if text := fmt.Sprint(found); strings.Contains(text, m.root) || len(m.host().Installed()) > 0 {
 		t.Errorf("found %s", text)
 	}
 }
 
 func TestSharedFoldersAreNeverGranted(t *testing.T) {
-	newMachine(t, map[string]string{"PATH": "@/home/bin:@/home/.local/bin", "GOMODCACHE": "@/home/.cache"}, map[string]string{
-		"home/bin/go": "", "home/pkg/tool/a": "", "home/bin/mine": "", "home/.cache/a": "",
-		"home/.local/bin/node": "", "home/.local/lib/node_modules/a": "", "home/.local/share/a": "",
-	}).expectReadable(map[string]bool{
+	newMachine(t, map[string]string{"PATH": "@/home/bin:@/home/.local/bin", "GOMODCACHE": "@/home/.cache"},
+		map[string]string{
+			"home/bin/go": "", "home/pkg/tool/a": "", "home/bin/mine": "", "home/.cache/a": "",
+			"home/.local/bin/node": "", "home/.local/lib/node_modules/a": "", "home/.local/share/a": "",
+		}).expectReadable(map[string]bool{
 		"home/bin/go": true, "home/.local/bin/node": true, "home/.local/lib/node_modules/a": true,
 		"home/notes": false, "home/bin/mine": false, "home/.cache/a": false, "home/.local/share/a": false,
 	})
@@ -156,14 +162,18 @@ func TestSharedFoldersAreNeverGranted(t *testing.T) {
 func TestPyenv(t *testing.T) {
 	const versions = "home/.pyenv/versions/"
 	m := newMachine(t, map[string]string{"PATH": "@/home/.pyenv/shims"}, map[string]string{
-		"home/.pyenv/shims/python": "#!/bin/sh\n", "home/.pyenv/version": "2.7.1\n", "home/.pyenv/vars": "", versions + "2.7.1/bin/python": "", versions + "2.7.1/pip.conf": "",
-		versions + "3.12.9/bin/python": "", versions + "3.12.10": "-> @/built", "built/bin/python": "", "other/bin/python": "",
+		"home/.pyenv/shims/python": "#!/bin/sh\n", "home/.pyenv/version": "2.7.1\n",
+		"home/.pyenv/vars": "", versions + "2.7.1/bin/python": "", versions + "2.7.1/pip.conf": "",
+		versions + "3.12.9/bin/python": "", versions + "3.12.10": "-> @/built", "built/bin/python": "",
+		"other/bin/python": "",
 	})
-	m.expectReadable(map[string]bool{versions + "3.12.9/lib/os.py": true, "built/lib/os.py": true, versions + "2.7.1/pip.conf": false, "home/.pyenv/vars": false})
+	m.expectReadable(map[string]bool{versions + "3.12.9/lib/os.py": true,
+		"built/lib/os.py": true, versions + "2.7.1/pip.conf": false, "home/.pyenv/vars": false})
 	if got := m.host().Program("python"); len(got) != 3 || slices.Contains(got, m.path("home/.pyenv/shims/python")) {
 		t.Errorf("python stands for %v", got)
 	}
-	for chosen, want := range map[string]string{"": "@/" + versions + "2.7.1/bin:", "3.12 # short": "@/" + versions + "3.12.10/bin:", "../../../other": "/usr/"} {
+	for chosen, want := range map[string]string{"": "@/" + versions + "2.7.1/bin:",
+		"3.12 # short": "@/" + versions + "3.12.10/bin:", "../../../other": "/usr/"} {
 		testenv.Write(t, m.root, map[string]string{"ws/.python-version": chosen})
 		m.expectIn(m.setup(nil).Env, "PATH="+want, ":@/home/.pyenv/shims ", "PYENV_ROOT=@/home/.pyenv")
 		m.expectReadable(map[string]bool{"other/bin/python": false})
@@ -173,11 +183,14 @@ func TestPyenv(t *testing.T) {
 func TestNvm(t *testing.T) {
 	const v = "home/.nvm/versions/node/v22.1.0/"
 	m := newMachine(t, map[string]string{"PATH": "@/home/.nvm/current/bin:@/home/.local/bin"}, map[string]string{
-		"home/.nvm/current": "-> versions/node/v22.1.0", v + "bin/node": "", v + "etc/npmrc": "", "home/.nvm/nvm.sh": "",
-		v + "bin/npm": "-> ../lib/node_modules/npm/cli.js", v + "lib/node_modules/npm/cli.js": "#!/usr/bin/env -S node --x\n",
-		"home/.local/bin/npx": "-> @/" + v + "bin/npm", "home/.local/bin/notes": "-> ../../notes",
+		"home/.nvm/current": "-> versions/node/v22.1.0", v + "bin/node": "", v + "etc/npmrc": "",
+		"home/.nvm/nvm.sh":                "",
+		v + "bin/npm":                     "-> ../lib/node_modules/npm/cli.js",
+		v + "lib/node_modules/npm/cli.js": "#!/usr/bin/env -S node --x\n",
+		"home/.local/bin/npx":             "-> @/" + v + "bin/npm", "home/.local/bin/notes": "-> ../../notes",
 	})
-	m.expectReadable(map[string]bool{v + "bin/node": true, v + "lib/node_modules/a": true, v + "etc/npmrc": false, "home/.nvm/nvm.sh": false})
+	m.expectReadable(map[string]bool{v + "bin/node": true, v + "lib/node_modules/a": true, v + "etc/npmrc": false,
+		"home/.nvm/nvm.sh": false})
 	m.expectIn(m.host().Helpers(m.host().Program("npm"), nil), "@/"+v+"bin/node", "/env")
 	setup := m.setup(nil)
 	m.expectIn(setup.Env, "PATH=@/home/.nvm/current/bin:@/home/.local/bin:")
@@ -192,50 +205,70 @@ func TestNvm(t *testing.T) {
 func TestAsdf(t *testing.T) {
 	const installs = "home/.asdf/installs/"
 	m := newMachine(t, map[string]string{"PATH": "@/home/.asdf/shims"}, map[string]string{
-		"home/.asdf/shims/node": "", "home/.asdf/shims/go": "", "home/.tool-versions": "nodejs 20.0.0\ngolang 1.26.0\n", "ws/.tool-versions": "nodejs 22.0.0\n",
-		installs + "nodejs/20.0.0/bin/node": "", installs + "nodejs/22.0.0/bin/node": "", installs + "rust/1.90.0/credentials.toml": "",
-		installs + "golang/1.26.0/go/bin/go": "", installs + "golang/1.26.0/go/pkg/tool/a": "", "home/go/pkg/mod/a": "",
+		"home/.asdf/shims/node": "", "home/.asdf/shims/go": "", "home/.tool-versions": "nodejs 20.0.0\ngolang 1.26.0\n",
+		"ws/.tool-versions":                 "nodejs 22.0.0\n",
+		installs + "nodejs/20.0.0/bin/node": "", installs + "nodejs/22.0.0/bin/node": "",
+		installs + "rust/1.90.0/credentials.toml": "",
+		installs + "golang/1.26.0/go/bin/go":      "", installs + "golang/1.26.0/go/pkg/tool/a": "",
+		"home/go/pkg/mod/a": "",
 	})
-	m.expectReadable(map[string]bool{installs + "nodejs/20.0.0/bin/node": true, "home/go/pkg/mod/a": true, installs + "rust/1.90.0/credentials.toml": false})
-	m.expectIn(m.setup(nil).Env, "PATH=@/"+installs+"golang/1.26.0/go/bin:@/"+installs+"nodejs/22.0.0/bin:", "ASDF_DATA_DIR=@/home/.asdf")
+	m.expectReadable(map[string]bool{installs + "nodejs/20.0.0/bin/node": true,
+		"home/go/pkg/mod/a": true, installs + "rust/1.90.0/credentials.toml": false})
+	m.expectIn(m.setup(nil).Env, "PATH=@/"+installs+"golang/1.26.0/go/bin:@/"+installs+"nodejs/22.0.0/bin:",
+		"ASDF_DATA_DIR=@/home/.asdf")
 	m.expectIn(m.host().Helpers(m.host().Program("go"), []string{"go"}), "@/"+installs+"golang/1.26.0/go/pkg/tool/")
 }
 
 func TestSettingsComeWithoutCredentials(t *testing.T) {
-	m := newMachine(t, map[string]string{"PATH": "@/bin:@/home/.cargo/bin", "UV_INDEX_URL": "https://uv.example.com/?token=SECRET"}, map[string]string{
-		"bin/git": "", "bin/go": "", "bin/node": "", "bin/python3": "", "home/.cargo/bin/cargo": "", "home/.rustup/toolchains/a/bin/rustc": "",
-		"home/.cargo/credentials.toml": "", "home/.cargo/registry/a": "",
-		"home/.gitconfig": "[user]\nname = Home\nemail = home@example.com\nsigningkey = SECRET\n[credential]\nhelper = SECRET\n[http]\nextraHeader = SECRET\n" +
-			"[core]\nexcludesFile = ~/ignore\n[includeIf \"gitdir:ws/\"]\npath = work\n[includeIf \"gitdir:~/other/\"]\npath = other\n[include]\npath = @/ws/git\n",
-		"home/work": "[user]\nemail = work@example.com", "home/other": "[user]\nname = SECRET", "ws/git": "[core]\nexcludesFile = ~/other", "home/ignore": "*.swp",
-		"home/.config/go/env":       "GOPROXY=https://me:SECRET@go.example.com,https://me:SE/CRET@two.example.com|direct\nGOAUTH=SECRET\n",
-		"home/.npmrc":               "registry=https://npm.example.com/feed@Local/\n@a:registry=https://SECRET@a.example.com/\n//npm.example.com/:_authToken=SECRET\n_auth=SECRET\n",
-		"home/.config/pip/pip.conf": "[global]\nproxy = http://me:SECRET@proxy.example.com\nextra-index-url =\n  https://me:SECRET@a.example.com\n  https://b.example.com\n",
-		"home/.cargo/config.toml":   "[registries.own]\nindex = \"sparse+https://me:SECRET@crates.example.com/\" # SECRET\ntoken = \"SECRET\"\n[env]\nindex = \"SECRET\"\n",
+	m := newMachine(t, map[string]string{"PATH": "@/bin:@/home/.cargo/bin",
+		"UV_INDEX_URL": "https://uv.example.com/?token=SECRET"}, map[string]string{
+		"bin/git": "", "bin/go": "", "bin/node": "", "bin/python3": "", "home/.cargo/bin/cargo": "",
+		"home/.rustup/toolchains/a/bin/rustc": "",
+		"home/.cargo/credentials.toml":        "", "home/.cargo/registry/a": "",
+		"home/.gitconfig": "[user]\nname = Home\nemail = home@example.com\nsigningkey = SECRET\n[credential]\n" +
+			"helper = SECRET\n[http]\nextraHeader = SECRET\n" +
+			"[core]\nexcludesFile = ~/ignore\n[includeIf \"gitdir:ws/\"]\npath = work\n" +
+			"[includeIf \"gitdir:~/other/\"]\npath = other\n[include]\npath = @/ws/git\n",
+		"home/work": "[user]\nemail = work@example.com", "home/other": "[user]\nname = SECRET",
+		"ws/git": "[core]\nexcludesFile = ~/other", "home/ignore": "*.swp",
+		"home/.config/go/env": "GOPROXY=https://me:SECRET@go.example.com,https://me:SE/CRET@two.example.com|direct\n" +
+			"GOAUTH=SECRET\n",
+		"home/.npmrc": "registry=https://npm.example.com/feed@Local/\n" +
+			"@a:registry=https://SECRET@a.example.com/\n//npm.example.com/:_authToken=SECRET\n_auth=SECRET\n",
+		"home/.config/pip/pip.conf": "[global]\nproxy = http://me:SECRET@proxy.example.com\nextra-index-url =\n" +
+			"  https://me:SECRET@a.example.com\n  https://b.example.com\n",
+		"home/.cargo/config.toml": "[registries.own]\nindex = \"sparse+https://me:SECRET@crates.example.com/\" # " +
+			"SECRET\ntoken = \"SECRET\"\n[env]\nindex = \"SECRET\"\n",
 	})
 	m.expectReadable(map[string]bool{
-		"home/.cargo/registry/a": true, "home/.cargo/credentials.toml": false, "home/.cargo/config.toml": false, "home/.npmrc": false, "home/.gitconfig": false,
+		"home/.cargo/registry/a": true, "home/.cargo/credentials.toml": false, "home/.cargo/config.toml": false,
+		"home/.npmrc": false, "home/.gitconfig": false,
 	})
 	setup := m.setup(nil)
 	if text := fmt.Sprint(setup); strings.Contains(text, "CRET") {
 		t.Errorf("a credential is in %s", text)
 	}
-	m.expectIn(setup.Env, "GOPROXY=https://go.example.com,https://two.example.com|direct", "PIP_EXTRA_INDEX_URL=https://a.example.com https://b.example.com")
-	m.expectIn(setup.Files, "Home", "work@example.com", "*.swp", "registry=https://npm.example.com/feed@Local/", "@a:registry=https://a.example.com/",
+	m.expectIn(setup.Env, "GOPROXY=https://go.example.com,https://two.example.com|direct",
+		"PIP_EXTRA_INDEX_URL=https://a.example.com https://b.example.com")
+	m.expectIn(setup.Files, "Home", "work@example.com", "*.swp", "registry=https://npm.example.com/feed@Local/",
+		"@a:registry=https://a.example.com/",
 		"[registries.own]\nindex = \"sparse+https://crates.example.com/\"\n")
-	m.expectIn(setup.HomeLinks, ".cargo/registry:@/home/.cargo/registry", ".rustup/toolchains:@/home/.rustup/toolchains")
+	m.expectIn(setup.HomeLinks, ".cargo/registry:@/home/.cargo/registry",
+		".rustup/toolchains:@/home/.rustup/toolchains")
 }
 
 func TestDownloadsGoToTheCache(t *testing.T) {
 	m := newMachine(t, map[string]string{"PATH": "@/go/bin"}, map[string]string{
-		"go/bin/go": "", "go/bin/git": "", "go/bin/cargo": "", "go/pkg/tool/a": "", "go/go.env": "GOPROXY=https://go.example.com\n",
+		"go/bin/go": "", "go/bin/git": "", "go/bin/cargo": "", "go/pkg/tool/a": "",
+		"go/go.env":         "GOPROXY=https://go.example.com\n",
 		"home/go/pkg/mod/a": "", "home/.cargo/registry/a": "",
 	})
 	m.expectIn(m.setup(nil).Env, "GOMODCACHE=@/home/go/pkg/mod", "GOCACHE=/cache/go-build")
 	online := m.setup(func(e *capability.Effects) {
 		e.Net, e.AnyProgram, e.Programs = []string{"go.example.com"}, false, []string{m.path("go/bin/go")}
 	})
-	m.expectIn(online.Env, "GOMODCACHE=/cache/go-mod", "GOPROXY=file://@/home/go/pkg/mod/cache/download,https://go.example.com", "-buildvcs=false", "CGO_ENABLED=0")
+	m.expectIn(online.Env, "GOMODCACHE=/cache/go-mod",
+		"GOPROXY=file://@/home/go/pkg/mod/cache/download,https://go.example.com", "-buildvcs=false", "CGO_ENABLED=0")
 	m.expectIn(online.HomeLinks, ".cargo/registry:/cache/cargo-registry")
 	m.expectIn(online.CacheDirs, "go-mod", "cargo-registry")
 }

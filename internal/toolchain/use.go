@@ -17,12 +17,14 @@ func (h *Host) Uses(name string, programs, reads []string) bool {
 	}
 	// What the system's folders hold is there without any toolchain.
 	system := h.system()
+	used := slices.Concat(programs, reads)
 	for _, path := range h.reads(presets[name]) {
 		at, ok := h.trusted(path)
-		if !ok || h.isShared(at.Path) || slices.ContainsFunc(system, func(s disk.Place) bool { return disk.Within(s.Path, at.Path) }) {
+		holdsIt := func(s disk.Place) bool { return disk.Within(s.Path, at.Path) }
+		if !ok || h.isShared(at.Path) || slices.ContainsFunc(system, holdsIt) {
 			continue
 		}
-		if slices.ContainsFunc(slices.Concat(programs, reads), func(used string) bool { return disk.Within(at.Path, used) }) {
+		if slices.ContainsFunc(used, func(file string) bool { return disk.Within(at.Path, file) }) {
 			return true
 		}
 	}

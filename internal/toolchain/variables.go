@@ -54,7 +54,7 @@ func (b *builder) passSettings(f filter, prefix string) {
 			continue
 		}
 		key = strings.ToLower(key[:1] + strings.ReplaceAll(key[1:], "_", "-"))
-		if value, ok := b.carry(f, key, value); ok {
+		if value, ok := b.portable(f, key, value); ok {
 			b.env[name] = value
 		}
 	}

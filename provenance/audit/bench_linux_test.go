@@ -23,8 +23,12 @@ func (w *world) fill(n, each int) {
 	for task := range n / each {
 		ctx, done := w.delegate(root, fmt.Sprint("task ", task), capability.Read("."), capability.Write("a"), mail())
 		for i := 0; i < each-3; i++ { // the link, and the notes of its beginning and end
-			r := provenance.Record{Kind: provenance.KindCall, Decision: provenance.Allowed, Token: idOf(ctx), Tool: "fs.read"}
-			r.Effects = []provenance.Effect{{Name: "fs.read", Target: w.path(fmt.Sprintf("a/%d/%d.go", task, i)), Digest: digest}}
+			r := provenance.Record{
+				Kind: provenance.KindCall, Decision: provenance.Allowed, Token: idOf(ctx), Tool: "fs.read",
+			}
+			r.Effects = []provenance.Effect{{
+				Name: "fs.read", Target: w.path(fmt.Sprintf("a/%d/%d.go", task, i)), Digest: digest,
+			}}
 			switch i % 10 {
 			case 0:
 				r.Kind, r.Tool, r.Effects[0].Name = provenance.KindIntent, "fs.write", "fs.write"
@@ -34,7 +38,9 @@ func (w *world) fill(n, each int) {
 				r.Decision, r.Reason = provenance.Denied, "it is not within the grant"
 			}
 			if id := w.forge(r); r.Kind == provenance.KindIntent {
-				w.forge(provenance.Record{Kind: provenance.KindResult, Cause: id, Token: r.Token, Tool: r.Tool, Effects: r.Effects})
+				w.forge(provenance.Record{
+					Kind: provenance.KindResult, Cause: id, Token: r.Token, Tool: r.Tool, Effects: r.Effects,
+				})
 				i++
 			}
 		}
@@ -87,18 +93,22 @@ func BenchmarkLog(b *testing.B) {
 						}
 					}
 					b.ReportMetric(float64(stop())/(1<<20), "peak-MiB")
-					b.ReportMetric(float64((cpuTime(b)-before).Microseconds())/float64(b.N*size.records), "cpu-µs/record")
+					b.ReportMetric(float64((cpuTime(b)-before).Microseconds())/float64(b.N*size.records),
+						"cpu-µs/record")
 				})
 			}
 			measure("verify", func() error {
 				result, err := Verify(b.Context(), w.LogDir(), w.config())
-				if err == nil && (result.Size < int64(size.records) || result.Replay.Verified == 0 || result.Replay.Partial > 0) {
+				if err == nil &&
+					(result.Size < int64(size.records) || result.Replay.Verified == 0 || result.Replay.Partial > 0) {
 					err = fmt.Errorf("got %+v and %+v", result.Report, result.Replay)
 				}
 				return err
 			})
 			measure("show", func() error { return WriteTree(io.Discard, w.all(), Style{Workspace: w.workspace}) })
-			measure("report", func() error { return WriteReport(b.Context(), io.Discard, w.LogDir(), w.config(), View{}) })
+			measure("report", func() error {
+				return WriteReport(b.Context(), io.Discard, w.LogDir(), w.config(), View{})
+			})
 		})
 	}
 }

@@ -46,8 +46,12 @@ func TestBlame(t *testing.T) {
 	w.denied(w.write(a, "b/b.go"))
 	w.must(w.write(b, "d/y.go"))
 	w.must(w.files.Rename(b, "c", "e"))
-	command := w.forge(provenance.Record{Token: idOf(root), Tool: "exec", Effects: []provenance.Effect{{Name: "exec", Target: "/bin/sh"}}})
-	w.forge(provenance.Record{Kind: provenance.KindResult, Cause: command, Outcome: &provenance.Outcome{Changed: []string{w.path("c/x.go")}}})
+	command := w.forge(provenance.Record{
+		Token: idOf(root), Tool: "exec", Effects: []provenance.Effect{{Name: "exec", Target: "/bin/sh"}},
+	})
+	w.forge(provenance.Record{
+		Kind: provenance.KindResult, Cause: command, Outcome: &provenance.Outcome{Changed: []string{w.path("c/x.go")}},
+	})
 
 	want := []string{
 		"exec by , read README.md",
@@ -72,7 +76,9 @@ func TestWriteBlame(t *testing.T) {
 	ctx, _ := w.delegate(w.Context(capability.Write(".")), "fix a", capability.Write("."))
 	for i := range 3 * maxInputs {
 		read := []provenance.Effect{{Name: "fs.read", Target: w.path(fmt.Sprint("file", i))}}
-		w.forge(provenance.Record{Kind: provenance.KindCall, Decision: provenance.Allowed, Token: idOf(ctx), Effects: read})
+		w.forge(provenance.Record{
+			Kind: provenance.KindCall, Decision: provenance.Allowed, Token: idOf(ctx), Effects: read,
+		})
 	}
 	w.must(w.read(ctx, "README.md"))
 	w.must(w.write(ctx, "a/a.go"))
@@ -82,5 +88,6 @@ func TestWriteBlame(t *testing.T) {
 	w.must(WriteBlame(&out, changes, Style{Workspace: w.workspace}))
 	digest := func(content string) string { return shortDigest(provenance.Digest([]byte(content))) }
 	wantAll(t, out.String(), "ok     fs.write a/a.go", changes[0].Call.ID, "→ "+idOf(ctx)[:8]+" fix a",
-		digest("package a")+" → "+digest("new"), "read README.md "+digest("read me"), "read file599\n", "and over 180 more")
+		digest("package a")+" → "+digest("new"), "read README.md "+digest("read me"), "read file599\n",
+		"and over 180 more")
 }

@@ -47,7 +47,9 @@ func TestReplayClaimsNothingOfAnArgumentWithACredential(t *testing.T) {
 	w.forge(provenance.Record{Token: idOf(lenient), Tool: "run", Args: []byte(runArgs(deploy, "a"))})
 	// The other arguments are still checked, and the marker is no excuse.
 	w.forge(provenance.Record{Token: idOf(ctx), Tool: "run", Args: []byte(runArgs(deploy, "b"))})
-	w.forge(provenance.Record{Token: idOf(ctx), Tool: "run", Args: []byte(runArgs("deploy --password [withheld]", "a"))})
+	w.forge(provenance.Record{
+		Token: idOf(ctx), Tool: "run", Args: []byte(runArgs("deploy --password [withheld]", "a")),
+	})
 
 	result, err := w.verify()
 	if !errors.Is(err, ErrOverreach) {

@@ -20,16 +20,17 @@ func seedFromStoredLog(f *testing.F) (*chains, Config) {
 	dir, known := filepath.Join(testenv.Root(), "internal/compat/testdata/v1"), newChains()
 	f.Cleanup(known.close)
 	var lines []string
-	err := each(provenance.Read(f.Context(), filepath.Join(dir, "state/log"), provenance.Filter{}), func(r *provenance.Record) error {
-		if r.Link != nil {
-			known.add(r.Link)
-			return nil
-		}
-		line, err := r.MarshalJSON()
-		lines = append(lines, string(line))
-		f.Add(strings.Join(lines[max(0, len(lines)-3):], "\n"))
-		return err
-	})
+	err := each(provenance.Read(f.Context(), filepath.Join(dir, "state/log"), provenance.Filter{}),
+		func(r *provenance.Record) error {
+			if r.Link != nil {
+				known.add(r.Link)
+				return nil
+			}
+			line, err := r.MarshalJSON()
+			lines = append(lines, string(line))
+			f.Add(strings.Join(lines[max(0, len(lines)-3):], "\n"))
+			return err
+		})
 	trust, _ := os.ReadFile(filepath.Join(dir, "trust.json"))
 	anchors, anchorsErr := delegation.ParseAnchors(trust)
 	if err != nil || anchorsErr != nil {
@@ -89,7 +90,10 @@ func checkWithinToken(t *testing.T, r provenance.Record, links []delegation.Link
 	}
 	for _, l := range links {
 		for _, e := range r.Effects {
-			effect := capability.Effect{Kind: capability.Kind(capability.Reserved + e.Name), Target: e.Target, Dir: e.Dir, Method: e.Method, Host: e.Host}
+			effect := capability.Effect{
+				Kind: capability.Kind(capability.Reserved + e.Name), Target: e.Target, Dir: e.Dir, Method: e.Method,
+				Host: e.Host,
+			}
 			if err := l.Scope.CheckEffect(effect); err != nil {
 				t.Fatalf("verified what was not granted: %v", err)
 			}

@@ -35,9 +35,12 @@ type world struct {
 
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, workspace: testenv.Dir(t), approver: delegation.GenerateKey()}
-	testenv.Write(t, w.workspace, map[string]string{"README.md": "read me", "a/a.go": "package a", "b/b.go": "package b", ".env": "KEY=1"})
+	testenv.Write(t, w.workspace,
+		map[string]string{"README.md": "read me", "a/a.go": "package a", "b/b.go": "package b", ".env": "KEY=1"})
 	w.Host = guardtest.New(t, w.workspace, func(c *tools.Config) {
-		c.Approver = tools.NewApprover(w.approver, func(context.Context, tools.Question) (bool, error) { return true, nil })
+		c.Approver = tools.NewApprover(w.approver, func(context.Context, tools.Question) (bool, error) {
+			return true, nil
+		})
 		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
 	})
 	w.files = fstool.New(w.Guard)
@@ -58,7 +61,9 @@ func (w *world) denied(err error) {
 	}
 }
 
-func (w *world) delegate(ctx context.Context, purpose string, requests ...capability.Request) (context.Context, func()) {
+func (w *world) delegate(
+	ctx context.Context, purpose string, requests ...capability.Request,
+) (context.Context, func()) {
 	w.t.Helper()
 	ctx, done, err := w.Guard.Delegate(ctx, purpose, requests...)
 	w.must(err)
@@ -75,7 +80,8 @@ func (w *world) write(ctx context.Context, name string) error {
 }
 
 func (w *world) tool(name string, options ...tools.Option) *tools.Tool {
-	return tools.WrapJSON(w.Guard, name, func(context.Context, json.RawMessage) (json.RawMessage, error) { return []byte("{}"), nil }, options...)
+	return tools.WrapJSON(w.Guard, name,
+		func(context.Context, json.RawMessage) (json.RawMessage, error) { return []byte("{}"), nil }, options...)
 }
 
 func (w *world) call(ctx context.Context, name, args string, options ...tools.Option) error {
@@ -116,7 +122,10 @@ func (w *world) forge(r provenance.Record) string {
 }
 
 func (w *world) config() Config {
-	return Config{Key: w.Log.PublicKey(), Anchors: []delegation.Anchor{w.Issuer.Anchor()}, Approvers: []delegation.PublicKey{w.approver.Public()}}
+	return Config{
+		Key: w.Log.PublicKey(), Anchors: []delegation.Anchor{w.Issuer.Anchor()},
+		Approvers: []delegation.PublicKey{w.approver.Public()},
+	}
 }
 
 // verify seals the log first.
@@ -145,7 +154,8 @@ func asking(names ...string) capability.Request {
 }
 
 func mail() capability.Request {
-	return capability.Tool("mail", capability.Args{"to": capability.OneOf("ops@example.com"), "body": capability.Anything().Optional()})
+	return capability.Tool("mail",
+		capability.Args{"to": capability.OneOf("ops@example.com"), "body": capability.Anything().Optional()})
 }
 
 const toOps = `{"to":"ops@example.com"}`

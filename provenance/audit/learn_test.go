@@ -50,13 +50,16 @@ func (l *lesson) trace(program string, changed []string, effects ...string) {
 	l.t.Helper()
 	effect := func(text string) tools.Effect {
 		name, target, _ := strings.Cut(text, " ")
-		e := capability.Effect{Kind: capability.Kind(capability.Reserved + name), Target: target, Dir: strings.HasSuffix(target, "/")}
+		e := capability.Effect{
+			Kind: capability.Kind(capability.Reserved + name), Target: target, Dir: strings.HasSuffix(target, "/"),
+		}
 		if name != "net" && !filepath.IsAbs(target) {
 			e.Target = l.path(target)
 		}
 		return tools.Effect{Effect: e}
 	}
-	op, err := l.Guard.Begin(l.ctx, tools.Action{Effects: []tools.Effect{effect("exec " + filepath.Join(l.bin, program))}})
+	op, err := l.Guard.Begin(l.ctx,
+		tools.Action{Effects: []tools.Effect{effect("exec " + filepath.Join(l.bin, program))}})
 	l.must(err)
 	result := tools.Result{Exit: new(0)}
 	for _, name := range changed {
@@ -109,8 +112,10 @@ files: {write: ., deny: ["*.pem", b/private]}
 exec: {programs: any, timeout: 5m}
 net: {allow: ["*.example.com", "db.example.com:5432", idle.example]}`, "go.mod", "out/report", "a/key.pem")
 	l.trace("go", []string{"out", "out/report"},
-		"fs.read go.mod", "fs.read ./", "fs.read b/", "fs.read a/a.go", "fs.read a/absent", "fs.read /etc/passwd", "fs.read /proc/self/maps",
-		"fs.read .env", "fs.write out/tmp1", "fs.delete out/tmp1", "net https://api.example.com", "net tcp://db.example.com:5432", "net https://other.example")
+		"fs.read go.mod", "fs.read ./", "fs.read b/", "fs.read a/a.go", "fs.read a/absent", "fs.read /etc/passwd",
+		"fs.read /proc/self/maps",
+		"fs.read .env", "fs.write out/tmp1", "fs.delete out/tmp1", "net https://api.example.com",
+		"net tcp://db.example.com:5432", "net https://other.example")
 	l.want(`ttl: 2h
 files:
   read: [a/, go.mod]
@@ -136,11 +141,14 @@ net:
 }
 
 func TestLearnNamesPrograms(t *testing.T) {
-	l := newLesson(t, "files: {write: .}\nexec: {programs: any}", "main.py", "__pycache__/main.cpython-312.pyc", "node_modules/a/lib/a.js")
-	l.trace("python3.12", nil, "exec "+l.bin+"/helper", "fs.read __pycache__/main.cpython-312.pyc", "fs.write a/__pycache__/a.pyc", "fs.read node_modules/a/lib/a.js", "fs.read b/")
+	l := newLesson(t, "files: {write: .}\nexec: {programs: any}", "main.py", "__pycache__/main.cpython-312.pyc",
+		"node_modules/a/lib/a.js")
+	l.trace("python3.12", nil, "exec "+l.bin+"/helper", "fs.read __pycache__/main.cpython-312.pyc",
+		"fs.write a/__pycache__/a.pyc", "fs.read node_modules/a/lib/a.js", "fs.read b/")
 	l.trace("helper", nil)
 	got, _ := l.learn()
-	wantAll(t, got, "  read: [b/, main.py, node_modules/]\nexec:\n  programs: [helper, python3]\n  toolchains: [python]\n", "not traced", `"." was only read`)
+	wantAll(t, got, "  read: [b/, main.py, node_modules/]\nexec:\n  programs: [helper, python3]\n  toolchains: "+
+		"[python]\n", "not traced", `"." was only read`)
 }
 
 func TestLearnFromTools(t *testing.T) {
@@ -150,12 +158,14 @@ tools:
   mail: {args: {to: {pattern: "*@example.com"}, n: {range: {max: 100}}, body: any, cc: {optional: true}}, ask: true, max_calls: 50, pin: `+pin+`}
 builtins: {grep: false}
 ask: [fs.delete]`)
-	l.must(errors.Join(l.read(l.ctx, "README.md"), l.read(l.ctx, ".env"), l.write(l.ctx, "a/a.go"), l.files.Remove(l.ctx, "b/b.go")))
+	l.must(errors.Join(l.read(l.ctx, "README.md"), l.read(l.ctx, ".env"), l.write(l.ctx, "a/a.go"),
+		l.files.Remove(l.ctx, "b/b.go")))
 	if err := l.read(l.ctx, "absent"); !errors.Is(err, os.ErrNotExist) {
 		t.Fatal(err)
 	}
 	for n := range fewValues + 1 {
-		l.must(l.call(l.ctx, "mail", fmt.Sprintf(`{"to":"ops@example.com","n":%d,"body":"private"}`, n), tools.Sensitive("body")))
+		l.must(l.call(l.ctx,
+			"mail", fmt.Sprintf(`{"to":"ops@example.com","n":%d,"body":"private"}`, n), tools.Sensitive("body")))
 	}
 	l.must(l.call(l.ctx, "mail", `{"to":"ops@example.com","n":1,"body":"private","cc":["a"]}`, tools.Sensitive("body")))
 	l.denied(l.call(l.ctx, "wipe", "{}"))
@@ -203,7 +213,8 @@ func TestLearnNeverGrantsWhatWasDenied(t *testing.T) {
 	l.trace("helper", nil, "fs.read a/a.go")
 	text, scope := l.learn()
 	for _, name := range append(names, "a/a.go") {
-		if err := scope.CheckEffect(capability.Effect{Kind: capability.EffectRead, Target: l.path(name)}); (err == nil) != (name == "a/a.go") {
+		if err := scope.CheckEffect(capability.Effect{Kind: capability.EffectRead,
+			Target: l.path(name)}); (err == nil) != (name == "a/a.go") {
 			t.Errorf("%q: %v, under\n%s", name, err, text)
 		}
 	}
@@ -221,7 +232,8 @@ func TestLearnKeepsNamesAsNames(t *testing.T) {
 	if e := scope.Effects(); len(e.Read.Roots()) != len(names) || len(e.Net) > 0 || e.AnyProgram {
 		t.Errorf("got %q from\n%s", e.Read.Roots(), text)
 	}
-	if wantAll(t, text, `fs.read "WS/link", which`); strings.ContainsFunc(text, func(c rune) bool { return c != '\n' && !unicode.IsPrint(c) }) {
+	wantAll(t, text, `fs.read "WS/link", which`)
+	if strings.ContainsFunc(text, func(c rune) bool { return c != '\n' && !unicode.IsPrint(c) }) {
 		t.Errorf("%q is not plain text", text)
 	}
 }
@@ -236,7 +248,8 @@ func TestLearnGathersCrowds(t *testing.T) {
 
 func TestLearnPassesOver(t *testing.T) {
 	l := newLesson(t, "files: {write: .}")
-	l.must(l.Guard.Note(l.ctx, "protection.quarantined", "moved", tools.Effect{Effect: capability.Effect{Kind: capability.EffectWrite, Target: l.path("a")}}))
+	l.must(l.Guard.Note(l.ctx, "protection.quarantined",
+		"moved", tools.Effect{Effect: capability.Effect{Kind: capability.EffectWrite, Target: l.path("a")}}))
 	if _, err := Learn(l.all(), LearnConfig{Workspace: l.workspace}); !errors.Is(err, ErrNothingToLearn) {
 		t.Errorf("from a note: %v", err)
 	}
@@ -267,11 +280,14 @@ func TestATokenThatGrantsNothingLoosensNothing(t *testing.T) {
 func TestLearnInAWorktree(t *testing.T) {
 	l := newLesson(t, "{files: {read: .}, exec: {programs: any}}", "README")
 	main := testenv.Dir(t)
-	testenv.Write(t, main, map[string]string{"objects/a": "", "worktrees/w/commondir": "../..\n", "worktrees/w/gitdir": l.path(".git") + "\n"})
+	testenv.Write(t, main, map[string]string{"objects/a": "", "worktrees/w/commondir": "../..\n",
+		"worktrees/w/gitdir": l.path(".git") + "\n"})
 	testenv.Write(t, l.workspace, map[string]string{".git": "gitdir: " + main + "/worktrees/w\n"})
 	l.ctx = l.Context(l.wide.Request())
 	l.trace("go", nil, "fs.read .git", "fs.read "+main+"/objects/a")
-	if text, scope := l.learn(); strings.Contains(text, "Not learnt") || scope.CheckEffect(capability.Effect{Kind: capability.EffectRead, Target: l.path(".git")}) != nil {
+	text, scope := l.learn()
+	if strings.Contains(text, "Not learnt") ||
+		scope.CheckEffect(capability.Effect{Kind: capability.EffectRead, Target: l.path(".git")}) != nil {
 		t.Errorf("it learnt\n%s", text)
 	}
 }
@@ -280,7 +296,9 @@ func TestLearnInAWorktree(t *testing.T) {
 func TestARequestRefusedAfterItsIntentIsNotLearnt(t *testing.T) {
 	l := newLesson(t, `{net: {allow: ["*.example.com"]}}`)
 	for host, refused := range map[string]bool{"inner.example.com": true, "outer.example.com": false} {
-		action := tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{Kind: capability.EffectNet, Method: "GET", Target: "https://" + host + "/"}}}}
+		action := tools.Action{Effects: []tools.Effect{{Effect: capability.Effect{
+			Kind: capability.EffectNet, Method: "GET", Target: "https://" + host + "/",
+		}}}}
 		op, err := l.Guard.Begin(l.ctx, action)
 		l.must(err)
 		if refused {
@@ -289,7 +307,8 @@ func TestARequestRefusedAfterItsIntentIsNotLearnt(t *testing.T) {
 		_ = op.End(tools.Result{Err: err})
 	}
 	text, _ := l.learn()
-	if granted, denied, _ := strings.Cut(text, "# Denied"); strings.Contains(granted, "inner") || !strings.Contains(granted, "outer") || !strings.Contains(denied, "inner") {
+	granted, denied, _ := strings.Cut(text, "# Denied")
+	if strings.Contains(granted, "inner") || !strings.Contains(granted, "outer") || !strings.Contains(denied, "inner") {
 		t.Errorf("it learnt\n%s", text)
 	}
 }

@@ -61,7 +61,9 @@ func (w *world) traced(used provenance.Effect) provenance.Record {
 	w.logChain(chain)
 	effects := []provenance.Effect{{Name: "exec", Target: "/opt/kit/cc"}}
 	intent := w.forge(provenance.Record{Token: chain.ID(), Tool: "exec", Effects: effects})
-	return provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: chain.ID(), Tool: "exec", Effects: append(effects, used)}
+	return provenance.Record{
+		Kind: provenance.KindResult, Cause: intent, Token: chain.ID(), Tool: "exec", Effects: append(effects, used),
+	}
 }
 
 func TestHonestCallsPass(t *testing.T) {
@@ -71,7 +73,8 @@ func TestHonestCallsPass(t *testing.T) {
 		want Replay
 	}{
 		"files": {func(w *world) {
-			ctx, done := w.delegate(w.Context(capability.Write(".")), "task", capability.Read("."), capability.Write("a", "out/deep/"))
+			ctx, done := w.delegate(w.Context(capability.Write(".")),
+				"task", capability.Read("."), capability.Write("a", "out/deep/"))
 			defer done()
 			w.must(w.read(ctx, "README.md"))
 			w.must(w.write(ctx, "a/new/\xff.go"))
@@ -96,11 +99,16 @@ func TestHonestCallsPass(t *testing.T) {
 			url := w.server().URL + "/v1/"
 			w.must(w.get(w.Context(capability.Net(url)), url+strings.Repeat("%20x", 2000), ""))
 		}, partial(gapCut)},
-		"a proof":     {func(w *world) { w.remote(w.Context(mail()), "{\"to\": \"ops@example.com\", \"body\": \"\u202e\"}") }, Replay{Verified: 1}},
-		"an approval": {func(w *world) { w.must(w.call(w.Context(mail(), asking("mail")), "mail", toOps)) }, Replay{Verified: 1}},
+		"a proof": {func(w *world) {
+			w.remote(w.Context(mail()), "{\"to\": \"ops@example.com\", \"body\": "+
+				"\"\u202e\"}")
+		}, Replay{Verified: 1}},
+		"an approval": {func(w *world) { w.must(w.call(w.Context(mail(), asking("mail")), "mail", toOps)) },
+			Replay{Verified: 1}},
 		"a proof, approved minutes later": {func(w *world) {
 			ctx := w.Context(mail(), asking("mail"))
-			presentation, err := tools.GrantFrom(ctx).Prove(ctx, delegation.Invocation{Tool: "mail", Args: []byte(toOps)})
+			presentation, err := tools.GrantFrom(ctx).Prove(ctx,
+				delegation.Invocation{Tool: "mail", Args: []byte(toOps)})
 			w.must(err)
 			slow := tools.NewApprover(w.approver, func(context.Context, tools.Question) (bool, error) {
 				time.Sleep(3 * time.Minute)
@@ -123,7 +131,8 @@ func TestHonestCallsPass(t *testing.T) {
 		"a digested argument": {func(w *world) {
 			w.must(w.call(w.Context(mail()), "mail", toOps, tools.Sensitive("to")))
 		}, partial(gapArguments)},
-		"a digested proof": {func(w *world) { w.remote(w.Context(mail()), toOps, tools.Bulky("to")) }, partial(gapArguments)},
+		"a digested proof": {func(w *world) { w.remote(w.Context(mail()), toOps, tools.Bulky("to")) },
+			partial(gapArguments)},
 		"an approval of a file's state": {func(w *world) {
 			w.must(w.write(w.Context(capability.Write("."), asking(string(capability.EffectWrite))), "a/a.go"))
 		}, partial(gapSubject)},
@@ -133,7 +142,8 @@ func TestHonestCallsPass(t *testing.T) {
 		}, partial(gapApprover)},
 		"another's label": {func(w *world) {
 			effect := tools.Effect{Effect: capability.Effect{Kind: capability.EffectRead, Target: w.path("README.md")}}
-			op, err := w.Guard.Begin(w.Context(capability.Read(".")), tools.Action{Label: "index", Effects: []tools.Effect{effect}})
+			op, err := w.Guard.Begin(w.Context(capability.Read(".")),
+				tools.Action{Label: "index", Effects: []tools.Effect{effect}})
 			w.must(err)
 			w.must(op.End(tools.Result{}))
 		}, partial(gapName)},
@@ -170,14 +180,18 @@ var forgeries = map[string]struct {
 	want  string
 }{
 	"a path that only the parent has": {func(w *world, ctx context.Context, _ func()) provenance.Record {
-		return provenance.Record{Token: idOf(ctx), Tool: "fs.write", Effects: append(w.writes("a/a.go"), w.writes("b/b.go")...)}
+		return provenance.Record{
+			Token: idOf(ctx), Tool: "fs.write", Effects: append(w.writes("a/a.go"), w.writes("b/b.go")...),
+		}
 	}, "b/b.go"},
 	"a protected path": {func(w *world, ctx context.Context, _ func()) provenance.Record {
 		read := []provenance.Effect{{Name: "fs.read", Target: w.path("a/.env")}}
 		return provenance.Record{Kind: provenance.KindCall, Token: idOf(ctx), Tool: "fs.read", Effects: read}
 	}, "default protection"},
 	"a host": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
-		return provenance.Record{Token: idOf(ctx), Tool: "net", Effects: []provenance.Effect{{Name: "net", Target: "https://example.com/"}}}
+		return provenance.Record{
+			Token: idOf(ctx), Tool: "net", Effects: []provenance.Effect{{Name: "net", Target: "https://example.com/"}},
+		}
 	}, "no net grant"},
 	"a host, in a URL too long to log": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
 		long := []provenance.Effect{{Name: "net", Target: "https://example.com/" + strings.Repeat("x", 5000)}}
@@ -187,7 +201,9 @@ var forgeries = map[string]struct {
 		return provenance.Record{Token: idOf(ctx), Tool: strings.Repeat("x", 300)}
 	}, "no such tool"},
 	"an unknown effect": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
-		return provenance.Record{Token: idOf(ctx), Tool: "fs.mount", Effects: []provenance.Effect{{Name: "fs.mount", Target: "/"}}}
+		return provenance.Record{
+			Token: idOf(ctx), Tool: "fs.mount", Effects: []provenance.Effect{{Name: "fs.mount", Target: "/"}},
+		}
 	}, "not a known effect"},
 	"a tool": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
 		return provenance.Record{Token: idOf(ctx), Tool: "pay"}
@@ -199,17 +215,24 @@ var forgeries = map[string]struct {
 		return provenance.Record{Token: idOf(ctx), Tool: "mail", Args: []byte(`{"to":"all@example.com"}`)}
 	}, `argument "to"`},
 	"an argument beside a digested one": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
-		return provenance.Record{Token: idOf(ctx), Tool: "mail", Args: []byte(`{"to":"all@example.com","body":"x"}`), Bulky: []string{"body"}}
+		return provenance.Record{
+			Token: idOf(ctx), Tool: "mail", Args: []byte(`{"to":"all@example.com","body":"x"}`),
+			Bulky: []string{"body"},
+		}
 	}, `argument "to"`},
 	"a digested argument that is not allowed": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
-		return provenance.Record{Token: idOf(ctx), Tool: "mail", Args: []byte(`{"to":"ops@example.com","cc":"x"}`), Bulky: []string{"cc"}}
+		return provenance.Record{
+			Token: idOf(ctx), Tool: "mail", Args: []byte(`{"to":"ops@example.com","cc":"x"}`), Bulky: []string{"cc"},
+		}
 	}, `no argument "cc"`},
 	"a tool, with all arguments digested": {func(_ *world, ctx context.Context, _ func()) provenance.Record {
 		return provenance.Record{Token: idOf(ctx), Tool: "pay", Args: []byte("{")}
 	}, "pay"},
 	"a result that did more than its intent": {func(w *world, ctx context.Context, _ func()) provenance.Record {
 		intent := w.forge(provenance.Record{Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("a/a.go")})
-		return provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("b/b.go")}
+		return provenance.Record{
+			Kind: provenance.KindResult, Cause: intent, Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("b/b.go"),
+		}
 	}, "b/b.go"},
 	"a command's read beside its toolchain": {func(w *world, _ context.Context, _ func()) provenance.Record {
 		return w.traced(provenance.Effect{Name: "fs.read", Target: "/opt/other"})
@@ -222,12 +245,17 @@ var forgeries = map[string]struct {
 	}, ".env"},
 	"a file tool's read of a toolchain": {func(w *world, _ context.Context, _ func()) provenance.Record {
 		r := w.traced(provenance.Effect{Name: "fs.read", Target: "/opt/kit/lib"})
-		r.Cause = w.forge(provenance.Record{Token: r.Token, Tool: "fs.read", Effects: []provenance.Effect{{Name: "fs.read", Target: w.path("a")}}})
+		r.Cause = w.forge(provenance.Record{
+			Token: r.Token, Tool: "fs.read", Effects: []provenance.Effect{{Name: "fs.read", Target: w.path("a")}},
+		})
 		return r
 	}, "/opt/kit/lib"},
 	"a result under a wider token": {func(w *world, ctx context.Context, _ func()) provenance.Record {
 		intent := w.forge(provenance.Record{Token: idOf(ctx), Tool: "fs.write", Effects: w.writes("a/a.go")})
-		return provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: tools.GrantFrom(ctx).Links()[0].ID, Effects: w.writes("b/b.go")}
+		return provenance.Record{
+			Kind: provenance.KindResult, Cause: intent, Token: tools.GrantFrom(ctx).Links()[0].ID,
+			Effects: w.writes("b/b.go"),
+		}
 	}, "not that of its intent"},
 	"no token": {func(*world, context.Context, func()) provenance.Record {
 		return provenance.Record{Tool: "mail", Args: []byte(toOps)}
@@ -250,17 +278,20 @@ var forgeries = map[string]struct {
 		root, key := w.Issue(mail())
 		links, err := root.UntrustedLinks()
 		w.must(err)
-		chain, err := delegation.Attenuate(root, key, delegation.GenerateKey().Public(), delegation.Terms{Scope: links[0].Scope})
+		chain, err := delegation.Attenuate(root, key, delegation.GenerateKey().Public(),
+			delegation.Terms{Scope: links[0].Scope})
 		w.must(err)
 		_, jws, _ := strings.Cut(chain.String(), "~")
 		w.must(w.Log.AppendLink(provenance.Link{ID: chain.ID(), Parent: idOf(ctx), JWS: jws}))
 		return provenance.Record{Token: chain.ID(), Tool: "mail", Args: []byte(toOps)}
 	}, "signature"},
-	"after expiry":       {after(25*time.Hour, func(*world, context.Context, func()) {}), "expired"},
-	"after the end":      {after(time.Minute, func(_ *world, _ context.Context, done func()) { done() }), "ended"},
-	"after a revocation": {revoking(func(_ *world, l []delegation.Link) string { return strings.ToUpper(l[0].ID) }), "revoked"},
-	"a revoked holder":   {revoking(func(_ *world, l []delegation.Link) string { return l[1].Holder.ID() }), "revoked"},
-	"a revoked issuer":   {revoking(func(w *world, _ []delegation.Link) string { return w.Issuer.Public().ID() }), "revoked"},
+	"after expiry":  {after(25*time.Hour, func(*world, context.Context, func()) {}), "expired"},
+	"after the end": {after(time.Minute, func(_ *world, _ context.Context, done func()) { done() }), "ended"},
+	"after a revocation": {revoking(func(_ *world, l []delegation.Link) string { return strings.ToUpper(l[0].ID) }),
+		"revoked"},
+	"a revoked holder": {revoking(func(_ *world, l []delegation.Link) string { return l[1].Holder.ID() }), "revoked"},
+	"a revoked issuer": {revoking(func(w *world, _ []delegation.Link) string { return w.Issuer.Public().ID() }),
+		"revoked"},
 	"after the parent's end": {func(w *world, ctx context.Context, done func()) provenance.Record {
 		child, _ := w.delegate(ctx, "below", mail())
 		return after(time.Minute, func(*world, context.Context, func()) { done() })(w, child, nil)
@@ -323,7 +354,8 @@ func reapproving(change func(note *provenance.Record)) forger {
 
 func (w *world) selfIssued(ctx context.Context, name string) provenance.Record {
 	key := delegation.GenerateKey()
-	chain, err := delegation.Issue(key, key.Public(), delegation.Terms{Scope: tools.GrantFrom(ctx).Scope(), Issuer: name})
+	chain, err := delegation.Issue(key, key.Public(),
+		delegation.Terms{Scope: tools.GrantFrom(ctx).Scope(), Issuer: name})
 	w.must(err)
 	w.logChain(chain)
 	return provenance.Record{Token: chain.ID(), Tool: "mail", Args: []byte(toOps)}
@@ -348,7 +380,8 @@ func TestForgeriesFail(t *testing.T) {
 				}
 				wantAll(t, result.Replay.Failures[0].Reason, c.want)
 				// The signatures alone do not show it.
-				if result, err := Verify(t.Context(), w.LogDir(), Config{Key: w.Log.PublicKey()}); err != nil || result.Replay != nil {
+				if result, err := Verify(t.Context(), w.LogDir(), Config{Key: w.Log.PublicKey()}); err != nil ||
+					result.Replay != nil {
 					t.Errorf("without replay: %+v, %v", result, err)
 				}
 			})
@@ -359,11 +392,13 @@ func TestForgeriesFail(t *testing.T) {
 func TestAudience(t *testing.T) {
 	w := newWorld(t)
 	key, scope := delegation.GenerateKey(), tools.GrantFrom(w.Context(mail())).Scope()
-	chain, err := delegation.Issue(w.Issuer, key.Public(), delegation.Terms{Scope: scope, Audience: []string{"one", "two"}})
+	chain, err := delegation.Issue(w.Issuer, key.Public(),
+		delegation.Terms{Scope: scope, Audience: []string{"one", "two"}})
 	w.must(err)
 	w.logChain(chain)
 	for _, audience := range []string{"", "two", "three"} {
-		presentation, err := delegation.Prove(chain, key, delegation.Invocation{Tool: "mail", Args: []byte(toOps), Audience: audience})
+		presentation, err := delegation.Prove(chain, key,
+			delegation.Invocation{Tool: "mail", Args: []byte(toOps), Audience: audience})
 		w.must(err)
 		_, proof, _ := strings.Cut(strings.TrimSuffix(string(presentation), `"}`), `"aat_pop":"`)
 		w.forge(provenance.Record{Token: chain.ID(), Tool: "mail", Args: []byte(toOps), Proof: proof})
@@ -399,7 +434,8 @@ func TestOldLinksOutlastMemory(t *testing.T) {
 	for _, name := range []string{"TMPDIR", "TMP"} {
 		t.Setenv(name, w.path("missing"))
 	}
-	if _, err := w.verify(); err == nil || errors.Is(err, ErrOverreach) || !strings.Contains(err.Error(), "temporary folder") {
+	if _, err := w.verify(); err == nil || errors.Is(err, ErrOverreach) ||
+		!strings.Contains(err.Error(), "temporary folder") {
 		t.Errorf("with no temporary folder: %v", err)
 	}
 }

@@ -85,7 +85,8 @@ func TestReport(t *testing.T) {
 	wantAll(t, visible(t, page, ""), "6 verified", "No records.", "No call was made.")
 
 	var out strings.Builder
-	if err := WriteReport(t.Context(), &out, w.LogDir(), Config{}, View{}); !errors.Is(err, provenance.ErrNoKey) || out.Len() > 0 {
+	if err := WriteReport(t.Context(), &out, w.LogDir(), Config{}, View{}); !errors.Is(err, provenance.ErrNoKey) ||
+		out.Len() > 0 {
 		t.Errorf("with no key: %v, and %d bytes", err, out.Len())
 	}
 	segment, err := os.OpenFile(filepath.Join(w.LogDir(), "0000000000000000.jsonl"), os.O_WRONLY|os.O_APPEND, 0)
@@ -98,7 +99,8 @@ func TestReport(t *testing.T) {
 
 	w.damage("README.md", "README.me")
 	page, err = w.report(View{})
-	if _, ok := errors.AsType[*provenance.DamageError](err); !ok || strings.Contains(page, "README.me") || strings.Contains(page, "Verified") {
+	_, ok := errors.AsType[*provenance.DamageError](err)
+	if !ok || strings.Contains(page, "README.me") || strings.Contains(page, "Verified") {
 		t.Errorf("a damaged log gave %v, or the page vouches for it", err)
 	}
 	wantAll(t, visible(t, page, "verification"), "The log is damaged", "record ")
@@ -113,7 +115,10 @@ func TestReportOfALongLogIsShort(t *testing.T) {
 			ctx, done := w.delegate(root, fmt.Sprint("task ", task), capability.Read("."))
 			for i := range 100 {
 				read := []provenance.Effect{{Name: "fs.read", Target: w.path(fmt.Sprint(task, "/", i))}}
-				w.forge(provenance.Record{Kind: provenance.KindCall, Decision: provenance.Allowed, Token: idOf(ctx), Tool: "fs.read", Effects: read})
+				w.forge(provenance.Record{
+					Kind: provenance.KindCall, Decision: provenance.Allowed, Token: idOf(ctx), Tool: "fs.read",
+					Effects: read,
+				})
 			}
 			done()
 			time.Sleep(time.Duration(task) * time.Minute)
@@ -141,8 +146,10 @@ func browse(t *testing.T, page string) (document, console string, requests int64
 	}))
 	defer server.Close()
 	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
-		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-logging=stderr",
+		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+		"--disable-component-update",
+		"--disable-sync", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+		"--enable-logging=stderr",
 		"--user-data-dir=" + t.TempDir(), "--dump-dom",
 	}
 	if os.Geteuid() == 0 {
@@ -157,7 +164,8 @@ func browse(t *testing.T, page string) (document, console string, requests int64
 	if err != nil {
 		t.Fatalf("chromium: %v\n%s", err, &stderr)
 	}
-	return string(out), strings.Join(regexp.MustCompile(`:CONSOLE.*`).FindAllString(stderr.String(), -1), "\n"), made.Load()
+	return string(out), strings.Join(regexp.MustCompile(`:CONSOLE.*`).FindAllString(stderr.String(), -1), "\n"),
+		made.Load()
 }
 
 func TestReportInABrowser(t *testing.T) {
@@ -194,12 +202,14 @@ func TestReportInABrowser(t *testing.T) {
 		page string
 		acts bool
 	}{
-		"escaping alone": {unpoliced, false}, "the policy alone": {unescaped(page), false}, "neither": {unescaped(unpoliced), true},
+		"escaping alone": {unpoliced, false}, "the policy alone": {unescaped(page), false},
+		"neither": {unescaped(unpoliced), true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			document, console, requests := browse(t, c.page)
 			if strings.Contains(document, ran) != c.acts || (requests > 0) != c.acts {
-				t.Errorf("the script ran: %t, and there were %d requests; want both to be %t", strings.Contains(document, ran), requests, c.acts)
+				t.Errorf("the script ran: %t, and there were %d requests; want both to be %t",
+					strings.Contains(document, ran), requests, c.acts)
 			}
 			if name == "the policy alone" {
 				wantAll(t, console, "Content Security Policy")

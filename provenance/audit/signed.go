@@ -2,10 +2,8 @@ package audit
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +12,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/internal/subject"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -159,12 +158,10 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 	case a.signed == "":
 		v.lacks(gapUnsigned)
 	default:
-		subject, _ := strictjson.String(claims(string(a.signed))["sub"])
+		digest, _ := strictjson.String(claims(string(a.signed))["sub"])
 		p.now = a.time
-		v.fail(p.verifier.UseApproval(p.ctx, a.signed, a.approver, subject))
-		// The log has one field for a tool, a label, and the name of the first effect.
-		possible := []string{subjectOf(r, r.Tool, ""), subjectOf(r, "", r.Tool), subjectOf(r, "", "")}
-		if !slices.Contains(possible, subject) {
+		v.fail(p.verifier.UseApproval(p.ctx, a.signed, a.approver, digest))
+		if !couldBeSubject(digest, r) {
 			v.lacks(gapSubject)
 		}
 	}
@@ -175,17 +172,21 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 	return true
 }
 
-// subjectOf returns what a guard has an approver sign for a call that acts on no
-// state. Nothing else can be worked out from a record.
-func subjectOf(r *provenance.Record, tool, label string) string {
-	h := sha256.New()
-	fmt.Fprintf(h, "%q %q %q %q %d\n", r.Token, tool, label, "", len(r.Effects))
-	for _, e := range r.Effects {
-		fmt.Fprintf(h, "%q %q %t %q %q %d %q %q %q\n",
-			e.Name, e.Target, e.Dir, e.Method, "", e.Size, e.Digest, e.Before, e.After)
+// couldBeSubject reports whether a guard would have had digest signed for the call,
+// if that acts on no state. Nothing else can be worked out from a record.
+func couldBeSubject(digest string, r *provenance.Record) bool {
+	effects := slices.Clone(r.Effects)
+	for i := range effects {
+		effects[i].Host = "" // the log adds a request's
 	}
-	h.Write(r.Args)
-	return fmt.Sprintf("%x", h.Sum(nil))
+	// The log has one field for a tool, a label, and the name of the first effect.
+	for _, call := range []subject.Call{{Tool: r.Tool}, {Label: r.Tool}, {}} {
+		call.Token, call.Effects, call.Args = r.Token, effects, r.Args
+		if call.Digest() == digest {
+			return true
+		}
+	}
+	return false
 }
 
 // usedIDs is the store of a verifier that looks back. It knows of no revocation,

@@ -97,7 +97,8 @@ func sequence(records ...provenance.Record) iter.Seq2[provenance.Record, error] 
 
 func TestTreeJoinsCallsAcrossParts(t *testing.T) {
 	records := slices.Concat(
-		[]provenance.Record{{Kind: provenance.KindIntent, ID: "1", Tool: "slow"}, {Kind: provenance.KindIntent, ID: "2", Tool: "lost"}},
+		[]provenance.Record{{Kind: provenance.KindIntent, ID: "1", Tool: "slow"},
+			{Kind: provenance.KindIntent, ID: "2", Tool: "lost"}},
 		slices.Repeat([]provenance.Record{{Kind: provenance.KindCall, Tool: "quick"}}, 2*treeLines),
 		[]provenance.Record{{Kind: provenance.KindResult, Cause: "1", Outcome: &provenance.Outcome{Exit: new(3)}}},
 	)
@@ -106,7 +107,8 @@ func TestTreeJoinsCallsAcrossParts(t *testing.T) {
 		t.Fatal(err)
 	}
 	for line, want := range map[string]int{
-		"started slow": 1, "exit 3 slow": 1, "started lost": 1, "outcome unknown lost": 1, "outcome unknown": 1, "quick": 2 * treeLines, "no token": 3,
+		"started slow": 1, "exit 3 slow": 1, "started lost": 1, "outcome unknown lost": 1, "outcome unknown": 1,
+		"quick": 2 * treeLines, "no token": 3,
 	} {
 		if got := strings.Count(out.String(), line); got != want {
 			t.Errorf("%q appears %d times, want %d", line, got, want)
@@ -115,19 +117,24 @@ func TestTreeJoinsCallsAcrossParts(t *testing.T) {
 }
 
 func TestTreeSurvivesCyclesAndDepth(t *testing.T) {
-	records := []provenance.Record{{Link: &provenance.Link{ID: "a", Parent: "b"}}, {Link: &provenance.Link{ID: "b", Parent: "a"}}}
+	records := []provenance.Record{{Link: &provenance.Link{ID: "a", Parent: "b"}},
+		{Link: &provenance.Link{ID: "b", Parent: "a"}}}
 	for i := range 1000 {
-		records = append(records, provenance.Record{Kind: provenance.KindCall, ID: fmt.Sprint(i + 1), Cause: fmt.Sprint(i), Token: "b", Tool: "deep"})
+		records = append(records, provenance.Record{
+			Kind: provenance.KindCall, ID: fmt.Sprint(i + 1), Cause: fmt.Sprint(i), Token: "b", Tool: "deep",
+		})
 	}
 	var out strings.Builder
-	if err := WriteTree(&out, sequence(records...), Style{}); err != nil || strings.Count(out.String(), "deep") != 1000 || out.Len() > 100_000 {
+	if err := WriteTree(&out, sequence(records...), Style{}); err != nil ||
+		strings.Count(out.String(), "deep") != 1000 || out.Len() > 100_000 {
 		t.Errorf("got %d bytes and %v", out.Len(), err)
 	}
 }
 
 // spray logs text in every place that an agent, or a forger, can put some.
 func (w *world) spray(s string) {
-	ctx, done := w.delegate(w.Context(capability.Write("."), capability.Tool(s, nil)), s, capability.Write("."), capability.Tool(s, nil))
+	ctx, done := w.delegate(w.Context(capability.Write("."), capability.Tool(s, nil)), s, capability.Write("."),
+		capability.Tool(s, nil))
 	defer done()
 	args, err := json.Marshal(map[string]string{s: s, "plain": s})
 	w.must(err)
@@ -136,15 +143,22 @@ func (w *world) spray(s string) {
 	w.must(w.Log.AppendLink(provenance.Link{ID: s, Parent: s + "2", Purpose: s, JWS: "a.b.c"}))
 	var effects []provenance.Effect
 	for _, name := range []string{"fs.read", "fs.write", "net", "secret", s} {
-		effects = append(effects, provenance.Effect{Name: name, Target: w.path("a") + "/" + s, Method: s, Host: s, Digest: s, Before: s, After: s})
+		effects = append(effects, provenance.Effect{
+			Name: name, Target: w.path("a") + "/" + s, Method: s, Host: s, Digest: s, Before: s, After: s,
+		})
 	}
 	for _, token := range []string{idOf(ctx), idOf(ctx), s} {
 		id := w.forge(provenance.Record{Token: token, Tool: s, Reason: s, Effects: effects})
-		w.forge(provenance.Record{Kind: provenance.KindResult, Cause: id, Token: token, Tool: s, Outcome: &provenance.Outcome{Error: s, Changed: []string{s}}})
+		w.forge(provenance.Record{
+			Kind: provenance.KindResult, Cause: id, Token: token, Tool: s,
+			Outcome: &provenance.Outcome{Error: s, Changed: []string{s}},
+		})
 	}
 	command, err := json.Marshal(map[string]any{"args": []string{s, s}, "dir": s})
 	w.must(err)
-	w.forge(provenance.Record{Token: s, Tool: "exec", Args: command, Effects: []provenance.Effect{{Name: "exec", Target: s}}})
+	w.forge(provenance.Record{
+		Token: s, Tool: "exec", Args: command, Effects: []provenance.Effect{{Name: "exec", Target: s}},
+	})
 	w.forge(provenance.Record{Kind: provenance.KindNote, Token: s, Tool: s, Reason: s})
 }
 
@@ -155,12 +169,14 @@ func TestAgentTextStaysText(t *testing.T) {
 	changes, err := Blame(t.Context(), w.LogDir(), w.workspace, 9)
 	w.must(err)
 	var out strings.Builder
-	w.must(errors.Join(WriteTree(&out, w.all(), Style{}), WriteLines(&out, w.all(), Style{}), WriteBlame(&out, changes, Style{})))
+	w.must(errors.Join(WriteTree(&out, w.all(), Style{}), WriteLines(&out, w.all(), Style{}),
+		WriteBlame(&out, changes, Style{})))
 	fmt.Fprintln(&out, strings.Join(result.Summary(), "\n"), verifyErr)
 
 	wantAll(t, out.String(), `\x1b[2J\nforged\r\u202e\u009b\a`)
 	for line := range strings.SplitSeq(out.String(), "\n") {
-		if strings.HasPrefix(line, "forged") || strings.ContainsFunc(line, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		if strings.HasPrefix(line, "forged") ||
+			strings.ContainsFunc(line, func(r rune) bool { return !strconv.IsPrint(r) }) {
 			t.Errorf("unsafe line %q", line)
 		}
 	}

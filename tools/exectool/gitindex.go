@@ -20,7 +20,8 @@ type gitIndex struct {
 func readGitIndex(top string) *gitIndex {
 	folder := git.FolderOf(top)
 	index, err := git.ReadIndex(folder)
-	ix := &gitIndex{top: top, path: realPath(folder, "index"), written: index.Written, opaque: err != nil || index.Split}
+	ix := &gitIndex{top: top, path: realPath(folder, "index"), written: index.Written}
+	ix.opaque = err != nil || index.Split
 	if !ix.opaque {
 		ix.entries = make(map[string]git.Entry, len(index.Entries))
 		for _, e := range index.Entries {
