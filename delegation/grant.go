@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -83,6 +84,16 @@ func (g *Grant) Anchor() Anchor {
 		return Anchor{}
 	}
 	return g.links[0].anchor
+}
+
+// Identity returns the subject and claims that the issuer gave the chain.
+func (g *Grant) Identity() capability.Identity {
+	if g.isZero() {
+		return capability.Identity{}
+	}
+	id := g.links[0].Identity
+	id.Claims = maps.Clone(id.Claims)
+	return id
 }
 
 // Scope returns what all the links allow.

@@ -21,7 +21,10 @@ const defaultTTL = 24 * time.Hour
 type Terms struct {
 	// Purpose says what the link is for, to whoever reads the token or the log.
 	Purpose string
-	Scope   capability.Scope
+	// Identity says for whom a root acts. Other links inherit it, and any part of
+	// it that their terms give must be the same.
+	Identity capability.Identity
+	Scope    capability.Scope
 	// Limits add to those of the links above. Each tool or secret that they name
 	// must be in Scope.
 	Limits capability.Limits
@@ -66,7 +69,10 @@ type details struct {
 // Issue signs a root token that gives the holder these terms.
 func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
 	now := time.Now()
-	var err error
+	err := t.Identity.Err()
+	if err != nil {
+		return Chain{}, err
+	}
 	if t.Limits, err = limit.Bind(t.Limits, t.Scope); err != nil {
 		return Chain{}, err
 	}
@@ -113,7 +119,11 @@ func attenuate(
 		rule := fmt.Sprintf("the chain is at its limit of %d delegations", parent.MaxDepth)
 		return Chain{}, nil, parent.excess("further", rule)
 	}
-	var err error
+	err := parent.checkInherits(t.Identity)
+	if err != nil {
+		return Chain{}, nil, err
+	}
+	t.Identity = capability.Identity{} // which only the root states
 	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
 		return Chain{}, nil, parent.refused(err)
 	}
@@ -166,7 +176,7 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 		MaxDepth: ceiling,
 		Details:  []details{{detailsType, t.Scope}},
 		Purpose:  t.Purpose,
-		Profile:  encodeLimits(t.Limits),
+		Profile:  encodeProfile(t.Limits, t.Identity),
 	}, err
 }
 
@@ -220,6 +230,20 @@ func (c Chain) sign(key *Key, cl claims, read func(jws) (*link, error)) (Chain, 
 func (l *link) checkHolder(key *Key) error {
 	if key.Public().id != l.Holder.id {
 		return denied(l.ID, fmt.Errorf("the token is held by key %s, and this is not that key", l.Holder.id))
+	}
+	return nil
+}
+
+// checkInherits refuses an identity that says anything which that of l does not.
+func (l *link) checkInherits(id capability.Identity) error {
+	const rule = "only the issuer sets the subject and claims"
+	if id.Subject != "" && id.Subject != l.Identity.Subject {
+		return l.excess("another subject", rule)
+	}
+	for _, name := range slices.Sorted(maps.Keys(id.Claims)) {
+		if held, ok := l.Identity.Claims[name]; !ok || held != id.Claims[name] {
+			return l.excess(fmt.Sprintf("another claim %.64q", name), rule)
+		}
 	}
 	return nil
 }

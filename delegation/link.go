@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ type Link struct {
 	Holder   PublicKey
 	Audience []string // nil if the link names none
 	Purpose  string   // the signer's words
+	// Identity is that of the root, on every link.
+	Identity capability.Identity
 
 	IssuedAt, Expires time.Time
 	Depth, MaxDepth   int
@@ -51,6 +54,7 @@ func exported(links []*link) []Link {
 	for i, l := range links {
 		out[i] = l.Link
 		out[i].Audience = slices.Clone(l.Audience)
+		out[i].Identity.Claims = maps.Clone(l.Identity.Claims)
 		out[i].Limits = l.Limits.Intersect(capability.Limits{}) // a deep copy
 	}
 	return out
@@ -171,9 +175,7 @@ func (r *reader) finish(l *link, j jws, h header, profileStep string) (*link, er
 	l.Purpose, _ = strictjson.String(r.claims[purposeClaim])
 	l.Audience = r.audience()
 	if claim := r.claims[profileName]; claim != nil || h.profile {
-		var err error
-		l.Limits, err = decodeLimits(claim)
-		r.try(profileStep, err)
+		r.try(profileStep, l.readProfile(claim))
 	}
 	if r.err != nil {
 		return nil, r.err
@@ -222,6 +224,7 @@ func readChild(parent *link, j jws) (*link, error) {
 		return nil, err
 	}
 	l := &link{anchor: parent.anchor}
+	l.Identity = parent.Identity
 	r := newReader("4b", j)
 	l.JTI = r.text("4b1", "jti")
 	l.Holder = r.holder("4b2")

@@ -1,6 +1,8 @@
 package delegation
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -11,7 +13,7 @@ import (
 )
 
 const (
-	// profileName is the claim that holds a link's limits, and the critical
+	// profileName is the claim that holds a link's limits and identity, and the critical
 	// header that makes a verifier which would ignore them refuse the link.
 	profileName    = "writlet"
 	profileVersion = 1
@@ -25,44 +27,58 @@ type profileClaim struct {
 	Ask       []string                   `json:"ask,omitempty"`
 	TimeoutMS int64                      `json:"timeout_ms,omitzero"`
 	Pins      map[string]string          `json:"tool_pins,omitempty"`
+	Subject   string                     `json:"sub,omitempty"`
+	Claims    map[string]string          `json:"claims,omitempty"`
 }
 
 // limits are those that bind. What Writlet signs is resolved already, but a link
 // that has "write_file" for the built-in must hold too.
 func (l *link) limits() capability.Limits { return limit.Resolve(l.Limits, l.Scope) }
 
-// encodeLimits returns nil if there are none, which leaves the link one that
-// any verifier of the draft accepts.
-func encodeLimits(l capability.Limits) *profileClaim {
-	if len(l.Budgets) == 0 && len(l.Ask) == 0 && l.Timeout == 0 && len(l.Pins) == 0 {
+// encodeProfile returns nil if there is nothing to say, which leaves the link one
+// that any verifier of the draft accepts.
+func encodeProfile(l capability.Limits, id capability.Identity) *profileClaim {
+	if len(l.Budgets) == 0 && len(l.Ask) == 0 && l.Timeout == 0 && len(l.Pins) == 0 && id.IsZero() {
 		return nil
 	}
-	claim := &profileClaim{Version: profileVersion, Budgets: l.Budgets, Ask: l.Ask, Pins: l.Pins}
+	claim := &profileClaim{
+		Version: profileVersion,
+		Budgets: l.Budgets,
+		Ask:     l.Ask,
+		Pins:    l.Pins,
+		Subject: id.Subject,
+		Claims:  id.Claims,
+	}
 	if l.Timeout > 0 {
 		claim.TimeoutMS = max(1, l.Timeout.Milliseconds())
 	}
 	return claim
 }
 
-func decodeLimits(data strictjson.Value) (capability.Limits, error) {
+// readProfile sets the limits of l and, if it is a root, its identity.
+func (l *link) readProfile(data strictjson.Value) error {
 	m, err := strictjson.Object(data)
 	if err != nil {
-		return capability.Limits{}, fmt.Errorf("the %q claim: %w", profileName, err)
+		return fmt.Errorf("the %q claim: %w", profileName, err)
 	}
 	if v, _ := strictjson.Integer(m["v"]); v != profileVersion {
-		return capability.Limits{}, fmt.Errorf(
-			"the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
+		return fmt.Errorf("the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
 	}
 	var claim profileClaim
 	const maxTimeoutMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration can hold
 	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > maxTimeoutMS {
-		return capability.Limits{}, fmt.Errorf("the %q claim has a member that is unknown or malformed", profileName)
+		return fmt.Errorf("the %q claim has a member that is malformed, or that only a later Writlet knows", profileName)
 	}
-	limits := capability.Limits{
+	if l.Depth == 0 {
+		l.Identity = capability.Identity{Subject: claim.Subject, Claims: claim.Claims}
+	} else if m["sub"] != nil || m["claims"] != nil {
+		return errors.New("only a root can have a subject or claims")
+	}
+	l.Limits = capability.Limits{
 		Budgets: claim.Budgets,
 		Ask:     claim.Ask,
 		Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond,
 		Pins:    claim.Pins,
 	}
-	return limits, limits.Err()
+	return cmp.Or(l.Identity.Err(), l.Limits.Err())
 }

@@ -53,6 +53,8 @@ type linkView struct {
 	ID        string                     `json:"id"`
 	JTI       string                     `json:"jti"`
 	Purpose   string                     `json:"purpose,omitempty"`
+	Subject   string                     `json:"subject,omitempty"`
+	Claims    map[string]string          `json:"claims,omitempty"`
 	Issuer    string                     `json:"issuer"`
 	Holder    string                     `json:"holder"`
 	Audience  []string                   `json:"audience,omitempty"`
@@ -73,6 +75,7 @@ func viewLinks(links []delegation.Link) []linkView {
 	for i, l := range links {
 		views[i] = linkView{
 			Depth: l.Depth, MaxDepth: l.MaxDepth, ID: l.ID, JTI: l.JTI, Purpose: l.Purpose,
+			Subject: l.Identity.Subject, Claims: l.Identity.Claims,
 			Issuer: l.Issuer, Holder: l.Holder.ID(), Audience: l.Audience,
 			IssuedAt: l.IssuedAt.UTC(), Expires: l.Expires.UTC(),
 			Scope: l.Scope, Budgets: l.Limits.Budgets, Ask: l.Limits.Ask, Pins: l.Limits.Pins,
@@ -115,6 +118,10 @@ func (v linkView) print(w io.Writer) {
 	row("purpose", v.Purpose)
 	if v.Depth == 0 {
 		row("issuer", v.Issuer+" (not verified)")
+		row("subject", v.Subject)
+		for _, name := range slices.Sorted(maps.Keys(v.Claims)) {
+			row("claim", name+"="+v.Claims[name])
+		}
 	}
 	row("holder", v.Holder)
 	row("audience", strings.Join(v.Audience, ", "))
