@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/keyfile"
+	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
@@ -170,10 +171,14 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
 	if h.guard, err = h.newGuard(c, verifier); err != nil {
 		return err
 	}
+	if h.undo, err = undo.Open(h.home.Undo(), h.noteUndo); err != nil {
+		return err
+	}
 	if err := h.openFiles(c.Staged); err != nil {
 		return err
 	}
 	c.Exec.Stage, c.Exec.Stages = h.stage, h.stages
+	c.Exec.Undo = h.undo
 	c.Exec.Net = c.Net
 	h.runner = exectool.New(h.guard, c.Exec)
 	h.transport = nettool.New(h.guard, c.Net)

@@ -7,6 +7,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
@@ -32,6 +33,7 @@ type Host struct {
 	runner    *exectool.Runner
 	transport *nettool.Transport
 
+	undo   *undo.Store // nil if it is off
 	stages *staged.Store
 	stage  *staged.Stage // nil unless changes are held back
 }

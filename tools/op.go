@@ -153,6 +153,17 @@ func unlogged(err error) error {
 	return &capability.Denial{Rule: "it cannot be logged: " + err.Error(), Err: err}
 }
 
+// ID returns the id of the action's first record in the log.
+func (op *Op) ID() string { return op.id }
+
+// Outermost returns the call that the action is part of under the same token, which may be itself.
+func (op *Op) Outermost() *Op {
+	for op.parent != nil {
+		op = op.parent
+	}
+	return op
+}
+
 // Context returns the context to act under. It is cancelled when the op ends or
 // the token's authority stops, and actions begun under it are logged as caused
 // by this one.

@@ -70,6 +70,9 @@ func (d Dir) Quarantine() string { return filepath.Join(string(d), "quarantine")
 // Stages returns the folder of changes that are held back.
 func (d Dir) Stages() string { return filepath.Join(string(d), "staged") }
 
+// Undo returns the folder of what undo needs.
+func (d Dir) Undo() string { return filepath.Join(string(d), "undo") }
+
 // CacheDir returns the folder for build caches, or "" if the user has none.
 func CacheDir() string {
 	dir, err := os.UserCacheDir()

@@ -2,14 +2,23 @@ package undo
 
 // A Call says whose changes a [Recorder] keeps. It can be sent with encoding/gob.
 type Call struct {
-	// ID names the call's folder in the store. It has only letters, digits, "-" and "_".
+	// ID is the action's in the log. It has only letters, digits, "-" and "_".
 	ID string `json:"id"`
+	// PartOf is the id of the tool call that caused the action, or else ID. Its parts are undone together.
+	PartOf string `json:"part_of"`
 	// Tokens are the ids of the call's token and of all its ancestors, the root's first.
 	Tokens []string `json:"tokens"`
 	// Workspace is absolute, and passes through no symlink.
 	Workspace string `json:"-"` // stored apart, since it need not be UTF-8
 	// Summary is one line for a person, with no secret in it.
 	Summary string `json:"summary"`
+}
+
+// A Change is something that is about to be done.
+type Change struct {
+	Op Op
+	At Name
+	To Name // for Link, Rename and Exchange
 }
 
 // An Op is a kind of change.

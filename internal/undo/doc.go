@@ -1,26 +1,48 @@
 // Package undo keeps the old state of what a call changes, and puts it back. It decides
 // nothing, and works on Linux only.
 //
-// # Recording
+// # Recording a command
 //
-// Whoever makes a call's changes makes each through the call's [Recorder], which first
-// writes down what is about to happen and keeps what would be lost:
+// The host, with a Store that may be nil if undo is off:
 //
-//	r := undo.NewRecorder(storeFD, call, roots)
-//	defer r.Close()
+//	folder, err := store.Folder()  // once for each supervisor; nil if undo is off
+//	call := guarded.Call(guard, op, summary)
+//	err = store.Begin()            // before each command, whose supervisor is sent call
+//	lost, err := store.End(call.ID) // once its Recorder is closed or dead; name lost in the result
+//	report, err := store.TakeBack(ctx, call.ID) // after End, if it went over a budget
+//
+// The supervisor, which needs no path to the store and no capability:
+//
+//	r := undo.NewRecorder(folderFD, call, roots) // for each command; or a nil *Recorder
 //	err := r.Record(func() error { return unix.Unlinkat(entry.Dir, entry.Name, 0) },
 //		undo.Change{Op: undo.Remove, At: undo.Name{Path: path, Entry: entry}})
+//	err = r.Close() // when the command's last process is gone, before the host is told
 //
-// A Recorder works from descriptors alone, so it serves both the file tools, in the
-// host, and a command's supervisor, to which the store has no path. It touches the disk
-// only from the first change. It never syncs: what it wrote survives the death of any
-// process at any moment, but not a loss of power.
+// Each change to the host's files goes through Record, as one [Change]:
 //
-// When the call's last process is gone, the host calls [Store.Seal], which notes the
-// state that the call left, so that a later change by someone else is seen, and names
-// what could not be kept. A call that nobody sealed is sealed by the next user of the
-// store. To take a call back at once, as when it went over a budget, the host seals it
-// and passes its id to [Store.Undo].
+//	open that makes a file, mkdir, mknod, symlink, bind   Create
+//	open of a regular file for writing                    Write, or with O_TRUNC Truncate
+//	truncate                                              Truncate
+//	chmod, chown, utimes, setxattr, removexattr           SetMeta
+//	unlink, rmdir                                         Remove
+//	link                                                  Link, from At to To
+//	rename, with or without RENAME_NOREPLACE              Rename, or with RENAME_EXCHANGE Exchange
+//	vetted bytes installed in a fresh inode               Replace
+//
+// A Name is where symlinks led, and for a change by descriptor the file's present path. What has
+// no name, or lies in a private folder or under a stage, is not recorded; so a rename or link
+// between such a place and the host's files must fail with EXDEV. Writes and ftruncate need no record.
+//
+// The supervisor's Landlock must let it read, write, make and remove files and folders in the store,
+// and refer both there and in the writable grants. A link may gain no right, so the store must
+// have none on files, such as execution, that a writable grant lacks. Commands get no right on it.
+//
+// A Recorder briefly takes a lease on a file that its call has written. Another Recorder's caller
+// that opens the file just then with O_NONBLOCK gets EAGAIN, and should try again.
+//
+// A Recorder touches the disk only from the first change. It never syncs: what it wrote survives
+// the death of any process at any moment, but not a loss of power. A call that nobody ended is
+// sealed by the next user of the store.
 //
 // # The store
 //

@@ -227,6 +227,16 @@ func freeSpace(fd int) int64 {
 	return int64(st.Bavail) * int64(st.Bsize) //nolint:unconvert // Bsize is narrower on some systems
 }
 
+// abandon drops what was kept for a change that was not made.
+func (r *Recorder) abandon(records []record, firstObject int64) {
+	for _, rec := range records {
+		if r.copies[rec.state.id].at == r.last {
+			delete(r.copies, rec.state.id)
+		}
+	}
+	r.discard(firstObject)
+}
+
 // discard removes the objects from first on, which no change that was made needs.
 func (r *Recorder) discard(first int64) {
 	if first > r.objects {

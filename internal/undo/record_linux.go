@@ -42,6 +42,33 @@ const (
 	kindMade     kind = 'M' // state: what the next kindCreate of the change made
 	kindDone     kind = 'D'
 	kindFailed   kind = 'F'
+	kindSettled  kind = 'S' // no change; state: a file that was written, once nobody had it open
+)
+
+// In a seal.
+const (
+	kindSealed   kind = 'Z' // the call is over
+	kindVoid     kind = 'V' // number: the place in the journal of a record that does not count
+	kindLeft     kind = 'L' // state: what the call left at path
+	kindRestored kind = 'R' // state: what an undo of later changes left there
+	kindUnseen   kind = 'U' // a folder above path was closed
+	kindLate     kind = 'A' // path was changed after the call had died
+)
+
+// In the steps of an undo. Each before kindCommit is written and then taken, and can be reversed.
+// Those from kindCommit on are written together, and can be taken twice.
+const (
+	kindUndo      kind = 'I' // other: the calls' ids
+	kindMove      kind = 'v' // other: the new name
+	kindMake      kind = 'k' // state: what to make; other: the content, if it is a file
+	kindRelink    kind = 'h' // other: the file to give the name path; state: that file
+	kindOverwrite kind = 'o' // other: the content; number: a copy of what it replaces; state: the file
+	kindSetMeta   kind = 'e' // state: as it was; number: the new time of modification
+	kindCommit    kind = 'C' // number: how many records follow
+	kindDelete    kind = 'd' // state: what is there
+	kindFinish    kind = 'f' // state: the metadata for a folder
+	kindForget    kind = 'g' // path: a call's folder or object, from the store's
+	kindReseal    kind = 's' // path: a call's folder, likewise, whose next seal is ready
 )
 
 // A record is one entry of a file of the store. In a journal, state is what was at path before.
@@ -74,7 +101,8 @@ func (r *record) appendTo(b []byte) []byte {
 	for _, text := range r.texts() {
 		b = appendText(b, *text)
 	}
-	if len(r.state.xattrs) > 0 {
+	if r.state.xattrs != nil {
+		b = binary.AppendVarint(b, int64(len(r.state.xattrs)))
 		for _, name := range slices.Sorted(maps.Keys(r.state.xattrs)) {
 			b = appendText(appendText(b, name), r.state.xattrs[name])
 		}
@@ -82,6 +110,13 @@ func (r *record) appendTo(b []byte) []byte {
 	body := b[start+frameSize:]
 	binary.LittleEndian.PutUint32(b[start:], uint32(len(body)))
 	binary.LittleEndian.PutUint32(b[start+4:], crc32.Checksum(body, castagnoli))
+	return b
+}
+
+func encode(b []byte, records []record) []byte {
+	for i := range records {
+		b = records[i].appendTo(b)
+	}
 	return b
 }
 
@@ -133,12 +168,12 @@ func parseRecord(body []byte) (r record, ok bool) {
 	}
 	if len(f.rest) > 0 {
 		r.state.xattrs = map[string]string{}
+		for count := f.number(); count > 0 && !f.bad; count-- {
+			name := f.text()
+			r.state.xattrs[name] = f.text()
+		}
 	}
-	for len(f.rest) > 0 {
-		name := f.text()
-		r.state.xattrs[name] = f.text()
-	}
-	return r, !f.bad
+	return r, !f.bad && len(f.rest) == 0
 }
 
 // fields reads a record's body. After a bad field there is nothing left.

@@ -37,18 +37,11 @@ type Name struct {
 	Entry disk.Entry
 }
 
-// A Change is something that is about to be done.
-type Change struct {
-	Op Op
-	At Name
-	To Name // for Link, Rename and Exchange
-}
-
 // A Recorder keeps the old state of what one call changes. Several goroutines may use it, and
 // their changes are then made one at a time. A nil Recorder makes changes and keeps nothing.
 //
-// It does not see writes. So it copies a file when that is opened for writing, and cannot
-// tell the call's writes to it from another's until the call is sealed.
+// It does not see writes. So it copies a file when that is opened for writing, and takes every
+// write to it for the call's until, a second or two after it is closed, it notes its state.
 type Recorder struct {
 	store int
 	call  Call
@@ -66,8 +59,9 @@ type Recorder struct {
 	last, stretch int64             // the times of the last change, and of its stretch's first
 	made          map[identity]bool // in this stretch
 	copies        map[identity]copied
-	objects       int64 // how many have been numbered
-	room          int64 // for further copies, in bytes
+	unsettled     map[identity]string // files that may be open for writing, with their paths
+	objects       int64               // how many have been numbered
+	room          int64               // for further copies, in bytes
 }
 
 // NewRecorder returns a Recorder for a call, given a descriptor of the store's folder.
@@ -80,7 +74,8 @@ type Recorder struct {
 func NewRecorder(store int, call Call, roots map[string]int) *Recorder {
 	return &Recorder{
 		store: store, call: call, roots: roots, now: time.Now, folder: -1, journal: -1,
-		made: map[identity]bool{}, copies: map[identity]copied{}, room: maxCopies,
+		made: map[identity]bool{}, copies: map[identity]copied{}, unsettled: map[identity]string{},
+		room: maxCopies,
 	}
 }
 
@@ -88,7 +83,7 @@ func NewRecorder(store int, call Call, roots map[string]int) *Recorder {
 // order, or fail and make none. It returns do's error. Other changes wait meanwhile, so do must
 // not block: opening a FIFO or a device is no change, and is not for Record.
 //
-// A file that is too large to keep, or unreadable, is changed all the same, and [Store.Seal] names
+// A file that is too large to keep, or unreadable, is changed all the same, and [Store.End] names
 // it. But if the journal cannot be written, do is not called, and the error wraps the errno.
 // Nor is it called, and the error is a bare errno, if a name cannot be looked up, is taken where
 // one is to be made (EEXIST), or is absent where one is needed (ENOENT).
@@ -108,7 +103,7 @@ func (r *Recorder) Record(do func() error, changes ...Change) error {
 		err = r.write(records)
 	}
 	if err != nil {
-		r.discard(firstObject)
+		r.abandon(records, firstObject)
 		return err
 	}
 	err = do()
@@ -116,10 +111,11 @@ func (r *Recorder) Record(do func() error, changes ...Change) error {
 	if err != nil {
 		r.add(record{kind: kindFailed})
 		_ = r.flush() // it stays pending, and no change is made before it is written
-		r.discard(firstObject)
+		r.abandon(records, firstObject)
 		return err
 	}
 	// The outcome waits for the next write. If there is none, the disk shows it.
+	r.watch(records)
 	for _, c := range changes {
 		if c.Op == Create || c.Op == Replace {
 			r.noteMade(c.At)
@@ -204,6 +200,7 @@ func (r *Recorder) beat() {
 	if r.closed {
 		return
 	}
+	r.settle()
 	// If these fail, an undo of the unsealed call errs towards refusing.
 	_ = r.flush()
 	_ = unix.UtimesNanoAt(r.folder, journalFile, nil, 0)
@@ -230,6 +227,9 @@ func (r *Recorder) noteMade(at Name) {
 	})
 	if made.exists() {
 		r.made[made.id] = true
+	}
+	if made.isFile() {
+		r.unsettled[made.id] = at.Path
 	}
 	r.add(record{kind: kindMade, state: state{id: made.id, mode: made.mode}})
 }
@@ -279,13 +279,13 @@ func (n Name) use(f func(disk.Entry) error) error {
 	return f(entry)
 }
 
-// look describes what is at n. Nothing is beneath a file or a symlink.
+// look describes what is at n.
 func (n Name) look() (s state, err error) {
 	err = n.use(func(e disk.Entry) (err error) {
 		s, err = stat(e)
 		return err
 	})
-	if disk.IsAbsent(err) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, disk.ErrSymlink) {
+	if isAbsent(err) {
 		return state{}, nil
 	}
 	return s, err

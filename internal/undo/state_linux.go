@@ -23,7 +23,7 @@ type state struct {
 	modified, changed int64
 	sum               int64             // of a file's content, or 0 if that was not read
 	target            string            // a symlink's
-	xattrs            map[string]string // read only where they could be lost
+	xattrs            map[string]string // nil if they were not read
 }
 
 func (s state) format() int64 { return s.mode & unix.S_IFMT }
@@ -32,6 +32,19 @@ func (s state) isFile() bool  { return s.format() == unix.S_IFREG }
 func (s state) isDir() bool   { return s.format() == unix.S_IFDIR }
 
 func (s state) isSymlink() bool { return s.format() == unix.S_IFLNK }
+
+// alike reports whether two states, perhaps of different inodes, are the same to a user.
+func (s state) alike(other state) bool {
+	switch {
+	case s.mode != other.mode || s.target != other.target:
+		return false
+	case !s.isFile():
+		return true
+	case s.sum != 0 && other.sum != 0:
+		return s.size == other.size && s.sum == other.sum
+	}
+	return s.size == other.size && s.modified == other.modified
+}
 
 // stat describes what is at e, or e.Dir itself if the name is empty. It is no error if nothing is.
 func stat(e disk.Entry) (state, error) {
@@ -63,6 +76,19 @@ func stat(e disk.Entry) (state, error) {
 		s.target = string(buf[:n])
 	}
 	return s, nil
+}
+
+// isAbsent reports whether a path leads nowhere. Nothing is beneath a file or a symlink.
+func isAbsent(err error) bool { return disk.IsAbsent(err) || errors.Is(err, disk.ErrSymlink) }
+
+// metaAt describes what is at a path, with its extended attributes.
+func metaAt(path string) (s state, err error) {
+	err = Name{Path: path}.use(func(e disk.Entry) (err error) {
+		s, err = stat(e)
+		s.xattrs = xattrsAt(e, s)
+		return err
+	})
+	return s, err
 }
 
 func nanoseconds(t unix.StatxTimestamp) int64 { return t.Sec*1e9 + int64(t.Nsec) }
@@ -97,12 +123,12 @@ func xattrsAt(e disk.Entry, s state) map[string]string {
 }
 
 func xattrsOf(fd int) map[string]string {
+	xattrs := map[string]string{}
 	if size, _ := unix.Flistxattr(fd, nil); size <= 0 {
-		return nil
+		return xattrs
 	}
 	buf := make([]byte, 64<<10) // Linux's limit, for the list and for a value
 	size, _ := unix.Flistxattr(fd, buf)
-	xattrs := map[string]string{}
 	for name := range strings.SplitSeq(string(buf[:max(size, 0)]), "\x00") {
 		// The others are the system's to set.
 		if !strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "system.posix_acl_") {

@@ -10,6 +10,7 @@ import (
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/netguard"
 	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/nettool"
 	"github.com/writlet/writlet/tools/staged"
@@ -44,6 +45,8 @@ type Config struct {
 	// when its write grants are too fine for the kernel. With none, such grants are
 	// read-only: see [Result.ReadOnly].
 	Stages *staged.Store
+	// Undo keeps the old state of what commands change. It is set by a writlet.Host.
+	Undo *undo.Store
 	// Net is the outside world for the proxy, which is commands' only way to it.
 	Net nettool.Config
 	// Accept names the gaps with which commands may run on a machine that has only

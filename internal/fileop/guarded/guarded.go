@@ -7,6 +7,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -27,6 +28,15 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 		p.Workspace = guard.Workspace()
 	}
 	return p
+}
+
+// Call describes an action for undo. The summary must hold no secret.
+func Call(guard *tools.Guard, op *tools.Op, summary string) undo.Call {
+	call := undo.Call{ID: op.ID(), PartOf: op.Outermost().ID(), Workspace: guard.Workspace(), Summary: summary}
+	for _, link := range tools.GrantFrom(op.Context()).Links() {
+		call.Tokens = append(call.Tokens, link.ID)
+	}
+	return call
 }
 
 // Effects returns effects as an action has them.

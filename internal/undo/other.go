@@ -1,0 +1,55 @@
+//go:build !linux
+
+package undo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+)
+
+var errSystem = fmt.Errorf("%w: it needs Linux", ErrOff)
+
+// A Name is where a change is made.
+type Name struct{ Path string }
+
+// A Recorder keeps nothing on this system.
+type Recorder struct{}
+
+// Record calls do.
+func (*Recorder) Record(do func() error, _ ...Change) error { return do() }
+
+// A Store holds nothing on this system.
+type Store struct{}
+
+// Open returns a store that says that undo is off.
+func Open(string, func(event, text string) error) (*Store, error) { return &Store{}, nil }
+
+// Folder returns nil.
+func (*Store) Folder() (*os.File, error) { return nil, nil }
+
+// Begin does nothing.
+func (*Store) Begin() error { return nil }
+
+// End does nothing.
+func (*Store) End(string) (lost []string, err error) { return nil, nil }
+
+// Record calls work.
+func (*Store) Record(_ Call, work func(*Recorder) error) (lost []string, err error) {
+	return nil, work(nil)
+}
+
+// TakeBack fails with [ErrOff].
+func (*Store) TakeBack(context.Context, string) (Report, error) { return Report{}, errSystem }
+
+// List fails with [ErrOff].
+func (*Store) List(string) ([]Summary, error) { return nil, errSystem }
+
+// Undo fails with [ErrOff].
+func (*Store) Undo(context.Context, string, Selection) (Report, error) { return Report{}, errSystem }
+
+// Diff fails with [ErrOff].
+func (*Store) Diff(context.Context, string, Selection, io.Writer) (Report, error) {
+	return Report{}, errSystem
+}
