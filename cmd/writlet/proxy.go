@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,24 +22,35 @@ import (
 
 func newProxy() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "proxy [flags] -- SERVER [ARG...]", Args: arguments(1, math.MaxInt),
-		Short: "Start an MCP server confined, and guard its calls",
-		Long: `Start a stdio MCP server that the kernel holds to a token, and stand between it and the client on
-standard input and output. The client gets only the tools that the policy names under "tools".
+		Use: "proxy [flags] -- SERVER [ARG...] | URL", Args: arguments(1, math.MaxInt),
+		Short: "Guard the calls to an MCP server, local or remote",
+		Long: `Stand between an MCP server and the client on standard input and output. The client gets only the
+tools that the policy names under "tools".
+
+A stdio server is started, and the kernel holds it to the token. A URL is a server on Streamable HTTP:
+it needs a "net" grant, and gets the secret that is bound to it as its bearer token. With none, a
+server that asks for OAuth is signed in to through a browser.
 
 Each tool's definition is pinned when it is first seen. One that changes is withheld until it is accepted.`,
-		Example: "  writlet proxy -p policy.yaml -- node server.js\n  writlet proxy pins",
+		Example: `  writlet proxy -p policy.yaml -- node server.js
+  writlet proxy -p policy.yaml -- https://example.com/mcp
+  writlet proxy pins`,
 	}
 	cmd.AddCommand(newPins(), newAccept())
 	a, flags := authFlags(cmd), cmd.Flags()
 	flags.SetInterspersed(false)
 	var proxy mcptool.Proxy
-	flags.StringVar(&proxy.Name, "name", "", "keep the server's pins under `NAME`, and not under its command line and workspace")
-	flags.DurationVar(&proxy.Timeout, "timeout", 5*time.Minute, "how long the server has for each answer")
+	flags.StringVar(&proxy.Name, "name", "",
+		"keep the server's pins under `NAME`, and not under its URL, or its command line and workspace")
+	flags.DurationVar(&proxy.Timeout, "timeout", 5*time.Minute, "how long the server has to answer, or report progress")
 	sensitive := flags.StringSlice("sensitive", nil, "keep the value of the argument `NAME` out of the log")
+	remoteIn := remoteFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		if proxy.Timeout <= 0 {
 			return usageError(cmd, errors.New("--timeout must be above zero"))
+		}
+		if proxy.Remote, err = remoteIn(args); err != nil {
+			return err
 		}
 		if proxy.Pins, err = pinsDir(); err != nil {
 			return err
@@ -54,15 +66,19 @@ Each tool's definition is pinned when it is first seen. One that changes is with
 }
 
 func runProxy(ctx context.Context, host *writlet.Host, proxy mcptool.Proxy, args []string) error {
-	if proxy.Name == "" {
-		proxy.Name = fmt.Sprintf("%q in %q", args, host.Guard().Workspace())
+	if proxy.Remote != nil {
+		proxy.Name = cmp.Or(proxy.Name, remoteName(proxy.Remote.URL))
+		proxy.Remote.Transport = host.Transport()
+	} else {
+		proxy.Name = cmp.Or(proxy.Name, fmt.Sprintf("%q in %q", args, host.Guard().Workspace()))
+		proxy.Command = func(ctx context.Context) *exectool.Cmd {
+			server := host.Command(ctx, args[0], args[1:]...)
+			server.Stderr = os.Stderr
+			return server
+		}
 	}
-	proxy.Command = func(ctx context.Context) *exectool.Cmd {
-		server := host.Command(ctx, args[0], args[1:]...)
-		server.Stderr = os.Stderr
-		return server
-	}
-	if !slices.ContainsFunc(tools.GrantFrom(ctx).Scope().Names(), func(name string) bool { return !strings.HasPrefix(name, capability.Reserved) }) {
+	isServers := func(name string) bool { return !strings.HasPrefix(name, capability.Reserved) }
+	if !slices.ContainsFunc(tools.GrantFrom(ctx).Scope().Names(), isServers) {
 		proxy.Notify(`the token names none of the server's tools; list them in the policy, as in "tools: {search: any}"`)
 	}
 	return proxy.Run(ctx, mcptool.Stdio(os.Stdin, os.Stdout))

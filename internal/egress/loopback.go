@@ -53,6 +53,7 @@ func (lb *Loopback) forward(conn net.Conn, at netip.AddrPort) {
 		c := lb.running[len(lb.running)-1]
 		if c.forwarded == nil {
 			c.forwarded = lb.proxy.Session(context.WithoutCancel(c.proxied.ctx))
+			c.forwarded.onDenial = c.OnDenial
 		}
 		session = c.forwarded
 	}
@@ -77,6 +78,9 @@ func (lb *Loopback) Close() {
 
 // A Command is one command's use of a [Loopback].
 type Command struct {
+	// OnDenial, if it is set before Start, is told of each denial before the command is.
+	OnDenial func(*capability.Denial)
+
 	lb       *Loopback
 	listener net.Listener
 	proxied  *Session
@@ -102,6 +106,7 @@ func (c *Command) Env(bundlePath string) []string {
 // Start serves the command's connections under ctx.
 func (c *Command) Start(ctx context.Context) {
 	c.proxied = c.lb.proxy.Session(ctx)
+	c.proxied.onDenial = c.OnDenial
 	c.proxied.Serve(c.listener)
 	c.lb.mu.Lock()
 	defer c.lb.mu.Unlock()

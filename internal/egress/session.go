@@ -26,7 +26,8 @@ type Session struct {
 	slots  chan struct{}
 	wg     sync.WaitGroup
 	// sending counts the connections whose clients may have sent more than has been passed on.
-	sending sync.WaitGroup
+	sending  sync.WaitGroup
+	onDenial func(*capability.Denial) // may be nil
 
 	mu       sync.Mutex
 	denials  []*capability.Denial
@@ -176,6 +177,9 @@ func (s *Session) note(err error) error {
 	d, ok := errors.AsType[*capability.Denial](err)
 	if !ok {
 		return err
+	}
+	if s.onDenial != nil {
+		s.onDenial(d)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -39,6 +39,7 @@ func (r *run) connect() (env []string, err error) {
 	if r.network, err = r.site.loopback.Command(); err != nil {
 		return nil, err
 	}
+	r.network.OnDenial = r.watches.denied
 	return r.network.Env(path.Join(r.site.basic.Home(), bundleFile)), nil
 }
 
@@ -47,6 +48,8 @@ func (r *run) disconnect() []*capability.Denial {
 	defer func() { r.network = nil }()
 	return r.network.End()
 }
+
+const notProxiedRule = "commands reach the network only through the proxy in HTTPS_PROXY, which this one did not use"
 
 // What programs say when they try to connect by themselves, and not by the proxy.
 var netPatterns = sync.OnceValue(func() (p struct{ refused, loopback, unresolved *regexp.Regexp }) {
@@ -88,7 +91,7 @@ func (r *run) explainHost(line string) *capability.Denial {
 	if m == nil {
 		return nil
 	}
-	d.Target, d.Rule = m[1], "commands reach the network only through the proxy in HTTPS_PROXY, which this one did not use"
+	d.Target, d.Rule = m[1], notProxiedRule
 	if !r.site.grantsHost(d.Target) {
 		d.Rule, d.Missing = "it is not granted; also, "+d.Rule, new(capability.Net(d.Target))
 	}

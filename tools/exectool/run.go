@@ -37,6 +37,7 @@ type run struct {
 	process *sandbox.Process
 	network *egress.Command
 	output  output
+	watches watches
 
 	stopped context.Context // cancelled to kill it, with the reason
 	stop    context.CancelCauseFunc

@@ -91,7 +91,7 @@ func (r *run) confined(proxied []string) sandbox.Command {
 	env, r.passed = r.site.environment(&r.cmd, r.dir, proxied)
 	r.output.limit, r.output.onLimit = r.cmd.Limits.Output, func() { r.stop(errOutput) }
 	return sandbox.Command{
-		Args: r.cmd.Args, Env: env, Dir: r.dir, Check: r.begin, Observe: r.output.observe,
+		Args: r.cmd.Args, Env: env, Dir: r.dir, Check: r.begin, Observe: r.observe,
 		Stdin: r.cmd.Stdin, Stdout: orDiscard(r.cmd.Stdout, 1), Stderr: orDiscard(r.cmd.Stderr, 2),
 		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
 		Ports: r.site.portsFor(proxied), Trace: r.cmd.Trace,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
@@ -23,10 +24,10 @@ func (r *proxyRun) declare(req mcp.Request) upstream.Object {
 	client := capabilitiesOf(req)
 	declared := upstream.Object{}
 	if client.RootsV2 != nil && hasEntry(r.ctx, methodListRoots) {
-		declared["roots"] = json.RawMessage("{}")
+		declared["roots"], _ = json.Marshal(client.RootsV2) // it came from JSON
 	}
 	if client.Sampling != nil && hasEntry(r.ctx, methodSample) {
-		declared["sampling"], _ = json.Marshal(client.Sampling) // it came from JSON
+		declared["sampling"], _ = json.Marshal(client.Sampling)
 	}
 	if client.Elicitation != nil && hasEntry(r.ctx, methodElicit) {
 		declared["elicitation"], _ = json.Marshal(client.Elicitation)
@@ -112,17 +113,17 @@ func (c *calls) open(req mcp.Request) {
 	c.once.Do(func() { close(c.ready) })
 }
 
-func (c *calls) enter(ctx context.Context) (id int, leave func()) {
+func (c *calls) enter(ctx context.Context) (leave func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.active == nil {
 		c.active = map[int]*caller{}
 	}
 	c.lastID++
-	id = c.lastID
+	id := c.lastID
 	c.active[id] = callerOf(ctx)
 	c.once.Do(func() { close(c.ready) })
-	return id, func() {
+	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		delete(c.active, id)
@@ -163,21 +164,14 @@ func (c *calls) client(ctx context.Context) (*caller, error) {
 	return c.active[slices.Max(slices.Collect(maps.Keys(c.active)))], nil
 }
 
-func (c *calls) progress(ctx context.Context, raw json.RawMessage) {
-	var params mcp.ProgressNotificationParams
-	if json.Unmarshal(raw, &params) != nil {
-		return
-	}
-	id, _ := params.ProgressToken.(float64)
+// finished tells a client with a session that its user is done at a URL. The stateless revision has no such word.
+func (c *calls) finished(ctx context.Context, raw json.RawMessage) {
 	c.mu.Lock()
-	client := c.active[int(id)]
+	client := c.session
 	c.mu.Unlock()
-	if client == nil {
-		return
-	}
-	params.Meta = nil
-	params.ProgressToken = *client.progressToken.Load()
-	if params.ProgressToken != nil {
-		_ = client.session.NotifyProgress(ctx, &params) // the client may have left
+	id, ok := strictjson.StringMember(raw, "elicitationId")
+	if client != nil && ok {
+		params := &mcp.ElicitationCompleteParams{ElicitationID: id}
+		_ = client.session.NotifyElicitationComplete(ctx, params) // the client may have left
 	}
 }

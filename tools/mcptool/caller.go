@@ -1,9 +1,12 @@
 package mcptool
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -14,8 +17,10 @@ import (
 // A caller is the client behind a call, as someone to put questions to.
 type caller struct {
 	session *mcp.ServerSession
-	// progressToken is that of the request that awaits the result: the first, or a retry.
-	progressToken atomic.Pointer[any]
+	// progress is that of the request that awaits the result: the first, or a retry.
+	progress atomic.Pointer[progress]
+	// vetted is, behind a proxy, the tool as it was when it was last compared with its pin.
+	vetted offer
 	// questions is nil on the revisions where a server sends requests itself.
 	questions chan question
 	// done is closed when a call that takes questions has ended.
@@ -34,7 +39,6 @@ type callerKey struct{}
 func newCaller(req mcp.Request) *caller {
 	c := new(caller)
 	c.session, _ = req.GetSession().(*mcp.ServerSession)
-	c.await(req)
 	if isStateless(req) {
 		c.questions = make(chan question)
 		c.done = make(chan struct{})
@@ -47,10 +51,11 @@ func callerOf(ctx context.Context) *caller {
 	return c
 }
 
-func (c *caller) await(req mcp.Request) { c.progressToken.Store(new(metaOf(req)["progressToken"])) }
+func (c *caller) report(p mcp.ProgressNotificationParams) { c.progress.Load().report(p) }
 
 // ask waits for the client's answers, on either revision.
 func (c *caller) ask(ctx context.Context, requests mcp.InputRequestMap) (mcp.InputResponseMap, error) {
+	requests = c.restate(requests)
 	if c.questions == nil {
 		return askDirectly(ctx, c.session, requests)
 	}
@@ -68,6 +73,22 @@ func (c *caller) ask(ctx context.Context, requests mcp.InputRequestMap) (mcp.Inp
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
+}
+
+// restate gives each question about a URL an id if the client's revision needs one, and none if it has none.
+func (c *caller) restate(requests mcp.InputRequestMap) mcp.InputRequestMap {
+	requests = maps.Clone(requests)
+	for key, request := range requests {
+		if theirs, ok := request.(*mcp.ElicitParams); ok && theirs != nil && theirs.URL != "" {
+			params := *theirs
+			params.ElicitationID = ""
+			if c.questions == nil {
+				params.ElicitationID = cmp.Or(theirs.ElicitationID, rand.Text())
+			}
+			requests[key] = &params
+		}
+	}
+	return requests
 }
 
 //nolint:staticcheck // sampling and roots are deprecated, and servers still use them

@@ -14,6 +14,6 @@
 //	server, err := mcptool.NewServer(mcptool.Config{Guard: w.Guard()}, w.Builtins()...)
 //	err = server.Run(w.Context(ctx), mcptool.Stdio(os.Stdin, os.Stdout))
 //
-// [Middleware] guards a server that you already have, [Proxy] confines someone
-// else's, and [Present] is the client's side.
+// [Middleware] guards a server that you already have, [Proxy] someone else's,
+// local or remote, and [Present] is the client's side.
 package mcptool

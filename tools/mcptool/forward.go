@@ -4,14 +4,17 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/lines"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
 
@@ -51,43 +54,98 @@ func (r *proxyRun) forward(ctx context.Context, method string, req mcp.Request) 
 	if err != nil {
 		return nil, err
 	}
-	// A person may have taken a while since vet.
-	call, isTool := req.GetParams().(*mcp.CallToolParamsRaw)
-	if isTool && len(tools.GrantFrom(ctx).Limits().Ask)+len(tools.GrantFrom(r.ctx).Limits().Ask) > 0 {
-		if err := r.checkTool(ctx, req, call.Name); err != nil {
-			return nil, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
-		}
-	}
-	process, _, err := r.connect(ctx, req)
+	to, err := r.destination(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	id, leave := r.calls.enter(ctx)
-	defer leave()
-	if metaOf(req)["progressToken"] != nil {
-		params["_meta"] = map[string]any{"progressToken": id}
+	defer r.calls.enter(ctx)()
+	stop := to.session.Watch()
+	request := upstream.Request{Method: method, Params: params, Tool: to.raw, OnProgress: callerOf(ctx).report}
+	result, err := r.converse(ctx, req, to.session, request)
+	if err != nil {
+		if note := refusedMeanwhile(stop(err.Error())); note != "" {
+			err = fmt.Errorf("%w\n%s", err, note)
+		}
+		return nil, err
 	}
+	restateResult(method, req, result)
+	if note := refusedMeanwhile(stop(failureIn(result))); note != "" && method == methodCallTool {
+		addText(result, note)
+	}
+	return newRawResult(method, req, result), nil
+}
+
+// destination returns the session to ask. For a tool, that is the very one in which it was as pinned.
+func (r *proxyRun) destination(ctx context.Context, req mcp.Request) (offer, error) {
+	call, isTool := req.GetParams().(*mcp.CallToolParamsRaw)
+	if !isTool {
+		session, _, err := r.connect(ctx, req)
+		return offer{session: session}, err
+	}
+	// A person may have taken a while since vet.
+	if len(tools.GrantFrom(ctx).Limits().Ask)+len(tools.GrantFrom(r.ctx).Limits().Ask) > 0 {
+		if err := r.checkTool(ctx, req, call.Name); err != nil {
+			return offer{}, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
+		}
+	}
+	return callerOf(ctx).vetted, nil
+}
+
+// converse sends a request until the server has all the input that it asks for.
+func (r *proxyRun) converse(
+	ctx context.Context, req mcp.Request, session *upstream.Session, request upstream.Request,
+) (upstream.Object, error) {
 	for range maxRounds {
-		raw, err := process.Call(ctx, method, params)
+		raw, err := session.Call(ctx, request)
+		if wire, ok := errors.AsType[*jsonrpc.Error](err); ok {
+			if wire.Code != mcp.CodeURLElicitationRequired {
+				return nil, restateError(req, wire)
+			}
+			if err = r.askToOpen(ctx, req, wire); err == nil {
+				continue
+			}
+		}
 		if err != nil {
-			return nil, r.checkURLRequest(ctx, err)
+			return nil, err
 		}
 		result, err := objectOf(raw)
-		if err != nil {
-			return nil, err
-		}
 		if kind, _ := strictjson.String(strictjson.Value(result["resultType"])); kind != "input_required" {
-			return newRawResult(method, req, result), nil
+			return result, err
 		}
-		if params["inputResponses"], err = r.supply(ctx, result["inputRequests"]); err != nil {
+		if request.Params["inputResponses"], err = r.supply(ctx, result["inputRequests"]); err != nil {
 			return nil, err
 		}
-		delete(params, "requestState")
+		delete(request.Params, "requestState")
 		if state := result["requestState"]; state != nil {
-			params["requestState"] = state
+			request.Params["requestState"] = state
 		}
 	}
 	return nil, errRounds
+}
+
+// failureIn returns the text of a result that reports an error, or else "".
+func failureIn(result upstream.Object) string {
+	if string(result["isError"]) != "true" {
+		return ""
+	}
+	failure := "error:"
+	for _, block := range blocksOf(result) {
+		text, _ := strictjson.StringMember(block, "text")
+		failure += "\n" + text
+	}
+	return failure
+}
+
+// refusedMeanwhile tells the model what the server itself seldom can: why a connection failed.
+func refusedMeanwhile(denials []*capability.Denial) string {
+	if len(denials) == 0 {
+		return ""
+	}
+	note := "During this call, the sandbox stopped the server:"
+	for _, d := range denials {
+		note += "\n" + d.Error()
+	}
+	return note
 }
 
 // paramsFor leaves out "_meta", which no token checks.
@@ -104,9 +162,8 @@ func paramsFor(method string, req mcp.Request) (map[string]any, error) {
 	return params, nil
 }
 
-// objectOf is lenient, since a result may hold half a surrogate pair and still be of use.
 func objectOf(result json.RawMessage) (members upstream.Object, err error) {
-	if json.Unmarshal(result, &members) != nil || members == nil {
+	if lines.Unmarshal(result, &members) != nil || members == nil {
 		return nil, errors.New("the server's result is not a JSON object")
 	}
 	return members, nil
@@ -115,22 +172,31 @@ func objectOf(result json.RawMessage) (members upstream.Object, err error) {
 // textOnly drops the code and data of a server's error, on which a client might act.
 func textOnly(err error) error { return errors.New(err.Error()) }
 
-// checkURLRequest stops the one error that is a request to the client: to open a URL.
-func (r *proxyRun) checkURLRequest(ctx context.Context, err error) error {
-	wire, ok := errors.AsType[*jsonrpc.Error](err)
-	if !ok || wire.Code != mcp.CodeURLElicitationRequired {
-		return err
-	}
+// askToOpen deals with the one error that is a request to the client: to open URLs. A client with a
+// session gets the error, if the token allows it, and calls again by itself. A stateless one knows
+// no such error, so it is asked; askToOpen returns nil if it agreed, and the call is to be sent again.
+func (r *proxyRun) askToOpen(ctx context.Context, req mcp.Request, wire *jsonrpc.Error) error {
 	var data struct{ Elicitations []json.RawMessage }
-	_ = json.Unmarshal(wire.Data, &data) // if it is malformed, none of it is passed on
+	if json.Unmarshal(wire.Data, &data) != nil || len(data.Elicitations) == 0 {
+		return textOnly(wire)
+	}
+	if !isStateless(req) {
+		for _, params := range data.Elicitations {
+			if _, err := r.guarded(ctx, methodElicit, params, doNothing); err != nil {
+				return err
+			}
+		}
+		checked := encoded(map[string]any{"elicitations": data.Elicitations})
+		return &jsonrpc.Error{Code: wire.Code, Message: wire.Message, Data: checked}
+	}
 	for _, params := range data.Elicitations {
-		if _, err := r.guarded(ctx, methodElicit, params, doNothing); err != nil {
+		answer, err := r.askClient(ctx, methodElicit, params)
+		if err != nil {
 			return err
 		}
+		if action, _ := strictjson.StringMember(answer, "action"); action != "accept" {
+			return errors.New("the user did not open the page that the server asked for: " + wire.Message)
+		}
 	}
-	checked, err := json.Marshal(map[string]any{"elicitations": data.Elicitations})
-	if err != nil {
-		return err
-	}
-	return &jsonrpc.Error{Code: wire.Code, Message: wire.Message, Data: checked}
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/internal/spec"
+	"github.com/writlet/writlet/tools/mcptool/internal/lines"
 )
 
 // maxCalls bounds the calls in progress, those that wait for an answer included.
@@ -33,6 +35,8 @@ type Config struct {
 	// [Proxy], with such as [tools.Sensitive] and [tools.PathArg]. With or without
 	// it, an argument over 1 KiB or with a line end is logged as a digest and size.
 	Options func(tool string) []tools.Option
+
+	heartbeat time.Duration // tests shorten it
 }
 
 // Middleware guards a server that you already have. Add it last, so that it
@@ -52,6 +56,8 @@ type gate struct {
 	vet func(context.Context, call) error
 	// limit, if set, may refuse a call that the caller's token has been charged for.
 	limit func(context.Context, call, []tools.Option) error
+	// toolNames, if set, returns every tool that the server has, whatever the token.
+	toolNames func(context.Context, mcp.Request) ([]string, error)
 
 	slots  chan struct{}
 	paused pausedCalls
@@ -66,6 +72,7 @@ type call struct {
 	name         string
 	args         json.RawMessage
 	presentation []byte
+	progress     *progress
 }
 
 func (g *gate) middleware(next mcp.MethodHandler) mcp.MethodHandler {
@@ -101,6 +108,8 @@ func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodH
 	case isListing(c.method):
 		return g.list(ctx, c, next)
 	}
+	c.progress = g.startProgress(ctx, c)
+	defer c.progress.stop()
 	if state, responses := inputOf(c.req); state != nil && *state != "" {
 		return g.resume(ctx, c, *state, *responses)
 	}
@@ -112,9 +121,11 @@ func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodH
 	return g.runAsking(ctx, c, func(ctx context.Context) (mcp.Result, error) {
 		defer func() { <-g.slots }()
 		if c.method == methodCallTool && g.own[c.name] != nil {
-			return g.callOwn(ctx, c), nil
+			out, err := g.invoke(ctx, g.own[c.name], c)
+			return textResult(c.req, tools.Text(out, g.asInvalid(ctx, c, next, err)), err != nil), nil
 		}
-		return g.callNext(ctx, c, next)
+		result, err := g.callNext(ctx, c, next)
+		return result, g.asInvalid(ctx, c, next, err)
 	})
 }
 
@@ -166,7 +177,7 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 			}
 			return nil, err
 		}
-		if out, err = json.Marshal(result); err == nil && reportsError(result) {
+		if out, err = lines.Marshal(result); err == nil && reportsError(result) {
 			err = errReported
 		}
 		return out, err

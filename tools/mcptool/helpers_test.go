@@ -220,7 +220,7 @@ type wire struct {
 	greeting string
 }
 
-const clientCan = `{"elicitation":{"form":{}},"sampling":{},"roots":{}}`
+const clientCan = `{"elicitation":{"form":{},"url":{}},"sampling":{},"roots":{"listChanged":true}}`
 
 func dial(ctx context.Context, t *testing.T, server runner, revision string) *wire {
 	in, out := start(ctx, t, server)
@@ -239,7 +239,8 @@ func dial(ctx context.Context, t *testing.T, server runner, revision string) *wi
 		w.greeting = w.do("server/discover", "")
 		return w
 	}
-	w.greeting = w.do("initialize", `"protocolVersion":"`+stateful+`","clientInfo":{"name":"test","version":"1"},"capabilities":`+clientCan)
+	const client = `"clientInfo":{"name":"test","version":"1"},"capabilities":` + clientCan
+	w.greeting = w.do("initialize", `"protocolVersion":"`+revision+`",`+client)
 	w.write(`{"jsonrpc":"2.0","method":"notifications/initialized"}`)
 	return w
 }
@@ -262,6 +263,15 @@ func (w *wire) read() string {
 		w.t.Fatal("the server is silent")
 		return ""
 	}
+}
+
+// rest ends the input, and returns all that the server has yet to say.
+func (w *wire) rest() (all string) {
+	must(w.t, w.out.Close())
+	for line := range w.lines {
+		all += line
+	}
+	return all
 }
 
 // params joins members of params and of their _meta.

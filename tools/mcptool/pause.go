@@ -41,6 +41,7 @@ func (g *gate) runAsking(
 	ctx context.Context, c call, run func(context.Context) (mcp.Result, error),
 ) (mcp.Result, error) {
 	client := newCaller(c.req)
+	client.progress.Store(c.progress)
 	inner := context.WithValue(ctx, callerKey{}, client)
 	if g.Elicit != nil && showsForms(c.req) {
 		inner = tools.WithApprover(inner, tools.NewApprover(g.Elicit, client.approve))
@@ -89,7 +90,7 @@ func (g *gate) resume(ctx context.Context, c call, state string, responses mcp.I
 		p.cancel(errors.New("the answer came with another call"))
 		return nil, g.refuse(ctx, c, "its requestState is for another call; call again without it")
 	}
-	p.caller.await(c.req)
+	p.caller.progress.Store(c.progress)
 	p.answer <- responses
 	return g.respond(ctx, p.running)
 }

@@ -1,12 +1,12 @@
 package mcptool
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -20,13 +20,9 @@ import (
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
 
-const (
-	// instructionsName pins a server's instructions, which a model reads as it
-	// does a tool's description.
-	instructionsName = "server/instructions"
-	// maxPages ends a list whose cursors go round in a circle.
-	maxPages = 100
-)
+// instructionsName pins a server's instructions, which a model reads as it
+// does a tool's description.
+const instructionsName = "server/instructions"
 
 // A Pin is what a [Proxy] has accepted of one tool.
 type Pin struct {
@@ -79,43 +75,36 @@ func AcceptPin(dir string, p Pin) error {
 
 // An offer is a tool as the server now defines it.
 type offer struct {
-	name string
-	raw  json.RawMessage
+	name    string
+	raw     json.RawMessage
+	session *upstream.Session
 }
 
 // offers asks the server every time: it need not say when a definition changes.
 func (r *proxyRun) offers(ctx context.Context, req mcp.Request) (all []offer, err error) {
-	process, greeting, err := r.connect(ctx, req)
-	if err != nil || greeting.Capabilities.Tools == nil {
-		return nil, err
-	}
-	params := map[string]any{}
-	seen := map[string]bool{}
-	for range maxPages {
-		result, err := process.Call(ctx, methodListTools, params)
-		if err != nil {
-			return nil, textOnly(err)
+	err = r.listing(ctx, req, func(session *upstream.Session, greeting *upstream.Greeting) error {
+		if greeting.Capabilities.Tools == nil {
+			return nil
 		}
-		var page struct {
-			Tools      []json.RawMessage
-			NextCursor string
-		}
-		if json.Unmarshal(result, &page) != nil {
-			return nil, errors.New("the server's list of tools is malformed")
-		}
-		for _, raw := range page.Tools {
-			name, _ := strictjson.StringMember(raw, "name")
-			if !seen[name] && namesTool(r.ctx, name) && namesTool(ctx, name) {
+		definitions, err := session.Tools(ctx)
+		seen := map[string]bool{}
+		for _, raw := range definitions {
+			if name, _ := strictjson.StringMember(raw, "name"); !seen[name] {
 				seen[name] = true
-				all = append(all, offer{name, raw})
+				all = append(all, offer{name, raw, session})
 			}
 		}
-		if page.NextCursor == "" {
-			return all, nil
-		}
-		params["cursor"] = page.NextCursor
+		return err
+	})
+	return all, err
+}
+
+func (r *proxyRun) toolNames(ctx context.Context, req mcp.Request) (names []string, err error) {
+	offers, err := r.offers(ctx, req)
+	for _, o := range offers {
+		names = append(names, o.name)
 	}
-	return nil, fmt.Errorf("the server's list of tools is longer than the limit of %d pages", maxPages)
+	return names, err
 }
 
 func (r *proxyRun) listTools(ctx context.Context, req mcp.Request) (mcp.Result, error) {
@@ -125,14 +114,16 @@ func (r *proxyRun) listTools(ctx context.Context, req mcp.Request) (mcp.Result, 
 	}
 	shown := []json.RawMessage{}
 	for _, o := range offers {
+		if !namesTool(r.ctx, o.name) || !namesTool(ctx, o.name) {
+			continue
+		}
 		if err := r.compare(ctx, o); err == nil {
-			shown = append(shown, o.raw)
+			shown = append(shown, restateTool(req, o.raw))
 		} else if !errors.Is(err, capability.ErrDenied) {
 			return nil, err
 		}
 	}
-	list, err := json.Marshal(shown)
-	return newRawResult(methodListTools, req, upstream.Object{"tools": list}), err
+	return newRawResult(methodListTools, req, upstream.Object{"tools": encoded(shown)}), nil
 }
 
 // checkTool refuses a call unless the tool is, at this moment, as it was pinned.
@@ -143,8 +134,9 @@ func (r *proxyRun) checkTool(ctx context.Context, req mcp.Request, name string) 
 	}
 	i := slices.IndexFunc(offers, func(o offer) bool { return o.name == name })
 	if i < 0 {
-		return &capability.Denial{Rule: "the server has no such tool"}
+		return &capability.Denial{Rule: errNoSuchTool.Error(), Err: errNoSuchTool}
 	}
+	callerOf(ctx).vetted = offers[i]
 	if err = r.compare(ctx, offers[i]); err != nil && !errors.Is(err, capability.ErrDenied) {
 		return &capability.Denial{Rule: err.Error(), Err: err}
 	}
@@ -153,7 +145,7 @@ func (r *proxyRun) checkTool(ctx context.Context, req mcp.Request, name string) 
 
 func (r *proxyRun) instructions(text string) string {
 	raw, err := json.Marshal(map[string]string{"instructions": text})
-	if err != nil || text == "" || r.compare(r.ctx, offer{instructionsName, raw}) != nil {
+	if err != nil || text == "" || r.compare(r.ctx, offer{name: instructionsName, raw: raw}) != nil {
 		return ""
 	}
 	return text
@@ -167,14 +159,18 @@ func (r *proxyRun) compare(ctx context.Context, o offer) error {
 		r.reportWithheld(fmt.Sprintf("%q is withheld: its definition is ambiguous JSON: %v", o.name, err))
 		return &capability.Denial{Rule: "it is withheld, since its definition is ambiguous"}
 	}
-	digest := definition.Digest()
-	vouched, contradicted := r.tokenSays(ctx, o.name, digest)
+	var contradicted bool
 	e, err := pins.Update(r.Pins, r.Name, o.name, func(e pins.Entry) pins.Entry {
+		vouched, form := r.tokenSays(ctx, o.name, formsOf(definition, e.Accepted))
+		contradicted = form == nil
 		isFirst := e.Accepted == nil && e.Offered == nil
-		if bytes.Equal(e.Accepted, definition) || !contradicted && (vouched || isFirst) {
-			return pins.Entry{Accepted: definition}
+		switch {
+		case e.Accepted.Same(definition):
+			return pins.Entry{Accepted: e.Accepted}
+		case !contradicted && (vouched || isFirst):
+			return pins.Entry{Accepted: form}
 		}
-		return pins.Entry{Accepted: e.Accepted, Offered: definition}
+		return pins.Entry{Accepted: e.Accepted, Offered: definition.Sorted()}
 	})
 	switch {
 	case err != nil:
@@ -182,26 +178,45 @@ func (r *proxyRun) compare(ctx context.Context, o offer) error {
 		return fmt.Errorf("reading the pins: %w", err)
 	case contradicted:
 		r.reportWithheld(fmt.Sprintf("%q is withheld: the token pins another definition\n"+
-			"%sTo accept it, issue a token with the pin %s", o.name, e.Diff(), digest))
+			"%sTo accept it, issue a token with the pin %s", o.name, e.Diff(), definition.Sorted().Digest()))
 		return &capability.Denial{Rule: "it is withheld, since its definition is not the one that the token pins; " +
 			"the operator must review it"}
 	case e.Offered != nil:
 		r.reportWithheld(fmt.Sprintf("%q is withheld: its definition has changed\n"+
-			"%sTo accept it: writlet proxy accept %s", o.name, e.Diff(), digest))
+			"%sTo accept it: writlet proxy accept %s", o.name, e.Diff(), e.Offered.Digest()))
 		return &capability.Denial{Rule: "it is withheld, since its definition has changed; the operator must review it"}
 	}
 	return nil
 }
 
-// tokenSays lets only an issuer vouch for a definition. A holder that could would
-// be accepting changes in the operator's place.
-func (r *proxyRun) tokenSays(ctx context.Context, tool, digest string) (vouched, contradicted bool) {
-	own := tools.GrantFrom(r.ctx)
-	if links := own.Links(); len(links) > 0 {
-		vouched = links[0].Limits.Pins[tool] == digest
+// formsOf yields the forms of a definition whose digest a token may hold, the best first. A new pin
+// is sorted. An earlier one has its lists in the order that the server happened to give then.
+func formsOf(definition, accepted pins.Definition) iter.Seq[pins.Definition] {
+	return func(yield func(pins.Definition) bool) {
+		if accepted.Same(definition) && !yield(accepted) {
+			return
+		}
+		_ = yield(definition.Sorted()) && yield(definition)
 	}
-	pinned, ok := own.Limits().Intersect(tools.GrantFrom(ctx).Limits()).Pins[tool]
-	return vouched, ok && pinned != digest
+}
+
+// tokenSays returns the first form that the token allows, or nil. It lets only an issuer vouch
+// for a definition. A holder that could would be accepting changes in the operator's place.
+func (r *proxyRun) tokenSays(
+	ctx context.Context, tool string, forms iter.Seq[pins.Definition],
+) (vouched bool, allowed pins.Definition) {
+	own := tools.GrantFrom(r.ctx)
+	pinned, isPinned := own.Limits().Intersect(tools.GrantFrom(ctx).Limits()).Pins[tool]
+	for form := range forms {
+		if !isPinned {
+			return false, form
+		}
+		if form.Digest() == pinned {
+			links := own.Links()
+			return len(links) > 0 && links[0].Limits.Pins[tool] == pinned, form
+		}
+	}
+	return false, nil
 }
 
 // reportWithheld says each thing once, to the operator and in the log.

@@ -11,18 +11,20 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
 
-// A Proxy runs someone else's stdio server in a token's sandbox, and stands
-// between it and one client.
+// A Proxy stands between one client and someone else's server: a stdio server,
+// which it runs in a token's sandbox, or a [Remote] one.
 //
 // The token must name each tool. It grants resources and prompts as
 // "resources/read" and "prompts/get", and lets the server reach the client as
 // "sampling/createMessage", "roots/list" and "elicitation/create". A tool whose
-// definition differs from its pin is withheld. A server that ends or hangs is
-// started again for the next request.
+// definition differs from its pin is withheld. A server that ends, hangs or
+// forgets its session is started or greeted again for the next request.
 //
 // It does not protect against:
 //   - what the server does, at any time, within the token's files and network. A
@@ -34,10 +36,12 @@ type Proxy struct {
 	Config
 	// Command returns the server's command under ctx, with Stdin and Stdout unset.
 	Command func(ctx context.Context) *exectool.Cmd
+	// Remote takes the place of Command, for a server that has a URL.
+	Remote *Remote
 	// Pins is the folder of pins, which must be hidden from the token, and Name
 	// is the server's name in it. Both are required.
 	Pins, Name string
-	// Timeout is how long the server has for each answer. It defaults to five minutes.
+	// Timeout is how long the server has to answer, or to report progress. It defaults to five minutes.
 	Timeout time.Duration
 	// Notify, if set, gets messages for the operator, such as the diff of a changed
 	// definition. They quote the server: escape them before showing them.
@@ -53,24 +57,54 @@ type proxyRun struct {
 	told   sync.Map // what the operator has heard
 	calls  calls
 
+	start func() (*upstream.Session, error)
+
 	turn     chan struct{} // held to use the two below
-	process  *upstream.Process
+	session  *upstream.Session
 	greeting *upstream.Greeting
 }
 
 // Run starts the server under the token in ctx, and serves the client on t until
 // that leaves or ctx is done. If the server cannot start, it returns the error of
-// [exectool.Cmd.Start].
+// [exectool.Cmd.Start]; if its URL is not granted, the denial.
 func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 	switch {
 	case p.Guard == nil:
 		return errNoGuard
-	case p.Command == nil || p.Pins == "" || p.Name == "" || p.Timeout < 0:
-		return errors.New("mcptool: a Proxy needs Command, Pins and Name, and a Timeout that is not negative")
+	case (p.Command == nil) == (p.Remote == nil) || p.Pins == "" || p.Name == "" || p.Timeout < 0:
+		return errors.New("mcptool: a Proxy needs Pins, Name, either Command or Remote, and no negative Timeout")
 	}
+	r := newProxyRun(ctx, p)
+	config := upstream.Config{
+		Timeout:   cmp.Or(p.Timeout, 5*time.Minute),
+		OnRequest: r.askClient,
+		OnNotice:  r.notice,
+		OnEnd:     func(err error) { r.notify(err.Error()) },
+	}
+	r.start = func() (*upstream.Session, error) { return upstream.Start(ctx, config, p.Command) }
+	if p.Remote != nil {
+		op, endpoint, openErr := p.Remote.open(ctx, p.Guard)
+		if openErr != nil {
+			return openErr
+		}
+		defer func() { err = cmp.Or(err, op.End(tools.Result{})) }()
+		r.start = func() (*upstream.Session, error) { return upstream.Connect(op.Context(), config, endpoint), nil }
+	}
+	if r.session, err = r.start(); err != nil {
+		return err
+	}
+	defer func() {
+		r.turn <- struct{}{} // for good: nothing starts after this
+		r.session.Close()
+	}()
+	return r.server.Run(ctx, t)
+}
+
+func newProxyRun(ctx context.Context, p Proxy) *proxyRun {
 	r := &proxyRun{Proxy: p, ctx: ctx, gate: newGate(p.Config), turn: make(chan struct{}, 1)}
 	r.gate.vet = r.vet
 	r.gate.limit = r.applyOwnLimits
+	r.gate.toolNames = r.toolNames
 	r.calls.ready = make(chan struct{})
 	r.server = mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: &mcp.ServerCapabilities{
 		Tools:     &mcp.ToolCapabilities{ListChanged: true},
@@ -78,24 +112,7 @@ func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 		Prompts:   &mcp.PromptCapabilities{ListChanged: true},
 	}})
 	r.server.AddReceivingMiddleware(r.gate.middleware, r.middleware)
-	if r.process, err = r.start(); err != nil {
-		return err
-	}
-	defer func() {
-		r.turn <- struct{}{} // for good: nothing starts after this
-		r.process.Close()
-	}()
-	return r.server.Run(ctx, t)
-}
-
-func (r *proxyRun) start() (*upstream.Process, error) {
-	return upstream.Start(r.ctx, upstream.Config{
-		Command:   r.Command,
-		Timeout:   cmp.Or(r.Timeout, 5*time.Minute),
-		OnRequest: r.askClient,
-		OnNotice:  r.notice,
-		OnExit:    func(err error) { r.notify(err.Error()) },
-	})
+	return r
 }
 
 func (r *proxyRun) notify(message string) {
@@ -105,31 +122,50 @@ func (r *proxyRun) notify(message string) {
 }
 
 // connect returns a server that is running and has been greeted.
-func (r *proxyRun) connect(ctx context.Context, req mcp.Request) (*upstream.Process, *upstream.Greeting, error) {
+func (r *proxyRun) connect(ctx context.Context, req mcp.Request) (*upstream.Session, *upstream.Greeting, error) {
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
 	case <-ctx.Done():
 		return nil, nil, context.Cause(ctx)
 	}
-	if r.process.Ended() {
-		r.process.Close()
-		process, err := r.start()
+	if r.session.Ended() {
+		r.session.Close()
+		session, err := r.start()
 		if err != nil {
 			return nil, nil, fmt.Errorf("starting the server again: %w", err)
 		}
-		r.process = process
+		r.session = session
 		r.greeting = nil
 	}
 	if r.greeting == nil {
-		greeting, err := r.process.Greet(ctx, self(), r.declare(req))
+		greeting, err := r.session.Greet(ctx, self(), r.declare(req))
 		if err != nil {
-			r.process.Close()
+			r.session.Close()
 			return nil, nil, textOnly(err)
 		}
 		r.greeting = &greeting
 	}
-	return r.process, r.greeting, nil
+	return r.session, r.greeting, nil
+}
+
+// listing gives list a session, and another if the server has forgotten the first. A listing changes
+// nothing, and one comes before each tool call, so a client seldom sees that a session expired.
+func (r *proxyRun) listing(
+	ctx context.Context, req mcp.Request, list func(*upstream.Session, *upstream.Greeting) error,
+) error {
+	for again := true; ; again = false {
+		session, greeting, err := r.connect(ctx, req)
+		if err == nil {
+			err = list(session, greeting)
+		}
+		if err == nil {
+			return nil
+		}
+		if !again || !errors.Is(err, upstream.ErrExpired) {
+			return textOnly(err)
+		}
+	}
 }
 
 // middleware answers, from the server, the requests that the gate has let through.
@@ -140,6 +176,8 @@ func (r *proxyRun) middleware(next mcp.MethodHandler) mcp.MethodHandler {
 			return r.introduce(ctx, method, req, next)
 		case methodInitialized:
 			r.calls.open(req)
+		case methodRootsChanged:
+			r.rootsChanged(ctx, req)
 		case methodListTools:
 			return r.listTools(ctx, req)
 		case methodListResources, methodListTemplates, methodListPrompts:
@@ -182,13 +220,17 @@ func (r *proxyRun) introduce(
 	return result, nil
 }
 
-func (r *proxyRun) listOthers(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
-	process, greeting, err := r.connect(ctx, req)
-	if err != nil {
-		return nil, err
+func (r *proxyRun) rootsChanged(ctx context.Context, req mcp.Request) {
+	if !hasEntry(r.ctx, methodListRoots) {
+		return
 	}
+	if session, _, err := r.connect(ctx, req); err == nil {
+		session.RootsChanged()
+	}
+}
+
+func (r *proxyRun) listOthers(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
 	grant := methodReadResource
-	has := greeting.Capabilities.Resources
 	var result mcp.Result
 	switch method {
 	case methodListResources:
@@ -197,26 +239,29 @@ func (r *proxyRun) listOthers(ctx context.Context, method string, req mcp.Reques
 		result = new(mcp.ListResourceTemplatesResult)
 	default:
 		grant = methodGetPrompt
-		has = greeting.Capabilities.Prompts
 		result = new(mcp.ListPromptsResult)
 	}
-	if has == nil || !hasEntry(r.ctx, grant) {
-		return result, nil
-	}
-	params, err := paramsFor(method, req)
+	_, args, err := invocationOf(method, req)
 	if err != nil {
 		return nil, err
 	}
-	raw, err := process.Call(ctx, method, params)
-	if err != nil {
-		return nil, textOnly(err)
+	var cursor *string
+	if given, ok := strictjson.StringMember(args, "cursor"); ok {
+		cursor = &given
 	}
-	members, err := objectOf(raw)
+	var page upstream.Page
+	err = r.listing(ctx, req, func(session *upstream.Session, greeting *upstream.Greeting) (err error) {
+		has := greeting.Capabilities.Resources
+		if grant == methodGetPrompt {
+			has = greeting.Capabilities.Prompts
+		}
+		if has != nil && hasEntry(r.ctx, grant) {
+			page, err = session.List(ctx, method, cursor)
+		}
+		return err
+	})
 	if err == nil {
-		raw, err = newRawResult(method, req, members).MarshalJSON()
-	}
-	if err == nil {
-		err = json.Unmarshal(raw, result)
+		err = json.Unmarshal(encoded(page), result)
 	}
 	if err != nil {
 		return nil, err
@@ -224,15 +269,15 @@ func (r *proxyRun) listOthers(ctx context.Context, method string, req mcp.Reques
 	return r.gate.filter(r.ctx, result) // a presented token shows no more than the proxy's own
 }
 
-// notice passes on progress, and word that a list has changed. All else that a
-// server sends unasked is dropped.
+// notice passes on word that a list has changed, or that the user is done at a URL.
+// All else that a server sends unasked is dropped.
 func (r *proxyRun) notice(method string, params json.RawMessage) {
 	// The SDK tells its clients of a change only when something is added. What is
 	// added here is never listed or called, since the proxy answers first.
 	const placeholder = "placeholder"
 	switch {
-	case method == "notifications/progress":
-		r.calls.progress(r.ctx, params)
+	case method == "notifications/elicitation/complete" && hasEntry(r.ctx, methodElicit):
+		r.calls.finished(r.ctx, params)
 	case method == "notifications/tools/list_changed":
 		r.server.AddTool(&mcp.Tool{Name: placeholder, InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
 	case method == "notifications/resources/list_changed" && hasEntry(r.ctx, methodReadResource):

@@ -59,7 +59,9 @@ func newProxied(t *testing.T, serverRevision string) *proxied {
 		},
 	}
 	var definitions []string
-	for name := range strings.FieldsSeq("echo other read numbers crash freeze ignore huge garble fail link notify reach roots/list writlet:bash") {
+	const names = "echo other read numbers crash freeze ignore huge garble fail link notify reach " +
+		"work give print fetch dial roots/list writlet:bash"
+	for name := range strings.FieldsSeq(names) {
 		definitions = append(definitions, define(name, "As reviewed."))
 	}
 	p.offer(definitions...)
@@ -224,13 +226,13 @@ func TestServerReachesTheClientOnlyIfGranted(t *testing.T) {
 			w.finished(strings.ReplaceAll(got, `\"requestState`, ""))
 			contains(t, got, "marker")
 		}
-		contains(t, w.call("link", "{}"), "-32042", "sign-in")
+		contains(t, w.call("link", "{}"), "sign-in")
 	})
 }
 
 func TestProxyPassesOnProgressAndChanges(t *testing.T) {
-	onBothRevisions(t, func(t *testing.T, revision string) {
-		p, heard := newProxied(t, stateful), make(chan any, 8)
+	onAllPairs(t, func(t *testing.T, p *proxied, revision string) {
+		heard := make(chan any, 8)
 		session := connect(t, pipes(start(p.token(grant("notify")), t, p.Proxy)), revision, &mcp.ClientOptions{
 			ToolListChangedHandler:      func(context.Context, *mcp.ToolListChangedRequest) { heard <- "changed" },
 			ProgressNotificationHandler: func(_ context.Context, r *mcp.ProgressNotificationClientRequest) { heard <- r.Params.ProgressToken },
@@ -297,9 +299,11 @@ func TestServerThatFails(t *testing.T) {
 		eventually(t, "the call arrived", func() bool { return strings.Contains(p.seen(), `"ignore"`) })
 		lacks(t, w.call("echo", "{}"), isError)
 		w.cancel(id)
-		contains(t, w.read(), isError)
 		eventually(t, "the server was told", func() bool { return strings.Contains(p.seen(), "notifications/cancelled") })
-		lacks(t, w.call("echo", "{}"), isError)
+		lacks(t, w.call("echo", "{}")+w.rest(), isError, fmt.Sprintf(`"id":%d,`, id))
+		if revision == stateless {
+			lacks(t, p.seen(), `"ping"`)
+		}
 	})
 }
 
@@ -342,5 +346,5 @@ func TestServerThatCannotStart(t *testing.T) {
 	as("sh", "-c", "exit 7")
 	contains(t, p.dial(stateful).greeting, `"error"`, "exit status 7")
 	p.Pins = ""
-	contains(t, fmt.Sprint(p.Run(p.token(), transport)), "needs Command, Pins and Name")
+	contains(t, fmt.Sprint(p.Run(p.token(), transport)), "needs Pins, Name, either Command or Remote")
 }

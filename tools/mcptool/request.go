@@ -22,6 +22,7 @@ const (
 	methodInitialize    = "initialize"
 	methodDiscover      = "server/discover"
 	methodInitialized   = "notifications/initialized"
+	methodRootsChanged  = "notifications/roots/list_changed"
 	methodCallTool      = "tools/call"
 	methodListTools     = "tools/list"
 	methodReadResource  = "resources/read"
@@ -41,7 +42,7 @@ func isProtocolOnly(method string, req mcp.Request) bool {
 	}
 	switch method {
 	case methodInitialize, methodDiscover, "ping", "logging/setLevel", "resources/unsubscribe",
-		methodInitialized, "notifications/cancelled", "notifications/progress", "notifications/roots/list_changed":
+		methodInitialized, "notifications/cancelled", "notifications/progress", methodRootsChanged:
 		return true
 	}
 	return false

@@ -10,6 +10,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool/internal/lines"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
 
@@ -39,21 +40,20 @@ func newRawResult(method string, req mcp.Request, members upstream.Object) *rawR
 }
 
 func (r *rawResult) MarshalJSON() ([]byte, error) {
-	all, meta := map[string]any{}, map[string]any{}
-	for name, value := range r.members {
-		all[name] = value
-	}
-	var theirs upstream.Object
-	_ = json.Unmarshal(r.members["_meta"], &theirs) // one that is not an object is dropped
+	meta := map[string]any{}
+	theirs, _ := objectOf(r.members["_meta"]) // one that is not an object is dropped
 	for name, value := range theirs {
-		meta[name] = value
+		if name != mcp.MetaKeyServerInfo { // to the client, the proxy is the server
+			meta[name] = value
+		}
 	}
 	maps.Copy(meta, r.Meta)
-	all["_meta"] = meta
-	if len(meta) == 0 {
-		delete(all, "_meta")
+	all := maps.Clone(r.members)
+	delete(all, "_meta")
+	if len(meta) > 0 {
+		all["_meta"] = encoded(meta)
 	}
-	return json.Marshal(all)
+	return lines.Marshal(all)
 }
 
 // private keeps an answer that depends on a token out of shared caches.

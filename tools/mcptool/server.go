@@ -59,15 +59,11 @@ func (g *gate) add(server *mcp.Server, t *tools.Tool) error {
 	return nil
 }
 
-func (g *gate) callOwn(ctx context.Context, c call) mcp.Result {
-	out, err := g.invoke(ctx, g.own[c.name], c)
-	return textResult(c.req, tools.Text(out, err), err != nil)
-}
-
 // Stdio returns a server's transport on two streams, which stay the caller's to
 // close. Where the SDK's own ends the session on a line that is malformed or too
 // long, this one answers with an error and reads on. It refuses repeated members
-// and batches, and gives requests ten seconds to finish after the end of input.
+// and batches, does not answer a request that was cancelled, and gives requests
+// ten seconds to finish after the end of input.
 // It closes when the context given to Run or Connect is done.
 func Stdio(in io.Reader, out io.Writer) mcp.Transport { return stdio{in, out} }
 

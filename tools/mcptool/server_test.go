@@ -28,7 +28,7 @@ func TestWire(t *testing.T) {
 		w.finished(allowed)
 		lacks(t, allowed, isError)
 
-		for _, refused := range []string{w.call("send", `{"to":"all"}`), w.call("twice", `{}`), w.call("absent", `null`)} {
+		for _, refused := range []string{w.call("send", `{"to":"all"}`), w.call("twice", `null`)} {
 			w.finished(refused)
 			contains(t, refused, isError, "it would pass with the grant")
 		}
@@ -123,11 +123,8 @@ func TestCancel(t *testing.T) {
 		w.write(line)
 		contains(t, w.read(), `"id":null`, "in progress")
 		w.cancel(id)
-		contains(t, w.read(), `"id":`+id, isError)
-		if s.stopped.Load() != 1 {
-			t.Error("the tool was not stopped")
-		}
-		lacks(t, w.call("send", "{}"), isError)
+		eventually(t, "the tool was stopped", func() bool { return s.stopped.Load() == 1 })
+		lacks(t, w.call("send", "{}")+w.rest(), isError, id)
 	})
 }
 
@@ -141,8 +138,7 @@ func TestCallsAtOnceAreBounded(t *testing.T) {
 	eventually(t, "all began", func() bool { return s.waiting.Load() == 256 })
 	contains(t, w.call("send", "{}"), isError, "256 calls")
 	w.cancel(last)
-	w.read()
-	lacks(t, w.call("send", "{}"), isError)
+	eventually(t, "there was room", func() bool { return !strings.Contains(w.call("send", "{}"), isError) })
 }
 
 func TestConcurrentCallsShareABudget(t *testing.T) {

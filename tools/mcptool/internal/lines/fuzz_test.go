@@ -3,6 +3,7 @@ package lines_test
 import (
 	"bytes"
 	"encoding/json"
+	"io"
 	"reflect"
 	"strings"
 	"testing"
@@ -73,6 +74,26 @@ func FuzzLine(f *testing.F) {
 		}
 		if id := asked["id"]; id != nil && id != json.Number("-0") && (len(sent) == 0 || !reflect.DeepEqual(membersOf(sent[0])["id"], id)) {
 			t.Fatalf("answered %q", sent)
+		}
+	})
+}
+
+// FuzzStrayOutput puts any output before an answer, on its line. Unless the output
+// could itself be the start of a message, the answer must get through whole.
+func FuzzStrayOutput(f *testing.F) {
+	f.Add("Loading... ")
+	f.Add("\x1b[2K{ 50%\r")
+	f.Add(`{"level":"info","id":3}`)
+	f.Fuzz(func(t *testing.T, output string) {
+		if strings.Contains(output, "\n") || strings.Contains(output, "2.0") || strings.Count(output, "{") > 32 {
+			return
+		}
+		const answer = `{"jsonrpc":"2.0","id":7,"result":{"a":"{"}}`
+		conn := lines.ToServer(strings.NewReader(output+answer+"\n"), io.Discard)
+		defer func() { _ = conn.Close() }()
+		msg, err := conn.Read(t.Context())
+		if response, _ := msg.(*jsonrpc.Response); response == nil || string(response.Result) != `{"a":"{"}` {
+			t.Fatalf("got %v, %v", msg, err)
 		}
 	})
 }

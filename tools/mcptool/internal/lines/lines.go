@@ -32,22 +32,28 @@ type Conn struct {
 	close    sync.Once
 
 	mu       sync.Mutex
-	open     map[jsonrpc.ID]string // the method of each request not yet answered
+	open     map[jsonrpc.ID]*openRequest
 	answered chan struct{}
 }
 
+// An openRequest is a client's request whose handler has not finished.
+type openRequest struct {
+	method    string
+	cancelled bool
+}
+
 // ToClient returns a server's end. It refuses JSON that two parsers could read
-// differently, and answers every bad line with an error.
+// differently, answers every bad line with an error, and does not answer a cancelled request.
 func ToClient(in io.Reader, out io.Writer) *Conn { return start(in, out, true) }
 
-// ToServer returns a client's end. It passes over lines that are not messages,
+// ToServer returns a client's end. It passes over output that is not a message,
 // since many servers print some.
 func ToServer(in io.Reader, out io.Writer) *Conn { return start(in, out, false) }
 
 func start(in io.Reader, out io.Writer, serving bool) *Conn {
 	c := &Conn{
 		serving: serving, out: out, incoming: make(chan jsonrpc.Message), turn: make(chan struct{}, 1),
-		closed: make(chan struct{}), open: map[jsonrpc.ID]string{}, answered: make(chan struct{}, 1),
+		closed: make(chan struct{}), open: map[jsonrpc.ID]*openRequest{}, answered: make(chan struct{}, 1),
 	}
 	go c.readAll(bufio.NewReaderSize(in, 64<<10))
 	return c
@@ -103,17 +109,23 @@ func (c *Conn) admit(l line) jsonrpc.Message {
 		return nil
 	}
 	msg, fault := decode(l, c.serving)
-	if fault == nil {
-		req, isRequest := msg.(*jsonrpc.Request)
-		needsAnswer := c.serving && isRequest && req.IsCall()
-		if !needsAnswer || c.begin(req) {
-			return msg
-		}
+	if req, isRequest := msg.(*jsonrpc.Request); isRequest && c.serving && !c.track(req) {
 		// Under its id, the error would pass for the answer to the earlier request.
 		_ = c.Write(context.Background(), &jsonrpc.Response{Error: invalid("the id is that of a request in progress")})
 		return nil
 	}
+	if fault == nil {
+		return msg
+	}
+	if !c.serving {
+		if msg := amongOutput(l); msg != nil {
+			return msg
+		}
+	}
 	id, isResponse := findID(l)
+	if !c.serving && !id.IsValid() {
+		id, isResponse = endOfResponse(l)
+	}
 	if isResponse && id.IsValid() {
 		return &jsonrpc.Response{ID: id, Error: errors.New("the response cannot be read: " + fault.Message)}
 	}
@@ -123,22 +135,30 @@ func (c *Conn) admit(l line) jsonrpc.Message {
 	return nil
 }
 
-// begin notes that req awaits an answer. It reports false if its id is in use.
-func (c *Conn) begin(req *jsonrpc.Request) bool {
+// track notes that req awaits an answer, or that the request that it cancels is
+// to get none. It reports false if req's id is in use.
+func (c *Conn) track(req *jsonrpc.Request) bool {
+	cancelled := cancelledBy(req)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if _, inUse := c.open[req.ID]; inUse {
+	if r := c.open[cancelled]; r != nil {
+		r.cancelled = true
+	}
+	if !req.IsCall() {
+		return true
+	}
+	if c.open[req.ID] != nil {
 		return false
 	}
-	c.open[req.ID] = req.Method
+	c.open[req.ID] = &openRequest{method: req.Method}
 	return true
 }
 
 func (c *Conn) owesAnswer() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, method := range c.open {
-		if method != "subscriptions/listen" { // that one lasts as long as the client
+	for _, r := range c.open {
+		if r.method != "subscriptions/listen" { // that one lasts as long as the client
 			return true
 		}
 	}
@@ -189,7 +209,10 @@ func (c *Conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	for turn := c.turn; ; turn = nil { // the second time round, it waits for the write
 		select {
 		case turn <- struct{}{}:
-			c.markAnswered(msg)
+			if !c.markAnswered(msg) {
+				<-c.turn
+				return nil
+			}
 			go func() {
 				_, err := c.out.Write(append(data, '\n'))
 				<-c.turn
@@ -205,16 +228,21 @@ func (c *Conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 	}
 }
 
-func (c *Conn) markAnswered(msg jsonrpc.Message) {
-	if response, ok := msg.(*jsonrpc.Response); ok {
-		c.mu.Lock()
-		delete(c.open, response.ID)
-		c.mu.Unlock()
-		select {
-		case c.answered <- struct{}{}:
-		default:
-		}
+// markAnswered closes the request that msg answers, if any, and reports whether the peer still wants msg.
+func (c *Conn) markAnswered(msg jsonrpc.Message) (wanted bool) {
+	response, ok := msg.(*jsonrpc.Response)
+	if !ok {
+		return true
 	}
+	c.mu.Lock()
+	r := c.open[response.ID]
+	delete(c.open, response.ID)
+	c.mu.Unlock()
+	select {
+	case c.answered <- struct{}{}:
+	default:
+	}
+	return r == nil || !r.cancelled
 }
 
 // Close ends Read and Write. The streams stay the caller's to close.

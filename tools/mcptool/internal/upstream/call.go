@@ -8,141 +8,150 @@ import (
 	"maps"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-)
 
-// The last revision of MCP with a handshake, and the first without.
-const (
-	Stateful  = "2025-11-25"
-	Stateless = "2026-07-28"
+	"github.com/writlet/writlet/tools/mcptool/internal/lines"
 )
 
 // An Object is a JSON object whose values are left as they were written.
 type Object = map[string]json.RawMessage
 
-// A Greeting is what a server says of itself.
-type Greeting struct {
-	Capabilities struct {
-		Tools, Resources, Prompts *struct{}
-	}
-	Instructions string
+// A Request is what a server is asked.
+type Request struct {
+	Method string
+	// Params has no "_meta", which the session makes.
+	Params map[string]any
+	// Tool is the definition of the tool that is called, if one is.
+	Tool json.RawMessage
+	// OnProgress, if set, has the server asked for progress. Each report starts the timeout anew.
+	OnProgress func(mcp.ProgressNotificationParams)
 }
 
-// Greet opens the conversation on whichever revision the server speaks. It tries
-// the older first, since some servers exit on a request that comes before "initialize".
-func (p *Process) Greet(ctx context.Context, self *mcp.Implementation, capabilities Object) (g Greeting, err error) {
-	result, err := p.Call(ctx, "initialize", map[string]any{
-		"protocolVersion": Stateful,
-		"capabilities":    capabilities,
-		"clientInfo":      self,
-	})
-	if _, refused := errors.AsType[*jsonrpc.Error](err); refused {
-		p.mu.Lock()
-		p.meta = map[string]any{
-			mcp.MetaKeyProtocolVersion:    Stateless,
-			mcp.MetaKeyClientCapabilities: capabilities,
-			mcp.MetaKeyClientInfo:         self,
-		}
-		p.mu.Unlock()
-		var again error
-		if result, again = p.Call(ctx, "server/discover", nil); again == nil {
-			err = nil
-		}
-	} else if err == nil {
-		err = p.conn.Write(ctx, &jsonrpc.Request{Method: "notifications/initialized"})
-	}
-	if err == nil {
-		err = json.Unmarshal(result, &g)
-	}
-	if err != nil {
-		return g, fmt.Errorf("greeting the server: %w", err)
-	}
-	return g, nil
+// A pending is a request that awaits its answer.
+type pending struct {
+	answer     chan *jsonrpc.Response
+	onProgress func(mcp.ProgressNotificationParams)
 }
 
 // Call sends a request and returns its result. An error that the server itself
-// sent is a *jsonrpc.Error. A "_meta" among the params must be a map[string]any.
-func (p *Process) Call(ctx context.Context, method string, params map[string]any) (json.RawMessage, error) {
-	result, abandoned, err := p.exchange(ctx, method, params)
+// sent is a *jsonrpc.Error.
+func (s *Session) Call(ctx context.Context, r Request) (json.RawMessage, error) {
+	result, abandoned, err := s.timed(ctx, r)
 	if abandoned.IsValid() {
-		go p.abandon(abandoned)
+		go s.abandon(abandoned)
 	}
 	return result, err
 }
 
+// timed is exchange under the timeout.
+func (s *Session) timed(ctx context.Context, r Request) (result json.RawMessage, abandoned jsonrpc.ID, err error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(s.config.Timeout, func() {
+		cancel(fmt.Errorf("the server did not answer %s within %v", r.Method, s.config.Timeout))
+	})
+	defer silence.Stop()
+	if report := r.OnProgress; report != nil {
+		r.OnProgress = func(params mcp.ProgressNotificationParams) {
+			silence.Reset(s.config.Timeout)
+			report(params)
+		}
+	}
+	return s.exchange(ctx, r)
+}
+
 // exchange returns the request's id as abandoned if it stopped waiting for the answer.
-func (p *Process) exchange(
-	ctx context.Context, method string, params map[string]any,
-) (result json.RawMessage, abandoned jsonrpc.ID, err error) {
-	tooSlow := fmt.Errorf("the server did not answer %s within %v", method, p.config.Timeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, p.config.Timeout, tooSlow)
-	defer cancel()
-	req, waiter, err := p.request(method, params)
+func (s *Session) exchange(ctx context.Context, r Request) (result json.RawMessage, abandoned jsonrpc.ID, err error) {
+	if err := context.Cause(s.ctx); err != nil {
+		return nil, abandoned, err
+	}
+	req, err := s.request(r)
 	if err != nil {
 		return nil, abandoned, err
 	}
-	defer p.forget(req.ID)
-	if err := p.conn.Write(ctx, req); err != nil && ctx.Err() == nil {
-		time.AfterFunc(exitGrace, func() { p.kill(errors.New("it closed its input")) })
+	p := &pending{make(chan *jsonrpc.Response, 1), r.OnProgress}
+	s.mu.Lock()
+	s.waiting[req.ID] = p
+	s.mu.Unlock()
+	defer s.forget(req.ID)
+
+	if err := s.link.send(ctx, req, r.Tool); err != nil {
+		if ctx.Err() != nil {
+			abandoned = req.ID
+		}
+		return nil, abandoned, err
 	}
 	var response *jsonrpc.Response
 	select {
-	case response = <-waiter:
+	case response = <-p.answer:
 	case <-ctx.Done():
 		return nil, req.ID, context.Cause(ctx)
-	case <-p.gone:
-		if len(waiter) == 0 { // else it answered before it ended
-			return nil, abandoned, p.err
+	case <-s.ctx.Done():
+		if len(p.answer) == 0 { // else it answered before it ended
+			return nil, abandoned, context.Cause(s.ctx)
 		}
-		response = <-waiter
+		response = <-p.answer
 	}
 	return response.Result, abandoned, response.Error
 }
 
-func (p *Process) request(method string, params map[string]any) (*jsonrpc.Request, chan *jsonrpc.Response, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	all := map[string]any{}
-	maps.Copy(all, params)
-	if p.meta != nil {
-		meta := maps.Clone(p.meta)
-		own, _ := params["_meta"].(map[string]any)
-		maps.Copy(meta, own)
-		all["_meta"] = meta
+func (s *Session) request(r Request) (*jsonrpc.Request, error) {
+	s.mu.Lock()
+	s.lastID++
+	number := s.lastID
+	s.mu.Unlock()
+	params, meta := map[string]any{}, map[string]any{}
+	maps.Copy(params, r.Params)
+	maps.Copy(meta, s.terms.Load().meta)
+	if r.OnProgress != nil {
+		meta["progressToken"] = number
 	}
-	data, err := jsonv2.Marshal(all, jsonv2.Deterministic(true), jsontext.PreserveRawStrings(true))
+	if len(meta) > 0 {
+		params["_meta"] = meta
+	}
+	data, err := lines.Marshal(params)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	p.lastID++
-	id, err := jsonrpc.MakeID(float64(p.lastID))
-	p.waiting[id] = make(chan *jsonrpc.Response, 1)
-	return &jsonrpc.Request{ID: id, Method: method, Params: data}, p.waiting[id], err
+	id, err := jsonrpc.MakeID(float64(number))
+	return &jsonrpc.Request{ID: id, Method: r.Method, Params: data}, err
 }
 
-func (p *Process) forget(id jsonrpc.ID) chan *jsonrpc.Response {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	waiter := p.waiting[id]
-	delete(p.waiting, id)
-	return waiter
+func (s *Session) forget(id jsonrpc.ID) *pending {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p := s.waiting[id]
+	delete(s.waiting, id)
+	return p
 }
 
-// abandon cancels a request, and then tells a slow tool from a server that hangs:
-// the one still answers a ping, if only with an error, and the other is killed.
-func (p *Process) abandon(id jsonrpc.ID) {
-	ctx, cancel := context.WithTimeout(p.ctx, p.config.Timeout)
-	defer cancel()
-	params := fmt.Appendf(nil, `{"requestId":%d}`, id.Raw())
-	_ = p.conn.Write(ctx, &jsonrpc.Request{Method: "notifications/cancelled", Params: params})
-	if p.probing.Swap(true) {
+func (s *Session) progress(params mcp.ProgressNotificationParams) {
+	id, _ := jsonrpc.MakeID(params.ProgressToken) // no request has a malformed one
+	s.mu.Lock()
+	p := s.waiting[id]
+	s.mu.Unlock()
+	if p != nil && p.onProgress != nil {
+		p.onProgress(params)
+	}
+}
+
+// abandon cancels a request, and then tells a slow tool from a process that hangs:
+// the one still answers, if only with an error, and the other is ended.
+func (s *Session) abandon(id jsonrpc.ID) {
+	if s.overHTTP && s.isStateless() {
+		return // closing the request's stream has cancelled it
+	}
+	s.tell(&jsonrpc.Request{Method: noticeCancelled, Params: fmt.Appendf(nil, `{"requestId":%d}`, id.Raw())})
+	if s.overHTTP || s.probing.Swap(true) {
 		return
 	}
-	defer p.probing.Store(false)
-	if _, unanswered, err := p.exchange(ctx, "ping", nil); unanswered.IsValid() && err != nil {
-		p.kill(errors.New("it stopped answering"))
+	defer s.probing.Store(false)
+	probe := Request{Method: "ping"}
+	if s.isStateless() {
+		probe.Method = methodDiscover
+	}
+	if _, unanswered, err := s.timed(s.ctx, probe); unanswered.IsValid() && err != nil {
+		s.end(errors.New("the server was ended: it stopped answering"))
 	}
 }
