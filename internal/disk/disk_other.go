@@ -15,7 +15,7 @@ import (
 	"github.com/writlet/writlet/internal/filemeta"
 )
 
-// openFolder pins each folder on the way to path. An [os.Root] follows links
+// openFolder pins each folder on the way to path. An [os.Root] follows symlinks
 // that stay inside it, so what it opens is compared with what the name was.
 func openFolder(path string) (root *os.Root, err error) {
 	if filepath.Dir(path) == path {
@@ -91,7 +91,7 @@ func describe(dir *os.Root, from fs.FileInfo) *Info {
 	return info
 }
 
-// Lstat describes what is at path, which may be a link.
+// Lstat describes what is at path, which may be a symlink.
 func (Host) Lstat(path string) (info *Info, err error) {
 	err = inFolder(path, func(dir *os.Root, name string) error {
 		named, err := lstat(dir, name)
@@ -103,7 +103,7 @@ func (Host) Lstat(path string) (info *Info, err error) {
 	return info, err
 }
 
-// Readlink returns the text of the link at path.
+// Readlink returns the text of the symlink at path.
 func (Host) Readlink(path string) (target string, err error) {
 	err = inFolder(path, func(dir *os.Root, name string) (err error) {
 		target, err = dir.Readlink(name)
@@ -158,6 +158,9 @@ func (Host) List(path string) ([]*Info, error) {
 	}
 	return infos, nil
 }
+
+// ListTypes is [Host.List] for a caller that needs only names and types.
+func (h Host) ListTypes(path string) ([]*Info, error) { return h.List(path) }
 
 // Mkdir makes one folder.
 func (Host) Mkdir(path string, perm fs.FileMode) error {

@@ -59,16 +59,15 @@ func (c *call) missing() error {
 	sought := filepath.Base(append(absent, at.Path)[0])
 	entries, _ := c.visible(above) // with no listing there is no hint
 	for _, entry := range entries {
-		if entry.Name() != sought && likeness(entry.Name()) == likeness(sought) {
+		if entry.Name() != sought && lookalikeKey(entry.Name()) == lookalikeKey(sought) {
 			return fmt.Errorf("%w; did you mean %+q for %+q?", at.Err, entry.Name(), sought)
 		}
 	}
 	return at.Err
 }
 
-// likeness is the same for names that a reader could not tell apart, or that
-// differ in case.
-func likeness(name string) string {
+// lookalikeKey is the same for names that a reader could not tell apart, or that differ in case.
+func lookalikeKey(name string) string {
 	return pathglob.Fold(strings.Map(func(r rune) rune {
 		switch {
 		case r == '‘' || r == '’':

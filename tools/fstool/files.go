@@ -27,7 +27,7 @@ import (
 //     that leads into a grant is followed, which shows that it is there.
 //
 // Only Linux is tested. On macOS and Windows each folder on a path is pinned and
-// compared in turn, which holds against link swaps except in Rename; a rename
+// compared in turn, which holds against symlink swaps except in Rename; a rename
 // can replace a file that another process makes at the same instant; and a
 // crash during a write can leave a temporary file. A file that is replaced there
 // loses its ACL and extended attributes. Where a file system ignores
@@ -42,6 +42,7 @@ type Files struct {
 // A store holds the files, and follows no symlink. See package disk.
 type store interface {
 	disk.Tree
+	ListTypes(path string) ([]*disk.Info, error)
 	Put(path string, data []byte, perm fs.FileMode, old *disk.Info) (losses []string, err error)
 	Mkdir(path string, perm fs.FileMode) error
 	Remove(path string, isDir bool) error

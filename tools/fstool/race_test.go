@@ -2,7 +2,6 @@ package fstool
 
 import (
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -45,7 +44,6 @@ func (m *meddler) use() {
 func (m *meddler) Lstat(p string) (*disk.Info, error)           { m.use(); return m.Host.Lstat(p) }
 func (m *meddler) Readlink(p string) (string, error)            { m.use(); return m.Host.Readlink(p) }
 func (m *meddler) Open(p string) (disk.File, *disk.Info, error) { m.use(); return m.Host.Open(p) }
-func (m *meddler) Stream(p string) (io.ReadCloser, error)       { m.use(); return quickest(m.Host).Stream(p) }
 func (m *meddler) List(p string) ([]*disk.Info, error)          { m.use(); return m.Host.List(p) }
 func (m *meddler) Mkdir(p string, perm fs.FileMode) error       { m.use(); return m.Host.Mkdir(p, perm) }
 func (m *meddler) Remove(p string, isDir bool) error            { m.use(); return m.Host.Remove(p, isDir) }

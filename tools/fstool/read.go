@@ -47,7 +47,7 @@ func (f *Files) ReadFile(ctx context.Context, name string) ([]byte, error) {
 
 func (c *call) readFile() (data []byte, digest string, err error) {
 	err = c.look(func(e *tools.Effect) error {
-		file, err := c.stream()
+		file, _, err := c.open()
 		if err != nil {
 			return err
 		}
@@ -71,14 +71,6 @@ func (c *call) open() (disk.File, *disk.Info, error) {
 		return nil, nil, err
 	}
 	return c.store.Open(c.At.Path)
-}
-
-// stream is like open, for reading through once.
-func (c *call) stream() (io.ReadCloser, error) {
-	if err := c.At.Info.Regular(); err != nil {
-		return nil, err
-	}
-	return quickest(c.store).Stream(c.At.Path)
 }
 
 // readAll takes the size that the file had a moment ago.

@@ -28,7 +28,7 @@ func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) erro
 		}
 		watched, stop := tools.GrantFrom(ctx).Watch(ctx)
 		defer stop()
-		s := &scan{store: quickest(f.store), ctx: watched, readable: granted.Read}
+		s := &scan{store: f.store, ctx: watched, readable: granted.Read}
 		err = look(Entry{s, c.At.Path, c.At.Info})
 		e.Size = s.bytes.Load()
 		// The watch may lag behind a revocation; the check does not.
@@ -36,30 +36,8 @@ func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) erro
 	}))
 }
 
-// A quickStore lists and reads with less to tell than a store.
-type quickStore interface {
-	Types(path string) ([]*disk.Info, error)
-	Stream(path string) (io.ReadCloser, error)
-}
-
-func quickest(s store) quickStore {
-	if quick, ok := s.(quickStore); ok {
-		return quick
-	}
-	return plainStore{s}
-}
-
-type plainStore struct{ store }
-
-func (s plainStore) Types(path string) ([]*disk.Info, error) { return s.List(path) }
-
-func (s plainStore) Stream(path string) (io.ReadCloser, error) {
-	file, _, err := s.Open(path)
-	return file, err
-}
-
 type scan struct {
-	store    quickStore
+	store    store
 	ctx      context.Context
 	readable capability.PathSet
 	bytes    atomic.Int64
@@ -104,7 +82,7 @@ func (e Entry) List() ([]Entry, error) {
 	if err != nil {
 		return nil, pathError("readdir", e.path, err)
 	}
-	infos, err := e.scan.store.Types(e.path)
+	infos, err := e.scan.store.ListTypes(e.path)
 	infos = onlyReadable(e.scan.readable, e.path, infos)
 	entries := make([]Entry, len(infos))
 	for i, info := range infos {
@@ -122,7 +100,7 @@ func (e Entry) Open() (io.ReadCloser, error) {
 	if err != nil {
 		return nil, pathError("open", e.path, err)
 	}
-	file, err := e.scan.store.Stream(e.path)
+	file, _, err := e.scan.store.Open(e.path)
 	if err != nil {
 		return nil, pathError("open", e.path, err)
 	}
@@ -140,7 +118,7 @@ func (s *scanned) Read(p []byte) (int, error) {
 	}
 	n, err := s.file.Read(p)
 	s.entry.scan.bytes.Add(int64(n))
-	return n, err
+	return n, disk.Bare(err)
 }
 
 func (s *scanned) Close() error { return s.file.Close() }

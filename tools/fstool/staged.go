@@ -61,9 +61,11 @@ func (c *call) ask() (allowed, error) {
 type stagedStore struct {
 	disk.Tree
 	stage *stage.Stage
-	// editor belongs to the call whose turn it is, and only that call uses it.
+	// editor belongs to the call that is changing the stage, and only that call uses it.
 	editor *stage.Editor
 }
+
+func (s *stagedStore) ListTypes(path string) ([]*disk.Info, error) { return s.List(path) }
 
 func (s *stagedStore) Put(path string, data []byte, perm fs.FileMode, old *disk.Info) ([]string, error) {
 	if now, _ := s.Lstat(path); now.Stamp() != old.Stamp() {
