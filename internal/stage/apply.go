@@ -4,11 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop/guarded"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -23,9 +24,9 @@ const applyLabel = "staged.apply"
 // so what is applied is what was checked; check itself must make none. See
 // exectool.Cmd.RunOn.
 func (s *Stage) Apply(ctx context.Context, check func() error) error {
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	release, err := s.borrow()
+	s.editing.Lock()
+	defer s.editing.Unlock()
+	release, err := s.holdBriefly()
 	if err != nil {
 		return err
 	}
@@ -48,40 +49,33 @@ func (s *Stage) Apply(ctx context.Context, check func() error) error {
 	return err
 }
 
+// A beginFunc has an author's part of an apply decided, approved, charged and logged.
+type beginFunc func(tools.Author, tools.Action) (*tools.Op, error)
+
 // apply gives each file the time modified, or its own if that is zero.
-func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.Author, tools.Action) (*tools.Op, error)) (isNew bool, err error) {
+func (s *Stage) apply(ctx context.Context, modified time.Time, begin beginFunc) (isNew bool, err error) {
 	if phaseOf(s.dir()) != idle {
 		return false, errUnsettled
 	}
 	p := s.plan()
 	p.modified = modified
 	err = p.verify(ctx)
-	var ops []*tools.Op
-	var actions []tools.Action
+	ops := make([]*tools.Op, len(s.authors)) // nil for an author who has nothing to answer for
 	for number, author := range s.authors {
-		if action := s.actionOf(number, p.entries); err == nil && len(action.Effects) > 0 {
-			var op *tools.Op
-			if op, err = begin(author, action); err == nil {
-				ops, actions = append(ops, op), append(actions, action)
-			}
+		action := s.actionOf(number, p.entries)
+		if err == nil && len(action.Effects) > 0 {
+			ops[number], err = begin(author, action)
 		}
-	}
-	// Approvals and copying take time, in which a token can be revoked.
-	stillAllowed := func() error {
-		for i, op := range ops {
-			if err := s.store.guard.Check(op.Context(), tools.Action{Effects: actions[i].Effects[:1]}); err != nil {
-				return err
-			}
-		}
-		return nil
 	}
 	untouched := true
 	if err == nil {
-		untouched, err = p.run(ctx, stillAllowed)
+		untouched, err = p.run(ctx, func() error { return p.stillAllowed(ops) })
 	}
 	var unlogged error
 	for _, op := range ops {
-		unlogged = errors.Join(unlogged, op.End(tools.Result{Err: err, Undone: untouched}))
+		if op != nil {
+			unlogged = errors.Join(unlogged, op.End(tools.Result{Err: err, Undone: untouched}))
+		}
 	}
 	if err != nil {
 		return false, err
@@ -92,21 +86,64 @@ func (s *Stage) apply(ctx context.Context, modified time.Time, begin func(tools.
 	return true, errors.Join(unlogged, s.store.logLosses(ctx, p.lost), p.finish())
 }
 
+// stillAllowed puts each change to package fileop, under its author's op, just before
+// the tree changes. Approvals and copying take time, in which a token can be revoked,
+// and the stage may have been made by a release with other rules for names.
+func (p *plan) stillAllowed(ops []*tools.Op) error {
+	for author, op := range ops {
+		if op == nil {
+			continue
+		}
+		planner := guarded.Planner(op.Context(), p.store.guard, disk.Host{})
+		for _, e := range p.entries {
+			for _, kinds := range e.changesBy(author) {
+				if _, err := planner.DecideChange(e.path(), kinds[0], kinds[1]); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// changesBy returns what one author did to the path, as the kinds before and after each step.
+func (e *entry) changesBy(author int) (steps [][2]Kind) {
+	p := e.partOf(author)
+	if p.Deleted {
+		steps = append(steps, [2]Kind{e.Before.Kind, Absent})
+	}
+	switch p.Wrote.Kind {
+	case Absent:
+		return steps
+	case e.Before.Kind:
+		return append(steps, [2]Kind{e.Before.Kind, p.Wrote.Kind})
+	}
+	// Whoever took the other kind of file away answers for that.
+	return append(steps, [2]Kind{Absent, p.Wrote.Kind})
+}
+
+// partOf returns the zero part if the author has none.
+func (e *entry) partOf(author int) part {
+	for _, p := range e.Parts {
+		if p.Author == author {
+			return p
+		}
+	}
+	return part{}
+}
+
 // actionOf returns all that one author has to answer for.
 func (s *Stage) actionOf(author int, entries []*entry) tools.Action {
 	action := tools.Action{Label: applyLabel, Args: fmt.Appendf(nil, `{"stage":%q}`, s.id)}
-	var deleted, created []Node
+	var deleted, created []node
 	var written int64
 	for _, e := range entries {
-		i := slices.IndexFunc(e.Parts, func(p part) bool { return p.Author == author })
-		if i < 0 {
-			continue
-		}
-		p := e.Parts[i]
+		p := e.partOf(author)
 		if p.Deleted {
 			deletion := effect(capability.EffectDelete, e.path(), e.Before)
 			deletion.Before = e.Before.Digest
-			action.Effects, deleted = append(action.Effects, deletion), append(deleted, e.Before)
+			action.Effects = append(action.Effects, deletion)
+			deleted = append(deleted, e.Before)
 		}
 		if p.Wrote.Kind == Absent || p.Leads {
 			continue
@@ -126,8 +163,8 @@ func (s *Stage) actionOf(author int, entries []*entry) tools.Action {
 }
 
 // usageOf counts nothing for a file that only moved, as the file tools do.
-func usageOf(deleted, created []Node) delegation.Usage {
-	usage, gone := delegation.Usage{}, map[Node]int{}
+func usageOf(deleted, created []node) delegation.Usage {
+	usage, gone := delegation.Usage{}, map[node]int{}
 	for _, n := range deleted {
 		if n.Kind != Folder {
 			gone[n]++
@@ -145,6 +182,6 @@ func usageOf(deleted, created []Node) delegation.Usage {
 	return usage
 }
 
-func effect(kind capability.Kind, name string, n Node) tools.Effect {
+func effect(kind capability.Kind, name string, n node) tools.Effect {
 	return tools.Effect{Effect: capability.Effect{Kind: kind, Target: name, Dir: n.Kind == Folder}, Size: n.Size}
 }

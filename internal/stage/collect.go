@@ -24,10 +24,12 @@ func (l *Layer) Collect(ctx context.Context, byHost []string) (changed []string,
 	if l.stage != nil {
 		return l.collect(ctx, l.stage)
 	}
-	s := l.store.blank(scratchPrefix + newID())
+	s := l.store.newStage(scratchPrefix + newID())
 	defer s.release()
 	if changed, err = l.collect(ctx, s); changed != nil {
-		begin := func(_ tools.Author, action tools.Action) (*tools.Op, error) { return l.store.guard.Begin(ctx, action) }
+		begin := func(_ tools.Author, action tools.Action) (*tools.Op, error) {
+			return l.store.guard.Begin(ctx, action)
+		}
 		var isNew bool
 		if isNew, err = s.apply(ctx, time.Time{}, begin); !isNew {
 			changed = nil
@@ -66,7 +68,7 @@ func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err er
 	if len(c.edits) == 0 {
 		return nil, nil
 	}
-	if err := c.vet(); err != nil {
+	if err := c.decide(); err != nil {
 		return nil, err
 	}
 	if err := c.commit(c.edits...); err != nil {
@@ -91,7 +93,8 @@ func (c *collector) visit(upper, name string, opaque bool) error {
 	if left.Kind == Special {
 		return c.removeAll(name)
 	}
-	if c.room -= left.Size; c.room < 0 { // found before a vast sparse file is read
+	c.room -= left.Size
+	if c.room < 0 { // found before a vast sparse file is read
 		return fmt.Errorf("%q: %w", name, syscall.ENOSPC)
 	}
 	if left != left.usable() {
@@ -186,14 +189,22 @@ func (c *collector) isNewer(name string) bool {
 	if now, then := c.table.get(name), c.layer.seen.get(name); now != nil || then != nil {
 		return now != then
 	}
+	if !c.table.showsHost(name) {
+		return false
+	}
 	// No time shows that a file was removed, or came with a folder that was moved.
-	_, seen := slices.BinarySearch(c.layer.byHost, name)
+	if _, seen := slices.BinarySearch(c.layer.byHost, name); seen {
+		return true
+	}
 	info, err := lstat(name)
-	return c.table.showsHost(name) && (seen || err != nil && !errors.Is(err, fs.ErrPermission) || info != nil && changedAt(info) > c.layer.began)
+	if err != nil {
+		return !errors.Is(err, fs.ErrPermission)
+	}
+	return info != nil && changedAt(info) > c.layer.began
 }
 
-// vet refuses what the token does not allow, before anyone else can see it.
-func (c *collector) vet() error {
+// decide refuses what the token does not allow, before anyone else can see it.
+func (c *collector) decide() error {
 	planner := guarded.Planner(c.ctx, c.store.guard, TreeOf(c.Stage))
 	for _, e := range c.edits {
 		plan, err := planner.DecideChange(e.path, e.from.Kind, e.to.Kind)

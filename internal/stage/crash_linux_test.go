@@ -99,14 +99,14 @@ func stageEveryKind(t *testing.T) (dir string, old stagetest.Tree) {
 		return err
 	}
 	changed := must(ed.current(work + "changed"))
-	executable := Node{File, 0o755, 3, provenance.Digest([]byte("new"))}
+	executable := node{File, 0o755, 3, provenance.Digest([]byte("new"))}
 	check(errors.Join(
 		ed.commit(edit{path: work + "changed", from: changed, to: executable, data: []byte("new")}),
 		ed.Remove(work+"gone", false), ed.Rename(work+"link", work+"moved"),
 		ed.Remove(work+"tree/a/b", false), ed.Remove(work+"tree/a", true), ed.Remove(work+"tree", true),
 		ed.Remove(work+"file-to-folder", false), ed.Mkdir(work+"file-to-folder", 0o755), put("file-to-folder/y", "6"),
 		ed.Remove(work+"folder-to-file/x", false), ed.Remove(work+"folder-to-file", true), put("folder-to-file", "7"),
-		ed.commit(edit{path: work + "mode", from: must(ed.current(work + "mode")), to: Node{Kind: Folder, Mode: 0o710}}),
+		ed.commit(edit{path: work + "mode", from: must(ed.current(work + "mode")), to: node{Kind: Folder, Mode: 0o710}}),
 	))
 	ed.Done()
 	check(errors.Join(s.Close(), p.log.Close()))

@@ -25,9 +25,9 @@ func (s *Stage) Diff(ctx context.Context, w io.Writer) error {
 	defer s.mu.RUnlock()
 	out := bufio.NewWriter(w)
 	for _, e := range s.table.sorted() {
-		steps := [][2]Node{{e.Before, e.After}}
+		steps := [][2]node{{e.Before, e.After}}
 		if e.Before.Kind != e.After.Kind && e.Before.Kind != Absent && e.After.Kind != Absent {
-			steps = [][2]Node{{e.Before, {}}, {{}, e.After}}
+			steps = [][2]node{{e.Before, {}}, {{}, e.After}}
 		}
 		// An error here is a conflict, which the file's own lines show.
 		if m, err := s.table.meta(e.path()); err == nil && e.After.Kind == File {
@@ -44,7 +44,7 @@ func (s *Stage) Diff(ctx context.Context, w io.Writer) error {
 	return out.Flush()
 }
 
-func (s *Stage) show(ctx context.Context, w io.Writer, e *entry, from, to Node) error {
+func (s *Stage) show(ctx context.Context, w io.Writer, e *entry, from, to node) error {
 	a, b := s.label("a", e), s.label("b", e)
 	if !from.hasContent() && !to.hasContent() {
 		// The format has no place for these, and tools skip such a line.
@@ -90,7 +90,7 @@ func (s *Stage) show(ctx context.Context, w io.Writer, e *entry, from, to Node) 
 	return nil
 }
 
-func textOf(ctx context.Context, name string, n Node) (string, error) {
+func textOf(ctx context.Context, name string, n node) (string, error) {
 	if n.Kind == Absent {
 		return "", nil
 	}
@@ -121,14 +121,14 @@ func (s *Stage) label(side string, e *entry) string {
 	return name
 }
 
-func (n Node) gitMode() string {
+func (n node) gitMode() string {
 	if n.Kind == Symlink {
 		return "120000"
 	}
 	return fmt.Sprintf("100%03o", uint32(n.Mode))
 }
 
-func (n Node) brief() string {
+func (n node) brief() string {
 	switch n.Kind {
 	case Absent:
 		return "nothing"

@@ -16,5 +16,5 @@
 //	preparing, swapping or applied   one of these, while an apply is under way
 //
 // Whoever uses a folder holds a lock on it. One that is not locked, and is scratch
-// or has no manifest, is litter.
+// or has no manifest, was abandoned and is removed.
 package stage

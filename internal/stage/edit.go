@@ -26,7 +26,7 @@ type Editor struct {
 	writable capability.PathSet
 }
 
-// Edit waits for its turn to change s under the token in ctx.
+// Edit waits until s has no other editor, and returns one for the token in ctx.
 func Edit(ctx context.Context, s *Stage) (*Editor, error) {
 	effects, err := s.store.guard.Effects(ctx)
 	if err != nil {
@@ -36,21 +36,21 @@ func Edit(ctx context.Context, s *Stage) (*Editor, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.turn.Lock()
+	s.editing.Lock()
 	if err := s.bindStore(ctx); err != nil {
-		s.turn.Unlock()
+		s.editing.Unlock()
 		return nil, err
 	}
 	return &Editor{s, ctx, author, effects.Write}, nil
 }
 
-// Done ends the editor's turn.
-func (ed *Editor) Done() { ed.turn.Unlock() }
+// Done lets the next editor begin.
+func (ed *Editor) Done() { ed.editing.Unlock() }
 
 // An edit gives a path of the staged tree a new node.
 type edit struct {
 	path     string
-	from, to Node
+	from, to node
 	// The content is at source, or else is data.
 	source   string
 	data     []byte
@@ -64,7 +64,7 @@ func (ed *Editor) leads(e edit) bool {
 }
 
 // current returns what is at name in the staged tree.
-func (ed *Editor) current(name string) (Node, error) {
+func (ed *Editor) current(name string) (node, error) {
 	if ed.table.get(name) == nil && ed.table.showsHost(name) {
 		return describe(ed.ctx, name)
 	}
@@ -79,13 +79,13 @@ func (ed *Editor) commit(edits ...edit) (err error) {
 	if err := os.MkdirAll(ed.dir()+objectsFolder, 0o700); err != nil {
 		return err
 	}
-	var l line
-	var number int
+	number, chains := ed.numberOf(ed.author)
+	l := line{Author: chains}
 	var replaced []*entry
-	number, l.Author = ed.numberOf(ed.author)
 	for _, e := range edits {
-		old, next := ed.table.get(e.path), ed.entryFor(e, number)
-		l.Entries, replaced = append(l.Entries, next), append(replaced, old)
+		next := ed.entryFor(e, number)
+		l.Entries = append(l.Entries, next)
+		replaced = append(replaced, ed.table.get(e.path))
 		if err = ed.keep(next, e); err != nil {
 			break
 		}
@@ -222,7 +222,7 @@ func (ed *Editor) Put(name string, data []byte, perm fs.FileMode) (losses []stri
 		return nil, err
 	}
 	e.data = data
-	e.to = Node{File, e.to.Mode, int64(len(data)), provenance.Digest(data)}.usable()
+	e.to = node{File, e.to.Mode, int64(len(data)), provenance.Digest(data)}.usable()
 	return m.Losses(e.to.Mode), ed.commit(e)
 }
 
@@ -240,7 +240,7 @@ func (ed *Editor) creation(name string, kind Kind, perm fs.FileMode) (edit, erro
 		return edit{}, err
 	}
 	m, mode, err := ed.table.inherited(name, perm, kind)
-	return edit{path: name, to: Node{Kind: kind, Mode: mode}.usable(), meta: &m}, err
+	return edit{path: name, to: node{Kind: kind, Mode: mode}.usable(), meta: &m}, err
 }
 
 // Mkdir makes a folder.

@@ -22,7 +22,7 @@ type Layer struct {
 	// seen is the stage as the command has it, and shown the part that it may read.
 	seen     table
 	shown    []*entry
-	made     map[string]Kind // the lower layer's folders, and its blank files
+	made     map[string]Kind // the lower layer's folders, and its empty files
 	began    int64           // a ctime
 	byHost   []string        // what the host was seen to change since, in order
 	overlays []Overlay
@@ -68,7 +68,8 @@ func (l *Layer) fill(canRead func(string, bool) bool) error {
 	if err != nil {
 		return err
 	}
-	if l.began = changedAt(info); l.stage == nil {
+	l.began = changedAt(info)
+	if l.stage == nil {
 		return nil
 	}
 	l.stage.mu.RLock()
@@ -124,7 +125,8 @@ func (l *Layer) MakeFolder(name string) error {
 	if err := l.mirrorFolder(l.Lower(name), name); err != nil {
 		return err
 	}
-	if l.made[name] = Folder; merges {
+	l.made[name] = Folder
+	if merges {
 		return nil
 	}
 	return makeOpaque(l.Lower(name))
@@ -236,10 +238,14 @@ func (l *Layer) hostFolder(name string) string {
 
 func (l *Layer) addOverlay(folder string) error {
 	if disk.Within(folder, l.dir) {
-		return fmt.Errorf("the stages are kept inside %s, which an overlay would have to cover; set WRITLET_HOME to a folder outside it", folder)
+		return fmt.Errorf("the stages are kept inside %s, which an overlay would have to cover; "+
+			"set WRITLET_HOME to a folder outside it", folder)
 	}
 	number := strconv.Itoa(len(l.overlays))
-	o := Overlay{Folder: folder, Lower: l.Lower(folder), Upper: l.dir + "/upper" + number, Work: l.dir + "/work" + number}
+	o := Overlay{
+		Folder: folder, Lower: l.Lower(folder),
+		Upper: l.dir + "/upper" + number, Work: l.dir + "/work" + number,
+	}
 	l.overlays = append(l.overlays, o)
 	return errors.Join(l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), l.mirrorFolder(o.Upper, folder))
 }

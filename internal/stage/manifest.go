@@ -45,8 +45,8 @@ type line struct {
 // An entry is the net change to one path. It is not changed once in the table.
 type entry struct {
 	Path   quoted `json:"path"`
-	Before Node   `json:"before"` // on the host
-	After  Node   `json:"after"`
+	Before node   `json:"before"` // on the host
+	After  node   `json:"after"`
 	Object string `json:"object,omitempty"` // holds After
 	Parts  []part `json:"parts,omitempty"`  // the latest last
 	// Without Meta, a path keeps what the host has there at the apply, or else inherits from its folder.
@@ -57,7 +57,7 @@ type entry struct {
 type part struct {
 	Author  int  `json:"author"`
 	Deleted bool `json:"deleted,omitempty"` // what the host has
-	Wrote   Node `json:"wrote,omitzero"`
+	Wrote   node `json:"wrote,omitzero"`
 	// Leads says that it wrote a folder above a granted root, which needs no grant.
 	Leads bool `json:"leads,omitempty"`
 }
@@ -113,7 +113,7 @@ func (s *Stage) whole() ([]byte, error) {
 }
 
 func (s *Store) load(id string) (*Stage, error) {
-	stage := s.blank(id)
+	stage := s.newStage(id)
 	text, err := stage.whole()
 	if err != nil {
 		return nil, err
@@ -175,15 +175,27 @@ func (e *entry) isSound(authors int) bool {
 		return false
 	}
 	last := e.Parts[len(e.Parts)-1]
-	return last.Wrote == e.After && (!last.Leads || e.After.Kind == Folder && e.Before.Kind == Absent) &&
-		slices.Contains([]Kind{Absent, File, Folder, Symlink}, e.After.Kind) && e.After.Mode == e.After.Mode.Perm() &&
-		(e.After.Kind == Absent || e.Object == path.Base(e.Object) && strings.Trim(e.Object, "./") != "") &&
-		(!removes(e.Before, e.After) || slices.ContainsFunc(e.Parts, func(p part) bool { return p.Deleted })) &&
-		!slices.ContainsFunc(e.Parts, func(p part) bool { return p.Author < 0 || p.Author >= authors })
+	isDeleted := false
+	for _, p := range e.Parts {
+		if p.Author < 0 || p.Author >= authors {
+			return false
+		}
+		isDeleted = isDeleted || p.Deleted
+	}
+	switch {
+	case last.Wrote != e.After, removes(e.Before, e.After) && !isDeleted:
+		return false
+	case last.Leads && (e.After.Kind != Folder || e.Before.Kind != Absent):
+		return false
+	case !slices.Contains([]Kind{Absent, File, Folder, Symlink}, e.After.Kind), e.After.Mode != e.After.Mode.Perm():
+		return false
+	}
+	isPlainName := e.Object == path.Base(e.Object) && strings.Trim(e.Object, "./") != ""
+	return e.After.Kind == Absent || isPlainName
 }
 
 // removes reports whether going from one node to the next takes a deletion.
 // Anything but a folder can be overwritten.
-func removes(from, to Node) bool {
+func removes(from, to node) bool {
 	return fileop.Removes(from.Kind, to.Kind)
 }

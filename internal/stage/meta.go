@@ -13,7 +13,7 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
-// readMeta returns the metadata of what is at name, by way of no link.
+// readMeta returns the metadata of what is at name, by way of no symlink.
 func readMeta(name string) (m filemeta.Meta, err error) {
 	err = at(name, func(pinned string) error {
 		m, err = filemeta.Read(pinned)
@@ -73,7 +73,7 @@ func (s *Store) logLosses(ctx context.Context, losses []loss) (err error) {
 		if paths[l.text] == nil {
 			texts = append(texts, l.text)
 		}
-		paths[l.text] = append(paths[l.text], effect(capability.EffectWrite, l.path, Node{}))
+		paths[l.text] = append(paths[l.text], effect(capability.EffectWrite, l.path, node{}))
 	}
 	for _, text := range texts {
 		err = errors.Join(err, s.guard.Note(ctx, filemeta.LogLabel, text, paths[text]...))

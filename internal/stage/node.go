@@ -30,34 +30,34 @@ const (
 	Special = fileop.Special
 )
 
-// A Node is all that counts of what is at a path. The zero Node is nothing.
-type Node struct {
+// A node is all that counts of what is at a path. The zero node is nothing.
+type node struct {
 	Kind Kind        `json:"kind,omitempty"`
 	Mode fs.FileMode `json:"mode,omitempty"` // permission bits alone
 	Size int64       `json:"size,omitempty"`
-	// Digest is of a file's content or a link's target.
+	// Digest is of a file's content or a symlink's target.
 	Digest string `json:"digest,omitempty"`
 }
 
 // outline returns the node for info, less its digest.
-func outline(info fs.FileInfo) Node {
+func outline(info fs.FileInfo) node {
 	switch {
 	case info == nil:
-		return Node{}
+		return node{}
 	case info.IsDir():
-		return Node{Kind: Folder, Mode: info.Mode().Perm()}
+		return node{Kind: Folder, Mode: info.Mode().Perm()}
 	case info.Mode().IsRegular():
-		return Node{Kind: File, Mode: info.Mode().Perm(), Size: info.Size()}
+		return node{Kind: File, Mode: info.Mode().Perm(), Size: info.Size()}
 	case info.Mode()&fs.ModeSymlink != 0:
-		return Node{Kind: Symlink, Size: info.Size()}
+		return node{Kind: Symlink, Size: info.Size()}
 	}
-	return Node{Kind: Special}
+	return node{Kind: Special}
 }
 
-func (n Node) hasContent() bool { return n.Kind == File || n.Kind == Symlink }
+func (n node) hasContent() bool { return n.Kind == File || n.Kind == Symlink }
 
 // usable lets the owner read what is staged, so that it can be shown and copied.
-func (n Node) usable() Node {
+func (n node) usable() node {
 	switch n.Kind {
 	case File:
 		n.Mode |= 0o400
@@ -67,7 +67,7 @@ func (n Node) usable() Node {
 	return n
 }
 
-// at calls f with a name for a path that passes through no link. f must not
+// at calls f with a name for a path that passes through no symlink. f must not
 // follow one at its end.
 func at(name string, f func(pinned string) error) error {
 	dir, base := path.Split(name)
@@ -78,7 +78,7 @@ func isGone(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
 }
 
-// lstat returns nil if nothing is at name, or only by way of a link.
+// lstat returns nil if nothing is at name, or only by way of a symlink.
 func lstat(name string) (info fs.FileInfo, err error) {
 	err = at(name, func(pinned string) error {
 		info, err = os.Lstat(pinned)
@@ -103,7 +103,7 @@ func namesIn(dir string) (names []string, err error) {
 	return names, err
 }
 
-// open returns the content of a file, or the target of a link.
+// open returns the content of a file, or the target of a symlink.
 func open(name string, kind Kind) (content io.ReadCloser, err error) {
 	err = at(name, func(pinned string) error {
 		if kind == Symlink {
@@ -124,8 +124,8 @@ func open(name string, kind Kind) (content io.ReadCloser, err error) {
 	return content, err
 }
 
-// pour copies what open gives to w, and returns its digest.
-func pour(ctx context.Context, w io.Writer, name string, kind Kind) (digest string, err error) {
+// copyContent copies what open gives to w, and returns its digest.
+func copyContent(ctx context.Context, w io.Writer, name string, kind Kind) (digest string, err error) {
 	content, err := open(name, kind)
 	if err != nil {
 		return "", err
@@ -145,13 +145,13 @@ func pour(ctx context.Context, w io.Writer, name string, kind Kind) (digest stri
 }
 
 // describe returns what is at name.
-func describe(ctx context.Context, name string) (Node, error) {
+func describe(ctx context.Context, name string) (node, error) {
 	info, err := lstat(name)
 	n := outline(info)
 	if err != nil || !n.hasContent() {
 		return n, err
 	}
-	if n.Digest, err = pour(ctx, io.Discard, name, n.Kind); errors.Is(err, fs.ErrPermission) {
+	if n.Digest, err = copyContent(ctx, io.Discard, name, n.Kind); errors.Is(err, fs.ErrPermission) {
 		// It can still be deleted or replaced.
 		n.Digest, err = fmt.Sprint("unreadable:", info.ModTime().UnixNano()), nil
 	}
@@ -159,14 +159,14 @@ func describe(ctx context.Context, name string) (Node, error) {
 }
 
 // read returns all of the content at name, which must be that of n.
-func read(ctx context.Context, name string, n Node) (string, error) {
+func read(ctx context.Context, name string, n node) (string, error) {
 	var text strings.Builder
-	err := pourExactly(ctx, &text, name, n)
+	err := copyExactly(ctx, &text, name, n)
 	return text.String(), err
 }
 
-func pourExactly(ctx context.Context, w io.Writer, name string, n Node) error {
-	digest, err := pour(ctx, w, name, n.Kind)
+func copyExactly(ctx context.Context, w io.Writer, name string, n node) error {
+	digest, err := copyContent(ctx, w, name, n.Kind)
 	if err == nil && digest != n.Digest {
 		return conflict(name)
 	}
@@ -176,7 +176,7 @@ func pourExactly(ctx context.Context, w io.Writer, name string, n Node) error {
 // create makes n at a name where nothing is, with the content at from. It is
 // always a new file, so no attribute or special bit of the other comes with it.
 // A file or folder is open to its owner alone until finish gives it a mode.
-func create(ctx context.Context, name string, n Node, from string, finish func(f *os.File) error) error {
+func create(ctx context.Context, name string, n node, from string, finish func(f *os.File) error) error {
 	switch n.Kind {
 	case Folder:
 		return createFolder(name, finish)
@@ -188,7 +188,7 @@ func create(ctx context.Context, name string, n Node, from string, finish func(f
 		return at(name, func(pinned string) error { return os.Symlink(target, pinned) })
 	}
 	return createFile(name, func(f *os.File) error {
-		if err := pourExactly(ctx, f, from, n); err != nil {
+		if err := copyExactly(ctx, f, from, n); err != nil {
 			return err
 		}
 		return finish(f)
@@ -261,7 +261,7 @@ func removeAll(name string) error {
 		if os.RemoveAll(pinned) == nil {
 			return nil
 		}
-		reopen(pinned)
+		makeRemovable(pinned)
 		return os.RemoveAll(pinned)
 	})
 	if isGone(err) {

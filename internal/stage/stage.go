@@ -16,9 +16,9 @@ import (
 type Stage struct {
 	store *Store
 
-	// turn is held to change the stage, and mu as well while the fields change.
-	turn sync.Mutex
-	mu   sync.RWMutex
+	// editing is held to change the stage, and mu as well while the fields change.
+	editing sync.Mutex
+	mu      sync.RWMutex
 
 	id      string
 	header  header
@@ -30,8 +30,9 @@ type Stage struct {
 	unlock  func() // nil unless this Stage holds its folder
 }
 
-func (s *Store) blank(id string) *Stage {
-	return &Stage{store: s, id: id, table: table{}, header: header{Version: formatVersion, Workspace: quoted(s.guard.Workspace())}}
+func (s *Store) newStage(id string) *Stage {
+	h := header{Version: formatVersion, Workspace: quoted(s.guard.Workspace())}
+	return &Stage{store: s, id: id, table: table{}, header: h}
 }
 
 func (s *Stage) dir() string { return s.store.dir + "/" + s.id }
@@ -61,14 +62,15 @@ func (s *Stage) locate(name string) (string, error) {
 }
 
 // bindStore ties a new stage to the guard's store of revocations and budgets, and
-// refuses any other after that: it would know of none. The caller has the turn.
+// refuses any other after that: it would know of none. The caller holds s.editing.
 func (s *Stage) bindStore(ctx context.Context) error {
 	if s.bound || strings.HasPrefix(s.id, scratchPrefix) || s.length > 0 && s.header.Store == 0 {
 		return nil
 	}
 	id, err := s.store.guard.StoreID(ctx)
 	if err == nil && s.length > 0 && id != s.header.Store {
-		err = errors.New("the stage was made with another store of revocations and budgets; use that one, as with --store")
+		err = errors.New("the stage was made with another store of revocations and budgets; " +
+			"use that one, as with --store")
 	}
 	if err != nil {
 		return s.store.guard.Refuse(ctx, tools.Action{Label: "staged"}, err)
@@ -111,8 +113,8 @@ func (s *Stage) relock() error {
 	return nil
 }
 
-// borrow holds the folder until release, unless it was held already.
-func (s *Stage) borrow() (release func(), err error) {
+// holdBriefly holds the folder until release, unless it was held already.
+func (s *Stage) holdBriefly() (release func(), err error) {
 	if s.unlock != nil {
 		return func() {}, nil
 	}
@@ -129,8 +131,8 @@ func (s *Stage) release() {
 // Close lets other processes apply or discard the stage. One that has come to
 // hold no change is removed.
 func (s *Stage) Close() error {
-	s.turn.Lock()
-	defer s.turn.Unlock()
+	s.editing.Lock()
+	defer s.editing.Unlock()
 	defer s.release()
 	if s.unlock != nil && len(s.table) == 0 {
 		return s.remove()
@@ -140,9 +142,9 @@ func (s *Stage) Close() error {
 
 // Discard drops the changes. Only the log remembers them, by their digests.
 func (s *Stage) Discard(ctx context.Context) error {
-	s.turn.Lock()
-	defer s.turn.Unlock()
-	release, err := s.borrow()
+	s.editing.Lock()
+	defer s.editing.Unlock()
+	release, err := s.holdBriefly()
 	if err != nil {
 		return err
 	}
@@ -159,7 +161,7 @@ func (s *Stage) remove() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	dir := s.dir()
-	if err := removeAll(dir + manifestFile); err != nil { // the rest is now litter
+	if err := removeAll(dir + manifestFile); err != nil { // the rest now counts as abandoned
 		return err
 	}
 	step()
@@ -170,7 +172,8 @@ func (s *Stage) remove() error {
 
 // numberOf returns author's number, and its chains if they have yet to be stored.
 func (s *Stage) numberOf(author tools.Author) (number int, chains []string) {
-	if i := slices.IndexFunc(s.authors, func(a tools.Author) bool { return a[0].String() == author[0].String() }); i >= 0 {
+	isSame := func(a tools.Author) bool { return a[0].String() == author[0].String() }
+	if i := slices.IndexFunc(s.authors, isSame); i >= 0 {
 		return i, nil
 	}
 	for _, chain := range author {

@@ -55,7 +55,7 @@ func Open(guard *tools.Guard, dir string) (*Store, error) {
 	s := &Store{guard, dir}
 	names, err := s.names()
 	for _, name := range names {
-		err = errors.Join(err, s.tidy(name))
+		err = errors.Join(err, s.cleanUp(name))
 	}
 	if err != nil {
 		return nil, err
@@ -72,14 +72,15 @@ func (s *Store) names() ([]string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	return slices.DeleteFunc(names, func(name string) bool { return !isID(strings.TrimPrefix(name, scratchPrefix)) }), err
+	isForeign := func(name string) bool { return !isID(strings.TrimPrefix(name, scratchPrefix)) }
+	return slices.DeleteFunc(names, isForeign), err
 }
 
-// tidy deals with what a process that has died left in one folder.
-func (s *Store) tidy(name string) error {
+// cleanUp deals with what a process that has died left in one folder.
+func (s *Store) cleanUp(name string) error {
 	dir := s.dir + "/" + name
-	isLitter := func() bool { return strings.HasPrefix(name, scratchPrefix) || !exists(dir+manifestFile) }
-	if phaseOf(dir) == idle && !isLitter() {
+	isAbandoned := func() bool { return strings.HasPrefix(name, scratchPrefix) || !exists(dir+manifestFile) }
+	if phaseOf(dir) == idle && !isAbandoned() {
 		return nil
 	}
 	unlock, err := lock(dir, false)
@@ -95,10 +96,11 @@ func (s *Store) tidy(name string) error {
 			err = stage.recover(context.Background())
 		}
 		if err != nil {
-			return fmt.Errorf("an apply was cut short and cannot be settled: %w; mend that, or remove %s to leave the files as they are", err, dir)
+			return fmt.Errorf("an apply was cut short and cannot be settled: %w; "+
+				"mend that, or remove %s to leave the files as they are", err, dir)
 		}
 	}
-	if isLitter() {
+	if isAbandoned() {
 		_ = removeAll(dir) // it does no harm until the next try
 	}
 	return nil
@@ -122,7 +124,7 @@ func exists(name string) bool {
 // claim makes a folder of the store, and locks it.
 func (s *Store) claim(name string) (unlock func(), err error) {
 	dir := s.dir + "/" + name
-	for range 8 { // until it is locked, another process can take it for litter
+	for range 8 { // until it is locked, another process can take it to be abandoned
 		if err = os.MkdirAll(dir, 0o700); err != nil {
 			break
 		}
@@ -139,7 +141,7 @@ func (s *Store) New() (*Stage, error) {
 	if !supported {
 		return nil, fmt.Errorf("%w: that needs Linux, and this is %s", ErrUnavailable, runtime.GOOS)
 	}
-	return s.blank(newID()), nil
+	return s.newStage(newID()), nil
 }
 
 // List returns the stages, oldest first. If some cannot be read, it returns the

@@ -52,7 +52,7 @@ func (s *Stage) Summary() Summary {
 	return summary
 }
 
-func sideOf(n Node) *Side {
+func sideOf(n node) *Side {
 	if n.Kind == Absent {
 		return nil
 	}

@@ -72,11 +72,11 @@ func (s *Stage) plan() *plan {
 	return p
 }
 
-func before(e *entry) Node { return e.Before }
-func after(e *entry) Node  { return e.After }
+func before(e *entry) node { return e.Before }
+func after(e *entry) node  { return e.After }
 
 // compare returns nil if what is at top is exactly one side of the swap.
-func (w swap) compare(ctx context.Context, top string, side func(*entry) Node) error {
+func (w swap) compare(ctx context.Context, top string, side func(*entry) node) error {
 	known := map[string]bool{}
 	for _, e := range w.entries {
 		known[e.path()] = true
@@ -158,7 +158,12 @@ func (p *plan) run(ctx context.Context, stillAllowed func() error) (untouched bo
 // begin makes sure that the next start can find all that is about to be done.
 func (p *plan) begin() error {
 	defer step()
-	return errors.Join(syncFile(p.dir()+manifestFile), os.WriteFile(p.dir()+string(preparing), nil, 0o600), syncFile(p.dir()), syncFile(p.store.dir))
+	return errors.Join(
+		syncFile(p.dir()+manifestFile),
+		os.WriteFile(p.dir()+string(preparing), nil, 0o600),
+		syncFile(p.dir()),
+		syncFile(p.store.dir),
+	)
 }
 
 // advance moves to the next phase, once all that was done in this one is on disk.
@@ -193,7 +198,8 @@ func (p *plan) prepare(ctx context.Context) error {
 				continue
 			}
 			name := w.draft + e.path()[len(w.path):]
-			if err := create(ctx, name, e.After, p.object(e), func(f *os.File) error { return p.complete(f, e) }); err != nil {
+			finish := func(f *os.File) error { return p.complete(f, e) }
+			if err := create(ctx, name, e.After, p.object(e), finish); err != nil {
 				return fmt.Errorf("writing %q: %w", e.path(), err)
 			}
 			if e.After.Kind != Symlink {

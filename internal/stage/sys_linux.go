@@ -18,7 +18,7 @@ import (
 
 const (
 	supported = true
-	// readFlags open a file without following a link or waiting on a FIFO.
+	// readFlags open a file without following a symlink or waiting on a FIFO.
 	readFlags  = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_NOCTTY
 	folderFlag = unix.O_DIRECTORY
 
@@ -27,7 +27,7 @@ const (
 
 func fdPath(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 
-// inFolder opens dir by way of no link, and gives f a name that stays that folder's.
+// inFolder opens dir by way of no symlink, and gives f a name that stays that folder's.
 func inFolder(dir string, f func(pinned string) error) error {
 	fd, err := disk.OpenAt(unix.AT_FDCWD, path.Clean(dir), unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
@@ -41,8 +41,8 @@ func inFolder(dir string, f func(pinned string) error) error {
 	return err
 }
 
-// reopen gives the owner back the use of a folder and all folders beneath it.
-func reopen(name string) {
+// makeRemovable gives the owner back the use of a folder and all folders beneath it.
+func makeRemovable(name string) {
 	fd, err := unix.Open(name, unix.O_PATH|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return
@@ -52,7 +52,7 @@ func reopen(name string) {
 	entries, _ := os.ReadDir(fdPath(fd))
 	for _, entry := range entries {
 		if entry.IsDir() {
-			reopen(fdPath(fd) + "/" + entry.Name())
+			makeRemovable(fdPath(fd) + "/" + entry.Name())
 		}
 	}
 }
@@ -91,7 +91,7 @@ func isOpaque(dir string) (bool, error) {
 	return value[0] == 'y', os.NewSyscallError("reading a user attribute", err)
 }
 
-// setModified goes by the descriptor, as f's name could have become a link.
+// setModified goes by the descriptor, as f's name could have become a symlink.
 func setModified(f *os.File, t time.Time) error {
 	return os.Chtimes(fdPath(int(f.Fd())), time.Time{}, t)
 }

@@ -15,7 +15,7 @@ const (
 )
 
 func inFolder(string, func(string) error) error { return ErrUnavailable }
-func reopen(string)                             {}
+func makeRemovable(string)                      {}
 func changedAt(fs.FileInfo) int64               { return 0 }
 func freeSpace(string) int64                    { return 0 }
 func setModified(*os.File, time.Time) error     { return ErrUnavailable }

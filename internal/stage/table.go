@@ -17,7 +17,8 @@ func (t table) set(e *entry) {
 	dir, base := path.Dir(e.path()), path.Base(e.path())
 	switch {
 	case e.Before == e.After:
-		if delete(t[dir], base); len(t[dir]) == 0 {
+		delete(t[dir], base)
+		if len(t[dir]) == 0 {
 			delete(t, dir)
 		}
 	case t[dir] == nil:
@@ -74,12 +75,12 @@ func (t table) showsHost(dir string) bool {
 }
 
 // outline returns what is at name in the staged tree. It may lack its digest.
-func (t table) outline(name string) (Node, error) {
+func (t table) outline(name string) (node, error) {
 	if e := t.get(name); e != nil {
 		return e.After, nil
 	}
 	if !t.showsHost(name) {
-		return Node{}, nil
+		return node{}, nil
 	}
 	info, err := lstat(name)
 	return outline(info), err

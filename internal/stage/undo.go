@@ -16,17 +16,27 @@ func (s *Stage) recover(ctx context.Context) error {
 		return err
 	}
 	defer unlock()
-	id, outcome := s.id, "applied"
-	if p := s.plan(); phaseOf(s.dir()) == applied {
-		if err := p.finish(); err != nil {
-			outcome = err.Error()
-		}
-	} else if kept, err := p.undo(ctx); err != nil {
+	id := s.id // finishing gives s another
+	outcome, err := s.plan().finishOrUndo(ctx)
+	if err != nil {
 		return err
-	} else if outcome = "undone"; kept != nil {
-		outcome = fmt.Sprintf("undone, but for paths that have changed since, whose old content is in %q", kept)
 	}
 	return s.store.guard.Note(ctx, "staged.recovered", id+": "+outcome)
+}
+
+func (p *plan) finishOrUndo(ctx context.Context) (outcome string, err error) {
+	if phaseOf(p.dir()) == applied {
+		outcome = "applied"
+		if untidy := p.finish(); untidy != nil {
+			outcome = untidy.Error() // the tree is new all the same
+		}
+		return outcome, nil
+	}
+	kept, err := p.undo(ctx)
+	if kept != nil {
+		return fmt.Sprintf("undone, but for paths that have changed since, whose old content is in %q", kept), err
+	}
+	return "undone", err
 }
 
 // undo takes the tree back to old, and can be cut short and run again. It leaves
