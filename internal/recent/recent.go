@@ -1,10 +1,14 @@
 // Package recent has a map of bounded size, for caches and for readers of logs of any length.
 package recent
 
+import "iter"
+
 // A Map forgets what has not been used for a while. It holds entries that weigh
 // at least Limit, and at most about twice that. It is not safe for concurrent use.
 type Map[K comparable, V any] struct {
 	Limit int
+	// Dropped, if not nil, is told of each key that is dropped for want of room. It must not use the map.
+	Dropped func(K)
 
 	// When the young generation fills, it takes the place of the older.
 	young, older map[K]entry[V]
@@ -34,7 +38,12 @@ func (m *Map[K, V]) Get(key K) (V, bool) {
 func (m *Map[K, V]) Put(key K, value V, weight int) {
 	m.Remove(key)
 	if m.young == nil || m.weight >= m.Limit {
-		m.forgot = m.forgot || len(m.older) > 0
+		for old := range m.older {
+			m.forgot = true
+			if m.Dropped != nil {
+				m.Dropped(old)
+			}
+		}
 		m.older, m.young = m.young, map[K]entry[V]{}
 		m.weight = 0
 	}
@@ -52,13 +61,24 @@ func (m *Map[K, V]) Remove(key K) {
 // Forgot reports whether any entry has been dropped for want of room.
 func (m *Map[K, V]) Forgot() bool { return m.forgot }
 
-// Values returns all that is held, in no order.
+// All yields what is held, in no order. The map must not be used meanwhile.
+func (m *Map[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) {
+		for _, generation := range []map[K]entry[V]{m.older, m.young} {
+			for key, e := range generation {
+				if !yield(key, e.value) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Values returns what is held, in no order.
 func (m *Map[K, V]) Values() []V {
 	var all []V
-	for _, generation := range []map[K]entry[V]{m.older, m.young} {
-		for _, e := range generation {
-			all = append(all, e.value)
-		}
+	for _, value := range m.All() {
+		all = append(all, value)
 	}
 	return all
 }

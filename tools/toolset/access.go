@@ -9,13 +9,14 @@ import (
 )
 
 type accessArgs struct {
-	Grant  string `json:"grant" jsonschema:"The grant exactly as the denial gave it, such as {files: {read: [\"/srv/data/\"]}}."`
+	Grant  string `json:"grant" jsonschema:"Exactly as the denial gave it, such as {files: {read: [\"/srv/data/\"]}}."`
 	Reason string `json:"reason" jsonschema:"Why the task needs it, in a sentence for the user."`
 }
 
 func (s *set) requestAccessTool() *tools.Tool {
 	return define(s, builtin.RequestAccess,
-		"Ask for a grant that a denial named. Use it only when the task cannot be done without. If it is given, repeat the call that was denied.",
+		"Ask for a grant that a denial named. Use it only when the task cannot be done without. "+
+			"If it is given, repeat the call that was denied.",
 		s.requestAccess, func(_ context.Context, in accessArgs) error {
 			_, err := policy.Parse("grant", []byte(in.Grant))
 			return err

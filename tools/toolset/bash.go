@@ -26,8 +26,8 @@ const (
 type bashArgs struct {
 	Command    string   `json:"command" jsonschema:"The command, as for bash -c."`
 	Dir        filename `json:"dir,omitempty" jsonschema:"The folder to run it in. The default is the workspace."`
-	Timeout    int      `json:"timeout,omitempty" jsonschema:"Seconds until it is killed. The default is 120, or none in the background."`
-	Background bool     `json:"background,omitempty" jsonschema:"Set it to get a job id at once, for a server or a long task."`
+	Timeout    int      `json:"timeout,omitempty" jsonschema:"Limit in seconds: by default 120, or none for a job."`
+	Background bool     `json:"background,omitempty" jsonschema:"Get a job id at once, for a server or a long task."`
 }
 
 func (s *set) bashTool() *tools.Tool {

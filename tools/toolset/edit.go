@@ -21,9 +21,9 @@ var errTooLarge = fmt.Errorf("it is, or would be, larger than the %d MiB that ca
 
 type editArgs struct {
 	Path       filename `json:"path" jsonschema:"The file: relative to the workspace, or absolute."`
-	OldString  string   `json:"old_string" jsonschema:"The exact text to replace, with its indentation and without line numbers."`
+	OldString  string   `json:"old_string" jsonschema:"The exact text, with its indentation and no line numbers."`
 	NewString  string   `json:"new_string" jsonschema:"The text to put in its place."`
-	ReplaceAll bool     `json:"replace_all,omitempty" jsonschema:"Set it to replace every match. Otherwise there must be exactly one."`
+	ReplaceAll bool     `json:"replace_all,omitempty" jsonschema:"Replace every match. Otherwise just one may match."`
 	Encoding   string   `json:"encoding,omitempty" jsonschema:"The file's encoding, if it is not UTF-8 and has no BOM."`
 }
 

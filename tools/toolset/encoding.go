@@ -88,7 +88,8 @@ func (e textEncoding) decode(data []byte) ([]byte, error) {
 
 // encode is the reverse of decode.
 func (e textEncoding) encode(text []byte) (data []byte, err error) {
-	if data = text; e.codec != nil {
+	data = text
+	if e.codec != nil {
 		if data, err = e.codec.NewEncoder().Bytes(text); err != nil {
 			return nil, fmt.Errorf("the new text has a character that %s lacks; write it as an escape", e)
 		}

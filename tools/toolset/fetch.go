@@ -24,11 +24,13 @@ const (
 )
 
 type fetchArgs struct {
-	URL     string            `json:"url" jsonschema:"An http or https URL."`
-	Method  string            `json:"method,omitempty" jsonschema:"The default is GET."`
-	Headers map[string]string `json:"headers,omitempty" jsonschema:"Request headers. For a secret, write the stand-in that the permissions tool gives."`
-	Body    string            `json:"body,omitempty" jsonschema:"The request body."`
-	Offset  int               `json:"offset,omitempty" jsonschema:"Where to go on in a GET that was cut, as its last line said."`
+	URL    string `json:"url" jsonschema:"An http or https URL."`
+	Method string `json:"method,omitempty" jsonschema:"The default is GET."`
+
+	Headers map[string]string `json:"headers,omitempty" jsonschema:"For a secret, use the stand-in from permissions."`
+
+	Body   string `json:"body,omitempty" jsonschema:"The request body."`
+	Offset int    `json:"offset,omitempty" jsonschema:"Where to go on in a GET that was cut, as its last line said."`
 }
 
 func (s *set) fetchTool() *tools.Tool {
@@ -48,7 +50,8 @@ func (s *set) fetchTool() *tools.Tool {
 }
 
 func (in fetchArgs) request(ctx context.Context) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, cmp.Or(strings.ToUpper(in.Method), http.MethodGet), in.URL, strings.NewReader(in.Body))
+	method := cmp.Or(strings.ToUpper(in.Method), http.MethodGet)
+	req, err := http.NewRequestWithContext(ctx, method, in.URL, strings.NewReader(in.Body))
 	switch {
 	case err != nil:
 		return nil, err

@@ -22,9 +22,9 @@ const (
 )
 
 type grepArgs struct {
-	Pattern  string   `json:"pattern" jsonschema:"A regular expression in RE2 syntax, matched within one line. Start it with (?i) to ignore case."`
+	Pattern  string   `json:"pattern" jsonschema:"An RE2 regular expression for one line. (?i) ignores case."`
 	Path     filename `json:"path,omitempty" jsonschema:"The folder or file to search. The default is the workspace."`
-	Include  string   `json:"include,omitempty" jsonschema:"A glob for the files to search, such as *.go or src/**/*.{ts,tsx}."`
+	Include  string   `json:"include,omitempty" jsonschema:"Files to search, such as *.go or src/**/*.{ts,tsx}."`
 	Encoding string   `json:"encoding,omitempty" jsonschema:"The encoding of files with no BOM, if not UTF-8."`
 }
 

@@ -13,7 +13,8 @@ import (
 
 func startJob(ctx context.Context, cmd *exectool.Cmd) (string, error) {
 	if tools.GrantFrom(ctx).Proof() != "" {
-		return "", errors.New("this call's authority ends when it returns, and a job would end with it; run the command in the foreground")
+		return "", errors.New("this call's authority ends when it returns, and a job would end with it; " +
+			"run the command in the foreground")
 	}
 	job, err := cmd.Background()
 	if err != nil {
@@ -24,7 +25,7 @@ func startJob(ctx context.Context, cmd *exectool.Cmd) (string, error) {
 
 type jobOutputArgs struct {
 	ID   string `json:"id" jsonschema:"The job id that bash gave."`
-	Wait int    `json:"wait,omitempty" jsonschema:"Seconds to wait for the job to end before answering. The default is 0."`
+	Wait int    `json:"wait,omitempty" jsonschema:"Seconds to wait for the job to end. The default is 0."`
 }
 
 func (s *set) jobOutputTool() *tools.Tool {
@@ -66,7 +67,9 @@ type jobKillArgs struct {
 }
 
 func (s *set) jobKillTool() *tools.Tool {
-	return define(s, builtin.JobKill, "End a background job and all that it started, and get the last of its output.", s.jobKill, nil)
+	return define(s, builtin.JobKill,
+		"End a background job and all that it started, and get the last of its output.",
+		s.jobKill, nil)
 }
 
 func (s *set) jobKill(ctx context.Context, in jobKillArgs) (string, error) {

@@ -25,7 +25,8 @@ type listArgs struct {
 func (s *set) listDirTool() *tools.Tool {
 	return define(s, builtin.ListDir,
 		"List one folder. Folders end in a slash. What .gitignore covers is named apart, at the end.",
-		s.listDir, func(ctx context.Context, in listArgs) error { return s.checkSearch(ctx, in.Path) }, tools.ReadOnly())
+		s.listDir, func(ctx context.Context, in listArgs) error { return s.checkSearch(ctx, in.Path) },
+		tools.ReadOnly())
 }
 
 func (s *set) listDir(ctx context.Context, in listArgs) (string, error) {
@@ -77,13 +78,14 @@ func some(items []string, most int) string {
 }
 
 type globArgs struct {
-	Pattern string   `json:"pattern" jsonschema:"A glob from path, such as src/**/*.{ts,tsx}. One with no slash, such as *.go, matches at any depth."`
+	Pattern string   `json:"pattern" jsonschema:"A glob from path, such as src/**/*.{ts,tsx} or *.go."`
 	Path    filename `json:"path,omitempty" jsonschema:"The folder to search. The default is the workspace."`
 }
 
 func (s *set) globTool() *tools.Tool {
 	return define(s, builtin.Glob,
-		"Find files by name, in order. What .gitignore covers is left out, unless path names it.",
+		"Find files by name, in order. A pattern with no slash matches at any depth. "+
+			"What .gitignore covers is left out, unless path names it.",
 		s.glob, func(ctx context.Context, in globArgs) error { return s.checkSearch(ctx, in.Path) }, tools.ReadOnly())
 }
 

@@ -187,7 +187,8 @@ func (s *scanner) mayMatch(text []byte) bool {
 		s.scratch = s.fold(s.scratch, text)
 		text = s.scratch
 	}
-	return s.needles == nil || slices.ContainsFunc(s.needles, func(needle []byte) bool { return bytes.Contains(text, needle) })
+	isInText := func(needle []byte) bool { return bytes.Contains(text, needle) }
+	return s.needles == nil || slices.ContainsFunc(s.needles, isInText)
 }
 
 func (s *scanner) scanLines(data []byte) {

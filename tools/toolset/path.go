@@ -25,7 +25,8 @@ type filename string
 func (n *filename) UnmarshalText(text []byte) error {
 	// A folder made under this name invites "rm -rf ~".
 	if first, _, _ := strings.Cut(string(text), "/"); first == "~" {
-		return errors.New(`"~" does not mean the home folder here: give an absolute path, or "./~" for a file of that name`)
+		return errors.New(`"~" does not mean the home folder here: ` +
+			`give an absolute path, or "./~" for a file of that name`)
 	}
 	*n = filename(text)
 	if plain, err := strconv.Unquote(string(text)); err == nil && shown(plain) == string(text) {

@@ -18,7 +18,8 @@ import (
 
 func (s *set) permissionsTool() *tools.Tool {
 	return define(s, builtin.Permissions,
-		"Show what you may do now: the workspace, files, programs, hosts, secrets and tools, and what is left of each budget.",
+		"Show what you may do now: the workspace, files, programs, hosts, secrets and tools, "+
+			"and what is left of each budget.",
 		s.permissions, nil, tools.ReadOnly())
 }
 
@@ -76,13 +77,15 @@ func (s *set) reportFiles(r *report, e capability.Effects) {
 	r.say("Denied inside those", s.exceptions(e.Read, capability.FromDeny)...)
 	r.say("Read-only inside those", s.exceptions(e.Write, capability.FromReadOnly)...)
 	if s.exceptions(e.Read, capability.FromDefaults) != nil {
-		r.say("Protected by default", "files of secrets such as .env are denied; git's hooks and config, and agent, editor and shell settings, are read-only")
+		r.say("Protected by default", "files of secrets such as .env are denied; "+
+			"git's hooks and config, and agent, editor and shell settings, are read-only")
 	}
 }
 
 func (s *set) roots(paths capability.PathSet) (names []string) {
 	for _, root := range paths.Roots() {
-		names = append(names, entryName(strings.TrimSuffix(s.relative(disk.FromToken(root)), "/"), strings.HasSuffix(root, "/")))
+		name := strings.TrimSuffix(s.relative(disk.FromToken(root)), "/")
+		names = append(names, entryName(name, strings.HasSuffix(root, "/")))
 	}
 	return names
 }

@@ -73,7 +73,8 @@ func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error
 	whole := false
 	if info.Size() <= maxEdit {
 		_, err = io.CopyN(io.Discard, raw, maxEdit+1)
-		if whole = errors.Is(err, io.EOF); err != nil && !whole {
+		whole = errors.Is(err, io.EOF)
+		if err != nil && !whole {
 			return "", err
 		}
 	}

@@ -80,7 +80,8 @@ func countMatches(text, sought string, all bool) (int, error) {
 	case count > 0:
 		return count, nil
 	case withoutSpace(sought) != "" && strings.Contains(withoutSpace(text), withoutSpace(sought)):
-		return 0, errors.New("old_string matches 0 times, though it would but for white space; copy it exactly, tabs included")
+		return 0, errors.New("old_string matches 0 times, though it would but for white space; " +
+			"copy it exactly, tabs included")
 	}
 	return 0, errors.New("old_string matches 0 times; read the file, and copy the text without its line numbers")
 }
@@ -162,7 +163,8 @@ func (f *textFile) appendText(out []byte, text string, start, end int) []byte {
 	for _, c := range []byte(text) {
 		if c == '\n' && f.foldsCRLF {
 			at := f.endOfLine(start)
-			if start = min(at+1, end); at > 0 && f.data[at-1] == '\r' {
+			start = min(at+1, end)
+			if at > 0 && f.data[at-1] == '\r' {
 				out = append(out, '\r')
 			}
 		}

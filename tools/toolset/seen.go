@@ -10,12 +10,13 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/tools"
 )
 
 // seen is what each task last read or wrote in each file. It belongs to the
 // process, so that it holds however often the tools are made.
-var seen = versions{changing: map[fileKey]chan struct{}{}}
+var seen = newVersions()
 
 // maxSeen bounds the memory of a server that runs for long.
 const maxSeen = 1 << 14
@@ -55,14 +56,20 @@ func versionOf(info fs.FileInfo, sum uint64, whole bool) version {
 	return v
 }
 
-// versions keeps at least the newest maxSeen, in two generations.
+// versions keeps at least the maxSeen that were used last.
 type versions struct {
-	mu           sync.Mutex
-	newer, older map[fileKey]version
+	mu    sync.Mutex
+	known recent.Map[fileKey, version]
 	// forgotten has a bit for each key that was dropped. Keys share bits, which at
 	// worst has a task read a file that it need not have.
 	forgotten big.Int
 	changing  map[fileKey]chan struct{} // each is closed when its change is over
+}
+
+func newVersions() *versions {
+	v := &versions{changing: map[fileKey]chan struct{}{}}
+	v.known = recent.Map[fileKey, version]{Limit: maxSeen, Dropped: v.forget}
+	return v
 }
 
 // forgottenBits take 2 MiB. After a million keys, one in 17 finds its bit set.
@@ -76,16 +83,7 @@ func (v *versions) set(key fileKey, saw version) {
 	v.setLocked(key, saw)
 }
 
-func (v *versions) setLocked(key fileKey, saw version) {
-	if v.newer == nil || len(v.newer) >= maxSeen {
-		for old := range v.older {
-			v.forget(old)
-		}
-		v.newer, v.older = map[fileKey]version{}, v.newer
-	}
-	delete(v.older, key)
-	v.newer[key] = saw
-}
+func (v *versions) setLocked(key fileKey, saw version) { v.known.Put(key, saw, 1) }
 
 // forget marks a file as forgotten, and each folder above it as holding one.
 func (v *versions) forget(key fileKey) {
@@ -98,17 +96,10 @@ func (v *versions) forget(key fileKey) {
 // contentsOf returns a key for what a folder holds. No file has it.
 func contentsOf(folder fileKey) fileKey { return fileKey{folder.token, folder.path + "\x00"} }
 
-func (v *versions) get(key fileKey) (saw version, ok bool) {
-	if saw, ok = v.newer[key]; !ok {
-		saw, ok = v.older[key]
-	}
-	return saw, ok
-}
-
 func (v *versions) has(key fileKey) bool {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	_, ok := v.get(key)
+	_, ok := v.known.Get(key)
 	return ok
 }
 
@@ -116,7 +107,7 @@ func (v *versions) has(key fileKey) bool {
 func (v *versions) compare(key fileKey, now version) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	saw, ok := v.get(key)
+	saw, ok := v.known.Get(key)
 	switch {
 	case !ok && !now.absent && v.forgotten.Bit(bitOf(key)) == 1:
 		return errForgotten
@@ -139,12 +130,10 @@ func (v *versions) compare(key fileKey, now version) error {
 // beneath returns what top's task has seen in a folder, by the rest of each path.
 func (v *versions) beneath(top fileKey) map[string]version {
 	found := map[string]version{}
-	for _, generation := range []map[fileKey]version{v.older, v.newer} {
-		for key, saw := range generation {
-			rest, ok := strings.CutPrefix(key.path, top.path)
-			if ok && key.token == top.token && strings.HasPrefix(rest, string(filepath.Separator)) {
-				found[rest] = saw
-			}
+	for key, saw := range v.known.All() {
+		rest, ok := strings.CutPrefix(key.path, top.path)
+		if ok && key.token == top.token && strings.HasPrefix(rest, string(filepath.Separator)) {
+			found[rest] = saw
 		}
 	}
 	return found
@@ -182,7 +171,7 @@ func (v *versions) moved(from, to fileKey) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	carried := v.beneath(from)
-	if saw, ok := v.get(from); ok {
+	if saw, ok := v.known.Get(from); ok {
 		carried[""] = saw
 	} else if v.forgotten.Bit(bitOf(from)) == 1 {
 		v.forget(to)
@@ -190,9 +179,7 @@ func (v *versions) moved(from, to fileKey) {
 	outdated := v.beneath(to)
 	outdated[""] = version{}
 	for rest := range outdated {
-		key := fileKey{to.token, to.path + rest}
-		delete(v.newer, key)
-		delete(v.older, key)
+		v.known.Remove(fileKey{to.token, to.path + rest})
 	}
 	v.removedLocked(from)
 	for rest, saw := range carried {
@@ -200,8 +187,8 @@ func (v *versions) moved(from, to fileKey) {
 	}
 }
 
-// lock has a token's changes to one file take turns, so that its parallel edits
-// do not take each other for a stranger's.
+// lock runs a token's changes to one file in order, so that its parallel edits
+// are not taken for someone else's.
 func (v *versions) lock(ctx context.Context, key fileKey) (unlock func(), err error) {
 	for {
 		over, mine := v.claim(key)
@@ -224,7 +211,7 @@ func (v *versions) lock(ctx context.Context, key fileKey) (unlock func(), err er
 func (v *versions) claim(key fileKey) (over chan struct{}, mine bool) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if over = v.changing[key]; over != nil {
+	if over, isTaken := v.changing[key]; isTaken {
 		return over, false
 	}
 	v.changing[key] = make(chan struct{})

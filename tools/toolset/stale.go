@@ -48,7 +48,8 @@ func (s *set) unchanged(ctx context.Context, t disk.Place) (snapshot, error) {
 		if known && whole {
 			found.Digest = provenance.Digest(data)
 		}
-		if readable = err == nil && s.mayRead(ctx, t); readable {
+		readable = err == nil && s.mayRead(ctx, t)
+		if readable {
 			found.data = data
 		}
 	}

@@ -78,7 +78,8 @@ type listing struct {
 
 // add reports whether there was room.
 func (l *listing) add(line string) bool {
-	if l.cut = l.cut || l.lines == l.most || l.text.Len()+len(line) >= maxOutput; l.cut {
+	l.cut = l.cut || l.lines == l.most || l.text.Len()+len(line) >= maxOutput
+	if l.cut {
 		return false
 	}
 	l.lines++

@@ -110,7 +110,8 @@ func (s *search) walk(folder fstool.Entry, ignore *ignoreFile, yield func(fstool
 	if err != nil {
 		s.unreadable.Add(1)
 	}
-	if i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return filepath.Base(e.Path()) == ".gitignore" }); i >= 0 {
+	isIgnoreFile := func(e fstool.Entry) bool { return filepath.Base(e.Path()) == ".gitignore" }
+	if i := slices.IndexFunc(entries, isIgnoreFile); i >= 0 {
 		if f, err := entries[i].Open(); err == nil {
 			ignore = ignore.with(disk.ToToken(folder.Path()), readIgnoreFile(f))
 		}
@@ -162,7 +163,7 @@ func (s *set) ignoresIn(ctx context.Context, folder string) *ignoreFile {
 
 func (s *search) show(e fstool.Entry) string { return shown(s.relative(e.Path())) }
 
-// footnote owns up to what the system would not let the search read.
+// footnote counts what the system would not let the search read.
 func (s *search) footnote() string {
 	if n := s.unreadable.Load(); n > 0 {
 		return fmt.Sprintf("[%d files or folders could not be read.]\n", n)
