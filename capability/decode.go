@@ -173,7 +173,7 @@ func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
 	}
 	var exceptions []Exception
 	if raw := m["exceptions"]; raw != nil && !strictjson.Decode(raw, &exceptions) {
-		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, origin}`)
+		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, yields, origin}`)
 	}
 	return NewPathSet(roots, exceptions...)
 }

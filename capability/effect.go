@@ -36,6 +36,9 @@ type Effect struct {
 	Target string
 	// Dir says that the path is a folder, or is being made one.
 	Dir bool
+	// Facts are what has been found of the path. The file tools and the sandbox
+	// find them; leave them empty unless you have.
+	Facts Facts
 	// Method is the HTTP method, or "" for any.
 	Method string
 	// Host is the host, or the whole URL, to which a secret is sent.
@@ -103,7 +106,7 @@ func (e Effect) entryName() string {
 }
 
 func (e Effect) value() value {
-	v := value{text: e.Target, dir: e.Dir, method: e.Method}
+	v := value{text: e.Target, dir: e.Dir, facts: e.Facts, method: e.Method}
 	if e.Kind == EffectSecret {
 		v.text = e.Host
 		if !strings.Contains(e.Host, "://") {
@@ -146,7 +149,7 @@ func (e Effect) explainPath(d *Denial, r rule) {
 	}
 	d.Missing = new(ask[e.Kind](root))
 	if paths, ok := r.(pathRule); ok {
-		if exception := paths.exceptionFor(e.Target, e.Dir); exception != nil {
+		if exception := paths.exceptionGiven(e.Target, e.Dir, e.Facts); exception != nil {
 			d.Rule = "it falls under the " + exception.String()
 			if exception.Origin == FromDefaults {
 				d.Missing.Unprotect = []string{e.Target}

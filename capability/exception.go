@@ -20,6 +20,8 @@ type Exception struct {
 	// Unless lifts the exception from what it matches, at or beneath the match
 	// of Pattern. It heeds both, and a trailing slash means folders only.
 	Unless []string `json:"unless,omitempty"`
+	// Yields lifts the exception from an [Effect] that has any of these facts.
+	Yields Facts `json:"yields,omitzero"`
 	// Origin explains a denial. It changes no decision.
 	Origin Origin `json:"origin,omitempty"`
 }
@@ -161,7 +163,8 @@ func (e *exception) touches(s PathSet) bool {
 
 // keptBy reports whether o takes out all that e does.
 func (e *exception) keptBy(o *exception) bool {
-	return o.Base == e.Base && o.Pattern == e.Pattern && valueSet(o.Unless).within(e.Unless)
+	return o.Base == e.Base && o.Pattern == e.Pattern && valueSet(o.Unless).within(e.Unless) &&
+		o.Yields&^e.Yields == 0
 }
 
 func (e *exception) exported() Exception {

@@ -67,9 +67,11 @@ func (s PathSet) Roots() []string { return slices.Clone(s.roots) }
 func (s PathSet) Exceptions() []Exception { return mapped(s.exceptions, (*exception).exported) }
 
 // Contains reports whether the set holds path. Pass isDir only for a path known
-// to be a folder: it lifts exceptions that are meant for files alone.
-func (s PathSet) Contains(path string, isDir bool) bool {
-	return isCleanPath(path) && s.inRoots(path) && s.exceptionFor(path, isDir) == nil
+// to be a folder: it lifts exceptions that are meant for files alone. No exception yields.
+func (s PathSet) Contains(path string, isDir bool) bool { return s.containsGiven(path, isDir, 0) }
+
+func (s PathSet) containsGiven(path string, isDir bool, facts Facts) bool {
+	return isCleanPath(path) && s.inRoots(path) && s.exceptionGiven(path, isDir, facts) == nil
 }
 
 // Coverage is how much of a folder a [PathSet] holds.
@@ -127,7 +129,10 @@ func (s PathSet) droppedBy(child PathSet) *exception {
 }
 
 // exceptionFor returns the first exception that takes path out, or nil.
-func (s PathSet) exceptionFor(path string, isDir bool) *exception {
+func (s PathSet) exceptionFor(path string, isDir bool) *exception { return s.exceptionGiven(path, isDir, 0) }
+
+// exceptionGiven is exceptionFor, less the exceptions that yield to facts.
+func (s PathSet) exceptionGiven(path string, isDir bool, facts Facts) *exception {
 	// Folding is most of the work, and most paths never get past the prefilter.
 	prefilter := pathglob.PrefilterOf(path)
 	first := slices.IndexFunc(s.exceptions, func(e *exception) bool { return e.mayMatch(prefilter) })
@@ -136,7 +141,7 @@ func (s PathSet) exceptionFor(path string, isDir bool) *exception {
 	}
 	folded := pathglob.FoldsOf(path)
 	for _, e := range s.exceptions[first:] {
-		if e.mayMatch(prefilter) && e.judge(path, folded, isDir).excepted {
+		if e.Yields&facts == 0 && e.mayMatch(prefilter) && e.judge(path, folded, isDir).excepted {
 			return e
 		}
 	}

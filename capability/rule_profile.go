@@ -17,7 +17,7 @@ type (
 	pattern     string
 )
 
-func (r pathRule) allows(v value) bool { return v.isText() && r.Contains(v.text, v.dir) }
+func (r pathRule) allows(v value) bool { return v.isText() && r.containsGiven(v.text, v.dir, v.facts) }
 
 func (r pathRule) subsumes(child rule) bool {
 	if c, ok := child.(pathRule); ok {

@@ -16,6 +16,7 @@ type value struct {
 	text   string           // the argument, if it is a string
 	raw    strictjson.Value // the argument, if it is anything else
 	dir    bool             // text is the path of a folder
+	facts  Facts            // of an effect on that path
 	method string           // the call's "method" argument, for URL sets
 	memo   *memo            // nil if reading the value again costs little
 }

@@ -113,6 +113,7 @@ type Effect struct {
 	Name    string `json:"name,omitzero"`   // fs.read, fs.write, fs.delete, exec, net, env or secret
 	Target  string `json:"target,omitzero"` // a path, program, URL or name
 	Dir     bool   `json:"dir,omitzero"`    // Target is a folder
+	Facts   string `json:"facts,omitzero"`  // what made an exception yield, such as "made"
 	Method  string `json:"method,omitzero"`
 	Host    string `json:"host,omitzero"`
 	Address string `json:"address,omitzero"` // what was dialled

@@ -173,7 +173,7 @@ func loggedEffects(effects []Effect) []provenance.Effect {
 // whole returns the effect in the log's form, with nothing left out.
 func (e Effect) whole() provenance.Effect {
 	return provenance.Effect{
-		Name: e.Kind.String(), Target: e.Target, Dir: e.Dir, Method: e.Method, Host: e.Host,
+		Name: e.Kind.String(), Target: e.Target, Dir: e.Dir, Facts: e.Facts.String(), Method: e.Method, Host: e.Host,
 		Address: e.Address, Size: e.Size, Digest: e.Digest, Before: e.Before, After: e.After,
 	}
 }

@@ -144,7 +144,8 @@ func exceptionGap(e capability.Exception, others []capability.Exception, roots [
 
 // keeps reports whether k takes out all that e does.
 func keeps(k, e capability.Exception) bool {
-	return k.Base == e.Base && k.Pattern == e.Pattern && len(without(k.Unless, e.Unless)) == 0
+	return k.Base == e.Base && k.Pattern == e.Pattern && len(without(k.Unless, e.Unless)) == 0 &&
+		k.Yields&^e.Yields == 0
 }
 
 // setOf is for roots and exceptions that came from a path set, and so are valid.

@@ -30,6 +30,34 @@ func TestDefaultProtections(t *testing.T) {
 		"ws/.vscode/tasks.json":                "r",
 		"ws/node_modules/a/.vscode/tasks.json": "rwd",
 	})
+	m.expect(m.resolve("files: {write: .}"), map[string]string{
+		"ws/opencode.json": "r", "ws/.opencode/plugin/a.js": "r", "ws/.git/rebase-merge/git-rebase-todo": "r",
+		"ws/.env~": "", "ws/#.env#": "", "ws/#.env.local#": "", "ws/..env.swp": "", "ws/.env.swp": "",
+		"ws/node_modules/a/.env": "rwd", "ws/node_modules/a/.claude/settings.json": "rwd",
+	})
+}
+
+func TestWorkspaceInNodeModulesIsProtected(t *testing.T) {
+	m := newMachine(t, map[string]string{"node_modules/a/x": ""})
+	m.workspace = "node_modules/a"
+	m.expect(m.resolve("files: {write: .}"), map[string]string{"node_modules/a/.env": "", "node_modules/a/.claude": "r"})
+}
+
+func TestOnlyDefaultsYield(t *testing.T) {
+	m := newMachine(t, nil)
+	all := capability.FactMade | capability.FactKnown | capability.FactInert
+	for _, c := range []struct{ rule, path string }{
+		{"deny: .env", "ws/.env"}, {"readonly: .vscode", "ws/a/.vscode/b"}, {"readonly: .git/config", "ws/.git/config"},
+		{"deny: .env", "ws/node_modules/a/.env"},
+	} {
+		write := capability.Effect{Kind: capability.EffectWrite, Target: m.path(c.path), Facts: all}
+		if err := m.resolve("files: {write: .}").CheckEffect(write); err != nil {
+			t.Errorf("%s did not yield: %v", c.path, err)
+		}
+		if m.resolve("files: {write: ., "+c.rule+"}").CheckEffect(write) == nil {
+			t.Errorf("%q yielded", c.rule)
+		}
+	}
 }
 
 func TestProtectionsFollowLinks(t *testing.T) {
@@ -72,7 +100,7 @@ func TestUnprotect(t *testing.T) {
 		})
 	}
 	// The sandbox can bind a folder read-only only if all of it is.
-	got := m.resolve("files: {write: ., unprotect: .env.test}").Effects().Write.Covers(m.path("ws/.mcp.json"))
+	got := m.resolve("files: {write: ., unprotect: .env.test}").Effects().Write.Covers(m.path("ws/.git/hooks"))
 	if got != capability.None {
 		t.Errorf("an unrelated protection was loosened: coverage %v", got)
 	}

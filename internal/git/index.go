@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -40,7 +41,18 @@ type Entry struct {
 	Modified time.Time
 	Size     uint32
 	Mode     Mode
-	Sparse   bool // it is left out of the work tree on purpose
+	ID       string // the hash of its blob, as bytes
+	Sparse   bool   // it is left out of the work tree on purpose
+}
+
+// Records reports whether content is that of the entry's blob.
+func (e Entry) Records(content []byte) bool {
+	h := sha256.New()
+	if len(e.ID) == sha1.Size {
+		h = sha1.New()
+	}
+	fmt.Fprintf(h, "blob %d\x00%s", len(content), content)
+	return string(h.Sum(nil)) == e.ID
 }
 
 // A Mode is the kind of an entry.
@@ -158,6 +170,7 @@ func parseEntry(data []byte, version uint32, hashSize int, previous string) (e E
 	}
 	word := func(i int) uint32 { return binary.BigEndian.Uint32(data[4*i:]) }
 	e = Entry{Modified: time.Unix(int64(word(2)), int64(word(3))), Mode: Mode(word(6)), Size: word(9)}
+	e.ID = string(data[statSize:][:hashSize])
 	flags := binary.BigEndian.Uint16(data[size-2:])
 	if flags&flagExtended != 0 {
 		e.Sparse = binary.BigEndian.Uint16(data[size:])&flagSkipWorktree != 0

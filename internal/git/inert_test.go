@@ -10,6 +10,8 @@ import (
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
+func never(string) bool { return false }
+
 func TestOnlyWhatGitWritesIsInert(t *testing.T) {
 	dir := testenv.Dir(t)
 	for _, args := range [][]string{{"init"}, {"remote", "add", "origin", "https://example.com/a.git"}} {
@@ -20,7 +22,7 @@ func TestOnlyWhatGitWritesIsInert(t *testing.T) {
 		}
 	}
 	written, err := os.ReadFile(filepath.Join(dir, ".git", "config"))
-	if err != nil || !git.IsInertConfig(written) {
+	if err != nil || !git.IsInertChange("", string(written), never) {
 		t.Fatalf("a new repository's settings are not inert: %v\n%s", err, written)
 	}
 	for _, added := range []string{
@@ -34,7 +36,7 @@ func TestOnlyWhatGitWritesIsInert(t *testing.T) {
 		"[user]\n\tname = a\\\n",
 		"[user]\n\tname = a\r[core]\n",
 	} {
-		if git.IsInertConfig([]byte(string(written) + added)) {
+		if git.IsInertChange(string(written), string(written)+added, never) {
 			t.Errorf("%q passed for inert", added)
 		}
 	}

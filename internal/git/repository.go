@@ -20,21 +20,28 @@ type Repository struct {
 // Find looks for a repository in dir, a real path, and in the folders above it.
 func Find(view *disk.View, dir string) Repository {
 	for last := ""; dir != last; dir, last = filepath.Dir(dir), dir {
-		dotGit, err := view.Resolve(filepath.Join(dir, ".git"))
-		if err != nil || dotGit.Info == nil {
-			continue
+		if r, found := At(view, dir); found {
+			return r
 		}
-		own := dotGit.Path
-		if !dotGit.IsDir() {
-			own = pathIn(view, dotGit.Path, gitFilePrefix, dir)
-		}
-		if own == "" {
-			break
-		}
-		common := pathIn(view, filepath.Join(own, "commondir"), "", own)
-		return Repository{Top: dir, Own: own, Common: cmp.Or(common, own)}
 	}
 	return Repository{}
+}
+
+// At is [Find] in dir alone. It reports whether there is a ".git", even one that leads nowhere.
+func At(view *disk.View, dir string) (r Repository, found bool) {
+	dotGit, err := view.Resolve(filepath.Join(dir, ".git"))
+	if err != nil || dotGit.Info == nil {
+		return Repository{}, false
+	}
+	own := dotGit.Path
+	if !dotGit.IsDir() {
+		own = pathIn(view, dotGit.Path, FilePrefix, dir)
+	}
+	if own == "" {
+		return Repository{}, true
+	}
+	common := pathIn(view, filepath.Join(own, "commondir"), "", own)
+	return Repository{Top: dir, Own: own, Common: cmp.Or(common, own)}, true
 }
 
 // FolderOf returns the real path that the git folder of a work tree has, or would
@@ -42,7 +49,7 @@ func Find(view *disk.View, dir string) Repository {
 func FolderOf(top string) string {
 	var view disk.View
 	dotGit := filepath.Join(top, ".git")
-	return cmp.Or(pathIn(&view, dotGit, gitFilePrefix, top), realPath(&view, dotGit), dotGit)
+	return cmp.Or(pathIn(&view, dotGit, FilePrefix, top), realPath(&view, dotGit), dotGit)
 }
 
 // ConfigFiles returns the repository's own files of settings, weakest first.
@@ -91,15 +98,15 @@ func (r Repository) Worktrees(view *disk.View) []Worktree {
 	for _, entry := range entries {
 		folder := filepath.Join(parent, entry.Name())
 		file := pathIn(view, filepath.Join(folder, "gitdir"), "", folder)
-		if filepath.Base(file) == ".git" && pathIn(view, file, gitFilePrefix, filepath.Dir(file)) == folder {
+		if filepath.Base(file) == ".git" && pathIn(view, file, FilePrefix, filepath.Dir(file)) == folder {
 			all = append(all, Worktree{Folder: folder, GitFile: file})
 		}
 	}
 	return all
 }
 
-// gitFilePrefix begins a ".git" that is a file.
-const gitFilePrefix = "gitdir: "
+// FilePrefix begins a ".git" that is a file.
+const FilePrefix = "gitdir: "
 
 // pathIn returns the real path that a file names after prefix, taken from dir if it
 // is relative, or "".

@@ -10,7 +10,7 @@ import (
 )
 
 // obeyedByGit protects the git folder whatever its name, git's files of
-// settings, and the hooks that those name. An include counts whatever its
+// settings, and the hooks and programs that those name. An include counts whatever its
 // condition, since a command can change the branch or the remote.
 func (r *Resolver) obeyedByGit() ([]protection, error) {
 	all := r.gitFolders()
@@ -23,12 +23,8 @@ func (r *Resolver) obeyedByGit() ([]protection, error) {
 		return true
 	})
 	for _, e := range settings {
-		if e.Is("core", "hookspath") && e.Value != "" {
-			hooks := git.ExpandPath(e.Value, r.Home, cmp.Or(r.Repo.Top, r.Workspace))
-			all = append(all, r.protectionOf(literally(hooks)))
-			if filepath.Base(hooks) == "_" { // husky's stubs run the scripts beside their folder
-				all = append(all, r.protectionOf(literally(filepath.Dir(filepath.Clean(hooks)))))
-			}
+		for _, file := range e.Runs(r.Home, cmp.Or(r.Repo.Top, r.Workspace)) {
+			all = append(all, r.protectionOf(literally(file)))
 		}
 	}
 	return all, err
@@ -46,7 +42,7 @@ func (r *Resolver) gitFolders() []protection {
 	for _, dir := range dirs {
 		for _, s := range readOnlyInGit {
 			p := r.protectionOf(glob{disk.ToToken(dir), Split(s.pattern)})
-			p.Unless = s.unless
+			p.Unless, p.Yields = s.unless, s.yields
 			p.implied = filepath.Base(dir) == ".git"
 			all = append(all, p)
 		}

@@ -70,7 +70,11 @@ func (r *Resolver) anywhere(prefix string, rules []defaultRule) []protection {
 	all := make([]protection, len(rules))
 	for i, s := range rules {
 		all[i].Exception = capability.Exception{
-			Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Origin: capability.FromDefaults,
+			Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Yields: s.yields, Origin: capability.FromDefaults,
+		}
+		if slices.Contains(Split(disk.ToToken(r.Workspace)), "node_modules") { // there all would be lifted
+			isForPackages := func(pattern string) bool { return strings.HasPrefix(pattern, packages) }
+			all[i].Unless = slices.DeleteFunc(slices.Clone(s.unless), isForPackages)
 		}
 		for _, dir := range slices.Compact([]string{r.Workspace, cmp.Or(r.Home, r.Workspace)}) {
 			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), Split(prefix + s.pattern)})

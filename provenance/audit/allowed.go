@@ -173,7 +173,9 @@ func (t toolchainPaths) contain(e capability.Effect) bool {
 
 func effectOf(e provenance.Effect) capability.Effect {
 	kind := capability.Kind(capability.Reserved + e.Name)
-	return capability.Effect{Kind: kind, Target: e.Target, Dir: e.Dir, Method: e.Method}
+	effect := capability.Effect{Kind: kind, Target: e.Target, Dir: e.Dir, Method: e.Method}
+	_ = effect.Facts.UnmarshalText([]byte(e.Facts)) // with one that is unknown it has none, and is judged strictly
+	return effect
 }
 
 // hasEffect reports whether r has an effect of that kind.
