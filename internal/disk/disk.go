@@ -111,7 +111,8 @@ func (i *Info) Regular() error {
 
 const temporaryPrefix = ".writlet-tmp-"
 
-func temporaryName() string { return temporaryPrefix + rand.Text() }
+// TemporaryName returns a new name of the kind that [IsTemporary] knows.
+func TemporaryName() string { return temporaryPrefix + rand.Text() }
 
 // IsTemporary reports whether name is of the kind that Put gives a file on its
 // way into place. Whoever could reach one could read or swap another's write.

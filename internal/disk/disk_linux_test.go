@@ -75,7 +75,7 @@ func TestBothWaysOfRenamingReplaceNothing(t *testing.T) {
 func TestBothWaysOfDrafting(t *testing.T) {
 	for _, write := range []func(*draft) error{(*draft).writeUnnamed, (*draft).writeNamed} {
 		top, dir := scratch(t)
-		d := &draft{dir: dir, name: temporaryName(), data: []byte("new"), perm: 0o600}
+		d := &draft{dir: dir, name: TemporaryName(), data: []byte("new"), perm: 0o600}
 		err := write(d)
 		if errors.Is(err, errors.ErrUnsupported) {
 			testenv.Unavailable(t, "the file system lacks O_TMPFILE")

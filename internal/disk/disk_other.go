@@ -214,7 +214,7 @@ func (Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses [
 			}
 			meta, perm = new(filemeta.Of(named)), old.mode
 		}
-		draft := temporaryName()
+		draft := TemporaryName()
 		file, err := dir.OpenFile(draft, os.O_CREATE|os.O_EXCL|os.O_WRONLY, draftPerm(meta, perm))
 		if err != nil {
 			return err

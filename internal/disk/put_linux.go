@@ -17,7 +17,7 @@ import (
 // the old file had and the new one lacks.
 func (Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
 	err = inFolder(path, func(dir int, name string) error {
-		d := &draft{dir: dir, name: temporaryName(), data: data, perm: perm, old: old}
+		d := &draft{dir: dir, name: TemporaryName(), data: data, perm: perm, old: old}
 		if old != nil {
 			if err := d.takeAfter(name, path); err != nil {
 				return err

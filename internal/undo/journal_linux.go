@@ -14,10 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	sealFile     = "seal"
-	nextSealFile = "seal.next"
-)
+const sealFile = "seal"
 
 // errEmpty means that a call's recorder has not written its first change, or never did.
 var errEmpty = errors.New("its journal is empty")
@@ -25,8 +22,8 @@ var errEmpty = errors.New("its journal is empty")
 // A journal is a call as the store has it.
 type journal struct {
 	Call
-	dir     string
-	started int64
+	dir    string
+	listed int64 // the time in its name, if it is among the sealed
 
 	// These are set by load.
 	length  int     // in records
@@ -36,6 +33,7 @@ type journal struct {
 	left    []record // the seal's observations
 	sealed  int64    // or 0
 	alive   int64    // when its recorder last was
+	closed  int64    // when its recorder was closed, or 0
 	running bool
 }
 
@@ -86,7 +84,7 @@ func readHeader(dir string) (*journal, error) {
 	if len(records) == 0 {
 		return nil, errEmpty
 	}
-	j := &journal{dir: dir, started: records[0].time}
+	j := &journal{dir: dir}
 	if records[0].kind != kindCall || json.Unmarshal([]byte(records[0].other), &j.Call) != nil {
 		return nil, unreadable(dir, errDamaged)
 	}
@@ -159,8 +157,8 @@ func (j *journal) take(records, seal []record) error {
 		case kindCall:
 		case kindStretch:
 			stretch = i
-		case kindCreate, kindWrite, kindMeta, kindRemove, kindUnlink, kindLink, kindRename, kindExchange:
-			isPair := rec.kind == kindLink || rec.kind == kindRename || rec.kind == kindExchange
+		case kindCreate, kindWrite, kindMeta, kindRemove, kindUnlink, kindLink, kindRename:
+			isPair := rec.kind == kindLink || rec.kind == kindRename
 			if !isPath(rec.path) || isPair && !isPath(rec.other) {
 				return errDamaged
 			}
@@ -177,6 +175,8 @@ func (j *journal) take(records, seal []record) error {
 			change, unmade = change[:0], 0
 		case kindFailed:
 			change, unmade = change[:0], 0
+		case kindClosed:
+			j.closed = rec.time
 		case kindSettled:
 			j.events = append(j.events, e)
 		default:
@@ -211,7 +211,7 @@ func (j *journal) lastChange() int64 {
 	return 0
 }
 
-// writeSeal writes the call's next seal, which a rename then makes the seal.
+// writeSeal replaces the call's seal in one step.
 func (j *journal) writeSeal() error {
 	data := []byte(firstLine)
 	if j.sealed != 0 {
@@ -222,11 +222,15 @@ func (j *journal) writeSeal() error {
 			data = encode(data, []record{{kind: kindVoid, number: int64(index)}})
 		}
 	}
-	defer step()
-	return os.WriteFile(filepath.Join(j.dir, nextSealFile), encode(data, j.left), 0o600)
+	return replaceFile(filepath.Join(j.dir, sealFile), encode(data, j.left))
 }
 
-func installSeal(dir string) error {
+// replaceFile gives a file of the store new content in one step.
+func replaceFile(name string, data []byte) error {
+	if err := os.WriteFile(name+".next", data, 0o600); err != nil {
+		return err
+	}
+	step()
 	defer step()
-	return os.Rename(filepath.Join(dir, nextSealFile), filepath.Join(dir, sealFile))
+	return os.Rename(name+".next", name)
 }

@@ -85,7 +85,12 @@ func (r *Recorder) prepare(changes []Change) ([]record, error) {
 			}
 			rec.kind = kindRename
 		case Exchange:
-			rec.kind = kindExchange
+			// It is kept as three renames, by way of a name that no file can have.
+			spare := c.At.Path + "\x00"
+			records = append(records,
+				record{kind: kindRename, path: c.At.Path, other: spare, state: old},
+				record{kind: kindRename, path: c.To.Path, other: c.At.Path, state: other})
+			rec.kind, rec.path = kindRename, spare
 		default:
 			return nil, unix.EINVAL
 		}
@@ -102,10 +107,10 @@ func (r *Recorder) removal(at Name, old state) record {
 		if old.links == 1 || old.isDir() {
 			delete(r.made, old.id)
 		}
+	case (old.isFile() || old.links > 1 && !old.isDir()) && r.link(at, old):
+		rec.kind, rec.number = kindUnlink, r.objects
 	case !old.isFile():
 		r.readXattrs(at, &rec.state)
-	case r.link(at, old):
-		rec.kind, rec.number = kindUnlink, r.objects
 	default:
 		rec.number = r.copy(at, &rec.state, false)
 		delete(r.copies, old.id) // the inode's number may come again

@@ -5,7 +5,6 @@ package undo
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 )
 
@@ -44,12 +43,12 @@ func (*Store) Record(_ Call, work func(*Recorder) error) (lost []string, err err
 func (*Store) TakeBack(context.Context, string) (Report, error) { return Report{}, errSystem }
 
 // List fails with [ErrOff].
-func (*Store) List(string) ([]Summary, error) { return nil, errSystem }
+func (*Store) List(string, Selection) ([]Summary, error) { return nil, errSystem }
 
 // Undo fails with [ErrOff].
 func (*Store) Undo(context.Context, string, Selection) (Report, error) { return Report{}, errSystem }
 
-// Diff fails with [ErrOff].
-func (*Store) Diff(context.Context, string, Selection, io.Writer) (Report, error) {
-	return Report{}, errSystem
+// Preview fails with [ErrOff].
+func (*Store) Preview(string, Selection) (Report, []Difference, error) {
+	return Report{}, nil, errSystem
 }

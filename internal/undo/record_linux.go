@@ -29,20 +29,20 @@ type kind byte
 
 // In a journal, one change is one or more records in lower case and then its outcome.
 const (
-	kindCall     kind = 'H' // path: the workspace; other: the Call in JSON
-	kindStretch  kind = 'T' // the changes from here on can be undone without those before
-	kindCreate   kind = 'c'
-	kindLink     kind = 'l' // other: the new name
-	kindWrite    kind = 'w' // number: the copy, or 0 if none could be kept
-	kindMeta     kind = 'm'
-	kindRemove   kind = 'r' // number: as for kindWrite
-	kindUnlink   kind = 'u' // a removal; number: a hard link to the file itself
-	kindRename   kind = 'n' // other: the new name, where nothing is
-	kindExchange kind = 'x' // other: the second name
-	kindMade     kind = 'M' // state: what the next kindCreate of the change made
-	kindDone     kind = 'D'
-	kindFailed   kind = 'F'
-	kindSettled  kind = 'S' // no change; state: a file that was written, once nobody had it open
+	kindCall    kind = 'H' // path: the workspace; other: the Call in JSON
+	kindStretch kind = 'T' // the changes from here on can be undone without those before
+	kindCreate  kind = 'c'
+	kindLink    kind = 'l' // other: the new name
+	kindWrite   kind = 'w' // number: the copy, or 0 if none could be kept
+	kindMeta    kind = 'm'
+	kindRemove  kind = 'r' // number: as for kindWrite
+	kindUnlink  kind = 'u' // a removal; number: a hard link to the file itself
+	kindRename  kind = 'n' // other: the new name, where nothing is
+	kindMade    kind = 'M' // state: what the next kindCreate of the change made
+	kindDone    kind = 'D'
+	kindFailed  kind = 'F'
+	kindSettled kind = 'S' // no change; state: a file that was written, once nobody had it open
+	kindClosed  kind = 'E' // the call makes no change after this time
 )
 
 // In a seal.
@@ -50,26 +50,33 @@ const (
 	kindSealed   kind = 'Z' // the call is over
 	kindVoid     kind = 'V' // number: the place in the journal of a record that does not count
 	kindLeft     kind = 'L' // state: what the call left at path
-	kindRestored kind = 'R' // state: what an undo of later changes left there
+	kindRestored kind = 'R' // state: the inode that an undo of later changes put at path
 	kindUnseen   kind = 'U' // a folder above path was closed
-	kindLate     kind = 'A' // path was changed after the call had died
+	kindLate     kind = 'A' // path was changed after the call was over
 )
 
-// In the steps of an undo. Each before kindCommit is written and then taken, and can be reversed.
-// Those from kindCommit on are written together, and can be taken twice.
+// In the steps of an undo, before it commits. Each is written and then taken, and can be reversed.
 const (
-	kindUndo      kind = 'I' // other: the calls' ids
+	kindUndo      kind = 'I' // the first; other: what the log says of the undo
 	kindMove      kind = 'v' // other: the new name
 	kindMake      kind = 'k' // state: what to make; other: the content, if it is a file
-	kindRelink    kind = 'h' // other: the file to give the name path; state: that file
-	kindOverwrite kind = 'o' // other: the content; number: a copy of what it replaces; state: the file
-	kindSetMeta   kind = 'e' // state: as it was; number: the new time of modification
-	kindCommit    kind = 'C' // number: how many records follow
-	kindDelete    kind = 'd' // state: what is there
-	kindFinish    kind = 'f' // state: the metadata for a folder
-	kindForget    kind = 'g' // path: a call's folder or object, from the store's
-	kindReseal    kind = 's' // path: a call's folder, likewise, whose next seal is ready
+	kindRelink    kind = 'h' // other: the file to give the name path
+	kindOverwrite kind = 'o' // other: the content; number: a copy of what it replaces
+	kindSetMeta   kind = 'e' // state: as it was
 )
+
+// In the steps that take their place when it commits. Each can be taken twice.
+const (
+	kindCommit  kind = 'C' // the first; other: as for kindUndo
+	kindPutBack kind = 'p' // no step; the changes to path, or to the inode in state, from this time on are undone
+	kindDelete  kind = 'd' // state: what is there
+	kindFinish  kind = 'f' // state: the metadata for a folder
+	kindForget  kind = 'g' // path: a call's folder, from the store's
+	kindReseal  kind = 's' // path: likewise; the records from number up to state.size are undone
+)
+
+// kindDropped is in the list of what was pruned. Its time is a call's seal's; path: its workspace; other: a token.
+const kindDropped kind = 'P'
 
 // A record is one entry of a file of the store. In a journal, state is what was at path before.
 type record struct {

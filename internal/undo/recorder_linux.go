@@ -138,6 +138,7 @@ func (r *Recorder) Close() error {
 		return nil
 	}
 	r.timer.Stop()
+	r.add(record{kind: kindClosed, time: max(r.now().UnixNano(), r.last)})
 	err := r.flush()
 	// A child that is being started may share the descriptor, and so the lock, for a moment.
 	return errors.Join(err, unix.Flock(r.journal, unix.LOCK_UN), unix.Close(r.journal), unix.Close(r.folder))

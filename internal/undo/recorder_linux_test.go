@@ -81,7 +81,7 @@ func TestRecorderKeeps(t *testing.T) {
 			kinds = append(kinds, byte(rec.kind))
 		}
 	}
-	if want := "HuDwDwDcMDwDrDuF"; string(kinds) != want {
+	if want := "HuDwDwDcMDwDrDuFE"; string(kinds) != want {
 		t.Errorf("the journal has %s, want %s", kinds, want)
 	}
 }

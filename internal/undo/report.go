@@ -2,6 +2,7 @@ package undo
 
 import (
 	"errors"
+	"io/fs"
 	"time"
 )
 
@@ -9,7 +10,7 @@ import (
 var (
 	ErrOff      = errors.New("undo is off")
 	ErrNothing  = errors.New("there is nothing to undo")
-	ErrRunning  = errors.New("the call is still running")
+	ErrRunning  = errors.New("a call is still running")
 	ErrConflict = errors.New("something else has changed it since")
 )
 
@@ -48,4 +49,15 @@ type Report struct {
 	Removed  []string `json:"removed"`
 	// Notes say what is not as it was, and why.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// A Difference is what an undo would do to one file, folder or symlink.
+type Difference struct{ Now, Then Side }
+
+// A Side is one side of a [Difference]. The zero Side is nothing.
+type Side struct {
+	Path string
+	Mode fs.FileMode
+	// Content is a symlink's target, or else the path of a file that has the content.
+	Content string
 }

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"maps"
@@ -36,8 +37,8 @@ func (j *journal) seal(died bool) error {
 		}
 		j.dropVoid()
 	}
-	// A time of the kernel's may be a little ahead of ours.
-	j.sealed = max(time.Now().UnixNano(), j.lastChange()+1)
+	over := cmp.Or(j.closed, j.alive+int64(grace))
+	var observed []record
 	var r reader
 	defer r.close()
 	var needless []string
@@ -46,13 +47,13 @@ func (j *journal) seal(died bool) error {
 			continue
 		}
 		found, err := r.look(n, n.isChanged())
-		left := record{kind: kindLeft, time: j.sealed, path: n.path(), state: found}
+		left := record{kind: kindLeft, path: n.path(), state: found}
 		switch {
 		case errors.Is(err, fs.ErrPermission):
 			left.kind = kindUnseen
 		case err != nil:
 			return &fs.PathError{Op: "stat", Path: left.path, Err: err}
-		case died && !found.isDir() && !n.file.known.exists() && found.changed > j.alive+int64(grace):
+		case died && !found.isDir() && !n.file.known.exists() && found.changed > over:
 			left.kind = kindLate
 		}
 		for _, e := range n.idleEvents(found) {
@@ -61,13 +62,16 @@ func (j *journal) seal(died bool) error {
 				needless = append(needless, e.object())
 			}
 		}
+		observed = append(observed, left)
+	}
+	// Any change by another call that was seen here began before this time.
+	j.sealed = max(time.Now().UnixNano(), j.lastChange()+1)
+	for _, left := range observed {
+		left.time = j.sealed
 		j.left = append(j.left, left)
 	}
 	j.dropVoid()
 	if err := j.writeSeal(); err != nil {
-		return err
-	}
-	if err := installSeal(j.dir); err != nil {
 		return err
 	}
 	for _, object := range needless {
@@ -82,14 +86,17 @@ func (j *journal) doubtedHappened() bool {
 		return true
 	}
 	isRemoval := func(e event) bool { return e.kind == kindRemove || e.kind == kindUnlink }
-	e := j.doubted[max(0, slices.IndexFunc(j.doubted, isRemoval))]
+	e := j.doubted[len(j.doubted)-1]
+	if i := slices.IndexFunc(j.doubted, isRemoval); i >= 0 {
+		e = j.doubted[i]
+	}
 	at, _ := Name{Path: e.path}.look() // what cannot be looked at could not be changed
 	switch e.kind {
 	case kindCreate:
 		return at.exists()
 	case kindRemove, kindUnlink:
 		return at.id != e.state.id
-	case kindLink, kindRename, kindExchange:
+	case kindLink, kindRename:
 		to, _ := Name{Path: e.other}.look()
 		return to.id == e.state.id
 	}
@@ -119,43 +126,6 @@ func (n *node) idleEvents(found state) (idle []*event) {
 
 func sameMeta(a, b state) bool {
 	return a.mode == b.mode && a.uid == b.uid && a.gid == b.gid && maps.Equal(a.xattrs, b.xattrs)
-}
-
-// reseal brings a call's seal up to date after an undo has put back the paths in restored,
-// whose later changes the seal may have seen.
-func (j *journal) reseal(restored map[string]bool) error {
-	byPath, byFile := map[string]record{}, map[identity]record{}
-	for _, rec := range j.left {
-		byPath[rec.path] = rec
-		if rec.state.exists() {
-			byFile[rec.state.id] = rec
-		}
-	}
-	j.left = nil
-	var r reader
-	defer r.close()
-	for _, n := range j.tree().nodes {
-		if !n.isPresent() || n.file == nil {
-			continue
-		}
-		name := n.path()
-		found, err := r.look(n, restored[name])
-		rec, ok := byFile[found.id]
-		if !ok {
-			rec, ok = byPath[name]
-		}
-		if restored[name] && err == nil {
-			rec, ok = record{kind: kindRestored, time: time.Now().UnixNano(), state: found}, true
-			if n.found.exists() {
-				rec.state = n.found
-			}
-		}
-		if ok {
-			rec.path = name
-			j.left = append(j.left, rec)
-		}
-	}
-	return j.writeSeal()
 }
 
 // size returns about how much space removing the call would free.

@@ -32,6 +32,7 @@ func (s state) isFile() bool  { return s.format() == unix.S_IFREG }
 func (s state) isDir() bool   { return s.format() == unix.S_IFDIR }
 
 func (s state) isSymlink() bool { return s.format() == unix.S_IFLNK }
+func (s state) isDevice() bool  { return s.format() == unix.S_IFCHR || s.format() == unix.S_IFBLK }
 
 // alike reports whether two states, perhaps of different inodes, are the same to a user.
 func (s state) alike(other state) bool {
@@ -44,6 +45,11 @@ func (s state) alike(other state) bool {
 		return s.size == other.size && s.sum == other.sum
 	}
 	return s.size == other.size && s.modified == other.modified
+}
+
+// isUntouched reports whether s is the inode that other was, and has not been written to since.
+func (s state) isUntouched(other state) bool {
+	return s.id == other.id && (s.isDir() || s.size == other.size && s.modified == other.modified)
 }
 
 // stat describes what is at e, or e.Dir itself if the name is empty. It is no error if nothing is.

@@ -1,40 +1,39 @@
 package undo
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/internal/disk"
 )
 
+// No call's id has a dot.
 const (
-	sealedFolder = "sealed.d" // no call's id has a dot
-	undoingFile  = "undoing.log"
-
-	// Calls go, oldest first, when any of these is passed, but the newest stays until it is old.
-	maxAge   = 7 * 24 * time.Hour
-	maxCalls = 5000
-	maxSize  = 10 << 30 // and a quarter of the space that is free or the store's
-
-	// Between two prunings, a process seals at most so many calls and bytes.
-	pruneCalls = 100
-	pruneSize  = 64 << 20
+	sealedFolder  = "sealed.d"
+	undoingFolder = "undoing.d"
+	droppedFile   = "dropped.list"
 )
 
 // A Store is the folder that holds what undo needs. Processes may share it. A nil Store records nothing.
 type Store struct {
-	dir string
-	log func(event, text string) error
+	dir    string
+	log    func(event, text string) error
+	limits limits
 
-	// These are guarded by the folder's lock.
+	mu         sync.Mutex // held with the folder's lock
 	untilPrune struct{ calls, size int64 }
-	// finished is the undo, cut short after its last change, that this Store saw to its end.
-	finished string
+
+	// lost has, by id, what End is to return for a call that was sealed just before it came.
+	lost sync.Map
+	// finished says that this Store's last act was to finish an undo that had been cut short.
+	finished atomic.Bool
 }
 
 // Open returns the store in dir, which is made on first use. It settles an undo that was cut
@@ -44,9 +43,9 @@ func Open(dir string, log func(event, text string) error) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dir: place.Path, log: log}
-	if _, err := os.Lstat(s.path(undoingFile)); err != nil {
-		return s, nil //nolint:nilerr // there is nothing to settle, or the first use says why not
+	s := &Store{dir: place.Path, log: log, limits: defaultLimits}
+	if !s.isUndoing() {
+		return s, nil
 	}
 	return s, s.locked(func() error { return nil })
 }
@@ -55,13 +54,15 @@ func (s *Store) path(names ...string) string { return filepath.Join(s.dir, filep
 
 // locked runs f as the store's only user, recorders apart, with no undo half done.
 func (s *Store) locked(f func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	unlock, err := disk.LockFolder(s.dir, true)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	if err := s.recover(); err != nil {
-		return fmt.Errorf("settling an undo that was cut short: %w", err)
+		return err
 	}
 	return f()
 }
@@ -84,7 +85,8 @@ func (s *Store) Begin() error {
 	if s == nil {
 		return nil
 	}
-	if _, err := os.Lstat(s.path(undoingFile)); err != nil && len(s.dead()) == 0 {
+	defer s.finished.Store(false)
+	if !s.isUndoing() && len(s.dead()) == 0 {
 		return nil
 	}
 	return s.locked(func() error {
@@ -100,8 +102,13 @@ func (s *Store) End(id string) (lost []string, err error) {
 	if s == nil || !isID(id) {
 		return nil, nil
 	}
+	defer func() {
+		if noted, ok := s.lost.LoadAndDelete(id); ok {
+			lost = noted.([]string)
+		}
+	}()
 	if _, err := os.Lstat(s.path(id)); err != nil {
-		return nil, nil //nolint:nilerr // it made no change, or another process found it over and sealed it
+		return nil, nil //nolint:nilerr // it made no change, or another call found it over and sealed it
 	}
 	// The lock of a recorder that was killed lasts until its process is gone.
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
@@ -109,11 +116,7 @@ func (s *Store) End(id string) (lost []string, err error) {
 			break
 		}
 	}
-	err = s.locked(func() error {
-		lost, err = s.seal(s.path(id), false)
-		return err
-	})
-	return lost, err
+	return nil, s.locked(func() error { return s.seal(s.path(id), false) })
 }
 
 // Record runs work as a call of this process, between [Store.Begin] and [Store.End].
@@ -159,19 +162,19 @@ func (s *Store) dead() []string {
 
 func (s *Store) sealDead() {
 	for _, dir := range s.dead() {
-		_, _ = s.seal(dir, true) // an undo that needs the call says what is wrong with it
+		_ = s.seal(dir, true) // an undo that needs the call says what is wrong with it
 	}
 }
 
 // seal seals the call in dir, and moves it among the sealed ones.
-func (s *Store) seal(dir string, died bool) (lost []string, err error) {
+func (s *Store) seal(dir string, died bool) error {
 	j, err := readHeader(dir)
 	if errors.Is(err, errEmpty) {
 		// Another's recorder may be about to write it.
-		if info, err := os.Lstat(dir); died && err == nil && time.Since(info.ModTime()) < time.Minute {
-			return nil, nil
+		if info, err := os.Lstat(dir); died && (err != nil || time.Since(info.ModTime()) < time.Minute) {
+			return nil
 		}
-		return nil, os.RemoveAll(dir)
+		return forget(dir)
 	}
 	if err == nil {
 		err = j.load()
@@ -183,20 +186,28 @@ func (s *Store) seal(dir string, died bool) (lost []string, err error) {
 		err = j.seal(died)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
 	summary := j.summary()
 	if summary.Paths == 0 {
-		return nil, os.RemoveAll(dir)
+		return forget(dir)
 	}
-	return summary.Lost, os.Rename(dir, s.path(sealedFolder, fmt.Sprintf("%d.%d.%s", j.sealed, j.size(), j.ID)))
+	if len(summary.Lost) > 0 {
+		s.lost.Store(j.ID, summary.Lost)
+	}
+	name := sealedName{time: j.sealed, size: j.size(), id: j.ID}
+	if err := os.Rename(dir, s.path(sealedFolder, name.String())); err != nil {
+		return err
+	}
+	step()
+	return s.pruneIfDue(name.size)
 }
 
-// TakeBack undoes one call that has ended, and not the other parts of what it is part of.
-// It fails with [ErrOff] for a nil Store, and with [ErrConflict] if someone else has changed
-// one of the call's paths. It is no error if the call changed nothing.
-func (s *Store) TakeBack(context.Context, string) (Report, error) {
-	return Report{}, errors.ErrUnsupported
+// forget removes a call. The journal goes first, so that no call is ever found without its old files.
+func forget(dir string) error {
+	if err := os.Remove(filepath.Join(dir, journalFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	step()
+	return os.RemoveAll(dir)
 }
-
-func (s *Store) recover() error { return nil }

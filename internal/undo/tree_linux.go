@@ -46,6 +46,7 @@ type file struct {
 	names []*node
 	made  bool
 	old   state // from before the events
+	first int64 // the time of the first of them
 
 	// The events that wrote to it and that set its metadata.
 	writes, metas []*event
@@ -123,13 +124,14 @@ func (t *tree) take(e *event) {
 		return
 	}
 	if e.kind == kindCreate {
-		f := &file{made: true, old: e.state, writers: []*journal{e.call}}
+		f := &file{made: true, old: e.state, first: e.time, writers: []*journal{e.call}}
 		t.identify(f, e.state.id)
 		t.make(e.path, f)
 		return
 	}
 	n := t.reach(e.path)
 	f := t.fileOf(n, e.state)
+	f.first = cmp.Or(f.first, e.time)
 	switch e.kind {
 	case kindLink:
 		t.make(e.other, f)
@@ -153,22 +155,6 @@ func (t *tree) take(e *event) {
 		n.last = e.path
 		n.detach() // first, so that no journal can put a folder into itself
 		n.attach(t.slotOf(e.other))
-	case kindExchange:
-		other := t.reach(e.other)
-		if !strings.HasPrefix(e.path+"/", e.other+"/") && !strings.HasPrefix(e.other, e.path+"/") {
-			t.exchange(n, other)
-		}
-	}
-}
-
-func (t *tree) exchange(a, b *node) {
-	slotA, slotB := a.slot, b.slot
-	a.detach()
-	b.detach()
-	a.attach(slotB)
-	b.attach(slotA)
-	if b.file == nil {
-		b.file = &file{names: []*node{b}} // the first observation says what it is
 	}
 }
 
@@ -223,6 +209,10 @@ func (f *file) matches(s state) bool {
 
 // observe takes in the state that a file had when a call was done with it.
 func (t *tree) observe(f *file, e *event) {
+	if e.kind == kindRestored {
+		t.identify(f, e.state.id)
+		return
+	}
 	f.writers = slices.DeleteFunc(f.writers, func(j *journal) bool { return j == e.call || e.kind == kindSettled })
 	switch e.kind {
 	case kindLate:
@@ -231,10 +221,8 @@ func (t *tree) observe(f *file, e *event) {
 	case kindUnseen:
 		f.unseen = e.time
 		return
-	case kindRestored:
-	default:
-		f.disturbed = f.disturbed || !f.matches(e.state)
 	}
+	f.disturbed = f.disturbed || !f.matches(e.state)
 	t.identify(f, e.state.id)
 	if len(f.writers) == 0 {
 		f.known = e.state
@@ -339,11 +327,32 @@ func (t *tree) changed() []*node {
 	return slices.DeleteFunc(slices.Clone(t.nodes), func(n *node) bool { return !n.isChanged() })
 }
 
-// isLost reports whether the old content of an original node's file is gone.
+// inode returns a path at which the file itself is still to be had, or "".
+func (f *file) inode() string {
+	if i := slices.IndexFunc(f.names, (*node).isPresent); i >= 0 {
+		return f.names[i].path()
+	}
+	return f.link
+}
+
+// isLost reports whether what an original node held is gone. No device is kept.
 func (n *node) isLost() bool {
 	f := n.file
-	if !n.isOriginal() || f == nil || !f.old.isFile() || f.copy != "" {
+	if !n.isOriginal() || f == nil || !f.old.isFile() && !f.old.isDevice() || f.copy != "" {
 		return false
 	}
-	return len(f.writes) > 0 || f.link == "" && !slices.ContainsFunc(f.names, (*node).isPresent)
+	return len(f.writes) > 0 || f.inode() == ""
+}
+
+// walk visits all that is beneath n, each folder before what it holds, until visit fails.
+func (n *node) walk(visit func(*node) error) error {
+	for _, child := range n.sorted() {
+		if err := visit(child); err != nil {
+			return err
+		}
+		if err := child.walk(visit); err != nil {
+			return err
+		}
+	}
+	return nil
 }
