@@ -60,7 +60,7 @@ func TestEveryFieldIsReadBack(t *testing.T) {
 	want := Record{
 		ID: NewID(), Kind: KindResult, Cause: NewID(), Token: "link", Tool: "bash", Args: []byte(`{"n":1e400,"s":"é"}`),
 		Decision: Denied, Reason: "why", Proof: "a.b.c",
-		Effects: []Effect{{"fs.write", "/w/caf\xe9", true, "GET", "example.com", "127.0.0.1:1", 5, "d", "b", "a"}},
+		Effects: []Effect{{"fs.write", "/w/caf\xe9", true, "made", "GET", "example.com", "127.0.0.1:1", 5, "d", "b", "a"}},
 		Outcome: &Outcome{"failed", new(0), time.Second, 7, "sum", []string{"/w/a", "/w/\xff\xfe"}},
 	}
 	_, got := roundTrip(t, want)
@@ -186,7 +186,7 @@ func TestLargeValuesBecomeDigests(t *testing.T) {
 
 func TestTheWorstRecordFits(t *testing.T) {
 	s := strings.Repeat("\x01", 100000)
-	effect := Effect{s, s, true, s, s, s, -1 << 63, s, s, s}
+	effect := Effect{s, s, true, s, s, s, s, -1 << 63, s, s, s}
 	r := Record{
 		Kind: KindResult, Cause: s, Token: s, Tool: s, Decision: Allowed, Reason: s, Proof: s, Args: object(t, map[string]string{s: s}),
 		Effects: []Effect{effect, effect}, Outcome: &Outcome{s, new(-1), 1 << 62, 1 << 62, s, []string{s, s, s}},
