@@ -51,6 +51,8 @@ type Config struct {
 
 	// Staged holds back what file tools and commands change: see [Host.Stage].
 	Staged bool
+	// NoUndo keeps nothing of what is changed or deleted, so that [Host.Undo] cannot work.
+	NoUndo bool
 
 	// Approve answers for the calls that the policy marks with "ask", for instance
 	// [tools.Prompt]. The user's approver key signs each yes. With none, such
@@ -166,12 +168,14 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
 	if h.log, err = provenance.Open(h.home.Log(), provenance.Config{KeyDir: h.home.Keys()}); err != nil {
 		return err
 	}
+	if !c.NoUndo {
+		if h.undo, err = undo.Open(h.home.Undo(), h.noteUndo); err != nil {
+			return err
+		}
+	}
 	c.Exec.CacheDir = cmp.Or(c.Exec.CacheDir, home.CacheDir())
 	c.Exec.QuarantineDir = cmp.Or(c.Exec.QuarantineDir, h.home.Quarantine())
 	if h.guard, err = h.newGuard(c, verifier); err != nil {
-		return err
-	}
-	if h.undo, err = undo.Open(h.home.Undo(), h.noteUndo); err != nil {
 		return err
 	}
 	if err := h.openFiles(c.Staged); err != nil {
@@ -198,7 +202,7 @@ func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, 
 		return slices.DeleteFunc(files, func(name string) bool { return name == "" })
 	}
 	config := tools.Config{
-		Verifier: verifier, Log: h.log, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
+		Verifier: verifier, Log: h.log, Undo: h.undo, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
 		Hidden:   named(string(h.home), c.Exec.CacheDir, c.Exec.QuarantineDir, c.Key, c.Token),
 		ReadOnly: named(c.Policy, c.Trust),
 	}

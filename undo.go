@@ -1,7 +1,68 @@
 package writlet
 
-import "context"
+import (
+	"context"
+	"io"
 
+	"github.com/writlet/writlet/internal/difftext"
+	"github.com/writlet/writlet/internal/undo"
+	"github.com/writlet/writlet/provenance"
+)
+
+// After each of these, an undo has changed nothing.
+var (
+	// ErrNothingToUndo means that no changes are kept for the selection.
+	ErrNothingToUndo = undo.ErrNothing
+	// ErrUndoConflict means that something else has since changed one of the paths.
+	ErrUndoConflict = undo.ErrConflict
+	// ErrUndoRunning means that one of the calls is still at work.
+	ErrUndoRunning = undo.ErrRunning
+	// ErrUndoOff means that [Config.NoUndo] is set, or that the system is not Linux.
+	ErrUndoOff = undo.ErrOff
+)
+
+type (
+	// An UndoSelection says which changes to take back: those of the call with an ID, of a Token
+	// and all below it, or Since a time. Fields that are set must all match, and the start of an id
+	// is enough. Unless ID or Token is set, only the calls of the host's workspace count.
+	// The zero UndoSelection is the newest call.
+	UndoSelection = undo.Selection
+	// An UndoCall is a call that changed files: its ID, Token, Text, Workspace and Time, how many
+	// Paths it changed, whether it is Running, and the files whose old content is Lost.
+	// Its text is the agent's: escape it before showing it.
+	UndoCall = undo.Summary
+	// An UndoReport has the Calls that were undone, the paths that were Restored and Removed, and
+	// Notes on what is not as it was.
+	UndoReport = undo.Report
+)
+
+// Undo takes back all of the changes to files that sel names, or none, even if the process is
+// killed. It is the user's act: it is logged, needs no token, and must not be offered to an agent.
+// It refunds no budget, and cannot itself be undone. If the changes were undone and only logging
+// or clearing up failed, the report comes with the error.
+//
+// What it does not take back: what was sent over the network, or done by a wrapped function.
+func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
+	return h.undo.Undo(ctx, h.guard.Workspace(), sel)
+}
+
+// UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.
+func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (UndoReport, error) {
+	report, differences, err := h.undo.Preview(h.guard.Workspace(), sel)
+	if err != nil {
+		return UndoReport{}, err
+	}
+	return report, difftext.Undo(ctx, w, h.guard.Workspace(), differences)
+}
+
+// UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the
+// workspace's. If some cannot be read, it returns the others with the error.
+func (h *Host) UndoList(sel UndoSelection) ([]UndoCall, error) {
+	return h.undo.List(h.guard.Workspace(), sel)
+}
+
+// noteUndo does without the guard, since an undo that was cut short is settled before there is one.
 func (h *Host) noteUndo(event, text string) error {
-	return h.guard.Note(context.Background(), event, text)
+	_, err := h.log.Append(provenance.Record{Kind: provenance.KindNote, Tool: event, Reason: text})
+	return err
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -32,6 +33,8 @@ type Config struct {
 	Approver Approver
 	// OnAccessRequest decides on [Guard.RequestAccess]. With none, all are refused.
 	OnAccessRequest func(context.Context, AccessRequest) (bool, error)
+	// Undo keeps the old state of what file tools and stages change. It is set by a writlet.Host.
+	Undo *undo.Store
 }
 
 // A Guard is the one path that every call takes. It is safe for concurrent use.
@@ -45,6 +48,7 @@ type Guard struct {
 	asGiven    string // the workspace with its symlinks left in
 	protection protection
 	approver   Approver
+	undo       *undo.Store
 
 	onAccessRequest func(context.Context, AccessRequest) (bool, error)
 }
@@ -66,6 +70,7 @@ func NewGuard(c Config) (*Guard, error) {
 		log:             c.Log,
 		workspace:       workspace.Path,
 		approver:        c.Approver,
+		undo:            c.Undo,
 		onAccessRequest: c.OnAccessRequest,
 	}
 	if g.asGiven, err = filepath.Abs(c.Workspace); err != nil {
@@ -87,6 +92,9 @@ func (g *Guard) WorkspaceAsGiven() string { return g.asGiven }
 func (g *Guard) Hides(folder string) bool {
 	return g.protection.readable.Covers(disk.ToToken(folder)) == capability.None
 }
+
+// Undo returns [Config.Undo], for the tools that change files.
+func (g *Guard) Undo() *undo.Store { return g.undo }
 
 // StoreID tells the guard's store of revocations and budgets from any other.
 func (g *Guard) StoreID(ctx context.Context) (int64, error) { return g.verifier.StoreID(ctx) }

@@ -80,7 +80,7 @@ func TestBothWaysOfDrafting(t *testing.T) {
 		if errors.Is(err, errors.ErrUnsupported) {
 			testenv.Unavailable(t, "the file system lacks O_TMPFILE")
 		}
-		err = errors.Join(err, d.moveTo("made"))
+		err = errors.Join(err, d.moveTo("made", directly))
 		if data, _ := os.ReadFile(top + "/made"); err != nil || string(data) != "new" {
 			t.Errorf("got %q, %v", data, err)
 		}

@@ -243,3 +243,14 @@ func replace(dir *os.Root, draft, name string, old *Info) error {
 	}
 	return dir.Rename(draft, name)
 }
+
+// PutVia has via call [Host.Put].
+func (h Host) PutVia(
+	path string, data []byte, perm fs.FileMode, old *Info, via func(install func() error) error,
+) (losses []string, err error) {
+	err = via(func() (err error) {
+		losses, err = h.Put(path, data, perm, old)
+		return err
+	})
+	return losses, err
+}

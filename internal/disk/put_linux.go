@@ -15,7 +15,16 @@ import (
 // describes, or makes one with perm if old is nil, and fails with ErrChanged if
 // it finds anything else there. On failure nothing has changed. It returns what
 // the old file had and the new one lacks.
-func (Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
+func (h Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses []string, err error) {
+	return h.PutVia(path, data, perm, old, directly)
+}
+
+func directly(install func() error) error { return install() }
+
+// PutVia is [Host.Put], and has via take the last step. That may first give the old file another name.
+func (Host) PutVia(
+	path string, data []byte, perm fs.FileMode, old *Info, via func(install func() error) error,
+) (losses []string, err error) {
 	err = inFolder(path, func(dir int, name string) error {
 		d := &draft{dir: dir, name: TemporaryName(), data: data, perm: perm, old: old}
 		if old != nil {
@@ -28,7 +37,7 @@ func (Host) Put(path string, data []byte, perm fs.FileMode, old *Info) (losses [
 			err = d.writeNamed()
 		}
 		if err == nil {
-			err = d.moveTo(name)
+			err = d.moveTo(name, via)
 		}
 		if err != nil {
 			_ = unix.Unlinkat(dir, d.name, 0) // it may never have had the name
@@ -95,9 +104,9 @@ func (d *draft) writeNamed() error {
 	return errors.Join(err, Bare(file.Close()))
 }
 
-func (d *draft) moveTo(name string) error {
+func (d *draft) moveTo(name string, via func(install func() error) error) error {
 	if d.old == nil {
-		err := RenameNew(d.dir, d.name, d.dir, name)
+		err := via(func() error { return RenameNew(d.dir, d.name, d.dir, name) })
 		if errors.Is(err, unix.EEXIST) {
 			return ErrChanged
 		}
@@ -106,5 +115,15 @@ func (d *draft) moveTo(name string) error {
 	if now, _ := statAt(d.dir, name); now.Stamp() != d.old.Stamp() {
 		return ErrChanged
 	}
-	return unix.Renameat(d.dir, d.name, d.dir, name)
+	return via(func() error {
+		// Another name moves the time of change, and nothing else.
+		now, _ := statAt(d.dir, name)
+		if now != nil {
+			now.changed = d.old.changed
+		}
+		if now.Stamp() != d.old.Stamp() {
+			return ErrChanged
+		}
+		return unix.Renameat(d.dir, d.name, d.dir, name)
+	})
 }

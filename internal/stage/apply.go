@@ -69,7 +69,7 @@ func (s *Stage) apply(ctx context.Context, modified time.Time, begin beginFunc) 
 	}
 	untouched := true
 	if err == nil {
-		untouched, err = p.run(ctx, func() error { return p.stillAllowed(ops) })
+		untouched, err = p.run(ctx, ops, func() error { return p.stillAllowed(ops) })
 	}
 	var unlogged error
 	for _, op := range ops {

@@ -7,16 +7,10 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"strconv"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
-
-	"github.com/writlet/writlet/internal/printable"
+	"github.com/writlet/writlet/internal/difftext"
 )
-
-// maxShown bounds the memory that comparing one file takes.
-const maxShown = 8 << 20
 
 // Diff writes the changes as a unified diff, in git's form. All that a terminal
 // would act on or hide is escaped, so it is for reading and not for patching.
@@ -65,7 +59,7 @@ func (s *Stage) show(ctx context.Context, w io.Writer, e *entry, from, to node) 
 	if from.Digest == to.Digest || from.Size+to.Size == 0 {
 		return nil
 	}
-	if max(from.Size, to.Size) > maxShown {
+	if max(from.Size, to.Size) > difftext.MaxShown {
 		fmt.Fprintf(w, "Files %s and %s differ, and are too large to show (%d -> %d bytes)\n", a, b, from.Size, to.Size)
 		return nil
 	}
@@ -86,7 +80,7 @@ func (s *Stage) show(ctx context.Context, w io.Writer, e *entry, from, to node) 
 		return nil
 	}
 	fmt.Fprintf(w, "--- %s\n+++ %s\n", a, b)
-	writeHunks(w, old, next)
+	difftext.Hunks(w, old, next)
 	return nil
 }
 
@@ -100,25 +94,8 @@ func textOf(ctx context.Context, name string, n node) (string, error) {
 	return read(ctx, name, n)
 }
 
-func writeHunks(w io.Writer, old, next string) {
-	_, hunks, _ := strings.Cut(string(diff.Diff("a", []byte(old), "b", []byte(next))), "\n+++ b\n")
-	for line := range strings.Lines(hunks) {
-		cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		for i, cell := range cells {
-			cells[i] = printable.Text(cell)
-		}
-		fmt.Fprintln(w, strings.Join(cells, "\t"))
-	}
-}
-
-// label names a path from the workspace if it lies there, and otherwise in full,
-// after a second slash.
 func (s *Stage) label(side string, e *entry) string {
-	name := side + "/" + strings.TrimPrefix(e.path(), string(s.header.Workspace)+"/")
-	if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
-		return quoted
-	}
-	return name
+	return difftext.Label(side, string(s.header.Workspace), e.path())
 }
 
 func (n node) gitMode() string {

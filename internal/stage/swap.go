@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/tools"
 )
 
 // A phase is how far an apply has got. It is the name of a file in the stage's
@@ -125,7 +126,7 @@ func (p *plan) verify(ctx context.Context) error {
 }
 
 // run takes the tree from old to new, or on an error tries to leave it old.
-func (p *plan) run(ctx context.Context, stillAllowed func() error) (untouched bool, err error) {
+func (p *plan) run(ctx context.Context, ops []*tools.Op, stillAllowed func() error) (untouched bool, err error) {
 	if len(p.entries) == 0 {
 		return true, nil
 	}
@@ -139,8 +140,7 @@ func (p *plan) run(ctx context.Context, stillAllowed func() error) (untouched bo
 		func() error { return p.prepare(ctx) },
 		stillAllowed,
 		func() error { return p.advance(preparing, swapping) },
-		func() error { return p.swapAll(ctx) },
-		func() error { return p.advance(swapping, applied) },
+		func() error { return p.commit(ctx, ops) },
 	} {
 		if err = do(); err != nil {
 			break

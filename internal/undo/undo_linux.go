@@ -65,7 +65,8 @@ func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) e
 func (s *Store) Undo(ctx context.Context, workspace string, sel Selection) (report Report, err error) {
 	// Whoever repeats an undo that was cut short does not mean the call before as well.
 	if s != nil && s.finished.Swap(false) && sel.isNewest() {
-		return Report{Notes: []string{"an undo that was cut short is now complete; nothing more was undone"}}, nil
+		const note = "an undo that was cut short is now complete; nothing more was undone"
+		return Report{Calls: []Summary{}, Restored: []string{}, Removed: []string{}, Notes: []string{note}}, nil
 	}
 	err = s.withPlan(workspace, sel, func(p *plan) (err error) {
 		report, err = s.apply(ctx, p)

@@ -59,13 +59,16 @@ type call struct {
 	ctx     context.Context
 	planner *fileop.Planner
 	action  tools.Action
+	op      *tools.Op // once it has begun
+	lost    []string  // the files whose old content undo could not keep
 }
 
 // plan works out a call, which the log is to show under label.
 func (f *Files) plan(ctx context.Context, label string, op fileop.Op) *call {
 	planner := guarded.Planner(ctx, f.guard, f.store)
 	plan := planner.Plan(op)
-	return &call{f, plan, ctx, planner, tools.Action{Label: label, Effects: guarded.Effects(plan.Effects...)}}
+	action := tools.Action{Label: label, Effects: guarded.Effects(plan.Effects...)}
+	return &call{Files: f, Plan: plan, ctx: ctx, planner: planner, action: action}
 }
 
 // begin asks the guard. After it succeeds, the op must be ended.
@@ -74,5 +77,6 @@ func (c *call) begin() (allowed, error) {
 		return allowed{}, c.Discreet(c.guard.Refuse(c.ctx, c.action, c.Refusal))
 	}
 	op, err := c.ask()
+	c.op = op.Op
 	return op, c.Discreet(err)
 }

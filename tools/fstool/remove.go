@@ -59,7 +59,7 @@ func (c *call) removeFile(path string) tools.Result {
 	defer lockContent(path)()
 	old, err := c.version(path)
 	if err == nil {
-		err = c.store.Remove(path, false)
+		err = c.change(func(s store) error { return s.Remove(path, false) })
 	}
 	if err != nil {
 		return tools.Result{Err: err, Undone: true}
@@ -81,15 +81,21 @@ func (c *call) removeFolder(ctx context.Context, all bool) tools.Result {
 		}
 	}
 	var gone []string
-	for _, item := range slices.Backward(c.Contents) {
-		err := context.Cause(ctx)
-		if err == nil {
-			err = c.store.Remove(item.Under(top), item.Info.IsDir())
+	err := c.change(func(s store) error {
+		for _, item := range slices.Backward(c.Contents) {
+			err := context.Cause(ctx)
+			if err == nil {
+				err = s.Remove(item.Under(top), item.Info.IsDir())
+			}
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+			gone = append(gone, disk.ToToken(item.Under(top)))
 		}
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return tools.Result{Err: err, Undone: gone == nil, Changed: gone}
-		}
-		gone = append(gone, disk.ToToken(item.Under(top)))
+		return nil
+	})
+	if err != nil {
+		return tools.Result{Err: err, Undone: gone == nil, Changed: gone}
 	}
 	return tools.Result{}
 }

@@ -50,19 +50,23 @@ func (c *call) rename() error {
 func (c *call) move(from, to string) tools.Result {
 	layout.Lock()
 	defer layout.Unlock()
-	err := c.Contents.Verify(c.store, from)
-	if err == nil {
-		err = c.store.Rename(from, to)
-	}
-	if err != nil {
-		return tools.Result{Err: err, Undone: true}
-	}
-	if c.Contents.Verify(c.store, to) == nil {
-		return tools.Result{}
-	}
-	if err := c.store.Rename(to, from); err != nil {
-		stuck := fmt.Errorf("it was moved, and could not be moved back: %w", err)
-		return tools.Result{Err: errors.Join(ErrChanged, stuck)}
-	}
-	return tools.Result{Err: ErrChanged, Undone: true}
+	isMoved := false
+	err := c.change(func(s store) error {
+		if err := c.Contents.Verify(s, from); err != nil {
+			return err
+		}
+		if err := s.Rename(from, to); err != nil {
+			return err
+		}
+		isMoved = true
+		if c.Contents.Verify(s, to) == nil {
+			return nil
+		}
+		if err := s.Rename(to, from); err != nil {
+			return errors.Join(ErrChanged, fmt.Errorf("it was moved, and could not be moved back: %w", err))
+		}
+		isMoved = false
+		return ErrChanged
+	})
+	return tools.Result{Err: err, Undone: !isMoved}
 }

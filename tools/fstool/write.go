@@ -85,8 +85,8 @@ func (c *call) write(data []byte, perm fs.FileMode, old Expect) (losses []string
 		return nil, op.End(tools.Result{Err: err, Undone: true})
 	}
 	effects := slices.Clone(c.action.Effects)
-	made, err := c.within(c.Parents, 0o777, func() (err error) {
-		effects[0].Before, losses, err = c.put(data, perm, old)
+	made, err := c.within(0o777, func(s store) (err error) {
+		effects[0].Before, losses, err = c.put(s, data, perm, old)
 		return err
 	})
 	if err != nil {
@@ -96,14 +96,18 @@ func (c *call) write(data []byte, perm fs.FileMode, old Expect) (losses []string
 	if err == nil && len(losses) > 0 && op.editor == nil { // a stage logs them when it is applied
 		err = c.guard.Note(c.ctx, filemeta.LogLabel, strings.Join(losses, "; "), tools.Effect{Effect: e.Effect})
 	}
+	if len(c.lost) > 0 {
+		losses = append(losses, lostText)
+	}
 	return losses, err
 }
 
 // put returns the digest of what it replaced.
-func (c *call) put(data []byte, perm fs.FileMode, expected Expect) (before string, losses []string, err error) {
+func (c *call) put(
+	s store, data []byte, perm fs.FileMode, expected Expect,
+) (before string, losses []string, err error) {
 	const attempts = 8 // against another process that keeps writing the same file
 	path := c.At.Path
-	defer lockContent(path)()
 	for range attempts {
 		var old version
 		if old, err = c.version(path); err == nil && old.info != nil {
@@ -115,7 +119,7 @@ func (c *call) put(data []byte, perm fs.FileMode, expected Expect) (before strin
 		if expected.Digest != "" && expected.Digest != old.digest || expected.Absent && old.info != nil {
 			return "", nil, ErrChanged
 		}
-		if losses, err = c.store.Put(path, data, perm, old.info); !errors.Is(err, ErrChanged) {
+		if losses, err = s.Put(path, data, perm, old.info); !errors.Is(err, ErrChanged) {
 			return old.digest, losses, err
 		}
 	}

@@ -3,6 +3,7 @@ package guarded
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
@@ -37,6 +38,14 @@ func Call(guard *tools.Guard, op *tools.Op, summary string) undo.Call {
 		call.Tokens = append(call.Tokens, link.ID)
 	}
 	return call
+}
+
+// NoteLost logs the files whose old content could not be kept for undo, if there are any.
+func NoteLost(ctx context.Context, guard *tools.Guard, lost []string) error {
+	if len(lost) == 0 {
+		return nil
+	}
+	return guard.Note(ctx, "undo.lost", fmt.Sprintf("the old content could not be kept of %q", lost))
 }
 
 // Effects returns effects as an action has them.

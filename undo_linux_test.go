@@ -1,0 +1,194 @@
+package writlet_test
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/stagetest"
+	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/fstool"
+)
+
+func noError(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func undoes(t *testing.T, host *writlet.Host, sel writlet.UndoSelection, want stagetest.Tree) {
+	t.Helper()
+	report, err := host.Undo(t.Context(), sel)
+	noError(t, err)
+	want.Expect(t, host.Guard().Workspace())
+	if len(report.Notes) > 0 {
+		t.Errorf("notes: %q", report.Notes)
+	}
+}
+
+func TestUndoTakesBackEachFileTool(t *testing.T) {
+	c := scratch(t, map[string]string{"a": "old\n", "dir/b": "b", "dir/sub/c": "c", "gone": "gone"})
+	noError(t, os.Symlink("b", c.Workspace+"/dir/symlink"), os.Chmod(c.Workspace+"/dir/sub", 0o750))
+	host := open(t, c)
+	ctx, files := host.Context(t.Context()), host.Files()
+	builtin := func(name, args string) error {
+		i := slices.IndexFunc(host.Builtins(), func(tool *tools.Tool) bool { return tool.Name() == name })
+		_, err := host.Builtins()[i].Call(ctx, json.RawMessage(args))
+		return err
+	}
+	var before []stagetest.Tree
+	for _, change := range []func() error{
+		func() error { return files.WriteFile(ctx, "new/deep/file", []byte("new"), 0o600) },
+		func() error {
+			losses, err := files.Replace(ctx, "a", []byte("replaced\n"), fstool.Expect{})
+			if len(losses) > 0 {
+				t.Errorf("keeping the old file shows as a loss: %q", losses)
+			}
+			return err
+		},
+		func() error { return files.Edit(ctx, "a", func(old []byte) ([]byte, error) { return old[2:], nil }) },
+		func() error { return files.MkdirAll(ctx, "x/y", 0o755) },
+		func() error { return files.Remove(ctx, "gone") },
+		func() error { return builtin("move_file", `{"source": "dir", "destination": "far/away/dir"}`) },
+		func() error { return builtin("write_file", `{"path": "far/note", "content": "text"}`) },
+		func() error { return files.RemoveAll(ctx, "far") },
+	} {
+		before = append(before, stagetest.Read(t, c.Workspace))
+		noError(t, change())
+	}
+	// These change nothing, and so are not calls to undo.
+	noError(t, files.MkdirAll(ctx, "x/y", 0o755), files.RemoveAll(ctx, "absent"))
+	if files.Remove(ctx, "x") == nil {
+		t.Fatal("a folder that is not empty was removed")
+	}
+
+	for _, want := range slices.Backward(before) {
+		undoes(t, host, writlet.UndoSelection{}, want)
+	}
+	if _, err := host.Undo(ctx, writlet.UndoSelection{}); !errors.Is(err, writlet.ErrNothingToUndo) {
+		t.Errorf("with all undone: %v", err)
+	}
+}
+
+func TestUndoOneOfSeveralTasksAtWork(t *testing.T) {
+	c := scratch(t, map[string]string{"0/file": "old", "1/file": "old", "shared": "old"})
+	host := open(t, c)
+	first := stagetest.Read(t, c.Workspace)
+	var tokens [2]string
+	var tasks sync.WaitGroup
+	for i := range tokens {
+		ctx, done, err := host.Delegate(host.Context(t.Context()), "task", capability.Write("."))
+		noError(t, err)
+		tokens[i] = tools.GrantFrom(ctx).ID()
+		tasks.Go(func() {
+			defer done()
+			for n := range 20 {
+				for _, name := range []string{"file", fmt.Sprint("made/", n)} {
+					if err := host.Files().WriteFile(ctx, fmt.Sprint(i, "/", name), fmt.Append(nil, n), 0o644); err != nil {
+						t.Error(err)
+					}
+				}
+			}
+		})
+	}
+	tasks.Wait()
+	want := stagetest.Read(t, c.Workspace)
+	maps.DeleteFunc(want, func(name, _ string) bool { return strings.Contains(name, "0/made") })
+	want["0/file"] = first["0/file"]
+	undoes(t, host, writlet.UndoSelection{Token: tokens[0]}, want)
+	undoes(t, host, writlet.UndoSelection{Token: tools.GrantFrom(host.Context(t.Context())).ID()}, first)
+}
+
+func TestUndoOfWritersOfOneFile(t *testing.T) {
+	c := scratch(t, map[string]string{"file": "old"})
+	host := open(t, c)
+	ctx, first := host.Context(t.Context()), stagetest.Read(t, c.Workspace)
+	var writers sync.WaitGroup
+	for i := range 16 {
+		writers.Go(func() {
+			if err := host.Files().WriteFile(ctx, "file", fmt.Append(nil, i), 0o644); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	writers.Wait()
+	for range 15 {
+		_, err := host.Undo(ctx, writlet.UndoSelection{})
+		noError(t, err)
+	}
+	undoes(t, host, writlet.UndoSelection{}, first)
+}
+
+func TestUndoTakesBackAStagedApply(t *testing.T) {
+	c := scratch(t, map[string]string{"a": "old", "dir/sub/b": "b", "file": "file", "folder/c": "c"})
+	c.Staged = true
+	host := open(t, c)
+	ctx, files, before := host.Context(t.Context()), host.Files(), stagetest.Read(t, c.Workspace)
+	child, done, err := host.Delegate(ctx, "task", capability.Write("a"))
+	noError(t, err)
+	defer done()
+	noError(t,
+		files.WriteFile(child, "a", []byte("new"), 0o644), files.Rename(ctx, "dir", "moved"),
+		files.Remove(ctx, "file"), files.WriteFile(ctx, "file/inside", nil, 0o644),
+		files.RemoveAll(ctx, "folder"), files.WriteFile(ctx, "folder", []byte("a file"), 0o644))
+	if calls, err := host.UndoList(writlet.UndoSelection{}); err != nil || len(calls) > 0 {
+		t.Errorf("before the apply, there is %v, %v", calls, err)
+	}
+	noError(t, host.Stage().Apply(ctx, nil))
+	if notes := host.Stage().Notes(); len(notes) > 0 || read(t, c.Workspace+"/a") != "new" {
+		t.Fatalf("the apply left %q, with the notes %q", read(t, c.Workspace+"/a"), notes)
+	}
+	_, err = host.Undo(ctx, writlet.UndoSelection{Token: tools.GrantFrom(child).ID()})
+	if !errors.Is(err, writlet.ErrNothingToUndo) {
+		t.Errorf("undoing one author of two: %v", err)
+	}
+	undoes(t, host, writlet.UndoSelection{Token: tools.GrantFrom(ctx).ID()}, before)
+}
+
+func TestNoTokenReachesWhatUndoKeeps(t *testing.T) {
+	c := scratch(t, map[string]string{"file": "old"})
+	c.Home = c.Workspace + "/state"
+	host := open(t, c)
+	ctx := host.Context(t.Context())
+	noError(t, host.Files().Remove(ctx, "file"))
+	kept, _ := filepath.Glob(c.Home + "/undo/*/*/1")
+	if len(kept) != 1 || read(t, kept[0]) != "old" {
+		t.Fatalf("the store has %q", kept)
+	}
+	if _, err := host.Files().ReadFile(ctx, kept[0]); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("reading it: %v", err)
+	}
+	if err := host.Files().WriteFile(ctx, kept[0], nil, 0o600); !errors.Is(err, capability.ErrDenied) {
+		t.Errorf("writing it: %v", err)
+	}
+	if info, err := os.Stat(c.Home + "/undo"); err != nil || info.Mode().Perm() != 0o700 {
+		t.Errorf("the store is %v, %v", info.Mode(), err)
+	}
+}
+
+func TestNoChangeIsMadeThatCannotBeRecorded(t *testing.T) {
+	c := scratch(t, map[string]string{"file": "old"})
+	testenv.Write(t, c.Home, map[string]string{"undo": "not a folder"})
+	host := open(t, c)
+	if err := host.Files().Remove(host.Context(t.Context()), "file"); err == nil || read(t, c.Workspace+"/file") != "old" {
+		t.Errorf("with a broken store: %v", err)
+	}
+
+	c.NoUndo = true
+	host = open(t, c)
+	noError(t, host.Files().Remove(host.Context(t.Context()), "file"))
+	if _, err := host.Undo(t.Context(), writlet.UndoSelection{}); !errors.Is(err, writlet.ErrUndoOff) {
+		t.Errorf("with undo off: %v", err)
+	}
+}
