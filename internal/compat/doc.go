@@ -5,4 +5,7 @@
 // never changed. The keys in it protect nothing. To add one, on Linux:
 //
 //	go test ./internal/compat -run TestGenerate -generate v2
+//
+// The folders of testdata/undo are the same for each version of the undo store, and are added
+// with -generate-undo.
 package compat

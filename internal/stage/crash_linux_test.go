@@ -18,6 +18,7 @@ import (
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/testing/stagetest"
 	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
@@ -71,7 +72,8 @@ func start(dir string) process {
 	p := process{issuer: must(state.Issuer()), log: must(provenance.Open(state.Log(), provenance.Config{KeyDir: state.Keys()}))}
 	counters := must(delegation.OpenFolderStore(state.Store()))
 	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{p.issuer.Anchor()}, Store: counters}))
-	guard := must(tools.NewGuard(tools.Config{Verifier: verifier, Log: p.log, Workspace: dir + "/work", Hidden: []string{string(state)}}))
+	history := must(undo.Open(state.Undo(), func(string, string) error { return nil }))
+	guard := must(tools.NewGuard(tools.Config{Verifier: verifier, Log: p.log, Undo: history, Workspace: dir + "/work", Hidden: []string{string(state)}}))
 	p.store = must(Open(guard, state.Stages()))
 	return p
 }

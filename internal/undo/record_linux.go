@@ -60,9 +60,9 @@ const (
 	kindUndo      kind = 'I' // the first; other: what the log says of the undo
 	kindMove      kind = 'v' // other: the new name
 	kindMake      kind = 'k' // state: what to make; other: the content, if it is a file
-	kindRelink    kind = 'h' // other: the file to give the name path
-	kindOverwrite kind = 'o' // other: the content; number: a copy of what it replaces
-	kindSetMeta   kind = 'e' // state: as it was
+	kindRelink    kind = 'h' // state: the file that gets the name path
+	kindOverwrite kind = 'o' // other: the content; number: a copy of what it replaces; state: as it was
+	kindSetMeta   kind = 'e' // state: as it was; number: the time of modification to be
 )
 
 // In the steps that take their place when it commits. Each can be taken twice.

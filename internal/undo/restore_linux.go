@@ -163,11 +163,15 @@ func (r *restorer) remake(n *node) error {
 	f, path := n.file, n.oldPath()
 	old, inode := f.old, f.inode()
 	if inode != "" && !old.isDir() {
-		err := r.take(record{kind: kindRelink, path: path, other: inode}, func() error { return link(inode, path) })
+		kept, err := metaAt(inode)
+		if err != nil {
+			return &fs.PathError{Op: "stat", Path: inode, Err: err}
+		}
+		err = r.take(record{kind: kindRelink, path: path, state: kept}, func() error { return link(inode, path) })
 		if !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EMLINK) {
 			return err
 		}
-		if kept, err := metaAt(inode); err == nil && old.xattrs == nil {
+		if old.xattrs == nil {
 			old.xattrs = kept.xattrs
 		}
 	}
@@ -232,7 +236,7 @@ func (r *restorer) rewrite(n *node) error {
 		want.modified = n.found.modified
 	} else if len(f.writes) > 0 {
 		r.backups++
-		rec := record{kind: kindOverwrite, path: path, other: f.copy, number: r.backups}
+		rec := record{kind: kindOverwrite, path: path, other: f.copy, number: r.backups, state: n.found}
 		if err := fill(r.steps.backup(rec), unix.O_CREAT|unix.O_EXCL, path); err != nil {
 			return &fs.PathError{Op: "copy", Path: path, Err: err}
 		}
@@ -243,17 +247,20 @@ func (r *restorer) rewrite(n *node) error {
 	return r.setMeta(path, want)
 }
 
-// permit gives the owner the permission bits, if they are lacking. Reversing it brings back the time too.
+// permit gives the owner the permission bits, if they are lacking.
 func (r *restorer) permit(path string, bits int64) error {
 	now, err := Name{Path: path}.look()
-	if err != nil {
+	if err != nil || !now.lacks(bits) {
 		return err
 	}
 	want := now
-	if now.lacks(bits) {
-		want.mode |= bits
-	}
-	return r.take(record{kind: kindSetMeta, path: path, state: now}, func() error { return setMeta(path, want) })
+	want.mode |= bits
+	return r.changeMeta(path, now, want)
+}
+
+func (r *restorer) changeMeta(path string, now, want state) error {
+	rec := record{kind: kindSetMeta, path: path, number: want.modified, state: now}
+	return r.take(rec, func() error { return setMeta(path, want) })
 }
 
 // setMeta is the last step for an inode.
@@ -263,7 +270,7 @@ func (r *restorer) setMeta(path string, want state) error {
 		return err
 	}
 	want.id, r.done[now.id] = now.id, true
-	err = r.take(record{kind: kindSetMeta, path: path, state: now}, func() error { return setMeta(path, want) })
+	err = r.changeMeta(path, now, want)
 	if isRefusal(err) {
 		r.note("%q could not get all of its old owner, mode, attributes and time", path)
 		return nil

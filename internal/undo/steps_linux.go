@@ -1,7 +1,6 @@
 package undo
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -175,8 +174,8 @@ func (s *steps) reverse(rec record) error {
 	case kindMove:
 		return disk.Host{}.Rename(rec.other, rec.path)
 	case kindRelink:
-		if source, err := (Name{Path: rec.other}).look(); err != nil || source.id != found.id {
-			return cmp.Or(err, ErrConflict)
+		if !found.isUntouched(rec.state) {
+			return ErrConflict
 		}
 		return disk.Host{}.Remove(rec.path, false)
 	case kindMake:
@@ -187,21 +186,30 @@ func (s *steps) reverse(rec record) error {
 		return disk.Host{}.Remove(rec.path, found.isDir())
 	case kindOverwrite:
 		backup := s.backup(rec)
-		switch {
-		case startsWith(backup, rec.path) && startsWith(rec.path, backup):
-			return nil
-		case startsWith(backup, rec.path), startsWith(rec.other, rec.path):
-			return fill(rec.path, unix.O_TRUNC, backup)
+		isBackupsStart := startsWith(backup, rec.path)
+		if !isBackupsStart && !startsWith(rec.other, rec.path) {
+			return ErrConflict
 		}
-		return ErrConflict
+		if !isBackupsStart || found.size != rec.state.size {
+			if err := fill(rec.path, unix.O_TRUNC, backup); err != nil {
+				return err
+			}
+		}
+		found.modified = rec.state.modified
+		return resetMeta(rec.path, found)
 	case kindSetMeta:
-		if found.size != rec.state.size {
-			rec.state.modified = found.modified // someone has written to it since
+		if found.modified != rec.number {
+			rec.state.modified = found.modified // the time was never set, or someone has written since
 		}
-		if err := setMeta(rec.path, rec.state); !isRefusal(err) { // what is refused now was refused then
-			return err
-		}
-		return nil
+		return resetMeta(rec.path, rec.state)
 	}
 	return errDamaged
+}
+
+// resetMeta is setMeta for a reversal: what is refused now was not done in the first place.
+func resetMeta(path string, want state) error {
+	if err := setMeta(path, want); !isRefusal(err) {
+		return err
+	}
+	return nil
 }
