@@ -58,7 +58,8 @@ func (r *reader) look(n *node, summed bool) (state, error) {
 	}
 	r.entry.Name = n.name
 	s, err := stat(r.entry)
-	if summed && s.isFile() && s.size <= maxSummed {
+	s.sum = indexSum(r.entry, s)
+	if summed && s.sum == 0 && s.isFile() && s.size <= maxSummed {
 		s.sum = r.sum(s.size)
 	}
 	return s, err
@@ -83,7 +84,7 @@ func (r *reader) sum(size int64) int64 {
 		sum = crc32.Update(sum, castagnoli, r.buf[:n])
 		size -= int64(n)
 	}
-	return 1<<32 | int64(sum)
+	return sumOfContent | int64(sum)
 }
 
 // startsWith reports whether the file at whole starts with all of the file at part.

@@ -52,6 +52,14 @@
 //	1, 2 ...  old files: a hard link to what was removed, or else a reflink or a copy
 //	seal      the state that the call left, and which of its records no longer count
 //
-// The journal is locked while its Recorder lives. Beside the calls, a file named
-// "undoing" holds the steps of an undo that is under way.
+// The journal is locked while its Recorder lives. Once sealed, the folder moves into sealed.d,
+// under a name that adds its time and size. dropped.list has the tokens of calls that were pruned.
+//
+// # Taking back
+//
+// The chosen journals are replayed into a tree of net changes, and each of those is compared with
+// the disk. Then the undo works in steps that destroy nothing, and writes each to a stack in
+// undoing.d before it takes it. To commit, it replaces the stack, in one rename, with the steps
+// that clear up. Whoever next holds the store's lock empties the stack: so after an error or a
+// kill, the files end wholly as they were, or wholly undone.
 package undo

@@ -44,7 +44,8 @@ func (g *generator) next(tree snapshot) (verb, name, arg string) {
 	folders := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return tree[name][0] != '4' })
 	somewhere := func() string { return path.Join(g.pick(folders...), g.pick("a", "b", ".git", "\xff")) }
 	verb, name, arg = g.pick(g.verbs...), g.pick(names...), fmt.Sprint(g.IntN(200))
-	if name == "." || strings.Contains("mkdir symlink mkfifo", verb) || verb == "write" && g.IntN(2) == 0 {
+	makes := verb == "mkdir" || verb == "symlink" || verb == "mkfifo"
+	if name == "." || makes || verb == "write" && g.IntN(2) == 0 {
 		name = somewhere()
 	}
 	switch verb {
@@ -215,7 +216,8 @@ func (w *world) killedAt(step int, job ...string) bool {
 	text := strings.Join(append([]string{fmt.Sprint(step), w.work, w.state}, job...), "\n")
 	cmd.Env = append(cmd.Environ(), jobVariable+"="+text, "GORACE=atexit_sleep_ms=0")
 	out, err := cmd.CombinedOutput()
-	if err != nil && (cmd.ProcessState == nil || cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL) {
+	isKilled := cmd.ProcessState != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGKILL
+	if err != nil && !isKilled {
 		w.t.Fatalf("at step %d: %v\n%s", step, err, out)
 	}
 	return err != nil

@@ -284,6 +284,7 @@ func (n Name) use(f func(disk.Entry) error) error {
 func (n Name) look() (s state, err error) {
 	err = n.use(func(e disk.Entry) (err error) {
 		s, err = stat(e)
+		s.sum = indexSum(e, s)
 		return err
 	})
 	if isAbsent(err) {

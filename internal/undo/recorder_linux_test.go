@@ -100,7 +100,8 @@ func BenchmarkRemove(b *testing.B) {
 			for i := range int64(b.N) {
 				at := Name{Path: work + "/" + objectName(i)}
 				at.Entry.Dir, at.Entry.Name = dir, objectName(i)
-				must(b, r.Record(func() error { return unix.Unlinkat(dir, at.Entry.Name, 0) }, Change{Op: Remove, At: at}))
+				unlink := func() error { return unix.Unlinkat(dir, at.Entry.Name, 0) }
+				must(b, r.Record(unlink, Change{Op: Remove, At: at}))
 			}
 		})
 	}

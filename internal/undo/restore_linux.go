@@ -95,7 +95,8 @@ func (r *restorer) bookkeeping() (last []record) {
 		}
 	}
 	for _, p := range r.parts {
-		rec := record{kind: kindReseal, path: name(p.journal), number: int64(p.start), state: state{size: int64(p.length)}}
+		rec := record{kind: kindReseal, path: name(p.journal), number: int64(p.start)}
+		rec.state.size = int64(p.length)
 		if !p.running && p.events[0].index >= p.start {
 			rec = record{kind: kindForget, path: rec.path}
 		}
@@ -194,7 +195,9 @@ func (r *restorer) remake(n *node) error {
 
 func link(source, path string) error {
 	return Name{Path: source}.use(func(from disk.Entry) error {
-		return Name{Path: path}.use(func(to disk.Entry) error { return unix.Linkat(from.Dir, from.Name, to.Dir, to.Name, 0) })
+		return Name{Path: path}.use(func(to disk.Entry) error {
+			return unix.Linkat(from.Dir, from.Name, to.Dir, to.Name, 0)
+		})
 	})
 }
 

@@ -56,7 +56,8 @@ func (sel Selection) matching(calls []*journal, workspace string) (parts []part,
 		return nil, err
 	}
 	token, err := complete(sel.Token, "token", calls, func(j *journal) []string {
-		return slices.DeleteFunc(slices.Clone(j.Tokens), func(id string) bool { return !strings.HasPrefix(id, sel.Token) })
+		isOther := func(id string) bool { return !strings.HasPrefix(id, sel.Token) }
+		return slices.DeleteFunc(slices.Clone(j.Tokens), isOther)
 	})
 	if err != nil {
 		return nil, err
@@ -135,6 +136,7 @@ func (sel Selection) choose(calls []*journal, workspace string) ([]part, error) 
 func (s *Store) wasPruned(sel Selection, workspace string) bool {
 	dropped, _ := readRecords(s.path(droppedFile)) // it is absent until the first call goes
 	return sel.ID == "" && !sel.isNewest() && slices.ContainsFunc(dropped, func(r record) bool {
-		return r.time >= sel.since() && strings.HasPrefix(r.other, sel.Token) && (sel.Token != "" || r.path == workspace)
+		isMeant := strings.HasPrefix(r.other, sel.Token) && (sel.Token != "" || r.path == workspace)
+		return isMeant && r.time >= sel.since()
 	})
 }

@@ -62,6 +62,7 @@ func (r *Recorder) closedState(path string) (found state, err error) {
 			return err
 		}
 		found, err = stat(disk.Entry{Dir: int(f.Fd())})
+		found.sum = indexSum(e, found)
 		_, unlockErr := unix.FcntlInt(f.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
 		return errors.Join(err, unlockErr)
 	})

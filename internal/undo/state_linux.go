@@ -21,7 +21,7 @@ type state struct {
 	uid, gid, links   int64
 	size              int64
 	modified, changed int64
-	sum               int64             // of a file's content, or 0 if that was not read
+	sum               int64             // of a file's content, or 0 if that was not read; see indexSum
 	target            string            // a symlink's
 	xattrs            map[string]string // nil if they were not read
 }
@@ -42,7 +42,7 @@ func (s state) alike(other state) bool {
 	case !s.isFile():
 		return true
 	case s.sum != 0 && other.sum != 0:
-		return s.size == other.size && s.sum == other.sum
+		return s.sum == other.sum && (s.size == other.size || s.sum&sumOfIndex != 0)
 	}
 	return s.size == other.size && s.modified == other.modified
 }

@@ -107,8 +107,8 @@ func (s *Store) End(id string) (lost []string, err error) {
 			lost = noted.([]string)
 		}
 	}()
-	if _, err := os.Lstat(s.path(id)); err != nil {
-		return nil, nil //nolint:nilerr // it made no change, or another call found it over and sealed it
+	if info, _ := os.Lstat(s.path(id)); info == nil {
+		return nil, nil // it made no change, or another call found it over and sealed it
 	}
 	// The lock of a recorder that was killed lasts until its process is gone.
 	for deadline := time.Now().Add(grace); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
@@ -171,7 +171,7 @@ func (s *Store) seal(dir string, died bool) error {
 	j, err := readHeader(dir)
 	if errors.Is(err, errEmpty) {
 		// Another's recorder may be about to write it.
-		if info, err := os.Lstat(dir); died && (err != nil || time.Since(info.ModTime()) < time.Minute) {
+		if info, _ := os.Lstat(dir); died && (info == nil || time.Since(info.ModTime()) < time.Minute) {
 			return nil
 		}
 		return forget(dir)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
 var project = map[string]string{"a": "one", "b": "two", "dir/c": "three"}
@@ -69,12 +72,50 @@ func TestOtherChangesStay(t *testing.T) {
 			t.Errorf("%s is %s, want %s", name, got, want)
 		}
 	}
-	if got := strings.ReplaceAll(fmt.Sprint(report.Restored, report.Removed), w.work, ""); got != "[/a /dir] [/made /moved]" {
+	got := strings.ReplaceAll(fmt.Sprint(report.Restored, report.Removed), w.work, "")
+	if got != "[/a /dir] [/made /moved]" {
 		t.Errorf("the report has %s", got)
 	}
 	if want := []string{"undo call", "undo.ended undone: call"}; !slices.Equal(w.logged, want) {
 		t.Errorf("the log has %q, want %q", w.logged, want)
 	}
+}
+
+func TestGitStatusIsNoConflictButGitAddIs(t *testing.T) {
+	w := newWorld(t, project)
+	git := func(args ...string) error {
+		cmd := exec.Command(testenv.Program(t, "git"), args...)
+		cmd.Dir, cmd.Env = w.work, []string{"HOME=" + w.work, "GIT_CONFIG_NOSYSTEM=1"}
+		return cmd.Run()
+	}
+	index := func() string { return w.snapshot()[".git/index"] }
+	add := func(id, name string) {
+		c := w.start(id, "task")
+		change := Change{Op: Replace, At: Name{Path: w.work + "/.git/index"}}
+		must(t, c.Record(func() error { return git("add", name) }, change))
+		c.end()
+	}
+	status := func(touched string) {
+		before := index()
+		w.byHand("touch " + touched)
+		if must(t, git("status")); index() == before {
+			t.Fatal("git did not rewrite its index")
+		}
+	}
+	must(t, errors.Join(git("init"), git("add", "a")))
+	before := index()
+	add("first", "b")
+	status("a")
+	add("second", "dir")
+	status("b")
+	w.undo(Selection{Token: "task"})
+	if index() != before {
+		t.Error("the index is not as it was")
+	}
+
+	add("third", "b")
+	must(t, git("add", "dir"))
+	w.refuses(Selection{}, ErrConflict)
 }
 
 func TestAnEditWhileTheCallRunsIsAConflict(t *testing.T) {
@@ -114,7 +155,8 @@ func TestTwoTasksInterleaved(t *testing.T) {
 	two.end()
 	w.run("three", "write made/y 3", "root", "first", "child")
 	w.undo(Selection{Token: "first"})
-	if now := w.snapshot(); now["a"] != before["a"] || now["made"] != "" || now["dir/c"] != "" || now["b"] == before["b"] {
+	now := w.snapshot()
+	if now["a"] != before["a"] || now["made"] != "" || now["dir/c"] != "" || now["b"] == before["b"] {
 		t.Errorf("after undoing the first task: %v", now)
 	}
 	w.undo(Selection{Token: "second"})
@@ -152,7 +194,8 @@ func TestSelections(t *testing.T) {
 		w.refuses(sel, ErrNothing)
 	}
 	for _, sel := range []Selection{{ID: "id-"}, {Token: "token-"}} {
-		if _, err := w.store.Undo(t.Context(), w.work, sel); err == nil || !strings.Contains(err.Error(), "more than one") {
+		_, err := w.store.Undo(t.Context(), w.work, sel)
+		if err == nil || !strings.Contains(err.Error(), "more than one") {
 			t.Errorf("%+v gives %v", sel, err)
 		}
 	}
@@ -242,7 +285,8 @@ func atStep(t *testing.T, count int, f func()) {
 	t.Cleanup(func() { step = func() {} })
 }
 
-const everyKind = "write a new; write b new; rm b; mkdir made; mv dir made/dir; write made/file text; chmod made/dir/c 600"
+const everyKind = "write a new; write b new; rm b; mkdir made; mv dir made/dir;" +
+	"write made/file text; chmod made/dir/c 600"
 
 func TestCancellingAtEachStepIsAllOrNothing(t *testing.T) {
 	w := newWorld(t, project)
@@ -380,7 +424,8 @@ func TestEndingACallPrunes(t *testing.T) {
 }
 
 func BenchmarkUndo(b *testing.B) {
-	for name, script := range map[string]string{"removed": "rm %d", "written": "write %d new", "made": "write %d-new new"} {
+	scripts := map[string]string{"removed": "rm %d", "written": "write %d new", "made": "write %d-new new"}
+	for name, script := range scripts {
 		b.Run(name, func(b *testing.B) {
 			w := newWorld(b, nil)
 			c := w.start("call")

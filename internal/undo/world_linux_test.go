@@ -179,7 +179,9 @@ func (c *task) try(verb, name, arg string) error {
 		return record(SetMeta, func() error { return unix.Setxattr(at, "user.note", []byte(arg), 0) })
 	case "touch":
 		times := []unix.Timespec{{Sec: 1e9}, {Sec: 1e9}}
-		return record(SetMeta, func() error { return unix.UtimesNanoAt(unix.AT_FDCWD, at, times, unix.AT_SYMLINK_NOFOLLOW) })
+		return record(SetMeta, func() error {
+			return unix.UtimesNanoAt(unix.AT_FDCWD, at, times, unix.AT_SYMLINK_NOFOLLOW)
+		})
 	}
 	panic("no such verb: " + verb)
 }
