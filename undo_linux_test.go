@@ -95,7 +95,8 @@ func TestUndoOneOfSeveralTasksAtWork(t *testing.T) {
 			defer done()
 			for n := range 20 {
 				for _, name := range []string{"file", fmt.Sprint("made/", n)} {
-					if err := host.Files().WriteFile(ctx, fmt.Sprint(i, "/", name), fmt.Append(nil, n), 0o644); err != nil {
+					err := host.Files().WriteFile(ctx, fmt.Sprint(i, "/", name), fmt.Append(nil, n), 0o644)
+					if err != nil {
 						t.Error(err)
 					}
 				}
@@ -181,7 +182,8 @@ func TestNoChangeIsMadeThatCannotBeRecorded(t *testing.T) {
 	c := scratch(t, map[string]string{"file": "old"})
 	testenv.Write(t, c.Home, map[string]string{"undo": "not a folder"})
 	host := open(t, c)
-	if err := host.Files().Remove(host.Context(t.Context()), "file"); err == nil || read(t, c.Workspace+"/file") != "old" {
+	err := host.Files().Remove(host.Context(t.Context()), "file")
+	if err == nil || read(t, c.Workspace+"/file") != "old" {
 		t.Errorf("with a broken store: %v", err)
 	}
 

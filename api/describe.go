@@ -16,6 +16,10 @@ type feature struct {
 	uses   []string // the owners that the line names
 }
 
+// wiring begins the names of types that a Host passes between packages, and that no program can
+// make. The members that carry them are called Undo, as is the documented method, and are no promise.
+const wiring = "internal/undo."
+
 // A describer lists the features of one package.
 type describer struct {
 	pkg      *types.Package
@@ -67,7 +71,9 @@ func (d *describer) add(format string, args ...any) { d.addMember("", format, ar
 
 func (d *describer) addMember(member, format string, args ...any) {
 	line := shortPath(d.pkg) + ": " + fmt.Sprintf(format, args...)
-	d.features = append(d.features, feature{line, d.owner, member, d.uses})
+	if !strings.Contains(line, wiring) {
+		d.features = append(d.features, feature{line, d.owner, member, d.uses})
+	}
 	d.uses = nil
 }
 

@@ -48,7 +48,8 @@ func show(w io.Writer, workspace string, from, to undo.Side) {
 		fmt.Fprintf(w, "old mode %s\nnew mode %s\n", gitMode(from), gitMode(to))
 	}
 	if isMove {
-		fmt.Fprintf(w, "rename from %s\nrename to %s\n", strings.Replace(a, "a/", "", 1), strings.Replace(b, "b/", "", 1))
+		fmt.Fprintln(w, "rename from", strings.Replace(a, "a/", "", 1))
+		fmt.Fprintln(w, "rename to", strings.Replace(b, "b/", "", 1))
 	}
 	if from.Content == to.Content {
 		return

@@ -73,7 +73,9 @@ func start(dir string) process {
 	counters := must(delegation.OpenFolderStore(state.Store()))
 	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{p.issuer.Anchor()}, Store: counters}))
 	history := must(undo.Open(state.Undo(), func(string, string) error { return nil }))
-	guard := must(tools.NewGuard(tools.Config{Verifier: verifier, Log: p.log, Undo: history, Workspace: dir + "/work", Hidden: []string{string(state)}}))
+	guard := must(tools.NewGuard(tools.Config{
+		Verifier: verifier, Log: p.log, Undo: history, Workspace: dir + "/work", Hidden: []string{string(state)},
+	}))
 	p.store = must(Open(guard, state.Stages()))
 	return p
 }
