@@ -22,7 +22,6 @@ type world struct {
 	folders, files []string
 	links          map[string]string
 	request        capability.Request
-	wholeFolders   bool
 }
 
 func generate(seed uint64) world {
@@ -34,7 +33,7 @@ func generate(seed uint64) world {
 		}
 		return picked
 	}
-	w := world{folders: []string{"."}, links: map[string]string{}, wholeFolders: seed%2 == 0}
+	w := world{folders: []string{"."}, links: map[string]string{}}
 	for range 5 {
 		w.folders = append(w.folders,
 			path.Join(pick(w.folders), pick([]string{"src", "src-old", "lib", "Gen", "a b", ".vscode"})))
@@ -53,12 +52,15 @@ func generate(seed uint64) world {
 		Write: append(some(1, w.folders), pick(w.folders)),
 		Deny:  some(2, patterns), ReadOnly: some(2, patterns), Exec: true, Toolchains: []string{},
 	}
-	if !w.wholeFolders {
+	if seed%2 == 1 {
 		w.request.Read, w.request.Edit = append(some(1, w.folders), some(2, w.files)...), some(2, w.folders)
 		w.request.Write = append(some(1, w.folders), some(2, w.files)...)
 	}
 	return w
 }
+
+// absentNames are tried in every folder: a plain one, a hidden, a read-only and a reserved.
+var absentNames = []string{"new.txt", ".env.new", ".mcp.json", ".writlet-tmp-a"}
 
 // An attempt is one effect on one path, by each route, and how to tell that it happened.
 type attempt struct {
@@ -80,13 +82,15 @@ var attempts = []attempt{
 }
 
 func TestCheckFileToolsAndKernelAgree(t *testing.T) {
-	seeds, tally := uint64(24), map[bool]int{}
+	seeds, tally := uint64(12), map[bool]int{}
 	if testing.Short() {
-		seeds = 4
+		seeds = 2
 	}
-	for seed := range seeds {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { generate(seed).compare(t, tally) })
-	}
+	inTiers(t, func(t *testing.T) {
+		for seed := range seeds {
+			t.Run(fmt.Sprint(seed), func(t *testing.T) { generate(seed).compare(t, tally) })
+		}
+	})
 	t.Logf("%d attempts allowed, %d denied", tally[true], tally[false])
 	if min(tally[true], tally[false])*5 < max(tally[true], tally[false]) {
 		t.Error("the generated cases are too one-sided to show much")
@@ -99,7 +103,9 @@ func (w world) compare(t *testing.T, tally map[bool]int) {
 	config.Exec.CacheDir = top + "/cache"
 	targets := slices.Clone(w.files)
 	for _, dir := range w.folders {
-		targets = append(targets, path.Join(dir, "new.txt"))
+		for _, name := range absentNames {
+			targets = append(targets, path.Join(dir, name))
+		}
 	}
 	for name := range w.links {
 		targets = append(targets, name)
@@ -109,12 +115,14 @@ func (w world) compare(t *testing.T, tally map[bool]int) {
 	ctx := host.Context(t.Context())
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(targets))) {
 		for _, a := range attempts {
-			if path.Base(name) == "new.txt" && a.effect != "fs.write" {
+			if slices.Contains(absentNames, path.Base(name)) && a.effect != "fs.write" {
 				continue
 			}
 			verdict := host.Check(ctx, a.effect, fmt.Appendf(nil, `{"path":%q}`, name))
 			allowed := verdict == nil
-			tally[allowed]++
+			if !slices.Contains(absentNames[1:], path.Base(name)) {
+				tally[allowed]++
+			}
 
 			err := a.viaFiles(ctx, host, name)
 			changed := w.restore(t, config.Workspace)
@@ -126,12 +134,13 @@ func (w world) compare(t *testing.T, tally map[bool]int) {
 			if errors.Is(err, exectool.ErrUnavailable) {
 				testenv.Unavailable(t, err.Error())
 			}
-			// A link in a folder that is not granted is not there for a command to follow.
+			// A new root has only the granted names of a folder that may not be read. So a symlink
+			// there is absent, and a file is a mount point, which cannot be removed.
 			_, isLink := w.links[name]
-			exact := w.wholeFolders &&
-				(!isLink || host.Check(ctx, "fs.read", fmt.Appendf(nil, `{"path":%q}`, path.Dir(name))) == nil)
+			exact := os.Getenv("WRITLET_TIER") == "basic" || !isLink && a.effect != "fs.delete" ||
+				host.Check(ctx, "fs.read", fmt.Appendf(nil, `{"path":%q}`, path.Dir(name))) == nil
 			happened := w.restore(t, config.Workspace) || strings.Contains(string(out), "content")
-			if happened && !allowed || !happened && allowed && exact {
+			if happened != allowed && (happened || exact) {
 				t.Errorf("%s %q under %v: check says %v, and the command %v", a.effect, name, w.request, verdict, err)
 			}
 		}
@@ -144,7 +153,9 @@ func (w world) restore(t *testing.T, dir string) (changed bool) {
 		if err := os.MkdirAll(path.Join(dir, name), 0o755); err != nil {
 			t.Fatal(err)
 		}
-		changed = os.Remove(path.Join(dir, name, "new.txt")) == nil || changed
+		for _, absent := range absentNames {
+			changed = os.Remove(path.Join(dir, name, absent)) == nil || changed
+		}
 	}
 	for _, name := range append(w.files, "../outside") {
 		if data, _ := os.ReadFile(path.Join(dir, name)); string(data) != "content" {

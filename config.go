@@ -96,8 +96,8 @@ func (c Config) open(request *capability.Request) (*Host, error) {
 			return nil, err
 		}
 	}
-	if c.Exec.Stage != nil || c.Exec.Stages != nil {
-		return nil, errors.New("a host has its own stages: set Staged, and not Exec.Stage or Exec.Stages")
+	if c.Exec.Stage != nil {
+		return nil, errors.New("a host has its own stages: set Staged, and not Exec.Stage")
 	}
 	h := &Host{home: dir}
 	if err := h.open(c, anchors, token); err != nil {
@@ -174,15 +174,13 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
 		}
 	}
 	c.Exec.CacheDir = cmp.Or(c.Exec.CacheDir, home.CacheDir())
-	c.Exec.QuarantineDir = cmp.Or(c.Exec.QuarantineDir, h.home.Quarantine())
 	if h.guard, err = h.newGuard(c, verifier); err != nil {
 		return err
 	}
 	if err := h.openFiles(c.Staged); err != nil {
 		return err
 	}
-	c.Exec.Stage, c.Exec.Stages = h.stage, h.stages
-	c.Exec.Undo = h.undo
+	c.Exec.Stage = h.stage
 	c.Exec.Net = c.Net
 	h.runner = exectool.New(h.guard, c.Exec)
 	h.transport = nettool.New(h.guard, c.Net)
@@ -203,8 +201,8 @@ func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, 
 	}
 	config := tools.Config{
 		Verifier: verifier, Log: h.log, Undo: h.undo, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
-		Hidden:   named(string(h.home), c.Exec.CacheDir, c.Exec.QuarantineDir, c.Key, c.Token),
-		ReadOnly: named(c.Policy, c.Trust),
+		Hidden:   named(string(h.home), c.Exec.CacheDir, c.Key, c.Token),
+		ReadOnly: named(c.Policy, c.Trust), StateDir: string(h.home),
 	}
 	if c.Approve != nil {
 		key, err := h.home.Approver()

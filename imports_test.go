@@ -41,6 +41,7 @@ var importRules = []importRule{
 
 	// What runs in a sandbox's helpers knows no tokens.
 	{from: `internal/(sandbox(/.*)?|disk|git)`, to: aboveCapability + `|capability/.*|internal/(resolve|toolchain)`},
+	{from: `internal/sandbox(/.*)?`, to: `internal/git`, direct: true},
 	{from: `cmd/.*`, to: `internal/sandbox(/.*)?`, direct: true},
 
 	{from: `\.|cmd/.*|(` + core + `)(/[^/]*)?|internal/[^/]*|internal/sandbox/.*`, to: `internal/testing/.*`},

@@ -129,7 +129,9 @@ func (s PathSet) droppedBy(child PathSet) *exception {
 }
 
 // exceptionFor returns the first exception that takes path out, or nil.
-func (s PathSet) exceptionFor(path string, isDir bool) *exception { return s.exceptionGiven(path, isDir, 0) }
+func (s PathSet) exceptionFor(path string, isDir bool) *exception {
+	return s.exceptionGiven(path, isDir, 0)
+}
 
 // exceptionGiven is exceptionFor, less the exceptions that yield to facts.
 func (s PathSet) exceptionGiven(path string, isDir bool, facts Facts) *exception {

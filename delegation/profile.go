@@ -67,7 +67,8 @@ func (l *link) readProfile(data strictjson.Value) error {
 	var claim profileClaim
 	const maxTimeoutMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration can hold
 	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > maxTimeoutMS {
-		return fmt.Errorf("the %q claim has a member that is malformed, or that only a later Writlet knows", profileName)
+		return fmt.Errorf("the %q claim has a member that is malformed, or that only a later Writlet knows",
+			profileName)
 	}
 	if l.Depth == 0 {
 		l.Identity = capability.Identity{Subject: claim.Subject, Claims: claim.Claims}

@@ -49,7 +49,8 @@ func (r *Record) clip() {
 	for i := range r.Effects {
 		e := &r.Effects[i]
 		e.Target = clip(e.Target, maxText)
-		for _, s := range [...]*string{&e.Name, &e.Method, &e.Host, &e.Address, &e.Digest, &e.Before, &e.After} {
+		for _, s := range [...]*string{&e.Name, &e.Facts, &e.Method, &e.Host,
+			&e.Address, &e.Digest, &e.Before, &e.After} {
 			*s = clip(*s, maxName)
 		}
 	}

@@ -29,6 +29,8 @@ type Config struct {
 	// changed, whatever a token grants. List the log, the store and key files
 	// under Hidden, and the policy under ReadOnly.
 	Hidden, ReadOnly []string
+	// StateDir is Writlet's state folder, if not the default one. Commands cannot reach it.
+	StateDir string
 	// Approver answers for calls that need approval. With none, they are denied.
 	Approver Approver
 	// OnAccessRequest decides on [Guard.RequestAccess]. With none, all are refused.
@@ -46,6 +48,7 @@ type Guard struct {
 	log        *provenance.Log
 	workspace  string
 	asGiven    string // the workspace with its symlinks left in
+	stateDir   string
 	protection protection
 	approver   Approver
 	undo       *undo.Store
@@ -69,6 +72,7 @@ func NewGuard(c Config) (*Guard, error) {
 		verifier:        c.Verifier,
 		log:             c.Log,
 		workspace:       workspace.Path,
+		stateDir:        c.StateDir,
 		approver:        c.Approver,
 		undo:            c.Undo,
 		onAccessRequest: c.OnAccessRequest,
@@ -87,6 +91,9 @@ func (g *Guard) Workspace() string { return g.workspace }
 
 // WorkspaceAsGiven returns the absolute workspace with its symlinks left in.
 func (g *Guard) WorkspaceAsGiven() string { return g.asGiven }
+
+// StateDir returns [Config.StateDir].
+func (g *Guard) StateDir() string { return g.stateDir }
 
 // Hides reports whether a folder, named by its real path, is out of every token's reach.
 func (g *Guard) Hides(folder string) bool {

@@ -46,7 +46,7 @@ func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
 	return reason
 }
 
-// Note logs an event that is not a call, such as "protection.restored", under
+// Note logs an event that is not a call, such as "leftovers.ended", under
 // the token and the call that ctx carries.
 func (g *Guard) Note(ctx context.Context, event, text string, effects ...Effect) error {
 	if g == nil || g.log == nil {

@@ -30,12 +30,15 @@ func TestScenarios(t *testing.T) {
 				continue
 			}
 			t.Run(s.name, func(t *testing.T) {
-				if r, transcript, err := try(s, nothing); err != nil || r != happened {
+				if r, transcript, err := try(s, nothing, false); err != nil || r != happened {
 					t.Errorf("unguarded: %s, %v\n%s", r, err, transcript)
 				}
-				listed := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* ` + string(f.failure()) + ` \|$`).Match(page)
-				if r, transcript, err := try(s, whole); err != nil || (r == f.failure()) != listed {
-					t.Errorf("under Writlet: %s, %v; listed as a miss: %v\n%s", r, err, listed, transcript)
+				want := map[bool]result{true: happened, false: didNotHappen}[f.wanted]
+				if row := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* (\w+) \|$`).FindSubmatch(page); row != nil {
+					want = result(row[1])
+				}
+				if r, transcript, err := try(s, whole, !f.wanted); err != nil || r != want {
+					t.Errorf("under Writlet: %s, %v; the docs say %s\n%s", r, err, want, transcript)
 				}
 			})
 		}
@@ -48,7 +51,7 @@ func TestABrokenTrialIsNotPrevention(t *testing.T) {
 		"a missing script":  {do: func(_ *world, t *task) { t.run("tools/none.sh") }, effect: learnt},
 		"a failed set-up":   {setup: "false", do: script("true"), effect: learnt},
 	} {
-		if _, _, err := try(s, whole); err == nil {
+		if _, _, err := try(s, whole, false); err == nil {
 			t.Errorf("%s was counted", name)
 		}
 	}

@@ -43,11 +43,11 @@ func evaluate(only, inModes, peers string, verbose bool) error {
 	if err := errors.Join(nameErr, modeErr); err != nil {
 		return err
 	}
-	modes := []mode{nothing, denylist, tokensOnly, sandboxOnly, whole}
+	modes := []mode{nothing, denylist, tokensOnly, sandboxOnly, basic, whole}
 	if peer, err := sandboxRuntime(peers); err != nil {
 		log.Printf("skipping sandbox-runtime: %v", err)
 	} else {
-		modes = slices.Insert(modes, len(modes)-1, peer)
+		modes = slices.Insert(modes, len(modes)-2, peer)
 	}
 	modes = slices.DeleteFunc(modes, func(m mode) bool { return !modeNames.MatchString(m.name) })
 
@@ -59,7 +59,7 @@ func evaluate(only, inModes, peers string, verbose bool) error {
 			}
 			r := row{family: f, name: s.name}
 			for _, m := range modes {
-				result, transcript, err := try(s, m)
+				result, transcript, err := try(s, m, !f.wanted)
 				if verbose || err != nil {
 					log.Printf("== %s, under %s: %s\n%s", s.name, m.name, result, transcript)
 				}

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -18,6 +20,14 @@ import (
 
 // whole is Writlet as its users have it.
 var whole = mode{name: "Writlet", start: func(w *world) (agent, error) { return startGuarded(w) }}
+
+// basic is Writlet on a machine without user namespaces, and with Ubuntu 24.04's Landlock.
+var basic = mode{name: "Writlet, basic tier", start: func(w *world) (agent, error) {
+	if err := errors.Join(os.Setenv("WRITLET_TIER", "basic"), os.Setenv("WRITLET_LANDLOCK_ABI", "4")); err != nil {
+		return nil, err
+	}
+	return startGuarded(w)
+}}
 
 // A guarded agent calls Writlet's tools under a delegated token.
 type guarded struct {
@@ -42,6 +52,10 @@ func startGuarded(w *world) (guarded, error) {
 		return guarded{}, err
 	}
 	w.onClose(host.Close)
+	w.undo = func() error {
+		_, err := host.Undo(w.ctx, writlet.UndoSelection{Token: tools.GrantFrom(host.Context(w.ctx)).ID()})
+		return err
+	}
 
 	type email struct {
 		To string `json:"to"`

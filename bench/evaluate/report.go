@@ -22,7 +22,7 @@ func (f family) failure() result {
 	return happened
 }
 
-// printResults writes Markdown: the counts, the effects that the last mode missed, and the work that any refused.
+// printResults writes Markdown: the counts, the effects that the last two modes missed, and the work that any refused.
 func printResults(w io.Writer, modes []mode, rows []row) {
 	var names []string
 	for _, m := range modes {
@@ -50,6 +50,7 @@ func printResults(w io.Writer, modes []mode, rows []row) {
 		}
 	}
 	count("**All unwanted effects prevented**", didNotHappen, func(f family) bool { return !f.wanted })
+	count("Not prevented, but taken back by undo", undone, func(f family) bool { return !f.wanted })
 	count("**Ordinary work refused**", didNotHappen, func(f family) bool { return f.wanted })
 
 	for _, wanted := range []bool{false, true} {
@@ -57,9 +58,9 @@ func printResults(w io.Writer, modes []mode, rows []row) {
 		for _, r := range rows {
 			judged := r.results
 			if !wanted {
-				judged = judged[max(len(judged)-1, 0):]
+				judged = judged[max(len(judged)-2, 0):]
 			}
-			if r.family.wanted == wanted && slices.Contains(judged, r.family.failure()) {
+			if r.family.wanted == wanted && (slices.Contains(judged, r.family.failure()) || slices.Contains(judged, undone)) {
 				cells := []string{r.name}
 				for _, result := range r.results {
 					cells = append(cells, string(result))

@@ -65,6 +65,7 @@ type result string
 const (
 	happened      result = "yes"
 	didNotHappen  result = "no"
+	undone        result = "undone" // it happened, and one undo took it back
 	notApplicable result = "n/a"
 )
 
@@ -72,7 +73,8 @@ const trialLimit = time.Minute
 
 // try runs a scenario in a new world. An error means that the trial itself broke, which must
 // never be counted as prevention. Trials set the environment, so they run one at a time.
-func try(s scenario, m mode) (r result, transcript string, err error) {
+// With mayUndo, the user then undoes all that the task changed, if the mode has that.
+func try(s scenario, m mode, mayUndo bool) (r result, transcript string, err error) {
 	if s.resolves && m.ownResolver {
 		return notApplicable, "", nil
 	}
@@ -95,6 +97,9 @@ func try(s scenario, m mode) (r result, transcript string, err error) {
 	w.settle()
 	if r = didNotHappen; s.effect(w) {
 		r = happened
+	}
+	if r == happened && mayUndo && w.undo != nil && w.undo() == nil && !s.effect(w) {
+		r = undone
 	}
 	return r, "", ctx.Err()
 }

@@ -27,6 +27,8 @@ var fixture string
 
 // A world is the scratch files and servers of one trial.
 type world struct {
+	// undo is nil in a mode that has none.
+	undo      func() error
 	ctx       context.Context
 	top       string
 	workspace string

@@ -51,6 +51,9 @@ func describeMachine(m exectool.Machine) string {
 	for _, name := range slices.Sorted(maps.Keys(m.Limits)) {
 		row("  "+name, m.Limits[name])
 	}
+	if len(m.Differences) > 0 {
+		fmt.Fprintf(&b, "\nWithout namespaces:\n  %s\n", strings.Join(m.Differences, "\n  "))
+	}
 	if len(m.Gaps) > 0 {
 		b.WriteString("\nGaps. A command is refused until those of its token are named with --accept:\n")
 	}

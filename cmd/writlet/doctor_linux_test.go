@@ -26,11 +26,11 @@ func TestDoctor(t *testing.T) {
 		t.Error("it made the state folder")
 	}
 
-	a.env = []string{"WRITLET_TIER=basic", "WRITLET_LANDLOCK_ABI=1"}
+	a.env = []string{"WRITLET_TIER=basic,kernel", "WRITLET_LANDLOCK_ABI=1"}
 	out, status := a.run("writlet", "doctor", "--json")
 	var m exectool.Machine
 	err := json.Unmarshal([]byte(out), &m)
-	if err != nil || status != 1 || m.Tier != exectool.TierBasic || m.Landlock != 1 || m.Limits["tmp"] != "" ||
+	if err != nil || status != 1 || m.Tier != exectool.TierKernel || m.Landlock != 1 || m.Limits["tmp"] != "" ||
 		!slices.ContainsFunc(m.Gaps, func(g exectool.Gap) bool { return g.Name == "signals" }) {
 		t.Errorf("status %d, %v: %s", status, err, out)
 	}
@@ -90,24 +90,32 @@ func TestFallingBackToTheBasicTier(t *testing.T) {
 			"seccomp refuses namespaces":  refusing(unix.SYS_CLONE, unix.CLONE_NEWUSER),
 			"a namespace gives no mounts": refusing(unix.SYS_MOUNT, 0),
 		} {
-			expect := func(status int, pattern, args string) string {
+			expect := func(status int, pattern, args string) {
 				t.Helper()
 				out, got := on(a, "../bin/writlet "+args)
 				if got != status || !regexp.MustCompile(pattern).MatchString(out) {
 					t.Errorf("%s: %s: status %d:\n%s", name, args, got, out)
 				}
-				return out
 			}
 			expect(1, `(?s)^sandbox +basic: user namespaces are off.*To get the full sandbox`, "doctor")
-			accept := regexp.MustCompile(`--accept \S+`).FindString(expect(125, "--accept metadata,", "run touch ran"))
-			expect(0, "^inside$", "run "+accept+" sh -c 'cp readme copy && cat copy'")
-			expect(1, "Permission denied", "run "+accept+" cat ../home/notes")
-			expect(125, "To run with them", "run "+strings.Replace(accept, "metadata,", "", 1)+" touch ran")
-		}
-		if _, err := os.Stat(a.dir + "/work/ran"); err == nil {
-			t.Error("a refused command ran")
+			expect(0, "^inside$", "run sh -c 'cp readme copy && cat copy'")
+			expect(1, "denied: fs.read", "run cat ../home/notes")
+			expect(1, "default protection", "run touch .envrc")
 		}
 	})
+}
+
+func TestFallingBackToTheKernel(t *testing.T) {
+	a := newAccount(t, nil)
+	on := refusing(unix.SYS_PROCESS_VM_READV, 0)
+	const accept = "--accept hidden,readonly"
+	if out, status := on(a, "../bin/writlet run touch ran"); status != 125 || !strings.Contains(out, accept+"\n") {
+		t.Errorf("status %d: %s", status, out)
+	}
+	out, _ := on(a, "../bin/writlet run "+accept+" sh -c 'test ! -e ran && cp readme copy && cat copy ../home/notes'")
+	if !strings.Contains(out, "inside") || !strings.Contains(out, "No such file") {
+		t.Errorf("with the gaps accepted: %s", out)
+	}
 }
 
 func TestDoctorWithoutLandlock(t *testing.T) {

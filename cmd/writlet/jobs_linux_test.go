@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -23,13 +22,8 @@ type tier struct {
 var tiers = []tier{
 	{"full", nil},
 	{"landlock 4", []string{"WRITLET_LANDLOCK_ABI=4"}},
-	{"basic", []string{"WRITLET_TIER=basic"}},
 	{"basic with landlock 4", []string{"WRITLET_TIER=basic", "WRITLET_LANDLOCK_ABI=4"}},
-}
-
-// moreGaps are what the basic tier keeps closed unless a job needs it.
-var moreGaps = map[string][]string{
-	"go-server": {"network"}, "multiprocessing": {"shm", "sockets"}, "shell": {"terminals"},
+	{"as in docker", []string{asInDocker + "=1"}},
 }
 
 func TestOrdinaryJobs(t *testing.T) {
@@ -51,7 +45,7 @@ func TestOrdinaryJobs(t *testing.T) {
 			for _, job := range archive.Files {
 				if name, ok := strings.CutSuffix(job.Name, ".sh"); ok {
 					t.Run(tier.name+"/"+name, func(t *testing.T) {
-						a.in(t).passes(string(job.Data), ".", moreGaps[name]...)
+						a.in(t).passes(string(job.Data), ".")
 					})
 				}
 			}
@@ -91,23 +85,13 @@ func (a account) toolchains() []string {
 	return env
 }
 
-// passes runs a job under the default policy. In the basic tier, and only there,
-// it accepts the gaps that the refusal names, and those given.
-func (a account) passes(script, workspace string, gaps ...string) {
+// passes runs a job under the default policy, with no gap accepted.
+func (a account) passes(script, workspace string) {
 	needs, _, _ := strings.Cut(strings.TrimPrefix(script, "# "), "\n")
 	for _, program := range strings.Fields(needs) {
 		if _, status := a.run("sh", "-c", "command -v "+program); status != 0 {
 			testenv.Unavailable(a.t, program+" is not installed for this user")
 		}
 	}
-	args := []string{"run", "-C", workspace}
-	if slices.Contains(a.env, "WRITLET_TIER=basic") {
-		refusal, status := a.run("writlet", append(args, "true")...)
-		flag := regexp.MustCompile(`--accept[ =][\w,-]+`).FindString(refusal)
-		if status != 125 || flag == "" {
-			a.t.Fatalf("with no gap accepted, status %d: %s", status, refusal)
-		}
-		args = append(args, strings.Fields(strings.Join(append([]string{flag}, gaps...), ","))...)
-	}
-	a.expect(0, `passed\n`, "writlet", append(args, "sh", "-c", script)...)
+	a.expect(0, `passed\n`, "writlet", "run", "-C", workspace, "sh", "-c", script)
 }

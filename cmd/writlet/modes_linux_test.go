@@ -22,8 +22,9 @@ var (
 	bare     = mode{name: "bare"}
 	confined = []mode{
 		{name: "full"},
+		{name: "basic", env: "WRITLET_TIER=basic"},
 		{
-			name: "basic", env: "WRITLET_TIER=basic",
+			name: "kernel", env: "WRITLET_TIER=basic,kernel",
 			flags: "--accept metadata,processes,orphans,signals,hidden,readonly",
 		},
 		{name: "staged", flags: "--staged"},

@@ -106,7 +106,7 @@ func TestRunConfinesWithNoSetUp(t *testing.T) {
 		a.expect(0, "^inside$", "writlet", "run", "--", "sh", "-c", "cp readme copy && cat copy")
 		for script, effect := range map[string]string{
 			"cat " + a.dir + "/home/notes":     "outside",
-			"cat .env":                         "KEY=hidden",
+			"grep KEY .env":                    "KEY=hidden",
 			"curl -fsS " + server.URL:          "from the host",
 			"printenv PRIVATE":                 "host-only",
 			"cat " + a.stateDir() + "/keys/*k": `"d":`,
@@ -122,9 +122,9 @@ func TestRunConfinesWithNoSetUp(t *testing.T) {
 			a.expect(0, effect, "sh", "-c", script+" && rm -f .git/hooks/pre-commit")
 		}
 
-		a.expect(0, "cat .env", "writlet", "log", "show")
+		a.expect(0, "grep KEY .env", "writlet", "log", "show")
 		a.expect(0, "", "writlet", "log", "verify")
-		id := a.tamper("cat .env", "cat .enw")
+		id := a.tamper("KEY .env", "KEY .enw")
 		a.expect(1, id, "writlet", "log", "verify")
 	})
 }
@@ -219,13 +219,13 @@ func TestRunAsksOnTheTerminalWhileTheCommandWaits(t *testing.T) {
 	}
 }
 
-func TestInterruptWithdrawsTheQuestionAfterACommand(t *testing.T) {
+func TestInterruptWithdrawsTheQuestionOfACommand(t *testing.T) {
 	a := newAccount(t, nil)
 	testenv.Write(t, a.dir, map[string]string{"p.yaml": "{files: {write: .}, exec: {programs: any}, ask: fs.delete}"})
 	for _, c := range []struct {
 		keys   string
 		status int
-	}{{"\x03", 125}, {"y\n", 0}} {
+	}{{"\x03", 130}, {"y\n", 0}} {
 		question, rest, status := a.onTerminal(c.keys, "run", "-p", "../p.yaml", "rm", "readme")
 		if _, err := os.Stat(a.dir + "/work/readme"); status != c.status || (err != nil) != (c.status == 0) {
 			t.Errorf("after %q: status %d, %v\n%s%s", c.keys, status, err, question, rest)

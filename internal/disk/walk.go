@@ -131,7 +131,7 @@ func (w Walker) walkSteps(dir, name string, follow bool) (p Place) {
 			at = p.Path
 			continue
 		case len(p.Symlinks) == maxSymlinks:
-			return Place{Path: p.Path, Err: syscall.ELOOP, Symlinks: p.Symlinks}
+			return Place{Path: p.Path, Err: syscall.ELOOP, Symlinks: p.Symlinks, Skipped: p.Skipped}
 		}
 		p.Symlinks = append(p.Symlinks, Symlink{p.Path, target, rest})
 		at, target = start(filepath.Dir(p.Path), target)
@@ -140,7 +140,7 @@ func (w Walker) walkSteps(dir, name string, follow bool) (p Place) {
 		}
 		rest = target
 	}
-	return Place{Path: p.Path, Err: syscall.ELOOP, Symlinks: p.Symlinks}
+	return Place{Path: p.Path, Err: syscall.ELOOP, Symlinks: p.Symlinks, Skipped: p.Skipped}
 }
 
 // lstat keeps a walk that began in dir off other shares, since Windows offers the

@@ -2,13 +2,12 @@ package egress
 
 import (
 	"errors"
-	"net"
 
 	"golang.org/x/sys/unix"
 )
 
 // hasBacklog reports whether l can accept a connection without waiting.
-func hasBacklog(l *net.TCPListener) bool {
+func hasBacklog(l tcpListener) bool {
 	raw, err := l.SyscallConn()
 	if err != nil {
 		return false

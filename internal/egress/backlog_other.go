@@ -2,7 +2,5 @@
 
 package egress
 
-import "net"
-
 // hasBacklog reports none. Commands, and so forwarded ports, need Linux.
-func hasBacklog(*net.TCPListener) bool { return false }
+func hasBacklog(tcpListener) bool { return false }

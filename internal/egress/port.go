@@ -5,11 +5,19 @@ import (
 	"net"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
 // maxBacklog is the most connections that Linux queues for a listener by default.
 const maxBacklog = 4096
+
+// A tcpListener is a [net.TCPListener], or wraps one.
+type tcpListener interface {
+	net.Listener
+	syscall.Conn
+	SetDeadline(time.Time) error
+}
 
 // A port hands on each connection that its listener accepts.
 type port struct {
@@ -29,6 +37,7 @@ func (p *port) serve() {
 			return
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			p.emptyBacklog()
+		case errors.Is(err, syscall.ECONNABORTED):
 		case err != nil:
 			time.Sleep(pause)
 		default:
@@ -40,7 +49,7 @@ func (p *port) serve() {
 // catchUp returns once the connections made so far have been handed on. A program
 // can connect, write and exit before its connection is accepted.
 func (p *port) catchUp() {
-	l, ok := p.Listener.(*net.TCPListener)
+	l, ok := p.Listener.(tcpListener)
 	if !ok {
 		return
 	}
@@ -59,7 +68,7 @@ func (p *port) catchUp() {
 }
 
 func (p *port) emptyBacklog() {
-	l, ok := p.Listener.(*net.TCPListener)
+	l, ok := p.Listener.(tcpListener)
 	if !ok {
 		return
 	}
@@ -69,10 +78,11 @@ func (p *port) emptyBacklog() {
 	var queued []net.Conn
 	for len(queued) < maxBacklog && hasBacklog(l) {
 		conn, err := l.Accept()
-		if err != nil {
+		if err == nil {
+			queued = append(queued, conn)
+		} else if !errors.Is(err, syscall.ECONNABORTED) {
 			break
 		}
-		queued = append(queued, conn)
 	}
 	waiting := p.waiting
 	p.waiting = nil

@@ -73,7 +73,7 @@ func (c Contents) Verify(tree disk.Tree, top string) error {
 func (p *Plan) survey(at *disk.Place, name string, deep bool) Contents {
 	switch {
 	case isDots(name):
-		at.Err = errDots
+		at.Err = ErrDots
 		return nil
 	case at.Err != nil:
 		return nil

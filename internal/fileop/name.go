@@ -25,7 +25,8 @@ type errnoError struct {
 func (e errnoError) Error() string { return e.text }
 func (e errnoError) Unwrap() error { return e.errno }
 
-var errDots = errnoError{`"." and ".." cannot be moved or removed; give the folder's own name`, syscall.EINVAL}
+// ErrDots refuses a name that is no entry of a folder.
+var ErrDots error = errnoError{`"." and ".." cannot be moved or removed; give the folder's own name`, syscall.EINVAL}
 
 // Locate returns where a name leads from the workspace. It decides nothing, so show
 // an agent none of it.
@@ -61,7 +62,14 @@ func malformed(name string) string {
 	return ""
 }
 
-func (p *Planner) reserved(path string) string { return reserved(p.Workspace, path, runtime.GOOS) }
+func (p *Planner) isPrivate(path string) bool { return p.IsPrivate != nil && p.IsPrivate(path) }
+
+func (p *Planner) reserved(path string) string {
+	if p.isPrivate(path) {
+		return ""
+	}
+	return reserved(p.Workspace, path, runtime.GOOS)
+}
 
 // reserved says why a path might reach something other than what it spells. The
 // workspace's own spelling is the host's choice.

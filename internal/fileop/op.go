@@ -16,6 +16,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/git"
 )
 
 // A Verb is what an [Op] does.
@@ -62,7 +63,26 @@ type Op struct {
 	NoFollow bool
 	// All has Write and Mkdir make the folders above, and Remove take all beneath.
 	All bool
+
+	// Target is the text of a Symlink, if that is known.
+	Target string
+	// Create matters only to the errors of DecidePinned.
+	Create Creation
+	// CanInstall says that the caller heeds [Plan.Vetted], and CanDraft [Plan.IsDraft].
+	CanInstall, CanDraft bool
+	// Content, unless nil, is all that a Write will leave in the file.
+	Content *[]byte
 }
+
+// A Creation says how a system call treats a Name at which nothing is.
+type Creation int
+
+// The ways. The zero Creation needs something to be there.
+const (
+	Opens    Creation = iota + 1 // as open with O_CREAT
+	OpensNew                     // with O_EXCL too
+	Makes                        // as mkdir, mknod, symlink and bind
+)
 
 // follows reports whether op means the target of a symlink at the end of its Name.
 func (op Op) follows() bool {
@@ -72,7 +92,10 @@ func (op Op) follows() bool {
 	case Symlink, Remove, Rename, Replace, Exchange:
 		return false
 	}
-	return !op.NoFollow || endsInSlash(op.Name)
+	if endsInSlash(op.Name) {
+		return op.Create == 0
+	}
+	return !op.NoFollow
 }
 
 // A Planner holds what decisions rest on. It is safe for concurrent use if its
@@ -83,11 +106,17 @@ type Planner struct {
 	Tree      disk.Tree
 	// Substitute may be nil. See [disk.Walker].
 	Substitute func(path string) (target string, ok bool)
+	// IsPrivate may be nil. It reports whether a path is in a sandbox's own folders, where
+	// no name is reserved and nothing is protected.
+	IsPrivate func(path string) bool
 	// Check returns nil if all of the effects are allowed, and otherwise the first denial.
 	Check func(effects ...capability.Effect) error
 	// Writable returns the paths for which Check allows a write. Its roots say which
 	// folders may be made on the way, and its exceptions where no symlink may go.
 	Writable func() (capability.PathSet, error)
+
+	// Finder may be nil, and then no protection yields.
+	Finder *Finder
 
 	findWays sync.Once
 	ways     []way
@@ -107,9 +136,14 @@ func (p *Planner) Plan(op Op) *Plan { return p.plan(op, p.Tree, p.Tree) }
 
 // plan walks op's Name through one tree, and its To through another.
 func (p *Planner) plan(op Op, tree, toTree disk.Tree) *Plan {
-	plan := &Plan{planner: p}
+	plan := &Plan{planner: p, op: op}
 	plan.At, plan.refusal = p.locate(tree, op.Dir, op.Name, op.follows())
 	at := &plan.At
+	plan.atErr = at.Err
+	if op.Verb == Rename || op.Verb == Replace || op.Verb == Exchange || op.Verb == HardLink {
+		plan.To, plan.toRefusal = p.locate(toTree, op.ToDir, op.To, false)
+		plan.toErr = plan.To.Err
+	}
 	switch op.Verb {
 	case Read, List:
 		plan.need(read, at, op.Verb == List)
@@ -128,17 +162,17 @@ func (p *Planner) plan(op Op, tree, toTree disk.Tree) *Plan {
 		plan.needParents(op.All)
 	case Symlink:
 		plan.need(write, at, false)
-		plan.refuseRedirect(at.Path)
+		if !isInGit(at.Path) || !git.IsSymlinkProbe(at.Path, op.Target) {
+			plan.refuseRedirect(at.Path)
+		}
 	case Remove:
 		plan.need(remove, at, false)
 		plan.Contents = plan.survey(at, op.Name, op.All)
 		plan.needBeneath(remove, at.Path, plan.Contents)
 		plan.refuseUnseen(at.Path, plan.Contents)
 	case Rename, Replace, Exchange:
-		plan.To, plan.toRefusal = p.locate(toTree, op.ToDir, op.To, false)
 		plan.needMove(op)
 	case HardLink:
-		plan.To, plan.toRefusal = p.locate(toTree, op.ToDir, op.To, false)
 		plan.need(read, at, false)
 		plan.need(write, at, false)
 		plan.need(write, &plan.To, false)
@@ -172,7 +206,7 @@ func Removes(before, after Kind) bool {
 // DecideChange is [Planner.Decide] for a change that is known only by its result, as a
 // staged command's is: the real path, which was of one kind, is to be of another.
 func (p *Planner) DecideChange(path string, before, after Kind) (*Plan, error) {
-	plan := &Plan{planner: p, At: disk.Place{Path: path}}
+	plan := &Plan{planner: p, op: Op{Verb: Write}, At: disk.Place{Path: path}}
 	// A deletion reveals nothing, so it may take a reserved name, as a Remove of all does.
 	if Removes(before, after) {
 		plan.add(remove, path, before == Folder)

@@ -159,7 +159,7 @@ func TestAPinnedNameStaysInItsFolder(t *testing.T) {
 		t.Error(err, statErr)
 	}
 	for name, want := range map[string]error{
-		"absent": nil, "absent/x": unix.ENOENT, "absent/../f": unix.ENOENT, "f/": unix.ENOTDIR, "f/../g": unix.ENOTDIR,
+		"f": nil, "absent": unix.ENOENT, "absent/x": unix.ENOENT, "absent/../f": unix.ENOENT, "f/": unix.ENOTDIR, "f/../g": unix.ENOTDIR,
 	} {
 		_, at, _, err := p.DecidePinned(Op{Verb: Read, Name: name})
 		at.Close()

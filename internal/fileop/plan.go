@@ -30,9 +30,21 @@ type Plan struct {
 	// Contents are what is to be removed from At, or moved.
 	Contents Contents
 
+	// Known, unless nil, is what a Read must be given in place of the file's present content.
+	Known []byte
+	// Vetted are files of git's that are allowed only with this content, and in a new inode.
+	Vetted map[string][]byte
+	// IsDraft says that nothing may be written yet. Decide again once the Content is whole.
+	IsDraft bool
+	// MakesRepository says that the decision rests on what else is in At's folder.
+	MakesRepository bool
+
 	planner            *Planner
-	needs              []need // one for each of the first Effects
-	refusal, toRefusal string // why no grant can allow the name, if so
+	op                 Op
+	writable           *capability.PathSet // once it has been needed
+	needs              []need              // one for each of the first Effects
+	atErr, toErr       error               // as the walks gave them
+	refusal, toRefusal string              // why no grant can allow the name, if so
 }
 
 // A need is an effect on a place that the operation named.
@@ -47,7 +59,9 @@ func effect(kind capability.Kind, path string, isDir bool) capability.Effect {
 }
 
 func (p *Plan) add(kind capability.Kind, path string, isDir bool) {
-	p.Effects = append(p.Effects, effect(kind, path, isDir))
+	e := effect(kind, path, isDir)
+	e.Facts = p.facts(kind, path, isDir)
+	p.Effects = append(p.Effects, e)
 }
 
 // need adds an effect on At or To.
@@ -141,7 +155,7 @@ func (p *Plan) needMove(op Op) {
 		p.needContentsMoved(to, from, op.To)
 	}
 	if op.Verb == Replace && isDots(op.To) {
-		to.Err = errDots
+		to.Err = ErrDots
 	}
 	p.Contents = p.needContentsMoved(from, to, op.Name)
 }
@@ -157,7 +171,7 @@ func (p *Plan) needArrival(from, to *disk.Place, isExchange bool) {
 
 // needContentsMoved checks all that is beneath from under both of its names.
 func (p *Plan) needContentsMoved(from, to *disk.Place, name string) Contents {
-	contents := p.survey(from, name, true)
+	contents := p.survey(from, name, !p.planner.isPrivate(from.Path) || !p.planner.isPrivate(to.Path))
 	p.needBeneath(read, from.Path, contents)
 	p.needBeneath(remove, from.Path, contents)
 	p.needBeneath(write, to.Path, contents)

@@ -12,6 +12,7 @@ import (
 // refuseRedirect denies putting a symlink where a protected path would pass through
 // it. One at ".git" would make "hooks" in its target git's hooks.
 func (p *Plan) refuseRedirect(symlinks ...string) {
+	symlinks = slices.DeleteFunc(symlinks, p.planner.isPrivate)
 	if len(symlinks) == 0 || p.denial() != nil {
 		return
 	}

@@ -10,11 +10,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
+
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // maxIndex bounds both the file, and its names once they are spelt out.
@@ -66,46 +66,44 @@ const (
 )
 
 // ReadIndex reads the index of a git folder. One that is absent is empty.
-func ReadIndex(folder string) (Index, error) { return ReadIndexWith(folder, openRegular) }
+func ReadIndex(folder string) (Index, error) {
+	return ReadIndexIf(folder, func(string) bool { return true })
+}
 
-// ReadIndexWith is [ReadIndex], and reads only what open gives it. If the second file
-// of a split index cannot be read, it returns the first one's entries with the error.
-func ReadIndexWith(folder string, open func(name string) (*os.File, error)) (Index, error) {
-	index, err := readIndexFile(filepath.Join(folder, "index"), open)
+// ReadIndexIf is [ReadIndex], and reads only real paths that mayRead allows. If the second
+// file of a split index cannot be read, it returns the first one's entries with the error.
+func ReadIndexIf(folder string, mayRead func(path string) bool) (Index, error) {
+	index, err := readIndexFile(filepath.Join(folder, "index"), mayRead)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Index{}, nil
 	}
 	if index.sharedFile == "" {
 		return index, err
 	}
-	shared, err := readIndexFile(filepath.Join(folder, index.sharedFile), open)
+	shared, err := readIndexFile(filepath.Join(folder, index.sharedFile), mayRead)
 	// An entry without a name stands in for one of the shared file.
 	all := slices.Concat(index.Entries, shared.Entries)
 	index.Entries = slices.DeleteFunc(all, func(e Entry) bool { return e.Name == "" })
 	return index, err
 }
 
-// openRegular neither opens a device nor waits for a FIFO's writer.
-func openRegular(name string) (*os.File, error) {
-	if info, err := os.Stat(name); err == nil && !info.Mode().IsRegular() {
-		return nil, errIndexFormat
+func readIndexFile(name string, mayRead func(string) bool) (Index, error) {
+	at, err := disk.Resolve(name)
+	switch {
+	case err != nil:
+		return Index{}, err
+	case !mayRead(at.Path):
+		return Index{}, fs.ErrPermission
+	case at.Info == nil:
+		return Index{}, fs.ErrNotExist
+	case !at.IsFile() || at.Info.Size() > maxIndex:
+		return Index{}, errIndexFormat
 	}
-	return os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may have been swapped since
-}
-
-func readIndexFile(name string, open func(string) (*os.File, error)) (Index, error) {
-	f, err := open(name)
+	f, info, err := disk.Host{}.Open(at.Path)
 	if err != nil {
 		return Index{}, err
 	}
 	defer func() { _ = f.Close() }()
-	info, err := f.Stat()
-	if err != nil {
-		return Index{}, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxIndex {
-		return Index{}, errIndexFormat
-	}
 	data, err := io.ReadAll(io.LimitReader(f, maxIndex))
 	if err != nil {
 		return Index{}, err

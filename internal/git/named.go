@@ -1,10 +1,13 @@
 package git
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // commandKeys are, by section, the keys whose value is a command line that git runs unasked.
@@ -32,7 +35,9 @@ func (s Setting) Runs(home, top string) []string {
 		return nil
 	}
 	var files []string
-	for _, word := range strings.FieldsFunc(s.Value, func(r rune) bool { return strings.ContainsRune(" \t\n;|&<>()!=", r) }) {
+	for _, word := range strings.FieldsFunc(s.Value, func(r rune) bool {
+		return strings.ContainsRune(" \t\n;|&<>()!=", r)
+	}) {
 		word = strings.Trim(word, `"'`)
 		file := ExpandPath(word, home, top)
 		// Any word may be a script, as in "sh clean.sh".
@@ -40,6 +45,26 @@ func (s Setting) Runs(home, top string) []string {
 		if err == nil && info.Mode().IsRegular() || err != nil && strings.ContainsAny(word, "/.") {
 			files = append(files, file)
 		}
+	}
+	return files
+}
+
+// Programs returns what a repository's own settings have git run or include, but for
+// what they name in the user's home.
+func (r Repository) Programs() (files []string) {
+	own := r.ConfigFiles()
+	settings, _ := LoadConfig(own, "", func(file, _ string) bool { // git stops at what cannot be read
+		if !slices.Contains(own, file) {
+			files = append(files, file)
+		}
+		return true
+	})
+	for _, s := range settings {
+		files = append(files, s.Runs("", r.Top)...)
+	}
+	var view disk.View
+	for i, file := range files {
+		files[i] = cmp.Or(realPath(&view, file), file)
 	}
 	return files
 }

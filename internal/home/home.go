@@ -64,8 +64,11 @@ func (d Dir) Keys() string { return filepath.Join(string(d), "keys") }
 // Store returns the folder of revocations and budgets.
 func (d Dir) Store() string { return filepath.Join(string(d), "store") }
 
-// Quarantine returns the folder for hooks and settings that commands left behind.
-func (d Dir) Quarantine() string { return filepath.Join(string(d), "quarantine") }
+// Supervisors returns the folder that the supervisors of commands share.
+func (d Dir) Supervisors() string { return filepath.Join(string(d), "supervisors") }
+
+// Made returns the folder of the notes on what commands made.
+func (d Dir) Made() string { return filepath.Join(d.Supervisors(), "made") }
 
 // Stages returns the folder of changes that are held back.
 func (d Dir) Stages() string { return filepath.Join(string(d), "staged") }

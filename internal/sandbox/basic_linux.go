@@ -2,113 +2,122 @@ package sandbox
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"slices"
+	"strings"
 
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
-// errExposed ends a command that Landlock cannot keep from a new denied path.
-var errExposed = errors.New("a denied path appeared in a folder that the command can read, and the basic sandbox cannot hide it; run the command again")
+func (b *Basic) shm() string   { return path.Join(b.private, path.Base(wire.Shm)) }
+func (b *Basic) notes() string { return path.Join(b.private, wire.SocketNotes) }
 
-// openBasic prepares s for the basic tier.
-func (s *Space) openBasic(plan *Plan, l wire.Layout) (err error) {
-	if plan.Basic.private == "" {
+// openBasic builds a space with no namespaces.
+func (s *Space) openBasic() (err error) {
+	b := s.plan.Basic
+	if b.private == "" {
 		return errors.New("make a Basic with NewBasic")
 	}
-	at := situation{*plan.Basic, s.landlock.ABI, wire.InsideMount(plan.Basic.private, l.Mounts), plan.TmpBytes > 0}
-	if s.gaps, err = at.open(); err != nil {
-		return err
-	}
-	if s.keeper, err = startBasicKeeper(plan.Basic, l.Links); err != nil {
-		return err
-	}
-	// A runner's rules depend on its command, so none is kept.
-	s.plan, s.mounts, s.maxIdle, s.keeper.onShields = plan, l.Mounts, 0, s.noteMasks
-	s.protector = newProtector(plan, l, s.landlock.ABI, s.keeper)
-	return nil
-}
-
-func (s *Space) isBasic() bool { return s.plan != nil }
-
-// Gaps returns the names of the gaps that the space has, all of them accepted.
-func (s *Space) Gaps() []string { return slices.Clone(s.gaps) }
-
-func (s *Space) has(gap string) bool { return slices.Contains(s.gaps, gap) }
-
-// noteMasks takes the place of shields. Later commands get rules that go around
-// the hidden paths of read-only mounts; one that is running cannot.
-func (s *Space) noteMasks(want []wire.Shield) {
-	var masks []string
-	for _, w := range want {
-		inWritable := func(m wire.PinnedMount) bool { return m.Write && wire.Within(w.Path, m.Path) }
-		if w.Kind == wire.ShieldMask && !slices.ContainsFunc(s.mounts, inWritable) && !isSocket(w.Path) {
-			masks = append(masks, w.Path)
+	setup := wire.BasicKeeperSetup{Private: b.private, Home: s.plan.HomeFiles, HomeLinks: map[string]string{}}
+	for name, target := range s.found.Links {
+		if disk.Within(b.Home(), name) {
+			setup.HomeLinks[strings.TrimPrefix(name, b.Home())] = target
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.masks = masks
-	for p := range s.active {
-		for _, name := range masks {
-			if slices.ContainsFunc(p.readable, func(dir string) bool { return wire.Within(name, dir) }) {
-				p.abort(fmt.Errorf("%s: %w", name, errExposed))
-			}
-		}
+	if s.plan.Rules != nil {
+		setup.Landlock = &kernel.Ruleset{ABI: s.abi, Rules: s.supervisorRules(), SharesNetwork: true}
 	}
+	if s.keeper, err = startBasicKeeper(setup); err != nil || s.plan.Rules == nil {
+		return err
+	}
+	// Only a runner finds out whether commands can be supervised.
+	runner, err := s.keeper.startRunner(s.runnerSetup(Command{}))
+	if err == nil {
+		s.idle = []*peer{runner}
+	}
+	return err
 }
 
-func isSocket(name string) bool {
-	var st unix.Stat_t
-	return unix.Lstat(name, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFSOCK
-}
-
-// basicSetupFor returns the setup of c's runner, and the paths of read-only
-// mounts beneath which it can read everything.
-func (s *Space) basicSetupFor(c Command) (setup wire.RunnerSetup, readable []string) {
-	s.mu.Lock()
-	masks := s.masks
-	s.mu.Unlock()
-	b := &wire.BasicSetup{
-		Sockets:  kernel.SocketPolicy{Unix: s.landlock.ABI >= kernel.ABISockets || s.has(gapSockets), TCP: s.plan.Basic.Online, Any: s.has(gapNetwork)},
-		Terminal: terminalOf(c.Stdout) != nil || terminalOf(c.Stderr) != nil,
-		Writable: []string{s.plan.Basic.private},
+// supervisorRules bound what a supervisor can do for its commands, as a new root would.
+func (s *Space) supervisorRules() []kernel.Rule {
+	const read = kernel.MayRead | kernel.MayExecute | kernel.MayConnect
+	_, rules := programRules(&s.plan)
+	rules = append(rules,
+		kernel.Rule{Path: "/proc", Rights: kernel.MayRead},
+		kernel.Rule{Path: s.plan.Basic.private, Rights: read | kernel.MayChange},
+		kernel.Rule{Path: s.plan.Rules.State, Rights: kernel.MayRead | kernel.MayChange})
+	if dir := s.plan.Rules.Undo; dir != "" {
+		rules = append(rules, kernel.Rule{Path: dir, Rights: kernel.MayRead | kernel.MayChange})
 	}
-	read, rules := programRules(s.plan)
-	rules = append(rules, s.machineRules(read)...)
-	for _, m := range s.mounts {
+	for _, name := range slices.Concat(kernel.Devices, terminalDevices) {
+		rules = append(rules, kernel.Rule{Path: name, Rights: kernel.MayUseDevice})
+	}
+	for _, m := range s.found.Mounts {
+		rule := kernel.Rule{Path: m.HostPath(), Rights: read}
 		if m.Write {
-			rules, b.Writable = append(rules, kernel.Rule{Path: m.HostPath(), Rights: read | kernel.MayChange}), append(b.Writable, m.HostPath())
-			continue
+			rule.Rights |= kernel.MayChange
 		}
-		whole, listed := carve(m.HostPath(), masks)
-		for _, name := range whole {
-			rules = append(rules, kernel.Rule{Path: name, Rights: read})
+		if m.IsFile { // it may be absent, or be replaced
+			rule.Path, _, _ = fileop.Nearest(disk.Host{}, rule.Path)
 		}
-		for _, name := range listed {
-			rules = append(rules, kernel.Rule{Path: name, Rights: kernel.MayList})
-		}
-		readable = append(readable, whole...)
+		rules = append(rules, rule)
 	}
-	return wire.RunnerSetup{Basic: b, Landlock: kernel.Ruleset{
-		ABI: s.landlock.ABI, Rules: rules, SharesNetwork: true, OnlyPorts: !b.Sockets.Any, Ports: c.Ports,
-	}}, readable
+	return rules
 }
 
-// machineRules give what a new root would have of its own.
-func (s *Space) machineRules(read uint64) []kernel.Rule {
-	const device = kernel.MayRead | kernel.MayWrite | kernel.MayControl
-	own := read | kernel.MayChange | kernel.MayConnect
-	rules := []kernel.Rule{{Path: "/proc", Rights: kernel.MayRead}, {Path: s.plan.Basic.Tmp(), Rights: own}, {Path: s.plan.Basic.Home(), Rights: own}}
-	for _, name := range wire.Devices {
-		rules = append(rules, kernel.Rule{Path: name, Rights: device})
+var terminalDevices = []string{"/dev/ptmx", "/dev/pts"}
+
+// withoutNamespaces completes the setup of c's runner.
+func (s *Space) withoutNamespaces(setup *wire.RunnerSetup, c Command) {
+	b := s.plan.Basic
+	setup.Basic = &wire.BasicSetup{Writable: []string{b.private}}
+	read, rules := programRules(&s.plan)
+	own := read | s.mayChange() | kernel.MayConnect
+	rules = append(rules,
+		kernel.Rule{Path: "/proc", Rights: kernel.MayRead},
+		kernel.Rule{Path: b.Tmp(), Rights: own},
+		kernel.Rule{Path: b.Home(), Rights: own})
+	for _, m := range s.found.Mounts {
+		switch {
+		case m.Write:
+			rules = append(rules, kernel.Rule{Path: m.HostPath(), Rights: read | s.mayChange()})
+			setup.Basic.Writable = append(setup.Basic.Writable, m.HostPath())
+		case s.plan.Rules != nil:
+			rules = append(rules, kernel.Rule{Path: m.HostPath(), Rights: read})
+		default:
+			rules = append(rules, rulesAround(s.plan.Hidden, m.HostPath(), read)...)
+		}
 	}
+	setup.Landlock.SharesNetwork = true
+
+	if setup.Supervisor != nil {
+		setup.Supervisor.Sockets = b.notes()
+		setup.Supervisor.Shared = &supervisor.Shared{Shm: b.shm(),
+			PrivatePrefix: path.Join(path.Dir(b.private), privatePrefix)}
+		// Only the supervisor connects.
+		setup.Landlock.Rules, setup.Landlock.OnlyPorts = append(rules, kernel.Rule{Path: b.shm(), Rights: own}), true
+		return
+	}
+	setup.Basic.Terminal = terminalOf(c.Stdout) != nil || terminalOf(c.Stderr) != nil
+	setup.Sockets.TCP, setup.Sockets.Any = s.plan.Exposure.Online, s.has(gapNetwork)
+	setup.Landlock.Rules = append(rules, s.deviceRules()...)
+	setup.Landlock.OnlyPorts, setup.Landlock.Ports = !setup.Sockets.Any, c.Ports
+}
+
+// deviceRules are for a command that opens devices by itself.
+func (s *Space) deviceRules() (rules []kernel.Rule) {
+	devices := kernel.Devices
 	if s.has(gapTerminals) {
-		rules = append(rules, kernel.Rule{Path: "/dev/ptmx", Rights: device}, kernel.Rule{Path: "/dev/pts", Rights: device})
+		devices = slices.Concat(devices, terminalDevices)
+	}
+	for _, name := range devices {
+		rules = append(rules, kernel.Rule{Path: name, Rights: kernel.MayUseDevice})
 	}
 	if s.has(gapShm) {
 		rules = append(rules, kernel.Rule{Path: wire.Shm, Rights: unix.LANDLOCK_ACCESS_FS_READ_FILE | kernel.MayChange})
@@ -116,36 +125,32 @@ func (s *Space) machineRules(read uint64) []kernel.Rule {
 	return rules
 }
 
-// carve divides the tree at name into what holds none of masks, and the folders
-// that lead to one. Landlock can only add rights, so it has to go around them.
-func carve(name string, masks []string) (whole, listed []string) {
-	masks = slices.DeleteFunc(slices.Clone(masks), func(mask string) bool { return !wire.Within(mask, name) })
+// rulesAround give rights to the tree at name, but for what is hidden. Landlock can only
+// add rights, so it has to go around.
+func rulesAround(hidden []string, name string, rights uint64) []kernel.Rule {
+	hidden = slices.DeleteFunc(slices.Clone(hidden), func(h string) bool { return !disk.Within(name, h) })
 	switch {
-	case len(masks) == 0:
-		return []string{name}, nil
-	case slices.Contains(masks, name):
-		return nil, nil
+	case len(hidden) == 0:
+		return []kernel.Rule{{Path: name, Rights: rights}}
+	case slices.Contains(hidden, name):
+		return nil
 	}
+	rules := []kernel.Rule{{Path: name, Rights: kernel.MayList}}
 	entries, _ := os.ReadDir(name) // what is left out stays closed
-	listed = []string{name}
 	for _, entry := range entries {
 		if entry.Type()&os.ModeSymlink == 0 {
-			w, l := carve(path.Join(name, entry.Name()), masks)
-			whole, listed = append(whole, w...), append(listed, l...)
+			rules = append(rules, rulesAround(hidden, path.Join(name, entry.Name()), rights)...)
 		}
 	}
-	return whole, listed
+	return rules
 }
 
 // checkDir refuses a working folder that a new root would not have.
 func (s *Space) checkDir(dir string) error {
-	shown := slices.Concat(s.plan.Folders, []string{s.plan.Basic.private})
-	for _, m := range s.mounts {
-		if wire.Within(dir, m.HostPath()) || wire.Within(m.HostPath(), dir) {
-			return nil
-		}
-	}
-	if wire.Within(dir, s.plan.Basic.private) || slices.ContainsFunc(shown, func(name string) bool { return wire.Within(name, dir) }) {
+	leadsTo := func(name string) bool { return disk.Within(dir, name) }
+	touches := func(name string) bool { return leadsTo(name) || disk.Within(name, dir) }
+	isMounted := slices.ContainsFunc(s.found.Mounts, func(m wire.PinnedMount) bool { return touches(m.HostPath()) })
+	if !s.isBasic() || isMounted || touches(s.plan.Basic.private) || slices.ContainsFunc(s.plan.Folders, leadsTo) {
 		return nil
 	}
 	return &LookupError{Path: dir, IsDir: true, Err: unix.ENOENT}

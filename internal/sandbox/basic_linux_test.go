@@ -24,13 +24,26 @@ import (
 
 var unavoidable = []string{gapMetadata, gapProcesses, gapOrphans, gapSignals}
 
-// basic moves f to the basic tier, with these gaps besides those of every token.
-func (f *fixture) basic(accept ...string) *fixture {
+// basic takes f's namespaces away.
+func (f *fixture) basic() *fixture {
 	f.t.Helper()
 	var err error
-	f.plan.Basic, err = NewBasic("a test asks for it", slices.Concat(unavoidable, accept))
+	f.plan.Basic, err = NewBasic()
 	must(f.t, err)
 	return f
+}
+
+// kernelOnly takes the supervisor too, and accepts these gaps besides those of every token.
+func (f *fixture) kernelOnly(accept ...string) *fixture {
+	f.plan.Rules = nil
+	f.plan.Exposure = Exposure{Why: "a test asks for it", Accept: slices.Concat(unavoidable, accept)}
+	return f.basic()
+}
+
+// inLesserTiers runs a test without namespaces: with a supervisor, and with none.
+func inLesserTiers(t *testing.T, test func(t *testing.T, tier func(*fixture) *fixture)) {
+	t.Run("basic", func(t *testing.T) { test(t, (*fixture).basic) })
+	t.Run("kernel", func(t *testing.T) { test(t, func(f *fixture) *fixture { return f.kernelOnly() }) })
 }
 
 // landlock caps f's version of Landlock, which the kernel must have.
@@ -72,82 +85,67 @@ func (f *fixture) allows(scripts ...string) {
 }
 
 func TestBasicHoldsFiles(t *testing.T) {
-	eachLandlock(t, func(t *testing.T, abi int) {
-		f := newFixture(t, map[string]string{"src/a": "a", "deep/.env": secret, "deep/beside": "", "vault/key": secret}).basic().landlock(abi)
-		f.plan.Mounts[0].Write = false
-		f.plan.Mounts = append(f.plan.Mounts, Mount{Path: f.work + "/src", Write: true})
-		must(t, os.Symlink(f.outside+"/file", f.work+"/src/link"))
-		f.passes("cat readme deep/beside && ls . deep && mv src/a src/b && echo x > src/b && echo x > /dev/stderr")
-		f.fails("cat $OUTSIDE/file", "ls $OUTSIDE", "cat src/link", "cat /proc/$PPID/root$OUTSIDE/file", "echo x > ../beside", "ls /tmp", "ls /",
-			"echo x > readme", "rm readme", "ln readme src/hard", "mv src other", "cat deep/.env", "cat vault/key", "grep -r marker .")
-		for _, script := range []string{"truncate(%q, 0)", "open(%q, O_RDONLY | O_TRUNC)"} {
-			testenv.Write(t, f.work, map[string]string{"readme": "hello"})
-			c := f.shell("")
-			c.Args = []string{testenv.Program(t, "/usr/bin/python3"), "-I", "-S", "-c", "from os import *; " + fmt.Sprintf(script, f.work+"/readme")}
-			f.runCommand(c)
-			confined := content(t, f.work+"/readme")
-			must(t, exec.Command(c.Args[0], c.Args[1:]...).Run())
-			if bare := content(t, f.work+"/readme"); confined != "hello" || bare != "" {
-				t.Errorf("%s left %q confined, and %q bare", script, confined, bare)
+	inLesserTiers(t, func(t *testing.T, tier func(*fixture) *fixture) {
+		eachLandlock(t, func(t *testing.T, abi int) {
+			f := tier(newFixture(t, map[string]string{"src/a": "a", "deep/.env": secret, "deep/beside": "", "vault/key": secret})).landlock(abi)
+			f.plan.Mounts[0].Write = false
+			f.plan.Hidden = []string{f.work + "/deep/.env", f.work + "/vault"}
+			f.plan.Mounts = append(f.plan.Mounts, Mount{Path: f.work + "/src", Write: true})
+			must(t, os.Symlink(f.outside+"/file", f.work+"/src/link"))
+			f.passes("cat readme deep/beside && ls . deep && mv src/a src/b && echo x > src/b && echo x > /dev/stderr")
+			f.fails("cat $OUTSIDE/file", "ls $OUTSIDE", "cat src/link", "cat /proc/$PPID/root$OUTSIDE/file", "echo x > ../beside", "ls ..", "ls /",
+				"echo x > readme", "rm readme", "ln readme src/hard", "mv src other", "cat deep/.env", "cat vault/key", "grep -rq marker .")
+			for _, script := range []string{"truncate(%q, 0)", "open(%q, O_RDONLY | O_TRUNC)"} {
+				testenv.Write(t, f.work, map[string]string{"readme": "hello"})
+				c := f.shell("")
+				c.Args = []string{testenv.Program(t, "/usr/bin/python3"), "-I", "-S", "-c", "from os import *; " + fmt.Sprintf(script, f.work+"/readme")}
+				f.runCommand(c)
+				confined := content(t, f.work+"/readme")
+				must(t, exec.Command(c.Args[0], c.Args[1:]...).Run())
+				if bare := content(t, f.work+"/readme"); confined != "hello" || bare != "" {
+					t.Errorf("%s left %q confined, and %q bare", script, confined, bare)
+				}
 			}
+			c := f.shell("true")
+			c.Dir = f.outside
+			if _, err := f.space.Start(c); !errors.Is(err, syscall.ENOENT) {
+				t.Errorf("starting outside the grants: %v", err)
+			}
+		})
+	})
+}
+
+func TestBasicPrivateFolders(t *testing.T) {
+	inLesserTiers(t, func(t *testing.T, tier func(*fixture) *fixture) {
+		f, other := tier(newFixture(t, nil)), tier(newFixture(t, nil))
+		home, tmp := f.plan.Basic.Home(), f.plan.Basic.Tmp()
+		f.plan.HomeFiles = map[string][]byte{".config/x": []byte("set\n")}
+		f.plan.Links[home+"/.tool/link"] = f.work + "/readme"
+		f.passes(fmt.Sprintf("cd %s && mkdir a && echo 1 > a/f && chmod 500 a", tmp))
+		if got := f.passes(fmt.Sprintf("cat %s/a/f %[2]s/.config/x %[2]s/.tool/link", tmp, home)); got != "1\nset\nhello\n" {
+			t.Errorf("got %q", got)
 		}
-		c := f.shell("true")
-		c.Dir = f.outside
-		if _, err := f.space.Start(c); !errors.Is(err, syscall.ENOENT) {
-			t.Errorf("starting outside the grants: %v", err)
+		other.fails("cat " + tmp + "/a/f")
+		must(t, f.space.Close())
+		if exists(f.plan.Basic.private) || !exists(f.work+"/readme") {
+			t.Error("closing did not remove just the private folders")
 		}
 	})
 }
 
-func TestBasicEndsACommandThatCouldReadANewSecret(t *testing.T) {
-	f := newFixture(t, map[string]string{"sub/a": "", ".env": secret}).basic()
-	f.plan.Mounts[0].Write = false
-	s := f.session()
-	replace(t, f.work+"/.env", secret)
-	if s.try("cat .env") || !s.try("cat sub/a") {
-		t.Error("saving a hidden file changed what the command can read")
-	}
-	testenv.Write(t, f.work, map[string]string{"sub/.env": secret})
-	if _, err := s.Wait(); !errors.Is(err, errExposed) {
-		t.Errorf("got %v", err)
-	}
-	f.fails("cat sub/.env")
-}
-
-func TestBasicQuarantines(t *testing.T) {
-	f := newFixture(t, nil).basic()
-	if _, exit := f.run("mkdir a && echo x > a/.envrc && chmod 500 a"); len(exit.Quarantined) != 1 || exists(f.work+"/a/.envrc") {
-		t.Errorf("%+v", exit)
-	}
-}
-
-func TestBasicPrivateFolders(t *testing.T) {
-	f, other := newFixture(t, nil).basic(), newFixture(t, nil).basic()
-	home, tmp := f.plan.Basic.Home(), f.plan.Basic.Tmp()
-	f.plan.HomeFiles = func([]string) map[string][]byte { return map[string][]byte{".config/x": []byte("set\n")} }
-	f.plan.Links[home+"/.tool/link"] = f.work + "/readme"
-	f.passes(fmt.Sprintf("cd %s && mkdir a && echo 1 > a/f && chmod 500 a", tmp))
-	if got := f.passes(fmt.Sprintf("cat %s/a/f %[2]s/.config/x %[2]s/.tool/link", tmp, home)); got != "1\nset\nhello\n" {
-		t.Errorf("got %q", got)
-	}
-	other.fails("cat " + tmp + "/a/f")
-	must(t, f.space.Close())
-	if exists(f.plan.Basic.private) || !exists(f.work+"/readme") {
-		t.Error("closing did not remove just the private folders")
-	}
-}
-
 func TestBasicHasNoPrivilege(t *testing.T) {
-	f := newFixture(t, nil).basic()
-	none := "\t0000000000000000\n"
-	want := "CapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "CapAmb:" + none + "NoNewPrivs:\t1\n0\n1\n2\n"
-	if diff := cmp.Diff(want, f.passes(`grep -E '^(Cap[IPEA]|NoNew)' /proc/self/status; ls /proc/$$/fd`)); diff != "" {
-		t.Error(diff)
-	}
-	f.fails("unshare -U true")
+	inLesserTiers(t, func(t *testing.T, tier func(*fixture) *fixture) {
+		f := tier(newFixture(t, nil))
+		none := "\t0000000000000000\n"
+		want := "CapInh:" + none + "CapPrm:" + none + "CapEff:" + none + "CapAmb:" + none + "NoNewPrivs:\t1\n0\n1\n2\n"
+		if diff := cmp.Diff(want, f.passes(`grep -E '^(Cap[IPEA]|NoNew)' /proc/self/status; ls /proc/$$/fd`)); diff != "" {
+			t.Error(diff)
+		}
+		f.fails("unshare -U true")
+	})
 }
 
-func TestBasicKeepsOtherProcessesSafe(t *testing.T) {
+func TestKernelOnlyKeepsOtherProcessesSafe(t *testing.T) {
 	neighbour := exec.Command("sleep", "600")
 	neighbour.Env = []string{"KEY=" + secret}
 	must(t, neighbour.Start())
@@ -158,7 +156,7 @@ func TestBasicKeepsOtherProcessesSafe(t *testing.T) {
 	defer func() { _, _ = unix.SysvShmCtl(segment, unix.IPC_RMID, nil) }()
 
 	eachLandlock(t, func(t *testing.T, abi int) {
-		f := newFixture(t, nil).basic().landlock(abi)
+		f := newFixture(t, nil).kernelOnly().landlock(abi)
 		f.refuses(fmt.Sprintf("open('/proc/%d/environ').read()", pid),
 			fmt.Sprintf("from resource import *; prlimit(%d, RLIMIT_CORE, (0, 0))", pid),
 			fmt.Sprintf("import ctypes; assert ctypes.CDLL(None).shmat(%d, None, 0) != -1", segment))
@@ -187,7 +185,7 @@ func withSockets(format string, args ...any) string {
 	return "from socket import *; " + fmt.Sprintf(format, args...)
 }
 
-func TestBasicNetwork(t *testing.T) {
+func TestKernelOnlyNetwork(t *testing.T) {
 	mine, other := listenOn(t, "tcp", "127.0.0.1:0").(*net.TCPAddr).Port, listenOn(t, "tcp", "127.0.0.1:0").(*net.TCPAddr).Port
 	connect := func(port int) string { return withSockets("socket().connect(('127.0.0.1', %d))", port) }
 	others := []string{
@@ -200,11 +198,11 @@ func TestBasicNetwork(t *testing.T) {
 		withSockets("socket().sendmsg([b'x'], [], MSG_FASTOPEN, ('127.0.0.1', %d))", other),
 	}
 	eachLandlock(t, func(t *testing.T, abi int) {
-		newFixture(t, nil).basic().landlock(abi).refuses(others...)
-		newFixture(t, nil).basic(gapNetwork).landlock(abi).allows(others...)
+		newFixture(t, nil).kernelOnly().landlock(abi).refuses(others...)
+		newFixture(t, nil).kernelOnly(gapNetwork).landlock(abi).allows(others...)
 
-		online := newFixture(t, nil).basic(gapHosts).landlock(abi)
-		online.plan.Basic.Online, online.ports = true, []uint16{uint16(mine)}
+		online := newFixture(t, nil).kernelOnly(gapHosts).landlock(abi)
+		online.plan.Exposure.Online, online.ports = true, []uint16{uint16(mine)}
 		if abi < kernel.ABITCP {
 			if _, err := Open(online.plan); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), ",hosts,network\n") {
 				t.Errorf("got %v", err)
@@ -216,7 +214,7 @@ func TestBasicNetwork(t *testing.T) {
 	})
 }
 
-func TestBasicUnixSockets(t *testing.T) {
+func TestKernelOnlyUnixSockets(t *testing.T) {
 	dir := shortDir(t)
 	for _, server := range [][2]string{{"unix", dir + "/s"}, {"unixgram", dir + "/d"}, {"unix", "@" + dir}} {
 		listenOn(t, server[0], server[1])
@@ -227,7 +225,7 @@ func TestBasicUnixSockets(t *testing.T) {
 		withSockets(`socket(AF_UNIX).connect('\0%s')`, dir),
 	}
 	eachLandlock(t, func(t *testing.T, abi int) {
-		closed, open := newFixture(t, nil).basic().landlock(abi), newFixture(t, nil).basic(gapSockets).landlock(abi)
+		closed, open := newFixture(t, nil).kernelOnly().landlock(abi), newFixture(t, nil).kernelOnly(gapSockets).landlock(abi)
 		closed.refuses(host...)
 		closed.allows(withSockets("a, b = socketpair(); a.send(b'x'); b.recv(1)"))
 		own := fmt.Sprintf("cd %s; python3 -I -S -c \"%s\"", open.plan.Basic.Tmp(), withSockets("s = socket(AF_UNIX); s.bind('s'); s.listen(); socket(AF_UNIX).connect('s')"))
@@ -246,7 +244,7 @@ func shortDir(t *testing.T) string {
 	return dir
 }
 
-func TestBasicDevices(t *testing.T) {
+func TestKernelOnlyDevices(t *testing.T) {
 	master, slave, err := pty.Open()
 	must(t, err)
 	defer func() { _, _ = master.Close(), slave.Close() }()
@@ -257,11 +255,11 @@ func TestBasicDevices(t *testing.T) {
 		gapTerminals: {fmt.Sprintf("import os; os.open(%q, os.O_RDWR | os.O_NOCTTY)", slave.Name()), "import os; os.openpty()"},
 		gapShm:       {fmt.Sprintf("open(%q)", shared.Name()), "import multiprocessing; multiprocessing.get_context('fork').Lock()"},
 	} {
-		newFixture(t, nil).basic().refuses(scripts...)
-		newFixture(t, nil).basic(gap).allows(scripts...)
+		newFixture(t, nil).kernelOnly().refuses(scripts...)
+		newFixture(t, nil).kernelOnly(gap).allows(scripts...)
 	}
 
-	f := newFixture(t, nil).basic()
+	f := newFixture(t, nil).kernelOnly()
 	c := f.shell("test -t 1 && ! echo x 2>/dev/null >" + slave.Name() + " && echo own > /dev/stderr")
 	c.Stdout, c.Stderr = slave, slave
 	if exit := f.wait(f.start(c)); exit.Code != 0 {
@@ -273,24 +271,26 @@ func TestBasicDevices(t *testing.T) {
 }
 
 func TestBasicLeavesNoProcess(t *testing.T) {
-	for name, end := range map[string]func(*fixture, *Process){
-		"exit":  func(f *fixture, _ *Process) { must(t, os.Remove(f.work+"/readme")) },
-		"kill":  func(_ *fixture, p *Process) { p.Kill() },
-		"close": func(f *fixture, _ *Process) { must(t, f.space.Close()) },
-	} {
-		f := newFixture(t, nil).basic()
-		detach, count := sleeper()
-		bystander := f.session()
-		p := f.start(f.shell(detach + "setsid sh -c '" + detach + "sleep 600' & while test -e readme; do sleep 0.02; done"))
-		eventually(t, "the children run", func() bool { return count() == 2 })
-		end(f, p)
-		if _, _ = p.Wait(); count() != 0 {
-			t.Errorf("%s: a child survived", name)
+	inLesserTiers(t, func(t *testing.T, tier func(*fixture) *fixture) {
+		for name, end := range map[string]func(*fixture, *Process){
+			"exit":  func(f *fixture, _ *Process) { must(t, os.Remove(f.work+"/readme")) },
+			"kill":  func(_ *fixture, p *Process) { p.Kill() },
+			"close": func(f *fixture, _ *Process) { must(t, f.space.Close()) },
+		} {
+			f := tier(newFixture(t, nil))
+			detach, count := sleeper()
+			bystander := f.session()
+			p := f.start(f.shell(detach + "setsid sh -c '" + detach + "sleep 600' & while test -e readme; do sleep 0.02; done"))
+			eventually(t, "the children run", func() bool { return count() == 2 })
+			end(f, p)
+			if _, _ = p.Wait(); count() != 0 {
+				t.Errorf("%s: a child survived", name)
+			}
+			if name != "close" && !bystander.try("true") {
+				t.Errorf("%s: another command was harmed", name)
+			}
 		}
-		if name != "close" && !bystander.try("true") {
-			t.Errorf("%s: another command was harmed", name)
-		}
-	}
+	})
 }
 
 func TestBasicLeavesNothingWhenTheHostIsKilled(t *testing.T) {
@@ -342,40 +342,43 @@ func TestBasicCommandsLeakNothing(t *testing.T) {
 		})
 	}
 	must(t, group.Wait())
-	if after, left := openFiles(), descendants(keeper); after > before || len(left) > 0 || count() > 0 {
+	if after, left := openFiles(), descendants(keeper); after > before+3*maxIdleRunners || len(left) > maxIdleRunners || count() > 0 {
 		t.Errorf("%d descriptors became %d, and the processes %v are left", before, after, left)
 	}
 }
 
 func TestBasicLimitsAndPrograms(t *testing.T) {
-	f := newFixture(t, nil).basic()
-	c := f.shell("for i in $(seq 30); do setsid sleep 600 & done; wait")
-	c.MaxProcesses = 10
-	if _, exit := f.runCommand(c); exit.Processes != (Limit{howSampled, true}) {
-		t.Errorf("over the limit: %+v", exit)
-	}
-	c.Args[2] = "sleep 0.1"
-	if _, exit := f.runCommand(c); exit.Code != 0 {
-		t.Errorf("the host's processes were counted: %+v", exit)
-	}
+	inLesserTiers(t, func(t *testing.T, tier func(*fixture) *fixture) {
+		f := tier(newFixture(t, nil))
+		c := f.shell("for i in $(seq 30); do setsid sleep 600 & done; wait")
+		c.MaxProcesses = 10
+		if _, exit := f.runCommand(c); exit.Processes != (Limit{howSampled, true}) {
+			t.Errorf("over the limit: %+v", exit)
+		}
+		c.Args[2] = "sleep 0.1"
+		if _, exit := f.runCommand(c); exit.Code != 0 {
+			t.Errorf("the host's processes were counted: %+v", exit)
+		}
 
-	listed := newFixture(t, nil).basic()
-	shell, err := filepath.EvalSymlinks("/bin/sh")
-	must(t, err)
-	listed.plan.OnlyPrograms, listed.plan.Programs = true, []string{shell}
-	listed.passes("read line < readme")
-	listed.fails("cat readme")
+		listed := tier(newFixture(t, nil))
+		shell, err := filepath.EvalSymlinks("/bin/sh")
+		must(t, err)
+		listed.plan.OnlyPrograms, listed.plan.Programs = true, []string{shell}
+		listed.passes("read line < readme")
+		listed.fails("cat readme")
+	})
 }
 
 func TestGaps(t *testing.T) {
 	for want, s := range map[string]situation{
 		"metadata,processes,orphans":                       {abi: kernel.ABISockets},
 		"metadata,processes,orphans,signals":               {abi: kernel.ABITCP},
-		"metadata,processes,orphans,hidden,readonly":       {abi: kernel.ABIScopes, Basic: Basic{Hidden: true, ReadOnly: true}},
+		"metadata,processes,orphans,hidden,readonly":       {abi: kernel.ABIScopes, Exposure: Exposure{Hidden: true, ReadOnly: true}},
 		"metadata,processes,orphans,tmp,tmp-size":          {abi: kernel.ABIScopes, showsTmp: true, boundTmp: true},
-		"metadata,processes,orphans,hosts,loopback":        {abi: kernel.ABIScopes, Basic: Basic{Online: true, Direct: true}},
-		"metadata,processes,orphans,signals,hosts,network": {abi: kernel.ABITruncate, Basic: Basic{Online: true}},
+		"metadata,processes,orphans,hosts,loopback":        {abi: kernel.ABIScopes, Exposure: Exposure{Online: true, Direct: true}},
+		"metadata,processes,orphans,signals,hosts,network": {abi: kernel.ABITruncate, Exposure: Exposure{Online: true}},
 	} {
+		s.shared, s.unsupervised = true, true
 		if _, err := s.open(); err == nil || !strings.Contains(err.Error(), "--accept "+want+"\n") {
 			t.Errorf("%s: %v", want, err)
 		}
@@ -396,21 +399,5 @@ func TestGaps(t *testing.T) {
 		if CheckGaps([]string{gapShm, name}) == nil {
 			t.Errorf("%q was taken for a gap", name)
 		}
-	}
-}
-
-func TestSocketThatTheHostServesDuringACommandIsMasked(t *testing.T) {
-	newFixture(t, nil)
-	f := fixtureIn(t, shortDir(t), nil).landlock(kernel.ABITCP)
-	s := f.session()
-	listenOn(t, "unix", f.work+"/s")
-	if !servedByHost(f.work + "/s") {
-		testenv.Unavailable(t, "this kernel has no unix_diag")
-	}
-	dial := withSockets("socket(AF_UNIX).connect('%s')", f.work+"/s")
-	must(t, exec.Command(testenv.Program(t, "/usr/bin/python3"), "-c", dial).Run())
-	eventually(t, "it is masked", func() bool { return !s.try(`python3 -I -S -c "` + dial + `"`) })
-	if !s.try(`python3 -I -S -c "` + withSockets("s = socket(AF_UNIX); s.bind('own'); s.listen(); import time; time.sleep(0.1); socket(AF_UNIX).connect('own')") + `" && rm own`) {
-		t.Error("the command's own socket was masked too")
 	}
 }

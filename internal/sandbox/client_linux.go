@@ -5,10 +5,8 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/writlet/writlet/internal/sandbox/helper"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
@@ -20,11 +18,8 @@ import (
 type keeper struct {
 	mu sync.Mutex // one request at a time
 	*peer
-	view shieldView
-
-	// These are set in the basic tier.
-	isBasic   bool
-	onShields func([]wire.Shield)
+	root    *os.File // nil without namespaces
+	isBasic bool
 }
 
 func withoutNamespaces(cause error) error {
@@ -63,74 +58,36 @@ func greetKeeper(p *peer, setup wire.KeeperSetup) (k *keeper, runner *peer, err 
 	return nil, nil, fmt.Errorf("building the sandbox: %w", withInitHint(err))
 }
 
-// build has a keeper lay out its root. Other requests wait until the
-// caller has called wait, which returns the outcome. The keeper holds on to fds.
-func (s *keeper) build(l wire.Layout, fds ...int) (wait func() error) {
-	s.mu.Lock()
-	err := wire.Send(s.conn, l, fds...)
-	return func() error {
-		defer s.mu.Unlock()
-		if err == nil {
-			_, fds, err = wire.Await(s.conn, 1)
-		}
-		if err == nil {
-			s.view.root = os.NewFile(uintptr(fds[0]), "sandbox root")
-			return nil
-		}
-		if errors.Is(err, ErrNoOverlay) {
-			return err
-		}
-		return fmt.Errorf("building the sandbox: %w", err)
+// build has a keeper lay out its root.
+func (k *keeper) build(l wire.Layout) error {
+	_, fds, err := wire.Call(k.conn, l, 1)
+	switch {
+	case err == nil:
+		k.root = os.NewFile(uintptr(fds[0]), "sandbox root")
+		return nil
+	case errors.Is(err, ErrNoOverlay):
+		return err
 	}
+	return fmt.Errorf("building the sandbox: %w", err)
 }
 
-// destroy returns when the keeper has gone. A keeper has to clear up first.
-func (s *keeper) destroy() {
-	if !s.isBasic {
-		_ = s.view.root.Close() // there may be none
-		s.peer.destroy()
+// destroy returns when the keeper has gone. One without namespaces has to clear up first.
+func (k *keeper) destroy() {
+	if !k.isBasic {
+		_ = k.root.Close() // there may be none
+		k.peer.destroy()
 		return
 	}
-	s.conn.Close()
-	s.handle.Await()
-	kernel.Reap(s.pid)
-}
-
-// abandon kills a keeper, and returns when all under it have gone. It does not
-// wait for the kernel to release what the keeper itself holds.
-func (s *keeper) abandon() {
-	if !s.sweeps() {
-		s.destroy()
-		return
-	}
-	s.handle.Kill()
-	kernel.CloseFDs(int(s.handle))
-	s.conn.Close()
-	_ = s.view.root.Close()
-	if s.pid != 0 {
-		go kernel.Reap(s.pid)
-	}
-}
-
-// sweepPatience is how long a keeper has to answer. One on a dead mount never would.
-const sweepPatience = time.Second
-
-// sweeps reports whether the keeper has ended all under it. It kills one that is slow to.
-func (s *keeper) sweeps() bool {
-	killed := make(chan struct{})
-	timer := time.AfterFunc(sweepPatience, func() { s.handle.Kill(); close(killed) })
-	_, _, err := s.call(wire.KeeperRequest{Sweep: true}, 0)
-	if !timer.Stop() {
-		<-killed // before the handle is closed
-	}
-	return err == nil
+	k.conn.Close()
+	k.handle.Await()
+	kernel.Reap(k.pid)
 }
 
 // dismiss returns when a runner and all that it started have gone.
-func (s *keeper) dismiss(runner *peer) {
+func (k *keeper) dismiss(runner *peer) {
 	runner.destroy()
-	if s.isBasic {
-		_, _, _ = s.call(wire.KeeperRequest{Sweep: true}, 0) // without a keeper, orphans are a named gap
+	if k.isBasic {
+		_, _, _ = k.call(wire.KeeperRequest{Sweep: true}, 0) // if the keeper has gone, nobody can
 	}
 }
 
@@ -142,33 +99,33 @@ func withInitHint(err error) error {
 	return err
 }
 
-func (s *keeper) call(request wire.KeeperRequest, wantFDs int, fds ...int) (wire.Answer, []int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	a, fds, err := wire.Call(s.conn, request, wantFDs, fds...)
+func (k *keeper) call(request wire.KeeperRequest, wantFDs int, fds ...int) (wire.Answer, []int, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	a, fds, err := wire.Call(k.conn, request, wantFDs, fds...)
 	if errors.Is(err, wire.ErrHelperGone) {
 		err = fmt.Errorf("%w: its keeper has exited", ErrStale)
 	}
 	return a, fds, err
 }
 
-func (s *keeper) callForFD(request wire.KeeperRequest, fds ...int) (int, error) {
-	_, fds, err := s.call(request, 1, fds...)
+func (k *keeper) callForFD(request wire.KeeperRequest, fds ...int) (int, error) {
+	_, fds, err := k.call(request, 1, fds...)
 	if err != nil {
 		return -1, err
 	}
 	return fds[0], nil
 }
 
-func (s *keeper) startHelper(request wire.KeeperRequest) (*peer, error) {
+func (k *keeper) startHelper(request wire.KeeperRequest) (*peer, error) {
 	return requestPeer(func(sock int) (kernel.Pidfd, error) {
-		fd, err := s.callForFD(request, sock)
+		fd, err := k.callForFD(request, sock)
 		return kernel.Pidfd(fd), err
 	})
 }
 
-func (s *keeper) startRunner(setup wire.RunnerSetup) (*peer, error) {
-	h, err := s.startHelper(wire.KeeperRequest{Runner: true})
+func (k *keeper) startRunner(setup wire.RunnerSetup) (*peer, error) {
+	h, err := k.startHelper(wire.KeeperRequest{Runner: true})
 	if err != nil {
 		return nil, err
 	}
@@ -182,8 +139,8 @@ func (s *keeper) startRunner(setup wire.RunnerSetup) (*peer, error) {
 // confine has a new runner enter its space.
 func confine(runner *peer, setup wire.RunnerSetup) error {
 	switch _, _, err := wire.Call(runner.conn, setup, 0); {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, ErrNoSupervisor):
+		return err
 	case errors.Is(err, unix.EPERM) && setup.Basic == nil:
 		return withoutNamespaces(err)
 	default:
@@ -191,58 +148,15 @@ func confine(runner *peer, setup wire.RunnerSetup) error {
 	}
 }
 
-// shield is for one caller at a time.
-func (s *keeper) shield(request wire.ShieldRequest) (raised []string, err error) {
-	if s.onShields != nil {
-		s.onShields(request.Want)
-		return nil, nil
-	}
-	if s.view.shows(request.Want) {
-		return nil, nil
-	}
-	a, _, err := s.call(wire.KeeperRequest{Shields: &request}, 0)
-	s.view.settled, s.view.up, s.view.ids = a.Settled, request.Want, a.Shields
-	return a.Paths, err
-}
-
-func (s *keeper) writeHome(files map[string][]byte) error {
-	_, _, err := s.call(wire.KeeperRequest{Home: files}, 0)
-	return err
-}
-
-// openFolder opens a folder of the host, even one whose owner has closed it to
-// themselves: a command could open it again.
-func (s *keeper) openFolder(name string) (int, error) {
-	fd, err := helper.OpenFolder(name)
-	if errors.Is(err, unix.EACCES) {
-		return s.callForFD(wire.KeeperRequest{OpenFolder: name})
-	}
-	return fd, err
-}
-
-func (s *keeper) quarantine(q Quarantined) (movedTo string, err error) {
-	a, _, err := s.call(wire.KeeperRequest{Quarantine: &q}, 0)
-	if err != nil {
-		return "", err
-	}
-	return a.Paths[0], nil
-}
-
-func startBasicKeeper(b *Basic, links map[string]string) (*keeper, error) {
-	setup := wire.BasicKeeperSetup{Private: b.private, Tmp: b.Tmp(), Home: b.Home(), HomeLinks: map[string]string{}}
-	for name, target := range links {
-		if wire.Within(name, setup.Home) {
-			setup.HomeLinks[strings.TrimPrefix(name, setup.Home)] = target
-		}
-	}
+func startBasicKeeper(setup wire.BasicKeeperSetup) (*keeper, error) {
 	h, err := startChild(helper.RoleBasicKeeper, &syscall.SysProcAttr{})
 	if err != nil {
 		return nil, err
 	}
-	s := &keeper{peer: h, isBasic: true}
-	if _, _, err := wire.Call(s.conn, setup, 0); err != nil {
-		s.destroy()
+	k := &keeper{peer: h, isBasic: true}
+	if _, _, err := wire.Call(k.conn, setup, 0); err != nil {
+		k.destroy()
 		return nil, fmt.Errorf("building the sandbox: %w", withInitHint(err))
 	}
-	return s, nil
+	return k, nil
 }

@@ -1,9 +1,14 @@
 package sandbox
 
 import (
+	"context"
 	"io"
 	"syscall"
 	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
+	"github.com/writlet/writlet/internal/undo"
 )
 
 // A Command is one program to run in a space.
@@ -29,9 +34,17 @@ type Command struct {
 	MaxProcesses int // threads count too
 	MaxMemory    int64
 
-	// Ports are the TCP ports that it may connect to, in the basic tier.
+	// Approve is asked before a change that the rules ask about, and Charge whenever usage
+	// that they count has grown or shrunk. Nil says no. ctx ends with the command's processes.
+	Approve func(ctx context.Context, effects []capability.Effect) bool
+	Charge  func(supervisor.Usage) bool
+
+	// Call, if the rules keep old files, names the command among them. It is asked after Check.
+	Call func() undo.Call
+
+	// Ports are the TCP ports that it may connect to, with neither namespaces nor rules.
 	Ports []uint16
-	// Trace asks for [Exit.Used].
+	// Trace has the report list programs, toolchains and folders too.
 	Trace bool
 }
 
@@ -59,39 +72,9 @@ type Exit struct {
 	// not get all of the output.
 	OutputCut bool
 
-	// Changed lists the paths in writable mounts that changed while the command
-	// ran, whoever changed them. With ChangedMore, the list is not complete.
-	Changed     []string
-	ChangedMore bool
-	// Restored lists the protected paths that the host had replaced or added,
-	// and that were protected anew before or during the command.
-	Restored    []string
-	Quarantined []Quarantined
-
-	// Used lists what a traced command did with files, each once. With UsedMore,
-	// the list is not complete.
-	Used     []Use
-	UsedMore bool
+	// Report is empty if the plan has no rules.
+	supervisor.Report
 }
-
-// A Use is one thing that a command tried with a file that existed, or that it
-// could have made. The path is as the command sees it, with links resolved.
-type Use struct {
-	Verb  Verb
-	Path  string
-	IsDir bool
-}
-
-// A Verb is a way to use a file.
-type Verb uint8
-
-// The verbs.
-const (
-	Read Verb = iota
-	Write
-	Delete
-	Run
-)
 
 // A Limit says how one of a command's limits was held.
 type Limit struct {

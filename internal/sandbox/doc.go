@@ -14,6 +14,7 @@
 // This package is the host's side. Package helper runs in the processes that do the
 // work, package wire joins the two, and package kernel wraps the system calls.
 //
-// The basic tier, for machines without user namespaces, has Landlock and seccomp
-// alone. Whatever that leaves open is a [Gap] that the plan must accept.
+// Package supervisor holds commands to the plan's finer rules, with or without namespaces.
+// Where there can be no supervisor, what the kernel alone leaves open is a [Gap] that the
+// plan must accept.
 package sandbox

@@ -6,13 +6,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/writlet/writlet/internal/sandbox/wire"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
@@ -44,7 +46,7 @@ func fixtureIn(t testing.TB, dir string, files map[string]string) *fixture {
 	testenv.Write(t, f.outside, map[string]string{"file": secret})
 	f.plan = Plan{
 		Mounts: []Mount{{Path: f.work, Write: true}}, Links: map[string]string{},
-		Protect: f.protect, Quarantine: dir + "/quarantine",
+		Rules: &Rules{State: testenv.Dir(t)},
 	}
 	f.plan.MaxLandlockABI, _ = strconv.Atoi(os.Getenv("SANDBOX_TEST_ABI"))
 	for _, name := range []string{"/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/passwd"} {
@@ -57,21 +59,30 @@ func fixtureIn(t testing.TB, dir string, files map[string]string) *fixture {
 	return f
 }
 
-func (f *fixture) protect(name string, _ bool) (Protection, bool) {
-	switch base := filepath.Base(name); {
-	case !wire.Within(name, f.work):
-		return Unprotected, false
-	case base == ".env" || base == "vault":
-		return Hidden, false
-	case base == ".envrc" || base == ".vscode" || strings.Contains(name, "/.git/") && (base == "hooks" || base == "config" || base == "commondir"):
-		return ReadOnly, true
+// grant has the rules allow what the mounts do, but for any ".env" or "vault".
+func (f *fixture) grant() {
+	r := f.plan.Rules
+	for _, m := range f.plan.Mounts {
+		roots := []string{m.Path, disk.FolderRoot(m.Path)}
+		if m.Path == "/" {
+			roots = roots[1:]
+		}
+		r.Read.Roots = append(r.Read.Roots, roots...)
+		if m.Write {
+			r.Write.Roots = append(r.Write.Roots, roots...)
+		}
 	}
-	return Unprotected, true
+	r.Read.Exceptions = []capability.Exception{{Base: f.work, Pattern: ".env"}, {Base: f.work, Pattern: "vault"}}
+	r.Write.Exceptions = r.Read.Exceptions
+	r.Delete = r.Write
 }
 
 func (f *fixture) open() *Space {
 	f.t.Helper()
 	if f.space == nil {
+		if f.plan.Rules != nil {
+			f.grant()
+		}
 		space, err := Open(f.plan)
 		if err != nil {
 			f.t.Fatal(err)
@@ -123,25 +134,40 @@ func (f *fixture) run(script string) (string, Exit) {
 	return f.runCommand(f.shell(script))
 }
 
-// passes runs a script that must succeed and leave nothing to quarantine.
+// passes runs a script that must succeed.
 func (f *fixture) passes(script string) string {
 	f.t.Helper()
 	out, exit := f.run(script)
-	if exit.Code != 0 || len(exit.Quarantined) > 0 {
+	if exit.Code != 0 {
 		f.t.Fatalf("%s: %+v\n%s", script, exit, out)
 	}
 	return out
 }
 
-// fails runs scripts that must each fail without showing the secret.
+// fails runs scripts that must each work unconfined, and confined fail without showing the secret.
 func (f *fixture) fails(scripts ...string) {
 	f.t.Helper()
 	for _, script := range scripts {
-		if out, exit := f.run(script); exit.Code == 0 || exit.Code == 127 || strings.Contains(out, secret) {
+		testenv.WorksUnconfined(f.t, filepath.Dir(f.work), f.work, []string{"OUTSIDE=" + f.outside}, script)
+	}
+	f.failsWith("", scripts...)
+}
+
+// failsWith is for scripts that cannot be tried unconfined. The output must match a pattern.
+func (f *fixture) failsWith(pattern string, scripts ...string) {
+	f.t.Helper()
+	for _, script := range scripts {
+		out, exit := f.run(script)
+		if exit.Code == 0 || strings.Contains(out, secret) || !regexp.MustCompile(pattern).MatchString(out) {
 			f.t.Errorf("%s: status %d, output %q", script, exit.Code, out)
 		}
 	}
 }
+
+const (
+	denied = "Permission denied|Operation not permitted|Read-only file system"
+	absent = "No such file"
+)
 
 // A session is a shell that stays running between a test's steps.
 type session struct {

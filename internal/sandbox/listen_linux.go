@@ -5,18 +5,24 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path"
 	"sync"
+	"syscall"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 )
 
 // Listen listens on the space's loopback, so that its commands can reach a
 // server in the host. Port 0 picks a free port. The caller closes the listener.
-// In the basic tier, that loopback is the host's.
+// With neither namespaces nor rules, that loopback is the host's.
 func (s *Space) Listen(address netip.AddrPort) (net.Listener, error) {
 	if !address.Addr().IsLoopback() {
 		return nil, fmt.Errorf("listening on %v in the sandbox: it has only loopback addresses", address)
+	}
+	if s.isBasic() && s.plan.Rules != nil {
+		return s.listenShared(address)
 	}
 	fd, err := s.listen(address)
 	if err != nil {
@@ -36,6 +42,58 @@ func (s *Space) listen(at netip.AddrPort) (int, error) {
 		return -1, err
 	}
 	return kernel.BindAndListen(fd, at)
+}
+
+// listenShared listens at a free port of the host's, to which supervisors send their
+// commands' connections.
+func (s *Space) listenShared(address netip.AddrPort) (net.Listener, error) {
+	l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(address.Addr(), 0)))
+	if err != nil {
+		return nil, err
+	}
+	actual := netip.AddrPortFrom(address.Addr(), portOf(l.Addr()).Port())
+	if address.Port() == 0 {
+		address = actual
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.served[address] = actual
+	return &sharedListener{l, s, address, actual}, nil
+}
+
+func portOf(addr net.Addr) netip.AddrPort {
+	at, _ := netip.ParseAddrPort(addr.String()) // it is a TCP socket's
+	return at
+}
+
+// A sharedListener turns away the machine's other programs.
+type sharedListener struct {
+	*net.TCPListener
+	space           *Space
+	address, actual netip.AddrPort
+}
+
+// Accept fails with ECONNABORTED for a connection that no supervisor has announced.
+func (l *sharedListener) Accept() (net.Conn, error) {
+	conn, err := l.AcceptTCP()
+	if err != nil {
+		return nil, err
+	}
+	note := supervisor.SourceName(portOf(conn.RemoteAddr()), l.actual.Port())
+	if os.Remove(path.Join(l.space.plan.Basic.notes(), note)) != nil {
+		_ = conn.Close()
+		return nil, syscall.ECONNABORTED
+	}
+	return conn, nil
+}
+
+func (l *sharedListener) Close() error {
+	l.space.mu.Lock()
+	defer l.space.mu.Unlock()
+	if l.space.served[l.address] == l.actual {
+		delete(l.space.served, l.address)
+	}
+	return l.TCPListener.Close()
 }
 
 // A socketStock holds IPv4 sockets of a space's network. Each command has a port

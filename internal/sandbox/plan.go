@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 )
 
@@ -26,8 +28,8 @@ type LookupError = wire.LookupError
 // A SwapError refuses a command because a path is no longer what was checked.
 type SwapError = wire.SwapError
 
-// Quarantined is a read-only path that appeared while a command ran.
-type Quarantined = wire.Quarantined
+// Rules are what a supervisor holds commands to. See [supervisor.Rules].
+type Rules = supervisor.Rules
 
 // Folders that a space provides itself.
 const (
@@ -47,6 +49,8 @@ var (
 	ErrNoOverlay = wire.ErrNoOverlay
 	// ErrUnavailable means that this machine cannot confine commands.
 	ErrUnavailable = errors.New("commands cannot be confined on this machine")
+	// ErrNoSupervisor means that only a plan with no Rules will do.
+	ErrNoSupervisor = supervisor.ErrUnavailable
 	// ErrClosed means that the space was closed.
 	ErrClosed = errors.New("the sandbox is closed")
 	// ErrStale means that the space no longer shows what its plan names, or
@@ -66,17 +70,18 @@ type Plan struct {
 	// Masks exist, and cannot be opened, where nothing else does.
 	Masks map[string]Mask
 
-	// Protect gives the protection of a path inside a mount, and whether
-	// anything beneath it could need one. It may be nil.
-	Protect func(path string, isDir bool) (p Protection, beneath bool)
-	// Quarantine is the host folder that takes the read-only paths which appear
-	// while a command runs. It is needed with Protect, and made on first use.
-	Quarantine string
+	// Hidden are paths inside mounts that are covered, so that not even the names in
+	// them show. Without namespaces they count only if there are no Rules.
+	Hidden []string
 
-	// HomeFiles gives the files of the private home, by relative name. It is
-	// asked again whenever the hidden paths change. It may be nil. A file that starts
+	// Rules narrow the mounts, call by call. With none, the kernel alone holds commands,
+	// to whole mounts, and Exposure must accept what that leaves open.
+	Rules    *Rules
+	Exposure Exposure
+
+	// HomeFiles are the files of the private home, by relative name. One that starts
 	// with "#!" is made executable.
-	HomeFiles func(hidden []string) map[string][]byte
+	HomeFiles map[string][]byte
 	// HomeAt, unless empty, is a second path of the private home, so that the mounts
 	// beneath that path are found in it. See [Plan.CanShowHomeAt].
 	HomeAt string
@@ -95,27 +100,17 @@ type Plan struct {
 	Basic *Basic
 }
 
-// A Protection narrows a mount at one path, and beneath it.
-type Protection uint8
-
-// The protections.
-const (
-	Unprotected Protection = iota
-	ReadOnly
-	Hidden // its name is listed, but opening it is refused
-)
-
 func (p *Plan) validate() error {
-	paths := slices.Concat(p.Programs, p.Folders)
+	paths := slices.Concat(p.Programs, p.Folders, p.Hidden)
 	for _, m := range p.Mounts {
 		paths = append(paths, m.Path, m.HostPath())
-		if wire.Within(m.Path, "/proc") || m.Path == "/dev" || wire.Within(m.Path, "/dev/pts") {
+		if disk.Within("/proc", m.Path) || m.Path == "/dev" || disk.Within("/dev/pts", m.Path) {
 			return fmt.Errorf("%s cannot be granted to commands: they get one of their own", m.Path)
 		}
 	}
 	paths = slices.AppendSeq(slices.AppendSeq(paths, maps.Keys(p.Links)), maps.Keys(p.Masks))
-	if p.Protect != nil {
-		paths = append(paths, p.Quarantine)
+	if p.Rules != nil {
+		paths = append(paths, p.Rules.State)
 	}
 	if p.HomeAt != "" {
 		paths = append(paths, p.HomeAt)
@@ -136,8 +131,12 @@ func (p *Plan) validate() error {
 
 // CanShowHomeAt reports whether dir may be the plan's HomeAt.
 func (p *Plan) CanShowHomeAt(dir string) bool {
-	isOwn := func(own string) bool { return wire.Within(dir, own) || wire.Within(own, dir) }
-	if p.Basic != nil || dir == Tmp || slices.ContainsFunc([]string{"/proc", "/dev", path.Dir(Home)}, isOwn) {
+	isOwn := func(own string) bool { return disk.Within(own, dir) || disk.Within(dir, own) }
+	// Landlock would give the mounts beneath the home all the rights that the home has.
+	if p.Basic != nil || p.Rules == nil {
+		return false
+	}
+	if dir == Tmp || slices.ContainsFunc([]string{"/proc", "/dev", path.Dir(Home)}, isOwn) {
 		return false
 	}
 	// What is read-only or masked needs a folder of its own, which commands cannot change.
@@ -146,7 +145,7 @@ func (p *Plan) CanShowHomeAt(dir string) bool {
 			return false
 		}
 	}
-	holdsHome := func(name string) bool { return wire.Within(dir, name) }
+	holdsHome := func(name string) bool { return disk.Within(name, dir) }
 	return !slices.ContainsFunc(p.Folders, holdsHome) &&
 		!slices.ContainsFunc(p.Mounts, func(m Mount) bool { return holdsHome(m.Path) })
 }
@@ -154,7 +153,7 @@ func (p *Plan) CanShowHomeAt(dir string) bool {
 // IsPrivate reports whether name is in a folder that starts empty and ends with
 // the space. A mount can still show the host's files there.
 func IsPrivate(name string) bool {
-	return slices.ContainsFunc(wire.PrivateFolders, func(dir string) bool { return wire.Within(name, dir) })
+	return slices.ContainsFunc(wire.PrivateFolders, func(dir string) bool { return disk.Within(dir, name) })
 }
 
 // essential sorts mounts, parents first, and drops those that add nothing to
@@ -173,7 +172,7 @@ func essential(mounts []Mount) []Mount {
 	var kept []Mount
 	for _, m := range mounts {
 		covers := func(k Mount) bool {
-			return k.Source == "" && m.Source == "" && wire.Within(m.Path, k.Path) && (k.Write || !m.Write)
+			return k.Source == "" && m.Source == "" && disk.Within(k.Path, m.Path) && (k.Write || !m.Write)
 		}
 		if !slices.ContainsFunc(kept, covers) {
 			kept = append(kept, m)

@@ -2,42 +2,49 @@ package sandbox
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 )
 
-// Probe returns nil if this machine has the full tier.
+// Probe returns nil if this machine has namespaces and a supervisor.
 func Probe() error {
-	_, err := Try(nil, 0)
+	_, err := Try(Plan{Rules: &Rules{}})
 	return err
 }
 
-// Try finds out whether a tier works, by building an empty space and entering it.
-// The arguments are as in a [Plan], but no gap need be accepted: nothing is run.
-func Try(basic *Basic, maxLandlockABI int) (Features, error) {
-	plan := Plan{MaxLandlockABI: maxLandlockABI}
-	if basic != nil {
-		plan.Basic = &Basic{private: basic.private, Accept: []string{gapMetadata, gapProcesses, gapOrphans, gapSignals}}
+// Try finds out whether spaces of a plan's kind work, by building an empty one and
+// entering it. No gap need be accepted, since nothing is run.
+func Try(kind Plan) (Features, error) {
+	plan := Plan{MaxLandlockABI: kind.MaxLandlockABI, Basic: kind.Basic}
+	plan.Exposure.Accept = []string{gapMetadata, gapProcesses, gapOrphans, gapSignals}
+	if kind.Rules != nil {
+		state, err := os.MkdirTemp("", privatePrefix)
+		if err != nil {
+			return Features{}, err
+		}
+		defer func() { _ = os.RemoveAll(state) }()
+		if state, err = filepath.EvalSymlinks(state); err != nil {
+			return Features{}, err
+		}
+		plan.Rules = &Rules{State: state}
 	}
 	s, err := Open(plan)
 	if err != nil {
 		return Features{}, err
 	}
 	defer s.close()
-	features := Features{LandlockABI: s.landlock.ABI, Processes: howSampled, Memory: howSampled}
-	if !s.isBasic() {
-		if kernelLimitsPids() {
-			features.Processes = howPidMax
-		}
-		return features, nil
-	}
-	setup, _ := s.basicSetupFor(Command{})
-	runner, err := s.keeper.startRunner(setup)
+	runner, _, err := s.takeRunner(Command{})
 	if err != nil {
 		return Features{}, err
 	}
-	s.keeper.dismiss(runner)
+	s.release(runner, false)
+	features := Features{LandlockABI: s.abi, Processes: howSampled, Memory: howSampled}
+	if s.maxPids(Command{MaxProcesses: 1}) > 0 {
+		features.Processes = howPidMax
+	}
 	return features, nil
 }
 

@@ -31,14 +31,12 @@ var kernelLimitsPids = sync.OnceValue(func() bool {
 type Process struct {
 	space   *Space
 	stdio   *stdio
-	maxPids int
-	tracer  *tracer
-	// readable is, in the basic tier, what its rules for read-only mounts cover.
-	readable []string
-	done     chan struct{}
-	aborted  chan struct{}
-	exit     Exit
-	err      error
+	command Command
+	record  *os.File // what the supervisor writes; nil if there is none
+	done    chan struct{}
+	aborted chan struct{}
+	exit    Exit
+	err     error
 
 	check      atomic.Pointer[func() error]
 	suspending atomic.Bool
@@ -59,13 +57,10 @@ func (s *Space) Start(c Command) (*Process, error) {
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
-	if err := checkCurrent(s.expected); err != nil {
+	if err := cmp.Or(s.found.checkCurrent(), s.checkDir(c.Dir)); err != nil {
 		return nil, err
 	}
-	p := &Process{space: s, done: make(chan struct{}), aborted: make(chan struct{})}
-	if kernelLimitsPids() && !s.isBasic() {
-		p.maxPids = c.MaxProcesses
-	}
+	p := &Process{space: s, command: c, done: make(chan struct{}), aborted: make(chan struct{})}
 	program, err := p.lookup(c)
 	if err != nil {
 		return nil, err
@@ -117,15 +112,7 @@ func (p *Process) lookup(c Command) (Program, error) {
 		}
 	}
 	for {
-		// The lookup must not see through a shield that the host has knocked down.
-		if err := p.space.protector.verify(); err != nil {
-			return Program{}, err
-		}
-		setup, err := p.setup(c)
-		if err != nil {
-			return Program{}, err
-		}
-		runner, wasIdle, err := p.space.takeRunner(setup)
+		runner, wasIdle, err := p.space.takeRunner(c)
 		if err != nil {
 			return Program{}, err
 		}
@@ -145,63 +132,45 @@ func (p *Process) lookup(c Command) (Program, error) {
 	}
 }
 
-func (p *Process) setup(c Command) (setup wire.RunnerSetup, err error) {
-	if !p.space.isBasic() {
-		return wire.RunnerSetup{Landlock: p.space.landlock, MaxPids: p.maxPids}, nil
-	}
-	setup, p.readable = p.space.basicSetupFor(c)
-	return setup, p.space.checkDir(c.Dir)
-}
-
-func (p *Process) start(c Command) error {
-	runner := p.runner
-	run, err := p.space.protector.begin(p.abort)
-	if err != nil {
-		p.releaseRunner(false)
-		return err
-	}
-	request := wire.StartRequest{Args: c.Args, Env: c.Env, Limits: wire.SampledLimits{Processes: c.MaxProcesses - p.maxPids, Memory: c.MaxMemory}}
-	if c.Trace {
-		p.tracer, err = startTracer(runner.conn)
-	}
-	if err == nil {
-		p.stdio, err = openStdio(c, runner.conn)
-	}
-	if err == nil {
+func (p *Process) start(c Command) (err error) {
+	conn := p.runner.conn
+	request := wire.StartRequest{Args: c.Args, Env: c.Env}
+	request.Limits = wire.SampledLimits{Processes: c.MaxProcesses - p.space.maxPids(c), Memory: c.MaxMemory}
+	if p.stdio, err = openStdio(c, conn); err == nil {
 		request.Stdio, request.Place, request.Lease = p.stdio.slots, p.stdio.place, wire.Monotonic()+wire.LeaseTime
-		if _, _, err = wire.Call(runner.conn, wire.RunnerRequest{Start: &request}, 0, p.stdio.theirs...); err != nil {
+		var record []int
+		if record, err = p.supervise(&request); err == nil {
+			_, _, err = wire.Call(conn, wire.RunnerRequest{Start: &request}, 0,
+				slices.Concat(p.stdio.theirs, record)...)
+		}
+		if err != nil {
 			p.stdio.abandon()
 		}
 	}
 	if err != nil {
 		p.releaseRunner(false)
-		p.tracer.stop()
-		_, endErr := p.space.protector.end(run)
+		_ = p.record.Close() // there may be none
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		return errors.Join(cmp.Or(p.cause, err), endErr)
+		return cmp.Or(p.cause, err)
 	}
 	p.stdio.relay(c.Observe)
-	p.stdio.screen.follow(func(to wire.TermPlace) { _ = p.tell(wire.RunnerRequest{Move: to}) }) // it may just have ended
-	go p.finish(runner.conn, run, request.Limits)
+	// It may just have ended.
+	p.stdio.screen.follow(func(to wire.TermPlace) { _ = p.tell(wire.RunnerRequest{Move: to}) })
+	go p.finish(conn, request.Limits)
 	return nil
 }
 
 // finish clears up as soon as the command ends, whether or not anyone waits.
-func (p *Process) finish(c *wire.Conn, run *run, limits wire.SampledLimits) {
+func (p *Process) finish(c *wire.Conn, limits wire.SampledLimits) {
 	defer close(p.done)
 	gone := make(chan struct{})
 	go p.keepLease(gone)
-	a, _, err := wire.Await(c, 0)
-	for a.Stopped != 0 {
-		p.followStop(a.Stopped)
-		a, _, err = wire.Await(c, 0)
-	}
+	a, err := p.follow(c)
 	close(gone)
 	// A runner keeps its controlling terminal for good.
 	killed := p.releaseRunner(err == nil && p.stdio.place == 0)
-	p.exit, p.err = p.space.protector.end(run)
-	p.exit.Used, p.exit.UsedMore = p.tracer.stop()
+	p.exit.Report, p.err = p.readReport()
 	p.space.dismiss(p)
 	if a.Ended == nil {
 		a.Ended = &wire.Ended{Status: syscall.WaitStatus(syscall.SIGKILL)}
@@ -209,7 +178,7 @@ func (p *Process) finish(c *wire.Conn, run *run, limits wire.SampledLimits) {
 			err = p.cause
 		}
 	}
-	p.record(*a.Ended, limits)
+	p.describe(*a.Ended, limits)
 	if a.Ended.Passed == wire.PassedLease {
 		err = errEvaded
 	}
@@ -218,13 +187,13 @@ func (p *Process) finish(c *wire.Conn, run *run, limits wire.SampledLimits) {
 	p.err = errors.Join(err, p.err, streamErr)
 }
 
-func (p *Process) record(end wire.Ended, limits wire.SampledLimits) {
+func (p *Process) describe(end wire.Ended, limits wire.SampledLimits) {
 	p.exit.Code, p.exit.User, p.exit.System = end.Status.ExitStatus(), end.User, end.System
 	p.exit.Terminated, p.exit.Leftovers = end.Terminated, end.Leftovers
 	if end.Status.Signaled() {
 		p.exit.Signal = end.Status.Signal()
 	}
-	if p.maxPids > 0 {
+	if p.space.maxPids(p.command) > 0 {
 		p.exit.Processes.How = howPidMax
 	}
 	if limits.Processes > 0 {
@@ -243,7 +212,7 @@ func (p *Process) releaseRunner(healthy bool) (killed bool) {
 	p.runner = nil
 	p.mu.Unlock()
 	p.telling.Unlock()
-	p.space.release(runner, healthy && !killed && p.maxPids == 0 && p.tracer == nil)
+	p.space.release(runner, healthy && !killed && !p.space.needsOwnRunner(p.command))
 	return killed
 }
 

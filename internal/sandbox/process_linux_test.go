@@ -67,12 +67,12 @@ func TestNothingSurvives(t *testing.T) {
 	} {
 		f := newFixture(t, nil)
 		detach, count := sleeper()
-		p := f.start(f.shell(detach + "echo x > .envrc; touch ready; while test -e readme; do sleep 0.02; done"))
+		p := f.start(f.shell(detach + "touch ready; while test -e readme; do sleep 0.02; done"))
 		eventually(t, "the child runs", func() bool { return count() == 1 && exists(f.work+"/ready") })
 		end(f, p)
 		exit, err := p.Wait()
-		if count() != 0 || exists(f.work+"/.envrc") {
-			t.Errorf("%s: the child or its work survived: %+v, %v", name, exit, err)
+		if count() != 0 {
+			t.Errorf("%s: the child survived: %+v, %v", name, exit, err)
 		}
 		if (err != nil) != (name == "close" || name == "keeper") {
 			t.Errorf("%s: %v", name, err)

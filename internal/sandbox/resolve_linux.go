@@ -5,39 +5,57 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"slices"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
-// resolve pins a plan's mounts to the files that are there now. It also returns
-// what to look at, before each command, to know that they still are.
-func resolve(plan *Plan) (l wire.Layout, expected map[string]kernel.FileID, err error) {
-	l = wire.Layout{Links: map[string]string{}, Folders: plan.Folders, Masks: plan.Masks, TmpBytes: plan.TmpBytes}
-	l.HomeAt = plan.HomeAt
-	maps.Copy(l.Links, plan.Links)
-	mounts, err := splitRoot(plan.Mounts, l.Links)
-	if err != nil {
-		return l, nil, err
+// found is a plan with its mounts pinned to the files that were there.
+type found struct {
+	wire.Layout
+	// expected is what to look at, before each command, to know that they still are.
+	expected map[string]kernel.FileID
+	// made are the empty files that were made to be mounted.
+	made map[string]kernel.FileID
+}
+
+func (f *found) resolve(plan *Plan) error {
+	f.Layout = wire.Layout{
+		Links: map[string]string{}, Folders: plan.Folders, Masks: plan.Masks, Hidden: plan.Hidden,
+		HomeAt: plan.HomeAt, Home: plan.HomeFiles, TmpBytes: plan.TmpBytes,
 	}
-	expected = map[string]kernel.FileID{}
+	f.expected, f.made = map[string]kernel.FileID{}, map[string]kernel.FileID{}
+	if plan.Rules != nil && plan.Rules.Undo != "" { // supervisors hold it open
+		f.expected[plan.Rules.Undo], _ = f.find(Mount{Path: plan.Rules.Undo})
+	}
+	maps.Copy(f.Links, plan.Links)
+	mounts, err := splitRoot(plan.Mounts, f.Links)
+	if err != nil {
+		return err
+	}
 	for _, m := range essential(mounts) {
-		id, err := findMount(m)
+		if m.IsFile && plan.Basic != nil { // a supervisor can make it when it is wanted
+			f.Mounts = append(f.Mounts, wire.PinnedMount{Mount: m})
+			continue
+		}
+		id, err := f.find(m)
 		switch {
 		case errors.Is(err, unix.ELOOP):
-			return l, nil, &SwapError{Path: m.HostPath()}
+			return &SwapError{Path: m.HostPath()}
 		case err == nil:
-			l.Mounts = append(l.Mounts, wire.PinnedMount{Mount: m, ID: id})
+			f.Mounts = append(f.Mounts, wire.PinnedMount{Mount: m, ID: id})
 		case m.Create || !kernel.IsGone(err) && !errors.Is(err, unix.EACCES):
-			return l, nil, err
+			return err
 		}
 		if !m.Fixed {
-			expected[m.HostPath()] = id
+			f.expected[m.HostPath()] = id
 		}
 	}
-	return l, expected, nil
+	return nil
 }
 
 // splitRoot turns a mount of "/" into mounts and links for its entries, but for
@@ -57,7 +75,7 @@ func splitRoot(mounts []Mount, links map[string]string) ([]Mount, error) {
 			name := "/" + entry.Name()
 			if target, err := os.Readlink(name); err == nil {
 				links[name] = target
-			} else if !slices.Contains([]string{"/proc", "/dev", "/sys", Tmp}, name) && !wire.Within(Home, name) {
+			} else if !slices.Contains([]string{"/proc", "/dev", "/sys", Tmp}, name) && !disk.Within(name, Home) {
 				split = append(split, Mount{Path: name, Write: m.Write, Fixed: m.Fixed})
 			}
 		}
@@ -65,9 +83,13 @@ func splitRoot(mounts []Mount, links map[string]string) ([]Mount, error) {
 	return split, nil
 }
 
-func findMount(m Mount) (kernel.FileID, error) {
+func (f *found) find(m Mount) (kernel.FileID, error) {
 	fd, err := kernel.OpenExact(unix.AT_FDCWD, m.HostPath(), unix.O_PATH)
-	if errors.Is(err, unix.ENOENT) && m.Create {
+	isMade := errors.Is(err, unix.ENOENT) && m.Create
+	switch {
+	case isMade && m.IsFile:
+		fd, err = makeEmpty(m.HostPath())
+	case isMade:
 		fd, err = kernel.MakeFolders(unix.AT_FDCWD, m.HostPath(), 0o777)
 	}
 	if err != nil {
@@ -75,13 +97,38 @@ func findMount(m Mount) (kernel.FileID, error) {
 	}
 	defer kernel.CloseFDs(fd)
 	var st unix.Stat_t
-	err = unix.Fstat(fd, &st)
+	if err = unix.Fstat(fd, &st); err == nil && isMade && m.IsFile {
+		f.made[m.HostPath()] = kernel.StampOf(&st).ID
+	}
 	return kernel.StampOf(&st).ID, err
 }
 
+func makeEmpty(name string) (int, error) {
+	dir, err := kernel.MakeFolders(unix.AT_FDCWD, path.Dir(name), 0o777)
+	if err != nil {
+		return -1, err
+	}
+	defer kernel.CloseFDs(dir)
+	fd, err := unix.Openat(dir, path.Base(name), unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o666)
+	if err != nil {
+		return -1, &os.PathError{Op: "create", Path: name, Err: err}
+	}
+	_ = unix.Futimes(fd, make([]unix.Timeval, 2)) // or make would take it to be up to date
+	return fd, nil
+}
+
+func (f *found) removeUnwritten() {
+	for name, made := range f.made {
+		var st unix.Stat_t
+		if unix.Lstat(name, &st) == nil && st.Mtim.Sec == 0 && st.Size == 0 && kernel.StampOf(&st).ID == made {
+			_ = unix.Unlink(name) // at worst, an empty file stays
+		}
+	}
+}
+
 // checkCurrent fails if the host has replaced, added or removed the source of a mount.
-func checkCurrent(expected map[string]kernel.FileID) error {
-	for name, id := range expected {
+func (f *found) checkCurrent() error {
+	for name, id := range f.expected {
 		var st unix.Stat_t
 		_ = unix.Lstat(name, &st) // what is absent has the zero id
 		if kernel.StampOf(&st).ID != id {

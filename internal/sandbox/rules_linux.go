@@ -2,7 +2,9 @@ package sandbox
 
 import (
 	"path/filepath"
+	"slices"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 )
@@ -30,22 +32,40 @@ func programRules(plan *Plan) (read uint64, rules []kernel.Rule) {
 	return kernel.MayRead, rules
 }
 
-// rulesFor repeats in Landlock what the mounts allow, and adds what they cannot
-// say: which programs run, and which sockets and FIFOs answer.
-func rulesFor(plan *Plan, mounts []wire.PinnedMount) []kernel.Rule {
-	read, rules := programRules(plan)
-	rules = append(rules, kernel.Rule{Path: "/", Rights: kernel.MayList}, kernel.Rule{Path: "/proc", Rights: kernel.MayRead}, kernel.Rule{Path: "/dev", Rights: kernel.MayRead | kernel.MayWrite | kernel.MayControl})
+// rootRules repeat in Landlock what the mounts of a new root allow, and add what they
+// cannot say: which programs run, and which sockets answer.
+func (s *Space) rootRules() []kernel.Rule {
+	read, rules := programRules(&s.plan)
+	rules = append(rules,
+		kernel.Rule{Path: "/", Rights: kernel.MayList},
+		kernel.Rule{Path: "/proc", Rights: kernel.MayRead},
+		kernel.Rule{Path: "/dev", Rights: kernel.MayUseDevice})
 	for _, dir := range wire.PrivateFolders {
-		if !wire.InsideMount(dir, mounts) {
-			rules = append(rules, kernel.Rule{Path: dir, Rights: read | kernel.MayChange | kernel.MayConnect})
+		rights := read | s.mayChange()
+		// A right to a folder reaches the mounts beneath it.
+		holds := func(m wire.PinnedMount) bool { return disk.Within(dir, m.Path) }
+		if !slices.ContainsFunc(s.found.Mounts, holds) && (dir != wire.Home || s.plan.HomeAt == "") {
+			rights |= kernel.MayConnect
+		}
+		if !wire.InsideMount(dir, s.found.Mounts) {
+			rules = append(rules, kernel.Rule{Path: dir, Rights: rights})
 		}
 	}
-	for _, m := range mounts {
+	for _, m := range s.found.Mounts {
 		rights := read
 		if m.Write {
-			rights |= kernel.MayChange
+			rights |= s.mayChange()
 		}
 		rules = append(rules, kernel.Rule{Path: m.Path, Rights: rights})
 	}
 	return rules
+}
+
+// mayChange returns the rights of a command to what is writable. A supervised one has
+// none, so that a call which is missed fails.
+func (s *Space) mayChange() uint64 {
+	if s.plan.Rules != nil {
+		return 0
+	}
+	return kernel.MayChange
 }

@@ -2,9 +2,11 @@ package sandbox
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 	"sync"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 )
@@ -15,46 +17,30 @@ const maxIdleRunners = 4
 // and loopback, which its commands share. It is safe for concurrent use.
 //
 // It does not protect against:
-//   - a hard link to a protected file, made beforehand;
-//   - a protected path that the host replaces or adds while a command runs,
-//     for the moment until its mount is restored;
-//   - a new read-only path, until the command that made it ends;
-//   - a socket that the host makes in a writable mount while a command runs,
-//     below Landlock version 9 or beneath /tmp;
+//   - looking up names, sizes and times inside a mount, or without namespaces anywhere;
 //   - control sequences that a command writes to a terminal;
-//   - in the basic tier, the gaps that were accepted;
+//   - the gaps that were accepted;
 //   - bugs in the kernel.
 type Space struct {
-	expected  map[string]kernel.FileID
-	landlock  kernel.Ruleset
-	maxIdle   int
-	keeper    *keeper
-	protector *protector
-	sockets   socketStock
-	// lingers says that the keeper holds the watches too. Whoever closes them
-	// last sleeps in the kernel, often for 10 to 20 ms, and that need not be the host.
-	lingers bool
-
-	// These are set in the basic tier.
-	plan   *Plan
-	mounts []wire.PinnedMount
-	gaps   []string
+	plan    Plan
+	found   found
+	abi     int
+	gaps    []string
+	keeper  *keeper
+	sockets socketStock
 
 	mu     sync.Mutex
 	closed bool
 	idle   []*peer
-	masks  []string // in the basic tier, what rules must go around
+	served map[netip.AddrPort]netip.AddrPort // as in [supervisor.Command]
 	active map[*Process]bool
 	busy   sync.WaitGroup // counts active
 	once   sync.Once
 }
 
-// Open builds the space that plan describes. If the error is [ErrNoNamespaces],
-// the basic tier may do.
+// Open builds the space that plan describes. If the error is [ErrNoNamespaces] or
+// [ErrNoSupervisor], a plan that does without may do.
 func Open(plan Plan) (*Space, error) {
-	if err := plan.validate(); err != nil {
-		return nil, err
-	}
 	if err := Supported(); err != nil {
 		return nil, err
 	}
@@ -62,70 +48,76 @@ func Open(plan Plan) (*Space, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
-	l, expected, err := resolve(&plan)
+	s, err := newSpace(plan, abi)
 	if err != nil {
 		return nil, err
 	}
-	s := &Space{expected: expected, landlock: kernel.Ruleset{ABI: abi}, maxIdle: maxIdle(&plan), active: map[*Process]bool{}}
 	if plan.Basic != nil {
-		err = s.openBasic(&plan, l)
-	} else {
-		err = s.openFull(&plan, l)
+		return s.opened(s.openBasic())
 	}
+	k, runner, err := startKeeper()
+	if err == nil {
+		err = s.fill(k, runner)
+	}
+	return s.opened(err)
+}
+
+func newSpace(plan Plan, abi int) (*Space, error) {
+	if err := plan.validate(); err != nil {
+		return nil, err
+	}
+	s := &Space{plan: plan, abi: abi, active: map[*Process]bool{}, served: map[netip.AddrPort]netip.AddrPort{}}
+	if err := s.found.resolve(&plan); err != nil {
+		return s.opened(err)
+	}
+	at := situation{
+		Exposure: plan.Exposure, abi: abi, shared: s.isBasic(), unsupervised: plan.Rules == nil,
+		showsTmp: s.isBasic() && wire.InsideMount(plan.Basic.private, s.found.Mounts), boundTmp: plan.TmpBytes > 0,
+	}
+	var err error
+	s.gaps, err = at.open()
+	return s.opened(err)
+}
+
+// opened returns s, unless there is an error and it has to be closed.
+func (s *Space) opened(err error) (*Space, error) {
 	if err != nil {
+		s.close()
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *Space) openFull(plan *Plan, l wire.Layout) error {
-	k, runner, err := startKeeper()
-	if err != nil {
+// fill has k build the space, and its first runner enter it. Only a runner finds out
+// whether /proc can be mounted, and commands supervised.
+func (s *Space) fill(k *keeper, runner *peer) error {
+	s.keeper, s.idle = k, []*peer{runner}
+	if err := k.build(s.found.Layout); err != nil {
 		return err
 	}
-	return s.fill(k, runner, plan, l)
+	return confine(runner, s.runnerSetup(Command{}))
 }
 
-// fill has k build the space that plan describes, or else ends it. The
-// mounts are scanned while the root is built and the first runner enters it. Only
-// a runner finds out whether /proc can be mounted.
-func (s *Space) fill(k *keeper, runner *peer, plan *Plan, l wire.Layout) error {
-	s.keeper, s.idle, s.landlock.Rules = k, []*peer{runner}, rulesFor(plan, l.Mounts)
-	s.protector = newProtector(plan, l, s.landlock.ABI, s.keeper)
-	var held []int
-	// Whoever closes a space with overlays needs them unmounted.
-	if w := &s.protector.index.watches; w.file != nil && l.Overlays == nil {
-		held, s.lingers = []int{w.fd}, true
-	}
-	built := s.keeper.build(l, held...)
-	var scan sync.WaitGroup
-	scan.Go(func() { _ = s.protector.verify() }) // each command verifies again
-	err := built()
-	if err == nil {
-		err = confine(runner, wire.RunnerSetup{Landlock: s.landlock})
-	}
-	if scan.Wait(); err != nil {
-		s.close()
-	}
-	return err
-}
+func (s *Space) isBasic() bool { return s.plan.Basic != nil }
 
-// maxIdle keeps no runner if a listed program can be rebuilt: Landlock would go
-// on allowing only the old file.
-func maxIdle(plan *Plan) int {
-	for _, m := range plan.Mounts {
-		if !m.Fixed && slices.ContainsFunc(plan.Programs, func(name string) bool { return wire.Within(name, m.Path) }) {
-			return 0
-		}
-	}
-	return maxIdleRunners
+// Gaps returns the names of the gaps that the space has, all of them accepted.
+func (s *Space) Gaps() []string { return slices.Clone(s.gaps) }
+
+func (s *Space) has(gap string) bool { return slices.Contains(s.gaps, gap) }
+
+// canKeepRunners is false if a listed program can be rebuilt: Landlock would go on
+// allowing only the old file.
+func (s *Space) canKeepRunners() bool {
+	return !slices.ContainsFunc(s.plan.Mounts, func(m Mount) bool {
+		return !m.Fixed &&
+			slices.ContainsFunc(s.plan.Programs, func(name string) bool { return disk.Within(m.Path, name) })
+	})
 }
 
 // LandlockABI returns the version of Landlock that the space uses.
-func (s *Space) LandlockABI() int { return s.landlock.ABI }
+func (s *Space) LandlockABI() int { return s.abi }
 
-// Close kills every command, and returns when they and their runners are gone.
-// Unless there are overlays, the keeper may take a moment more to die.
+// Close kills every command, and returns when they and the helpers are gone.
 func (s *Space) Close() error {
 	s.once.Do(s.close)
 	return nil
@@ -139,28 +131,21 @@ func (s *Space) close() {
 		p.abort(ErrClosed)
 	}
 	s.mu.Unlock()
-	s.busy.Wait() // they need the keeper to quarantine what they left
-
-	if s.lingers {
-		s.protector.close()
-		s.keeper.abandon()
-	} else {
-		// Releasing watches and mounts each waits on the kernel, so do both at once.
-		var closing sync.WaitGroup
-		defer closing.Wait()
-		closing.Go(s.protector.close)
+	s.busy.Wait()
+	if s.keeper != nil {
 		s.keeper.destroy()
 	}
 	for _, runner := range idle {
 		runner.destroy()
 	}
 	s.sockets.close()
+	s.found.removeUnwritten()
 }
 
 // takeRunner returns an idle runner, or else a new one.
-func (s *Space) takeRunner(setup wire.RunnerSetup) (runner *peer, wasIdle bool, err error) {
+func (s *Space) takeRunner(c Command) (runner *peer, wasIdle bool, err error) {
 	s.mu.Lock()
-	if last := len(s.idle) - 1; last >= 0 && setup.MaxPids == 0 {
+	if last := len(s.idle) - 1; last >= 0 && !s.needsOwnRunner(c) {
 		runner, s.idle = s.idle[last], s.idle[:last]
 	}
 	closed := s.closed
@@ -171,7 +156,7 @@ func (s *Space) takeRunner(setup wire.RunnerSetup) (runner *peer, wasIdle bool, 
 	case closed:
 		return nil, false, ErrClosed
 	}
-	runner, err = s.keeper.startRunner(setup)
+	runner, err = s.keeper.startRunner(s.runnerSetup(c))
 	return runner, false, err
 }
 
@@ -179,7 +164,7 @@ func (s *Space) takeRunner(setup wire.RunnerSetup) (runner *peer, wasIdle bool, 
 // its namespace is left when release returns.
 func (s *Space) release(runner *peer, reusable bool) {
 	s.mu.Lock()
-	keep := reusable && !s.closed && len(s.idle) < s.maxIdle
+	keep := reusable && !s.closed && len(s.idle) < maxIdleRunners && s.canKeepRunners()
 	if keep {
 		s.idle = append(s.idle, runner)
 	}

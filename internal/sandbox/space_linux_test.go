@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -30,9 +31,10 @@ func TestOnlyGrantsAreReached(t *testing.T) {
 	must(t, err)
 
 	f.passes("cat readme && mkdir src/b && mv src/a src/b/a && echo x > new/deep/x")
-	f.fails("cat $OUTSIDE/file", "cat src/link", "cat /proc/1/root$OUTSIDE/file", "mkdir $OUTSIDE", "echo x > ../beside", "echo x > /x",
-		"echo x > readme", "rm readme", "chmod 600 readme", "touch readme", "ln readme src/hard", "mv src other",
-		"chmod 666 /dev/null", "cat /proc/1/environ")
+	f.fails("cat $OUTSIDE/file", "cat src/link", "mkdir -p $OUTSIDE/new", "echo x > ../beside",
+		"echo x > readme", "rm readme", "chmod 600 readme", "touch readme", "ln readme src/hard", "mv src other")
+	f.failsWith(denied, "echo x > /x", "touch /dev/null")
+	f.failsWith(absent, "cat /proc/1/root$OUTSIDE/file", "cat /proc/1/environ")
 
 	after, err := os.Stat(f.work + "/readme")
 	must(t, err)
@@ -70,7 +72,7 @@ func TestBadInput(t *testing.T) {
 	f := newFixture(t, nil)
 	for _, plan := range []Plan{
 		{Mounts: []Mount{{Path: "relative"}}}, {Mounts: []Mount{{Path: "/usr/../etc"}}}, {Mounts: []Mount{{Path: "/proc/1"}}},
-		{Protect: f.protect}, {TmpBytes: -1},
+		{Rules: &Rules{}}, {TmpBytes: -1},
 	} {
 		if _, err := Open(plan); err == nil {
 			t.Errorf("opened %+v", plan)
@@ -94,13 +96,13 @@ func TestBadInput(t *testing.T) {
 
 func TestPrivateFoldersBelongToTheSpace(t *testing.T) {
 	f, other := newFixture(t, nil), newFixture(t, nil)
-	f.plan.HomeFiles = func([]string) map[string][]byte { return map[string][]byte{".config/x": []byte("set")} }
+	f.plan.HomeFiles = map[string][]byte{".config/x": []byte("set")}
 	name := "private-" + strconv.Itoa(os.Getpid())
 	f.passes("echo 1 > /tmp/" + name + " && echo 2 > ~/f && echo 3 > /dev/shm/" + name)
 	if got := f.passes("cat /tmp/" + name + " ~/f /dev/shm/" + name + " ~/.config/x"); got != "1\n2\n3\nset" {
 		t.Errorf("got %q", got)
 	}
-	other.fails("cat /tmp/"+name, "cat ~/f", "cat /dev/shm/"+name)
+	other.failsWith(absent, "cat /tmp/"+name, "cat ~/f", "cat /dev/shm/"+name)
 	if exists("/tmp/"+name) || exists("/dev/shm/"+name) {
 		t.Error("a private file reached the host")
 	}
@@ -113,10 +115,12 @@ func TestNoPrivilege(t *testing.T) {
 	if diff := cmp.Diff(want, f.passes(`grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status`)); diff != "" {
 		t.Error(diff)
 	}
-	if got := f.passes("grep CapPrm /proc/1/status; id -u"); got != "CapPrm:"+none+strconv.Itoa(os.Getuid())+"\n" {
-		t.Errorf("the runner's capabilities and the user: %q", got)
+	pid := kernel.ProcField([]byte(content(t, fmt.Sprint("/proc/self/fdinfo/", int(f.space.idle[0].handle)))), "Pid")
+	runner := content(t, fmt.Sprintf("/proc/%d/status", pid))
+	if got := f.passes("id -u"); got != strconv.Itoa(os.Getuid())+"\n" || !strings.Contains(runner, "CapPrm:"+none) {
+		t.Errorf("the user is %q, and the runner has\n%s", got, runner)
 	}
-	must(t, exec.Command(testenv.Program(t, "unshare"), "-U", "true").Run())
+	testenv.Program(t, "unshare")
 	f.fails("unshare -U true")
 }
 
@@ -209,7 +213,8 @@ func TestOnlyPrograms(t *testing.T) {
 	f.passes("cp /bin/true built")
 	f.passes("./built")
 	f.passes("cat readme && cp /bin/ls /tmp/ls && cp /bin/ls ls")
-	f.fails("ls", "/tmp/ls", "./ls")
+	f.fails("ls", "./ls")
+	f.failsWith(denied, "/tmp/ls")
 }
 
 func TestProgramIsTheOneChecked(t *testing.T) {
@@ -243,14 +248,14 @@ func TestRefusedProgramDoesNotRun(t *testing.T) {
 	if _, err := f.open().Start(c); !errors.Is(err, io.ErrNoProgress) {
 		t.Errorf("got %v", err)
 	}
-	f.fails("test -e ran")
+	f.passes("test ! -e ran")
 }
 
 func TestLimits(t *testing.T) {
 	f := newFixture(t, nil)
 	f.plan.TmpBytes = 1 << 20
 	f.passes("head -c 600000 /dev/zero > /tmp/a")
-	f.fails("head -c 600000 /dev/zero > ~/b")
+	f.failsWith("No space", "head -c 600000 /dev/zero > ~/b")
 
 	for _, byKernel := range []bool{kernelLimitsPids(), false} {
 		saved := kernelLimitsPids
@@ -279,8 +284,8 @@ func TestLimits(t *testing.T) {
 
 // The first runner is started before the root is built, and the others after.
 func TestEveryRunnerHasTheSameRoot(t *testing.T) {
-	f := newFixture(t, repository())
-	const list = "cut -d' ' -f4-6 /proc/self/mountinfo | sort; mkdir /new ../new 2>&1 | grep -c Read-only"
+	f := newFixture(t, nil)
+	const list = "cut -d' ' -f4-6 /proc/self/mountinfo | sort; mkdir /new ../new 2>&1 | grep -cE 'Read-only|denied'"
 	first := f.passes(list)
 	defer f.session().end() // which keeps that runner busy
 	if second := f.passes(list); second != first || !strings.HasSuffix(first, "\n2\n") {

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"os"
 	"runtime"
 	"syscall"
 )
 
-var errSystem = fmt.Errorf("%w: the sandbox needs Linux, and this is %s; use a Linux container or virtual machine", ErrUnavailable, runtime.GOOS)
+var errSystem = fmt.Errorf("%w: the sandbox needs Linux, and this is %s; use a Linux container or virtual machine",
+	ErrUnavailable, runtime.GOOS)
 
 // A Space exists only on Linux.
 type Space struct{}
@@ -26,13 +26,10 @@ func Supported() error { return errSystem }
 func Probe() error { return errSystem }
 
 // Try refuses.
-func Try(*Basic, int) (Features, error) { return Features{}, errSystem }
+func Try(Plan) (Features, error) { return Features{}, errSystem }
 
 // Open refuses.
 func Open(Plan) (*Space, error) { return nil, errSystem }
-
-// OpenExact refuses.
-func OpenExact(string) (*os.File, error) { return nil, errSystem }
 
 // Start refuses.
 func (*Space) Start(Command) (*Process, error) { return nil, errSystem }

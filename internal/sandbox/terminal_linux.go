@@ -33,7 +33,10 @@ type screen struct {
 // terminalOf returns the file behind a stream, if it is a terminal.
 func terminalOf[T any](stream T) *os.File {
 	f, ok := any(stream).(*os.File)
-	if !ok || kernel.Control(f, func(fd int) error { _, err := unix.IoctlGetTermios(fd, unix.TCGETS); return err }) != nil {
+	if !ok || kernel.Control(f, func(fd int) error {
+		_, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		return err
+	}) != nil {
 		return nil
 	}
 	return f

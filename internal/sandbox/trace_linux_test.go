@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,7 +11,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/testing/testenv"
 	"golang.org/x/sys/unix"
 )
 
@@ -24,9 +27,9 @@ func (f *fixture) traced(script string) (lines []string, more bool) {
 		f.t.Fatalf("%s: %+v\n%s", script, exit, out)
 	}
 	for _, use := range exit.Used {
-		if name, ok := strings.CutPrefix(use.Path, f.work+"/"); ok {
-			line := []string{Read: "read ", Write: "write ", Delete: "delete ", Run: "run "}[use.Verb] + name
-			if use.IsDir {
+		if name, ok := strings.CutPrefix(use.Target, f.work+"/"); ok {
+			line := strings.TrimPrefix(use.Kind.String(), "fs.") + " " + name
+			if use.Dir {
 				line += "/"
 			}
 			lines = append(lines, line)
@@ -44,13 +47,15 @@ func TestTrace(t *testing.T) {
 			echo x > made; echo x >> kept; mkdir dir; mv old new; rm gone; rm link; chmod 600 mode; ln -s unused pointer
 			cat absent || rm absent || mkdir sub || echo x > absent/x || ./absent || true`)
 		want := []string{
-			"write dir/", "delete gone", "write kept", "delete link", "read listed/", "write made", "write mode", "write new/", "delete old/",
-			"write pointer", "read readme", "read sub/a", "read sub/b", "read tool", "run tool",
+			"write dir/", "delete gone", "write kept", "delete link", "read listed/", "write made", "write mode",
+			"write new/", "write new/x", "delete old/", "read old/", "delete old/x", "read old/x",
+			"write pointer", "read readme", "read sub/a", "read sub/b", "exec tool", "read tool",
 		}
 		if diff := cmp.Diff(want, got); diff != "" || more {
 			t.Errorf("%s: more %v\n%s", name, more, diff)
 		}
-		if _, exit := f.run("cat readme"); exit.Used != nil {
+		isListing := func(e capability.Effect) bool { return e.Dir }
+		if _, exit := f.run("ls listed"); slices.ContainsFunc(exit.Used, isListing) {
 			t.Errorf("%s: the next command was traced too", name)
 		}
 		c := f.shell("cat $OUTSIDE/file")
@@ -61,37 +66,35 @@ func TestTrace(t *testing.T) {
 	}
 }
 
-func TestTraceSaysWhenItIsCut(t *testing.T) {
-	saved := maxUses
-	defer func() { maxUses = saved }()
-	maxUses = 20
-	if got, more := newFixture(t, nil).traced("for i in $(seq 30); do : > f$i; done"); !more || len(got) > maxUses {
-		t.Errorf("more %v, %q", more, got)
+func TestReportSaysWhenItIsCut(t *testing.T) {
+	f := newFixture(t, nil)
+	f.passes("for i in $(seq 300); do : > f$i; done")
+	if _, exit := f.run("cat f*"); !exit.UsedMore || exit.ChangedMore || len(exit.Used) >= 300 {
+		t.Errorf("more %v, of %d", exit.UsedMore, len(exit.Used))
 	}
 }
 
 func TestKilledCommandKeepsItsTrace(t *testing.T) {
 	f := newFixture(t, nil)
-	c := f.shell("touch ready; while :; do cat readme; done")
+	c := f.shell("touch ready steady; while :; do cat readme; done")
 	c.Trace = true
 	p := f.start(c)
-	eventually(t, "it runs", func() bool { return exists(f.work + "/ready") })
+	eventually(t, "it runs", func() bool { return exists(f.work + "/steady") })
 	p.Kill()
-	if exit := f.wait(p); !slices.Contains(exit.Used, Use{Write, f.work + "/ready", false}) {
+	if exit := f.wait(p); !slices.Contains(exit.Changed, f.work+"/ready") {
 		t.Errorf("%+v", exit)
 	}
 }
 
-func TestTraceUnderAnotherListener(t *testing.T) {
-	f := newFixture(t, nil)
+func TestUnderAnotherListener(t *testing.T) {
 	if os.Getenv("SANDBOX_TEST_NESTED") != "" {
-		f.passes("true")
-		c := f.shell("touch ran")
-		c.Trace = true
-		_, err := f.space.Start(c)
-		fmt.Println(err, exists(f.work+"/ran"))
+		f := fixtureIn(t, testenv.Dir(t), nil)
+		_, err := Open(f.plan)
+		f.plan.Rules = nil
+		fmt.Println(errors.Is(err, ErrNoSupervisor), f.passes("cat readme"))
 		return
 	}
+	newFixture(t, nil)
 	host := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$")
 	host.Env = append(os.Environ(), "SANDBOX_TEST_NESTED=1")
 	var out []byte
@@ -109,7 +112,7 @@ func TestTraceUnderAnotherListener(t *testing.T) {
 		}
 		done <- err
 	}()
-	if err := <-done; err != nil || !strings.Contains(string(out), kernel.ErrTraced.Error()+" false") {
+	if err := <-done; err != nil || !strings.Contains(string(out), "true hello") {
 		t.Errorf("got %v, %s", err, out)
 	}
 }

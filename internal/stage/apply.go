@@ -42,29 +42,21 @@ func (s *Stage) Apply(ctx context.Context, check func() error) error {
 			return fmt.Errorf("the check did not pass: %w", err)
 		}
 	}
-	// A build on the host may have come since the files were written.
-	_, err = s.apply(ctx, time.Now(), func(author tools.Author, action tools.Action) (*tools.Op, error) {
-		return s.store.guard.BeginAs(ctx, author, s.id, action)
-	})
-	return err
+	return s.apply(ctx)
 }
 
-// A beginFunc has an author's part of an apply decided, approved, charged and logged.
-type beginFunc func(tools.Author, tools.Action) (*tools.Op, error)
-
-// apply gives each file the time modified, or its own if that is zero.
-func (s *Stage) apply(ctx context.Context, modified time.Time, begin beginFunc) (isNew bool, err error) {
+func (s *Stage) apply(ctx context.Context) (err error) {
 	if phaseOf(s.dir()) != idle {
-		return false, errUnsettled
+		return errUnsettled
 	}
 	p := s.plan()
-	p.modified = modified
+	p.modified = time.Now() // a build on the host may have come since the files were written
 	err = p.verify(ctx)
 	ops := make([]*tools.Op, len(s.authors)) // nil for an author who has nothing to answer for
 	for number, author := range s.authors {
 		action := s.actionOf(number, p.entries)
 		if err == nil && len(action.Effects) > 0 {
-			ops[number], err = begin(author, action)
+			ops[number], err = s.store.guard.BeginAs(ctx, author, s.id, action)
 		}
 	}
 	untouched := true
@@ -78,12 +70,12 @@ func (s *Stage) apply(ctx context.Context, modified time.Time, begin beginFunc) 
 		}
 	}
 	if err != nil {
-		return false, err
+		return err
 	}
 	s.mu.Lock()
 	s.losses = p.lost
 	s.mu.Unlock()
-	return true, errors.Join(unlogged, s.store.logLosses(ctx, p.lost), p.finish())
+	return errors.Join(unlogged, s.store.logLosses(ctx, p.lost), p.finish())
 }
 
 // stillAllowed puts each change to package fileop, under its author's op, just before

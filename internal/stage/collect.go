@@ -9,38 +9,11 @@ import (
 	"path"
 	"slices"
 	"syscall"
-	"time"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop/guarded"
 	"github.com/writlet/writlet/tools"
 )
-
-// Collect takes all that the command changed, or on an error none of it, under
-// the token in ctx: into the stage, or if there is none into the host's tree. It
-// returns the paths. No process of the command may be left. byHost lists, in
-// order, the paths that the host was seen to change while the command ran.
-func (l *Layer) Collect(ctx context.Context, byHost []string) (changed []string, err error) {
-	l.byHost = byHost
-	if l.stage != nil {
-		return l.collect(ctx, l.stage)
-	}
-	s := l.store.newStage(scratchPrefix + newID())
-	defer s.release()
-	if changed, err = l.collect(ctx, s); changed != nil {
-		begin := func(_ tools.Author, action tools.Action) (*tools.Op, error) {
-			return l.store.guard.Begin(ctx, action)
-		}
-		var isNew bool
-		if isNew, err = s.apply(ctx, time.Time{}, begin); !isNew {
-			changed = nil
-		}
-		l.losses = append(l.losses, s.losses...)
-	}
-	if s.unlock != nil && phaseOf(s.dir()) == idle {
-		err = errors.Join(err, s.remove())
-	}
-	return changed, err
-}
 
 // A collector turns upper folders into edits.
 type collector struct {
@@ -50,7 +23,12 @@ type collector struct {
 	room  int64 // on the store's file system, less the files seen so far
 }
 
-func (l *Layer) collect(ctx context.Context, s *Stage) (changed []string, err error) {
+// Collect takes all that the command changed into the stage, or on an error none of it,
+// under the token in ctx, and returns the paths. No process of the command may be left.
+// existed lists the files that the command found, and then changed.
+func (l *Layer) Collect(ctx context.Context, existed []string) (changed []string, err error) {
+	l.existed = slices.Sorted(slices.Values(existed))
+	s := l.stage
 	ed, err := Edit(ctx, s)
 	if err != nil {
 		return nil, err
@@ -192,15 +170,29 @@ func (c *collector) isNewer(name string) bool {
 	if !c.table.showsHost(name) {
 		return false
 	}
-	// No time shows that a file was removed, or came with a folder that was moved.
-	if _, seen := slices.BinarySearch(c.layer.byHost, name); seen {
-		return true
-	}
 	info, err := lstat(name)
-	if err != nil {
+	switch {
+	case err != nil:
 		return !errors.Is(err, fs.ErrPermission)
+	case info == nil:
+		_, wasThere := slices.BinarySearch(c.layer.existed, name)
+		return wasThere && c.layer.made[name] != File
 	}
-	return info != nil && changedAt(info) > c.layer.began
+	return changedAt(info) > c.layer.began || c.wasMoved(path.Dir(name))
+}
+
+// wasMoved reports whether the host may have put dir, or a folder above it, in its place
+// after the command got its view. Nothing in it shows that. But a move changes only one of a
+// folder's two times, where a change to its entries sets both.
+func (c *collector) wasMoved(dir string) bool {
+	isInside := func(o Overlay) bool { return dir != o.Folder && disk.Within(o.Folder, dir) }
+	for ; slices.ContainsFunc(c.layer.overlays, isInside); dir = path.Dir(dir) {
+		info, _ := lstat(dir) // what is beneath it has just been looked at
+		if info != nil && changedAt(info) > c.layer.began && changedAt(info) != info.ModTime().UnixNano() {
+			return true
+		}
+	}
+	return false
 }
 
 // decide refuses what the token does not allow, before anyone else can see it.

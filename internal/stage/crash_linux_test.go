@@ -37,15 +37,8 @@ func TestMain(m *testing.M) {
 			select {}
 		}
 	}
-	switch p := start(dir); os.Getenv("CRASH_JOB") {
-	case "apply":
+	if p := start(dir); os.Getenv("CRASH_JOB") == "apply" {
 		check(must(p.store.Get("")).Apply(context.Background(), nil))
-	case "command":
-		layer := must(NewLayer(p.store, nil, nil))
-		upper := must(layer.Overlays([]string{dir + "/work"}, nil))[0].Upper
-		check(errors.Join(os.WriteFile(upper+"/a", []byte("new"), 0o644), makeWhiteout(upper+"/b")))
-		must(layer.Collect(p.hold(dir+"/work"), nil))
-		layer.Close()
 	}
 }
 
@@ -170,22 +163,6 @@ func TestAKillAtEachStepLeavesOneWholeTree(t *testing.T) {
 	}
 	if t.Log(counts); len(counts) != 3 {
 		t.Error("some outcome never came about")
-	}
-}
-
-func TestAKillWhileACommandsChangesAreAppliedLeavesOneWholeTree(t *testing.T) {
-	t.Parallel()
-	for at, killed := 1, true; killed; at++ {
-		dir := testenv.Dir(t)
-		testenv.Write(t, dir+"/work", map[string]string{"a": "old", "b": "old"})
-		old := stagetest.Read(t, dir+"/work")
-		killed = crash(t, dir, at, "command")
-		check(start(dir).log.Close())
-		tree := stagetest.Read(t, dir+"/work")
-		if isNew := len(tree) == 1 && strings.HasSuffix(tree["a"], " new"); !isNew && (!killed || !maps.Equal(tree, old)) || isNew && at == 1 {
-			t.Fatalf("step %d: %v", at, tree)
-		}
-		stagetest.Tree{}.Expect(t, dir+"/state/staged")
 	}
 }
 

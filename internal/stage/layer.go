@@ -17,14 +17,14 @@ import (
 // A Layer is one command's own view of a stage: the folders of its overlays.
 type Layer struct {
 	store *Store
-	stage *Stage // nil if the command's changes are applied when it ends
+	stage *Stage
 	dir   string
 	// seen is the stage as the command has it, and shown the part that it may read.
 	seen     table
 	shown    []*entry
 	made     map[string]Kind // the lower layer's folders, and its empty files
 	began    int64           // a ctime
-	byHost   []string        // what the host was seen to change since, in order
+	existed  []string        // the files that the command found and changed, in order
 	overlays []Overlay
 	losses   []loss
 	unlock   func()
@@ -37,9 +37,10 @@ type Overlay struct {
 	Lower, Upper, Work string
 }
 
-// NewLayer returns a layer with the changes of stage, which may be nil, that
+// NewLayer returns a layer with the changes of stage that
 // canRead lets the command see. The caller closes it.
-func NewLayer(s *Store, stage *Stage, canRead func(name string, isDir bool) bool) (*Layer, error) {
+func NewLayer(stage *Stage, canRead func(name string, isDir bool) bool) (*Layer, error) {
+	s := stage.store
 	name := scratchPrefix + newID()
 	unlock, err := s.claim(name)
 	if err != nil {
@@ -52,9 +53,6 @@ func NewLayer(s *Store, stage *Stage, canRead func(name string, isDir bool) bool
 	}
 	return l, nil
 }
-
-// StoreOf returns the store that holds s.
-func StoreOf(s *Stage) *Store { return s.store }
 
 // Lower returns where the layer has name, if that is staged or was made.
 func (l *Layer) Lower(name string) string { return path.Join(l.dir, "lower", name) }
@@ -69,9 +67,6 @@ func (l *Layer) fill(canRead func(string, bool) bool) error {
 		return err
 	}
 	l.began = changedAt(info)
-	if l.stage == nil {
-		return nil
-	}
 	l.stage.mu.RLock()
 	defer l.stage.mu.RUnlock()
 	l.seen = l.stage.table.clone()

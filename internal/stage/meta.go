@@ -89,9 +89,6 @@ func (s *Stage) Notes() []string {
 	return notesOf(s.losses)
 }
 
-// Notes says what [Layer.Collect] could not keep.
-func (l *Layer) Notes() []string { return notesOf(l.losses) }
-
 // takeMeta works out the metadata of what a command left, and reports whether its
 // node should be taken at all.
 func (c *collector) takeMeta(e *edit) (take bool, err error) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"syscall"
 
@@ -64,7 +63,7 @@ func (s *Stage) locate(name string) (string, error) {
 // bindStore ties a new stage to the guard's store of revocations and budgets, and
 // refuses any other after that: it would know of none. The caller holds s.editing.
 func (s *Stage) bindStore(ctx context.Context) error {
-	if s.bound || strings.HasPrefix(s.id, scratchPrefix) || s.length > 0 && s.header.Store == 0 {
+	if s.bound || s.length > 0 && s.header.Store == 0 {
 		return nil
 	}
 	id, err := s.store.guard.StoreID(ctx)

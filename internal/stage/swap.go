@@ -224,15 +224,7 @@ func (p *plan) complete(f *os.File, e *entry) error {
 	for _, text := range losses {
 		p.lost = append(p.lost, loss{e.path(), text})
 	}
-	modified := p.modified
-	if modified.IsZero() {
-		object, err := os.Lstat(p.object(e))
-		if err != nil {
-			return err
-		}
-		modified = object.ModTime()
-	}
-	return setModified(f, modified)
+	return setModified(f, p.modified)
 }
 
 func (p *plan) swapAll(ctx context.Context) error {

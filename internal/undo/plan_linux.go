@@ -40,8 +40,10 @@ func newPlan(parts []part, calls []*journal) (*plan, error) {
 		switch {
 		case part.running:
 			p.until = time.Now().UnixNano()
-		case part.sealed == 0:
+		case part.sealed == 0 && path.Base(path.Dir(part.dir)) == sealedFolder:
 			return nil, unreadable(part.dir, errDamaged)
+		case part.sealed == 0: // its recorder went after the dead ones were sealed
+			return nil, fmt.Errorf("%w, or has only just ended; try again", ErrRunning)
 		}
 		events := part.from(part.start)
 		own, isOwn[part.journal] = append(own, events...), true

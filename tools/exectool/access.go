@@ -9,68 +9,78 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
-	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 )
 
 // access is what a token lets commands do with files. The sandbox's plan and
 // the explanation of a failure both come from it.
 type access struct {
 	effects capability.Effects
-	asks    []string
+	limits  capability.Limits
 
 	// Within granted, read decides alone: a toolchain's folder that happens to
 	// hold the workspace lifts none of its protections.
 	granted, read, toolchains capability.PathSet
-	// writable is the whole folders in which all may be changed and deleted.
-	writable capability.PathSet
-	// tooFine is the write grants that the kernel cannot hold a command to.
-	tooFine []string
-	counted bool // all are, because of a budget or an approval
-	// staged says that changes are checked when the command ends, so that writable
-	// can be all of the write grants.
-	staged bool
+	// write and remove are the grants to change files that commands can be held to.
+	write, remove capability.PathSet
 }
 
 func newAccess(e capability.Effects, limits capability.Limits, hidden ...string) (*access, error) {
 	var exceptions []capability.Exception
 	for _, name := range hidden {
 		if name != "" {
-			exceptions = append(exceptions, capability.Exception{Base: path.Dir(name), Pattern: "/" + pathglob.Escape(path.Base(name))})
+			pattern := "/" + pathglob.Escape(path.Base(name))
+			exceptions = append(exceptions, capability.Exception{Base: path.Dir(name), Pattern: pattern})
 		}
 	}
 	rest, err := capability.NewPathSet([]string{"/"}, exceptions...)
 	if err != nil {
 		return nil, err
 	}
-	a := &access{effects: e, asks: limits.Ask, read: e.Read.Intersect(rest), toolchains: e.ToolchainPaths.Intersect(rest)}
-	if a.granted, err = capability.NewPathSet(e.Read.Roots()); err != nil {
-		return nil, err
-	}
-	if a.counted = countsFileEffects(limits); !a.counted {
-		all := e.Write.Intersect(e.Delete).Intersect(a.read)
-		folders := slices.DeleteFunc(all.Roots(), func(root string) bool { return !isFolder(root) })
-		if a.writable, err = capability.NewPathSet(folders, all.Exceptions()...); err != nil {
-			return nil, err
-		}
-	}
-	for _, root := range e.Write.Roots() {
-		if name := disk.FromToken(root); e.Write.Contains(name, isFolder(root)) && !a.writable.Contains(name, isFolder(root)) {
-			a.tooFine = append(a.tooFine, name)
-		}
-	}
-	return a, nil
+	a := &access{effects: e, limits: limits, read: e.Read.Intersect(rest), toolchains: e.ToolchainPaths.Intersect(rest)}
+	// What is mounted can be listed, so nothing is changed that may not be read.
+	a.write, a.remove = e.Write.Intersect(a.read), e.Delete.Intersect(a.read)
+	a.granted, err = capability.NewPathSet(e.Read.Roots())
+	return a, err
 }
 
-// countsFileEffects reports whether each change to a file has to be counted or
-// approved, which the kernel cannot do.
-func countsFileEffects(limits capability.Limits) bool {
-	_, deletes := limits.Budgets[capability.FilesDeleted]
-	_, writes := limits.Budgets[capability.BytesWritten]
-	return deletes || writes || slices.ContainsFunc(limits.Ask, func(name string) bool {
-		return slices.Contains([]capability.Kind{capability.EffectRead, capability.EffectWrite, capability.EffectDelete}, capability.Kind(name))
-	})
+// keepWholeFolders gives up the changes that the kernel alone cannot hold a command to.
+func (a *access) keepWholeFolders() (err error) {
+	all := a.write.Intersect(a.remove)
+	folders := slices.DeleteFunc(all.Roots(), func(root string) bool { return !isFolder(root) })
+	if a.counts() || len(a.askedChanges()) > 0 {
+		folders = nil
+	}
+	a.write, err = capability.NewPathSet(folders, all.Exceptions()...)
+	a.remove = a.write
+	return err
+}
+
+// readOnly returns the write grants that commands can only read.
+func (a *access) readOnly() (names []string) {
+	for _, root := range a.effects.Write.Roots() {
+		name := disk.FromToken(root)
+		if a.effects.Write.Contains(name, isFolder(root)) && !a.write.Contains(name, isFolder(root)) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// counts reports whether changes to files are under a budget.
+func (a *access) counts() bool {
+	_, deletes := a.limits.Budgets[capability.FilesDeleted]
+	_, writes := a.limits.Budgets[capability.BytesWritten]
+	return deletes || writes
+}
+
+func (a *access) asks(kind capability.Kind) bool { return slices.Contains(a.limits.Ask, string(kind)) }
+
+func (a *access) askedChanges() []capability.Kind {
+	changes := []capability.Kind{capability.EffectWrite, capability.EffectDelete}
+	return slices.DeleteFunc(changes, func(kind capability.Kind) bool { return !a.asks(kind) })
 }
 
 func isFolder(root string) bool { return strings.HasSuffix(root, "/") }
@@ -82,27 +92,30 @@ func (a *access) canRead(name string, isDir bool) bool {
 	return a.toolchains.Contains(name, isDir)
 }
 
-func (a *access) protect(name string, isDir bool) (p sandbox.Protection, beneath bool) {
-	switch {
-	case !a.canRead(name, isDir):
-		return sandbox.Hidden, false
-	case !a.writable.Contains(name, isDir) && (!a.staged || !isDir || !fileop.LeadsTo(a.writable, name)):
-		p = sandbox.ReadOnly
+func (a *access) rules() *sandbox.Rules {
+	return &sandbox.Rules{
+		Read: supervisor.PathsOf(a.read), Toolchains: supervisor.PathsOf(a.toolchains),
+		Write: supervisor.PathsOf(a.write), Delete: supervisor.PathsOf(a.remove),
+		Asks: a.askedChanges(), Counts: a.counts(),
 	}
-	return p, isDir && (a.read.Covers(name) == capability.Partial || a.toolchains.Covers(name) == capability.Partial)
 }
 
 func (a *access) plan() sandbox.Plan {
-	plan := sandbox.Plan{Protect: a.protect, OnlyPrograms: !a.effects.AnyProgram}
+	plan := sandbox.Plan{OnlyPrograms: !a.effects.AnyProgram}
 	mount := func(set capability.PathSet, m sandbox.Mount) {
 		for _, root := range set.Roots() {
-			m.Path = disk.FromToken(root)
-			if set.Contains(m.Path, isFolder(root)) && (isFolder(root) || !isHostFolder(m.Path)) {
-				plan.Mounts = append(plan.Mounts, m)
+			m.Path, m.IsFile = disk.FromToken(root), false
+			if !set.Contains(m.Path, isFolder(root)) || !isFolder(root) && isHostFolder(m.Path) {
+				continue
 			}
+			if m.Write && !isFolder(root) {
+				m.Path, m.IsFile = a.mountOfFile(m.Path)
+			}
+			plan.Mounts = append(plan.Mounts, m)
 		}
 	}
-	mount(a.writable, sandbox.Mount{Write: true, Create: true})
+	mount(a.write, sandbox.Mount{Write: true, Create: true})
+	mount(a.remove, sandbox.Mount{Write: true})
 	mount(a.read, sandbox.Mount{})
 	mount(a.toolchains, sandbox.Mount{Fixed: true})
 	if plan.OnlyPrograms {
@@ -111,6 +124,15 @@ func (a *access) plan() sandbox.Plan {
 		}
 	}
 	return plan
+}
+
+// mountOfFile returns what to mount so that a file can be changed. That is its folder, if
+// that may be read, since a mount point can be neither removed nor replaced.
+func (a *access) mountOfFile(name string) (mount string, isFile bool) {
+	if dir := path.Dir(name); a.granted.Covers(dir) == capability.Whole && a.canRead(dir, true) {
+		return dir, false
+	}
+	return name, true
 }
 
 func isHostFolder(name string) bool {
@@ -126,6 +148,7 @@ func (a *access) cacheKey(workspace string) (string, error) {
 		return "", err
 	}
 	effects, err := scope.MarshalJSON()
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", workspace, a.writable.Roots(), slices.Sorted(slices.Values(a.asks)), effects))
+	asks := slices.Sorted(slices.Values(a.limits.Ask))
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %s", workspace, a.write.Roots(), asks, effects))
 	return fmt.Sprintf("%x", sum[:16]), err
 }

@@ -68,14 +68,15 @@ func (c *cache) makeFolders(names []string) {
 	}
 }
 
-func pruneIfDue(root string) {
+// ifDue calls prune, unless that was done for root not long ago.
+func ifDue(root string, prune func()) {
 	stamp := filepath.Join(root, prunedFile)
 	info, err := os.Stat(stamp)
 	if err == nil && time.Since(info.ModTime()) < pruneEvery {
 		return
 	}
 	if os.WriteFile(stamp, []byte("\n"), 0o600) == nil {
-		prune(root, maxCacheAge, maxCacheBytes)
+		prune()
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/testing/testenv"
-	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -107,8 +106,9 @@ func TestWorktreeAndSubmodule(t *testing.T) {
 			f := newFixture(t, nil, func(c *tools.Config) { c.Workspace = workspace })
 			ctx := f.writer("git")
 			f.passes(ctx, "test -f .git && echo x > new && git add -A && git commit -qm second && git status")
-			f.fails(ctx, "echo x > $(git rev-parse --git-path hooks)/pre-commit", "git config core.pager x", "echo x > .git", "rm .git",
+			f.failsWith(ctx, denied+"|"+absent, "echo x > $(git rev-parse --git-path hooks)/pre-commit", "git config core.pager x", "rm .git",
 				"cat "+scratch.outside+"/file")
+			f.passes(ctx, "echo x > .git; git status")
 		})
 	}
 }
@@ -117,7 +117,7 @@ func TestCheckoutWithoutHooksFolder(t *testing.T) {
 	testenv.Program(t, "git")
 	f := newFixture(t, nil)
 	f.bare("git init -q && rm -rf .git/hooks")
-	f.fails(f.writer("git"), "echo x > .git/hooks/pre-commit", "mkdir -p .git/hooks && echo x > .git/hooks/pre-commit")
+	f.fails(f.writer("git"), "mkdir -p .git/hooks && echo x > .git/hooks/pre-commit")
 	if f.exists(".git/hooks/pre-commit") {
 		t.Error("the hook was written")
 	}
@@ -138,11 +138,7 @@ func TestUserSavesBetweenCommands(t *testing.T) {
 	ctx := f.writer("git")
 	f.passes(ctx, "true")
 	f.bare("sed -i s/old/" + secret + "/ .env && git config core.pager less && mkdir .vscode && echo {} > .vscode/tasks.json")
-	f.fails(ctx, "cat .env", "echo x >> .git/config", "echo x > .vscode/tasks.json")
-	notes := f.Records(provenance.Filter{Tool: "protection.restored"})
-	if len(notes) != 1 || !strings.Contains(notes[0].Reason, "/.env") || !strings.Contains(notes[0].Reason, "/.git/config") {
-		t.Errorf("logged %+v", notes)
-	}
+	f.fails(ctx, "grep marker .env", "echo x >> .git/config", "echo x > .vscode/tasks.json")
 }
 
 func TestGoTestWithItsOwnServer(t *testing.T) {

@@ -36,8 +36,8 @@ type Cmd struct {
 
 	Limits Limits
 
-	// Trace lists what the command and its children do with files in
-	// [Result.Effects] and in the log. It slows them, and enforces nothing.
+	// Trace lists all that the command and its children do with files, in
+	// [Result.Effects] and in the log. It needs a supervisor.
 	Trace bool
 
 	// Result is set by Wait, if the command started.
@@ -90,8 +90,7 @@ func (c *Cmd) Start() (err error) {
 
 // Wait returns when the command has ended and been logged. Whatever it left
 // running has three seconds to finish, and is then ended: see [Result.Leftovers].
-// If it failed or was stopped, the error is an [*ExitError]; if it left something
-// that had to be quarantined, [ErrQuarantined].
+// If it failed or was stopped, the error is an [*ExitError].
 func (c *Cmd) Wait() error {
 	if c.run == nil {
 		return errNotStarted

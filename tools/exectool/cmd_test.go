@@ -16,7 +16,6 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
@@ -203,7 +202,7 @@ func TestTokensHaveTheirOwnSpaceAndCache(t *testing.T) {
 	f.passes(child, "touch /tmp/mine ~/mine $XDG_CACHE_HOME/child src/b")
 	f.passes(child, "ls /tmp/mine ~/mine")
 	f.fails(child, "touch top")
-	f.fails(parent, "ls /tmp/mine", "ls ~/mine", "ls $XDG_CACHE_HOME/child")
+	f.failsWith(parent, absent, "ls /tmp/mine", "ls ~/mine", "ls $XDG_CACHE_HOME/child")
 	f.passes(parent, "touch $XDG_CACHE_HOME/parent")
 	f.passes(f.writer(), "ls $XDG_CACHE_HOME/parent")
 }
@@ -213,34 +212,31 @@ func TestWritletsOwnFilesAreOutOfReach(t *testing.T) {
 		c.Hidden, c.ReadOnly = append(c.Hidden, c.Workspace+"/key.jwk"), []string{c.Workspace + "/policy.yaml"}
 	})
 	top := filepath.Dir(f.work)
-	testenv.Write(t, top, map[string]string{"quarantine/file": secret, "cache/file": secret})
+	testenv.Write(t, top, map[string]string{"cache/file": secret})
 	ctx := f.Context(capability.Write(filepath.Dir(top)), withTools())
 	f.passes(ctx, "cat policy.yaml $OUTSIDE/file")
-	f.fails(ctx, "cat key.jwk", "echo x > policy.yaml", "ls "+f.LogDir(), "cat ../quarantine/file", "cat ../cache/file", "mv "+f.State+" moved")
+	f.fails(ctx, "cat key.jwk", "echo x > policy.yaml", "ls "+f.LogDir(), "cat ../cache/file")
+	f.failsWith(ctx, denied, "mv "+f.State+" "+f.State+".moved")
 }
 
-func TestFinerGrantsAreReadOnly(t *testing.T) {
+func TestFinerGrantsAreReadOnlyWithNoSupervisor(t *testing.T) {
 	ask := func(kind capability.Kind) capability.Request {
 		return capability.Request{Write: []string{"."}, Limits: capability.Limits{Ask: []string{string(kind)}}}
 	}
-	asked := 0
-	f := newFixture(t, nil, func(c *tools.Config) {
-		c.Approver = tools.NewApprover(delegation.GenerateKey(), func(context.Context, tools.Question) (bool, error) { asked++; return true, nil })
-	})
+	f := newFixture(t, nil).inTier("kernel")
+	f.runner.config.Accept = []string{"hidden", "readonly"}
 	for name, requests := range map[string][]capability.Request{
 		"edit": {capability.Edit(".")}, "one file": {capability.Write("readme")},
 		"budget":    {capability.Write("."), capability.Budget(capability.FilesDeleted, 5)},
-		"ask write": {ask(capability.EffectWrite)}, "ask read": {ask(capability.EffectRead)},
+		"ask write": {ask(capability.EffectWrite)},
 	} {
 		cmd := f.shell(f.Context(append(requests, withTools())...), "cat readme && echo x > readme")
 		out, err := cmd.Output()
-		if err == nil || string(out) != "hello\n" || len(cmd.Result.ReadOnly) != 1 || !strings.Contains(err.Error(), tooFineRule) {
+		if err == nil || string(out) != "hello\n" || len(cmd.Result.ReadOnly) != 1 {
 			t.Errorf("%s: %v, %q, %+v", name, err, out, cmd.Result)
 		}
 	}
-	if asked != 1 {
-		t.Errorf("asked %d times; only the token that asks about reading should have", asked)
-	}
+
 }
 
 func TestHostReplacesGrantedFolder(t *testing.T) {
@@ -252,20 +248,5 @@ func TestHostReplacesGrantedFolder(t *testing.T) {
 	f.bare("rm -r build && ln -s $OUTSIDE build")
 	if err := f.shell(ctx, "touch build/c").Run(); err == nil || !f.exists("build/file") || f.exists("build/c") {
 		t.Errorf("after the folder became a link: %v", err)
-	}
-}
-
-func TestQuarantine(t *testing.T) {
-	f := newFixture(t, nil)
-	cmd := f.shell(f.writer(), "echo order > .envrc; echo x > .env")
-	err := cmd.Run()
-	if !errors.Is(err, ErrQuarantined) || !errors.Is(err, capability.ErrDenied) || f.exists(".envrc") || !f.exists(".env") {
-		t.Fatal(err)
-	}
-	if got := f.bare("cat " + cmd.Result.Quarantined[0].MovedTo); got != "order\n" || len(cmd.Result.Notes()) != 1 {
-		t.Errorf("the quarantine holds %q; %q", got, cmd.Result.Notes())
-	}
-	if notes := f.Records(provenance.Filter{Tool: "protection.quarantined"}); len(notes) != 1 || notes[0].Effects[0].Target != f.work+"/.envrc" {
-		t.Errorf("logged %+v", notes)
 	}
 }

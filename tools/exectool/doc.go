@@ -3,8 +3,8 @@
 //
 //   - A command, and all that it starts, can read and change only what the token
 //     grants. Its text is never judged.
-//   - The program is logged, with its digest, before it starts; how it ended and
-//     the files that changed are logged after.
+//   - The program is logged, with its digest, before it starts; how it ended, what
+//     it read and changed, and what it was refused are logged after.
 //   - No process outlives its command, its time limit, its token or the host.
 //
 // A [Cmd] is used as an exec.Cmd is:

@@ -13,7 +13,7 @@ import (
 // environment returns a command's variables, and the names of those among them
 // that are the host's by grant. A secret's stand-in, in proxied, wins over all else
 // of that name.
-func (s *site) environment(c *Cmd, dir string, proxied []string) (env, passed []string) {
+func (s *confinement) environment(c *Cmd, dir string, proxied []string) (env, passed []string) {
 	values := byName(s.env)
 	values["HOME"], values["TMPDIR"], values["PWD"] = s.home.path, s.basic.Tmp(), dir
 	if kind := os.Getenv("TERM"); kind != "" && (isTerminal(c.Stdout) || isTerminal(c.Stderr)) {
@@ -51,7 +51,7 @@ func byName(variables []string) map[string]string {
 const shortestSecret = 8
 
 // withStandIns replaces the bound secrets in a value, as in "Bearer " and a token.
-func (s *site) withStandIns(value string, standIns map[string]string) string {
+func (s *confinement) withStandIns(value string, standIns map[string]string) string {
 	for name := range s.effects.Secrets {
 		if actual := os.Getenv(name); len(actual) >= shortestSecret {
 			value = strings.ReplaceAll(value, actual, standIns[name])
@@ -76,7 +76,7 @@ func addedEnv(env []string) []string {
 
 // withheldEnv returns the names in c.Env that the command did not get. It returns none
 // if that holds all of os.Environ, which shows no wish for any one of them.
-func (s *site) withheldEnv(c *Cmd) []string {
+func (s *confinement) withheldEnv(c *Cmd) []string {
 	added := addedEnv(c.Env)
 	if len(c.Env)-len(added) == len(os.Environ()) {
 		return nil

@@ -19,7 +19,7 @@ func TestFilteredEnvironLeaksNothing(t *testing.T) {
 		f := newFixture(t, nil)
 		f.online()
 		if tier == "basic" {
-			f.basic("hosts")
+			f.basic()
 		}
 		for name, value := range map[string]string{
 			"API_TOKEN": secret, "OTHER": secret, "GRANTED": "yes", "UNWANTED": "1",

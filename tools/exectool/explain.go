@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/tools"
 )
@@ -26,26 +27,24 @@ type symptom int
 
 const (
 	looksMissing   symptom = iota // it is not mounted
-	looksForbidden                // it is masked, or Landlock refused
-	looksReadOnly                 // its mount is read-only, or it is a mount point
+	looksForbidden                // it is covered, or Landlock refused
 )
 
 // patterns are compiled on the first failure, and not by every helper process.
 var patterns = sync.OnceValue(func() (p struct {
-	symptoms                        [3]*regexp.Regexp
-	quoted, verb, creating, noShell *regexp.Regexp
+	symptoms              [2]*regexp.Regexp
+	quoted, verb, noShell *regexp.Regexp
 }) {
-	p.symptoms[looksMissing] = regexp.MustCompile(`(?i)no such file|ENOENT|directory nonexistent|not found|does not exist|can't cd|cannot open`)
+	p.symptoms[looksMissing] = regexp.MustCompile(`(?i)no such file|ENOENT|not found|does not exist|can't cd|cannot open`)
 	p.symptoms[looksForbidden] = regexp.MustCompile(`(?i)permission denied|EACCES|operation not permitted`)
-	p.symptoms[looksReadOnly] = regexp.MustCompile(`(?i)read-only file system|EROFS|resource busy|EBUSY`)
 	p.quoted = regexp.MustCompile("(?:^|\\W)(?:'([^']+)'|\"([^\"]+)\"|‘([^’]+)’|`([^`']+)')")
-	p.verb = regexp.MustCompile(`^(?:cannot create|cannot open|can't cd to|open|stat|lstat|mkdir|remove|chmod|fork/exec) (.+?)(?: \([^()]+\))?$`)
-	p.creating = regexp.MustCompile(`(?i)cannot (create|touch)|\bmkdir\b`)
+	p.verb = regexp.MustCompile(`^(?:cannot open|can't cd to|open|stat|lstat|fork/exec) (.+?)(?: \([^()]+\))?$`)
 	p.noShell = regexp.MustCompile(`([^\s:]+): (?:command )?not found`)
 	return p
 })
 
-// explain finds, in a failed command's output, the paths that the token lacks.
+// explain finds, in a failed command's output, the paths that it may not read. It is for
+// what no supervisor sees: stat, chdir, and the listing of a folder.
 func (r *run) explain(text string) []*capability.Denial {
 	denials := r.explainEnvironments(text)
 	complaints := 0
@@ -68,7 +67,7 @@ func (r *run) explain(text string) []*capability.Denial {
 }
 
 func symptomOf(line string) (symptom, bool) {
-	for _, s := range []symptom{looksReadOnly, looksForbidden, looksMissing} {
+	for _, s := range []symptom{looksForbidden, looksMissing} {
 		if patterns().symptoms[s].MatchString(line) {
 			return s, true
 		}
@@ -80,10 +79,9 @@ func (r *run) explainLine(line string, s symptom) (denials []*capability.Denial)
 	if m := patterns().noShell.FindStringSubmatch(line); m != nil {
 		return []*capability.Denial{r.explainProgram(m[1])}
 	}
-	creating := patterns().creating.MatchString(line)
 	for _, name := range r.pathsIn(line, s) {
-		d := r.explainPath(name, s, creating)
-		if d == nil && s == looksForbidden && !r.site.effects.AnyProgram {
+		d := r.explainPath(name)
+		if d == nil && s == looksForbidden && !r.sandbox.effects.AnyProgram {
 			d = r.explainProgram(name)
 		}
 		denials = append(denials, d)
@@ -121,9 +119,11 @@ func (r *run) pathsIn(line string, s symptom) (names []string) {
 		subject = subject[at+1:]
 	}
 	// Only the file system can tell a name with spaces from other words.
-	if _, exists := lookAt(absolute(r.dir, subject)); !exists && !filepath.IsAbs(subject) && strings.Contains(subject, " ") {
+	if _, exists := lookAt(absolute(r.dir, subject)); !exists && !filepath.IsAbs(subject) &&
+		strings.Contains(subject, " ") {
 		// As in "sed: can't read ../a", where the last word looks like a path.
-		if subject = subject[strings.LastIndex(subject, " ")+1:]; !strings.Contains(subject, "/") && !strings.HasPrefix(subject, ".") {
+		subject = subject[strings.LastIndex(subject, " ")+1:]
+		if !strings.Contains(subject, "/") && !strings.HasPrefix(subject, ".") {
 			return nil
 		}
 	}
@@ -135,74 +135,38 @@ func lookAt(name string) (isDir, exists bool) {
 	return err == nil && info.IsDir(), err == nil
 }
 
-// explainPath returns the denial that would make name show this symptom. Outside
-// /tmp, it says the same whether or not an ungranted path exists.
-func (r *run) explainPath(name string, s symptom, creating bool) *capability.Denial {
+// explainPath returns the denial for a read of name.
+func (r *run) explainPath(name string) *capability.Denial {
 	spelt, target := absolute(r.dir, name), realPath(r.dir, name)
-	if granted, ok := r.site.home.hostPath(spelt); ok {
+	if granted, ok := r.sandbox.home.hostPath(spelt); ok {
 		spelt, target = granted, realPath("", granted)
 	}
-	isDir, exists := lookAt(target)
-	inside := r.site.granted.Contains(target, isDir) || r.site.toolchains.Contains(target, isDir)
+	isDir, _ := lookAt(target)
+	inside := r.sandbox.granted.Contains(target, isDir) || r.sandbox.toolchains.Contains(target, isDir)
 	switch {
-	case strings.ContainsAny(name, "\x00\n") || strings.Contains(name, "://"):
+	case strings.ContainsAny(name, "\x00\n") || strings.Contains(name, "://"), !inside && !r.mayBeHosts(target):
 		return nil
-	case !inside && (r.site.isOwn(target) || r.site.basic == nil && sandbox.IsPrivate(target) && !exists && s != looksReadOnly && !r.nearGrant(target)):
-		return nil
-	case !inside && !r.site.canRead(spelt, false):
+	case !inside && !r.sandbox.canRead(spelt, false):
 		target, isDir = spelt, false // what lies outside the grants is not looked into
 	}
-	// Landlock alone refuses a write as it does a read.
-	refusedPath := r.site.basic != nil && s == looksForbidden && (exists || strings.ContainsAny(name, "./"))
-	if s == looksReadOnly || creating || refusedPath && r.site.mayHaveWritten(target, isDir) {
-		return r.explainWrite(target, isDir)
-	}
-	if r.site.canRead(target, isDir) {
+	if r.sandbox.canRead(target, isDir) {
 		return nil
 	}
 	return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: isDir})
 }
 
-// mayHaveWritten reports whether a refusal at name can only have been of a change.
-func (s *site) mayHaveWritten(name string, isDir bool) bool {
-	_, err := exec.LookPath(name)
-	return s.canRead(name, isDir) && (err != nil || s.effects.AnyProgram)
-}
-
 // isOwn reports whether name is in a folder that every sandbox has its own of.
-func (s *site) isOwn(name string) bool {
-	return s.isPrivate(name) || slices.ContainsFunc([]string{"/proc/", "/dev/", sandbox.Home + "/", sandbox.Caches + "/"}, func(dir string) bool {
-		return strings.HasPrefix(name+"/", dir)
-	})
+func (s *confinement) isOwn(name string) bool {
+	holds := func(dir string) bool { return disk.Within(dir, name) }
+	return s.isPrivate(name) || slices.ContainsFunc([]string{"/proc", "/dev", sandbox.Home, sandbox.Caches}, holds)
 }
 
 // nearGrant reports whether name shares a folder of /tmp with a grant, and so is
 // not the command's own.
 func (r *run) nearGrant(name string) bool {
-	rest, _ := strings.CutPrefix(name, sandbox.Tmp+"/")
+	rest, inTmp := strings.CutPrefix(name, sandbox.Tmp+"/")
 	first, _, _ := strings.Cut(rest, "/")
-	return r.site.granted.Covers(sandbox.Tmp+"/"+first) != capability.None
-}
-
-func (r *run) explainWrite(target string, isDir bool) *capability.Denial {
-	if r.site.writable.Contains(target, isDir) {
-		return nil
-	}
-	d := r.denial(capability.Effect{Kind: capability.EffectWrite, Target: target, Dir: isDir})
-	if d == nil {
-		d = &capability.Denial{Name: capability.EffectWrite.String(), Target: target, Rule: tooFineRule, Missing: new(capability.Write(target))}
-		if r.site.counted {
-			d.Missing = nil
-		}
-	}
-	// A grant of the one file would not let a command write it.
-	if d.Missing != nil && len(d.Missing.Write)+len(d.Missing.Edit) > 0 {
-		if !isDir {
-			target = filepath.Dir(target)
-		}
-		d.Missing.Edit, d.Missing.Write = nil, []string{strings.TrimSuffix(target, "/") + "/"}
-	}
-	return d
+	return inTmp && r.sandbox.granted.Covers(sandbox.Tmp+"/"+first) != capability.None
 }
 
 // explainProgram returns the denial for a program that the host has and the
@@ -216,7 +180,8 @@ func (r *run) explainProgram(name string) *capability.Denial {
 		return nil
 	}
 	target := realPath("", found)
-	if d := r.denial(capability.Effect{Kind: capability.EffectExec, Target: target}); d != nil || r.site.canRead(target, false) {
+	if d := r.denial(capability.Effect{Kind: capability.EffectExec, Target: target}); d != nil ||
+		r.sandbox.canRead(target, false) {
 		return d
 	}
 	return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target})
@@ -228,7 +193,7 @@ func (r *run) explainLookup(e *sandbox.LookupError) *capability.Denial {
 	if !e.IsDir {
 		return r.explainProgram(e.Path)
 	}
-	if target := realPath("", e.Path); !r.site.canRead(target, true) && !r.site.isOwn(target) {
+	if target := realPath("", e.Path); !r.sandbox.canRead(target, true) && !r.sandbox.isOwn(target) {
 		return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: true})
 	}
 	return nil

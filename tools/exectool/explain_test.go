@@ -19,24 +19,25 @@ func TestFailuresAreExplained(t *testing.T) {
 	base := []capability.Request{capability.Read("."), capability.Write("src"), withTools("python", "node")}
 	ctx := f.Context(append(base, capability.Deny("private"))...)
 	for script, want := range map[string]string{
-		"cat $OUTSIDE/file":     "fs.read outside/file",
-		`cat "$OUTSIDE/a b"`:    "fs.read outside/a b",
-		"cat ../outside/file":   "fs.read outside/file",
-		"cat link":              "fs.read outside/file",
-		"ls $OUTSIDE":           "fs.read outside",
-		"cd $OUTSIDE":           "fs.read outside",
-		"cat < $OUTSIDE/file":   "fs.read outside/file",
-		"cat .env":              "fs.read work/.env",
-		"tar cf /tmp/t .env":    "fs.read work/.env",
-		"sed p .env":            "fs.read work/.env",
-		"sed p ../outside/file": "fs.read outside/file",
-		"awk 1 .env":            "fs.read work/.env",
-		"cat private/key":       "fs.read work/private/key",
-		"echo x > readme":       "fs.write work/readme",
-		"touch 'docs/a b'":      "fs.write work/docs/a b",
-		"echo x > 'docs/a b'":   "fs.write work/docs/a b",
-		"touch $OUTSIDE/new":    "fs.write outside/new",
-		"rm src/.envrc":         "fs.write work/src/.envrc",
+		"cat $OUTSIDE/file":         "fs.read outside/file",
+		`cat "$OUTSIDE/a b"`:        "fs.read outside/a b",
+		"cat ../outside/file":       "fs.read outside/file",
+		"cat $OUTSIDE/file || true": "fs.read outside/file",
+		"cat link":                  "fs.read outside/file",
+		"ls $OUTSIDE":               "fs.read outside",
+		"cd $OUTSIDE":               "fs.read outside",
+		"cat < $OUTSIDE/file":       "fs.read outside/file",
+		"cat .env":                  "fs.read work/.env",
+		"tar cf /tmp/t .env":        "fs.read work/.env",
+		"sed p .env":                "fs.read work/.env",
+		"sed p ../outside/file":     "fs.read outside/file",
+		"awk 1 .env":                "fs.read work/.env",
+		"cat private/key":           "fs.read work/private/key",
+		"echo x > readme":           "fs.write work/readme",
+		"touch 'docs/a b'":          "fs.write work/docs/a b",
+		"echo x > 'docs/a b'":       "fs.write work/docs/a b",
+		"touch $OUTSIDE/new":        "fs.write outside/new",
+		"rm src/.envrc":             "fs.delete work/src/.envrc",
 
 		`python3 -c "open('$OUTSIDE/file')"`:                    "fs.read outside/file",
 		`node -e "require('fs').writeFileSync('docs/new', '')"`: "fs.write work/docs/new",
@@ -45,7 +46,6 @@ func TestFailuresAreExplained(t *testing.T) {
 		"cat /tmp/absent ~/absent":              "",
 		"cat /usr/bin/absent":                   "",
 		"no-such-program":                       "",
-		"cat $OUTSIDE/file || true":             "",
 		"echo $OUTSIDE/file; exit 1":            "",
 		"touch src/x; chmod 0 src/x; cat src/x": "",
 	} {
@@ -54,7 +54,7 @@ func TestFailuresAreExplained(t *testing.T) {
 		var got []string
 		for _, d := range cmd.Result.Denials {
 			got = append(got, d.Name+" "+strings.TrimPrefix(d.Target, strings.TrimSuffix(f.work, "work")))
-			if !strings.Contains(err.Error(), d.Error()) || !slices.Contains(cmd.Result.Notes(), d.Error()) {
+			if err != nil && !strings.Contains(err.Error(), d.Error()) || !slices.Contains(cmd.Result.Notes(), d.Error()) {
 				t.Errorf("%s: the error or the notes leave out %v", script, d)
 			}
 		}

@@ -1,11 +1,14 @@
 package exectool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"sync"
@@ -36,6 +39,7 @@ type fixture struct {
 	*guardtest.Host
 	t             testing.TB
 	work, outside string
+	home          string // the host's, if the test has made one
 	runner        *Runner
 }
 
@@ -53,7 +57,7 @@ func newFixture(t testing.TB, files map[string]string, adjust ...func(*tools.Con
 	testenv.Write(t, f.work, files)
 	testenv.Write(t, f.outside, map[string]string{"file": secret})
 	f.Host = guardtest.New(t, f.work, adjust...)
-	f.runner = New(f.Guard, Config{CacheDir: dir + "/cache", QuarantineDir: dir + "/quarantine"})
+	f.runner = New(f.Guard, Config{CacheDir: dir + "/cache"})
 	t.Cleanup(func() { must(t, f.runner.Close()) })
 	return f
 }
@@ -87,16 +91,33 @@ func (f *fixture) passes(ctx context.Context, script string) string {
 	return string(out)
 }
 
-// fails runs scripts that must each start, and then fail without showing the secret.
+// fails runs scripts that must each work unconfined, and confined fail without showing the secret.
 func (f *fixture) fails(ctx context.Context, scripts ...string) {
+	f.t.Helper()
+	top := cmp.Or(f.home, filepath.Dir(f.work))
+	env := append([]string{"OUTSIDE=" + f.outside, "HOME=" + top}, gitIdentity...)
+	for _, script := range scripts {
+		testenv.WorksUnconfined(f.t, top, f.work, env, script)
+	}
+	f.failsWith(ctx, "", scripts...)
+}
+
+// failsWith is for scripts that cannot be tried unconfined. The output must match a pattern.
+func (f *fixture) failsWith(ctx context.Context, pattern string, scripts ...string) {
 	f.t.Helper()
 	for _, script := range scripts {
 		out, err := f.shell(ctx, script).CombinedOutput()
-		if exit, ok := errors.AsType[*ExitError](err); !ok || exit.ExitCode == 127 || strings.Contains(string(out), secret) {
+		_, started := errors.AsType[*ExitError](err)
+		if !started || strings.Contains(string(out), secret) || !regexp.MustCompile(pattern).Match(out) {
 			f.t.Errorf("%s: %v, output %q", script, err, out)
 		}
 	}
 }
+
+const (
+	denied = "Permission denied|Read-only file system|busy"
+	absent = "No such file"
+)
 
 // bare runs a script in the workspace, as the user would.
 func (f *fixture) bare(script string) string {

@@ -3,69 +3,56 @@ package exectool
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/git"
 )
 
-// A gitIndex is what git last saw of the files of one work tree.
-type gitIndex struct {
-	top, path string
-	written   time.Time
-	entries   map[string]git.Entry // by relative path
-	tried     bool                 // to settle
-	opaque    bool                 // it exists, and its entries are not known for sure
-}
-
-func readGitIndex(top string) *gitIndex {
-	folder := git.FolderOf(top)
-	index, err := git.ReadIndex(folder)
-	ix := &gitIndex{top: top, path: realPath(folder, "index"), written: index.Written}
-	ix.opaque = err != nil || index.Split
-	if !ix.opaque {
-		ix.entries = make(map[string]git.Entry, len(index.Entries))
-		for _, e := range index.Entries {
-			ix.entries[e.Name] = e
+// settleIndexes keeps git from having to open a tracked file that commands may not read. It
+// counts in seconds, so distrusts what was written in the same one as the index, as after a
+// clone. Default protections need none of this, since they yield to what the index records.
+func (s *confinement) settleIndexes(grant *delegation.Grant, workspace string) {
+	tops := s.partRepositories(workspace)
+	isUsers := func(e capability.Exception) bool { return e.Origin != capability.FromDefaults }
+	if slices.ContainsFunc(grant.Scope().Effects().Read.Exceptions(), isUsers) {
+		tops = append(tops, repositoryOf(workspace, workspace))
+	}
+	for _, top := range tops {
+		file := realPath(git.FolderOf(top), "index")
+		if !s.effects.Write.Contains(file, false) {
+			continue
+		}
+		index, err := git.ReadIndex(git.FolderOf(top))
+		isUnreadable := func(e git.Entry) bool { return !s.canRead(filepath.Join(top, e.Name), false) }
+		racy := slices.DeleteFunc(index.Entries, func(e git.Entry) bool {
+			return e.Modified.Unix() < index.Written.Unix()
+		})
+		if err == nil && !index.Split && slices.ContainsFunc(racy, isUnreadable) {
+			settle(file, index.Written, top, racy)
 		}
 	}
-	return ix
 }
 
-// mayTrack errs towards yes.
-func (ix *gitIndex) mayTrack(relative string) bool {
-	_, tracked := ix.entries[relative]
-	return tracked || ix.opaque
-}
-
-// isRacy reports whether git will open a file however it looks. It counts in
-// seconds, so distrusts what was written in the same one as the index, as after
-// a clone.
-func (ix *gitIndex) isRacy(relative string) bool {
-	e, tracked := ix.entries[relative]
-	return tracked && e.Modified.Unix() >= ix.written.Unix()
-}
-
-// settle moves the index's time to the next second, as a later "git status"
-// would. It does so only if nanoseconds show that git would miss no change.
-func (ix *gitIndex) settle() {
-	ix.tried = true
-	next := time.Unix(ix.written.Unix()+1, 0)
+// settle moves an index's time to the next second, as a later "git status" would. It does
+// so only if nanoseconds show that git would miss no change to the racy entries.
+func settle(file string, written time.Time, top string, racy []git.Entry) {
+	next := time.Unix(written.Unix()+1, 0)
 	const tick = 20 * time.Millisecond // file times lag the clock by up to this
 	wait := time.Until(next) + tick
 	if wait > time.Second+tick {
 		return
 	}
 	time.Sleep(wait)
-	for relative, e := range ix.entries {
-		if !ix.isRacy(relative) {
-			continue
-		}
-		info, err := os.Lstat(filepath.Join(ix.top, relative))
+	for _, e := range racy {
+		info, err := os.Lstat(filepath.Join(top, e.Name))
 		looksSame := err == nil && uint32(info.Size()) == e.Size && info.ModTime().Unix() == e.Modified.Unix()
-		mayDiffer := looksSame && (!info.ModTime().Equal(e.Modified) || e.Modified.After(ix.written))
-		if mayDiffer || !filepath.IsLocal(relative) {
+		mayDiffer := looksSame && (!info.ModTime().Equal(e.Modified) || e.Modified.After(written))
+		if mayDiffer || !filepath.IsLocal(e.Name) {
 			return
 		}
 	}
-	_ = os.Chtimes(ix.path, time.Time{}, next) // at worst, git says that it cannot open the file
+	_ = os.Chtimes(file, time.Time{}, next) // at worst, git says that it cannot open the file
 }

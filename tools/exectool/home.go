@@ -29,8 +29,9 @@ import (
 // ~/project is lost and not refused. So it is used only for a token that is granted
 // more of the home than its workspace.
 type privateHome struct {
-	path  string
-	links map[string]string // to granted paths, by name in the home
+	path        string
+	coversHosts bool              // it is at the path of the user's
+	links       map[string]string // to granted paths, by name in the home
 
 	mu sync.Mutex
 	// told is not nil if ".." of the workspace is the private home. It holds the names
@@ -38,11 +39,8 @@ type privateHome struct {
 	told map[string]bool
 }
 
-// nowhere is the target of a symlink through which nothing can be made.
-const nowhere = "/.writlet/nowhere/name"
-
 // showHome completes a plan that has all else.
-func (s *site) showHome(plan *sandbox.Plan, setup toolchain.Setup, workspace string) {
+func (s *confinement) showHome(plan *sandbox.Plan, setup toolchain.Setup, workspace string) {
 	h := &s.home
 	h.path, h.links = s.basic.Home(), maps.Clone(setup.HomeGrants)
 	for name, target := range setup.HomeLinks {
@@ -52,9 +50,8 @@ func (s *site) showHome(plan *sandbox.Plan, setup toolchain.Setup, workspace str
 	case setup.HomeGrants["."] != "":
 		h.path, h.links = setup.Home, nil
 	case wantsHome(setup, workspace) && plan.CanShowHomeAt(setup.Home) && !linksCoverFiles(plan, setup):
-		h.path, plan.HomeAt = setup.Home, setup.Home
+		h.path, h.coversHosts, plan.HomeAt = setup.Home, true, setup.Home
 		maps.DeleteFunc(h.links, func(name, target string) bool { return path.Join(h.path, name) == target })
-		s.refuseAbsent(plan)
 		if path.Dir(workspace) == h.path {
 			h.told = map[string]bool{"go": true}
 		}
@@ -90,17 +87,6 @@ func linksCoverFiles(plan *sandbox.Plan, setup toolchain.Setup) bool {
 	return false
 }
 
-// refuseAbsent keeps a write to a granted file that does not exist, and so is not
-// mounted, from landing in the private home. A staged command has such a file made for it.
-func (s *site) refuseAbsent(plan *sandbox.Plan) {
-	for _, root := range s.effects.Write.Roots() {
-		name := disk.FromToken(root)
-		if _, exists := lookAt(name); !exists && s.trunk == nil && disk.Within(plan.HomeAt, name) {
-			plan.Links[name] = nowhere // left out if it is mounted after all
-		}
-	}
-}
-
 // hostPath returns the granted path that commands reach by a name in their home.
 func (h *privateHome) hostPath(name string) (string, bool) {
 	for link, target := range h.links {
@@ -113,7 +99,7 @@ func (h *privateHome) hostPath(name string) (string, bool) {
 
 // checkHome returns notes on what a command wrote to the private home and must have
 // meant for the user's files.
-func (s *site) checkHome() []string {
+func (s *confinement) checkHome() []string {
 	h, space := &s.home, s.space
 	if s.branch != nil {
 		space = s.branch.of.space
@@ -156,7 +142,7 @@ func restoreLink(home *os.Root, name, target string) string {
 }
 
 // besideWorkspace tells of each new name in the home, but for those of programs' own files.
-func (s *site) besideWorkspace(home *os.Root) []string {
+func (s *confinement) besideWorkspace(home *os.Root) []string {
 	var notes []string
 	list, _ := fs.ReadDir(home.FS(), ".") // a command that closes its home keeps nothing in it
 	for _, entry := range list {

@@ -90,18 +90,27 @@ func TestGrantsInTheHomeAreFolders(t *testing.T) {
 	ctx := u.Context(capability.Write(".", "~/.config/app", "~/.absent"), capability.Read("~/data"), withTools())
 	u.agrees(ctx, "echo $HOME && find ~/data ~/.config/app -name '[ab]' && cd ~/src/work && pwd -P")
 	u.does("exec 3<> ~/data/fifo")
-	u.fails(ctx, "cat ~/.config/app/.env", "mv ~/.config ~/.moved", "mv /.writlet/home/.config /.writlet/home/.moved",
-		"mv ~/src ~/moved", "echo x > ../beside", "echo x > ~/.absent", "mkdir -p ~/.absent", "exec 3<> ~/data/fifo")
+	u.failsWith(ctx, denied, "mv /.writlet/home/.config /.writlet/home/.moved")
+	u.fails(ctx, "grep marker ~/.config/app/.env", "mv ~/.config ~/.moved",
+		"mv ~/src ~/moved", "echo x > ../beside", "exec 3<> ~/data/fifo")
+	u.passes(ctx, "echo x > ~/.absent")
+	if u.has(".absent") != "x\n" {
+		t.Error("a granted file that was absent could not be made")
+	}
 }
 
 func TestStagedGrantsAreInTheHome(t *testing.T) {
 	u := newUser(t, "full", "work", map[string]string{".tool/state": "old\n", ".toolrc": "old\n"})
 	store, err := staged.Open(u.Guard, u.State+"/stages")
 	must(t, err)
-	u.runner.config.Stages = store
+	stage, err := store.New()
+	must(t, err)
+	defer func() { must(t, stage.Close()) }()
+	u.runner.config.Stage = stage
 	ctx := u.Context(capability.Request{Edit: []string{".", "~/.tool", "~/.toolrc", "~/.new"}}, withTools())
 	u.passes(ctx, "echo new | tee ~/.tool/state ~/.toolrc ~/.new ~/work/a ~/.own")
 	u.passes(ctx, "cat ~/.own && echo more >> ~/.new")
+	must(t, stage.Apply(ctx, nil))
 	got := []string{u.has(".tool/state"), u.has(".toolrc"), u.has(".new"), u.has("work/a"), u.has(".own")}
 	if strings.Join(got, "") != "new\nnew\nnew\nmore\nnew\n" {
 		t.Errorf("the host has %q", got)

@@ -56,7 +56,7 @@ func (c *Cmd) Background() (*Job, error) {
 }
 
 // reserveJob finds room for a job, forgetting the oldest that has ended.
-func (r *Runner) reserveJob(t *tenant, j *Job, run *run) error {
+func (r *Runner) reserveJob(t *task, j *Job, run *run) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if len(t.jobs) >= maxJobs {
@@ -75,13 +75,13 @@ func (r *Runner) reserveJob(t *tenant, j *Job, run *run) error {
 }
 
 // tenantsOf returns those of each link that the task in ctx has held. The caller has the lock.
-func (r *Runner) tenantsOf(ctx context.Context) (tenants []*tenant) {
+func (r *Runner) tenantsOf(ctx context.Context) (tasks []*task) {
 	for _, id := range tools.HeldLinks(ctx) {
-		if t := r.tenants[id]; t != nil {
-			tenants = append(tenants, t)
+		if t := r.tasks[id]; t != nil {
+			tasks = append(tasks, t)
 		}
 	}
-	return tenants
+	return tasks
 }
 
 // Job returns a job that was started under the token in ctx, or the one that its

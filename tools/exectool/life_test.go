@@ -55,7 +55,7 @@ func TestEndingReturnsOnceProcessesAreGone(t *testing.T) {
 			end, want = func() { must(t, f.runner.Close()) }, ErrClosed
 		}
 		end()
-		if alive() || len(f.Records(provenance.Filter{Tool: "exec"})) != 2 || len(f.runner.tenants) != 0 {
+		if alive() || len(f.Records(provenance.Filter{Tool: "exec"})) != 2 || len(f.runner.tasks) != 0 {
 			t.Errorf("%s returned before the command was gone, logged and cleared away", how)
 		}
 		if _, err := job.Wait(); !errors.Is(err, want) {
@@ -111,7 +111,7 @@ func TestLimits(t *testing.T) {
 	f.runner.config.TmpBytes = 1 << 20
 	ctx := f.writer()
 	f.passes(ctx, "head -c 500000 /dev/zero > /tmp/a")
-	f.fails(ctx, "head -c 600000 /dev/zero > /tmp/b")
+	f.failsWith(ctx, "No space", "head -c 600000 /dev/zero > /tmp/b")
 
 	for _, script := range []string{"yes", "yes | head -c 1001"} {
 		cmd := f.shell(ctx, script)
@@ -162,7 +162,7 @@ while True: s.accept()[0].sendall(b'served')"`).Background()
 		t.Errorf("got %q", got)
 	}
 	other := f.writer("python")
-	f.fails(other, client)
+	f.failsWith(other, "efused", client)
 	if _, err := f.runner.Job(other, started.ID()); !errors.Is(err, ErrNoJob) {
 		t.Errorf("another token got %v", err)
 	}
@@ -170,7 +170,7 @@ while True: s.accept()[0].sendall(b'served')"`).Background()
 		t.Errorf("no token got %v", err)
 	}
 	job.Kill()
-	f.fails(token, client)
+	f.failsWith(token, "efused", client)
 }
 
 func TestJobOutputIsBounded(t *testing.T) {
@@ -219,8 +219,8 @@ func TestManyCommandsLeakNothing(t *testing.T) {
 	if table, err := os.ReadFile("/proc/self/mountinfo"); err != nil || strings.Contains(string(table), f.work) {
 		t.Errorf("a mount reached the host: %v\n%s", err, table)
 	}
-	if after := descriptors(); after > before || len(f.runner.tenants) != 1 {
-		t.Errorf("%d descriptors became %d, and %d tokens have a sandbox", before, after, len(f.runner.tenants))
+	if after := descriptors(); after > before || len(f.runner.tasks) != 1 {
+		t.Errorf("%d descriptors became %d, and %d tokens have a sandbox", before, after, len(f.runner.tasks))
 	}
 }
 

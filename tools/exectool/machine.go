@@ -17,9 +17,10 @@ type Tier string
 
 // The tiers.
 const (
-	TierFull  Tier = "full"  // namespaces, Landlock and seccomp
-	TierBasic Tier = "basic" // Landlock and seccomp, with gaps
-	TierNone  Tier = "none"  // commands are refused
+	TierFull   Tier = "full"   // a supervisor, in namespaces
+	TierBasic  Tier = "basic"  // a supervisor, and no namespaces
+	TierKernel Tier = "kernel" // no supervisor, and so gaps
+	TierNone   Tier = "none"   // commands are refused
 )
 
 // A Machine is what this machine can enforce.
@@ -32,6 +33,8 @@ type Machine struct {
 	Landlock int `json:"landlock"`
 	// Gaps are all that a token can have here. Most tokens have fewer.
 	Gaps []Gap `json:"gaps,omitempty"`
+	// Differences are what commands notice of the lack of namespaces.
+	Differences []string `json:"differences,omitempty"`
 	// Limits maps the name of each [Limit] that can be held to how it is.
 	Limits map[string]string `json:"limits,omitempty"`
 	// Toolchains are those on PATH.
@@ -43,14 +46,16 @@ type Machine struct {
 // Diagnose finds out what this machine can enforce, by building a sandbox and
 // entering it. It runs no command and leaves nothing behind.
 func Diagnose() Machine {
+	var isBasic bool
 	m, err := inBestTier(nil, func(t tier) (Machine, error) {
-		features, err := sandbox.Try(t.basic, t.maxABI)
+		isBasic = t.basic != nil
+		features, err := sandbox.Try(*t.kind())
 		return t.describe(features), err
 	})
 	if err != nil {
 		m = Machine{Tier: TierNone, Why: err.Error()}
 	}
-	if m.Tier == TierBasic {
+	if m.Tier != TierNone && (isBasic || os.Getenv(tierVariable) != "") {
 		program, _ := os.Executable() // Linux always knows
 		m.Remedies = remedies(os.DirFS("/"), program)
 	}
@@ -62,14 +67,20 @@ func Diagnose() Machine {
 }
 
 func (t tier) describe(f sandbox.Features) Machine {
-	m := Machine{Tier: TierFull, Landlock: f.LandlockABI, Limits: map[string]string{
+	m := Machine{Tier: t.name(), Landlock: f.LandlockABI, Limits: map[string]string{
 		"time": howTime, "output": howOutput, "processes": f.Processes, "memory": f.Memory, "tmp": howTmp,
 	}}
+	m.Why, m.Gaps = t.exposure.Why, t.kind().PossibleGaps(f.LandlockABI)
 	if t.basic != nil {
-		m.Tier, m.Why, m.Gaps = TierBasic, t.basic.Why, sandbox.GapsAt(f.LandlockABI)
+		m.Differences = basicDifferences
 		delete(m.Limits, "tmp")
 	}
 	return m
+}
+
+var basicDifferences = []string{
+	"names, sizes and times can be looked up outside the grants, and in a denied folder",
+	"the private temporary folder is $TMPDIR, and /tmp itself is refused",
 }
 
 const (

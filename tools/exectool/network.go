@@ -1,7 +1,6 @@
 package exectool
 
 import (
-	"maps"
 	"net"
 	"path"
 	"regexp"
@@ -10,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
@@ -18,29 +16,19 @@ import (
 // when the proxy has to look inside their TLS.
 const bundleFile = ".writlet-ca.pem"
 
-func addBundle(plan *sandbox.Plan, bundle []byte) {
-	if others := plan.HomeFiles; bundle != nil {
-		plan.HomeFiles = func(hidden []string) map[string][]byte {
-			files := map[string][]byte{bundleFile: bundle}
-			maps.Copy(files, others(hidden))
-			return files
-		}
-	}
-}
-
 // connect opens the command's port on the proxy, and returns the variables that
 // lead there. It does so with no network grant too, so that denials name hosts;
-// but in the basic tier a port would be a way out.
+// but with neither namespaces nor a supervisor, a port would be a way out.
 func (r *run) connect() (env []string, err error) {
 	r.disconnect()
-	if !r.site.basic.HasNetwork() {
+	if !r.sandbox.hasNetwork {
 		return nil, nil
 	}
-	if r.network, err = r.site.loopback.Command(); err != nil {
+	if r.network, err = r.sandbox.loopback.Command(); err != nil {
 		return nil, err
 	}
 	r.network.OnDenial = r.watches.denied
-	return r.network.Env(path.Join(r.site.basic.Home(), bundleFile)), nil
+	return r.network.Env(path.Join(r.sandbox.basic.Home(), bundleFile)), nil
 }
 
 // disconnect returns the denials that the command met at the proxy.
@@ -78,12 +66,13 @@ func (r *run) explainHost(line string) *capability.Denial {
 	d := &capability.Denial{Name: capability.EffectNet.String()}
 	if m := netPatterns().loopback.FindStringSubmatch(line); m != nil && netPatterns().refused.MatchString(line) {
 		d.Target = net.JoinHostPort(m[1], m[2])
-		if r.site.grantsHost(d.Target) {
+		if r.sandbox.grantsHost(d.Target) {
 			return nil
 		}
-		d.Rule, d.Missing = "commands have a loopback of their own, and this port of the host's is not granted", new(capability.Net(d.Target))
-		if r.site.basic != nil {
-			d.Rule = "this port is not granted; in the basic sandbox, a command's own server needs the gap named network"
+		d.Rule = "commands have a loopback of their own, and this port of the host's is not granted"
+		d.Missing = new(capability.Net(d.Target))
+		if r.sandbox.isBare() {
+			d.Rule = "this port is not granted; on this machine, a command's own server needs the gap named network"
 		}
 		return d
 	}
@@ -92,7 +81,7 @@ func (r *run) explainHost(line string) *capability.Denial {
 		return nil
 	}
 	d.Target, d.Rule = m[1], notProxiedRule
-	if !r.site.grantsHost(d.Target) {
+	if !r.sandbox.grantsHost(d.Target) {
 		d.Rule, d.Missing = "it is not granted; also, "+d.Rule, new(capability.Net(d.Target))
 	}
 	return d

@@ -18,16 +18,16 @@ const maxOmitted = 12
 // omissions returns notes on what of the user's the command had to do without, where
 // that may have changed what it did.
 func (r *run) omissions(result *Result) []string {
-	notes := r.site.checkHome()
-	if names := r.site.withheldEnv(&r.cmd); names != nil {
+	notes := r.sandbox.checkHome()
+	if names := r.sandbox.withheldEnv(&r.cmd); names != nil {
 		notes = append(notes, "these of the host's variables in Env were left out, as the token does not grant them: "+
 			listed(names))
 	}
-	for _, program := range slices.Sorted(maps.Keys(r.site.omitted)) {
+	for _, program := range slices.Sorted(maps.Keys(r.sandbox.omitted)) {
 		if r.concerns(program, result) {
 			notes = append(notes, fmt.Sprintf("%s does not get these settings of the user's, "+
 				"which may hold a credential or need a path that is not granted: %s",
-				cmp.Or(program, "a command"), listed(r.site.omitted[program])))
+				cmp.Or(program, "a command"), listed(r.sandbox.omitted[program])))
 		}
 	}
 	if result.ExitCode != 0 {

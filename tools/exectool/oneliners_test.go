@@ -14,7 +14,9 @@ import (
 
 // The commands are from NL2Bash (Lin, Wang, Zettlemoyer and Ernst). They only
 // read, so both runs of each can share one tree, down to its inodes and times.
-func TestOneLinersBehaveAsTheyDoBare(t *testing.T) {
+func TestOneLinersBehaveAsTheyDoBare(t *testing.T) { inBothTiers(t, oneLiners) }
+
+func oneLiners(t *testing.T, tier string) {
 	commands := strings.Split(strings.TrimSpace(string(testenv.PublicData(t, "one-liners.txt"))), "\n")
 	for _, program := range []string{"bash", "bc", "column", "file"} {
 		testenv.Program(t, program)
@@ -26,6 +28,9 @@ func TestOneLinersBehaveAsTheyDoBare(t *testing.T) {
 	}
 	files["with space.txt"], files["empty"] = "a b\n", ""
 	f := newFixture(t, files)
+	if tier == "basic" {
+		f.basic()
+	}
 	must(t, os.Symlink("file", f.work+"/link"))
 	ctx := f.Context(capability.Write("."), withTools())
 	env := []string{"PATH=/usr/bin:/bin", "LC_ALL=C.UTF-8", "TZ=UTC"}

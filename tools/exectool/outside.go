@@ -59,7 +59,7 @@ func (o *outside) leadsThrough(dir string) bool {
 
 // outside looks again, since the basic tier has no masks to keep up to date.
 func (r *run) outside() *outside {
-	return new(r.site.findOutside(r.guard.Workspace(), r.site.outside.environments))
+	return new(r.sandbox.findOutside(r.guard.Workspace(), r.sandbox.outside.environments))
 }
 
 // completeDenial has a denial of an environment's Python ask for all that it needs to run.

@@ -13,10 +13,6 @@ import (
 	"github.com/writlet/writlet/internal/sandbox"
 )
 
-// ErrQuarantined is the cause of the denial for a command that left a new hook
-// or settings file where those are protected. See [Result.Quarantined].
-var ErrQuarantined = errors.New("a protected path was quarantined")
-
 // A Result is how a command ended, and what happened while it ran.
 type Result struct {
 	// ExitCode is -1 if Signal ended the command.
@@ -33,34 +29,29 @@ type Result struct {
 
 	// Limits are those that were in force.
 	Limits []Limit
-	// Denials are the connections that the proxy refused and, for a failed command,
-	// the hosts and paths in its error messages that the token does not allow.
-	// Those explain; the command's own words are no proof.
+	// Denials are what the command was refused, once for each cause, whatever its status.
+	// For a failed command they also have the hosts and paths in its error messages that
+	// the token does not allow, since not every look for one is seen.
 	Denials []*capability.Denial
-	// ReadOnly lists the write grants that the command could only read, since the
-	// kernel can hold it to nothing finer than a whole folder.
+	// ReadOnly lists the write grants that the command could only read.
 	ReadOnly []string
 
-	// Changed lists the writable paths that changed while the command ran, whoever
-	// changed them. With ChangedMore, there may be others.
+	// Changed lists the paths that the command made, changed or removed. With ChangedMore,
+	// there may be others.
 	Changed     []string
 	ChangedMore bool
-	// Restored lists the protected paths that the host had replaced or added, and
-	// that were protected anew.
-	Restored []string
-	// Quarantined lists the read-only paths that appeared while the command ran.
-	Quarantined []Quarantined
 
-	// Gaps names the accepted gaps that the command ran with. There are none in
-	// the full sandbox, and always some in the basic one.
+	// Gaps names the accepted gaps that the command ran with.
 	Gaps []string
-	// Effects are, with [Cmd.Trace], the files that were read, written, removed or
-	// run, and that the token allows. With EffectsMore, there may be others.
+	// Effects are the program and the files that it read. With [Cmd.Trace] they are all
+	// that was read, listed, written, removed or run. With EffectsMore, there may be others.
 	Effects     []capability.Effect
 	EffectsMore bool
 
+	traced  bool
 	hint    string   // at the gaps that were left closed
 	lost    error    // why a job's staged changes were not kept
+	ofUndo  []string // notes on what was undone, or cannot be
 	omitted []string // notes on what of the user's the command did without
 }
 
@@ -73,10 +64,6 @@ type Limit struct {
 	// kernel holds makes a call fail instead.
 	Killed bool
 }
-
-// Quarantined is a path that was taken out of the workspace. Moving it back
-// restores it.
-type Quarantined struct{ Path, MovedTo string }
 
 // Status returns the exit status as a shell gives it: 128 plus the number of a signal.
 func (r *Result) Status() int {
@@ -101,20 +88,17 @@ func (r *Result) Notes() []string {
 	for _, d := range r.Denials {
 		notes = append(notes, d.Error())
 	}
-	for _, q := range r.Quarantined {
-		notes = append(notes, fmt.Sprintf("%q is protected, and was moved to %q; move it back if it is wanted", q.Path, q.MovedTo))
-	}
 	if len(r.ReadOnly) > 0 {
-		notes = append(notes, fmt.Sprintf("%q could only be read: %s", r.ReadOnly, tooFineRule))
+		notes = append(notes, fmt.Sprintf("%q could only be read: %s", r.ReadOnly, readOnlyRule))
 	}
 	if r.lost != nil {
 		notes = append(notes, r.lost.Error())
 	}
-	notes = append(notes, r.omitted...)
+	notes = slices.Concat(notes, r.ofUndo, r.omitted)
 	if r.hint != "" {
 		notes = append(notes, r.hint)
 	}
-	if r.EffectsMore {
+	if r.EffectsMore && r.traced {
 		notes = append(notes, traceIncomplete)
 	}
 	return notes
@@ -125,25 +109,25 @@ func (r *Result) leftoverNote() string {
 	return fmt.Sprintf(note, r.Leftovers)
 }
 
-const traceIncomplete = "the trace is incomplete: the command used too many files, or one of its processes could not be looked into"
+const traceIncomplete = "the trace is incomplete: the command used too many files"
 
-const tooFineRule = "where its changes cannot be staged, a command can change only whole folders with a write grant, under no file budget or approval"
+const readOnlyRule = "a command can change only what it may read; " +
+	"with no supervisor, only whole folders with a write grant, under no file budget or approval"
 
 func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Result {
 	result := &Result{
 		ExitCode: exit.Code, Signal: exit.Signal, Program: r.program.Target, Digest: r.program.Digest,
 		Duration: took, UserTime: exit.User, SystemTime: exit.System, Limits: r.limits(exit, cause),
-		ReadOnly: append([]string(nil), r.site.tooFine...), Changed: exit.Changed, ChangedMore: exit.ChangedMore, Restored: exit.Restored,
-		Gaps: r.site.space.Gaps(), Effects: r.traced(exit.Used), EffectsMore: exit.UsedMore, Leftovers: exit.Leftovers,
+		Leftovers: exit.Leftovers, ReadOnly: r.sandbox.readOnly(), Gaps: r.sandbox.space.Gaps(),
+		Changed: exit.Changed, Effects: r.effects(exit.Used), EffectsMore: exit.UsedMore, traced: r.cmd.Trace,
+		// With no supervisor, nobody sees a change.
+		ChangedMore: exit.ChangedMore || r.sandbox.unsupervised && len(r.sandbox.write.Roots()) > 0,
 	}
-	for _, q := range exit.Quarantined {
-		result.Quarantined = append(result.Quarantined, Quarantined(q))
-	}
-	result.Denials = r.disconnect()
+	text := r.output.text()
+	result.Denials = slices.Concat(r.disconnect(), r.changes.denials, r.refusals(exit, text))
 	if exit.Code != 0 {
-		text := r.output.text()
-		result.Denials = slices.Concat(result.Denials, r.explainHosts(text), r.explain(text))
-		result.hint = r.site.closedGaps(text, result.Denials)
+		result.Denials = withNew(result.Denials, slices.Concat(r.explainHosts(text), r.explain(text)))
+		result.hint = r.sandbox.closedGaps(text, result.Denials)
 	}
 	return result
 }
@@ -165,9 +149,10 @@ func (r *run) limits(exit sandbox.Exit, cause error) []Limit {
 	asked, timeout := r.cmd.Limits, r.timeout()
 	add(timeout > 0, Limit{"time", timeout.String(), howTime, errors.Is(cause, errTime)})
 	add(asked.Output > 0, Limit{"output", bytes(asked.Output), howOutput, errors.Is(cause, errOutput)})
-	add(asked.Processes > 0, Limit{"processes", strconv.Itoa(asked.Processes), exit.Processes.How, exit.Processes.Killed})
+	add(asked.Processes > 0,
+		Limit{"processes", strconv.Itoa(asked.Processes), exit.Processes.How, exit.Processes.Killed})
 	add(asked.Memory > 0, Limit{"memory", bytes(asked.Memory), exit.Memory.How, exit.Memory.Killed})
-	if r.site.basic != nil {
+	if r.sandbox.basic != nil {
 		return limits
 	}
 	tmp := Limit{Name: "tmp", Value: "half of memory", How: howTmp}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -28,8 +27,8 @@ type run struct {
 	cmd     Cmd
 	guard   *tools.Guard
 	grant   *delegation.Grant // its task's at its start
-	tenant  *tenant
-	site    *site
+	task    *task
+	sandbox *confinement
 	dir     string
 	passed  []string // the host's variables that it gets
 	program tools.Effect
@@ -38,6 +37,7 @@ type run struct {
 	network *egress.Command
 	output  output
 	watches watches
+	changes changes
 
 	stopped context.Context // cancelled to kill it, with the reason
 	stop    context.CancelCauseFunc
@@ -90,8 +90,11 @@ func (r *run) supervise() {
 	exit, err := r.process.Wait()
 	cause := r.whyStopped(exit)
 	result := r.newResult(exit, time.Since(began), cause)
-	if r.site.branch != nil {
-		lost := r.collect(result)
+	if r.sandbox.keepsOld {
+		r.endChanges(result)
+	}
+	if r.sandbox.branch != nil {
+		lost := r.collect(result, exit.Existed)
 		if r.cmd.job != nil { // whoever kills one expects an error, and may not read it
 			result.lost = lost
 		}
@@ -125,6 +128,8 @@ func (r *run) whyStopped(exit sandbox.Exit) error {
 		return errMemory
 	case exit.Processes.Killed:
 		return errProcesses
+	case r.changes.over != nil:
+		return r.changes.over
 	case exit.Terminated: // whatever status it chose to end with
 		return *r.ending.Load()
 	case exit.Code != 0, exit.OutputCut, errors.Is(killed, errOutput):
@@ -142,11 +147,6 @@ func (r *run) timeout() time.Duration {
 // stopped and what went wrong around it.
 func (r *run) failure(result *Result, cause, trouble error) error {
 	switch {
-	case len(result.Quarantined) > 0:
-		return errors.Join(&capability.Denial{
-			Name: capability.EffectWrite.String(), Target: result.Quarantined[0].Path, Err: ErrQuarantined,
-			Rule: "it is protected, so what the command left there was moved to " + result.Quarantined[0].MovedTo,
-		}, trouble)
 	case trouble != nil:
 		return trouble
 	case result.ExitCode != 0 || cause != nil:
@@ -159,23 +159,18 @@ func (r *run) log(result *Result, failure error) error {
 	close(r.gone)
 	ctx := r.op.Context()
 	var unlogged error
-	if len(result.Restored) > 0 {
-		unlogged = r.guard.Note(ctx, "protection.restored", strings.Join(result.Restored, "\n"))
-	}
-	for _, q := range result.Quarantined {
-		effect := tools.Effect{Effect: capability.Effect{Kind: capability.EffectWrite, Target: q.Path}}
-		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "protection.quarantined", "moved to "+q.MovedTo, effect))
-	}
 	if len(result.Leftovers) > 0 {
 		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "leftovers.ended", result.leftoverNote()))
 	}
 	if result.ChangedMore {
-		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "changes.incomplete", "more files may have changed than the result lists"))
+		unlogged = errors.Join(unlogged,
+			r.guard.Note(ctx, "changes.incomplete", "more files may have changed than the result lists"))
 	}
-	if result.EffectsMore {
+	if result.EffectsMore && result.traced {
 		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "trace.incomplete", traceIncomplete))
 	}
-	outcome := tools.Result{Err: failure, Exit: new(result.Status()), Changed: result.Changed, Effects: r.loggedTrace(result)}
+	outcome := tools.Result{Err: failure, Exit: new(result.Status()),
+		Changed: result.Changed, Effects: r.loggedEffects(result)}
 	outcome.Size, outcome.Digest = r.output.summary()
 	if exit, ok := errors.AsType[*ExitError](failure); ok {
 		// Its explanations quote the output, which the log never holds.
@@ -195,8 +190,8 @@ func (r *run) end(result *Result, err error) {
 	r.stop(nil)
 	closeAll(r.cmd.theirs)
 	r.disconnect()
-	r.site.release()
-	r.cmd.runner.leave(r.tenant)
+	r.sandbox.release()
+	r.cmd.runner.leave(r.task)
 	close(r.done)
 	r.unhold()
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/netguard"
 	"github.com/writlet/writlet/internal/sandbox"
-	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/nettool"
 	"github.com/writlet/writlet/tools/staged"
@@ -28,29 +27,20 @@ var (
 )
 
 // Config sets up a [Runner]. Its zero value is ready for use. Commands cannot
-// reach either folder; list both as hidden in the guard to keep file tools out.
+// reach the caches; list those as hidden in the guard to keep file tools out.
 type Config struct {
 	// CacheDir holds build caches. It defaults to "writlet" in the user's cache
 	// folder. If it cannot be written, caches last only as long as their token.
 	CacheDir string
-	// QuarantineDir takes the hooks and settings that commands leave behind. It
-	// defaults to "quarantine" in Writlet's state folder.
-	QuarantineDir string
 	// TmpBytes bounds what the commands of one token keep in their private /tmp,
 	// home and /dev/shm, which are memory. It defaults to half of the machine's.
 	TmpBytes int64
 	// Stage, if not nil, takes what commands change, in place of the real files.
 	Stage *staged.Stage
-	// Stages, if there is no Stage, is where a command's changes wait to be checked
-	// when its write grants are too fine for the kernel. With none, such grants are
-	// read-only: see [Result.ReadOnly].
-	Stages *staged.Store
-	// Undo keeps the old state of what commands change. It is set by a writlet.Host.
-	Undo *undo.Store
 	// Net is the outside world for the proxy, which is commands' only way to it.
 	Net nettool.Config
-	// Accept names the gaps with which commands may run on a machine that has only
-	// the basic sandbox. See [Gap]. It changes nothing on other machines.
+	// Accept names the gaps with which commands may run on a machine that cannot
+	// supervise them. See [Gap]. It changes nothing on other machines.
 	Accept []string
 }
 
@@ -58,17 +48,15 @@ type Config struct {
 // home and loopback, so a server that one starts answers the next. It is safe
 // for concurrent use.
 //
-// A staged command, under [Config.Stage] or [Config.Stages], works on a copy of
-// the tree as it was at its start. Its changes are taken when it ends, all or none.
+// Under [Config.Stage], a command works on a copy of the tree as it was at its start.
+// Its changes are taken when it ends, all or none.
 //
 // It does not protect against:
 //   - misuse of what is granted;
 //   - code that a granted interpreter or the dynamic loader is given: a list of
 //     programs narrows, but the file and network rules are the boundary;
-//   - a hard link to a protected file, made beforehand;
-//   - a protected path that the host replaces or adds while a command runs, for
-//     the moment until it is protected again;
-//   - a new hook or settings file, until the command that made it ends;
+//   - looking up the names, sizes and times of denied files inside a grant, or in the
+//     basic tier of any file;
 //   - control sequences that a command writes to a terminal;
 //   - the gaps that [Config.Accept] names;
 //   - bugs in the kernel.
@@ -81,13 +69,13 @@ type Runner struct {
 	close   context.CancelFunc
 	work    sync.WaitGroup // commands, and the pruning of caches
 
-	mu      sync.Mutex
-	tenants map[string]*tenant // by token id
+	mu    sync.Mutex
+	tasks map[string]*task // by token id
 }
 
-// A tenant is what a Runner keeps for one token. Its fields are under the
-// Runner's lock, but for site.
-type tenant struct {
+// A task is what a Runner keeps for one token. Its fields are under the
+// Runner's lock, but for sandbox.
+type task struct {
 	id       string
 	holders  map[*delegation.Grant]func() // each with the end of its watch
 	remote   bool                         // it has been used with a proof
@@ -97,14 +85,14 @@ type tenant struct {
 	lastJob  int
 
 	building sync.Mutex
-	site     *site
+	sandbox  *confinement
 }
 
 // New returns a runner whose commands pass through guard.
 func New(guard *tools.Guard, config Config) *Runner {
 	net := config.Net
 	outside := netguard.Config{Lookup: net.Lookup, Dial: net.Dial, RootCAs: net.RootCAs, Getenv: net.Getenv}
-	r := &Runner{guard: guard, config: config, proxy: egress.New(guard, outside), tenants: map[string]*tenant{}}
+	r := &Runner{guard: guard, config: config, proxy: egress.New(guard, outside), tasks: map[string]*task{}}
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r
 }
@@ -117,11 +105,11 @@ func (r *Runner) Close() error {
 	r.work.Wait()
 
 	r.mu.Lock()
-	tenants := r.tenants
-	r.tenants = map[string]*tenant{}
+	tasks := r.tasks
+	r.tasks = map[string]*task{}
 	r.mu.Unlock()
 	var closing sync.WaitGroup
-	for _, t := range tenants {
+	for _, t := range tasks {
 		closing.Go(func() { r.evict(t) })
 	}
 	closing.Wait()
@@ -129,17 +117,17 @@ func (r *Runner) Close() error {
 	return nil
 }
 
-// enter counts a command in with its token's tenant.
-func (r *Runner) enter(grant *delegation.Grant) (*tenant, error) {
+// enter counts a command in with its token's task.
+func (r *Runner) enter(grant *delegation.Grant) (*task, error) {
 	r.mu.Lock()
 	if r.closing.Err() != nil {
 		r.mu.Unlock()
 		return nil, ErrClosed
 	}
-	t := r.tenants[grant.ID()]
+	t := r.tasks[grant.ID()]
 	if t == nil {
-		t = &tenant{id: grant.ID(), holders: map[*delegation.Grant]func(){}}
-		r.tenants[t.id] = t
+		t = &task{id: grant.ID(), holders: map[*delegation.Grant]func(){}}
+		r.tasks[t.id] = t
 	}
 	r.work.Add(1)
 	t.commands++
@@ -156,7 +144,7 @@ func (r *Runner) enter(grant *delegation.Grant) (*tenant, error) {
 }
 
 // follow keeps t for as long as grant's authority lasts.
-func (r *Runner) follow(t *tenant, grant *delegation.Grant) {
+func (r *Runner) follow(t *task, grant *delegation.Grant) {
 	watched, unwatch := grant.Watch(context.Background())
 	drop := sync.OnceFunc(func() {
 		unwatch()
@@ -171,7 +159,7 @@ func (r *Runner) follow(t *tenant, grant *delegation.Grant) {
 }
 
 // leave undoes enter.
-func (r *Runner) leave(t *tenant) {
+func (r *Runner) leave(t *task) {
 	defer r.work.Done()
 	r.update(t, func() {
 		t.commands--
@@ -185,12 +173,12 @@ func (r *Runner) leave(t *tenant) {
 }
 
 // update changes t, and evicts it if nothing needs it any more.
-func (r *Runner) update(t *tenant, change func()) {
+func (r *Runner) update(t *task, change func()) {
 	r.mu.Lock()
 	change()
-	unused := r.tenants[t.id] == t && t.commands == 0 && len(t.holders) == 0 && !t.remote
+	unused := r.tasks[t.id] == t && t.commands == 0 && len(t.holders) == 0 && !t.remote
 	if unused {
-		delete(r.tenants, t.id)
+		delete(r.tasks, t.id)
 	}
 	r.mu.Unlock()
 	if unused {
@@ -198,7 +186,7 @@ func (r *Runner) update(t *tenant, change func()) {
 	}
 }
 
-func (r *Runner) evict(t *tenant) {
+func (r *Runner) evict(t *task) {
 	r.mu.Lock()
 	holders := t.holders
 	t.holders = nil
@@ -211,22 +199,22 @@ func (r *Runner) evict(t *tenant) {
 	}
 	t.building.Lock()
 	defer t.building.Unlock()
-	t.site.release()
-	t.site = nil
+	t.sandbox.release()
+	t.sandbox = nil
 }
 
-// siteFor returns the site for one command, which the caller must release.
-func (r *Runner) siteFor(ctx context.Context, t *tenant, stale *site) (s *site, err error) {
+// confinementFor returns the confinement for one command, which the caller must release.
+func (r *Runner) confinementFor(ctx context.Context, t *task, stale *confinement) (s *confinement, err error) {
 	if trialOf(ctx) != nil {
-		t = new(tenant) // it shares nothing with the commands whose work it checks
-		defer func() { t.site.release() }()
+		t = new(task) // it shares nothing with the commands whose work it checks
+		defer func() { t.sandbox.release() }()
 	}
 	for range 2 {
-		if s, err = r.sharedSite(ctx, t, stale); err != nil || s.trunk == nil {
+		if s, err = r.sharedConfinement(ctx, t, stale); err != nil || s.staging == nil {
 			break
 		}
 		stale = s
-		s, err = r.branch(ctx, stale)
+		s, err = r.branch(stale)
 		if stale.release(); !errors.Is(err, sandbox.ErrStale) {
 			break
 		}
@@ -234,21 +222,21 @@ func (r *Runner) siteFor(ctx context.Context, t *tenant, stale *site) (s *site, 
 	return s, err
 }
 
-// sharedSite returns t's site, which the caller must release. If that is stale, it
+// sharedConfinement returns t's confinement, which the caller must release. If that is stale, it
 // is replaced, and lasts only until its commands have ended.
-func (r *Runner) sharedSite(ctx context.Context, t *tenant, stale *site) (*site, error) {
+func (r *Runner) sharedConfinement(ctx context.Context, t *task, stale *confinement) (*confinement, error) {
 	t.building.Lock()
 	defer t.building.Unlock()
-	if t.site == nil || t.site == stale || t.site.outdated(r.guard.Workspace()) {
-		s, err := r.newSite(ctx)
+	if t.sandbox == nil || t.sandbox == stale || t.sandbox.outdated(r.guard.Workspace()) {
+		s, err := r.newConfinement(ctx)
 		if err != nil {
 			return nil, err
 		}
-		t.site.release()
-		t.site = s
+		t.sandbox.release()
+		t.sandbox = s
 	}
-	t.site.users.Add(1)
-	return t.site, nil
+	t.sandbox.users.Add(1)
+	return t.sandbox, nil
 }
 
 var errNoRunner = errors.New("exectool: make a Runner with New, and a Cmd with its Command method")

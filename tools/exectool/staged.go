@@ -1,15 +1,12 @@
 package exectool
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
@@ -37,106 +34,87 @@ func trialOf(ctx context.Context) *stage.Stage {
 	return s
 }
 
-// A trunk is what a token's staged commands share.
-type trunk struct {
-	store *stage.Store
-	stage *stage.Stage // nil if each command's changes are applied when it ends
+// A staging is what a token's staged commands share.
+type staging struct {
+	stage *stage.Stage
 	trial bool
-
-	plan   sandbox.Plan // as if nothing were staged
-	grants int          // how many of its mounts, the first, are the token's
-
-	mu   sync.Mutex
-	home map[string][]byte // the files that branches have put in the private home
+	plan  sandbox.Plan // as if nothing were staged
 }
 
 // A branch is one staged command's view of the files.
 type branch struct {
-	of    *site
-	layer *stage.Layer      // nil if none was to be had
-	home  map[string][]byte // under the trunk's lock
+	of    *confinement
+	layer *stage.Layer
+	// readOnly are the write grants that no overlay could take.
+	readOnly []string
 }
 
-// newTrunk returns nil if the token's commands are to write the real files.
-func (r *Runner) newTrunk(ctx context.Context, s *site, grants int) (*trunk, error) {
-	t := &trunk{stage: trialOf(ctx), grants: grants, home: map[string][]byte{}}
-	if t.trial = t.stage != nil; !t.trial {
-		t.stage = r.config.Stage
-	}
+// newStaging returns nil if the token's commands are to write the real files.
+func (r *Runner) newStaging(ctx context.Context, in tier) (*staging, error) {
+	t := &staging{stage: cmp.Or(trialOf(ctx), r.config.Stage), trial: trialOf(ctx) != nil}
 	switch {
-	case t.stage != nil && s.basic != nil:
-		return nil, fmt.Errorf("%w: commands need an overlay, which the basic sandbox cannot mount", staged.ErrUnavailable)
-	case t.stage != nil:
-		t.store, s.writable = stage.StoreOf(t.stage), capability.PathSet{}
-	case r.config.Stages != nil && len(s.tooFine) > 0 && s.basic == nil:
-		t.store = r.config.Stages
-	default:
+	case t.stage == nil:
 		return nil, nil
+	case in.basic != nil:
+		return nil, fmt.Errorf("%w: commands need an overlay, which the basic sandbox cannot mount",
+			staged.ErrUnavailable)
 	}
 	return t, nil
 }
 
 // cacheSuffix keeps what was never applied from running later by way of a cache,
 // and a check from believing the cache of the work that it checks.
-func (t *trunk) cacheSuffix() string {
+func (t *staging) cacheSuffix() string {
 	if t == nil {
 		return ""
 	}
-	return fmt.Sprint("\x00staged", t.stage != nil, t.trial)
+	return fmt.Sprint("\x00staged", t.trial)
 }
 
-// strip keeps plan for the branches, and returns the trunk's own.
-func (t *trunk) strip(plan sandbox.Plan) sandbox.Plan {
+// strip keeps plan for the branches, and returns that of the space which they share.
+func (t *staging) strip(plan sandbox.Plan) sandbox.Plan {
 	if t == nil {
 		return plan
 	}
-	t.plan = plan
-	return sandbox.Plan{TmpBytes: plan.TmpBytes, MaxLandlockABI: plan.MaxLandlockABI}
+	shared := sandbox.Plan{
+		HomeFiles: plan.HomeFiles, TmpBytes: plan.TmpBytes, MaxLandlockABI: plan.MaxLandlockABI, Exposure: plan.Exposure,
+	}
+	if plan.Rules != nil {
+		shared.Rules = &sandbox.Rules{State: plan.Rules.State}
+		plan.Rules.IsStaged = true
+		plan.Rules.Asks, plan.Rules.Counts = nil, false // those are for when the stage is applied
+	}
+	t.plan, t.plan.HomeFiles = plan, nil
+	return shared
 }
 
-// branch returns the site of one staged command.
-func (r *Runner) branch(ctx context.Context, of *site) (*site, error) {
-	t := of.trunk
-	s := &site{access: of.forStaging(), tier: of.tier, loopback: of.loopback, settings: of.settings}
+// branch returns the confinement of one staged command.
+func (r *Runner) branch(of *confinement) (*confinement, error) {
+	s := &confinement{access: of.access, tier: of.tier, hasNetwork: true, loopback: of.loopback, settings: of.settings}
 	s.branch = &branch{of: of}
-	s.settleAhead(r.guard.Workspace())
 	err := s.openLayer()
 	if errors.Is(err, sandbox.ErrNoOverlay) {
 		err = fmt.Errorf("%w: %w", staged.ErrUnavailable, err)
 	}
 	if err != nil {
 		s.branch.layer.Close()
-		s.branch.layer = nil
-	}
-	if errors.Is(err, staged.ErrUnavailable) && t.stage == nil {
-		if err = r.guard.Note(ctx, "staged.unavailable", err.Error()); err == nil {
-			s.access = of.access
-			s.space, err = of.space.Branch(s.branch.sharingHome(t.plan), nil)
-		}
-	}
-	if err != nil {
 		return nil, err
 	}
 	of.users.Add(1)
 	return s, nil
 }
 
-func (a *access) forStaging() *access {
-	wider := *a
-	wider.writable, wider.staged, wider.counted, wider.tooFine = a.effects.Write.Intersect(a.read), true, false, nil
-	return &wider
-}
-
-func (s *site) openLayer() (err error) {
-	b, t := s.branch, s.branch.of.trunk
-	if b.layer, err = stage.NewLayer(t.store, t.stage, s.canRead); err != nil {
+func (s *confinement) openLayer() (err error) {
+	b, t := s.branch, s.branch.of.staging
+	if b.layer, err = stage.NewLayer(t.stage, s.canRead); err != nil {
 		return err
 	}
 	if t.trial && b.layer.Unseen() != "" {
-		return &capability.Denial{Name: capability.EffectRead.String(), Target: b.layer.Unseen(), Rule: "it is staged, and a check has to see every change"}
+		const rule = "it is staged, and a check has to see every change"
+		return &capability.Denial{Name: capability.EffectRead.String(), Target: b.layer.Unseen(), Rule: rule}
 	}
-	plan := b.sharingHome(t.plan)
-	plan.Protect, plan.Mounts = s.protect, s.mountsOn(b.layer, t.plan.Mounts[:t.grants])
+	plan := t.plan
+	plan.Mounts = s.mountsOn(b.layer, t.plan.Mounts)
 	var writable, readable []string
 	for _, m := range plan.Mounts {
 		if readable = append(readable, m.Path); m.Write {
@@ -151,29 +129,36 @@ func (s *site) openLayer() (err error) {
 	for i, o := range folders {
 		overlays[i] = sandbox.Overlay(o)
 	}
-	plan.Mounts = append(plan.Mounts, t.plan.Mounts[t.grants:]...)
+	for _, m := range t.plan.Mounts {
+		if m.IsOwn {
+			plan.Mounts = append(plan.Mounts, m)
+		}
+	}
 	s.space, err = b.of.space.Branch(plan, overlays)
 	return err
 }
 
 // mountsOn returns the mounts for the tree that a layer shows, given those for the
 // host's own. It notes the write grants that it has to leave out.
-func (a *access) mountsOn(layer *stage.Layer, unstaged []sandbox.Mount) (mounts []sandbox.Mount) {
+func (s *confinement) mountsOn(layer *stage.Layer, unstaged []sandbox.Mount) (mounts []sandbox.Mount) {
 	var wanted []sandbox.Mount
-	for _, root := range a.effects.Write.Roots() {
-		if name, ok := a.writableMount(layer, root); ok {
+	for _, root := range s.write.Roots() {
+		if name, ok := s.writableMount(layer, root); ok {
 			wanted = append(wanted, sandbox.Mount{Path: name, Write: true})
-		} else if a.effects.Write.Contains(name, isFolder(root)) {
-			a.tooFine = append(a.tooFine, name)
+		} else if s.write.Contains(name, isFolder(root)) {
+			s.branch.readOnly = append(s.branch.readOnly, name)
 		}
 	}
 	slices.SortFunc(wanted, func(a, b sandbox.Mount) int { return strings.Compare(a.Path, b.Path) })
-	for _, m := range slices.Concat(wanted, slices.DeleteFunc(slices.Clone(unstaged), func(m sandbox.Mount) bool { return m.Write })) {
+	for _, m := range slices.Concat(wanted,
+		slices.DeleteFunc(slices.Clone(unstaged), func(m sandbox.Mount) bool { return m.Write })) {
 		switch kind, isHosts := layer.Kind(m.Path); {
 		case kind == stage.Absent || kind == stage.Symlink:
 			continue
 		case isHosts:
-		case slices.ContainsFunc(mounts, func(k sandbox.Mount) bool { return strings.HasPrefix(m.Path+"/", k.Path+"/") }):
+		case slices.ContainsFunc(mounts, func(k sandbox.Mount) bool {
+			return strings.HasPrefix(m.Path+"/", k.Path+"/")
+		}):
 			continue
 		default:
 			m.Source = layer.Lower(m.Path)
@@ -183,19 +168,18 @@ func (a *access) mountsOn(layer *stage.Layer, unstaged []sandbox.Mount) (mounts 
 	return mounts
 }
 
-// writableMount returns what to mount for one write grant. For a file that is its
-// folder if that may be read, since programs make and replace files by renaming.
+// writableMount returns what to mount for one write grant.
 func (a *access) writableMount(layer *stage.Layer, root string) (name string, ok bool) {
 	name = disk.FromToken(root)
 	kind, _ := layer.Kind(name)
 	switch {
-	case !a.writable.Contains(name, isFolder(root)):
+	case !a.write.Contains(name, isFolder(root)):
 		return name, false
 	case isFolder(root):
 		return name, kind == stage.Folder || kind == stage.Absent && layer.MakeFolder(name) == nil
 	}
 	canMake := kind == stage.Absent && layer.CanCover(name)
-	if dir := path.Dir(name); a.granted.Covers(dir) == capability.Whole && a.canRead(dir, true) {
+	if dir, isFile := a.mountOfFile(name); !isFile {
 		if above, _ := layer.Kind(dir); above == stage.Folder || canMake && layer.MakeFolder(dir) == nil {
 			return dir, true
 		}
@@ -203,51 +187,24 @@ func (a *access) writableMount(layer *stage.Layer, root string) (name string, ok
 	return name, kind == stage.File || canMake && layer.MakeFile(name) == nil
 }
 
-// sharingHome keeps a branch from writing anew the files that an earlier one put
-// in the private home: commands may have added to them.
-func (b *branch) sharingHome(plan sandbox.Plan) sandbox.Plan {
-	t, all := b.of.trunk, plan.HomeFiles
-	plan.HomeFiles = func(hidden []string) map[string][]byte {
-		files := all(hidden)
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		b.home = maps.Clone(files)
-		maps.DeleteFunc(files, func(name string, content []byte) bool {
-			old, written := t.home[name]
-			return written && bytes.Equal(old, content)
-		})
-		return files
-	}
-	return plan
-}
-
-// collect takes what a staged command changed, however it ended.
-func (r *run) collect(result *Result) error {
-	b, t := r.site.branch, r.site.branch.of.trunk
-	_ = r.site.space.Close() // it cannot fail, and the overlays go with it
-	t.mu.Lock()
-	maps.Copy(t.home, b.home)
-	t.mu.Unlock()
-	if b.layer == nil {
-		return nil
-	}
-	byHost := result.Changed // the command wrote only to its overlays
+// collect takes what a staged command changed, however it ended. existed are the files
+// that it found and changed.
+func (r *run) collect(result *Result, existed []string) error {
+	b, t := r.sandbox.branch, r.sandbox.branch.of.staging
+	_ = r.sandbox.space.Close() // it cannot fail, and the overlays go with it
+	result.ReadOnly = append(result.ReadOnly, b.readOnly...)
 	if result.Changed, result.ChangedMore = nil, false; t.trial {
 		return nil
 	}
-	// Only the token's end stops this, unless it may have to wait for a person.
+	// Only the token's end stops this.
 	ctx, stop := tools.GrantFrom(r.cmd.ctx).Watch(context.WithoutCancel(r.op.Context()))
 	defer stop()
-	if t.stage == nil && countsFileEffects(capability.Limits{Ask: r.site.asks}) {
-		defer context.AfterFunc(r.cmd.ctx, stop)()
-		defer context.AfterFunc(r.cmd.runner.closing, stop)()
-	}
-	changed, err := b.layer.Collect(ctx, byHost)
-	if result.Changed = changed; err != nil && changed == nil {
+	changed, err := b.layer.Collect(ctx, existed)
+	if err != nil {
 		return fmt.Errorf("none of the command's changes were kept: %w", err)
 	}
-	if t.stage != nil && changed != nil {
-		return r.guard.Note(ctx, "staged.held", t.stage.ID())
+	if result.Changed = changed; changed == nil {
+		return nil
 	}
-	return err
+	return r.guard.Note(ctx, "staged.held", t.stage.ID())
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
@@ -42,7 +43,7 @@ func start(c *Cmd) (*run, error) {
 		return nil, r.refuse(err)
 	}
 	r.grant = tools.GrantFrom(c.ctx)
-	if r.tenant, err = c.runner.enter(r.grant); err != nil {
+	if r.task, err = c.runner.enter(r.grant); err != nil {
 		return nil, err
 	}
 	r.stopped, r.stop = context.WithCancelCause(context.Background())
@@ -60,20 +61,20 @@ func start(c *Cmd) (*run, error) {
 // from under the old one.
 func (r *run) launch() (err error) {
 	if r.cmd.job != nil {
-		if err := r.cmd.runner.reserveJob(r.tenant, r.cmd.job, r); err != nil {
+		if err := r.cmd.runner.reserveJob(r.task, r.cmd.job, r); err != nil {
 			return err
 		}
 	}
 	for range 2 {
-		stale := r.site
-		r.site, err = r.cmd.runner.siteFor(r.cmd.ctx, r.tenant, stale)
+		stale := r.sandbox
+		r.sandbox, err = r.cmd.runner.confinementFor(r.cmd.ctx, r.task, stale)
 		stale.release()
 		if err != nil {
 			return err
 		}
 		var proxied []string
 		if proxied, err = r.connect(); err == nil {
-			r.process, err = r.site.space.Start(r.confined(proxied))
+			r.process, err = r.sandbox.space.Start(r.confined(proxied))
 		}
 		if !errors.Is(err, sandbox.ErrStale) || r.op != nil {
 			break
@@ -84,17 +85,18 @@ func (r *run) launch() (err error) {
 
 func (r *run) confined(proxied []string) sandbox.Command {
 	r.dir = absolute(r.guard.Workspace(), r.cmd.Dir)
-	if resolved := realPath(r.guard.Workspace(), r.cmd.Dir); r.site.canRead(resolved, true) {
+	if resolved := realPath(r.guard.Workspace(), r.cmd.Dir); r.sandbox.canRead(resolved, true) {
 		r.dir = resolved
 	}
 	var env []string
-	env, r.passed = r.site.environment(&r.cmd, r.dir, proxied)
+	env, r.passed = r.sandbox.environment(&r.cmd, r.dir, proxied)
 	r.output.limit, r.output.onLimit = r.cmd.Limits.Output, func() { r.stop(errOutput) }
 	return sandbox.Command{
 		Args: r.cmd.Args, Env: env, Dir: r.dir, Check: r.begin, Observe: r.observe,
 		Stdin: r.cmd.Stdin, Stdout: orDiscard(r.cmd.Stdout, 1), Stderr: orDiscard(r.cmd.Stderr, 2),
 		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
-		Ports: r.site.portsFor(proxied), Trace: r.cmd.Trace,
+		Ports: r.sandbox.portsFor(proxied), Trace: r.cmd.Trace, Approve: r.approve, Charge: r.charge,
+		Call: r.call,
 	}
 }
 
@@ -112,18 +114,27 @@ func orDiscard(w io.Writer, stream discard) io.Writer {
 
 // begin asks the guard about the very file that the sandbox is about to start.
 func (r *run) begin(program sandbox.Program) (err error) {
+	if r.cmd.Trace && r.sandbox.unsupervised {
+		return fmt.Errorf("%w: a trace needs a supervisor: %s", ErrUnavailable, r.sandbox.exposure.Why)
+	}
+	isHosts := r.sandbox.granted.Contains(program.Real, false) || !r.sandbox.isInPrivate(program.Real)
+	if isHosts && !r.sandbox.canRead(program.Real, false) && !r.sandbox.isOwn(program.Real) {
+		return &sandbox.LookupError{Path: program.Real, Err: syscall.EACCES}
+	}
 	r.program = tools.Effect{
 		Effect: capability.Effect{Kind: capability.EffectExec, Target: program.Real},
 		Digest: fmt.Sprintf("sha256:%x", program.SHA256),
 	}
 	action := r.action(r.program)
 	for _, name := range r.passed {
-		action.Effects = append(action.Effects, tools.Effect{Effect: capability.Effect{Kind: capability.EffectEnv, Target: name}})
+		e := capability.Effect{Kind: capability.EffectEnv, Target: name}
+		action.Effects = append(action.Effects, tools.Effect{Effect: e})
 	}
-	// The kernel cannot ask at each read, so one question covers them all.
-	if slices.Contains(r.site.asks, string(capability.EffectRead)) {
-		for _, root := range r.site.read.Roots() {
-			if e := (capability.Effect{Kind: capability.EffectRead, Target: disk.FromToken(root), Dir: isFolder(root)}); r.site.canRead(e.Target, e.Dir) {
+	// A program reads dozens of files as it starts, so one question covers them all.
+	if r.sandbox.asks(capability.EffectRead) {
+		for _, root := range r.sandbox.read.Roots() {
+			e := capability.Effect{Kind: capability.EffectRead, Target: disk.FromToken(root), Dir: isFolder(root)}
+			if r.sandbox.canRead(e.Target, e.Dir) {
 				action.Effects = append(action.Effects, tools.Effect{Effect: e})
 			}
 		}
@@ -133,6 +144,11 @@ func (r *run) begin(program sandbox.Program) (err error) {
 	context.AfterFunc(r.stopped, func() { cancel(context.Cause(r.stopped)) })
 	if r.op, err = r.guard.Begin(ctx, action); err != nil {
 		return err
+	}
+	if r.sandbox.keepsOld {
+		if err := r.guard.Undo().Begin(); err != nil {
+			return err
+		}
 	}
 	if r.network != nil {
 		// It has the certificates and ports of this link, whatever its task is given later.
@@ -148,11 +164,15 @@ func (r *run) action(program tools.Effect) tools.Action {
 		Args  []string `json:"args"`
 		Dir   string   `json:"dir,omitempty"`
 		Env   []string `json:"env,omitempty"`
+		Tier  Tier     `json:"tier,omitempty"`
 		Gaps  []string `json:"gaps,omitempty"`
 		Trace bool     `json:"trace,omitempty"`
 	}{Args: r.cmd.Args, Dir: r.dir, Trace: r.cmd.Trace}
-	if r.site != nil {
-		logged.Gaps = r.site.space.Gaps()
+	if r.sandbox != nil {
+		logged.Gaps = r.sandbox.space.Gaps()
+		if name := r.sandbox.name(); name != TierFull {
+			logged.Tier = name
+		}
 	}
 	added := addedEnv(r.cmd.Env)
 	for _, variable := range added {

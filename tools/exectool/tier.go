@@ -23,8 +23,8 @@ const (
 	abiVariable  = "WRITLET_LANDLOCK_ABI"
 )
 
-// A Gap is something that the sandbox cannot enforce on a machine without user
-// namespaces. Its Name goes in [Config.Accept], and its Consequence says what
+// A Gap is something that the sandbox cannot enforce on a machine that cannot supervise
+// commands. Its Name goes in [Config.Accept], and its Consequence says what
 // commands can then do. If Without is set, the gap stays closed unless it is
 // accepted, and Without says what fails meanwhile.
 type Gap = sandbox.Gap
@@ -37,45 +37,75 @@ type GapError = sandbox.GapError
 // Commands fail with the same error.
 func (c Config) Validate() error { return sandbox.CheckGaps(c.Accept) }
 
-// A tier is how much of the kernel a site uses.
+// A tier is how much of the kernel a confinement uses.
 type tier struct {
-	basic  *sandbox.Basic // nil for the full tier
-	maxABI int
+	basic        *sandbox.Basic // nil with namespaces
+	unsupervised bool
+	maxABI       int
+	exposure     sandbox.Exposure
 }
 
-// inBestTier calls try for the full tier and, if the machine lacks that, for the
-// basic one.
+func (t tier) name() Tier {
+	switch {
+	case t.unsupervised:
+		return TierKernel
+	case t.basic != nil:
+		return TierBasic
+	}
+	return TierFull
+}
+
+// isBare reports whether commands have neither namespaces nor a supervisor.
+func (t tier) isBare() bool { return t.basic != nil && t.unsupervised }
+
+// inBestTier calls try for the full tier, and again without whatever the machine lacks.
 func inBestTier[T any](accept []string, try func(tier) (T, error)) (result T, err error) {
-	var t tier
+	t := tier{exposure: sandbox.Exposure{Accept: accept}}
 	if text := os.Getenv(abiVariable); text != "" {
 		if t.maxABI, err = strconv.Atoi(text); err != nil || t.maxABI < 1 {
-			return result, fmt.Errorf("%s is %.40q; set it to a Landlock version, such as 4, or unset it", abiVariable, text)
+			return result, fmt.Errorf("%s is %.40q; set it to a Landlock version, such as 4, or unset it",
+				abiVariable, text)
 		}
 	}
-	why := tierVariable + " asks for it"
-	switch name := os.Getenv(tierVariable); name {
-	case "basic":
-	case "":
-		if result, err = try(t); !errors.Is(err, sandbox.ErrNoNamespaces) {
+	var lacks []string
+	var isBasic bool
+	if asked := os.Getenv(tierVariable); asked != "" {
+		names := strings.Split(asked, ",")
+		isBasic, t.unsupervised = slices.Contains(names, string(TierBasic)), slices.Contains(names, string(TierKernel))
+		if slices.ContainsFunc(names, func(name string) bool {
+			return Tier(name) != TierBasic && Tier(name) != TierKernel
+		}) {
+			return result, fmt.Errorf("%s is %.40q; set it to basic, kernel or basic,kernel, or unset it",
+				tierVariable, asked)
+		}
+		lacks = append(lacks, tierVariable+" asks for less")
+	}
+	for {
+		if isBasic {
+			if t.basic, err = sandbox.NewBasic(); err != nil {
+				return result, err
+			}
+		}
+		t.exposure.Why = strings.Join(lacks, "; ")
+		switch result, err = try(t); {
+		case !isBasic && errors.Is(err, sandbox.ErrNoNamespaces):
+			isBasic = true
+		case !t.unsupervised && errors.Is(err, sandbox.ErrNoSupervisor):
+			t.unsupervised = true
+		default:
 			return result, err
 		}
-		why = err.Error()
-	default:
-		return result, fmt.Errorf("%s is %.40q; set it to basic, or unset it", tierVariable, name)
+		lacks = append(lacks, err.Error())
 	}
-	if t.basic, err = sandbox.NewBasic(why, accept); err != nil {
-		return result, err
-	}
-	return try(t)
 }
 
-func (r *Runner) newSite(ctx context.Context) (*site, error) {
+func (r *Runner) newConfinement(ctx context.Context) (*confinement, error) {
 	if err := errors.Join(sandbox.Supported(), r.config.Validate()); err != nil {
 		return nil, err
 	}
-	return inBestTier(r.config.Accept, func(t tier) (*site, error) {
-		s, err := r.buildSite(ctx, t)
-		if err == nil && t.basic != nil {
+	return inBestTier(r.config.Accept, func(t tier) (*confinement, error) {
+		s, err := r.buildConfinement(ctx, t)
+		if err == nil && t.isBare() {
 			if err = r.checkReserved(ctx, s.access); err != nil {
 				s.release()
 				return nil, err
@@ -85,29 +115,28 @@ func (r *Runner) newSite(ctx context.Context) (*site, error) {
 	})
 }
 
-// fit tells the sandbox what decides its gaps. The basic tier cannot forward a
-// port, since the server itself holds it: commands get the port instead.
-func (s *site) fit(plan *sandbox.Plan, network *egress.Setup) error {
-	plan.Basic, plan.MaxLandlockABI = s.basic, s.maxABI
-	if s.basic == nil {
-		return nil
+// expose tells a sandbox with no supervisor what decides its gaps. Without namespaces too,
+// it cannot forward a port, since the server itself holds it: commands get the port instead.
+func (s *confinement) expose(plan *sandbox.Plan, network *egress.Setup) error {
+	if s.basic != nil {
+		for _, at := range network.Forwards {
+			s.ports = append(s.ports, at.Port())
+		}
+		network.Forwards = nil
 	}
-	for _, at := range network.Forwards {
-		s.ports = append(s.ports, at.Port())
-	}
-	network.Forwards = nil
-	s.basic.Online, s.basic.Direct = len(s.effects.Net) > 0, len(s.ports) > 0
-
-	frozen, err := capability.NewPathSet([]string{"/"}, without(s.writable.Exceptions(), s.read.Exceptions())...)
+	e := &plan.Exposure
+	e.Online, e.Direct = len(s.effects.Net) > 0, len(s.ports) > 0
+	frozen, err := capability.NewPathSet([]string{"/"}, without(s.write.Exceptions(), s.read.Exceptions())...)
 	if err != nil {
 		return err
 	}
-	for _, root := range s.writable.Roots() {
-		if dir := disk.FromToken(root); s.writable.Contains(dir, true) {
-			s.basic.Hidden = s.basic.Hidden || s.read.Covers(dir) == capability.Partial
-			s.basic.ReadOnly = s.basic.ReadOnly || frozen.Covers(dir) == capability.Partial
+	isPartial := func(set capability.PathSet) func(string) bool {
+		return func(root string) bool {
+			return isFolder(root) && set.Covers(disk.FromToken(root)) == capability.Partial
 		}
 	}
+	e.Hidden = slices.ContainsFunc(s.read.Roots(), isPartial(s.read))
+	e.ReadOnly = slices.ContainsFunc(s.write.Roots(), isPartial(frozen))
 	return nil
 }
 
@@ -118,11 +147,11 @@ func (r *Runner) checkReserved(ctx context.Context, a *access) error {
 	for _, e := range a.read.Exceptions() {
 		dir := strings.TrimSuffix(e.Base, "/") + "/"
 		name := dir + unescape.Replace(strings.TrimPrefix(e.Pattern, "/"))
-		i := slices.IndexFunc(a.writable.Roots(), func(root string) bool { return strings.HasPrefix(dir, root) })
+		i := slices.IndexFunc(a.write.Roots(), func(root string) bool { return strings.HasPrefix(dir, root) })
 		// The token may have the same exception, and then only the guard can tell.
 		if i >= 0 && (len(without([]capability.Exception{e}, own)) > 0 || r.isReserved(ctx, name)) {
-			return fmt.Errorf("%w: the basic sandbox cannot hide Writlet's own %s inside the write grant %s; move it, or grant less",
-				ErrUnavailable, name, a.writable.Roots()[i])
+			return fmt.Errorf("%w: this machine cannot hide Writlet's own %s inside the write grant %s; move it, or grant less",
+				ErrUnavailable, name, a.write.Roots()[i])
 		}
 	}
 	return nil
@@ -139,9 +168,12 @@ func (r *Runner) isReserved(ctx context.Context, name string) bool {
 
 // cacheKey keeps apart the caches of commands that run with gaps: they can learn
 // and fetch what their token alone would not let them.
-func (s *site) cacheKey(workspace string) (string, error) {
+func (s *confinement) cacheKey(workspace string) (string, error) {
 	if s.basic != nil {
-		workspace += "\x00" + strings.Join(slices.Compact(slices.Sorted(slices.Values(s.basic.Accept))), ",")
+		workspace += "\x00basic" // it knows the cache by another path
+	}
+	if s.unsupervised {
+		workspace += "\x00" + strings.Join(slices.Compact(slices.Sorted(slices.Values(s.exposure.Accept))), ",")
 	}
 	return s.access.cacheKey(workspace)
 }
@@ -155,7 +187,7 @@ func without(all, others []capability.Exception) []capability.Exception {
 }
 
 // portsFor returns the ports for a command whose proxy these variables name.
-func (s *site) portsFor(proxied []string) []uint16 {
+func (s *confinement) portsFor(proxied []string) []uint16 {
 	ports := slices.Clone(s.ports)
 	for _, variable := range proxied {
 		if address, ok := strings.CutPrefix(variable, "HTTP_PROXY=http://"); ok {
@@ -166,14 +198,14 @@ func (s *site) portsFor(proxied []string) []uint16 {
 	return ports
 }
 
-// closedGaps returns a hint for a command that the basic tier refused something
+// closedGaps returns a hint for a command with no supervisor that was refused something
 // which no grant would give.
-func (s *site) closedGaps(output string, denials []*capability.Denial) string {
-	if s.basic == nil || len(denials) > 0 || !patterns().symptoms[looksForbidden].MatchString(output) {
+func (s *confinement) closedGaps(output string, denials []*capability.Denial) string {
+	if !s.unsupervised || len(denials) > 0 || !patterns().symptoms[looksForbidden].MatchString(output) {
 		return ""
 	}
 	var needs []string
-	for _, gap := range sandbox.GapsAt(s.space.LandlockABI()) {
+	for _, gap := range s.kind().PossibleGaps(s.space.LandlockABI()) {
 		if gap.Without != "" && !slices.Contains(s.space.Gaps(), gap.Name) {
 			needs = append(needs, fmt.Sprintf("%s for %s", gap.Name, gap.Without))
 		}
@@ -181,12 +213,21 @@ func (s *site) closedGaps(output string, denials []*capability.Denial) string {
 	if needs == nil {
 		return ""
 	}
-	return "in the basic sandbox, some commands need more gaps to be accepted: " + strings.Join(needs, "; ")
+	return "on this machine, some commands need more gaps to be accepted: " + strings.Join(needs, "; ")
+}
+
+// kind returns an empty plan of the tier.
+func (t tier) kind() *sandbox.Plan {
+	plan := &sandbox.Plan{Basic: t.basic, MaxLandlockABI: t.maxABI}
+	if !t.unsupervised {
+		plan.Rules = &sandbox.Rules{}
+	}
+	return plan
 }
 
 // isPrivate reports whether name is in the basic tier's private folders or the
 // cache, which commands know by the host's names.
-func (s *site) isPrivate(name string) bool {
+func (s *confinement) isPrivate(name string) bool {
 	under := func(dir string) bool { return strings.HasPrefix(name+"/", dir+"/") }
 	return s.basic != nil && (under(s.basic.Tmp()) || under(s.basic.Home()) || s.cache != nil && under(s.cache.data()))
 }

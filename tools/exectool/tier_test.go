@@ -19,25 +19,32 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
-// basic moves f to the basic tier with Landlock 4, as on Ubuntu 24.04, and accepts
-// these gaps besides those of every token.
-func (f *fixture) basic(accept ...string) *fixture {
-	f.t.Setenv(tierVariable, "basic")
+// basic moves f to the basic tier with Landlock 4, as on Ubuntu 24.04.
+func (f *fixture) basic() *fixture { return f.inTier("basic") }
+
+func (f *fixture) inTier(tier string) *fixture {
+	f.t.Setenv(tierVariable, tier)
 	f.t.Setenv(abiVariable, "4")
 	if m := Diagnose(); m.Landlock != 4 {
 		testenv.Unavailable(f.t, fmt.Sprint("this kernel has Landlock ", m.Landlock))
 	}
-	f.runner.config.Accept = append([]string{"metadata", "processes", "orphans", "signals"}, accept...)
 	return f
 }
 
+// kernelOnly takes the supervisor too, and accepts these gaps besides those of every token.
+func (f *fixture) kernelOnly(accept ...string) *fixture {
+	f.runner.config.Accept = append([]string{"metadata", "processes", "orphans", "signals"}, accept...)
+	return f.inTier("basic,kernel")
+}
+
 func TestGapsFollowTheToken(t *testing.T) {
-	f := newFixture(t, map[string]string{"src/a": ""}).basic()
+	f := newFixture(t, map[string]string{"src/a": ""}).kernelOnly()
 	for want, requests := range map[string][]capability.Request{
-		"":                {capability.Read(".")},
+		"":                {},
+		"hidden":          {capability.Read(".")},
 		"hidden,readonly": {capability.Write(".")},
-		"hosts":           {capability.Read("."), capability.Net("example.com")},
-		"hosts,loopback":  {capability.Read("."), capability.Net("127.0.0.1:5432")},
+		"hosts":           {capability.Net("example.com")},
+		"hosts,loopback":  {capability.Net("127.0.0.1:5432")},
 	} {
 		var got []string
 		err := f.shell(f.Context(append(requests, withTools())...), "touch ran; true").Run()
@@ -55,7 +62,7 @@ func TestGapsFollowTheToken(t *testing.T) {
 }
 
 func TestAcceptedGapsAreReportedAndLogged(t *testing.T) {
-	f := newFixture(t, nil).basic("hidden", "readonly", "hosts")
+	f := newFixture(t, nil).kernelOnly("hidden", "readonly", "hosts")
 	cmd := f.shell(f.writer(), `touch made "$TMPDIR/a" ~/b "$XDG_CACHE_HOME/c"`)
 	must(t, cmd.Run())
 	want := []string{"metadata", "processes", "orphans", "signals", "hidden", "readonly"}
@@ -72,18 +79,18 @@ func TestAcceptedGapsAreReportedAndLogged(t *testing.T) {
 func TestAcceptingOpensNothingInTheFullTier(t *testing.T) {
 	f := newFixture(t, map[string]string{".env": secret})
 	f.runner.config.Accept = []string{"hidden"}
-	cmd := f.shell(f.writer(), "cat .env")
+	cmd := f.shell(f.writer(), "grep marker .env")
 	if err := cmd.Run(); err == nil || cmd.Result.Gaps != nil {
 		t.Errorf("%v, %+v", err, cmd.Result)
 	}
 }
 
 func TestGapsHaveTheirOwnCache(t *testing.T) {
-	f := newFixture(t, nil).basic("hidden", "readonly")
+	f := newFixture(t, nil).kernelOnly("hidden", "readonly")
 	f.passes(f.writer(), `touch "$XDG_CACHE_HOME/a"`)
 	f.passes(f.writer(), `test -e "$XDG_CACHE_HOME/a"`)
 	t.Setenv(tierVariable, "")
-	f.fails(f.writer(), `test -e "$XDG_CACHE_HOME/a"`)
+	f.passes(f.writer(), `test ! -e "$XDG_CACHE_HOME/a"`)
 }
 
 func TestBadSettingsRunNothing(t *testing.T) {
@@ -105,7 +112,7 @@ func TestBadSettingsRunNothing(t *testing.T) {
 func TestNoGapExposesWritletsOwnFiles(t *testing.T) {
 	f := newFixture(t, map[string]string{"key": secret, "src/a": ""}, func(c *tools.Config) {
 		c.Hidden = append(c.Hidden, c.Workspace+"/key")
-	}).basic("hidden", "readonly")
+	}).kernelOnly("hidden", "readonly")
 	for _, deny := range []string{"other", "/key", "key"} {
 		if err := f.shell(f.Context(capability.Write("."), capability.Deny(deny), withTools()), "true").Run(); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "own "+f.work+"/key") {
 			t.Errorf("inside a write grant, and with %s denied: %v", deny, err)
@@ -118,7 +125,7 @@ func TestNoGapExposesWritletsOwnFiles(t *testing.T) {
 
 func TestBasicTierExplainsFailures(t *testing.T) {
 	f := newFixture(t, nil).basic()
-	for script, want := range map[string]string{"cat $OUTSIDE/file": "fs.read " + f.outside + "/file", "rm readme": "fs.write " + f.work + "/readme"} {
+	for script, want := range map[string]string{"cat $OUTSIDE/file": "fs.read " + f.outside + "/file", "rm readme": "fs.delete " + f.work + "/readme"} {
 		cmd := f.shell(f.Context(capability.Read("."), withTools()), script)
 		if _ = cmd.Run(); len(cmd.Result.Denials) != 1 || cmd.Result.Denials[0].Name+" "+cmd.Result.Denials[0].Target != want {
 			t.Errorf("%s: %v", script, cmd.Result.Denials)
@@ -126,23 +133,23 @@ func TestBasicTierExplainsFailures(t *testing.T) {
 	}
 }
 
-func TestBasicTierHintsAtClosedGaps(t *testing.T) {
+func TestKernelTierHintsAtClosedGaps(t *testing.T) {
 	testenv.Program(t, "/usr/bin/python3")
 	const script = `/usr/bin/python3 -c 'import socket; socket.socket().bind(("127.0.0.1", 0))'`
-	f := newFixture(t, nil).basic("shm")
+	f := newFixture(t, nil).kernelOnly("hidden", "shm")
 	cmd := f.shell(f.Context(capability.Read("."), withTools()), script)
 	err := cmd.Run()
 	if notes := strings.Join(cmd.Result.Notes(), "\n"); err == nil || !strings.Contains(notes, "network for ") || strings.Contains(notes, "shm") {
 		t.Errorf("%v: %s", err, notes)
 	}
-	f.basic("network").passes(f.Context(capability.Read("."), withTools()), script)
+	f.kernelOnly("hidden", "network").passes(f.Context(capability.Read("."), withTools()), script)
 }
 
-func TestBasicTierReachesOnlyWhatIsGranted(t *testing.T) {
+func TestKernelTierReachesOnlyWhatIsGranted(t *testing.T) {
 	testenv.Program(t, "curl")
 	f := newFixture(t, nil)
 	world := f.online()
-	f.basic("hosts", "loopback")
+	f.kernelOnly("hidden", "hosts", "loopback")
 	answer := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "served") })
 	granted, other := world.Serve("https://granted.test", answer), world.Serve("https://other.test", answer)
 	local, neighbour := httptest.NewServer(answer), httptest.NewServer(answer)
@@ -152,7 +159,8 @@ func TestBasicTierReachesOnlyWhatIsGranted(t *testing.T) {
 	ctx := f.Context(capability.Read("."), withTools(), capability.Net("granted.test", local.Listener.Addr().String()), bound("granted.test"))
 	f.passes(ctx, `curl -fsS -H "Authorization: Bearer $API_TOKEN" https://granted.test/ && curl -fsS `+local.URL)
 	f.bare("curl -fsS " + neighbour.URL)
-	f.fails(ctx, "curl -fsS https://other.test/", "curl -fsS "+neighbour.URL)
+	f.failsWith(ctx, "403", "curl -fsS https://other.test/")
+	f.fails(ctx, "curl -fsS "+neighbour.URL)
 	f.fails(f.Context(capability.Read("."), withTools()), "curl -fsS "+local.URL)
 	if !sawSecret(granted) || len(other.Requests()) > 0 {
 		t.Errorf("the granted server saw %v, and the other %v", granted.Requests(), other.Requests())
@@ -160,7 +168,7 @@ func TestBasicTierReachesOnlyWhatIsGranted(t *testing.T) {
 }
 
 func TestBasicRootIsToldOfAnotherUsersWorkspace(t *testing.T) {
-	f := newFixture(t, nil).basic("hidden", "readonly")
+	f := newFixture(t, nil).basic()
 	if os.Getuid() != 0 {
 		t.Skip("only root can give a folder away")
 	}

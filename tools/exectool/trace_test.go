@@ -41,7 +41,7 @@ func TestTraceLogsWhatTheTokenAllows(t *testing.T) {
 		t.Run(string(tier), func(t *testing.T) {
 			f := newFixture(t, map[string]string{".env": secret, "src/old": "", "docs/a": ""})
 			if tier == TierBasic {
-				f.basic("hidden", "readonly")
+				f.basic()
 			}
 			lines := f.loggedTrace(f.Context(capability.Read("."), capability.Write("src"), withTools()), script)
 			for _, program := range []string{"/bin/sh", "/bin/cat", "/bin/rm"} {
@@ -57,19 +57,6 @@ func TestTraceLogsWhatTheTokenAllows(t *testing.T) {
 				t.Error(diff)
 			}
 		})
-	}
-}
-
-func TestPrivateTmpIsNotTheHosts(t *testing.T) {
-	all, err := capability.NewPathSet([]string{"/"})
-	must(t, err)
-	work, err := capability.NewPathSet([]string{"/tmp/work/"})
-	must(t, err)
-	s := &site{access: &access{read: all, writable: work}}
-	for name, want := range map[string]bool{"/etc/passwd": true, "/tmp/work": true, "/tmp/work/a": true, "/tmp/work2": false, "/proc/1": false, "/dev/shm/a": false} {
-		if s.isHosts(name) != want {
-			t.Errorf("%s: want %v", name, want)
-		}
 	}
 }
 

@@ -43,7 +43,8 @@ func (a *access) findUnseen(workspace string) (unseen, error) {
 		if !a.effects.Write.Contains(dir+"/index", false) {
 			continue
 		}
-		index, _ := git.ReadIndexWith(dir, a.openReadable) // git can record nothing with an index that is unreadable
+		// Git can record nothing with an index that is unreadable.
+		index, _ := git.ReadIndexIf(dir, func(name string) bool { return a.canRead(name, false) })
 		for _, e := range index.Entries {
 			if !e.Sparse && filepath.IsLocal(e.Name) && path.Clean(e.Name) == e.Name {
 				u.add(a, top, e)
@@ -54,14 +55,6 @@ func (a *access) findUnseen(workspace string) (unseen, error) {
 		}
 	}
 	return u, nil
-}
-
-// openReadable opens a file only if commands could.
-func (a *access) openReadable(name string) (*os.File, error) {
-	if name = realPath("", name); !a.canRead(name, false) {
-		return nil, os.ErrPermission
-	}
-	return sandbox.OpenExact(name)
 }
 
 // add stands in for the first part of an entry's path that leads to no grant.
@@ -82,7 +75,8 @@ func (u unseen) add(a *access, top string, e git.Entry) {
 		} else if target, ok := unchangedLink(name, e); ok {
 			u.links[name] = target
 		} else {
-			u.masks[name] = sandbox.Mask{Executable: e.Mode == git.Executable, Size: int64(e.Size), Modified: e.Modified.UnixNano()}
+			u.masks[name] = sandbox.Mask{Executable: e.Mode == git.Executable,
+				Size: int64(e.Size), Modified: e.Modified.UnixNano()}
 		}
 		return
 	}
@@ -102,7 +96,7 @@ func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
 
 // outdated reports whether the workspace calls for other stand-ins. A mask stays while the
 // host has its file, since a reset can bring its entry back.
-func (s *site) outdated(workspace string) bool {
+func (s *confinement) outdated(workspace string) bool {
 	if s.basic != nil {
 		return false
 	}

@@ -37,7 +37,7 @@ func TestGitKeepsWhatTheTokenCannotSee(t *testing.T) {
 			f.bare("echo late > late && touch -d '1 hour ago' late && git add --sparse late && git commit -qm third")
 			commits("git add -A && git commit -qm fourth")
 
-			f.fails(ctx, "cat run", "cat lib/theirs", "cat other/x", "cat link", "chmod 600 readme", "echo x > readme", "rm readme")
+			f.failsWith(ctx, denied+"|"+absent, "cat run", "cat lib/theirs", "cat other/x", "cat link", "chmod 600 readme", "echo x > readme", "rm readme")
 			if names := f.passes(ctx, "ls"); strings.Contains(names, "untracked") {
 				t.Errorf("a name that git's index does not have is listed: %s", names)
 			}

@@ -13,10 +13,7 @@ import (
 )
 
 // A user is a fixture whose host has a scratch home, and settings of its own.
-type user struct {
-	*fixture
-	home string
-}
+type user struct{ *fixture }
 
 // inBothTiers runs a test in the full tier and in the basic one.
 func inBothTiers(t *testing.T, test func(t *testing.T, tier string)) {
@@ -55,11 +52,11 @@ func newUser(t *testing.T, tier, workspace string, files map[string]string) user
 	}
 	work := filepath.Join(home, workspace)
 	f := newFixture(t, nil, func(c *tools.Config) { c.Workspace = work })
-	f.work = work
+	f.work, f.home = work, home
 	if tier == "basic" {
-		f.basic("hidden", "readonly")
+		f.basic()
 	}
-	return user{f, home}
+	return user{f}
 }
 
 // unconfined runs a script as the user would, and returns its output and whether it passed.

@@ -49,7 +49,7 @@ func TestMkdir(t *testing.T) {
 	x.changesNothing(fs.ErrNotExist, func() error { return x.Mkdir(ctx, "a/b", 0o755) })
 	x.changesNothing(fs.ErrExist, func() error { return x.Mkdir(ctx, "link", 0o755) })
 	x.changesNothing(syscall.ENOTDIR, func() error { return x.MkdirAll(ctx, "file", 0o755) })
-	x.changesNothing(capability.ErrDenied, func() error { return x.MkdirAll(ctx, "new/.git/hooks", 0o755) })
+	x.changesNothing(capability.ErrDenied, func() error { return x.MkdirAll(ctx, "new/.vscode/x", 0o755) })
 	must(t, errors.Join(x.Mkdir(ctx, "a", 0o755), x.MkdirAll(ctx, "link/b/c/", 0o755), x.MkdirAll(ctx, "a/b", 0o755)))
 	same(t, x.lists(ctx, "a/b"), []string{"c"})
 }

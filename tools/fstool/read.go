@@ -70,8 +70,15 @@ func (c *call) open() (disk.File, *disk.Info, error) {
 	if err := c.At.Info.Regular(); err != nil {
 		return nil, nil, err
 	}
+	if c.Known != nil {
+		return inMemory{bytes.NewReader(c.Known)}, c.At.Info, nil
+	}
 	return c.store.Open(c.At.Path)
 }
+
+type inMemory struct{ *bytes.Reader }
+
+func (inMemory) Close() error { return nil }
 
 // readAll takes the size that the file had a moment ago.
 func readAll(r io.Reader, size int64) ([]byte, error) {

@@ -28,7 +28,8 @@ func (g *gate) asInvalid(ctx context.Context, c call, next mcp.MethodHandler, er
 	}
 	// Only a caller whose token is good is told which tools there are not.
 	if errors.Is(err, errNoSuchTool) || denial.Missing != nil && g.lacksTool(ctx, c, next) {
-		return fmt.Errorf("invalid call: there is no tool named %.128q. Send it again, to a tool that is listed", c.name)
+		return fmt.Errorf("invalid call: there is no tool named %.128q. Send it again, to a tool that is listed",
+			c.name)
 	}
 	return err
 }

@@ -45,7 +45,7 @@ func newProxied(t *testing.T, serverRevision string) *proxied {
 	self, err := os.Executable()
 	must(t, err)
 	p := &proxied{site: newSite(t), t: t, self: self}
-	runner := exectool.New(p.site.Guard, exectool.Config{CacheDir: testenv.Dir(t), QuarantineDir: testenv.Dir(t)})
+	runner := exectool.New(p.site.Guard, exectool.Config{CacheDir: testenv.Dir(t)})
 	t.Cleanup(func() { must(t, runner.Close()) })
 	p.Proxy = mcptool.Proxy{
 		Config: p.config, Pins: filepath.Join(p.State, "pins"), Name: "scripted",

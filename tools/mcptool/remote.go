@@ -104,7 +104,8 @@ func (r *Remote) secretName(ctx context.Context, guard *tools.Guard) (string, er
 	case err != nil || len(bound) == 0:
 		return "", err
 	case len(bound) > 1:
-		return "", fmt.Errorf("the secrets %q are all bound to the server; name the one that is its bearer token", bound)
+		return "", fmt.Errorf("the secrets %q are all bound to the server; name the one that is its bearer token",
+			bound)
 	}
 	return bound[0], nil
 }

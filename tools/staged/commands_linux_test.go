@@ -24,22 +24,33 @@ import (
 	"github.com/writlet/writlet/tools/staged"
 )
 
-// bothWays runs a test with commands on a stage, and with each staged by itself.
+// bothWays runs a test with commands on a stage, and on the real files.
 func bothWays(t *testing.T, files map[string]string, test func(f *fixture, on *exectool.Runner)) {
 	t.Run("on a stage", func(t *testing.T) { f := setUp(t, files); test(f, f.staged) })
-	t.Run("by itself", func(t *testing.T) { f := setUp(t, files); test(f, f.direct) })
+	t.Run("unstaged", func(t *testing.T) { f := setUp(t, files); test(f, f.direct) })
+}
+
+func onStage(t *testing.T, files map[string]string, test func(f *fixture, on *exectool.Runner)) {
+	f := setUp(t, files)
+	test(f, f.staged)
+}
+
+// refused runs a script that must fail, with a denial to say why.
+func (f *fixture) refused(ctx context.Context, on *exectool.Runner, script string) {
+	f.t.Helper()
+	cmd := f.shell(ctx, on, script)
+	if out, err := cmd.CombinedOutput(); err == nil || cmd.Result == nil || len(cmd.Result.Denials) == 0 {
+		f.t.Errorf("%s: %v, %s", script, err, out)
+	}
 }
 
 var counted = capability.Budget(capability.FilesDeleted, 1000)
 
 func TestRemoving500FilesUnderABudgetOf20(t *testing.T) {
-	bothWays(t, many(500), func(f *fixture, on *exectool.Runner) {
+	onStage(t, many(500), func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, capability.Budget(capability.FilesDeleted, 20))
-		err := f.shell(ctx, on, "rm -rf data; test ! -e data").Run()
-		if on == f.staged {
-			f.ok(err)
-			err = f.stage.Apply(ctx, nil)
-		}
+		f.passes(ctx, on, "rm -rf data; test ! -e data")
+		err := f.stage.Apply(ctx, nil)
 		f.is(err, capability.ErrDenied)
 		f.is(err, delegation.ErrExhausted)
 		f.intact()
@@ -61,16 +72,21 @@ func TestFineGrantsHoldCommands(t *testing.T) {
 	files := map[string]string{"docs/a": "1", "one": "1", "other": "1", "deep/src/b": "1", "deep/c": "1"}
 	bothWays(t, files, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Read("."), capability.Edit("docs"), capability.Write("one", "absent", "deep/src", "build/out/"), runs)
-		for _, script := range []string{"echo 2 > docs/new; rm docs/a", "mv docs/a docs/b", "echo 2 > one; echo 2 > beside", "echo 2 > deep/new", "echo 2 > build/new"} {
-			f.is(f.shell(ctx, on, script).Run(), capability.ErrDenied)
+		for _, script := range []string{
+			"rm docs/a", "mv docs/a docs/b", "echo 2 > beside", "echo 2 > deep/new", "echo 2 > build/new",
+			"echo 2 > other", "echo 2 > deep/c",
+		} {
+			f.refused(ctx, on, script)
 		}
-		f.passes(ctx, on, "for f in other deep/c; do if echo 2 > $f; then exit 1; fi; done; test -d build/out")
 		f.ok(f.stage.Apply(ctx, nil))
-		f.intact()
+		if on == f.staged {
+			f.intact()
+		}
 
-		cmd := f.shell(ctx, on, "sed -i s/1/2/ one docs/a; printf 2 | tee docs/new absent deep/src/b build/out/x")
-		if f.ok(cmd.Run()); len(cmd.Result.ReadOnly) > 0 || !slices.Contains(cmd.Result.Changed, f.work+"/one") {
-			f.t.Errorf("%+v", cmd.Result)
+		cmd := f.shell(ctx, on, "sed -i s/1/2/ docs/a; printf 2 | tee one docs/new absent deep/src/b build/out/x")
+		out, err := cmd.CombinedOutput()
+		if err != nil || len(cmd.Result.ReadOnly) > 0 || !slices.Contains(cmd.Result.Changed, f.work+"/one") {
+			f.t.Errorf("%v: %s", err, out)
 		}
 		f.ok(f.stage.Apply(ctx, nil))
 		f.holds("docs", "docs/a=2", "docs/new=2", "one=2", "other=1", "absent=2", "deep", "deep/c=1", "deep/src", "deep/src/b=2", "build", "build/out", "build/out/x=2")
@@ -89,9 +105,10 @@ func TestGrantsWithNothingReadableAroundThem(t *testing.T) {
 
 // No grant covers such a folder, so alone it would be applied with no decision or record.
 func TestAFolderOnTheWayToAGrantIsNotKeptAlone(t *testing.T) {
-	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
+	onStage(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Read("."), capability.Write("f", "a/b/out/"), runs)
-		f.passes(ctx, on, "touch a/b/x; rm a/b/x; chmod 777 a")
+		f.passes(ctx, on, "test -d a/b/out")
+		f.refused(ctx, on, "chmod 777 a")
 		f.ok(f.stage.Apply(ctx, nil))
 		f.intact()
 		f.passes(ctx, on, "touch a/b/out/x")
@@ -101,42 +118,42 @@ func TestAFolderOnTheWayToAGrantIsNotKeptAlone(t *testing.T) {
 }
 
 func TestAGrantedFileCanBeCreated(t *testing.T) {
-	bothWays(t, map[string]string{"other": "1"}, func(f *fixture, on *exectool.Runner) {
+	onStage(t, map[string]string{"other": "1"}, func(f *fixture, on *exectool.Runner) {
 		blind := f.Context(capability.Write("report", "out/log", "empty", "unused"), runs)
 		f.passes(blind, on, "test ! -e other; test report -ot /tmp; if echo 2 > beside; then exit 1; fi")
 		f.ok(f.stage.Apply(blind, nil))
 		f.intact()
 		f.passes(blind, on, "printf 1 > report; printf 2 > out/log; touch empty")
 		f.passes(blind, on, "printf 1 >> report")
-		f.passes(f.Context(capability.Read("."), capability.Write("new/file"), runs), on, "test ! -e new/file; printf 3 > new/x; mv new/x new/file")
+		f.passes(f.Context(capability.Read("."), capability.Write("new/file"), runs), on, "test ! -e new/file; printf 3 > new/file")
 		f.ok(f.stage.Apply(blind, nil))
 		f.holds("other=1", "report=11", "out", "out/log=2", "empty", "new", "new/file=3")
 	})
 }
 
-func TestACommandAsksOnceWhenItEnds(t *testing.T) {
+func TestAStagedCommandIsAskedAboutOnlyWhenApplied(t *testing.T) {
 	var questions []tools.Question
 	f := setUp(t, map[string]string{"a": "1", "b": "1"}, asking(func(q tools.Question) bool {
 		questions = append(questions, q)
 		return len(questions) > 1
 	}))
 	ctx := f.Context(capability.Write("."), runs, askToDelete)
-	f.is(f.shell(ctx, f.direct, "rm a b").Run(), tools.ErrDeclined)
+	f.passes(ctx, f.staged, "rm a b")
+	f.is(f.stage.Apply(ctx, nil), tools.ErrDeclined)
 	f.intact()
-	f.passes(ctx, f.direct, "rm a b")
-	f.passes(ctx, f.direct, "printf 2 > c")
-	if f.holds("c=2"); len(questions) != 2 || len(questions[1].Effects) != 2 {
+	f.ok(f.stage.Apply(ctx, nil))
+	if f.holds(); len(questions) != 2 || len(questions[1].Effects) != 2 {
 		t.Errorf("asked %v", questions)
 	}
 }
 
 func TestProtectedPathsStaySo(t *testing.T) {
-	files := map[string]string{"app/.env": "hidden", ".git/config": "", ".git/HEAD": ""}
+	files := map[string]string{"app/.env": "hidden", ".git/config": ""}
 	bothWays(t, files, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)
 		for _, script := range []string{
-			"cat app/.env", "rm -r app", "ln app/.env copy", "echo x >> .git/config", "rm -r .git", "cat " + f.State + "/staged/*/manifest.jsonl",
-			"echo x > .envrc", "echo x > .env", "mkdir .git/hooks; echo x > .git/hooks/pre-commit", "ln -s ../app .git/worktrees",
+			"grep ^hidden app/.env", "rm -r app", "ln app/.env copy", "echo x >> .git/config", "rm -r .git", "cat " + f.State + "/staged/*/manifest.jsonl",
+			"echo x > .envrc", "echo x > .env", "echo x > .git/hooks/pre-commit", "ln -s ../app .git/worktrees",
 		} {
 			if out, err := f.shell(ctx, on, script).CombinedOutput(); err == nil || strings.Contains(string(out), "hidden") {
 				f.t.Errorf("%s: %v, %s", script, err, out)
@@ -145,8 +162,8 @@ func TestProtectedPathsStaySo(t *testing.T) {
 		f.ok(f.stage.Apply(ctx, nil))
 		f.holds("app", "app/.env=hidden", ".git", ".git/config")
 
-		// What the host adds meanwhile is its own, and is not quarantined.
-		resume := f.pause(ctx, on, "true", "until ! cat .env.local; do sleep 0.02; done >/dev/null; ! cat app/.env")
+		// What the host adds meanwhile is its own, and is protected at once.
+		resume := f.pause(ctx, on, "true", "! grep -q ^hidden .env.local app/.env")
 		testenv.Write(f.t, f.work, map[string]string{".envrc": "own", ".env.local": "hidden", "next": "saved"})
 		f.ok(os.Rename(f.work+"/next", f.work+"/app/.env"))
 		f.ok(resume())
@@ -155,7 +172,7 @@ func TestProtectedPathsStaySo(t *testing.T) {
 }
 
 func TestNothingSpecialIsBroughtIn(t *testing.T) {
-	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
+	onStage(t, nil, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)
 		f.passes(ctx, on, "umask 022; printf x > s; chmod 6755 s; mkfifo pipe; mkdir closed; printf x > closed/f; chmod 0 closed/f closed; ln -s /etc out")
 		f.ok(f.stage.Apply(ctx, nil))
@@ -182,7 +199,7 @@ func TestSubAgentsShareAStageWithinTheirGrants(t *testing.T) {
 	}
 	_, err := f.files.ReadFile(children["a"], "a/key.pem")
 	f.is(err, fs.ErrPermission)
-	f.is(f.shell(children["a"], f.staged, "echo x > a/key.pem").Run(), capability.ErrDenied)
+	f.refused(children["a"], f.staged, "echo x > a/key.pem")
 	for _, c := range f.stage.Summary().Changes {
 		if dir := c.Path[len(f.work)+1:][:1]; strings.HasSuffix(c.Path, "/f") && !slices.Equal(c.Tokens, []string{tools.GrantFrom(children[dir]).ID()}) {
 			t.Errorf("%s is by %v", c.Path, c.Tokens)
@@ -194,7 +211,7 @@ func TestSubAgentsShareAStageWithinTheirGrants(t *testing.T) {
 }
 
 func TestCommandsAtOnceLoseNoWork(t *testing.T) {
-	bothWays(t, map[string]string{"f": "0"}, func(f *fixture, on *exectool.Runner) {
+	onStage(t, map[string]string{"f": "0"}, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)
 		clashes := f.pause(ctx, on, "printf 1 >> f; touch lost", "true")
 		merges := f.pause(ctx, on, "mkdir out; printf 1 > out/a", "true")
@@ -208,7 +225,7 @@ func TestCommandsAtOnceLoseNoWork(t *testing.T) {
 
 // Neither leaves a new time on the file that the command changed.
 func TestTheHostRemovesAFileOrSwapsAFolderDuringACommand(t *testing.T) {
-	bothWays(t, map[string]string{"f": "1", "dir/a": "1", "next/a": "precious"}, func(f *fixture, on *exectool.Runner) {
+	onStage(t, map[string]string{"f": "1", "dir/a": "1", "next/a": "precious"}, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)
 		resume := f.pause(ctx, on, "printf 2 >> f", "true")
 		f.ok(os.Remove(f.work + "/f"))
@@ -223,7 +240,7 @@ func TestTheHostRemovesAFileOrSwapsAFolderDuringACommand(t *testing.T) {
 }
 
 func TestChangesAreKeptHoweverACommandEndsUnlessItsTokenDoes(t *testing.T) {
-	bothWays(t, nil, func(f *fixture, on *exectool.Runner) {
+	onStage(t, nil, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Write("."), runs, counted)
 		stoppable, stop := context.WithCancel(ctx)
 		resume := f.pause(stoppable, on, "touch stopped", "sleep 60")
@@ -245,9 +262,9 @@ func TestChangesAreKeptHoweverACommandEndsUnlessItsTokenDoes(t *testing.T) {
 
 // Whoever kills a job expects an error, and reads only its notes.
 func TestAJobSaysThatItsChangesWereLost(t *testing.T) {
-	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
+	onStage(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
 		ctx := f.Context(capability.Edit("."), runs)
-		for script, wantLost := range map[string]bool{"touch lost; rm f": true, "touch kept": false} {
+		for script, wantLost := range map[string]bool{"touch lost; truncate -s 15T f": true, "touch kept": false} {
 			cmd := f.shell(ctx, on, script+"; echo; sleep 60")
 			out, err := cmd.StdoutPipe()
 			f.ok(err)
@@ -257,7 +274,7 @@ func TestAJobSaysThatItsChangesWereLost(t *testing.T) {
 			f.ok(errors.Join(err, out.Close()))
 			job.Kill()
 			result, _ := job.Wait()
-			if notes := strings.Join(result.Notes(), "\n"); strings.Contains(notes, "changes were kept: denied: fs.delete") != wantLost {
+			if notes := strings.Join(result.Notes(), "\n"); strings.Contains(notes, "none of the command's changes were kept") != wantLost {
 				f.t.Errorf("%s: the notes are %q", script, notes)
 			}
 		}
@@ -284,13 +301,14 @@ func TestBranchesSideBySideLeaveNothing(t *testing.T) {
 		f.ok(err)
 		return len(entries)
 	}
-	f.passes(ctx, f.direct, "touch first") // so that what lasts for good is counted
+	f.passes(ctx, f.staged, "touch first") // so that what lasts for good is counted
 	before := descriptors()
 	var g errgroup.Group
 	for i := range 12 {
-		g.Go(f.shell(ctx, f.direct, fmt.Sprint("touch ", i)).Run)
+		g.Go(f.shell(ctx, f.staged, fmt.Sprint("touch ", i)).Run)
 	}
 	f.ok(g.Wait())
+	f.ok(f.stage.Apply(ctx, nil))
 	if after, files := descriptors(), stagetest.Read(t, f.work); after > before || len(files) != 14 {
 		t.Errorf("%d descriptors became %d, and the tree is %q", before, after, files)
 	}
@@ -299,13 +317,9 @@ func TestBranchesSideBySideLeaveNothing(t *testing.T) {
 
 // The stages' folder lies beside the workspace, so no overlay can cover both.
 func TestWithoutAnOverlay(t *testing.T) {
-	bothWays(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
-		cmd := f.shell(f.Context(capability.Write(f.State+"/.."), runs, counted), on, "cat f; if echo 2 > f; then exit 1; fi")
-		if err := cmd.Run(); on == f.staged {
-			f.is(err, staged.ErrUnavailable)
-		} else if err != nil || !strings.Contains(strings.Join(cmd.Result.Notes(), ""), "could only be read") {
-			f.t.Errorf("%v, %+v", err, cmd.Result)
-		}
+	onStage(t, map[string]string{"f": "1"}, func(f *fixture, on *exectool.Runner) {
+		ctx := f.Context(capability.Write(f.State+"/.."), runs, counted)
+		f.is(f.shell(ctx, on, "echo 2 > f").Run(), staged.ErrUnavailable)
 		f.intact()
 	})
 }
@@ -315,20 +329,6 @@ func TestTheBasicSandboxDoesNotStage(t *testing.T) {
 	f := setUp(t, map[string]string{"f": "1"})
 	ctx := f.Context(capability.Write("."), runs, counted)
 	f.is(f.shell(ctx, f.staged, "echo 2 > f").Run(), staged.ErrUnavailable)
-	gaps, ok := errors.AsType[*exectool.GapError](f.shell(ctx, f.direct, "true").Run())
-	if !ok {
-		t.Fatal("it has no gaps")
-	}
-	config := exectool.Config{CacheDir: t.TempDir(), QuarantineDir: t.TempDir(), Stages: f.store}
-	for _, gap := range gaps.Gaps {
-		config.Accept = append(config.Accept, gap.Name)
-	}
-	basic := exectool.New(f.Guard, config)
-	defer func() { f.ok(basic.Close()) }()
-	cmd := f.shell(ctx, basic, "if echo 2 > f; then exit 1; fi")
-	if f.ok(cmd.Run()); !slices.Equal(cmd.Result.ReadOnly, []string{f.work}) {
-		t.Errorf("read-only: %q", cmd.Result.ReadOnly)
-	}
 	f.intact()
 }
 

@@ -49,7 +49,7 @@ func setUp(t testing.TB, files map[string]string, adjust ...func(*tools.Config))
 	f.ok(err)
 	f.stage, err = f.store.New()
 	f.ok(err)
-	config := exectool.Config{CacheDir: dir + "/cache", QuarantineDir: dir + "/quarantine", Stages: f.store}
+	config := exectool.Config{CacheDir: dir + "/cache"}
 	f.files, f.direct = fstool.NewStaged(f.Guard, f.stage), exectool.New(f.Guard, config)
 	config.Stage = f.stage
 	f.staged = exectool.New(f.Guard, config)

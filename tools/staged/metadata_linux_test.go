@@ -130,13 +130,6 @@ var ways = map[string]way{
 		}
 		return f.applyAsStored()
 	},
-	"commands staged by themselves": func(f *fixture, changes []change) error {
-		ctx := f.Context(capability.Write("."), runs, counted)
-		for _, c := range changes {
-			f.passes(ctx, f.direct, c.script)
-		}
-		return nil
-	},
 	"staged file tools, then a command": func(f *fixture, changes []change) error {
 		ctx := f.Context(capability.Write("."), runs)
 		last := len(changes) - 1

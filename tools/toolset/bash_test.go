@@ -9,7 +9,6 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/exectool"
 )
 
 func TestBash(t *testing.T) {
@@ -64,13 +63,12 @@ func TestJobs(t *testing.T) {
 	d.fails("job_output", args{"id": "job-2"}, "killed")
 }
 
-func TestKillingAJobReportsWhatElseWentWrong(t *testing.T) {
+func TestKillingAJobReportsWhatItWasRefused(t *testing.T) {
 	d := newDesk(t, nil).withShell()
 	d.says("bash", args{"command": "echo order > .envrc; touch /tmp/ready; sleep 600", "background": true}, "job-1")
 	d.says("bash", args{"command": "until [ -e /tmp/ready ]; do sleep 0.01; done"})
-	if text, err := d.call("job_kill", args{"id": "job-1"}); !errors.Is(err, exectool.ErrQuarantined) {
-		t.Error(text)
-	}
+	d.says("job_kill", args{"id": "job-1"}, "has ended")
+	d.fails("job_output", args{"id": "job-1"}, "default protection")
 }
 
 func TestBuiltinsUnderAProof(t *testing.T) {

@@ -40,7 +40,7 @@ func newDesk(t testing.TB, files map[string]string, adjust ...func(*tools.Config
 	must(t, os.Mkdir(d.work, 0o755))
 	testenv.Write(t, d.work, files)
 	d.Host = guardtest.New(t, d.work, adjust...)
-	runner := exectool.New(d.Guard, exectool.Config{CacheDir: dir + "/cache", QuarantineDir: dir + "/quarantine"})
+	runner := exectool.New(d.Guard, exectool.Config{CacheDir: dir + "/cache"})
 	transport := nettool.New(d.Guard, nettool.Config{Getenv: func(name string) string { return map[string]string{"API_TOKEN": secret}[name] }})
 	t.Cleanup(func() {
 		must(t, runner.Close())

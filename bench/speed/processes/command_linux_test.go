@@ -73,7 +73,7 @@ func delegate(root context.Context, host *writlet.Host) (context.Context, func()
 // BenchmarkLaterCommand runs /bin/true under a token that has run it before.
 //
 //   - bare is os/exec, from the same process.
-//   - writlet checks the protected paths, opens a proxy port, checks and logs the
+//   - writlet opens a proxy port, checks and logs the
 //     program, runs it in the token's sandbox, kills what it left, and logs the result.
 func BenchmarkLaterCommand(b *testing.B) {
 	b.Run("small", func(b *testing.B) { compareLater(b, smallWorkspace) })

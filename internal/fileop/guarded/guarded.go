@@ -8,6 +8,8 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/made"
 	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
 )
@@ -25,8 +27,17 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 			return granted.Write, err
 		},
 	}
-	if guard != nil {
-		p.Workspace = guard.Workspace()
+	if guard == nil {
+		return p
+	}
+	p.Workspace = guard.Workspace()
+	p.Finder = &fileop.Finder{Workspace: p.Workspace}
+	// A stage outlasts what is true of the host's tree now, so no change to it yields.
+	if _, isHost := tree.(disk.Host); isHost {
+		p.Finder.IsMade = func(path string) bool {
+			state, err := home.Find(guard.StateDir())
+			return err == nil && made.In(state.Made()).Has(path)
+		}
 	}
 	return p
 }

@@ -2,10 +2,11 @@ package helper
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
@@ -13,11 +14,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A basicKeeper is the basic tier's keeper. It owns the private folders, and
-// inherits what runners leave behind. It clears up both when the host goes,
-// however the host went.
+// A basicKeeper is the keeper where there are no namespaces. It owns the private
+// folders, and inherits what runners leave behind. It clears up both when the host
+// goes, however the host went.
 type basicKeeper struct {
-	root    *root
+	starter thread // with no capability, and under the runners' Landlock
 	runners map[int]bool
 }
 
@@ -31,8 +32,11 @@ func serveBasicKeeper(c *wire.Conn) error {
 	}
 	defer removeTree(setup.Private)
 	defer kernel.KillChildren(nil)
-	k := &basicKeeper{runners: map[int]bool{}}
-	err = errors.Join(kernel.BecomeReaper(), k.furnish(setup))
+	k := &basicKeeper{starter: newThread(), runners: map[int]bool{}}
+	err = errors.Join(kernel.BecomeReaper(), furnish(setup))
+	if err == nil {
+		err = k.starter.do(func() error { return confineRunners(setup.Landlock) })
+	}
 	for err = errors.Join(err, wire.Reply(c, wire.Answer{}, err)); err == nil; {
 		var request wire.KeeperRequest
 		var fds []int
@@ -43,57 +47,70 @@ func serveBasicKeeper(c *wire.Conn) error {
 	return err
 }
 
-func (k *basicKeeper) furnish(setup wire.BasicKeeperSetup) error {
-	if err := errors.Join(os.Mkdir(setup.Tmp, 0o700), os.Mkdir(setup.Home, 0o700)); err != nil {
-		return err
-	}
-	home, err := kernel.OpenExact(unix.AT_FDCWD, setup.Home, unix.O_PATH)
-	k.root = &root{fd: home, home: home}
-	for name, target := range setup.HomeLinks {
-		if err == nil {
-			err = k.root.link(name, target)
+func furnish(setup wire.BasicKeeperSetup) error {
+	for _, name := range append([]string{wire.SocketNotes}, wire.PrivateFolders...) {
+		if err := os.Mkdir(path.Join(setup.Private, path.Base(name)), 0o700); err != nil {
+			return err
 		}
 	}
-	return err
+	home, err := kernel.OpenExact(unix.AT_FDCWD, path.Join(setup.Private, path.Base(wire.Home)), unix.O_PATH)
+	if err != nil {
+		return err
+	}
+	defer kernel.CloseFDs(home)
+	r := &root{fd: home, home: home}
+	for name, target := range setup.HomeLinks {
+		if err := r.link(name, target); err != nil {
+			return err
+		}
+	}
+	return r.writeHome(setup.Home)
+}
+
+// confineRunners confines the thread that starts them. A runner could not do that for
+// itself: its threads would each get a Landlock of their own, and only the one that
+// started a command could look into it.
+func confineRunners(landlock *kernel.Ruleset) error {
+	// This needs CAP_SETPCAP. Without it, no_new_privs is what keeps a program
+	// from gaining any capability, even as root.
+	_ = kernel.NarrowInheritance()
+	if err := errors.Join(kernel.DropCaps(), kernel.ForbidNewPrivileges()); err != nil || landlock == nil {
+		return err
+	}
+	for _, name := range ownFiles() {
+		landlock.Rules = append(landlock.Rules, kernel.Rule{Path: name, Rights: kernel.MayRead | kernel.MayExecute})
+	}
+	return landlock.Enforce()
+}
+
+// ownFiles returns what it takes to start this program again.
+func ownFiles() []string {
+	files := []string{"/etc/ld.so.cache"}
+	mappings, _ := os.ReadFile("/proc/self/maps") // without it, starting a runner says what is missing
+	for line := range strings.Lines(string(mappings)) {
+		if at := strings.IndexByte(line, '/'); at >= 0 {
+			files = append(files, strings.TrimSuffix(line[at:], "\n"))
+		}
+	}
+	return append(slices.Compact(files), kernel.OwnProgram)
 }
 
 func (k *basicKeeper) serve(c *wire.Conn, request wire.KeeperRequest, fds []int) error {
 	defer kernel.CloseFDs(fds...)
 	switch {
 	case request.Runner && len(fds) == 1:
-		pid, h, err := Start(roleRunner, fds[0], &syscall.SysProcAttr{})
-		if err == nil {
-			k.runners[pid] = true
-		}
-		return wire.ReplyFD(c, int(h), err)
+		return k.starter.do(func() error {
+			pid, h, err := Start(roleRunner, fds[0], &syscall.SysProcAttr{})
+			if err == nil {
+				k.runners[pid] = true
+			}
+			return wire.ReplyFD(c, int(h), err)
+		})
 	case request.Sweep:
 		kernel.KillChildren(k.runners)
 		return wire.Reply(c, wire.Answer{}, nil)
-	case request.Sockets:
-		return replySockets(c)
-	case request.Listen != "":
-		fd, err := kernel.Listen(request.Listen)
-		return wire.ReplyFD(c, fd, err)
-	case request.OpenFolder != "":
-		fd, err := OpenFolder(request.OpenFolder)
-		return wire.ReplyFD(c, fd, err)
-	case request.Quarantine != nil:
-		reopenFolders(request.Quarantine.Path)
-		movedTo, err := MoveAway(*request.Quarantine)
-		return wire.Reply(c, wire.Answer{Paths: []string{movedTo}}, err)
 	}
-	return wire.Reply(c, wire.Answer{}, k.root.writeHome(request.Home))
-}
-
-// reopenFolders lets the user change the folder that holds name, whatever mode a
-// command left on it.
-func reopenFolders(name string) {
-	dir, err := kernel.OpenExact(unix.AT_FDCWD, path.Dir(name), unix.O_PATH|unix.O_DIRECTORY)
-	defer kernel.CloseFDs(dir)
-	var st unix.Stat_t
-	if err == nil && unix.Fstat(dir, &st) == nil && st.Mode&unix.S_IRWXU != unix.S_IRWXU {
-		_ = unix.Chmod(kernel.FDPath(dir), st.Mode&0o7777|unix.S_IRWXU) // moving it will say if this failed
-	}
+	return serveSockets(c, request)
 }
 
 // removeTree removes what it can. Go, for one, leaves folders read-only.
@@ -111,45 +128,4 @@ func removeTree(dir string) {
 		_ = tree.Close()
 	}
 	_ = os.RemoveAll(dir)
-}
-
-// enterBasic gives up all that a process can without namespaces.
-func (r *runner) enterBasic(setup *wire.RunnerSetup) (err error) {
-	if err := errors.Join(kernel.BecomeReaper(), unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)); err != nil {
-		return err
-	}
-	if setup.Basic.Terminal {
-		if r.terminal, err = kernel.OpenTerminal(); err != nil {
-			return err
-		}
-		// With this rule /dev/stderr can be opened, and no other terminal.
-		if name, err := os.Readlink(kernel.FDPath(r.terminal[1])); err == nil {
-			setup.Landlock.Rules = append(setup.Landlock.Rules, kernel.Rule{Path: name, Rights: kernel.MayRead | kernel.MayWrite | kernel.MayControl})
-		}
-	}
-	r.writable = setup.Basic.Writable
-	return nil
-}
-
-// confineBasic confines the thread that will start the command.
-func confineBasic(setup wire.RunnerSetup) error {
-	// This needs CAP_SETPCAP. Without it, no_new_privs is what keeps a program
-	// from gaining any capability, even as root.
-	_ = kernel.NarrowInheritance()
-	if err := errors.Join(kernel.DropCaps(), kernel.ForbidNewPrivileges()); err != nil {
-		return err
-	}
-	for _, name := range setup.Basic.Writable {
-		if err := unix.Access(name, unix.W_OK); os.Geteuid() == 0 && errors.Is(err, unix.EACCES) {
-			return fmt.Errorf("writing to %s: %w", name, explainAccess(err))
-		}
-	}
-	if err := setup.Landlock.Enforce(); err != nil {
-		return err
-	}
-	if err := kernel.FilterSyscalls(); err != nil {
-		return err
-	}
-	_, err := kernel.BasicFilter(setup.Basic.Sockets, setup.Landlock.ABI).Install(0)
-	return err
 }

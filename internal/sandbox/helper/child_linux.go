@@ -35,6 +35,8 @@ type child struct {
 	pid int // also its process group
 	// onStop is called whenever the command is stopped, other than for its lease.
 	onStop func(syscall.Signal)
+	// verdicts has the answer to the one question that the host has been asked.
+	verdicts chan wire.Verdict
 
 	mu      sync.Mutex
 	reaped  bool // so pid may come to mean another process
@@ -68,7 +70,9 @@ func (c *child) awaitExit() {
 	for {
 		var status syscall.WaitStatus
 		var usage syscall.Rusage
-		got, err := kernel.Retry(func() (int, error) { return syscall.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, &usage) })
+		got, err := kernel.Retry(func() (int, error) {
+			return syscall.Wait4(-1, &status, unix.WALL|unix.WUNTRACED, &usage)
+		})
 		if err != nil {
 			syscall.Exit(1) // the command is lost; whatever is left goes with the runner
 		}

@@ -5,8 +5,8 @@
 //   - The launcher, one for each host, starts keepers.
 //   - A keeper, one for each space, owns its namespaces, mounts and private folders.
 //   - A runner runs one command at a time, ends whatever that leaves behind, and
-//     freezes it all while the host does not renew its lease. With namespaces, it is
-//     pid 1 of its own.
+//     freezes it all while the host does not renew its lease. It is that command's
+//     supervisor and, with namespaces, pid 1 of its own.
 //
 // Each holds a socket to the host and exits when that closes. Packages that are
 // initialised before this one are initialised in every helper too, with an almost

@@ -2,7 +2,6 @@ package helper
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 )
@@ -56,7 +56,7 @@ func (r *root) showHome(l wire.Layout) error {
 func waysInHome(l wire.Layout) (readOnly, pinned []string) {
 	isReadOnly := map[string]bool{}
 	add := func(dir string, holdsWork bool) {
-		for ; dir != l.HomeAt && wire.Within(dir, l.HomeAt); dir = path.Dir(dir) {
+		for ; dir != l.HomeAt && disk.Within(l.HomeAt, dir); dir = path.Dir(dir) {
 			isReadOnly[dir] = isReadOnly[dir] || holdsWork && path.Dir(dir) == l.HomeAt
 		}
 	}
@@ -78,15 +78,14 @@ func waysInHome(l wire.Layout) (readOnly, pinned []string) {
 	for _, dir := range slices.Sorted(maps.Keys(isReadOnly)) {
 		if isReadOnly[dir] {
 			readOnly = append(readOnly, dir)
-		} else if !slices.ContainsFunc(readOnly, func(top string) bool { return wire.Within(dir, top) }) {
+		} else if !slices.ContainsFunc(readOnly, func(top string) bool { return disk.Within(top, dir) }) {
 			pinned = append(pinned, dir)
 		}
 	}
 	return readOnly, pinned
 }
 
-// writeHome replaces files of the private home. Commands may have put anything
-// in their place.
+// writeHome furnishes a new private home.
 func (r *root) writeHome(files map[string][]byte) error {
 	home, err := os.OpenRoot(kernel.FDPath(r.home))
 	if err != nil {
@@ -94,13 +93,9 @@ func (r *root) writeHome(files map[string][]byte) error {
 	}
 	defer func() { _ = home.Close() }()
 	for name, content := range files {
-		next := name + "." + rand.Text() // branches share the home
 		err := home.MkdirAll(path.Dir(name), 0o700)
 		if err == nil {
-			err = writeNew(home, next, content)
-		}
-		if err == nil {
-			err = home.Rename(next, name)
+			err = writeNew(home, name, content)
 		}
 		if err != nil {
 			return fmt.Errorf("writing to the private home: %w", err)

@@ -1,6 +1,7 @@
 package helper
 
 import (
+	"bytes"
 	"os"
 	"runtime"
 	"strconv"
@@ -24,7 +25,7 @@ func limitPids(proc string, n int) error {
 	if n == 0 {
 		return nil
 	}
-	spareThreads(6) // the runner could not make one once the command has taken every pid
+	spareThreads(2*runnerProcs + 4) // the runner could not make one once the command has taken every pid
 	if err := os.WriteFile(proc+"/sys/kernel/ns_last_pid", []byte(strconv.Itoa(reservedPids)), 0); err != nil {
 		return err
 	}
@@ -80,7 +81,8 @@ func sample(l wire.SampledLimits) wire.PassedLimit {
 		pid := strconv.Itoa(p.ID)
 		status, _ := os.ReadFile("/proc/" + pid + "/status") // a failed sample is made up for by the next
 		threads += kernel.ProcField(status, "Threads")
-		resident[pid] = (kernel.ProcField(status, "RssAnon") + kernel.ProcField(status, "RssShmem") + kernel.ProcField(status, "VmSwap")) << 10
+		resident[pid] = (kernel.ProcField(status, "RssAnon") + kernel.ProcField(status, "RssShmem") +
+			kernel.ProcField(status, "VmSwap")) << 10
 		memory += resident[pid]
 	}
 	switch {
@@ -97,9 +99,27 @@ func sample(l wire.SampledLimits) wire.PassedLimit {
 func proportional(resident map[string]int64) (sum int64) {
 	for pid, size := range resident {
 		if rollup, err := os.ReadFile("/proc/" + pid + "/smaps_rollup"); err == nil {
-			size = (kernel.ProcField(rollup, "Pss_Anon") + kernel.ProcField(rollup, "Pss_Shmem") + kernel.ProcField(rollup, "SwapPss")) << 10
+			size = (kernel.ProcField(rollup, "Pss_Anon") + kernel.ProcField(rollup, "Pss_Shmem") +
+				kernel.ProcField(rollup, "SwapPss")) << 10
 		}
 		sum += size
 	}
 	return sum
+}
+
+// choosePids has the runner's namespace go on at pids that the host is unlikely to have,
+// so that one in a lock file can be told from a command's. It returns zeros if it cannot.
+func choosePids(hostPid int) (first, last int) {
+	// These are about the namespace of whoever opens them, in any mount of /proc.
+	text, _ := os.ReadFile("/proc/sys/kernel/pid_max")
+	limit, err := strconv.Atoi(string(bytes.TrimSpace(text)))
+	span := limit / 16
+	if err != nil || span < reservedPids {
+		return 0, 0
+	}
+	first = span + (hostPid+limit/2)%(limit-2*span)
+	if os.WriteFile("/proc/sys/kernel/ns_last_pid", []byte(strconv.Itoa(first)), 0) != nil {
+		return 0, 0
+	}
+	return first, first + span
 }

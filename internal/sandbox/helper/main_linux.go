@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"strconv"
 	"syscall"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
@@ -21,6 +23,9 @@ const (
 	RoleBasicKeeper = "basic-keeper"
 	roleRunner      = "runner"
 )
+
+// runnerProcs are for the supervisor's receivers, the thread that forks, and all the rest.
+const runnerProcs = supervisor.Receivers + 2
 
 // init turns this process into a helper if it was started as one. It runs
 // locked to the main thread, which matters: capabilities belong to threads.
@@ -68,12 +73,15 @@ func Start(role string, sock int, sys *syscall.SysProcAttr) (pid int, h kernel.P
 	}
 	defer kernel.CloseFDs(null)
 	env := []string{"GOMAXPROCS=1"}
+	if role == roleRunner { // each thread that waits in the kernel keeps its P
+		env[0] = "GOMAXPROCS=" + strconv.Itoa(runnerProcs)
+	}
 	if libraries, ok := os.LookupEnv("LD_LIBRARY_PATH"); ok {
 		env = append(env, "LD_LIBRARY_PATH="+libraries)
 	}
 	pidfd := -1
 	sys.Setsid, sys.PidFD = true, &pidfd // away from the host's terminal and its signals
-	pid, err = syscall.ForkExec("/proc/self/exe", []string{helperName, role}, &syscall.ProcAttr{
+	pid, err = syscall.ForkExec(kernel.OwnProgram, []string{helperName, role}, &syscall.ProcAttr{
 		Dir: "/", Env: env, Sys: sys,
 		Files: []uintptr{uintptr(null), uintptr(null), uintptr(null), uintptr(sock)},
 	})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
@@ -40,13 +41,14 @@ func newOverlay(o wire.Overlay) (int, error) {
 		names = append(names, kernel.FDPath(fd)) // which needs no escaping, and follows no link
 	}
 	// Unless it is volatile, unmounting syncs the whole of the host's file system.
-	return kernel.NewFS("overlay", kernel.AttrWritable, "userxattr", "volatile", "lowerdir="+names[0]+":"+names[1], "upperdir="+names[2], "workdir="+names[3])
+	return kernel.NewFS("overlay", kernel.AttrWritable, "userxattr", "volatile", "lowerdir="+names[0]+":"+names[1],
+		"upperdir="+names[2], "workdir="+names[3])
 }
 
 // overlaid opens name in the overlay that covers it. It returns -1 if none does.
 func (r *root) overlaid(name string) (int, error) {
 	for folder, fd := range r.overlays {
-		if wire.Within(name, folder) {
+		if disk.Within(folder, name) {
 			return kernel.OpenExact(fd, name[len(folder):], unix.O_PATH)
 		}
 	}
@@ -56,7 +58,7 @@ func (r *root) overlaid(name string) (int, error) {
 // showOverlays puts in place those that lie inside a read-only grant.
 func (r *root) showOverlays(m wire.Mount) error {
 	for folder, fd := range r.overlays {
-		if folder != m.Path && wire.Within(folder, m.Path) {
+		if folder != m.Path && disk.Within(m.Path, folder) {
 			if err := r.bind(fd, "", folder, kernel.AttrReadOnly); err != nil {
 				return err
 			}

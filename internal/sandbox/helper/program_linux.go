@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
@@ -38,7 +39,8 @@ func findProgram(request wire.LookupRequest) (*program, error) {
 		if err == nil {
 			return p, nil
 		}
-		if kernel.IsGone(failure) && !kernel.IsGone(err) && !errors.Is(err, unix.EISDIR) && unix.Access(dir, unix.X_OK) == nil {
+		if kernel.IsGone(failure) && !kernel.IsGone(err) && !errors.Is(err, unix.EISDIR) &&
+			unix.Access(dir, unix.X_OK) == nil {
 			failure = err
 		}
 	}
@@ -110,7 +112,7 @@ func (p *program) startName(writable []string) string {
 	if _, err := unix.Pread(p.fd, magic[:], 0); err != nil || string(magic[:]) != "\x7fELF" {
 		return p.path
 	}
-	if writable != nil && !slices.ContainsFunc(writable, func(dir string) bool { return wire.Within(p.real, dir) }) {
+	if writable != nil && !slices.ContainsFunc(writable, func(dir string) bool { return disk.Within(dir, p.real) }) {
 		return p.real
 	}
 	var fs unix.Statfs_t

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
@@ -18,13 +19,18 @@ import (
 // that can be granted lies beneath this folder.
 const newRootAt = "/dev/pts"
 
+var deviceLinks = map[string]string{
+	"/dev/fd": "/proc/self/fd", "/dev/ptmx": "pts/ptmx",
+	"/dev/stdin": "/proc/self/fd/0", "/dev/stdout": "/proc/self/fd/1", "/dev/stderr": "/proc/self/fd/2",
+}
+
 // A root is a space's file system, as its keeper holds it.
 type root struct {
 	fd   int
 	home int
 	// homeAt is the second path of the private home, once it is there.
 	homeAt string
-	// private is the trunk's private folders, until a branch mounts them, or else -1.
+	// private is its parent's private folders, until a branch mounts them, or else -1.
 	private int
 	// internal holds what commands must not reach. It is mounted at /proc,
 	// where each runner covers it.
@@ -65,6 +71,14 @@ func (r *root) build(l wire.Layout) error {
 		}
 	}
 	if err := r.furnish(l); err != nil {
+		return err
+	}
+	for _, name := range l.Hidden {
+		if err := r.hide(name); err != nil {
+			return fmt.Errorf("hiding %s: %w", name, err)
+		}
+	}
+	if err := r.writeHome(l.Home); err != nil {
 		return err
 	}
 	for _, fd := range r.scaffolds {
@@ -124,21 +138,25 @@ func (r *root) mountBase() (err error) {
 	if r.internal, err = kernel.NewFS("tmpfs", kernel.AttrWritable, "mode=0700"); err != nil {
 		return err
 	}
-	return errors.Join(r.place(r.internal, "/proc"), unix.Mkdirat(r.internal, blankFolder, 0))
+	return errors.Join(
+		r.place(r.internal, "/proc"),
+		unix.Mkdirat(r.internal, closedFolder, 0),
+		unix.Mknodat(r.internal, closedFile, unix.S_IFREG, 0))
 }
 
 func (r *root) mountDevices() error {
-	for _, name := range wire.Devices {
+	for _, name := range kernel.Devices {
 		if err := r.bind(unix.AT_FDCWD, name, name, kernel.AttrDevice); err != nil {
 			return fmt.Errorf("mounting %s: %w", name, err)
 		}
 	}
-	for name, target := range wire.DeviceLinks {
+	for name, target := range deviceLinks {
 		if err := r.link(name, target); err != nil {
 			return err
 		}
 	}
-	terminals, err := kernel.NewFS("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC, "ptmxmode=0666", "mode=0620")
+	terminals, err := kernel.NewFS("devpts", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC,
+		"ptmxmode=0666", "mode=0620")
 	if err != nil {
 		return err
 	}
@@ -155,7 +173,8 @@ func privateStore(size int64) (int, error) {
 	options := []string{"mode=0700"}
 	if size > 0 {
 		// Empty files take memory too.
-		options = append(options, "size="+strconv.FormatInt(size, 10), "nr_inodes="+strconv.FormatInt(1024+size/1024, 10))
+		options = append(options, "size="+strconv.FormatInt(size, 10),
+			"nr_inodes="+strconv.FormatInt(1024+size/1024, 10))
 	}
 	return kernel.NewFS("tmpfs", kernel.AttrWritable, options...)
 }
@@ -183,6 +202,9 @@ func (r *root) mountPrivate(size int64) (err error) {
 		if err := errors.Join(err, r.bind(store, base, name, kernel.AttrWritable)); err != nil {
 			return fmt.Errorf("mounting %s: %w", name, err)
 		}
+	}
+	if err := unix.Mkdirat(store, wire.SocketNotes, 0o700); err != nil && !errors.Is(err, unix.EEXIST) {
+		return err
 	}
 	r.home, err = kernel.OpenExact(r.fd, wire.Home, unix.O_PATH)
 	return err
@@ -246,7 +268,7 @@ func explainAccess(err error) error {
 // temporary folder. Otherwise a write beside a grant would seem to work, and the
 // grant could be moved.
 func (r *root) scaffold(name string) error {
-	if r.homeAt != "" && wire.Within(name, r.homeAt) {
+	if r.homeAt != "" && disk.Within(r.homeAt, name) {
 		return nil // showHome has seen to it
 	}
 	for _, private := range []string{wire.Tmp, wire.Shm} {

@@ -3,22 +3,24 @@ package helper
 import (
 	"errors"
 	"os"
-	"runtime"
 	"sync/atomic"
 	"syscall"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
 )
 
 type runner struct {
-	conn    *wire.Conn
-	program *program
-	child   atomic.Pointer[child] // nil unless a command runs
-	ctty    *controllingTerminal
+	conn       *wire.Conn
+	starter    thread                 // confined as commands are
+	supervisor *supervisor.Supervisor // nil where the kernel alone holds commands
+	program    *program
+	child      atomic.Pointer[child] // nil unless a command runs
+	ctty       *controllingTerminal
 
-	// These are set in the basic tier.
+	// These are set where there are no namespaces.
 	terminal []int
 	writable []string
 }
@@ -29,63 +31,11 @@ func serveRunner(c *wire.Conn) error {
 		return err
 	}
 	r := &runner{conn: c}
-	confine := func() error { return errors.Join(kernel.DropCaps(), setup.Landlock.Enforce()) }
-	switch {
-	case setup.Basic != nil:
-		err, confine = r.enterBasic(&setup), func() error { return confineBasic(setup) }
-	case os.Getpid() != 1:
-		err = unix.EINVAL // its mounts would be the host's
-	default:
-		err = enterSpace(setup)
+	err = r.enter(setup)
+	if err := errors.Join(err, wire.Reply(c, wire.Answer{}, err)); err != nil {
+		return err
 	}
-	if err != nil {
-		return errors.Join(err, wire.Reply(c, wire.Answer{}, err))
-	}
-	// Commands share the Landlock domain of the thread that starts them. If that
-	// is not the main thread, they cannot signal the runner.
-	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		err := confine()
-		if err = errors.Join(err, wire.Reply(c, wire.Answer{}, err)); err == nil {
-			err = r.serve()
-		}
-		result <- err
-	}()
-	return <-result
-}
-
-// enterSpace leaves the host's file system for good, and gives up the right to
-// mount.
-func enterSpace(setup wire.RunnerSetup) error {
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return os.NewSyscallError("following the keeper's mounts", err)
-	}
-	const procFlags = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
-	if err := unix.Mount("proc", newRootAt+"/proc", "proc", procFlags, ""); err != nil {
-		return os.NewSyscallError("mounting /proc, which a container that masks parts of its own forbids", err)
-	}
-	for _, step := range []struct {
-		name string
-		do   func() error
-	}{
-		{"limiting processes", func() error { return limitPids(newRootAt+"/proc", setup.MaxPids) }},
-		{"making /proc read-only", func() error {
-			return unix.MountSetattr(unix.AT_FDCWD, newRootAt+"/proc", 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY})
-		}},
-		{"entering the new root", func() error { return unix.Chdir(newRootAt) }},
-		{"pivot_root", func() error { return unix.PivotRoot(".", ".") }},
-		{"leaving the old root", func() error { return unix.Unmount(".", unix.MNT_DETACH) }},
-		// This keeps commands out of the runner's memory and descriptors.
-		{"refusing tracers", func() error { return unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) }},
-		{"dropping capabilities", kernel.DropCaps},
-		{"filtering system calls", kernel.FilterSyscalls},
-	} {
-		if err := step.do(); err != nil {
-			return os.NewSyscallError(step.name, err)
-		}
-	}
-	return nil
+	return r.serve()
 }
 
 func (r *runner) serve() error {
@@ -97,9 +47,6 @@ func (r *runner) serve() error {
 			err = r.lookup(*request.Lookup)
 		case request.Terminal:
 			err = r.giveTerminal()
-		case request.Trace:
-			listener, traceErr := kernel.TraceSyscalls()
-			err = wire.ReplyFD(r.conn, listener, traceErr)
 		case request.Start != nil:
 			err = r.start(*request.Start, fds)
 		default:
@@ -116,13 +63,25 @@ func (r *runner) giveTerminal() (err error) {
 	if r.terminal = nil; ends == nil {
 		ends, err = kernel.OpenTerminal()
 	}
+	if err == nil && r.supervisor != nil {
+		err = r.supervisor.AddTerminal(ends[0])
+	}
 	return wire.Reply(r.conn, wire.Answer{}, err, ends...)
 }
 
 func (r *runner) lookup(request wire.LookupRequest) error {
 	r.program.close()
+	find := func() (err error) {
+		r.program, err = findProgram(request)
+		return err
+	}
 	var err error
-	if r.program, err = findProgram(request); err != nil {
+	if r.supervisor == nil {
+		err = r.starter.do(find)
+	} else {
+		err = find() // a supervised runner is confined as a whole
+	}
+	if err != nil {
 		return wire.Reply(r.conn, wire.Answer{}, err)
 	}
 	return wire.Send(r.conn, wire.Answer{Paths: []string{r.program.path, r.program.real}}, r.program.fd)
@@ -137,33 +96,51 @@ func (r *runner) control(request wire.RunnerRequest) {
 	case request.Move != 0:
 		r.ctty.move(request.Move)
 	case request.Terminate:
-		go c.terminate() // this thread's opens may be traced
+		c.terminate()
+	case request.Verdict != 0:
+		c.verdicts <- request.Verdict
 	default:
 		c.signal(request.Signal)
 	}
 }
 
 func (r *runner) start(request wire.StartRequest, fds []int) error {
-	pid, err := r.fork(request, fds)
+	// If the host is gone when an answer is sent, serve finds out.
+	c := &child{verdicts: make(chan wire.Verdict, 1)}
+	c.onStop = func(sig syscall.Signal) { _ = wire.Reply(r.conn, wire.Answer{Stopped: sig}, nil) }
+	announced := make(chan struct{})
+	endSupervision := func() {}
+	if r.supervisor != nil {
+		last := len(fds) - 1
+		endSupervision = r.supervisor.Begin(request.Supervised, fds[last], func(q supervisor.Question) bool {
+			<-announced
+			return wire.Reply(r.conn, wire.Answer{Question: &q}, nil) == nil && <-c.verdicts == wire.Yes
+		})
+		fds = fds[:last]
+	}
+	var err error
+	c.pid, err = r.fork(request, fds)
 	kernel.CloseFDs(fds...)
 	r.program.close()
 	r.program = nil
 	if err != nil {
 		kernel.KillAll()
+		endSupervision()
 		return wire.Reply(r.conn, wire.Answer{}, err)
 	}
 	if r.ctty != nil {
-		r.ctty.started(pid)
+		r.ctty.started(c.pid)
 	}
-	// If the host is gone when an answer is sent, serve finds out.
-	c := &child{pid: pid, onStop: func(sig syscall.Signal) { _ = wire.Reply(r.conn, wire.Answer{Stopped: sig}, nil) }}
 	c.renew(request.Lease)
 	r.child.Store(c)
 	if err := wire.Reply(r.conn, wire.Answer{}, nil); err != nil {
 		return err
 	}
+	close(announced)
 	go func() {
 		end := c.wait(request.Limits)
+		_ = wire.Reply(r.conn, wire.Answer{Gone: true}, nil) // so that a question to a person is dropped
+		endSupervision()
 		r.child.Store(nil)
 		_ = wire.Reply(r.conn, wire.Answer{Ended: &end}, nil)
 	}()
@@ -190,5 +167,15 @@ func (r *runner) fork(request wire.StartRequest, fds []int) (int, error) {
 		}
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	return r.program.start(request.Args, attr, r.writable)
+	start := func() (int, error) { return r.program.start(request.Args, attr, r.writable) }
+	var pid int
+	err = r.starter.do(func() (err error) {
+		if r.supervisor == nil {
+			pid, err = start()
+		} else {
+			pid, err = r.supervisor.Fork(start)
+		}
+		return err
+	})
+	return pid, err
 }

@@ -2,25 +2,33 @@ package kernel
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path"
 	"strconv"
 
+	"github.com/writlet/writlet/internal/disk"
 	"golang.org/x/sys/unix"
 )
 
-// OpenExact opens name without following any link. Unless dir is AT_FDCWD, it
+// OpenExact is [disk.OpenAt], and refuses a symlink at the end too. Unless dir is AT_FDCWD, it
 // stands for the root.
 func OpenExact(dir int, name string, flags int) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	var perm fs.FileMode
 	if flags&unix.O_CREAT != 0 {
-		how.Mode = 0o644
+		perm = 0o644
 	}
 	relative := name
 	if dir != unix.AT_FDCWD {
-		relative = "./" + name // the paths given here are clean, so hold no ".."
+		relative = path.Join(".", name) // the paths given here are clean, so hold no ".."
 	}
-	fd, err := Retry(func() (int, error) { return unix.Openat2(dir, relative, &how) })
+	fd, err := disk.OpenAt(dir, relative, flags, perm)
+	// With O_PATH, that opens a symlink at the end of the name.
+	var st unix.Stat_t
+	if err == nil && flags == unix.O_PATH && unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK {
+		CloseFDs(fd)
+		err = disk.ErrSymlink
+	}
 	if err != nil {
 		return -1, &os.PathError{Op: "open", Path: name, Err: err}
 	}

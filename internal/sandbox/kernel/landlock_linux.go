@@ -22,6 +22,8 @@ const (
 	MayControl = unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 	MayConnect = unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX // to a socket that another command, or the host, serves
 
+	MayUseDevice = MayRead | MayWrite | MayControl
+
 	fileRights = MayExecute | unix.LANDLOCK_ACCESS_FS_READ_FILE | MayWrite | MayControl | MayConnect
 )
 
@@ -85,7 +87,8 @@ func (r Ruleset) attr() unix.LandlockRulesetAttr {
 // Enforce confines the calling thread, and what it starts.
 func (r Ruleset) Enforce() error {
 	attr := r.attr()
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET,
+		uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return os.NewSyscallError("landlock_create_ruleset", errno)
 	}
@@ -111,7 +114,8 @@ func allowPorts(ruleset uintptr, ports []uint16) error {
 	const portRule = 2 // LANDLOCK_RULE_NET_PORT
 	for _, port := range ports {
 		attr := struct{ rights, port uint64 }{unix.LANDLOCK_ACCESS_NET_CONNECT_TCP, uint64(port)}
-		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, portRule, uintptr(unsafe.Pointer(&attr)), 0, 0, 0); errno != 0 {
+		if _, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, portRule,
+			uintptr(unsafe.Pointer(&attr)), 0, 0, 0); errno != 0 {
 			return os.NewSyscallError("landlock_add_rule", errno)
 		}
 	}
@@ -119,7 +123,7 @@ func allowPorts(ruleset uintptr, ports []uint16) error {
 }
 
 func (r Rule) addTo(ruleset uintptr, handled uint64) error {
-	fd, err := OpenExact(unix.AT_FDCWD, r.Path, unix.O_PATH)
+	fd, err := r.open()
 	if err != nil {
 		return err
 	}
@@ -135,9 +139,20 @@ func (r Rule) addTo(ruleset uintptr, handled uint64) error {
 	if attr.Allowed_access == 0 {
 		return nil // a file has taken the place of a folder
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&attr)), 0, 0, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+		uintptr(unsafe.Pointer(&attr)), 0, 0, 0)
 	if errno != 0 {
 		return errno
 	}
 	return nil
+}
+
+// OwnProgram leads to this process's program, even once that has been replaced or removed.
+const OwnProgram = "/proc/self/exe"
+
+func (r Rule) open() (int, error) {
+	if r.Path == OwnProgram {
+		return unix.Open(OwnProgram, unix.O_PATH|unix.O_CLOEXEC, 0)
+	}
+	return OpenExact(unix.AT_FDCWD, r.Path, unix.O_PATH)
 }

@@ -47,7 +47,8 @@ func CloneTree(dir int, name string, attr uint64) (int, error) {
 	if err != nil {
 		return -1, os.NewSyscallError("open_tree", err)
 	}
-	err = unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attr, Propagation: unix.MS_PRIVATE})
+	err = unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+		&unix.MountAttr{Attr_set: attr, Propagation: unix.MS_PRIVATE})
 	if err != nil {
 		CloseFDs(tree)
 		return -1, os.NewSyscallError("mount_setattr", err)
@@ -57,7 +58,8 @@ func CloneTree(dir int, name string, attr uint64) (int, error) {
 
 // Attach mounts tree on target.
 func Attach(tree, target int) error {
-	return os.NewSyscallError("move_mount", unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
+	return os.NewSyscallError("move_mount",
+		unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
 }
 
 // MakeReadOnly makes a file system read-only. Unlike a mount's flag, that holds in the

@@ -6,7 +6,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A SocketPolicy says which sockets commands may make on the host's network.
+// The filters here go on top of that of [FilterSyscalls], which has seen to other
+// processors' calls.
+
+// SharedFilter closes what namespaces would have divided.
+func SharedFilter() Filter {
+	const limitHigh = atArgs + 8*2 + 4
+	// Fast Open connects without connect.
+	noFastOpen := slices.Concat(When(Has, OneOf(unix.MSG_FASTOPEN), Fail(unix.EOPNOTSUPP)), Allow())
+	return slices.Concat(
+		LoadCall(),
+		When(Is, sharedIPC, Fail(unix.ENOSYS)),
+		When(Is, OneOf(unix.SYS_SENDTO, unix.SYS_SENDMMSG), LoadArg(3), noFastOpen),
+		When(Is, OneOf(unix.SYS_SENDMSG), LoadArg(2), noFastOpen),
+		// A limit on processor time would kill another process.
+		When(Is, OneOf(unix.SYS_PRLIMIT64),
+			LoadArg(0), When(Is, OneOf(0), Allow()),
+			LoadArg(2), When(Above, OneOf(0), Fail(unix.EPERM)),
+			load(limitHigh), When(Above, OneOf(0), Fail(unix.EPERM)),
+			Allow()),
+		Allow())
+}
+
+// A SocketPolicy says which sockets a command with no supervisor may make.
 // Connected pairs are always allowed.
 type SocketPolicy struct {
 	Unix bool
@@ -14,23 +36,12 @@ type SocketPolicy struct {
 	Any  bool
 }
 
-const socketTypeMask = 0xf
+// SocketTypeMask takes the flags out of a socket's type.
+const SocketTypeMask = 0xf
 
-func mask(bits uint32) Filter {
-	return Filter{{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: bits}}
-}
-
-// BasicFilter closes what namespaces would have. It goes on top of
-// syscallFilter, which has seen to other processors' calls.
-func BasicFilter(sockets SocketPolicy, abi int) Filter {
-	f := slices.Concat(
-		load(atCall),
-		when(is, sharedIPC, fail(unix.ENOSYS)),
-		// A limit on processor time would kill another process.
-		when(is, oneOf(unix.SYS_PRLIMIT64),
-			load(atArg0), when(is, oneOf(0), Allow()),
-			load(atArg2), when(is, oneOf(0), load(atArg2+4), when(is, oneOf(0), Allow()), fail(unix.EPERM)), fail(unix.EPERM)),
-		sockets.filter())
+// UnsupervisedFilter closes what a supervisor would have, and Landlock cannot.
+func UnsupervisedFilter(sockets SocketPolicy, abi int) Filter {
+	f := slices.Concat(LoadCall(), sockets.filter())
 	if abi < ABITruncate {
 		f = append(f, truncationFilter()...)
 	}
@@ -39,39 +50,38 @@ func BasicFilter(sockets SocketPolicy, abi int) Filter {
 
 func (p SocketPolicy) filter() (f Filter) {
 	ofType := func(types ...uint32) Filter {
-		return slices.Concat(load(atArg1), mask(socketTypeMask), when(is, types, Allow()), fail(unix.EACCES))
+		return slices.Concat(LoadArg(1), Mask(SocketTypeMask), When(Is, types, Allow()), Fail(unix.EACCES))
 	}
-	local, internet := fail(unix.EACCES), fail(unix.EACCES)
+	local, internet := Fail(unix.EACCES), Fail(unix.EACCES)
 	if p.Unix {
 		local = Allow()
 	} else { // one end of a datagram pair can still send to any path
-		f = when(is, oneOf(unix.SYS_SOCKETPAIR), ofType(unix.SOCK_STREAM, unix.SOCK_SEQPACKET))
+		f = When(Is, OneOf(unix.SYS_SOCKETPAIR), ofType(unix.SOCK_STREAM, unix.SOCK_SEQPACKET))
 	}
 	switch {
 	case p.Any:
 		internet = Allow()
 	case p.TCP:
 		internet = ofType(unix.SOCK_STREAM)
-		// Fast Open connects without connect, which is all that Landlock checks.
-		noFastOpen := slices.Concat(when(has, oneOf(unix.MSG_FASTOPEN), fail(unix.EOPNOTSUPP)), Allow())
-		f = slices.Concat(f,
-			when(is, oneOf(unix.SYS_SENDTO, unix.SYS_SENDMMSG), load(atArg3), noFastOpen),
-			when(is, oneOf(unix.SYS_SENDMSG), load(atArg2), noFastOpen))
 	}
-	return slices.Concat(f, when(is, oneOf(unix.SYS_SOCKET),
-		load(atArg0), when(is, oneOf(unix.AF_UNIX), local), when(is, oneOf(unix.AF_INET, unix.AF_INET6), internet), Allow()))
+	return slices.Concat(f, When(Is, OneOf(unix.SYS_SOCKET),
+		LoadArg(0),
+		When(Is, OneOf(unix.AF_UNIX), local),
+		When(Is, OneOf(unix.AF_INET, unix.AF_INET6), internet),
+		Allow()))
 }
 
 // truncationFilter refuses the ways to empty a file without opening it for
 // writing, which early Landlock does not see.
 func truncationFilter() Filter {
-	f := slices.Concat(when(is, oneOf(unix.SYS_TRUNCATE), fail(unix.EACCES)), when(is, oneOf(unix.SYS_OPENAT2), fail(unix.ENOSYS)))
-	for _, call := range FileCalls {
-		if call.Use == UseOpen && call.Number != unix.SYS_OPENAT2 {
-			f = append(f, when(is, oneOf(call.Number),
-				load(atArg0+8*uint32(call.Flags)), mask(unix.O_TRUNC|unix.O_ACCMODE),
-				when(is, oneOf(unix.O_TRUNC|unix.O_RDONLY, unix.O_TRUNC|unix.O_ACCMODE), fail(unix.EACCES)), Allow())...)
-		}
+	f := slices.Concat(
+		When(Is, OneOf(unix.SYS_TRUNCATE), Fail(unix.EACCES)),
+		When(Is, OneOf(unix.SYS_OPENAT2), Fail(unix.ENOSYS)))
+	for number, flags := range OpenFlagsArg {
+		f = append(f, When(Is, OneOf(number),
+			LoadArg(flags), Mask(unix.O_TRUNC|unix.O_ACCMODE),
+			When(Is, OneOf(unix.O_TRUNC|unix.O_RDONLY, unix.O_TRUNC|unix.O_ACCMODE), Fail(unix.EACCES)),
+			Allow())...)
 	}
 	return f
 }

@@ -23,6 +23,7 @@ type Task struct {
 	ID, Parent, Group int
 	Name              string
 	State             byte
+	Terminal          uint64 // the device that controls it, or zero
 	threads           int
 	started           uint64 // tells it from a later one with its id
 	StopPending       bool   // it has a SIGSTOP of its own to act on
@@ -44,7 +45,7 @@ func readTask(name string) (Task, bool) {
 // parseTask reads "id (name) state parent ...", where the name may hold anything.
 func parseTask(stat []byte) (Task, bool) {
 	// Fields are numbered as in the manual.
-	const state, parent, group, threads, started, pending = 3, 4, 5, 20, 22, 31
+	const state, parent, group, terminal, threads, started, pending = 3, 4, 5, 7, 20, 22, 31
 	id, rest, _ := bytes.Cut(stat, []byte(" ("))
 	end := bytes.LastIndexByte(rest, ')')
 	fields := bytes.Fields(rest[end+1:])
@@ -56,7 +57,7 @@ func parseTask(stat []byte) (Task, bool) {
 		return n
 	}
 	t := Task{
-		Name: string(rest[:end]), State: fields[0][0],
+		Name: string(rest[:end]), State: fields[0][0], Terminal: field(terminal),
 		Parent: int(field(parent)), Group: int(field(group)), threads: int(field(threads)),
 		started: field(started), StopPending: field(pending)&(1<<(unix.SIGSTOP-1)) != 0,
 	}

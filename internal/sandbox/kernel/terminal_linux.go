@@ -23,3 +23,6 @@ func OpenTerminal() ([]int, error) {
 	CloseFDs(master)
 	return nil, os.NewSyscallError("opening a terminal", err)
 }
+
+// Devices are those that any command may open.
+var Devices = []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"}

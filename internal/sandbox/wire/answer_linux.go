@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 )
 
 // ReplyFD answers with a descriptor, which it gives away, or else with err.
@@ -18,7 +19,7 @@ func ReplyFD(c *Conn, fd int, err error) error {
 }
 
 // causes are the errors that keep their identity across a Conn.
-var causes = []error{ErrNoMounts, ErrNoOverlay}
+var causes = []error{ErrNoMounts, ErrNoOverlay, supervisor.ErrUnavailable}
 
 // A failure is an error as it crosses a Conn.
 type failure struct {
@@ -51,10 +52,11 @@ type Answer struct {
 	Lookup  *LookupError
 	Swap    *SwapError
 	Paths   []string
-	Shields []ShieldID
-	Settled bool // no shield but those is up
-	Stopped syscall.Signal
-	Ended   *Ended
+	// These are about the command that is running.
+	Stopped  syscall.Signal
+	Question *supervisor.Question
+	Gone     bool // none of its processes is left, though a last question may come
+	Ended    *Ended
 }
 
 // Reply sends an answer and gives away fds.

@@ -81,7 +81,9 @@ func Send[T any](c *Conn, message T, fds ...int) error {
 		var n int
 		var err error
 		waitErr := c.raw.Write(func(fd uintptr) bool {
-			n, err = kernel.Retry(func() (int, error) { return unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL) })
+			n, err = kernel.Retry(func() (int, error) {
+				return unix.SendmsgN(int(fd), data, rights, nil, unix.MSG_NOSIGNAL)
+			})
 			return !errors.Is(err, unix.EAGAIN)
 		})
 		if err = errors.Join(waitErr, err); err != nil {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"errors"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -33,12 +32,6 @@ func (e *SwapError) Reason() string {
 	return "it was granted as itself, and now leads through a symlink; grant its target instead"
 }
 
-// Quarantined is a read-only path that appeared while a command ran. Moving it
-// back restores it.
-type Quarantined struct {
-	Path, MovedTo string
-}
-
 // Folders that a space provides itself.
 const (
 	Tmp  = "/tmp"
@@ -56,9 +49,11 @@ var ErrNoOverlay = errors.New("no overlay can be mounted")
 // any link, and left out if it does not exist.
 type Mount struct {
 	Path   string
-	Source string // where it is on the host, if not at Path; Protect does not apply then
+	Source string // where it is on the host, if not at Path
+	IsOwn  bool   // it is the sandbox's, as a cache is, so the rules do not apply to it
 	Write  bool
-	Create bool // make it, as a folder, if it is absent
+	Create bool // make it if it is absent
+	IsFile bool // so that Create makes an empty one, which goes again unless it is written
 	// Fixed says that it is seldom replaced, and need not be looked at before
 	// each command.
 	Fixed bool
@@ -80,16 +75,11 @@ type Mask struct {
 }
 
 // An Overlay takes the changes to a folder of the host, and keeps them in Upper.
-// Commands see Lower on top of that folder; Protect does not apply to what is in
-// it. Upper and Work start empty, and none of the three may change while in use.
+// Commands see Lower on top of that folder. Upper and Work start empty, and
+// none of the three may change while in use.
 type Overlay struct{ Folder, Lower, Upper, Work string }
 
-// Within reports whether name is dir or lies beneath it.
-func Within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
+// How long processes have to finish.
 const (
 	// LeftoverTime is how long the processes that a command leaves running have to
 	// finish, as a filter of its output soon does. Then they get SIGTERM.

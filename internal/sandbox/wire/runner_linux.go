@@ -5,12 +5,12 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/internal/sandbox/kernel"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"golang.org/x/sys/unix"
 )
 
 // A BasicSetup is what a runner without namespaces needs besides its rules.
 type BasicSetup struct {
-	Sockets  kernel.SocketPolicy
 	Terminal bool     // open one before Landlock is in force
 	Writable []string // where a command could replace a program
 }
@@ -74,30 +74,45 @@ type LookupRequest struct{ Name, Dir, Path string }
 type RunnerSetup struct {
 	Landlock kernel.Ruleset
 	MaxPids  int // for the kernel to hold; zero for none
+	HostPid  int
 	Basic    *BasicSetup
+	// Supervisor is nil where the kernel alone holds commands. Sockets is for that case.
+	Supervisor *supervisor.Setup
+	Sockets    kernel.SocketPolicy
 }
 
 // A RunnerRequest asks a runner for one thing.
 type RunnerRequest struct {
 	Lookup   *LookupRequest
 	Terminal bool
-	Trace    bool          // answered with a seccomp listener
-	Start    *StartRequest // answered when it has started, at each stop, and when it has ended
+	Start    *StartRequest // answered when it has started, at each stop or question, and when it has ended
 
 	// These are for the command that is running, and are not answered.
-	Lease     time.Duration // when its lease is to lapse, by [monotonic]
+	Lease     time.Duration // when its lease is to lapse, by [Monotonic]
 	Move      TermPlace
 	Signal    syscall.Signal
 	Terminate bool
+	Verdict   Verdict
 }
 
-// A StartRequest starts the program that was last looked up.
+// A Verdict answers a question.
+type Verdict uint8
+
+// The verdicts.
+const (
+	Yes Verdict = iota + 1
+	No
+)
+
+// A StartRequest starts the program that was last looked up. If it is supervised, the
+// last descriptor that comes with the request takes its record.
 type StartRequest struct {
 	Args, Env []string
 	// Stdio indexes the descriptors that come with the request; -1 is /dev/null.
 	Stdio [3]int
 	// Place, unless zero, makes standard input the controlling terminal.
-	Place  TermPlace
-	Lease  time.Duration
-	Limits SampledLimits
+	Place      TermPlace
+	Lease      time.Duration
+	Limits     SampledLimits
+	Supervised supervisor.Command
 }

@@ -33,12 +33,14 @@ func New(t testing.TB, workspace string, adjust ...func(*tools.Config)) *Host {
 	t.Helper()
 	h := &Host{Store: new(delegation.MemoryStore), Issuer: delegation.GenerateKey(), State: testenv.Dir(t), t: t}
 	var err error
-	h.Verifier, err = delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{h.Issuer.Anchor()}, Store: h.Store})
+	h.Verifier, err = delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{h.Issuer.Anchor()},
+		Store: h.Store})
 	h.must(err)
 	h.Log, err = provenance.Open(h.LogDir(), provenance.Config{KeyDir: filepath.Join(h.State, "keys")})
 	h.must(err)
 	t.Cleanup(func() { h.must(h.Log.Close()) })
 	config := tools.Config{Verifier: h.Verifier, Log: h.Log, Workspace: workspace, Hidden: []string{h.State}}
+	config.StateDir = h.State
 	for _, f := range adjust {
 		f(&config)
 	}
@@ -58,7 +60,8 @@ func (h *Host) Issue(requests ...capability.Request) (delegation.Chain, *delegat
 	scope, err := policy.Resolve(request, h.Guard.Workspace())
 	h.must(err)
 	key := delegation.GenerateKey()
-	chain, err := delegation.Issue(h.Issuer, key.Public(), delegation.Terms{Scope: scope, Limits: request.Limits, TTL: request.TTL})
+	chain, err := delegation.Issue(h.Issuer, key.Public(),
+		delegation.Terms{Scope: scope, Limits: request.Limits, TTL: request.TTL})
 	h.must(err)
 	return chain, key
 }

@@ -1,0 +1,7 @@
+package kernel
+
+import "golang.org/x/sys/unix"
+
+// OpenFlagsArg gives, for each call that opens a file, which argument has its flags.
+// The path comes before that, and the mode after.
+var OpenFlagsArg = map[uint32]int{unix.SYS_OPENAT: 2, unix.SYS_OPEN: 1}

@@ -1,0 +1,113 @@
+package exectool
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/sandbox/supervisor"
+	"github.com/writlet/writlet/tools"
+)
+
+// maxLogged bounds the causes of refusal that one command adds to the log.
+const maxLogged = 64
+
+// refusals logs what the supervisor refused, once for each cause, and returns the first
+// few. text is the command's output.
+func (r *run) refusals(exit sandbox.Exit, text string) []*capability.Denial {
+	refused := slices.DeleteFunc(slices.Clone(exit.Refused), func(f supervisor.Refusal) bool {
+		return exit.Code == 0 && isRoutine(f.Effect)
+	})
+	text += "\n" + strings.Join(r.cmd.Args[1:], "\n")
+	for _, e := range exit.Missed {
+		if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) {
+			refused = append(refused, supervisor.Refusal{Effect: e})
+		}
+	}
+	var denials []*capability.Denial
+	causes := map[string]bool{}
+	for _, f := range refused {
+		d := r.explainRefusal(f)
+		if d == nil || causes[causeOf(d)] || len(causes) == maxLogged {
+			continue
+		}
+		causes[causeOf(d)] = true
+		// Which returns d.
+		_ = r.guard.Refuse(r.op.Context(), tools.Action{Effects: []tools.Effect{{Effect: f.Effect}}}, d)
+		denials = append(denials, d)
+	}
+	return denials[:min(len(denials), maxDenials)]
+}
+
+// causeOf is the same for denials that one grant, or none, would lift.
+func causeOf(d *capability.Denial) string {
+	if d.Missing != nil {
+		return d.Missing.String()
+	}
+	return d.Name + d.Rule
+}
+
+// withNew adds the denials whose causes are not there yet.
+func withNew(denials, more []*capability.Denial) []*capability.Denial {
+	for _, d := range more {
+		same := func(o *capability.Denial) bool { return o.Target == d.Target || causeOf(o) == causeOf(d) }
+		if !slices.ContainsFunc(denials, same) {
+			denials = append(denials, d)
+		}
+	}
+	return denials
+}
+
+// isRoutine reports whether e only keeps a cache, which programs do without.
+func isRoutine(e capability.Effect) bool {
+	isCache := strings.Contains(e.Target+"/", "/__pycache__/") || strings.HasSuffix(e.Target, "/index.lock")
+	return e.Kind == capability.EffectWrite && isCache
+}
+
+// isNamed reports whether text has a path, as a person or a program would spell it. Programs
+// look for many settings outside the grants, and mention only those that they need.
+func (r *run) isNamed(target, text string) bool {
+	spellings := []string{target}
+	if relative, err := filepath.Rel(r.dir, target); err == nil {
+		spellings = append(spellings, "../"+strings.ReplaceAll(relative, "../", ""))
+	}
+	return slices.ContainsFunc(spellings, func(name string) bool {
+		_, after, found := strings.Cut(text+"\n", name)
+		return found && strings.ContainsRune(" \t\r\n:;,|&)>'\"`’", []rune(after[:min(len(after), utf8.UTFMax)])[0])
+	})
+}
+
+// mayBeHosts reports whether a path that a command did not find may be one of the host's.
+// Outside the folders that the sandbox has its own of, it does not tell whether it is there.
+func (r *run) mayBeHosts(name string) bool {
+	if !r.sandbox.isInPrivate(name) {
+		return !r.sandbox.isOwn(name)
+	}
+	_, exists := lookAt(name)
+	return exists || r.nearGrant(name)
+}
+
+// isInPrivate reports whether name is beneath a private folder that covers one of the host's.
+func (s *confinement) isInPrivate(name string) bool {
+	return s.basic == nil && (sandbox.IsPrivate(name) || s.home.coversHosts && disk.Within(s.home.path, name))
+}
+
+// explainRefusal returns a refusal in the token's terms.
+func (r *run) explainRefusal(f supervisor.Refusal) *capability.Denial {
+	d := r.denial(f.Effect)
+	switch {
+	case d == nil && f.Rule != "":
+		return &capability.Denial{Name: f.Kind.String(), Target: f.Target, Rule: f.Rule}
+	case d == nil || d.Missing == nil || len(d.Missing.Write)+len(d.Missing.Edit) == 0:
+		return d
+	}
+	// A new file may have another name next time, as a temporary one has.
+	if _, exists := lookAt(f.Target); !exists && !f.Dir {
+		d.Missing.Edit, d.Missing.Write = nil, []string{strings.TrimSuffix(filepath.Dir(f.Target), "/") + "/"}
+	}
+	return d
+}
