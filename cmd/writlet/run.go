@@ -40,33 +40,33 @@ Input, output, the terminal, signals, job control and the exit status pass throu
 	trace := cmd.Flags().Bool("trace", false, `log the files that the command uses, for "policy learn"`)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
-			ctx, interrupt := context.WithCancelCause(ctx)
-			defer interrupt(nil)
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx).Limits()) {
+			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx).Limits(), host.Stage() != nil) {
 				fmt.Fprintln(cmd.ErrOrStderr(),
 					"writlet: the keyboard is kept for approvals, so the command gets no input")
 				child.Stdin = nil
 			}
 			child.Trace = *trace
 			defer reportStage(cmd, host)
-			return runChild(cmd, child, interrupt)
+			return runChild(cmd, child)
 		})
 	}
 	return cmd
 }
 
 // asksMidway reports whether a question can come up while a command runs.
-func asksMidway(limits capability.Limits) bool {
+func asksMidway(limits capability.Limits, isStaged bool) bool {
 	return slices.ContainsFunc(limits.Ask, func(name string) bool {
-		return name == string(capability.EffectNet) || strings.HasPrefix(name, string(capability.EffectSecret))
+		isChange := name == string(capability.EffectWrite) || name == string(capability.EffectDelete)
+		return isChange && !isStaged || name == string(capability.EffectNet) ||
+			strings.HasPrefix(name, string(capability.EffectSecret))
 	})
 }
 
-func runChild(cmd *cobra.Command, child *exectool.Cmd, interrupt context.CancelCauseFunc) error {
+func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
 	started := make(chan struct{})
-	defer forwardSignals(child, started, interrupt)()
+	defer forwardSignals(child, started)()
 	switch err := child.Start(); {
 	case errors.Is(err, exec.ErrNotFound):
 		return exit{statusMissing, err}
@@ -96,8 +96,7 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd, interrupt context.CancelC
 // forwardSignals passes signals on to child once started is closed. It listens
 // from before that, since a child can be at work by the time Start returns. If the
 // start takes long, as it does when waiting for approval, a signal ends this process.
-// Once the child is gone, a signal interrupts the wait for approval of its changes.
-func forwardSignals(child *exectool.Cmd, started <-chan struct{}, interrupt context.CancelCauseFunc) (stop func()) {
+func forwardSignals(child *exectool.Cmd, started <-chan struct{}) (stop func()) {
 	const patience = 2 * time.Second
 	signals := make(chan os.Signal, len(forwarded))
 	signal.Notify(signals, notIgnored(forwarded...)...)
@@ -105,9 +104,7 @@ func forwardSignals(child *exectool.Cmd, started <-chan struct{}, interrupt cont
 		for sig := range signals {
 			select {
 			case <-started:
-				if errors.Is(child.Signal(sig), os.ErrProcessDone) {
-					interrupt(fmt.Errorf("signal: %v", sig))
-				}
+				_ = child.Signal(sig) // it may just have ended
 			case <-time.After(patience):
 				os.Exit(statusRunFailed)
 			}

@@ -37,6 +37,11 @@ func (f *found) resolve(plan *Plan) error {
 	if err != nil {
 		return err
 	}
+	for _, m := range mounts {
+		if m.Create && !m.IsFile { // even one that lies in another, whose own folders may not be granted
+			_, _ = f.find(m) // if it is to be mounted, the error comes again
+		}
+	}
 	for _, m := range essential(mounts) {
 		if m.IsFile && plan.Basic != nil { // a supervisor can make it when it is wanted
 			f.Mounts = append(f.Mounts, wire.PinnedMount{Mount: m})

@@ -17,7 +17,7 @@ func TestBash(t *testing.T) {
 	d.has("src/b", "three\n")
 	d.gives("bash", args{"command": "true"}, "(no output)")
 	d.fails("bash", args{"command": "cat src/a; exit 3"}, secret+"\nerror: exit status 3")
-	lacks(t, d.fails("bash", args{"command": "cat .env"}, "[denied: fs.read", "grant"), secret)
+	lacks(t, d.says("bash", args{"command": "cat .env"}, "[denied: fs.read", "grant"), secret)
 	d.fails("bash", args{"command": "echo begun; sleep 600", "timeout": 1}, "time limit of 1s")
 	d.fails("bash", args{"command": "true", "timeout": -1}, "seconds")
 	d.fails("bash", args{"command": "true", "dir": "absent"}, "absent")
