@@ -13,7 +13,7 @@ import (
 
 // bwrapLike returns a way to run commands under "bwrap --unshare-all" with the
 // mounts that the token in ctx gives, which it reads from inside that sandbox.
-// Left out are those that keep a folder from being renamed, which bwrap lacks.
+// It has no supervisor, so it hides .env by one mount more.
 func (d desk) bwrapLike(ctx context.Context, host *writlet.Host) func(args ...string) *exec.Cmd {
 	d.b.Helper()
 	line := []string{program(d.b, "bwrap", "bubblewrap"), "--unshare-all", "--proc", "/proc", "--dev", "/dev", "--chdir", d.work}
@@ -25,6 +25,7 @@ func (d desk) bwrapLike(ctx context.Context, host *writlet.Host) func(args ...st
 	for _, m := range parseMounts(inside) {
 		line = append(line, d.bwrapFlags(m, slices.ContainsFunc(hosts, func(h mount) bool { return h.device == m.device }))...)
 	}
+	line = append(line, "--ro-bind", os.DevNull, d.work+"/.env")
 	for _, name := range []string{"/bin", "/sbin", "/lib", "/lib64"} {
 		if target, err := os.Readlink(name); err == nil {
 			line = append(line, "--symlink", target, name)
@@ -36,7 +37,7 @@ func (d desk) bwrapLike(ctx context.Context, host *writlet.Host) func(args ...st
 }
 
 func (d desk) bwrapFlags(m mount, isHosts bool) []string {
-	info, err := os.Stat(m.path)
+	_, err := os.Stat(m.path)
 	switch top, _, _ := strings.Cut(m.path[1:], "/"); {
 	case top == "" || top == "proc" || top == "dev" && m.path != "/dev/shm":
 		return nil // bwrap makes the same ones for its root, --proc and --dev
@@ -46,8 +47,6 @@ func (d desk) bwrapFlags(m mount, isHosts bool) []string {
 		return []string{"--ro-bind", m.path, m.path}
 	case isHosts:
 		return []string{"--bind", m.path, m.path}
-	case err == nil && !info.IsDir():
-		return []string{"--ro-bind", os.DevNull, m.path} // a hidden file
 	}
 	return []string{"--tmpfs", m.path}
 }

@@ -3,6 +3,7 @@ package processes
 import (
 	"fmt"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -74,4 +75,30 @@ func BenchmarkRunInManyFiles(b *testing.B) {
 	}
 	needSandbox(b)
 	paired.Compare(b, 1, side("empty", 0), side("large", largeWorkspace))
+}
+
+// BenchmarkInterrupted counts the calls, of 10,000, that fail with EINTR in a program which has a
+// SIGCHLD handler without SA_RESTART and does not retry them, while 1,500 children exit.
+func BenchmarkInterrupted(b *testing.B) {
+	const script = `use POSIX; $SIG{CHLD} = sub { 1 while waitpid(-1, WNOHANG) > 0 };
+		for $i (1 .. 10000) {
+			if ($i % 20 < 3 && !fork) { select undef, undef, undef, rand 0.002; _exit 0 }
+			$failed += !($ARGV[0] eq "open" ? sysopen(F, "readme", O_RDONLY) : mkdir "/tmp/$$-$i") && $! == EINTR;
+		}
+		print $failed + 0`
+	d := newDesk(b, 0)
+	host, ctx := d.open(onDisk(b))
+	for _, call := range []string{"open", "mkdir"} {
+		b.Run(call, func(b *testing.B) {
+			total := 0
+			for b.Loop() {
+				out, err := host.Command(ctx, program(b, "perl", "perl"), "-e", script, call).Output()
+				must(b, err)
+				failed, err := strconv.Atoi(string(out))
+				must(b, err)
+				total += failed
+			}
+			b.ReportMetric(float64(total)/float64(b.N), "failed")
+		})
+	}
 }
