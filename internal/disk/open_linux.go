@@ -18,10 +18,11 @@ func OpenAt(dir int, path string, flags int, perm fs.FileMode) (int, error) {
 		how.Flags |= unix.O_NOFOLLOW
 	}
 	fd, err := retry(func() (int, error) { return unix.Openat2(dir, path, &how) })
-	switch err { //nolint:errorlint // it is a bare errno
-	case unix.ELOOP:
+	switch {
+	case errors.Is(err, unix.ELOOP):
 		return -1, ErrSymlink
-	case unix.ENOSYS, unix.EPERM, unix.ENAMETOOLONG: // an old kernel, a container's filter, or a very deep tree
+	case errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EPERM), errors.Is(err, unix.ENAMETOOLONG):
+		// An old kernel, a container's filter, or a very deep tree.
 		return openByNames(dir, path, flags, perm)
 	}
 	return fd, err

@@ -62,10 +62,10 @@ func (p *Plan) firstActive(dir string) string {
 		}
 		role := git.RoleOf(path, func(folder string) bool { return folder == dir })
 		var ok bool
-		switch {
-		case role == git.NoRole:
+		switch role {
+		case git.NoRole:
 			ok = info.IsDir()
-		case role == git.Hook:
+		case git.Hook:
 			hooks, err := p.planner.Tree.List(path)
 			isActive := func(hook *disk.Info) bool { return !git.IsSample(filepath.Join(path, hook.Name()), false) }
 			ok = info.IsDir() && err == nil && !slices.ContainsFunc(hooks, isActive)

@@ -101,12 +101,13 @@ func (s *Space) withoutNamespaces(setup *wire.RunnerSetup, c Command) {
 		setup.Supervisor.Shared = &supervisor.Shared{Shm: b.shm(),
 			PrivatePrefix: path.Join(path.Dir(b.private), privatePrefix)}
 		// Only the supervisor connects.
-		setup.Landlock.Rules, setup.Landlock.OnlyPorts = append(rules, kernel.Rule{Path: b.shm(), Rights: own}), true
+		setup.Landlock.OnlyPorts = true
+		setup.Landlock.Rules = slices.Concat(rules, []kernel.Rule{{Path: b.shm(), Rights: own}})
 		return
 	}
 	setup.Basic.Terminal = terminalOf(c.Stdout) != nil || terminalOf(c.Stderr) != nil
 	setup.Sockets.TCP, setup.Sockets.Any = s.plan.Exposure.Online, s.has(gapNetwork)
-	setup.Landlock.Rules = append(rules, s.deviceRules()...)
+	setup.Landlock.Rules = slices.Concat(rules, s.deviceRules())
 	setup.Landlock.OnlyPorts, setup.Landlock.Ports = !setup.Sockets.Any, c.Ports
 }
 

@@ -87,7 +87,7 @@ func (k *keeper) destroy() {
 func (k *keeper) dismiss(runner *peer) {
 	runner.destroy()
 	if k.isBasic {
-		_, _, _ = k.call(wire.KeeperRequest{Sweep: true}, 0) // if the keeper has gone, nobody can
+		_, _ = k.call(wire.KeeperRequest{Sweep: true}, 0) // if the keeper has gone, nobody can
 	}
 }
 
@@ -99,18 +99,18 @@ func withInitHint(err error) error {
 	return err
 }
 
-func (k *keeper) call(request wire.KeeperRequest, wantFDs int, fds ...int) (wire.Answer, []int, error) {
+func (k *keeper) call(request wire.KeeperRequest, wantFDs int, fds ...int) ([]int, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	a, fds, err := wire.Call(k.conn, request, wantFDs, fds...)
+	_, fds, err := wire.Call(k.conn, request, wantFDs, fds...)
 	if errors.Is(err, wire.ErrHelperGone) {
 		err = fmt.Errorf("%w: its keeper has exited", ErrStale)
 	}
-	return a, fds, err
+	return fds, err
 }
 
 func (k *keeper) callForFD(request wire.KeeperRequest, fds ...int) (int, error) {
-	_, fds, err := k.call(request, 1, fds...)
+	fds, err := k.call(request, 1, fds...)
 	if err != nil {
 		return -1, err
 	}

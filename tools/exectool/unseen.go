@@ -6,7 +6,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/capability"
@@ -91,8 +90,6 @@ func unchangedLink(name string, e git.Entry) (target string, ok bool) {
 	info, statErr := os.Lstat(name)
 	return target, err == nil && statErr == nil && info.ModTime().Equal(e.Modified) && len(target) == int(e.Size)
 }
-
-func (u unseen) names() []string { return slices.Sorted(maps.Keys(u.masks)) }
 
 // outdated reports whether the workspace calls for other stand-ins. A mask stays while the
 // host has its file, since a reset can bring its entry back.

@@ -1,0 +1,114 @@
+package supervisor
+
+import (
+	"path"
+	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/sandbox/kernel"
+)
+
+// noteExisted records the files that are changed for the first time, and were not made.
+func (c *call) noteExisted(t *target) {
+	for _, at := range []*disk.Place{&t.At, &t.To} {
+		if at.IsFile() && len(t.Effects) > 0 && c.policy.isHosts(at.Path) && !c.cmd.record.hasChanged(at.Path) {
+			c.cmd.record.add(event{outcome: existed,
+				effect: capability.Effect{Kind: capability.EffectWrite, Target: at.Path}})
+		}
+	}
+}
+
+// noteYielding remembers what makes protections yield, after a change that has succeeded.
+func (c *call) noteYielding(o operation, t *target) {
+	cmd, at := c.cmd, t.At.Path
+	switch {
+	case c.setup.Made == "" || t.unnamed >= 0 || !c.policy.isHosts(at):
+	case path.Base(at) == ".git" && t.At.Info == nil && hasOneEntry(path.Dir(at)):
+		// A clone into an empty folder, as a submodule's is. It could as well have made that anew.
+		c.notes.Add(path.Dir(at))
+		c.notes.Add(at)
+	case o.verb == fileop.Mkdir:
+		// One note serves for all beneath it. Git makes hundreds of folders for its objects.
+		if !cmd.made[path.Dir(at)] && !strings.Contains(at, "/.git/objects/") &&
+			!strings.Contains(at, "/node_modules/") {
+			c.notes.Add(at)
+		}
+	case o.verb == fileop.Remove:
+		delete(cmd.secrets, at)
+	case isRename(o.verb) && t.At.IsDir() && o.verb != fileop.Exchange && cmd.made[at]:
+		c.notes.Add(t.To.Path)
+	case isRename(o.verb) && path.Base(t.To.Path) == "index":
+		for secret, isUnindexed := range cmd.secrets {
+			if isUnindexed {
+				cmd.finder.Forget(secret)
+				cmd.secrets[secret] = false
+			}
+		}
+	case o.isOpen && t.At.Info == nil && len(t.Effects) > 0 && t.Effects[0].Facts&capability.FactKnown != 0:
+		cmd.secrets[at] = true
+	}
+}
+
+func hasOneEntry(dir string) bool {
+	entries, _ := disk.Host{}.ListTypes(dir) // what cannot be listed may hold anything
+	return len(entries) == 1
+}
+
+// noteMade follows what is the command's own through a change that has succeeded.
+func (c *call) noteMade(o operation, t *target) {
+	cmd := c.cmd
+	switch {
+	case t.unnamed >= 0 || !c.policy.isHosts(t.At.Path):
+	case o.verb == fileop.Remove:
+		cmd.forget(t.At.Path)
+	case o.verb == fileop.Exchange:
+		// Each name now has what may not be the command's to remove.
+		for _, e := range t.Effects {
+			delete(cmd.made, e.Target)
+			if _, was := cmd.written[e.Target]; was {
+				c.noteArrival(t.At.Path)
+				c.noteArrival(t.To.Path)
+			}
+		}
+	case isRename(o.verb) && t.At.Path != t.To.Path:
+		for _, item := range t.Contents {
+			c.noteMoved(item.Under(t.At.Path), item.Under(t.To.Path), item.Rel != "" || t.To.Info == nil)
+		}
+	case o.verb == fileop.HardLink:
+		cmd.made[t.To.Path] = c.policy.isHosts(t.To.Path)
+	case t.At.Info == nil && c.policy.isHosts(t.At.Path) && !cmd.record.hasRemoved(t.At.Path):
+		cmd.made[t.At.Path] = true
+	}
+}
+
+func (c *call) noteMoved(from, to string, wasFree bool) {
+	cmd := c.cmd
+	isOwn := cmd.made[from] || !c.policy.isHosts(from)
+	if _, isWritten := cmd.written[from]; isWritten || isOwn {
+		c.noteArrival(to)
+	}
+	if isOwn && c.policy.isHosts(to) && (cmd.made[to] || wasFree && !cmd.record.hasRemoved(to)) {
+		cmd.made[to] = true
+	} else {
+		delete(cmd.made, to)
+	}
+	cmd.forget(from)
+}
+
+// noteArrival counts what is now at path as written.
+func (c *call) noteArrival(path string) {
+	if c.policy.isHosts(path) {
+		c.cmd.written[path] = kernel.Stamp{}
+	}
+}
+
+// forget is for a path at which nothing is any more.
+func (c *command) forget(path string) {
+	if c.made[path] {
+		c.record.restore(path)
+	}
+	delete(c.made, path)
+	delete(c.written, path)
+}
