@@ -81,3 +81,23 @@ func TestNothingLeftInARepositoryRunsOnTheHost(t *testing.T) {
 		}
 	})
 }
+
+func TestUndoSparesWhatTheUsersCommitsRestOn(t *testing.T) {
+	testenv.Program(t, "git")
+	a := newAccount(t, nil).another("undo", scriptsIn(t, "work")[0])
+	a.expect(0, `(?s)first\n.*second\n`, "sh", "-ec", `run="../bin/writlet run -- sh -ec"
+		$run 'echo first >>readme; git add readme'; git commit -qm mine; ../bin/writlet undo
+		git show HEAD:readme; git reset -q --hard
+		$run 'echo second >>readme; git commit -qam theirs'; git branch keep; ../bin/writlet undo
+		git show keep:readme; git fsck --no-dangling; ! grep second readme`)
+}
+
+func TestLearningTakesNothingThatYieldedForDenied(t *testing.T) {
+	testenv.Program(t, "git")
+	a := newAccount(t, nil).another("learn", scriptsIn(t, "work")[0])
+	a.expect(0, "", "../bin/writlet", "run", "--trace", "sh", "-ec", "git switch -q other; git remote add origin ../x")
+	out, status := a.run("../bin/writlet", "policy", "learn")
+	if status != 0 || strings.Contains(out, "Denied") || strings.Contains(out, "unprotect") {
+		t.Errorf("status %d:\n%s", status, out)
+	}
+}

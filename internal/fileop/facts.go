@@ -18,9 +18,9 @@ import (
 type Finder struct {
 	// Workspace is a real folder. It is the user's, whoever made it.
 	Workspace string
-	// IsMade reports whether a confined command made the folder at a path, or left the
-	// file there as it now is. If it is nil, no change yields.
-	IsMade func(path string) bool
+	// IsMade reports whether a confined command made the folder at a path, or gave the
+	// file there this content. If it is nil, no change yields.
+	IsMade func(path string, content []byte) bool
 
 	mu       sync.Mutex
 	unknown  map[string]string   // the stamps of files that no index recorded
@@ -47,7 +47,7 @@ func (p *Plan) facts(kind capability.Kind, path string, isDir bool) capability.F
 	if p.isInMade(path) || isMoved && p.isInMade(source) {
 		facts |= capability.FactMade
 	}
-	if IsEnv(path) && !isDir && p.losesNothing(path, facts&capability.FactMade != 0) {
+	if IsEnv(path) && !isDir && p.losesNothing(kind, path, facts&capability.FactMade != 0) {
 		facts |= capability.FactKnown
 	}
 	if p.isInert(git.RoleOf(path, isInGit), kind, path, isDir) {
@@ -96,9 +96,14 @@ func (p *Plan) readFacts(path string, isDir bool) capability.Facts {
 	// were checked, and the file gets no name under which it could be read.
 	isKnown := false
 	if p.op.Verb == Read {
-		p.Known, isKnown = p.recorded(path)
-	} else if p.planner.Finder.IsMade != nil {
-		isKnown = p.losesNothing(path, false)
+		p.Known, isKnown = p.known(path)
+	} else if target, isMoved := p.counterpart(path); isMoved && p.planner.Finder.IsMade != nil {
+		var content []byte
+		if content, isKnown = p.known(path); isKnown && !p.planner.MayRead(target, false) {
+			p.Carried = append(p.Carried, Carried{target, content})
+		} else {
+			isKnown = false
+		}
 	}
 	if isKnown {
 		return capability.FactKnown
@@ -110,7 +115,7 @@ func (p *Plan) readFacts(path string, isDir bool) capability.Facts {
 func (p *Plan) isInMade(path string) bool {
 	f := p.planner.Finder
 	for dir := filepath.Dir(path); f.IsMade != nil && p.isBelowTop(dir); dir = filepath.Dir(dir) {
-		if f.IsMade(dir) && p.isWritable(dir, true) && p.isWritable(filepath.Dir(dir), true) {
+		if f.IsMade(dir, nil) && p.isWritable(dir, true) && p.isWritable(filepath.Dir(dir), true) {
 			return true
 		}
 	}
@@ -123,22 +128,45 @@ func (p *Plan) isBelowTop(dir string) bool {
 }
 
 // losesNothing reports whether a change to a file of secrets takes nothing from the user.
-func (p *Plan) losesNothing(path string, isInMade bool) bool {
-	// A file that has had a readable name may still have one, or be open, when the user fills it in.
-	other, isMoved := p.counterpart(path)
-	if !slices.Contains([]Verb{Write, Remove, SetMeta}, p.op.Verb) && (!isMoved || p.planner.MayRead(other, false)) {
-		return false
+func (p *Plan) losesNothing(kind capability.Kind, path string, isInMade bool) bool {
+	if _, isMoved := p.counterpart(path); isMoved {
+		return kind == remove || !p.exists(path) && p.carries(path) // its read has been seen to
 	}
+	isFree := false
 	if _, err := p.planner.Tree.Lstat(path); disk.IsAbsent(err) {
 		// Git locks its index while it checks files out.
 		own := git.Find(new(disk.View), filepath.Dir(path)).Own
-		return isInMade || own != "" && p.exists(filepath.Join(own, "index.lock"))
+		isFree = isInMade || own != "" && p.exists(filepath.Join(own, "index.lock"))
+	} else {
+		p.Known, isFree = p.known(path)
 	}
-	if p.planner.Finder.IsMade(path) {
+	// Nobody may still hold the file, or another name of it, when the user fills it in.
+	switch verb := p.op.Verb; {
+	case !isFree || verb == Remove || verb == SetMeta:
+		return isFree
+	case (verb == Rename || verb == Replace) && kind == write:
+		content, _, err := p.readSmall(p.At.Path)
+		return err == nil && p.install(path, content)
+	case p.op.Content != nil:
+		return p.install(path, *p.op.Content)
+	case p.op.CanDraft:
+		p.IsDraft = true
 		return true
 	}
-	_, isRecorded := p.recorded(path)
-	return isRecorded
+	return p.op.Verb == Write && !p.op.CanInstall // a file tool, which writes a whole new file
+}
+
+func (p *Plan) carries(target string) bool {
+	return slices.ContainsFunc(p.Carried, func(c Carried) bool { return c.Path == target })
+}
+
+// install has the plan put content at path in a new inode, if its caller can.
+func (p *Plan) install(path string, content []byte) bool {
+	if p.Vetted == nil {
+		p.Vetted = map[string][]byte{}
+	}
+	p.Vetted[path] = content
+	return p.op.CanInstall
 }
 
 func (p *Plan) exists(path string) bool {
@@ -146,13 +174,16 @@ func (p *Plan) exists(path string) bool {
 	return err == nil
 }
 
-// recorded returns a file's content, if that is what a readable index records for it.
-func (p *Plan) recorded(path string) (content []byte, ok bool) {
+// known returns a file's content, if a command wrote that or a readable index records it.
+func (p *Plan) known(path string) (content []byte, ok bool) {
 	content, info, err := p.readSmall(path)
 	if err != nil {
 		return nil, false
 	}
 	f := p.planner.Finder
+	if f.IsMade != nil && f.IsMade(path, content) {
+		return content, true
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	// A command can write an index. It gets one guess at the content, and not thousands a second.
@@ -173,14 +204,6 @@ func (p *Plan) recorded(path string) (content []byte, ok bool) {
 	}
 	f.unknown[path] = info.Stamp()
 	return nil, false
-}
-
-// Forget drops what was found of a file that the command has itself just made, since git
-// looks at that before it has written the index.
-func (f *Finder) Forget(path string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.unknown, path)
 }
 
 // MaxVetted bounds the files whose content is looked at. Settings are far smaller.

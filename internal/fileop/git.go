@@ -114,20 +114,13 @@ func (p *Plan) isInert(role git.Role, kind capability.Kind, path string, isDir b
 	}
 	// Git replaces a config by a rename. Whoever writes one in place is best told at once.
 	isHopeless := role == git.Config && err == nil || role == git.Common && !isOfWorktree(path)
-	p.IsDraft = p.op.CanDraft && !isHopeless
+	p.Known, p.IsDraft = before, p.op.CanDraft && !isHopeless
 	return p.IsDraft
 }
 
 // vet has the plan install content at path, if it is inert.
 func (p *Plan) vet(role git.Role, path, before string, content []byte) bool {
-	if !p.op.CanInstall || !p.isInertContent(role, path, before, string(content)) {
-		return false
-	}
-	if p.Vetted == nil {
-		p.Vetted = map[string][]byte{}
-	}
-	p.Vetted[path] = content
-	return true
+	return p.isInertContent(role, path, before, string(content)) && p.install(path, content)
 }
 
 func (p *Plan) isInertContent(role git.Role, path, before, after string) bool {

@@ -30,9 +30,11 @@ type Plan struct {
 	// Contents are what is to be removed from At, or moved.
 	Contents Contents
 
-	// Known, unless nil, is what a Read must be given in place of the file's present content.
+	// Known, unless nil, is what a Read, or a draft, must be given in place of the file's present content.
 	Known []byte
-	// Vetted are files of git's that are allowed only with this content, and in a new inode.
+	// Carried are the files of secrets that move with a folder.
+	Carried []Carried
+	// Vetted are the files that are allowed only with this content, and in a new inode.
 	Vetted map[string][]byte
 	// IsDraft says that nothing may be written yet. Decide again once the Content is whole.
 	IsDraft bool
@@ -45,6 +47,12 @@ type Plan struct {
 	needs              []need              // one for each of the first Effects
 	atErr, toErr       error               // as the walks gave them
 	refusal, toRefusal string              // why no grant can allow the name, if so
+}
+
+// A Carried is a file by its new path, and the content for which it may move.
+type Carried struct {
+	Path    string
+	Content []byte
 }
 
 // A need is an effect on a place that the operation named.

@@ -45,8 +45,12 @@ type Entry struct {
 	Sparse   bool   // it is left out of the work tree on purpose
 }
 
-// Records reports whether content is that of the entry's blob.
+// Records reports whether content is that of the entry's blob, as it is or with git's other line ends.
 func (e Entry) Records(content []byte) bool {
+	return e.hasBlob(content) || e.hasBlob(bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")))
+}
+
+func (e Entry) hasBlob(content []byte) bool {
 	h := sha256.New()
 	if len(e.ID) == sha1.Size {
 		h = sha1.New()

@@ -25,6 +25,9 @@ var inertKeys = map[string][]string{
 	"fetch":      {"prune"},
 	"gc":         {"auto"},
 	"lfs":        {"repositoryformatversion", "access"},
+	"rerere":     {"enabled", "autoupdate"},
+	"merge":      {"conflictstyle", "ff"},
+	"rebase":     {"autosquash", "autostash", "updaterefs"},
 	"advice":     {"*"},
 	"color":      {"*"},
 }

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -76,4 +77,16 @@ func IsSample(path string, isDir bool) bool {
 func IsSymlinkProbe(path, target string) bool {
 	name := filepath.Base(path)
 	return target == "testing" && len(name) == len("tXXXXXX") && name[0] == 't'
+}
+
+// HoldsObjects reports whether a folder named "objects" is a repository's, or that of its large files.
+func HoldsObjects(dir string) bool {
+	above := filepath.Dir(dir)
+	if filepath.Base(above) == "lfs" {
+		above = filepath.Dir(above)
+	}
+	return IsFolder(func(name string) bool {
+		_, err := os.Lstat(filepath.Join(above, name))
+		return err == nil
+	})
 }

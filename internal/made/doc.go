@@ -1,5 +1,5 @@
-// Package made remembers, outside the workspace, which folders and files confined commands
-// made. Some protections yield there. A note is an empty file, named for the inode and its
+// Package made remembers, outside the workspace, which folders confined commands made, and what
+// they put in files of secrets. Some protections yield there. A note is an empty file, named for the inode and its
 // time of birth, so it follows a rename and is never taken for a later file's.
 //
 // Where a file system has no times of birth, nothing is noted, and no protection yields.

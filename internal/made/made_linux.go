@@ -1,6 +1,7 @@
 package made
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 
@@ -26,27 +27,27 @@ func Open(dir string) (Notes, error) {
 	return Notes{fd, "."}, err
 }
 
-// nameOf returns the note for what is at path. A file's holds only until it is next changed.
-func (n Notes) nameOf(path string) (name string, ok bool) {
+// nameOf returns the note for what is at path: a folder, or a file while it has this content.
+func (n Notes) nameOf(path string, content []byte) (name string, ok bool) {
 	var st unix.Statx_t
 	err := unix.Statx(unix.AT_FDCWD, path, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BASIC_STATS|unix.STATX_BTIME, &st)
 	name = fmt.Sprintf("%s/%d-%d.%d", n.dir, st.Ino, st.Btime.Sec, st.Btime.Nsec)
 	if st.Mode&unix.S_IFMT != unix.S_IFDIR {
-		name += fmt.Sprintf("-%d.%d-%d", st.Mtime.Sec, st.Mtime.Nsec, st.Size)
+		name += fmt.Sprintf("-%x", sha256.Sum256(content))
 	}
 	return name, err == nil && st.Mask&unix.STATX_BTIME != 0
 }
 
-// Has reports whether what is at path has been noted.
-func (n Notes) Has(path string) bool {
-	name, ok := n.nameOf(path)
+// Has reports whether what is at path has been noted, with this content if it is a file.
+func (n Notes) Has(path string, content []byte) bool {
+	name, ok := n.nameOf(path, content)
 	var st unix.Stat_t
 	return ok && unix.Fstatat(n.fd, name, &st, 0) == nil
 }
 
 // Add notes what is at path. If it cannot, that stays protected.
-func (n Notes) Add(path string) {
-	if name, ok := n.nameOf(path); ok {
+func (n Notes) Add(path string, content []byte) {
+	if name, ok := n.nameOf(path, content); ok {
 		_ = unix.Mknodat(n.fd, name, unix.S_IFREG|0o600, 0)
 	}
 }

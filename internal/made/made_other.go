@@ -9,4 +9,7 @@ type Notes struct{}
 func In(string) Notes { return Notes{} }
 
 // Has reports false.
-func (Notes) Has(string) bool { return false }
+func (Notes) Has(string, []byte) bool { return false }
+
+// Add does nothing.
+func (Notes) Add(string, []byte) {}

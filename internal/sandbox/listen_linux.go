@@ -108,7 +108,7 @@ func (s *socketStock) take(from *keeper) (fd int, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.fds) == 0 {
-		if _, s.fds, err = from.call(wire.KeeperRequest{Sockets: true}, wire.MaxFDs); err != nil {
+		if s.fds, err = from.call(wire.KeeperRequest{Sockets: true}, wire.MaxFDs); err != nil {
 			return -1, err
 		}
 	}

@@ -41,3 +41,19 @@ func indexSum(e disk.Entry, s state) int64 {
 	}
 	return sumOfIndex | int64(sum.Sum32())
 }
+
+// spareObjects leaves out of an undo the objects that were added to a repository. Git names them
+// for their content, so a commit or branch that was made since may rest on them, and no path shows that.
+func (t *tree) spareObjects() {
+	for _, objects := range t.nodes {
+		if objects.name != "objects" || objects.made || !objects.isPresent() || !git.HoldsObjects(objects.path()) {
+			continue
+		}
+		_ = objects.walk(func(n *node) error { // which cannot fail
+			if n.made && !disk.Within(objects.path()+"/info", n.path()) {
+				n.made, n.origin, n.file = false, n.slot, nil
+			}
+			return nil
+		})
+	}
+}

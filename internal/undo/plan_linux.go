@@ -62,6 +62,7 @@ func newPlan(parts []part, calls []*journal) (*plan, error) {
 		}
 	}
 	p.tree = replay(own, others)
+	p.tree.spareObjects()
 	p.changed = p.tree.changed()
 	for _, n := range p.changed {
 		if err := p.checkHistory(n); err != nil {

@@ -253,7 +253,10 @@ func (l *learner) addResult(c *chain, r *provenance.Record) {
 			changed = l.base + "/" + changed
 		}
 		_, isDir := lookAt(changed)
-		l.addUse(c, use{capability.Effect{Kind: capability.EffectWrite, Target: changed, Dir: isDir}, true})
+		// The change was made, so whatever could yield to it did.
+		const facts = capability.FactMade | capability.FactKnown | capability.FactInert
+		l.addUse(c, use{capability.Effect{Kind: capability.EffectWrite, Target: changed, Dir: isDir, Facts: facts},
+			true})
 	}
 }
 

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/fileop/guarded"
+	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
@@ -64,7 +66,10 @@ func (r *run) charge(used supervisor.Usage) bool {
 	}
 	c.refund, _ = r.grant.Charge(ctx, c.charged) // another call may have taken it meanwhile
 	c.over = r.guard.Refuse(ctx, tools.Action{Label: changeLabel}, err)
-	r.stop(c.over)
+	// Its supervisor stops it at this answer.
+	over := c.over
+	backstop := time.AfterFunc(sandbox.TerminateTime, func() { r.stop(over) })
+	context.AfterFunc(r.stopped, func() { backstop.Stop() })
 	return false
 }
 
@@ -91,7 +96,7 @@ func (r *run) endChanges(result *Result) {
 		note("its changes could not be undone: %v", err)
 		return
 	}
-	note("its changes were undone")
+	note("it went over a budget, so its changes were undone")
 	result.Changed, result.ChangedMore = lost, false
 	if c.refund != nil {
 		c.refund()

@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/filemeta"
 	"github.com/writlet/writlet/internal/fileop"
+	"github.com/writlet/writlet/internal/fileop/guarded"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
@@ -91,6 +92,9 @@ func (c *call) write(data []byte, perm fs.FileMode, old Expect) (losses []string
 	})
 	if err != nil {
 		return nil, op.End(tools.Result{Err: err, Undone: true})
+	}
+	if e.Facts&capability.FactKnown != 0 {
+		guarded.NoteWritten(c.guard, c.At.Path, data)
 	}
 	err = op.End(tools.Result{Effects: effects, Changed: made})
 	if err == nil && len(losses) > 0 && op.editor == nil { // a stage logs them when it is applied

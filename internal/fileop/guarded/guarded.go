@@ -4,6 +4,7 @@ package guarded
 import (
 	"context"
 	"fmt"
+	"os"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
@@ -34,12 +35,19 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 	p.Finder = &fileop.Finder{Workspace: p.Workspace}
 	// A stage outlasts what is true of the host's tree now, so no change to it yields.
 	if _, isHost := tree.(disk.Host); isHost {
-		p.Finder.IsMade = func(path string) bool {
+		p.Finder.IsMade = func(path string, content []byte) bool {
 			state, err := home.Find(guard.StateDir())
-			return err == nil && made.In(state.Made()).Has(path)
+			return err == nil && made.In(state.Made()).Has(path, content)
 		}
 	}
 	return p
+}
+
+// NoteWritten lets a token read back, and change again, what it was allowed to put in a file of secrets.
+func NoteWritten(guard *tools.Guard, path string, content []byte) {
+	if state, err := home.Find(guard.StateDir()); err == nil && os.MkdirAll(state.Made(), 0o700) == nil {
+		made.In(state.Made()).Add(path, content)
+	}
 }
 
 // Call describes an action for undo. The summary must hold no secret.

@@ -24,13 +24,6 @@ func (c *call) change(o operation, act func(*target) error) error {
 				return err
 			}
 			defer t.close()
-			// A change by way of a private name would be in no record.
-			if o.hasTwoNames() && c.policy.isHosts(t.At.Path) != c.policy.isHosts(t.To.Path) {
-				return unix.EXDEV
-			}
-			if t.IsDraft {
-				return act(t) // which changes nothing yet
-			}
 			if t.MakesRepository && !o.isAlone {
 				o.isAlone = true
 				return errAgain
@@ -41,6 +34,9 @@ func (c *call) change(o operation, act func(*target) error) error {
 			}
 			if unapproved != nil || uncharged > 0 {
 				return errMustAsk
+			}
+			if t.IsDraft {
+				return act(t) // the change is recorded once it is settled
 			}
 			if err = c.refresh(t); err == nil {
 				err = c.keeping(o, t, act)

@@ -23,31 +23,28 @@ func (c *call) noteExisted(t *target) {
 // noteYielding remembers what makes protections yield, after a change that has succeeded.
 func (c *call) noteYielding(o operation, t *target) {
 	cmd, at := c.cmd, t.At.Path
+	if c.setup.Made == "" || t.unnamed >= 0 || !c.policy.isHosts(at) {
+		return
+	}
+	for _, file := range t.Carried {
+		c.notes.Add(file.Path, file.Content)
+	}
+	for file, content := range t.Vetted {
+		if fileop.IsEnv(file) {
+			c.notes.Add(file, content)
+		}
+	}
+	// Git and npm make thousands of folders, in which nothing need yield.
+	isPlain := strings.Contains(at, "/.git/objects/") || strings.Contains(at, "/node_modules/")
 	switch {
-	case c.setup.Made == "" || t.unnamed >= 0 || !c.policy.isHosts(at):
 	case path.Base(at) == ".git" && t.At.Info == nil && hasOneEntry(path.Dir(at)):
 		// A clone into an empty folder, as a submodule's is. It could as well have made that anew.
-		c.notes.Add(path.Dir(at))
-		c.notes.Add(at)
-	case o.verb == fileop.Mkdir:
-		// One note serves for all beneath it. Git makes hundreds of folders for its objects.
-		if !cmd.made[path.Dir(at)] && !strings.Contains(at, "/.git/objects/") &&
-			!strings.Contains(at, "/node_modules/") {
-			c.notes.Add(at)
-		}
-	case o.verb == fileop.Remove:
-		delete(cmd.secrets, at)
-	case isRename(o.verb) && t.At.IsDir() && o.verb != fileop.Exchange && cmd.made[at]:
-		c.notes.Add(t.To.Path)
-	case isRename(o.verb) && path.Base(t.To.Path) == "index":
-		for secret, isUnindexed := range cmd.secrets {
-			if isUnindexed {
-				cmd.finder.Forget(secret)
-				cmd.secrets[secret] = false
-			}
-		}
-	case o.isOpen && t.At.Info == nil && len(t.Effects) > 0 && t.Effects[0].Facts&capability.FactKnown != 0:
-		cmd.secrets[at] = true
+		c.notes.Add(path.Dir(at), nil)
+		c.notes.Add(at, nil)
+	case o.verb == fileop.Mkdir && !cmd.made[path.Dir(at)] && !isPlain: // one note serves for all beneath it
+		c.notes.Add(at, nil)
+	case isRename(o.verb) && o.verb != fileop.Exchange && t.At.IsDir() && cmd.made[at]:
+		c.notes.Add(t.To.Path, nil)
 	}
 }
 

@@ -116,18 +116,21 @@ func (c *call) setTimes(file fileArg, address uint64, unit timeUnit) error {
 func parseTimes(raw []byte, unit timeUnit) ([]unix.Timespec, error) {
 	times := make([]unix.Timespec, 2)
 	for i, half := range [][]byte{raw[:len(raw)/2], raw[len(raw)/2:]} {
-		times[i].Sec = int64(binary.NativeEndian.Uint64(half))
-		if unit == wholeSeconds {
-			continue
+		seconds, part := int64(binary.NativeEndian.Uint64(half)), int64(0)
+		if unit != wholeSeconds {
+			part = int64(binary.NativeEndian.Uint64(half[8:]))
 		}
-		part := int64(binary.NativeEndian.Uint64(half[8:]))
 		if unit == microseconds && (part < 0 || part >= 1e6) {
 			return nil, unix.EINVAL
 		}
-		times[i].Nsec = part * int64(unit)
+		setField(&times[i].Sec, seconds)
+		setField(&times[i].Nsec, part*int64(unit))
 	}
 	return times, nil
 }
+
+// setField lets 32-bit programs that import this build. They run no command.
+func setField[T int32 | int64](field *T, value int64) { *field = T(value) }
 
 // maxAttribute is the kernel's XATTR_SIZE_MAX.
 const maxAttribute = 64 << 10

@@ -60,9 +60,7 @@ type command struct {
 	written  map[string]kernel.Stamp
 	approved map[capability.Effect]bool
 	deleted  int64
-	// secrets are the files with a secret's name that it made, and whether git has yet to index each.
-	secrets map[string]bool
-	drafts  []draft
+	drafts   []draft
 
 	settling   sync.Mutex
 	draftCount atomic.Int32 // of drafts, and those being settled
@@ -134,14 +132,10 @@ func (s *Supervisor) Begin(c Command, record int, ask func(Question) bool) (end 
 	cmd := &command{
 		Command: c, undo: s.history.recorder(c.Call), record: newRecord(record, s.setup.Trace),
 		finder: &fileop.Finder{Workspace: s.setup.Workspace}, ended: make(chan struct{}), ask: ask,
-		secrets: map[string]bool{},
-		made:    map[string]bool{}, written: map[string]kernel.Stamp{}, approved: map[capability.Effect]bool{},
+		made: map[string]bool{}, written: map[string]kernel.Stamp{}, approved: map[capability.Effect]bool{},
 	}
 	if s.setup.Made != "" {
-		cmd.finder.IsMade = func(path string) bool {
-			_, isOwn := cmd.secrets[path]
-			return isOwn || s.notes.Has(path)
-		}
+		cmd.finder.IsMade = s.notes.Has
 	}
 	s.command.Store(cmd)
 	var metering sync.WaitGroup
@@ -159,9 +153,6 @@ func (s *Supervisor) Begin(c Command, record int, ask func(Question) bool) (end 
 		cmd.asking.Unlock()
 		s.changing.Lock()
 		cmd.restoreUnwritten()
-		for path := range cmd.secrets {
-			s.notes.Add(path)
-		}
 		_ = cmd.undo.Close() // the host seals what was written, as after a kill
 		s.changing.Unlock()
 		cmd.record.close()

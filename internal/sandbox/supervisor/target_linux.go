@@ -82,6 +82,8 @@ func (c *call) decide(o operation) (*target, error) {
 		err = c.decideUnnamed(t, link)
 	} else if errors.Is(err, unix.ENOENT) {
 		c.noteAbsent(t.Plan)
+	} else if o.hasTwoNames() && (err == nil || errors.Is(err, capability.ErrDenied)) && c.straddles(t.Plan) {
+		err = unix.EXDEV
 	}
 	if err == nil && o.content == nil {
 		err = c.stillWaits()
@@ -98,6 +100,11 @@ func (c *call) decide(o operation) (*target, error) {
 		}
 	}
 	return nil, err
+}
+
+// straddles reports whether just one of two names is private. A change by way of that would be in no record.
+func (c *call) straddles(plan *fileop.Plan) bool {
+	return c.policy.areaOf(plan.At.Path).IsOwn != c.policy.areaOf(plan.To.Path).IsOwn
 }
 
 // noteAbsent records a look for something that the host may have, and the sandbox not.

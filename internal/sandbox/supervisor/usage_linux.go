@@ -58,7 +58,7 @@ func (s *Supervisor) meter(cmd *command) {
 	for {
 		select {
 		case <-tick.C:
-			_ = s.charge(cmd, 0) // if it is over, the host stops it
+			_ = s.charge(cmd, 0) // if it is over, that stops it
 		case <-cmd.ended:
 			_ = s.charge(cmd, 0)
 			return
@@ -84,6 +84,10 @@ func (s *Supervisor) charge(cmd *command, deletions int64) error {
 		return nil
 	}
 	if !cmd.ask(Question{Charge: usage}) {
+		// Killed by the host, the supervisor would go first, and their calls fail noisily.
+		for _, p := range kernel.Descendants() {
+			p.Signal(unix.SIGKILL)
+		}
 		return unix.EDQUOT
 	}
 	cmd.charged = usage

@@ -63,7 +63,7 @@ func (c *call) hasStandIn(plan *fileop.Plan) bool {
 	return err == nil && string(name) != "git\n"
 }
 
-// A draft is what a command writes in place of a file of git's. It is vetted once closed.
+// A draft is what a command writes in place of a file of git's, or of secrets. It is decided on once closed.
 type draft struct {
 	path string
 	file *os.File
@@ -85,11 +85,13 @@ func (c *call) giveDraft(t *target, flags int, mode uint32) error {
 		}
 		mode &^= uint32(mask)
 	} else if mode = uint32(t.At.Info.Mode().Perm()); flags&unix.O_TRUNC == 0 {
-		text, err := disk.ReadFile(t.At.Path)
-		if err != nil {
+		content = t.Known
+	}
+	if t.At.Info == nil && fileop.IsEnv(t.At.Path) {
+		// A shell may look for it with no call that is trapped.
+		if err := c.makeEmpty(t, mode); err != nil {
 			return err
 		}
-		content = []byte(text)
 	}
 	theirs, err := inMemory(content, 0o600, flags)
 	if err != nil {
@@ -110,6 +112,19 @@ func (c *call) giveDraft(t *target, flags int, mode uint32) error {
 	c.cmd.drafts = append(c.cmd.drafts, draft{t.At.Path, ours})
 	c.cmd.draftCount.Add(1)
 	return nil
+}
+
+func (c *call) makeEmpty(t *target, mode uint32) error {
+	o := operation{verb: fileop.Write}
+	err := c.keeping(o, t, func(t *target) error {
+		return unix.Mknodat(t.at.Dir, t.at.Name, unix.S_IFREG|mode&0o777, 0)
+	})
+	if err == nil {
+		c.notes.Add(t.At.Path, nil)
+		c.noteUse(t.Effects...)
+		c.noteMade(o, t)
+	}
+	return err
 }
 
 // settleDrafts installs or refuses the drafts that have been closed. The supervisor does not
