@@ -101,3 +101,14 @@ func TestLearningTakesNothingThatYieldedForDenied(t *testing.T) {
 		t.Errorf("status %d:\n%s", status, out)
 	}
 }
+
+func TestAnUnprotectedHookCanBeInstalled(t *testing.T) {
+	testenv.Program(t, "git")
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{
+		"p.yaml": "{files: {write: ., unprotect: [.git/hooks/pre-commit, .git/config]}, exec: {programs: any}}",
+	})
+	a.expect(0, "", "git", "init", "-q")
+	a.expect(0, "", "writlet", "run", "-p", "../p.yaml", "sh", "-ec", "echo x >.git/hooks/pre-commit; git config core.pager x")
+	a.expect(2, "denied", "writlet", "run", "-p", "../p.yaml", "sh", "-ec", "echo x >.git/hooks/pre-push")
+}

@@ -27,6 +27,14 @@ func (p *Plan) protectsGit(dir string) bool {
 	return !p.isWritable(filepath.Join(dir, ".git", "config"), false)
 }
 
+// isUnnamed reports whether a git folder is one that the token would protect if it knew of it.
+// Where it does know, what it lifts is lifted.
+func (p *Plan) isUnnamed(dir string) bool {
+	isNamed := strings.EqualFold(filepath.Base(dir), ".git") ||
+		!p.isWritable(filepath.Join(dir, "config"), false) || !p.isWritable(filepath.Join(dir, "hooks"), true)
+	return !isNamed && p.protectsGit(dir)
+}
+
 // guardRepositories holds what no pattern in a token can: a git folder of another name, and
 // the programs of a nested repository. The token itself allows the change to path.
 func (p *Plan) guardRepositories(kind capability.Kind, path string, isDir bool) {
@@ -38,12 +46,12 @@ func (p *Plan) guardRepositories(kind capability.Kind, path string, isDir bool) 
 		return
 	}
 	role := git.RoleOf(path, func(folder string) bool {
-		return (p.isGitFolder(folder, "") || folder == dir && p.isGitFolder(dir, name)) && p.protectsGit(folder)
+		return (p.isGitFolder(folder, "") || folder == dir && p.isGitFolder(dir, name)) && p.isUnnamed(folder)
 	})
 	if role != git.NoRole && role != git.GitFile && !p.isInert(role, kind, path, isDir) {
 		p.refuse(kind, path, "git would run or obey it, since it is in a repository's own folder")
 	}
-	if git.IsMarker(name) && !p.exists(path) && p.isGitFolder(dir, name) && p.protectsGit(dir) {
+	if git.IsMarker(name) && !p.exists(path) && p.isGitFolder(dir, name) && p.isUnnamed(dir) {
 		p.MakesRepository = true
 		if obeyed := p.firstActive(dir); obeyed != "" {
 			p.refuse(kind, path, "it would make a repository in which git runs or obeys "+obeyed)
