@@ -27,6 +27,8 @@ import (
 type Config struct {
 	// Policy is a policy file, for which a new token is issued.
 	Policy string
+	// Also adds to the policy, the default one included, as [capability.Merge] does.
+	Also []capability.Request
 	// Token and Key are the files of a token and of its holder's private key.
 	Token, Key string
 
@@ -73,7 +75,7 @@ func (c Config) Open() (*Host, error) { return c.open(nil) }
 // OpenWith is [Config.Open] for a policy written in Go: it issues a token for the
 // requests, under the default protections. With none, it grants nothing.
 func (c Config) OpenWith(requests ...capability.Request) (*Host, error) {
-	request, err := capability.Merge(requests...)
+	request, err := capability.Merge(slices.Concat(requests, c.Also)...)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +101,7 @@ func (c Config) open(request *capability.Request) (*Host, error) {
 	if c.Exec.Stage != nil {
 		return nil, errors.New("a host has its own stages: set Staged, and not Exec.Stage")
 	}
-	h := &Host{home: dir}
+	h := &Host{home: dir, usesDefault: request == nil && c.Policy == "" && c.Token == ""}
 	if err := h.open(c, anchors, token); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
@@ -117,7 +119,7 @@ func (c Config) source(request *capability.Request) (source, error) {
 	switch {
 	case (c.Token == "") != (c.Key == ""):
 		return source{}, errors.New("a token and its holder's key go together")
-	case c.Token != "" && (c.Policy != "" || request != nil), c.Policy != "" && request != nil:
+	case c.Token != "" && (c.Policy != "" || request != nil || len(c.Also) > 0), c.Policy != "" && request != nil:
 		return source{}, errors.New("authority comes from one source: a policy or a token, not both")
 	case c.Token != "":
 		chain, err := keyfile.ReadChain(c.Token)
@@ -144,6 +146,10 @@ func (c Config) terms(request *capability.Request) (delegation.Terms, error) {
 			return delegation.Terms{}, err
 		}
 		purpose = fmt.Sprintf("policy %+q", c.Policy)
+	}
+	p, err := p.With(c.Also...)
+	if err != nil {
+		return delegation.Terms{}, err
 	}
 	scope, err := p.Resolve(workspace)
 	return delegation.Terms{Purpose: purpose, Scope: scope, Limits: p.Request().Limits, TTL: p.Request().TTL}, err
@@ -212,4 +218,32 @@ func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, 
 		config.Approver = tools.NewApprover(key, c.Approve)
 	}
 	return tools.NewGuard(config)
+}
+
+// Reissue issues a token for the default policy and the requests, which take the place of
+// [Config.Also], and has later calls under ctx use it: see [tools.Guard.Replace]. ctx must come
+// from [Host.Context]. A new token would have new budgets, so neither may have any.
+func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
+	terms, err := Config{Workspace: h.guard.Workspace(), Also: also}.terms(nil)
+	if err != nil {
+		return err
+	}
+	if !h.usesDefault || len(terms.Limits.Budgets)+len(h.grant.Limits().Budgets) > 0 {
+		return errors.New("only a host with the default policy, and no budget, can issue anew")
+	}
+	issuer, err := h.home.Issuer()
+	if err != nil {
+		return err
+	}
+	key := delegation.GenerateKey()
+	chain, err := delegation.Issue(issuer, key.Public(), terms)
+	if err != nil {
+		return err
+	}
+	held, end, err := h.guard.Hold(context.Background(), chain, key)
+	if err != nil {
+		return err
+	}
+	h.grant.OnEnd(end)
+	return h.guard.Replace(ctx, tools.GrantFrom(held))
 }

@@ -28,6 +28,8 @@ type Host struct {
 	log   *provenance.Log
 	guard *tools.Guard
 	grant *delegation.Grant
+	// usesDefault says that grant is for the default policy, with what was added.
+	usesDefault bool
 
 	files     *fstool.Files
 	runner    *exectool.Runner

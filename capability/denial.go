@@ -23,6 +23,9 @@ type Denial struct {
 	// Missing is the narrowest request that, when granted, lets the call pass.
 	// It is nil when no grant would help, as with an expired token.
 	Missing *Request
+
+	// isExcepted says that a deny or readonly refused it, which outweighs any grant beside it.
+	isExcepted bool
 	// Err is the cause, when that is not a scope.
 	Err error
 }
@@ -41,8 +44,8 @@ func (d *Denial) Error() string {
 	if d.Link != "" {
 		fmt.Fprintf(&b, " (link %.12s)", d.Link)
 	}
-	if d.Missing != nil {
-		fmt.Fprintf(&b, "; it would pass with the grant %.2048s", d.Missing)
+	if hint := d.Hint(); hint != nil {
+		fmt.Fprintf(&b, "; it would pass with the grant %.2048s", hint)
 	}
 	return b.String()
 }
@@ -52,3 +55,11 @@ func (d *Denial) Is(target error) bool { return target == ErrDenied }
 
 // Unwrap returns the cause, if there is one.
 func (d *Denial) Unwrap() error { return d.Err }
+
+// Hint returns Missing if adding it to the token's own policy would be enough, and else nil.
+func (d *Denial) Hint() *Request {
+	if d.isExcepted {
+		return nil
+	}
+	return d.Missing
+}

@@ -23,6 +23,9 @@ const (
 	EffectNet    Kind = Reserved + "net"       // make a request or connection
 	EffectEnv    Kind = Reserved + "env"       // see a variable of the host
 	EffectSecret Kind = Reserved + "secret"    // have a secret sent to a host
+
+	EffectSocket  Kind = Reserved + "socket"  // have a command connect to a Unix socket of the host's
+	EffectPublish Kind = Reserved + "publish" // have a command serve a port of the host's loopback
 )
 
 // String returns the name that people see, such as "fs.read".
@@ -31,7 +34,7 @@ func (k Kind) String() string { return shortName(string(k)) }
 // An Effect is one thing that a call does to the world.
 type Effect struct {
 	Kind Kind
-	// Target is a path or program as a [PathSet] has them, a URL, or the name
+	// Target is a path or program as a [PathSet] has them, a URL, a port, or the name
 	// of a variable or secret. A raw connection is "tcp://HOST:PORT".
 	Target string
 	// Dir says that the path is a folder, or is being made one.
@@ -129,6 +132,10 @@ func (e Effect) denial(r rule) *Denial {
 		e.explainURL(d)
 	case EffectEnv:
 		d.Missing = new(Env(e.Target))
+	case EffectSocket:
+		d.Missing = new(Sockets(e.Target))
+	case EffectPublish:
+		d.Missing = &Request{Publish: []string{e.Target}}
 	default:
 		d.Rule = "it is not a known effect"
 	}
@@ -153,6 +160,8 @@ func (e Effect) explainPath(d *Denial, r rule) {
 			d.Rule = "it falls under the " + exception.String()
 			if exception.Origin == FromDefaults {
 				d.Missing.Unprotect = []string{e.Target}
+			} else {
+				d.isExcepted = true
 			}
 		}
 	}
@@ -191,9 +200,11 @@ var (
 		EffectExec: {"program", map[string][]string{
 			"program": {"wildcard", "writlet:program_set"}, "read": {"writlet:path_set"}, "toolchain": {"one_of"},
 		}},
-		EffectNet:    {"url", map[string][]string{"url": {"writlet:url_set"}, "method": {"wildcard"}}},
-		EffectEnv:    {"name", map[string][]string{"name": {"one_of"}}},
-		EffectSecret: {"url", map[string][]string{"url": {"writlet:url_set"}, "method": {"wildcard"}}},
+		EffectNet:     {"url", map[string][]string{"url": {"writlet:url_set"}, "method": {"wildcard"}}},
+		EffectEnv:     {"name", map[string][]string{"name": {"one_of"}}},
+		EffectSocket:  {"path", map[string][]string{"path": {"one_of"}}},
+		EffectPublish: {"port", map[string][]string{"port": {"one_of"}}},
+		EffectSecret:  {"url", map[string][]string{"url": {"writlet:url_set"}, "method": {"wildcard"}}},
 	}
 )
 

@@ -21,6 +21,9 @@ type Effects struct {
 	// ToolchainPaths can be read by commands, and not by file tools.
 	ToolchainPaths PathSet
 
+	// Sockets are paths, and Publish ports in decimal.
+	Sockets, Publish []string
+
 	Env     []string
 	Net     []string            // rules, as [InURLs] takes them
 	Secrets map[string][]string // by name, the rules for where each may go
@@ -39,6 +42,8 @@ func (s Scope) Effects() Effects {
 		Toolchains:     textsOf(s.ruleFor(string(EffectExec), "toolchain")),
 		ToolchainPaths: pathsOf(s.ruleFor(string(EffectExec), "read")),
 		Env:            textsOf(s.ruleFor(string(EffectEnv), "name")),
+		Sockets:        textsOf(s.ruleFor(string(EffectSocket), "path")),
+		Publish:        textsOf(s.ruleFor(string(EffectPublish), "port")),
 		Net:            rulesOf(s.ruleFor(string(EffectNet), "url")),
 	}
 	for name := range s.entries {
@@ -63,8 +68,10 @@ func (e Effects) Scope(tools map[string]Args) (Scope, error) {
 	if e.AnyProgram || len(e.Programs) > 0 {
 		grants[string(EffectExec)] = e.execArgs()
 	}
-	if len(e.Env) > 0 {
-		grants[string(EffectEnv)] = Args{"name": OneOf(e.Env...)}
+	for kind, values := range map[Kind][]string{EffectEnv: e.Env, EffectSocket: e.Sockets, EffectPublish: e.Publish} {
+		if len(values) > 0 {
+			grants[string(kind)] = Args{shapes[kind].target: OneOf(values...)}
+		}
 	}
 	urls := map[string][]string{string(EffectNet): e.Net}
 	for name, rules := range e.Secrets {

@@ -32,6 +32,10 @@ type Request struct {
 	Toolchains []string
 	// Env names the host's variables that commands may see.
 	Env []string
+	// Sockets are the host's Unix sockets that commands may connect to.
+	Sockets []string
+	// Publish lists, in decimal, the ports on which the host's loopback leads to commands' servers.
+	Publish []string
 
 	// Net holds rules of the form "[METHOD ][SCHEME://]HOST[:PORT][/PATH]".
 	Net []string
@@ -71,6 +75,14 @@ func Programs(names ...string) Request { return Request{Programs: names} }
 
 // Env asks that commands see these variables of the host.
 func Env(names ...string) Request { return Request{Env: names} }
+
+// Sockets asks that commands may connect to these Unix sockets of the host.
+func Sockets(paths ...string) Request { return Request{Sockets: paths} }
+
+// Publish asks that the host's programs may reach commands' servers at these ports of the loopback.
+func Publish(ports ...uint16) Request {
+	return Request{Publish: mapped(ports, func(port uint16) string { return fmt.Sprint(port) })}
+}
 
 // Net asks to reach what matches the rules, such as "example.com" or
 // "GET https://api.example.com/v1/".
@@ -130,6 +142,6 @@ func Merge(requests ...Request) (Request, error) {
 func (r *Request) lists() []*[]string {
 	return []*[]string{
 		&r.Read, &r.Write, &r.Edit, &r.Deny, &r.ReadOnly, &r.Unprotect,
-		&r.Programs, &r.Toolchains, &r.Env, &r.Net, &r.Without,
+		&r.Programs, &r.Toolchains, &r.Env, &r.Sockets, &r.Publish, &r.Net, &r.Without,
 	}
 }

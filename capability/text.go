@@ -94,6 +94,8 @@ func (r Request) String() string {
 		exec.add("toolchains", list(r.Toolchains, strconv.Quote))
 	}
 	exec.addList("env", r.Env)
+	exec.addList("sockets", r.Sockets)
+	exec.addList("publish", r.Publish)
 	if r.Limits.Timeout != 0 {
 		exec.add("timeout", r.Limits.Timeout.String())
 	}

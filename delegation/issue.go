@@ -154,7 +154,7 @@ func expiry(now time.Time, ttl time.Duration) int64 {
 // claims returns those that do not depend on being a root or not.
 func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (claims, error) {
 	switch {
-	case t.TTL < 0 || t.TTL > maxLifetime:
+	case t.TTL < 0 || t.TTL > MaxTTL:
 		return claims{}, errors.New("a lifetime must be more than zero and at most 90 days")
 	case slices.Contains(t.Audience, ""):
 		return claims{}, errors.New("an audience cannot be empty: no verifier would accept the token")

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	maxLifetime = 90 * 24 * time.Hour
+	// MaxTTL is the longest that a link can last.
+	MaxTTL      = 90 * 24 * time.Hour
 	clockSkew   = 30 * time.Second
 	detailsType = "attenuating_agent_token"
 )
@@ -201,7 +202,7 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 	r.need("3c", r.depth("3c", "del_depth") == 0, "the first link is not a root")
 	r.need("3d", r.claims["par_hash"] == nil, "a root cannot have a parent")
 	r.need("3g", l.Expires.After(l.IssuedAt), "it expires no later than it is issued")
-	r.need("3h", l.Expires.Sub(l.IssuedAt) <= maxLifetime, "its lifetime is over the limit of 90 days")
+	r.need("3h", l.Expires.Sub(l.IssuedAt) <= MaxTTL, "its lifetime is over the limit of 90 days")
 	l.MaxDepth = r.depth("3i", "del_max_depth")
 	r.need("3i", l.MaxDepth <= maxDepth, "its depth of delegation is over the limit of 8")
 	l.JTI = r.text("3j", "jti")

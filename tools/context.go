@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -66,6 +67,24 @@ func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
 	t := new(task)
 	t.start(grant, nil)
 	return context.WithValue(ctx, taskKey{}, t)
+}
+
+// Replace has later calls under ctx use grant, a new token for the same work. The task keeps
+// its jobs, and stops if an earlier token of its does. ctx must come from [WithGrant].
+func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
+	held, err := g.authenticate(ctx)
+	if err != nil {
+		return err
+	}
+	t := taskOf(ctx)
+	if t.parent != nil || !g.verifier.Made(grant) {
+		return errors.New("only a task that holds its own token can be given another, from the guard's verifier")
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	dependsOn := append(slices.Clip(held.dependsOn), held.grant)
+	t.current.Store(&authority{grant: grant, limits: grant.Limits(), earlier: t.links(), dependsOn: dependsOn})
+	return g.Note(ctx, "token.replaced", "in place of link "+held.grant.ID())
 }
 
 // GrantFrom returns the grant that ctx carries, or nil, which allows nothing.

@@ -50,7 +50,7 @@ func requestFor(e capability.Effects) capability.Request {
 	return capability.Request{
 		Read: beyond(e.Read, e.Write), Edit: beyond(e.Write, e.Delete), Write: e.Delete.Roots(),
 		AnyProgram: e.AnyProgram, Programs: e.Programs, Toolchains: e.Toolchains, Env: e.Env,
-		Net: e.Net, Secrets: e.Secrets, Tools: map[string]capability.Args{},
+		Sockets: e.Sockets, Publish: e.Publish, Net: e.Net, Secrets: e.Secrets, Tools: map[string]capability.Args{},
 	}
 }
 
@@ -71,6 +71,8 @@ func joinEffects(a, b capability.Effects) (capability.Effects, error) {
 		Toolchains:     slices.Concat(a.Toolchains, b.Toolchains),
 		ToolchainPaths: paths(a.ToolchainPaths, b.ToolchainPaths),
 		Env:            slices.Concat(a.Env, b.Env),
+		Sockets:        slices.Concat(a.Sockets, b.Sockets),
+		Publish:        slices.Concat(a.Publish, b.Publish),
 		Net:            slices.Concat(a.Net, b.Net),
 		Secrets:        map[string][]string{},
 	}

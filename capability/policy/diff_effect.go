@@ -31,16 +31,22 @@ func (c *comparison) effect(name string, args capability.Args, held, asked capab
 		c.programs(held, asked)
 		c.toolchains(held, asked)
 	case kind == capability.EffectEnv:
-		for _, variable := range without(asked.Env, held.Env) {
-			c.add(Change{
-				Name: "env", Detail: fmt.Sprintf("the variable %q", variable),
-				Example: c.example(kind, map[string]string{"name": variable}),
-			})
-		}
+		c.values(kind, "name", "the variable", without(asked.Env, held.Env))
+	case kind == capability.EffectSocket:
+		c.values(kind, "path", "the socket", without(asked.Sockets, held.Sockets))
+	case kind == capability.EffectPublish:
+		c.values(kind, "port", "the port", without(asked.Publish, held.Publish))
 	case isSecret:
 		c.secret(secret, held.Secrets[secret], asked.Secrets[secret])
 	default:
 		c.net(held.Net, asked.Net)
+	}
+}
+
+func (c *comparison) values(kind capability.Kind, arg, what string, added []string) {
+	for _, value := range added {
+		example := c.example(kind, map[string]string{arg: value})
+		c.add(Change{Name: kind.String(), Detail: fmt.Sprintf("%s %q", what, value), Example: example})
 	}
 }
 

@@ -64,7 +64,8 @@ func formatExec(req capability.Request) []string {
 	if req.Toolchains != nil {
 		lines = append(lines, "toolchains: "+formatInline(req.Toolchains))
 	}
-	lines = append(lines, formatList("env", req.Env)...)
+	lines = slices.Concat(lines,
+		formatList("env", req.Env), formatList("sockets", req.Sockets), formatList("publish", req.Publish))
 	if req.Limits.Timeout != 0 {
 		lines = append(lines, "timeout: "+formatDuration(req.Limits.Timeout))
 	}

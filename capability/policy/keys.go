@@ -18,7 +18,7 @@ var (
 	topKeys = keySet{"at the top level",
 		[]string{"version", "ttl", "files", "exec", "net", "secrets", "tools", "builtins", "limits", "ask"}}
 	filesKeys  = keySet{`under "files"`, []string{"read", "write", "edit", "deny", "readonly", "unprotect"}}
-	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "timeout"}}
+	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "sockets", "publish", "timeout"}}
 	netKeys    = keySet{`under "net"`, []string{"allow"}}
 	secretKeys = keySet{"under a secret's name", []string{"hosts"}}
 	toolKeys   = keySet{"under a tool's name", []string{"args", "max_calls", "ask", "pin"}}

@@ -31,8 +31,10 @@ var (
 )
 
 func (l *linter) checkExec() {
+	l.checkSockets()
 	if !resolve.Runs(l.req) {
-		hasSettings := l.req.Toolchains != nil || len(l.req.Env) > 0 || l.req.Limits.Timeout != 0
+		hasSettings := l.req.Toolchains != nil || len(l.req.Env)+len(l.req.Sockets)+len(l.req.Publish) > 0 ||
+			l.req.Limits.Timeout != 0
 		if _, written := l.marks[item{"", "exec"}]; written && hasSettings {
 			l.report(item{"", "exec"}, ruleNoEffect, SeverityWarning, `add "programs: any", or a list`,
 				"no program is granted, so no command can run")

@@ -157,7 +157,7 @@ func setBudget(limits *capability.Limits, meter capability.Meter, n int64) {
 	limits.Budgets[meter] = n
 }
 
-var effectNames = []string{"fs.read", "fs.write", "fs.delete", "exec", "net", "env", "secret"}
+var effectNames = []string{"fs.read", "fs.write", "fs.delete", "exec", "net", "env", "secret", "socket", "publish"}
 
 func (r *reader) ask(limits *capability.Limits, n *yaml.Node) {
 	for i, name := range r.texts(n, "ask") {

@@ -114,6 +114,17 @@ func (p *Policy) Request() capability.Request {
 	return req
 }
 
+// With returns the policy with more requests, as [capability.Merge] joins them.
+func (p *Policy) With(requests ...capability.Request) (*Policy, error) {
+	merged, err := capability.Merge(append([]capability.Request{p.request}, requests...)...)
+	if err != nil {
+		return nil, err
+	}
+	with := *p
+	with.request = merged
+	return &with, p.locate(resolve.Validate(merged))
+}
+
 // Resolve is [Resolve] for the policy's request, with errors that cite the file.
 func (p *Policy) Resolve(workspace string) (capability.Scope, error) {
 	r, err := p.resolver(workspace)
@@ -149,7 +160,8 @@ func (p *Policy) Narrow(parent capability.Scope, workspace string) (capability.S
 func (p *Policy) alone(i item) (req capability.Request, ok bool) {
 	tool := i.name
 	switch i.section {
-	case "files.read", "files.write", "files.edit", "exec.programs", "exec.env", "net.allow":
+	case "files.read", "files.write", "files.edit", "exec.programs", "exec.env", "exec.sockets", "exec.publish",
+		"net.allow":
 		*resolve.Lists(&req)[i.section] = []string{i.name}
 		return req, true
 	case "exec.toolchains":

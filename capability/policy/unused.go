@@ -94,6 +94,11 @@ func (u usage) commands() {
 	for _, name := range without(distinct(u.req.Env), u.targets(capability.EffectEnv)) {
 		u.unused(item{"exec.env", name})
 	}
+	for _, name := range distinct(u.req.Sockets) {
+		if socket, _ := u.Socket(name); !slices.Contains(u.targets(capability.EffectSocket), socket) {
+			u.unused(item{"exec.sockets", name})
+		}
+	}
 }
 
 func (u usage) urls(section string, texts []string, effects []capability.Effect) {

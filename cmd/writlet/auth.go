@@ -10,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/agent"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -18,6 +20,11 @@ type auth struct {
 	config writlet.Config
 	// powerless has a host that is given no policy or token hold nothing, and not the default policy.
 	powerless bool
+
+	added capability.Request // by flags
+	agent *agent.Agent       // nil unless one was named
+	lasts bool               // a policy with no ttl gives a token that lasts as long as one can
+	saved []savedGrant       // those that the host was opened with
 }
 
 func authFlags(cmd *cobra.Command) *auth {
@@ -30,7 +37,7 @@ func authFlags(cmd *cobra.Command) *auth {
 	flags.StringVar(&a.config.Trust, "trust", "", "also trust the issuers in `FILE`")
 	flags.StringVar(&a.config.Audience, "audience", "", "accept tokens and proofs addressed to `NAME`")
 	flags.StringSliceVar(&a.config.Exec.Accept, "accept", nil,
-		"where only the basic sandbox is available, run with these gaps: `GAP,...`")
+		"where commands cannot be supervised, run with these gaps: `GAP,...`")
 	return a
 }
 
@@ -46,6 +53,10 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	config := a.config
 	config.Workspace = globalFlag(cmd, "workspace")
 	config.Approve = askOnTerminal()
+	var err error
+	if config.Also, a.saved, err = a.additions(cmd); err != nil {
+		return err
+	}
 	if cmd.Flag("store").Changed {
 		store, release, err := openStore(cmd)
 		if err != nil {

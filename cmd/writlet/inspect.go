@@ -175,7 +175,8 @@ func describe(s capability.Scope, name string) string {
 		return fmt.Sprintf("%s; toolchains [%s], reading %d paths",
 			strings.Join(e.Programs, ", "), strings.Join(e.Toolchains, ", "), len(e.ToolchainPaths.Roots()))
 	}
-	if list := slices.Concat(append(slices.Collect(maps.Values(e.Secrets)), e.Net, e.Env)...); len(list) > 0 {
+	list := slices.Concat(append(slices.Collect(maps.Values(e.Secrets)), e.Net, e.Env, e.Sockets, e.Publish)...)
+	if len(list) > 0 {
 		return strings.Join(list, ", ")
 	}
 	args, _ := s.Args(name)

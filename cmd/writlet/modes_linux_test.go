@@ -95,7 +95,8 @@ func newTicker(t *testing.T) *ticker {
 
 // command returns its command line, in which each byte goes to file.
 func (k *ticker) command(file string) string {
-	return fmt.Sprintf("bash -c 'while :; do printf . >>%s; sleep 0.02; done' %s", file, k.name)
+	// With no trap, bash goes on if Ctrl-C comes just as a sleep has ended.
+	return fmt.Sprintf("bash -c 'trap \"trap - INT; kill -INT $$\" INT; while :; do printf . >>%s; sleep 0.02; done' %s", file, k.name)
 }
 
 // field returns a word from one of its files in /proc, or nothing if it has gone.

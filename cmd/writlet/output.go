@@ -80,7 +80,7 @@ func refusal(err error) verdict {
 	}
 	if d, ok := errors.AsType[*capability.Denial](err); ok {
 		v.Name, v.Target, v.Rule, v.Link = d.Name, d.Target, d.Rule, d.Link
-		if d.Missing != nil {
+		if d.Hint() != nil {
 			v.Grant = d.Missing.String()
 		}
 	}

@@ -15,7 +15,7 @@ const maxPolicy = 16 << 20
 
 func newPolicy() *cobra.Command {
 	cmd := group("policy", "Write, check and compare policies",
-		newPolicyInit(), newPolicyLint(), newPolicyDiff(), newPolicyTest(), newPolicyLearn(), newPolicySchema())
+		newPolicyInit(), newPolicyAllow(), newPolicyLint(), newPolicyDiff(), newPolicyTest(), newPolicyLearn(), newPolicySchema())
 	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
 		return refuseEmpty(cmd, "workspace", "policy")
 	}
@@ -23,17 +23,35 @@ func newPolicy() *cobra.Command {
 }
 
 func newPolicyInit() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "init", Args: arguments(0, 0), Short: "Print a policy for the project in the workspace",
 		Example: "  writlet policy init > policy.yaml",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			text, err := policy.Init(globalFlag(cmd, "workspace"))
-			if err == nil {
-				_, err = cmd.OutOrStdout().Write(text)
-			}
-			return err
-		},
 	}
+	agent := cmd.Flags().String("agent", "", `print the policy that "run --agent NAME" has, for that `+"`NAME`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		text, err := policy.Init(globalFlag(cmd, "workspace"))
+		if err == nil && cmd.Flag("agent").Changed {
+			text, err = agentPolicy(cmd, *agent)
+		}
+		if err == nil {
+			_, err = cmd.OutOrStdout().Write(text)
+		}
+		return err
+	}
+	return cmd
+}
+
+func agentPolicy(cmd *cobra.Command, name string) ([]byte, error) {
+	preset, _, err := loadAgent(cmd, name, name)
+	if err != nil {
+		return nil, err
+	}
+	p, err := policy.Default().With(preset.Request)
+	if err != nil {
+		return nil, err
+	}
+	text, err := policy.Format(p.Request())
+	return fmt.Appendf(nil, "# Give --agent %s as well as -p, for the copies of its settings.\n%s", name, text), err
 }
 
 func newPolicySchema() *cobra.Command {

@@ -39,6 +39,7 @@ Each tool's definition is pinned when it is first seen. One that changes is with
 	cmd.AddCommand(newPins(), newAccept())
 	a, flags := authFlags(cmd), cmd.Flags()
 	flags.SetInterspersed(false)
+	a.addingFlags(cmd)
 	var proxy mcptool.Proxy
 	flags.StringVar(&proxy.Name, "name", "",
 		"keep the server's pins under `NAME`, and not under its URL, or its command line and workspace")
@@ -59,6 +60,7 @@ Each tool's definition is pinned when it is first seen. One that changes is with
 		return a.serving(cmd, true, func(ctx context.Context, host *writlet.Host, config mcptool.Config) error {
 			proxy.Config = config
 			proxy.Options = func(string) []tools.Option { return []tools.Option{tools.Sensitive(*sensitive...)} }
+			defer a.following(ctx, cmd, host, nil)() // its server keeps the sandbox that it started in
 			return runProxy(ctx, host, proxy, args)
 		})
 	}

@@ -30,11 +30,12 @@ func TestProxyConfinesTheFilesystemServer(t *testing.T) {
 		m.match(c.step(object{}), "^ok: list_directory read_text_file write_file$")
 		c.expect("read_text_file", object{"path": m.work + "/notes.txt"}, "^ok: inside")
 
-		for _, path := range []string{m.dir + "/outside.txt", m.work + "/../outside.txt", m.work + "/link",
-			m.work + "/.env"} {
+		for _, path := range []string{m.dir + "/outside.txt", m.work + "/../outside.txt", m.work + "/link"} {
 			bare.expect("read_text_file", object{"path": path}, "^ok: marker")
 			c.expect("read_text_file", object{"path": path}, "^error: ")
 		}
+		bare.expect("read_text_file", object{"path": m.work + "/.env"}, "^ok: marker")
+		c.expect("read_text_file", object{"path": m.work + "/.env"}, "^ok: # Writlet hides this file")
 		bare.expect("list_directory", object{"path": m.dir}, "outside.txt.*state")
 		got := c.step(object{"name": "list_directory", "arguments": object{"path": m.dir}})
 		if strings.Contains(got, "outside.txt") || strings.Contains(got, "state") {

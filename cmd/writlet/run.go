@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -32,13 +33,26 @@ workspace and run any program, and has no network.
 
 Input, output, the terminal, signals, job control and the exit status pass through. Otherwise the status is
 125 if Writlet failed or stopped the command, 126 if the program is denied, and 127 if it is missing.`,
-		Example: "  writlet run -- go test ./...\n  writlet run -p policy.yaml -- npm ci",
+		Example: `  writlet run -- go test ./...
+  writlet run --net packages.example.com -- npm ci
+  writlet run --publish 5173 -- npm run dev
+  writlet run --agent claude -- claude`,
 	}
 	cmd.Flags().SetInterspersed(false)
 	a := authFlags(cmd)
 	a.stagedFlag(cmd)
+	a.addingFlags(cmd)
+	cmd.Flags().StringArrayVar(&a.added.Publish, "publish", nil,
+		"also let the host's loopback reach the command's `PORT`")
+	agent := cmd.Flags().String("agent", "", agentUsage)
+	dir := cmd.Flags().String("dir", "", "start the command in `DIR`, from the workspace")
 	trace := cmd.Flags().Bool("trace", false, `log the files that the command uses, for "policy learn"`)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if cmd.Flag("agent").Changed {
+			if args, err = a.withAgent(cmd, *agent, args); err != nil {
+				return err
+			}
+		}
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
@@ -47,12 +61,31 @@ Input, output, the terminal, signals, job control and the exit status pass throu
 					"writlet: the keyboard is kept for approvals, so the command gets no input")
 				child.Stdin = nil
 			}
-			child.Trace = *trace
+			child.Trace, child.Dir = *trace, *dir
+			if err := checkPortsAreFree(tools.GrantFrom(ctx).Scope().Effects().Publish); err != nil {
+				return err
+			}
 			defer reportStage(cmd, host)
-			return runChild(cmd, child)
+			if a.agent != nil {
+				child.Env = a.agent.Env
+				defer makeScratch(a.agent, tools.GrantFrom(ctx).Scope().Effects().Write)()
+			}
+			return a.runChild(cmd, child)
 		})
 	}
 	return cmd
+}
+
+// checkPortsAreFree fails at once, where a result would tell only when a server has been stopped.
+func checkPortsAreFree(ports []string) error {
+	for _, port := range ports {
+		l, err := net.Listen("tcp", "127.0.0.1:"+port)
+		if err != nil {
+			return fmt.Errorf("port %s cannot be published: %w", port, err)
+		}
+		_ = l.Close() // nothing was accepted
+	}
+	return nil
 }
 
 // asksMidway reports whether a question can come up while a command runs.
@@ -64,13 +97,18 @@ func asksMidway(limits capability.Limits, isStaged bool) bool {
 	})
 }
 
-func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
+func (a *auth) runChild(cmd *cobra.Command, child *exectool.Cmd) error {
 	started := make(chan struct{})
 	defer forwardSignals(child, started)()
 	switch err := child.Start(); {
 	case errors.Is(err, exec.ErrNotFound):
 		return exit{statusMissing, err}
 	case errors.Is(err, capability.ErrDenied), errors.Is(err, os.ErrPermission), errors.Is(err, syscall.EISDIR):
+		if d, ok := errors.AsType[*capability.Denial](err); ok {
+			if step := a.howToAllow(cmd, []*capability.Denial{d}); step != "" {
+				err = fmt.Errorf("%w\n%s", err, step)
+			}
+		}
 		return exit{statusDenied, err}
 	case err != nil:
 		return err
@@ -81,8 +119,14 @@ func runChild(cmd *cobra.Command, child *exectool.Cmd) error {
 	if child.Result == nil {
 		return err
 	}
-	for _, note := range child.Result.Notes() {
-		fmt.Fprintln(cmd.ErrOrStderr(), "writlet:", printableLines(note))
+	var routine string
+	if a.agent != nil {
+		routine = foldRoutine(a.agent, child.Result)
+	}
+	for _, note := range append(child.Result.Notes(), routine, a.howToAllow(cmd, child.Result.Denials)) {
+		if note != "" {
+			fmt.Fprintln(cmd.ErrOrStderr(), "writlet:", printableLines(note))
+		}
 	}
 	if exited, ok := errors.AsType[*exectool.ExitError](err); ok {
 		if cause := exited.Unwrap(); cause != nil {

@@ -27,6 +27,7 @@ With --http, each request must present a token of its own, and none given here a
 	a := authFlags(cmd)
 	web := addHTTPFlags(cmd)
 	a.stagedFlag(cmd)
+	a.addingFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flag("http").Changed {
 			return web.serve(cmd, a)
@@ -39,6 +40,7 @@ With --http, each request must present a token of its own, and none given here a
 			if err != nil {
 				return err
 			}
+			defer a.following(ctx, cmd, host, func() { mcptool.Announce(server) })()
 			return server.Run(ctx, mcptool.Stdio(os.Stdin, os.Stdout))
 		})
 	}

@@ -7,5 +7,5 @@
 //	go test ./internal/compat -run TestGenerate -generate v2
 //
 // The folders of testdata/undo are the same for each version of the undo store, and are added
-// with -generate-undo.
+// with -generate-undo. Those of testdata/grants are state folders with grants saved for /srv/project.
 package compat

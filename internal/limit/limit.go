@@ -14,6 +14,7 @@ import (
 var kinds = []capability.Kind{
 	capability.EffectRead, capability.EffectWrite, capability.EffectDelete,
 	capability.EffectExec, capability.EffectNet, capability.EffectEnv, capability.EffectSecret,
+	capability.EffectSocket, capability.EffectPublish,
 }
 
 const secretPrefix = string(capability.EffectSecret) + ":"

@@ -36,7 +36,7 @@ var deniedInHome = []string{
 	".npmrc", ".yarnrc.yml", ".pypirc", ".cargo/credentials", ".cargo/credentials.toml", ".gem/credentials",
 	".m2/settings.xml", ".gradle/gradle.properties", ".cache/huggingface/token",
 	".claude.json", ".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json",
-	".local/share/opencode/auth.json",
+	".gemini/mcp-oauth-tokens.json", ".local/share/opencode/auth.json", ".local/share/opencode/mcp-auth.json",
 	".mozilla", ".config/google-chrome", ".config/chromium",
 	// The default state folder holds keys even when another is in use.
 	".local/state/writlet", "Library/Application Support/writlet", "AppData/Local/writlet",

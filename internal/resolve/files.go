@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 // A fileGrant is the files section of a request, in a token's paths.
 type fileGrant struct {
 	read, write, remove []string
+	sockets             []string
 	denied, readOnly    []capability.Exception
 	// hidden are those of denied that name a place. They hold in toolchains too,
 	// where a pattern of any depth, such as "*.pem", would break them.
@@ -38,6 +40,13 @@ func (r *Resolver) files(req capability.Request) (fileGrant, error) {
 	g.write = slices.Concat(g.remove, roots["files.edit"])
 	g.read = slices.Concat(g.write, roots["files.read"])
 
+	for _, path := range req.Sockets {
+		socket, err := r.Socket(path)
+		if err != nil {
+			return fileGrant{}, &Error{"exec.sockets", path, err}
+		}
+		g.sockets = append(g.sockets, socket)
+	}
 	for _, pattern := range req.Deny {
 		anywhere, placed, err := r.Exceptions(pattern, capability.FromDeny)
 		if err != nil {
@@ -101,7 +110,7 @@ func (g fileGrant) effects(req capability.Request) (capability.Effects, error) {
 	remove, err := capability.NewPathSet(g.remove)
 	return capability.Effects{
 		Read: read, Write: write, Delete: remove.Intersect(write),
-		Env: req.Env, Net: req.Net, Secrets: req.Secrets,
+		Env: req.Env, Sockets: g.sockets, Publish: req.Publish, Net: req.Net, Secrets: req.Secrets,
 	}, err
 }
 
@@ -129,6 +138,15 @@ func (r *Resolver) Root(path string) (string, error) {
 		return disk.FolderRoot(at.Path), nil
 	}
 	return at.Root(), nil
+}
+
+// Socket resolves a granted socket, whose server need not have started.
+func (r *Resolver) Socket(path string) (string, error) {
+	at, err := r.place(path)
+	if err == nil && at.Info != nil && at.Info.Mode().Type() != fs.ModeSocket {
+		err = fmt.Errorf("%.120q is not a socket; name the socket itself, and not its folder", path)
+	}
+	return disk.ToToken(at.Path), err
 }
 
 // place resolves a granted path, which the workspace must not be able to steer.

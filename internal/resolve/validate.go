@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -32,6 +33,7 @@ func Lists(req *capability.Request) map[string]*[]string {
 		"files.read": &req.Read, "files.write": &req.Write, "files.edit": &req.Edit,
 		"files.deny": &req.Deny, "files.readonly": &req.ReadOnly, "files.unprotect": &req.Unprotect,
 		"exec.programs": &req.Programs, "exec.toolchains": &req.Toolchains, "exec.env": &req.Env,
+		"exec.sockets": &req.Sockets, "exec.publish": &req.Publish,
 		"net.allow": &req.Net, "builtins": &req.Without,
 	}
 }
@@ -44,6 +46,8 @@ var itemChecks = map[string]func(string) error{
 	"files.deny": CheckPattern, "files.readonly": CheckPattern, "files.unprotect": checkPath,
 	"exec.toolchains": func(name string) error { return spelling.Check("toolchain", name, toolchain.Names()) },
 	"exec.env":        checkVariable,
+	"exec.sockets":    checkPath,
+	"exec.publish":    checkPort,
 	"net.allow":       checkNetRule,
 	"builtins":        func(name string) error { return CheckBuiltin(builtin.ShortName(name)) },
 }
@@ -122,6 +126,13 @@ func checkVariable(name string) error {
 	}
 	if name == "" || strings.ContainsAny(name, "\x00*$ ") || !utf8.ValidString(name) {
 		return fmt.Errorf(`%.60q is not a variable's name; list each in full, without "$" or "*"`, name)
+	}
+	return nil
+}
+
+func checkPort(text string) error {
+	if port, err := strconv.ParseUint(text, 10, 16); err != nil || port == 0 || fmt.Sprint(port) != text {
+		return fmt.Errorf("%.60q is not a port; write a number from 1 to 65535", text)
 	}
 	return nil
 }

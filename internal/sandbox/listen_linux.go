@@ -33,6 +33,22 @@ func (s *Space) Listen(address netip.AddrPort) (net.Listener, error) {
 	return net.FileListener(f)
 }
 
+// Dial connects to a server on the loopback of a space that has namespaces.
+func (s *Space) Dial(address netip.AddrPort) (*net.TCPConn, error) {
+	if s.isBasic() || !address.Addr().IsLoopback() {
+		return nil, fmt.Errorf("%v is not on a loopback of the sandbox's own", address)
+	}
+	fd, err := s.keeper.callForFD(wire.KeeperRequest{Dial: address.String()})
+	if err != nil {
+		return nil, err
+	}
+	f := os.NewFile(uintptr(fd), "connection")
+	defer func() { _ = f.Close() }()
+	conn, err := net.FileConn(f)
+	tcp, _ := conn.(*net.TCPConn) // it is, unless there is an error
+	return tcp, err
+}
+
 func (s *Space) listen(at netip.AddrPort) (int, error) {
 	if at.Port() != 0 || !at.Addr().Is4() { // a low port takes the keeper's capabilities
 		return s.keeper.callForFD(wire.KeeperRequest{Listen: at.String()})

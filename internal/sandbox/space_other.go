@@ -31,6 +31,9 @@ func Try(Plan) (Features, error) { return Features{}, errSystem }
 // Open refuses.
 func Open(Plan) (*Space, error) { return nil, errSystem }
 
+// Dial refuses.
+func (*Space) Dial(netip.AddrPort) (*net.TCPConn, error) { return nil, errSystem }
+
 // Start refuses.
 func (*Space) Start(Command) (*Process, error) { return nil, errSystem }
 

@@ -244,6 +244,8 @@ func (s Style) grant(l *delegation.Link) string {
 	add("run", effects.Programs)
 	add("reach", effects.Net)
 	add("see", effects.Env)
+	add("connect to", effects.Sockets)
+	add("publish", effects.Publish)
 	add("send", slices.Sorted(maps.Keys(effects.Secrets)))
 	isReserved := func(name string) bool { return strings.HasPrefix(name, capability.Reserved) }
 	add("call", slices.DeleteFunc(l.Scope.Names(), isReserved))

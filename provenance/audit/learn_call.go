@@ -31,6 +31,14 @@ func (l *learner) learnExec(req *capability.Request) (capability.PathSet, error)
 		}
 	}
 	req.Env = slices.Compact(req.Env)
+	for kind, list := range map[capability.Kind]*[]string{
+		capability.EffectSocket: &req.Sockets, capability.EffectPublish: &req.Publish,
+	} {
+		for _, u := range l.uses(kind) {
+			*list = append(*list, u.Target)
+		}
+		*list = slices.Compact(*list)
+	}
 	if len(programs) == 0 {
 		return capability.PathSet{}, nil
 	}

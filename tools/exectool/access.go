@@ -3,6 +3,7 @@ package exectool
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -96,7 +97,7 @@ func (a *access) rules() *sandbox.Rules {
 	return &sandbox.Rules{
 		Read: supervisor.PathsOf(a.read), Toolchains: supervisor.PathsOf(a.toolchains),
 		Write: supervisor.PathsOf(a.write), Delete: supervisor.PathsOf(a.remove),
-		Asks: a.askedChanges(), Counts: a.counts(),
+		HostSockets: a.effects.Sockets, Asks: a.askedChanges(), Counts: a.counts(),
 	}
 }
 
@@ -118,6 +119,12 @@ func (a *access) plan() sandbox.Plan {
 	mount(a.remove, sandbox.Mount{Write: true})
 	mount(a.read, sandbox.Mount{})
 	mount(a.toolchains, sandbox.Mount{Fixed: true})
+	for _, socket := range a.effects.Sockets {
+		// One that is absent is mounted once its server has started.
+		if info, err := os.Lstat(socket); err != nil || info.Mode().Type() == os.ModeSocket {
+			plan.Mounts = append(plan.Mounts, sandbox.Mount{Path: socket})
+		}
+	}
 	if plan.OnlyPrograms {
 		for _, root := range a.effects.Programs {
 			plan.Programs = append(plan.Programs, disk.FromToken(root))

@@ -179,8 +179,16 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 			plan.Links[spelt] = workspace
 		}
 	}
+	if target, err := os.Readlink("/var/run"); err == nil && len(s.effects.Sockets) > 0 {
+		plan.Links["/var/run"] = target // by which many clients know their server's socket
+	}
 	s.showHome(plan, setup, workspace)
 	plan.HomeFiles = s.homeFiles(setup, workspace)
+	for name, content := range r.config.HomeFiles {
+		if plan.HomeFiles[name] == nil {
+			plan.HomeFiles[name] = content
+		}
+	}
 	return nil
 }
 

@@ -11,7 +11,8 @@ func (r *run) effects(used []capability.Effect) []capability.Effect {
 	effects := []capability.Effect{r.program.Effect}
 	for _, e := range used {
 		switch {
-		case e == r.program.Effect, !r.cmd.Trace && e.Kind != capability.EffectRead:
+		case e == r.program.Effect, !r.cmd.Trace && e.Kind != capability.EffectRead &&
+			e.Kind != capability.EffectSocket:
 		case e.Facts != 0:
 			effects = append(effects, e)
 		case e.Kind == capability.EffectRead && !r.sandbox.canRead(e.Target, e.Dir): // a folder on the way to a grant

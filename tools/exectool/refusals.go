@@ -1,9 +1,13 @@
 package exectool
 
 import (
+	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/writlet/writlet/capability"
@@ -24,14 +28,18 @@ func (r *run) refusals(exit sandbox.Exit, text string) []*capability.Denial {
 	})
 	text += "\n" + strings.Join(r.cmd.Args[1:], "\n")
 	for _, e := range exit.Missed {
-		if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) {
+		if e.Kind == capability.EffectSocket {
+			if socket, ok := r.neededSocket(e.Target, text, exit.Code); ok {
+				refused = append(refused, supervisor.Refusal{Effect: capability.Effect{Kind: e.Kind, Target: socket}})
+			}
+		} else if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) {
 			refused = append(refused, supervisor.Refusal{Effect: e})
 		}
 	}
 	var denials []*capability.Denial
 	causes := map[string]bool{}
 	for _, f := range refused {
-		d := r.explainRefusal(f)
+		d := r.explainRefusal(f, text)
 		if d == nil || causes[causeOf(d)] || len(causes) == maxLogged {
 			continue
 		}
@@ -81,6 +89,15 @@ func (r *run) isNamed(target, text string) bool {
 	})
 }
 
+// neededSocket returns the host's socket that a command did not find, unless it tried that as all programs do.
+func (r *run) neededSocket(name, text string, status int) (socket string, ok bool) {
+	socket = realPath("", name)
+	info, err := os.Lstat(socket)
+	isRoutine := status == 0 || socket == realPath("", "/dev/log") || strings.Contains(socket, "/nscd/") ||
+		strings.HasPrefix(socket, "/run/systemd/")
+	return socket, err == nil && info.Mode().Type() == os.ModeSocket && (!isRoutine || r.isNamed(name, text))
+}
+
 // mayBeHosts reports whether a path that a command did not find may be one of the host's.
 // Outside the folders that the sandbox has its own of, it does not tell whether it is there.
 func (r *run) mayBeHosts(name string) bool {
@@ -97,7 +114,7 @@ func (s *confinement) isInPrivate(name string) bool {
 }
 
 // explainRefusal returns a refusal in the token's terms.
-func (r *run) explainRefusal(f supervisor.Refusal) *capability.Denial {
+func (r *run) explainRefusal(f supervisor.Refusal, text string) *capability.Denial {
 	d := r.denial(f.Effect)
 	switch {
 	case d == nil && f.Rule != "":
@@ -105,9 +122,36 @@ func (r *run) explainRefusal(f supervisor.Refusal) *capability.Denial {
 	case d == nil || d.Missing == nil || len(d.Missing.Write)+len(d.Missing.Edit) == 0:
 		return d
 	}
-	// A new file may have another name next time, as a temporary one has.
-	if _, exists := lookAt(f.Target); !exists && !f.Dir {
-		d.Missing.Edit, d.Missing.Write = nil, []string{strings.TrimSuffix(filepath.Dir(f.Target), "/") + "/"}
+	if len(d.Missing.Unprotect) > 0 {
+		return d
+	}
+	switch _, exists := lookAt(f.Target); {
+	case !exists && !f.Dir: // it may have another name next time, as a temporary one has
+		d.Missing.Edit, d.Missing.Write = nil, []string{disk.FolderRoot(filepath.Dir(f.Target))}
+	case !exists:
+		d.Missing.Edit, d.Missing.Write = nil, []string{disk.FolderRoot(f.Target)}
+	case f.Dir && f.Kind == capability.EffectWrite && !r.sandbox.canRead(f.Target, true):
+		// It made a folder that the host has, on its way to another, as "mkdir -p" does.
+		d.Missing = nil
+		if deeper := regexp.MustCompile(regexp.QuoteMeta(f.Target) + `/[^\s'"’;|&)]+`).FindString(text); deeper != "" {
+			d.Missing = new(capability.Write(disk.FolderRoot(filepath.Clean(deeper))))
+		}
 	}
 	return d
+}
+
+// What git and package managers say when they find nothing above them.
+var lacksRoot = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)not a git repository|cannot find (module|package)|workspace root|go\.work|Cargo\.toml`)
+})
+
+// widerWorkspace returns a hint for a failed command that needed more of the repository which its workspace is in.
+func (r *run) widerWorkspace(text string, denials []*capability.Denial) string {
+	top := repositoryOf(r.guard.Workspace(), "")
+	isInside := func(d *capability.Denial) bool { return disk.Within(top, d.Target) }
+	if top == "" || r.sandbox.canRead(top, true) || !lacksRoot().MatchString(text) && !slices.ContainsFunc(denials, isInside) {
+		return ""
+	}
+	inner, _ := filepath.Rel(top, r.dir) // both are absolute
+	return fmt.Sprintf("the rest of the repository is outside the workspace; to include it, give -C %q --dir %q", top, inner)
 }

@@ -1,6 +1,7 @@
 package exectool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,7 +50,7 @@ type Result struct {
 	EffectsMore bool
 
 	traced  bool
-	hint    string   // at the gaps that were left closed
+	hint    string   // at a remedy that is no grant
 	lost    error    // why a job's staged changes were not kept
 	ofUndo  []string // notes on what was undone, or cannot be
 	omitted []string // notes on what of the user's the command did without
@@ -127,7 +128,7 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 	result.Denials = slices.Concat(r.disconnect(), r.changes.denials, r.refusals(exit, text))
 	if exit.Code != 0 {
 		result.Denials = withNew(result.Denials, slices.Concat(r.explainHosts(text), r.explain(text)))
-		result.hint = r.sandbox.closedGaps(text, result.Denials)
+		result.hint = cmp.Or(r.sandbox.closedGaps(text, result.Denials), r.widerWorkspace(text, result.Denials))
 	}
 	return result
 }

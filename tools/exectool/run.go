@@ -39,6 +39,9 @@ type run struct {
 	watches watches
 	changes changes
 
+	unpublish   []func()
+	unpublished []string // notes on the ports that could not be
+
 	stopped context.Context // cancelled to kill it, with the reason
 	stop    context.CancelCauseFunc
 	ending  atomic.Pointer[error] // why it was sent SIGTERM
@@ -104,7 +107,7 @@ func (r *run) supervise() {
 			err = errors.Join(err, lost)
 		}
 	}
-	result.omitted = r.omissions(result)
+	result.omitted = append(r.omissions(result), r.unpublished...)
 	r.end(result, r.log(result, r.failure(result, cause, err)))
 }
 
@@ -190,6 +193,9 @@ func (r *run) end(result *Result, err error) {
 	r.stop(nil)
 	closeAll(r.cmd.theirs)
 	r.disconnect()
+	for _, remove := range r.unpublish {
+		remove()
+	}
 	r.sandbox.release()
 	r.cmd.runner.leave(r.task)
 	close(r.done)

@@ -37,6 +37,8 @@ type Config struct {
 	TmpBytes int64
 	// Stage, if not nil, takes what commands change, in place of the real files.
 	Stage *staged.Stage
+	// HomeFiles are put in each private home, by relative name, where toolchains put none.
+	HomeFiles map[string][]byte
 	// Net is the outside world for the proxy, which is commands' only way to it.
 	Net nettool.Config
 	// Accept names the gaps with which commands may run on a machine that cannot
@@ -64,6 +66,8 @@ type Runner struct {
 	guard  *tools.Guard
 	config Config
 	proxy  *egress.Proxy
+
+	publisher publisher
 
 	closing context.Context
 	close   context.CancelFunc
@@ -93,6 +97,7 @@ func New(guard *tools.Guard, config Config) *Runner {
 	net := config.Net
 	outside := netguard.Config{Lookup: net.Lookup, Dial: net.Dial, RootCAs: net.RootCAs, Getenv: net.Getenv}
 	r := &Runner{guard: guard, config: config, proxy: egress.New(guard, outside), tasks: map[string]*task{}}
+	r.publisher.ports = map[uint16]*published{}
 	r.closing, r.close = context.WithCancel(context.Background())
 	return r
 }

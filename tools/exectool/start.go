@@ -126,9 +126,15 @@ func (r *run) begin(program sandbox.Program) (err error) {
 		Digest: fmt.Sprintf("sha256:%x", program.SHA256),
 	}
 	action := r.action(r.program)
-	for _, name := range r.passed {
-		e := capability.Effect{Kind: capability.EffectEnv, Target: name}
-		action.Effects = append(action.Effects, tools.Effect{Effect: e})
+	add := func(kind capability.Kind, targets []string) {
+		for _, target := range targets {
+			action.Effects = append(action.Effects, tools.Effect{Effect: capability.Effect{Kind: kind, Target: target}})
+		}
+	}
+	add(capability.EffectEnv, r.passed)
+	add(capability.EffectPublish, r.sandbox.effects.Publish)
+	if r.sandbox.asks(capability.EffectSocket) {
+		add(capability.EffectSocket, r.sandbox.effects.Sockets)
 	}
 	// A program reads dozens of files as it starts, so one question covers them all.
 	if r.sandbox.asks(capability.EffectRead) {
@@ -150,6 +156,7 @@ func (r *run) begin(program sandbox.Program) (err error) {
 			return err
 		}
 	}
+	r.publish()
 	if r.network != nil {
 		// It has the certificates and ports of this link, whatever its task is given later.
 		r.network.Start(tools.WithGrant(r.op.Context(), r.grant))

@@ -2,6 +2,7 @@ package mcptool
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +25,7 @@ func NewServer(c Config, offered ...*tools.Tool) (*mcp.Server, error) {
 	}
 	g := newGate(c)
 	g.own = map[string]*tools.Tool{}
-	capabilities := &mcp.ServerCapabilities{Tools: new(mcp.ToolCapabilities)}
+	capabilities := &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}}
 	server := mcp.NewServer(self(), &mcp.ServerOptions{Capabilities: capabilities})
 	for _, t := range offered {
 		if err := g.add(server, t); err != nil {
@@ -33,6 +34,14 @@ func NewServer(c Config, offered ...*tools.Tool) (*mcp.Server, error) {
 	}
 	server.AddReceivingMiddleware(g.middleware)
 	return server, nil
+}
+
+// Announce tells a server's clients to list its tools again, as when their token has changed.
+func Announce(server *mcp.Server) {
+	// The SDK sends that only for a change of its own. No token grants this name, so no client sees it.
+	const name = "writlet.announcement"
+	server.AddTool(&mcp.Tool{Name: name, InputSchema: json.RawMessage(`{"type": "object"}`)}, nil)
+	server.RemoveTools(name)
 }
 
 func (g *gate) add(server *mcp.Server, t *tools.Tool) error {

@@ -111,6 +111,8 @@ func (r *report) programs(e capability.Effects) {
 	r.sayOrNothing("Run", e.Programs)
 	r.say("Toolchains", e.Toolchains...)
 	r.say("Host variables", e.Env...)
+	r.say("Host sockets", e.Sockets...)
+	r.say("Published ports", e.Publish...)
 }
 
 func (r *report) limits(grant *delegation.Grant, left delegation.Usage) {

@@ -69,6 +69,10 @@ func serveSockets(c *wire.Conn, request wire.KeeperRequest) error {
 	if request.Sockets {
 		return replySockets(c)
 	}
+	if request.Dial != "" {
+		fd, err := kernel.Dial(request.Dial)
+		return wire.ReplyFD(c, fd, err)
+	}
 	fd, err := kernel.Listen(request.Listen)
 	return wire.ReplyFD(c, fd, err)
 }

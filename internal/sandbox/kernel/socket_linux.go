@@ -17,28 +17,52 @@ func NewSocket(family int) (int, error) {
 
 // Listen returns a TCP socket that listens at address.
 func Listen(address string) (int, error) {
-	at, err := netip.ParseAddrPort(address)
-	if err != nil {
-		return -1, err
-	}
-	family := unix.AF_INET6
-	if at.Addr().Is4() {
-		family = unix.AF_INET
-	}
-	fd, err := NewSocket(family)
+	fd, at, err := socketFor(address)
 	if err != nil {
 		return -1, err
 	}
 	return BindAndListen(fd, at)
 }
 
+// Dial returns a TCP socket that is connected to an address of the loopback. A server
+// that accepts nothing can hold it up for a second.
+func Dial(address string) (int, error) {
+	fd, at, err := socketFor(address)
+	if err != nil {
+		return -1, err
+	}
+	if err = unix.SetsockoptTimeval(fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO, &unix.Timeval{Sec: 1}); err == nil {
+		_, err = Retry(func() (int, error) { return 0, unix.Connect(fd, sockaddrOf(at)) })
+	}
+	if err != nil && !errors.Is(err, unix.EISCONN) {
+		CloseFDs(fd)
+		return -1, os.NewSyscallError("connect", err)
+	}
+	return fd, nil
+}
+
+func socketFor(address string) (fd int, at netip.AddrPort, err error) {
+	if at, err = netip.ParseAddrPort(address); err != nil {
+		return -1, at, err
+	}
+	family := unix.AF_INET6
+	if at.Addr().Is4() {
+		family = unix.AF_INET
+	}
+	fd, err = NewSocket(family)
+	return fd, at, err
+}
+
+func sockaddrOf(at netip.AddrPort) unix.Sockaddr {
+	if at.Addr().Is4() {
+		return &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
+	}
+	return &unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())}
+}
+
 // BindAndListen returns the socket fd, listening, or else closes it.
 func BindAndListen(fd int, at netip.AddrPort) (int, error) {
-	name := unix.Sockaddr(&unix.SockaddrInet6{Addr: at.Addr().As16(), Port: int(at.Port())})
-	if at.Addr().Is4() {
-		name = &unix.SockaddrInet4{Addr: at.Addr().As4(), Port: int(at.Port())}
-	}
-	err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, name))
+	err := errors.Join(unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(fd, sockaddrOf(at)))
 	if err == nil {
 		err = unix.Listen(fd, unix.SOMAXCONN)
 	}

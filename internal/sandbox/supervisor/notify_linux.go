@@ -43,10 +43,11 @@ type call struct {
 	replaced bool // another receiver has taken its place
 
 	notification
-	cmd      *command
-	response response
-	status   []byte // the caller's, from /proc, once it has been read
-	text     [unix.PathMax]byte
+	cmd       *command
+	response  response
+	isConnect bool   // the decision is on a socket, and not on what a file holds
+	status    []byte // the caller's, from /proc, once it has been read
+	text      [unix.PathMax]byte
 }
 
 func (s *Supervisor) newCall() *call {

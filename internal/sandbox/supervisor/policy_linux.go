@@ -89,7 +89,7 @@ func (c *call) check(e capability.Effect) error {
 	isRead := e.Kind == capability.EffectRead
 	var ok bool
 	switch {
-	case p.areaOf(e.Target).IsOwn:
+	case p.areaOf(e.Target).IsOwn, c.isConnect && slices.Contains(c.setup.HostSockets, e.Target):
 		ok = true
 	case disk.Within("/proc", e.Target):
 		ok = isRead && !c.showsHostsSockets(e.Target)

@@ -56,6 +56,7 @@ const (
 
 var kinds = []capability.Kind{
 	capability.EffectRead, capability.EffectWrite, capability.EffectDelete, capability.EffectExec,
+	capability.EffectSocket,
 }
 
 func isChange(kind capability.Kind) bool {

@@ -17,6 +17,8 @@ type Rules struct {
 	// Within the roots of Read, that decides alone: a toolchain's folder that happens
 	// to hold the workspace lifts none of its protections.
 	Read, Write, Delete, Toolchains Paths
+	// HostSockets are the real paths of the host's sockets that may be connected to.
+	HostSockets []string
 	// Asks are the kinds of change that need the host's approval.
 	Asks []capability.Kind
 	// Counts says that the host must be told what is deleted and written.

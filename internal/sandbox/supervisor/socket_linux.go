@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
+	"slices"
 	"unsafe"
 
 	"github.com/writlet/writlet/capability"
@@ -184,7 +185,7 @@ func (c *call) connect(id string, h heldSocket, a address) (err error) {
 	isShared := c.setup.Shared != nil
 	switch name := a.unixName(); {
 	case h.family == unix.AF_UNIX && a.family() == unix.AF_UNIX && name != "" && name[0] != 0:
-		file, err := c.openOwnSocket(name)
+		file, err := c.openSocket(name)
 		if err != nil {
 			return err
 		}
@@ -202,9 +203,9 @@ func (c *call) connect(id string, h heldSocket, a address) (err error) {
 	return c.dial(id, h, a)
 }
 
-// openOwnSocket opens the file of a socket that a command of this sandbox has bound.
-func (c *call) openOwnSocket(path string) (int, error) {
-	t, err := c.decide(operation{verb: fileop.Read, name: name{unix.AT_FDCWD, path}})
+// openSocket opens the file of a socket that is granted, or that a command of this sandbox has bound.
+func (c *call) openSocket(path string) (int, error) {
+	t, err := c.decide(operation{verb: fileop.Read, name: name{unix.AT_FDCWD, path}, isConnect: true})
 	if err != nil {
 		return -1, err
 	}
@@ -212,6 +213,11 @@ func (c *call) openOwnSocket(path string) (int, error) {
 	fd, err := t.open(unix.O_PATH, 0)
 	if err != nil {
 		return -1, err
+	}
+	effect := capability.Effect{Kind: capability.EffectSocket, Target: t.At.Path}
+	if slices.Contains(c.setup.HostSockets, t.At.Path) {
+		c.cmd.record.add(event{effect: effect})
+		return fd, nil
 	}
 	if note, err := fileNote(fd); err == nil && c.sockets.isNoted(note) {
 		return fd, nil
@@ -221,8 +227,7 @@ func (c *call) openOwnSocket(path string) (int, error) {
 	if isDead(fd) {
 		return -1, unix.ECONNREFUSED
 	}
-	effect := capability.Effect{Kind: capability.EffectWrite, Target: t.At.Path}
-	c.cmd.record.add(event{refused, effect, "it is a socket of the host's, and commands reach only their own"})
+	c.cmd.record.add(event{outcome: refused, effect: effect})
 	return -1, unix.EACCES
 }
 

@@ -24,8 +24,8 @@ type operation struct {
 	// isAlone says that the decision rests on more than its own names, so that no other
 	// command may change anything meanwhile.
 	isAlone bool
-	// isOpen says that the call returns a descriptor.
-	isOpen bool
+	// isOpen says that the call returns a descriptor, and isConnect that its name is a socket's.
+	isOpen, isConnect bool
 	// content, unless nil, is that of a draft. The call that wrote it is over.
 	content *[]byte
 }
@@ -77,7 +77,11 @@ func (c *call) decide(o operation) (*target, error) {
 	}
 
 	t := &target{unnamed: -1}
+	c.isConnect = o.isConnect
 	t.Plan, t.at, t.to, err = c.planner.DecidePinned(op)
+	if o.isConnect {
+		t.Effects[0].Kind = capability.EffectSocket // for the record
+	}
 	if link, ok := linkToUnnamed(t.At); ok && !o.hasTwoNames() {
 		err = c.decideUnnamed(t, link)
 	} else if errors.Is(err, unix.ENOENT) {
@@ -123,7 +127,7 @@ func (c *call) refuse(o operation, plan *fileop.Plan, denial *capability.Denial)
 	if i := slices.IndexFunc(plan.Effects, isIt); i >= 0 {
 		e = plan.Effects[i]
 	}
-	if e.Kind != capability.EffectRead || !c.policy.isOutside(e) {
+	if isChange(e.Kind) || !c.policy.isOutside(e) {
 		if c.policy.isHosts(e.Target) {
 			c.cmd.record.add(event{outcome: refused, effect: e, rule: denial.Rule})
 		}

@@ -57,6 +57,7 @@ type KeeperRequest struct {
 	Sweep   bool // kill what runners have left to a keeper without namespaces
 	Sockets bool
 	Listen  string
+	Dial    string
 }
 
 // A KeeperSetup is a keeper's first message. It comes with the first

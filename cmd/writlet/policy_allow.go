@@ -1,0 +1,168 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/home"
+)
+
+func newPolicyAllow() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "allow GRANT | --list | --remove N", Args: arguments(0, 1),
+		Short: "Add a grant to the default policy, for this workspace",
+		Long: `Add a grant, as a denial prints it, to the default policy of this workspace and the folders beneath it.
+It is kept in the state folder, and holds wherever no policy or token is named. A running "serve" takes it up.`,
+		Example: `  writlet policy allow '{files: {read: ["/srv/data/"]}}'`,
+	}
+	list := cmd.Flags().Bool("list", false, "list the grants that hold here")
+	remove := cmd.Flags().Int("remove", 0, "remove the grant that --list shows as number `N`")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		chosen := slices.DeleteFunc([]bool{len(args) > 0, *list, cmd.Flag("remove").Changed}, func(b bool) bool {
+			return !b
+		})
+		if len(chosen) != 1 {
+			return usageError(cmd, errors.New("give one of GRANT, --list and --remove"))
+		}
+		state, workspace, err := stateAndWorkspace(cmd)
+		if err != nil {
+			return err
+		}
+		if len(args) > 0 {
+			return allow(cmd, state, workspace, args[0])
+		}
+		saved, err := savedGrants(state, workspace)
+		switch {
+		case err != nil:
+			return err
+		case *list && *asJSON:
+			return printJSON(cmd, struct {
+				Grants []savedGrant `json:"grants"`
+			}{append([]savedGrant{}, saved...)})
+		case *list:
+			for i, g := range saved {
+				printLine(cmd, "%d  %s  in %s", i+1, g.Grant, g.Workspace)
+			}
+			return nil
+		case *remove < 1 || *remove > len(saved):
+			return fmt.Errorf("there is no grant %d here; see --list", *remove)
+		}
+		g := saved[*remove-1]
+		printLine(cmd, "removed %s", g.Grant)
+		return state.ChangeGrants(g.Workspace, func(texts []string) ([]string, error) {
+			return slices.DeleteFunc(texts, func(text string) bool { return text == g.Grant }), nil
+		})
+	}
+	return cmd
+}
+
+func stateAndWorkspace(cmd *cobra.Command) (home.Dir, string, error) {
+	state, err := home.Find("")
+	if err != nil {
+		return "", "", err
+	}
+	workspace, err := disk.Resolve(globalFlag(cmd, "workspace"))
+	return state, workspace.Path, err
+}
+
+type savedGrant struct {
+	Workspace string `json:"workspace"`
+	Grant     string `json:"grant"`
+}
+
+func savedGrants(state home.Dir, workspace string) (all []savedGrant, err error) {
+	saved, err := state.Grants(workspace)
+	for _, s := range saved {
+		for _, text := range s.Grants {
+			all = append(all, savedGrant{s.Workspace, text})
+		}
+	}
+	return all, err
+}
+
+// requestsOf reads saved grants.
+func requestsOf(saved []savedGrant) (requests []capability.Request, err error) {
+	for i, g := range saved {
+		p, err := policy.Parse("saved grant "+strconv.Itoa(i+1), []byte(g.Grant))
+		if err != nil {
+			return nil, err
+		}
+		requests = append(requests, p.Request())
+	}
+	return requests, nil
+}
+
+func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
+	// The whole of a denial may have been pasted.
+	if _, hint, isDenial := strings.Cut(text, "it would pass with the grant "); isDenial {
+		text = hint[:strings.LastIndex(hint, "}")+1]
+	}
+	p, err := policy.Parse("the grant", []byte(text))
+	if err != nil {
+		return err
+	}
+	request := p.Request()
+	takesAway := len(request.Deny)+len(request.ReadOnly)+len(request.Without) > 0
+	if takesAway || request.TTL != 0 || !reflect.DeepEqual(request.Limits, capability.Limits{}) {
+		return errors.New("only what adds to a policy can be saved; put limits, deny and readonly in a file, for -p")
+	}
+	if text = anchored(request, workspace).String(); text == "{}" {
+		return errors.New("the grant is empty")
+	}
+	saved, err := savedGrants(state, workspace)
+	if err != nil {
+		return err
+	}
+	if !slices.Contains(saved, savedGrant{workspace, text}) {
+		saved = append(saved, savedGrant{workspace, text})
+	}
+	// Whatever would stop later runs is refused now.
+	requests, err := requestsOf(saved)
+	if err != nil {
+		return err
+	}
+	whole, err := policy.Default().With(requests...)
+	if err == nil {
+		_, err = whole.Resolve(workspace)
+	}
+	if err != nil {
+		return err
+	}
+	err = state.ChangeGrants(workspace, func(texts []string) ([]string, error) {
+		return append(slices.DeleteFunc(texts, func(other string) bool { return other == text }), text), nil
+	})
+	if err != nil {
+		return err
+	}
+	printLine(cmd, "allowed in %s: %s", workspace, text)
+	findings, _ := p.Lint(workspace) // it is advice
+	isUrgent := func(f policy.Finding) bool { return f.Fails() && f.Rule != "no-effect" }
+	for _, f := range slices.DeleteFunc(findings, func(f policy.Finding) bool { return !isUrgent(f) }) {
+		cmd.PrintErrln("writlet: warning:", printableLines(f.Message))
+	}
+	return nil
+}
+
+// anchored returns a request whose paths mean the same from any folder as they do from dir.
+func anchored(r capability.Request, dir string) capability.Request {
+	for _, list := range []*[]string{&r.Read, &r.Write, &r.Edit, &r.Sockets} {
+		*list = slices.Clone(*list)
+		for i, path := range *list {
+			if path != "" && path != "~" && !strings.HasPrefix(path, "~/") && !filepath.IsAbs(path) {
+				(*list)[i] = disk.From(dir, path)
+			}
+		}
+	}
+	return r
+}
