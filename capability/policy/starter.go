@@ -30,6 +30,7 @@ var projectFiles = []struct {
 	{"node", []string{"package.json"}},
 	{"python", []string{"pyproject.toml", "setup.py", "requirements.txt", "Pipfile", "*.py"}},
 	{"rust", []string{"Cargo.toml"}},
+	{"java", []string{"pom.xml", "build.gradle", "build.gradle.kts", "*.java"}},
 	{"c", []string{"CMakeLists.txt", "meson.build", "configure.ac", "*.c", "*.cc", "*.cpp"}},
 }
 

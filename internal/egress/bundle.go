@@ -13,12 +13,14 @@ var bundleVariables = []string{
 	"NODE_EXTRA_CA_CERTS", "npm_config_cafile", "CARGO_HTTP_CAINFO",
 }
 
-// systemBundles are where Debian, Fedora, openSUSE and Alpine keep theirs.
-var systemBundles = []string{
-	"/etc/ssl/certs/ca-certificates.crt",
-	"/etc/pki/tls/certs/ca-bundle.crt",
-	"/etc/ssl/ca-bundle.pem",
-	"/etc/ssl/cert.pem",
+// SystemBundles returns the files in which Debian, Fedora, openSUSE and Alpine keep their roots.
+func SystemBundles() []string {
+	return []string{
+		"/etc/ssl/certs/ca-certificates.crt",
+		"/etc/pki/tls/certs/ca-bundle.crt",
+		"/etc/ssl/ca-bundle.pem",
+		"/etc/ssl/cert.pem",
+	}
 }
 
 // makeBundle adds the proxy's authority to all that the host trusts. Most of
@@ -34,7 +36,7 @@ func (p *Proxy) makeBundle() ([]byte, error) {
 		files = append(files, p.gate.Getenv(name))
 	}
 	if files[0] == "" { // else the user has replaced the system's roots
-		files = append(files, systemBundles...)
+		files = append(files, SystemBundles()...)
 	}
 	bundle := authority.PEM()
 	seen := map[string]bool{}

@@ -31,6 +31,7 @@ import (
 type limits struct {
 	// Past these, a connection waits to be served. Package managers open up to about 100.
 	perSession, perProxy int
+	streams              int           // a session's requests in HTTP/2
 	handshake            time.Duration // for a request's head, or a handshake
 	keepAlive            time.Duration // between requests
 	idle                 time.Duration // with no byte either way; a database's pool sits for long
@@ -39,6 +40,7 @@ type limits struct {
 var defaultLimits = limits{
 	perSession: 256,
 	perProxy:   2048,
+	streams:    256,
 	handshake:  30 * time.Second,
 	keepAlive:  2 * time.Minute,
 	idle:       time.Hour,

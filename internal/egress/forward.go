@@ -19,18 +19,22 @@ func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
 	out := &http.Request{
 		Method:        r.Method,
 		URL:           u,
+		ProtoMajor:    r.ProtoMajor,
 		Header:        requestHeader(r.Header),
 		ContentLength: r.ContentLength,
 		Trailer:       r.Trailer,
 	}
 	body := &clientBody{from: r.Body, control: http.NewResponseController(w)}
-	body.finished.Store(r.Body == http.NoBody)
-	if r.Body != http.NoBody {
+	if r.ProtoMajor == 1 {
+		body.linger = lingerTime
+	}
+	body.finished.Store(r.ContentLength == 0)
+	if r.ContentLength != 0 {
 		out.Body = body
 	}
 	defer func() { _ = body.Close() }()
 	resp, err := s.proxy.gate.Forward(out.WithContext(r.Context()))
-	if !body.finished.Load() {
+	if !body.finished.Load() && r.ProtoMajor == 1 {
 		// An answer that comes early must not have net/http read the rest for itself.
 		_ = body.control.EnableFullDuplex()
 		w.Header().Set("Connection", "close")
@@ -40,6 +44,7 @@ func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
 		return
 	}
 	defer func() { _ = resp.Body.Close() }()
+	s.noteStandIns(u)
 	if server, ok := resp.Body.(io.ReadWriteCloser); ok {
 		_ = s.note(switchProtocols(w, resp.Header, server))
 	} else if s.note(copyResponse(w, resp)) != nil {
@@ -73,6 +78,9 @@ func requestHeader(h http.Header) http.Header {
 		out.Set("Connection", "Upgrade")
 		out.Set("Upgrade", protocol)
 	}
+	if httpguts.HeaderValuesContainsToken(h["Te"], "trailers") {
+		out.Set("Te", "trailers") // by which gRPC knows that they will arrive
+	}
 	if out["User-Agent"] == nil {
 		out.Set("User-Agent", "") // else net/http sends its own
 	}
@@ -82,6 +90,9 @@ func requestHeader(h http.Header) http.Header {
 func copyResponse(w http.ResponseWriter, resp *http.Response) error {
 	w.Header()["Content-Type"], w.Header()["Date"] = nil, nil // else net/http makes them up
 	maps.Copy(w.Header(), endToEnd(resp.Header))
+	if resp.StatusCode == http.StatusNotModified {
+		w.Header().Del("Content-Length") // clients of HTTP/2 would wait for that much
+	}
 	w.WriteHeader(resp.StatusCode)
 	out := flushed{w}
 	if resp.Body != http.NoBody {
@@ -126,6 +137,7 @@ func switchProtocols(w http.ResponseWriter, h http.Header, server io.ReadWriteCl
 type clientBody struct {
 	from             io.Reader
 	control          *http.ResponseController
+	linger           time.Duration // how long a read may go on after Close
 	finished, closed atomic.Bool
 	reading          sync.Mutex
 	closing          sync.Once
@@ -150,7 +162,7 @@ func (b *clientBody) Close() error {
 	b.closing.Do(func() {
 		b.closed.Store(true)
 		if !b.finished.Load() {
-			_ = b.control.SetReadDeadline(time.Now().Add(lingerTime))
+			_ = b.control.SetReadDeadline(time.Now().Add(b.linger))
 		}
 		b.reading.Lock()
 		defer b.reading.Unlock()

@@ -95,7 +95,7 @@ func (c *command) tlsConfig(name string) *tls.Config {
 // client uses the proxy as "http" or "socks5".
 func (c *command) client(protocol string) *http.Client {
 	transport := &http.Transport{
-		Proxy: http.ProxyURL(&url.URL{Scheme: protocol, Host: c.addr.String()}), TLSClientConfig: c.tlsConfig(""), ForceAttemptHTTP2: true,
+		Proxy: http.ProxyURL(&url.URL{Scheme: protocol, Host: c.addr.String()}), TLSClientConfig: c.tlsConfig(""),
 	}
 	c.t.Cleanup(transport.CloseIdleConnections)
 	return &http.Client{Transport: transport}

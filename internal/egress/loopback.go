@@ -113,6 +113,14 @@ func (c *Command) Start(ctx context.Context) {
 	c.lb.running = append(c.lb.running, c)
 }
 
+// Notes returns those of the command's sessions, as [Session.Notes] does. Call it after End.
+func (c *Command) Notes() []string {
+	if c == nil {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(append(c.proxied.Notes(), c.forwarded.Notes()...))))
+}
+
 // End returns the denials that the command met, once its connections are closed
 // and logged. Call it once, when its processes are gone or it failed to start.
 func (c *Command) End() []*capability.Denial {

@@ -164,7 +164,7 @@ func TestWhatIsNotHTTPStopsAtAnInspectedTunnel(t *testing.T) {
 		}
 		rest(t, conn)
 		eventually(t, func() bool { return len(c.Denials()) > 0 })
-		c.wantDenial("only HTTP/1")
+		c.wantDenial("only HTTP may")
 	}
 	want(t, "dials", len(f.Dials()), 0)
 }

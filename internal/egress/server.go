@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/netguard"
@@ -21,11 +22,17 @@ const maxRequestHead = 64 << 10
 // serveHTTP answers requests on one connection until it is closed, or a handler
 // that took it over returns. It reports whether there were any.
 func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.HandlerFunc) (served bool) {
+	var streamed atomic.Bool
 	l := &soleListener{conn: client, addr: client.LocalAddr(), done: make(chan struct{})}
 	finish := sync.OnceFunc(func() { close(l.done) })
 	hijacked := false
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.ProtoMajor == 2 && r.Method != "PRI" {
+				streamed.Store(true)
+				s.serveStream(w, r, handle)
+				return
+			}
 			aborted := false
 			defer func() {
 				if aborted {
@@ -36,7 +43,7 @@ func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.Ha
 				}
 			}()
 			if r.ProtoMajor != 1 {
-				http.Error(w, "writlet: the proxy speaks HTTP/1 only", http.StatusHTTPVersionNotSupported)
+				http.Error(w, "writlet: the proxy speaks HTTP/1 and HTTP/2 only", http.StatusHTTPVersionNotSupported)
 				return
 			}
 			served = true
@@ -45,9 +52,12 @@ func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.Ha
 			aborted = false
 		}),
 		ConnState: func(_ net.Conn, state http.ConnState) {
-			hijacked = state == http.StateHijacked
-			if state == http.StateClosed {
+			switch state {
+			case http.StateHijacked:
+				hijacked = true
+			case http.StateClosed:
 				finish()
+			default:
 			}
 		},
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -56,8 +66,27 @@ func (s *Session) serveHTTP(ctx context.Context, client net.Conn, handle http.Ha
 		IdleTimeout:       s.proxy.limits.keepAlive,
 		ErrorLog:          log.New(io.Discard, "", 0),
 	}
+	// Any TLS has been taken off by now.
+	server.Protocols = new(http.Protocols)
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetUnencryptedHTTP2(true)
 	_ = server.Serve(l)
-	return served
+	return served || streamed.Load()
+}
+
+// serveStream answers one request of HTTP/2. Those run side by side, and can outlast their connection.
+func (s *Session) serveStream(w http.ResponseWriter, r *http.Request, handle http.HandlerFunc) {
+	select {
+	case s.streams <- struct{}{}:
+		defer func() { <-s.streams }()
+	case <-r.Context().Done():
+		panic(http.ErrAbortHandler)
+	}
+	if !s.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer s.wg.Done()
+	handle(w, r)
 }
 
 // A soleListener gives one connection, and then waits until that is done with.
@@ -82,6 +111,8 @@ func (l *soleListener) Close() error   { return nil }
 // proxyRequest answers a request that was addressed to the proxy.
 func (s *Session) proxyRequest(w http.ResponseWriter, r *http.Request) {
 	switch {
+	case r.ProtoMajor != 1:
+		http.Error(w, "writlet: the proxy speaks HTTP/2 only inside a tunnel", http.StatusHTTPVersionNotSupported)
 	case r.Method == http.MethodConnect:
 		s.connect(w, r)
 	case r.URL.IsAbs():

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/netguard"
+	"github.com/writlet/writlet/internal/secret"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -24,19 +26,23 @@ type Session struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	slots  chan struct{}
-	wg     sync.WaitGroup
+	// streams bounds the requests of HTTP/2, as slots does connections.
+	streams chan struct{}
+	wg      sync.WaitGroup
 	// sending counts the connections whose clients may have sent more than has been passed on.
 	sending  sync.WaitGroup
 	onDenial func(*capability.Denial) // may be nil
 
 	mu       sync.Mutex
 	denials  []*capability.Denial
+	notes    []string
 	draining bool
 }
 
 // Session returns a session for ctx, which the caller must close.
 func (p *Proxy) Session(ctx context.Context) *Session {
 	s := &Session{proxy: p, slots: make(chan struct{}, p.limits.perSession)}
+	s.streams = make(chan struct{}, p.limits.streams)
 	s.ctx, s.cancel = context.WithCancel(ctx)
 	return s
 }
@@ -67,6 +73,28 @@ func (s *Session) Denials() []*capability.Denial {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.denials)
+}
+
+// Notes returns what a client did that was allowed, and cannot have been meant. s may be nil.
+func (s *Session) Notes() []string {
+	if s == nil {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.notes)
+}
+
+// noteStandIns keeps a note for each stand-in in a URL that is sent.
+func (s *Session) noteStandIns(u *url.URL) {
+	grants, _ := s.proxy.guard.Effects(s.ctx) // a token that has ended has no secrets
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name := range grants.Secrets {
+		if note := secret.NoteOnURL(u, name); note != "" && !slices.Contains(s.notes, note) {
+			s.notes = append(s.notes, note)
+		}
+	}
 }
 
 // Close returns when the session's listeners and connections are closed, and
@@ -101,12 +129,24 @@ func (s *Session) expect() (delivered func()) {
 
 // spawn runs f as part of the session, unless that has ended.
 func (s *Session) spawn(f func()) bool {
+	if !s.enter() {
+		return false
+	}
+	go func() {
+		defer s.wg.Done()
+		f()
+	}()
+	return true
+}
+
+// enter has [Session.Close] wait for a call of wg.Done, unless the session has ended.
+func (s *Session) enter() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ctx.Err() != nil {
 		return false
 	}
-	s.wg.Go(f)
+	s.wg.Add(1)
 	return true
 }
 

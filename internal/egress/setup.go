@@ -21,6 +21,8 @@ type Setup struct {
 	// Bundle is the certificates that the command must trust, as PEM, or nil if
 	// none of its TLS will be terminated. It holds no key, and must not be changed.
 	Bundle []byte
+	// Authority is the proxy's own certificate, if there is a Bundle.
+	Authority []byte
 
 	standIns map[string]string
 }
@@ -36,14 +38,24 @@ func (p *Proxy) Setup(ctx context.Context) (Setup, error) {
 		return Setup{}, err
 	}
 	if len(grants.Secrets) > 0 || slices.ContainsFunc(parseRules(grants.Net), needsTermination) {
+		authority, err := p.authority()
+		if err != nil {
+			return Setup{}, err
+		}
+		s.Authority = authority.PEM()
 		s.Bundle, err = p.bundle()
+		return s, err
 	}
-	return s, err
+	return s, nil
 }
 
 func needsTermination(r urlrule.Rule) bool {
 	return r.Scheme != netguard.HTTP && r.Method+r.Path != ""
 }
+
+// noProxy names a command's own loopback, in the ways that servers print their address.
+// It lacks "[::1]", at which Python's httpx refuses to start.
+const noProxy = "localhost,127.0.0.1,::1,127.0.0.0/8,0.0.0.0,::"
 
 // Env returns the variables that send a command's traffic to the proxy at addr,
 // give it stand-ins for secrets, and have it trust the file at bundlePath, where
@@ -62,8 +74,7 @@ func (s Setup) Env(addr netip.AddrPort, bundlePath string) []string {
 	set("http://"+addr.String(), "HTTP_PROXY", "http_proxy", "HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy")
 	// npm prefers its own settings, in a file that the command may be able to read.
 	set("http://"+addr.String(), "npm_config_proxy", "npm_config_https_proxy")
-	// A command's loopback is its own.
-	set("localhost,127.0.0.1,::1,127.0.0.0/8", "NO_PROXY", "no_proxy")
+	set(noProxy, "NO_PROXY", "no_proxy")
 	set("1", "NODE_USE_ENV_PROXY")
 	if s.Bundle != nil {
 		set(bundlePath, bundleVariables...)

@@ -241,7 +241,7 @@ func (t *tunnel) inspect() {
 	}
 	inner := func(w http.ResponseWriter, r *http.Request) { t.innerRequest(w, r, scheme) }
 	if !isLetter(first) || !t.serveHTTP(t.ctx, client, inner) && t.ctx.Err() == nil {
-		_ = t.refuseProtocol("HTTP/1")
+		_ = t.refuseProtocol("HTTP")
 	}
 }
 
@@ -262,7 +262,7 @@ func (t *tunnel) terminate(client net.Conn, name string) (net.Conn, error) {
 	defer cancel()
 	conn := tls.Server(client, &tls.Config{
 		Certificates:           []tls.Certificate{cert},
-		NextProtos:             []string{"http/1.1"},
+		NextProtos:             []string{"h2", "http/1.1"},
 		SessionTicketsDisabled: true,
 	})
 	return conn, conn.HandshakeContext(ctx)

@@ -61,12 +61,19 @@ func (b *receivedBody) Close() error { return b.flow.end(nil) }
 
 // An upgraded is the connection that follows a response of status 101.
 type upgraded struct {
-	flow *flow
-	r    io.Reader
-	w    io.Writer
+	*exchange
+	r io.Reader
+	w io.Writer
 }
 
-func (u *upgraded) Read(p []byte) (int, error)  { return u.flow.read(u.r, p) }
+func (u *upgraded) Read(p []byte) (int, error) {
+	n, err := u.flow.read(u.r, p)
+	if err != nil && err != io.EOF && u.secrets != nil { //nolint:errorlint // a wrapped EOF is a failure, not the end
+		err = u.flow.fail(u.secrets.hide(err))
+	}
+	return n, err
+}
+
 func (u *upgraded) Write(p []byte) (int, error) { return u.flow.write(u.w, p) }
 func (u *upgraded) CloseWrite() error           { return CloseWrite(u.w) }
 func (u *upgraded) Close() error                { return u.flow.end(nil) }

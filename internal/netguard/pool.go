@@ -27,10 +27,10 @@ const (
 // the addresses in it, a request can only get one that it could have dialled;
 // with the token, none that a server has come to trust as someone else's.
 type poolKey struct {
-	token     string
-	to        Endpoint
-	addrs     string
-	forwarded bool
+	token          string
+	to             Endpoint
+	addrs          string
+	forwarded, h2c bool
 }
 
 type pools struct {
@@ -52,8 +52,8 @@ func (g *Gate) transport(x *exchange) *http.Transport {
 	f := x.flow
 	grant := tools.GrantFrom(f.ctx)
 	addrs := slices.SortedFunc(slices.Values(x.route.addrs), netip.AddrPort.Compare)
-	key := poolKey{grant.ID(), x.to, fmt.Sprint(addrs), x.forwarded}
-	p, isNew := g.pools.take(key, func() *pool { return g.newPool(x.route, x.forwarded) })
+	key := poolKey{grant.ID(), x.to, fmt.Sprint(addrs), x.forwarded, x.h2c}
+	p, isNew := g.pools.take(key, func() *pool { return g.newPool(x.route, key) })
 	if isNew {
 		// No one reads this before the release below.
 		p.forget = grant.OnEnd(func() { g.pools.drop(key, p) })
@@ -62,7 +62,11 @@ func (g *Gate) transport(x *exchange) *http.Transport {
 	return p.transport
 }
 
-func (g *Gate) newPool(r route, forwarded bool) *pool {
+func (g *Gate) newPool(r route, key poolKey) *pool {
+	protocols := new(http.Protocols)
+	protocols.SetHTTP1(!key.h2c)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(key.h2c)
 	poolCtx, closeAll := context.WithCancel(context.Background())
 	return &pool{closeAll: closeAll, transport: &http.Transport{
 		Proxy: http.ProxyURL(r.secured()),
@@ -75,8 +79,8 @@ func (g *Gate) newPool(r route, forwarded bool) *pool {
 			return g.secure(conn, r), nil
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: g.config.RootCAs},
-		DisableCompression:     forwarded,
-		ForceAttemptHTTP2:      true,
+		DisableCompression:     key.forwarded,
+		Protocols:              protocols,
 		TLSHandshakeTimeout:    dialTime,
 		ExpectContinueTimeout:  time.Second,
 		MaxIdleConnsPerHost:    maxIdlePerPool,

@@ -25,6 +25,8 @@ type request struct {
 	// must add nothing to it. Its path and Host then go as that program spelt them.
 	forwarded  bool
 	path, host string
+	// h2c says that it came in HTTP/2 without TLS, so its server may speak nothing else.
+	h2c bool
 }
 
 // newRequest returns what it could read even with an error, for the log.
@@ -131,6 +133,11 @@ func (r *request) action() tools.Action {
 
 func (r *request) upgrades() bool { return len(r.header["Upgrade"]) > 0 }
 
+// isWebSocket reports whether h asks for a WebSocket and nothing else, or agrees to one.
+func isWebSocket(h http.Header) bool {
+	return strings.EqualFold(strings.Join(h["Upgrade"], ","), "websocket")
+}
+
 // widestEffect returns the most that a server could take r to ask for and, if that is
 // more than its method and URL say, what makes it so.
 func (r *request) widestEffect() (e tools.Effect, because string) {
@@ -145,7 +152,13 @@ func (r *request) widestEffect() (e tools.Effect, because string) {
 		case "X-Http-Method-Override", "X-Http-Method", "X-Method-Override":
 			method = ""
 			because = name + " header"
-		case "Upgrade", "X-Original-Url", "X-Rewrite-Url":
+		case "Upgrade":
+			if !isWebSocket(r.header) {
+				return netEffect("", r.to.URL()), name + " header"
+			}
+			method = "" // it stays at its path, where it may send anything
+			because = name + " header"
+		case "X-Original-Url", "X-Rewrite-Url":
 			return netEffect("", r.to.URL()), name + " header"
 		}
 	}

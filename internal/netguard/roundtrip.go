@@ -9,6 +9,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/secret"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 )
@@ -38,6 +39,7 @@ func (g *Gate) roundTrip(req *http.Request, forwarded bool) (*http.Response, err
 	}
 	if forwarded {
 		x.keepSpelling(req.URL)
+		x.h2c = req.ProtoMajor == 2 && x.to.Scheme == HTTP && x.route.proxy == nil
 	}
 	resp, err := g.transport(x).RoundTrip(x.outgoing(req))
 	if err != nil {
@@ -128,10 +130,15 @@ func (x *exchange) incoming(req *http.Request, resp *http.Response) (*http.Respo
 	shown.Body = body
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		w, ok := resp.Body.(io.Writer)
-		if !ok || !x.upgrades() {
+		if !ok || !x.upgrades() || isWebSocket(x.header) && !isWebSocket(resp.Header) {
 			return nil, x.flow.fail(failure("the server switched protocols without being asked"))
 		}
-		shown.Body = &upgraded{x.flow, resp.Body, w}
+		server := &upgraded{exchange: x, r: resp.Body, w: w}
+		if x.secrets != nil {
+			x.secrets.maskHead(&shown)
+			server.r = x.secrets.mask.ScreenMessages(resp.Body, secret.WebSocket)
+		}
+		shown.Body = server
 		return &shown, nil
 	}
 	empty := x.method == http.MethodHead || isEmpty(resp)

@@ -88,9 +88,9 @@ func (g *Gate) secretsFor(ctx context.Context, r *request, widest tools.Effect) 
 	if len(s.values) == 0 {
 		return nil, nil
 	}
-	if r.upgrades() {
-		return nil, errors.New("a connection to a host that is bound to a secret cannot be upgraded, " +
-			"since an echo could not be masked")
+	if r.upgrades() && !isWebSocket(r.header) {
+		return nil, errors.New("a connection to a host that is bound to a secret can be upgraded " +
+			"only to a WebSocket, since an echo could not be found in another protocol")
 	}
 	return s, nil
 }
@@ -120,8 +120,14 @@ var decoders = map[string]secret.Decoder{
 	"deflate": func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) },
 }
 
-// offerOnlyReadable takes the codings out of Accept-Encoding whose answers would be withheld.
+// offerOnlyReadable takes back the offers of codings whose answers would be withheld.
 func offerOnlyReadable(h http.Header) {
+	h.Del("Sec-WebSocket-Extensions")
+	for _, name := range []string{"Grpc-Accept-Encoding", "Connect-Accept-Encoding"} {
+		if h[name] != nil {
+			h.Set(name, "identity")
+		}
+	}
 	offers := strings.Split(strings.Join(h["Accept-Encoding"], ","), ",")
 	readable := slices.DeleteFunc(slices.Clone(offers), func(offer string) bool {
 		coding, _, _ := strings.Cut(offer, ";")
@@ -138,13 +144,13 @@ func offerOnlyReadable(h http.Header) {
 // Only a message is masked.
 func (s *secrets) redact(resp *http.Response, body io.Reader, empty bool) (io.Reader, error) {
 	coding := strings.ToLower(strings.Join(resp.Header["Content-Encoding"], ","))
-	resp.Status = s.mask.Text(resp.Status)
-	resp.Header = s.header(resp.Header)
-	resp.Trailer = s.header(resp.Trailer)
+	s.maskHead(resp)
 	plain := empty || coding == "" || coding == "identity"
 	switch {
 	case plain && isMessage(resp):
 		return s.mask.Reader(body), nil
+	case plain && isGRPC(resp):
+		return s.mask.ScreenMessages(body, secret.GRPC), nil
 	case plain:
 		return s.mask.Screen(body), nil
 	case decoders[coding] == nil:
@@ -152,6 +158,19 @@ func (s *secrets) redact(resp *http.Response, body io.Reader, empty bool) (io.Re
 	}
 	screened, err := s.mask.ScreenEncoded(body, decoders[coding])
 	return screened, s.hide(err)
+}
+
+func (s *secrets) maskHead(resp *http.Response) {
+	resp.Status = s.mask.Text(resp.Status)
+	resp.Header = s.header(resp.Header)
+	resp.Trailer = s.header(resp.Trailer)
+}
+
+// isGRPC reports whether a body has gRPC's framing, which gRPC-Web and Connect's streams share.
+func isGRPC(resp *http.Response) bool {
+	kind, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type"))
+	kind, _, _ = strings.Cut(kind, "+")
+	return kind == "application/grpc" || kind == "application/grpc-web" || kind == "application/connect"
 }
 
 // isMessage reports whether a body is an error or an API's answer, and not a file.
@@ -186,6 +205,9 @@ func (s *secrets) hide(err error) error {
 		return err
 	case errors.Is(err, secret.ErrUndecodable):
 		return errUnreadable
+	case errors.Is(err, secret.ErrTooLong):
+		return failure("the rest of the response is withheld, since it cannot be searched for a secret: " +
+			secret.ErrTooLong.Error())
 	case errors.Is(err, secret.ErrFound):
 		return &capability.Denial{
 			Name: capability.EffectNet.String(), Target: s.host,

@@ -139,15 +139,15 @@ func (r *Resolver) Program(name string, host *toolchain.Host) ([]string, error) 
 }
 
 // toolchainPaths returns what commands may read besides the file grants. That
-// includes each program outside the workspace, but not a folder of programs,
-// which could hold anything.
+// includes each program outside the workspace, with its installation if it is on
+// PATH, but not a folder of programs, which could hold anything.
 func (r *Resolver) toolchainPaths(
 	host *toolchain.Host, toolchains, programs []string, files fileGrant,
 ) (capability.PathSet, error) {
 	roots, hidden := host.Find(toolchains)
 	for _, root := range programs {
 		if !strings.HasSuffix(root, "/") && !disk.Within(r.Workspace, disk.FromToken(root)) {
-			roots = append(roots, root)
+			roots = append(append(roots, root), host.Needs(disk.FromToken(root))...)
 		}
 	}
 	exceptions := slices.Clip(files.hidden)

@@ -39,6 +39,10 @@ type Command struct {
 	Approve func(ctx context.Context, effects []capability.Effect) bool
 	Charge  func(supervisor.Usage) bool
 
+	// Supply is asked to make a file in the folder that the rules name, and reports whether
+	// it has. The command chooses the name. Nil says no.
+	Supply func(name string) bool
+
 	// Call, if the rules keep old files, names the command among them. It is asked after Check.
 	Call func() undo.Call
 

@@ -26,16 +26,17 @@ const (
 type stdio struct {
 	theirs []int          // the command's ends
 	slots  [3]int         // for each stream, an index in theirs, or -1
-	place  wire.TermPlace // zero unless standard input is the command's terminal
+	place  wire.TermPlace // zero unless theirs[0] is the command's controlling terminal
 
 	input   *input
+	keys    *input // for a command whose input is piped, and that may prompt
 	outputs []*output
 	screen  *screen
 }
 
-func openStdio(c Command, runner *wire.Conn) (*stdio, error) {
+func openStdio(c Command, runner *wire.Conn, isSupervised bool) (*stdio, error) {
 	s := &stdio{slots: [3]int{-1, -1, -1}}
-	err := s.openTerminal(c, runner)
+	err := s.openTerminal(c, runner, isSupervised)
 	for i, w := range []io.Writer{1: c.Stdout, 2: c.Stderr} {
 		switch {
 		case err != nil || w == nil || s.slots[i] >= 0:
@@ -99,6 +100,7 @@ func sameWriter(a, b io.Writer) bool {
 func (s *stdio) abandon() {
 	kernel.CloseFDs(s.theirs...)
 	s.input.close()
+	s.keys.close()
 	for _, o := range s.outputs {
 		_ = o.from.Close()
 	}
@@ -126,6 +128,11 @@ func (s *stdio) flushScreen() {
 // that is stuck loses the rest.
 func (s *stdio) finish(killed <-chan struct{}) (isCut bool, err error) {
 	err = s.input.stop()
+	if s.screen.hasKeyboard() {
+		err = errors.Join(err, s.keys.stop())
+	} else {
+		s.keys.close()
+	}
 	for _, o := range s.outputs {
 		o.commandEnded()
 	}

@@ -50,7 +50,7 @@ func (p *Process) follow(c *wire.Conn) (wire.Answer, error) {
 		case a.Question != nil:
 			answering.Go(func() {
 				verdict := wire.No
-				if p.command.answer(running, a.Question) {
+				if p.answer(running, a.Question) {
 					verdict = wire.Yes
 				}
 				_ = p.tell(wire.RunnerRequest{Verdict: verdict}) // it may have been killed
@@ -61,8 +61,13 @@ func (p *Process) follow(c *wire.Conn) (wire.Answer, error) {
 	}
 }
 
-func (c *Command) answer(ctx context.Context, q *supervisor.Question) bool {
+func (p *Process) answer(ctx context.Context, q *supervisor.Question) bool {
+	c := &p.command
 	switch {
+	case q.Keys:
+		return p.stdio.giveKeys()
+	case q.Supply != "":
+		return c.Supply != nil && c.Supply(q.Supply)
 	case q.Approve != nil:
 		return c.Approve != nil && c.Approve(ctx, q.Approve)
 	case q.IsAlive > 0:

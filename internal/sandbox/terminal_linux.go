@@ -3,6 +3,7 @@ package sandbox
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -19,8 +20,11 @@ import (
 type screen struct {
 	host, master *os.File
 	keyboard     *os.File // nil unless the command is to get every key
-	signals      chan os.Signal
-	following    sync.WaitGroup
+	// onRequest says that it gets none until it prompts, and isWithheld that it has yet to.
+	onRequest  bool
+	isWithheld atomic.Bool
+	signals    chan os.Signal
+	following  sync.WaitGroup
 
 	mu      sync.Mutex
 	saved   *term.State          // the keyboard's modes, while it is raw
@@ -58,8 +62,8 @@ func placeOn(fd int) (wire.TermPlace, error) {
 // openTerminal gives a terminal of the space to each output that is one. If
 // standard input and output both are, the command gets every keystroke, Ctrl-C
 // included; otherwise the host's terminal is left as it is, since another
-// program in the pipeline may be using it.
-func (s *stdio) openTerminal(c Command, runner *wire.Conn) error {
+// program in the pipeline may be using it, until a supervisor sees the command prompt.
+func (s *stdio) openTerminal(c Command, runner *wire.Conn, isSupervised bool) error {
 	stdout, stderr := terminalOf(c.Stdout), terminalOf(c.Stderr)
 	if stdout == nil && stderr == nil {
 		return nil
@@ -81,18 +85,60 @@ func (s *stdio) openTerminal(c Command, runner *wire.Conn) error {
 		s.slots[2] = 0
 	}
 	s.outputs = append(s.outputs, &output{from: master, to: s.screen, stream: slices.Index(s.slots[:], 0)})
+	if isSupervised && mayPrompt(c.Stdin, s.screen.host) {
+		s.screen.keyboard, s.screen.onRequest, s.screen.place = s.screen.host, true, wire.Foreground
+		s.screen.isWithheld.Store(true)
+	}
 	if err := s.screen.open(); err != nil || s.screen.keyboard == nil {
 		return os.NewSyscallError("setting up the terminal", err)
 	}
-	s.slots[0], s.place = 0, s.screen.place
-	keys, err := unix.FcntlInt(uintptr(ends[0]), unix.F_DUPFD_CLOEXEC, 0)
-	if err == nil {
-		s.input, err = newInput(c.Stdin, os.NewFile(uintptr(keys), "sandbox terminal"), -1)
+	s.place = s.screen.place
+	fd, err := unix.FcntlInt(uintptr(ends[0]), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	keys, err := newInput(s.screen.keyboard, os.NewFile(uintptr(fd), "sandbox terminal"), -1)
+	if s.screen.onRequest {
+		s.keys = keys
+	} else {
+		s.slots[0], s.input = 0, keys
 	}
 	return err
 }
 
-func (s *screen) hasKeyboard() bool { return s != nil && s.keyboard != nil }
+// mayPrompt reports whether a command stands in the host's place in a pipeline of the user's:
+// it has the host's own input, a pipe or a file, and writes to the host's controlling terminal.
+// Any other command is not to see what the user types.
+func mayPrompt(stdin io.Reader, terminal *os.File) bool {
+	f, ok := stdin.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := f.Stat()
+	own, ownErr := os.Stdin.Stat()
+	if err != nil || ownErr != nil || !os.SameFile(info, own) || info.Mode()&os.ModeCharDevice != 0 {
+		return false
+	}
+	return kernel.Control(terminal, func(fd int) error {
+		_, err := unix.IoctlGetUint32(fd, unix.TIOCGPGRP)
+		return err
+	}) == nil
+}
+
+// giveKeys passes on what is typed from now on, and reports whether it does.
+func (s *stdio) giveKeys() bool {
+	if s.keys != nil && s.screen.isWithheld.Swap(false) {
+		s.screen.update(false)
+		s.keys.start()
+	}
+	return s.screen.hasKeyboard()
+}
+
+func (s *screen) hasKeyboard() bool { return s != nil && s.keyboard != nil && !s.isWithheld.Load() }
+
+// hostEndsLines reports whether the host's terminal goes on adding carriage returns, as
+// it must while other programs of a pipeline write to it.
+func (s *screen) hostEndsLines() bool { return s.keyboard == nil || s.onRequest }
 
 // open makes the command's terminal like the host's.
 func (s *screen) open() error {
@@ -148,7 +194,7 @@ func (s *screen) updateLocked(wasStopped bool) {
 
 // take makes the keyboard raw, if the host is in the foreground.
 func (s *screen) take(again bool) error {
-	if s.keyboard == nil {
+	if !s.hasKeyboard() {
 		return nil
 	}
 	defer func() { s.isRaw.Store(s.saved != nil) }()
@@ -171,12 +217,29 @@ func (s *screen) take(again bool) error {
 			}
 			s.inFront = true
 		}
-		modes, err := term.MakeRaw(fd)
+		modes, err := s.makeRaw(fd)
 		if s.saved == nil {
 			s.saved = modes
 		}
 		return err
 	})
+}
+
+func (s *screen) makeRaw(fd int) (*term.State, error) {
+	before, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return nil, err
+	}
+	saved, err := term.MakeRaw(fd)
+	if err != nil || !s.hostEndsLines() {
+		return saved, err
+	}
+	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return saved, err
+	}
+	modes.Oflag = before.Oflag
+	return saved, unix.IoctlSetTermios(fd, unix.TCSETS, modes)
 }
 
 // giveBack undoes take.
@@ -213,8 +276,8 @@ func (s *screen) copyModes() error {
 		if err != nil {
 			return err
 		}
-		if s.keyboard == nil {
-			modes.Oflag &^= unix.OPOST // the host's terminal still does that
+		if s.hostEndsLines() {
+			modes.Oflag &^= unix.OPOST
 		}
 		return kernel.Control(s.master, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, modes) })
 	})
@@ -233,7 +296,7 @@ func (s *screen) copySize() error {
 // Write shows the command's output.
 func (s *screen) Write(data []byte) (int, error) {
 	shown := data
-	if s.keyboard != nil && !s.isRaw.Load() { // both terminals would add a carriage return
+	if !s.hostEndsLines() && !s.isRaw.Load() { // both terminals would add a carriage return
 		shown = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
 	}
 	if _, err := s.host.Write(shown); err != nil {

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 )
 
 // A Mask overwrites secrets with asterisks, byte for byte, so that lengths and
@@ -16,6 +17,8 @@ type Mask struct {
 	forms   [][]byte
 	escaped []escapable
 	longest int
+	// isFreeText says that some secret holds more than the characters of a token.
+	isFreeText bool
 }
 
 // Add has m hide value: as it is, escaped for a URL, JSON or HTML, and inside base64.
@@ -35,8 +38,26 @@ func (m *Mask) AddLiteral(texts ...string) {
 		if text != "" && !slices.ContainsFunc(m.forms, func(f []byte) bool { return string(f) == text }) {
 			m.forms = append(m.forms, []byte(text))
 			m.longest = max(m.longest, len(text))
+			m.isFreeText = m.isFreeText || slices.ContainsFunc([]byte(text), isOutsideTokens)
 		}
 	}
+}
+
+// isOutsideTokens reports whether b is in no usual token, nor in any escape of one.
+func isOutsideTokens(b byte) bool {
+	return b <= ' ' || b > '~' || strings.IndexByte(`"'(),<>[]{}`, b) >= 0
+}
+
+// settled returns the length of the part of data that no secret can continue from.
+func (m *Mask) settled(data []byte) int {
+	least := max(len(data)-max(m.longest-1, 0), 0)
+	for end := len(data); end > least; end-- {
+		b := data[end-1]
+		if b == '\n' || !m.isFreeText && isOutsideTokens(b) {
+			return end
+		}
+	}
+	return least
 }
 
 // base64Forms returns the characters that value alone decides, at each of the
@@ -106,9 +127,9 @@ func (m *Mask) Header(h http.Header) http.Header {
 
 // Reader returns r, masked wherever its reads happen to divide it.
 //
-// It holds back the end of an unfinished line, so that streams of events are
-// not delayed. How much never depends on whether those bytes begin a secret:
-// that would let one be guessed a byte at a time.
+// It holds back only an unfinished word, or line if a secret is free text, so that
+// streams of events are not delayed. How much never depends on whether those bytes
+// begin a secret: that would let one be guessed a byte at a time.
 func (m *Mask) Reader(r io.Reader) io.Reader { return &maskedReader{mask: m, from: r} }
 
 // ErrFound ends a screened stream that holds a secret.
@@ -157,6 +178,6 @@ func (r *maskedReader) fill(scratch []byte) {
 	if r.err == io.EOF { //nolint:errorlint // a wrapped EOF is a failure, not the end
 		r.ready = len(r.raw)
 	} else {
-		r.ready = max(bytes.LastIndexByte(r.raw, '\n')+1, len(r.raw)-max(r.mask.longest-1, 0))
+		r.ready = r.mask.settled(r.raw)
 	}
 }

@@ -8,7 +8,9 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
+	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 )
 
@@ -35,6 +37,16 @@ func Mentioned(h http.Header, name string) bool {
 		}
 	}
 	return false
+}
+
+// NoteOnURL returns what to tell a caller who has put the stand-in for name in u, or else "".
+// Its user and password are left out, since clients send those in a header.
+func NoteOnURL(u *url.URL, name string) string {
+	if !strings.Contains(u.RequestURI(), StandIn(name)) {
+		return ""
+	}
+	return fmt.Sprintf("the stand-in for %q was sent as it is, since it was in a URL; "+
+		"a secret is put only in a header, or in Basic credentials", name)
 }
 
 // Insert puts value in place of each stand-in for name in h. It returns the

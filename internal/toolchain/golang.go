@@ -5,7 +5,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/disk"
 )
 
 // goRoot returns "" if the command does not sit in a Go installation.
@@ -72,7 +76,8 @@ func configureGo(b *builder) {
 	}
 	b.configureGoPath(command)
 	b.passPaths("GOROOT")
-	b.env["GOCACHE"] = b.cacheDir("go-build")
+	b.env["GOCACHE"] = b.cacheDir(GoCacheDir)
+	b.out.GoCache = b.goCache(command)
 	b.configureGoModules(command)
 	b.out.Files[".config/go/telemetry/mode"] = "off\n" // or each run starts a process to upload it
 	// Go uses these two if they are on PATH, and fails if it then may not.
@@ -114,7 +119,25 @@ func (b *builder) configureGoModules(command string) {
 	b.env["GOMODCACHE"] = b.cacheDir("go-mod")
 	b.env["GOFLAGS"] = strings.TrimSpace(b.env["GOFLAGS"] + " -modcacherw") // so that the cache can be pruned
 	if held {
+		modules = b.takeModulesPath(modules, command)
 		local := url.URL{Scheme: "file", Path: filepath.ToSlash(filepath.Join(modules, "cache", "download"))}
 		b.env["GOPROXY"] = local.String() + "," + b.env["GOPROXY"]
 	}
+}
+
+// takeModulesPath has the path of the host's module cache lead to the sandbox's, if it can,
+// and returns where the host's then is. A package's folder is part of its action, so at
+// another path nothing that the host has compiled of a module would be of use.
+func (b *builder) takeModulesPath(modules, command string) string {
+	const aside = "/.writlet/host-modules"
+	at, _ := b.trusted(modules)
+	path, paths := disk.ToToken(at.Path), b.effects.ToolchainPaths
+	isAlone := slices.Contains(paths.Roots(), path+"/") && b.effects.Read.Covers(path) == capability.None
+	if !b.HasOwnRoot || !isAlone || paths.Covers(path) != capability.Whole || disk.Within(at.Path, command) {
+		return modules
+	}
+	b.out.Moved[at.Path] = aside
+	b.out.Links[at.Path] = b.env["GOMODCACHE"]
+	b.env["GOMODCACHE"] = modules
+	return aside
 }

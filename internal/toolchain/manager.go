@@ -22,7 +22,10 @@ type manager struct {
 	family string
 }
 
-var versionFiles = map[string]string{"pyenv": ".python-version", "nodenv": ".node-version", "goenv": ".go-version"}
+var versionFiles = map[string]string{
+	"pyenv": ".python-version", "nodenv": ".node-version", "goenv": ".go-version", "rbenv": ".ruby-version",
+	"jenv": ".java-version",
+}
 
 // managerOf returns nil unless an entry of PATH is a manager's shims.
 func (h *Host) managerOf(dir string) *manager {

@@ -51,7 +51,8 @@ func configureNode(b *builder) {
 	pnpmFilter := npmFilter
 	pnpmFilter.program = "pnpm"
 	pnpm := filepath.Join(b.configHome(), "pnpm")
-	b.writeSettings("pnpm", ".config/pnpm/rc", b.npmSettings(pnpmFilter, filepath.Join(pnpm, "rc")))
+	rc := b.npmSettings(pnpmFilter, filepath.Join(pnpm, "rc"))
+	b.writeSettings("pnpm", ".config/pnpm/rc", rc+b.pnpmStoreSetting())
 	b.writeSettings("pnpm", ".config/pnpm/config.yaml",
 		b.topLevel(pnpmFilter, filepath.Join(pnpm, "config.yaml"), ": "))
 	b.writeSettings("yarn", ".yarnrc", b.topLevel(yarnFilter, filepath.Join(b.home, ".yarnrc"), " "))

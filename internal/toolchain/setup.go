@@ -38,6 +38,12 @@ type Setup struct {
 	// such as "usr/bin" for "/bin". None lies inside a readable folder or beneath
 	// another symlink, and each leads to something readable.
 	Links map[string]string
+	// Moved are the paths, by a toolchain's folder, at which a new root shows that instead.
+	Moved map[string]string
+	// Replaced are the texts that commands are to read in place of the host's files, by absolute path.
+	Replaced map[string]string
+	// GoCache, unless empty, can supply what is absent from [GoCacheDir].
+	GoCache GoCache
 	// RunsBuilds says that a listed program starts what it has built in the
 	// temporary folder and the cache, as "go test" does.
 	RunsBuilds bool
@@ -58,6 +64,7 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	b.out = Setup{Files: map[string]string{}, HomeLinks: map[string]string{}, Links: map[string]string{}}
 	b.toolchains = withUsed(e.Toolchains)
 	b.out.Omitted = map[string][]string{}
+	b.out.Moved, b.out.Replaced = map[string]string{}, map[string]string{}
 	b.findHomeGrants()
 	for _, at := range h.places(e.Toolchains) {
 		b.reach(at.Path, at.Symlinks)
@@ -71,6 +78,7 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	for _, name := range withUsed(append([]string{"git"}, e.Toolchains...)) {
 		presets[name].configure(b)
 	}
+	b.configureSSH()
 	b.dropFilesInGrants()
 	for _, name := range slices.Sorted(maps.Keys(b.env)) {
 		b.out.Env = append(b.out.Env, name+"="+b.env[name])

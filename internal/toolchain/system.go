@@ -24,7 +24,12 @@ var systemPaths = slices.Concat(
 	under("/etc", "alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "services", "protocols",
 		"localtime", "timezone", "locale.alias", "os-release", "debian_version", "mime.types", "terminfo", "fonts",
 		"ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust/extracted",
-		"ca-certificates/extracted", "crypto-policies"),
+		"ca-certificates/extracted", "crypto-policies", "gnutls/config"),
+	// What the system's programs fail without, or quietly differ. None is a place for a login.
+	under("/etc", "manpath.config", "man_db.conf", "man.conf", "groff", "papersize", "magic", "inputrc", "shells",
+		"lsb-release", "ld.so.conf", "ld.so.conf.d", "xml", "sgml", "texmf", "ImageMagick-6", "ImageMagick-7",
+		"vim", "vimrc", "nanorc", "R/Makeconf", "R/Renviron", "R/ldpaths", "dpkg/origins"),
+	under("/var", "cache/man", "lib/texmf"),
 )
 
 func (h *Host) system() []disk.Place {

@@ -1,5 +1,5 @@
-// Package toolchain finds what git, Go, Python, Node, C and Rust need in order
-// to work in a sandbox. It reads the process's environment and the host's files.
+// Package toolchain finds what git, Go, Python, Node, C, Rust and Java need in
+// order to work in a sandbox. It reads the process's environment and the host's files.
 //
 //   - It starts no process.
 //   - Nothing in the workspace adds to a grant: not an entry on PATH, a symlink, a
@@ -26,6 +26,9 @@ import (
 // A Host is this machine, as seen from one workspace. It remembers what it has
 // looked at, so make one for each job, and use it in one goroutine.
 type Host struct {
+	// HasOwnRoot says that commands get a new root, in which [Setup.Links] are made.
+	HasOwnRoot bool
+
 	workspace, home string
 	view            disk.View
 	path            []string // the absolute entries of PATH
@@ -71,6 +74,7 @@ var presets = map[string]preset{
 	"c":      {[]string{"cc", "gcc", "clang", "c++", "g++", "clang++"}, "", cReads, cHelpers, configureC},
 	"git":    {[]string{"git"}, "", gitReads, gitHelpers, configureGit},
 	"go":     {[]string{"go"}, "git", goReads, goHelpers, configureGo},
+	"java":   {[]string{"java", "javac", "mvn", "gradle"}, "", javaReads, javaHelpers, configureJava},
 	"node":   {[]string{"node", "npm", "npx", "yarn", "pnpm"}, "", nodeReads, noHelpers, configureNode},
 	"python": {[]string{"python3", "python", "pip3", "pip", "uv"}, "", pythonReads, noHelpers, configurePython},
 	"rust":   {[]string{"cargo", "rustc"}, "c", rustReads, rustHelpers, configureRust},
@@ -120,6 +124,9 @@ func (h *Host) Find(names []string) (roots, hidden []string) {
 		for _, dir := range h.gitHookFolders() {
 			hidden = append(hidden, h.existing(append(entries(dir, ".env*"), under(dir, ".git", ".netrc")...))...)
 		}
+	}
+	if slices.Contains(names, "java") {
+		hidden = append(hidden, javaSecrets()...)
 	}
 	return roots, append(hidden, h.managedSettings()...)
 }

@@ -41,6 +41,7 @@ type settings struct {
 	omitted map[string][]string // by program, as in [toolchain.Setup]
 	home    privateHome
 	outside outside
+	supply  func(name string) bool // as in [sandbox.Command]
 }
 
 func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, error) {
@@ -77,8 +78,9 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 		s.cache.release()
 		return nil, err
 	}
-	if network.Bundle != nil {
-		plan.HomeFiles[bundleFile] = network.Bundle
+	if err := s.trust(&plan, network); err != nil {
+		s.cache.release()
+		return nil, err
 	}
 	if s.space, err = sandbox.Open(s.staging.strip(plan)); err != nil {
 		s.cache.release()
@@ -138,21 +140,21 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 	if err != nil {
 		return err
 	}
-	cacheAt := s.basic.Home() + "/.cache"
-	if s.cache = openCache(caches, key); s.cache != nil {
-		if cacheAt = sandbox.Caches; s.basic != nil {
-			cacheAt = s.cache.data()
-		}
+	s.cache = openCache(caches, key)
+	cacheAt := s.cacheAt()
+	if s.cache != nil {
 		plan.Mounts = append(plan.Mounts,
 			sandbox.Mount{Path: cacheAt, Source: s.cache.data(), IsOwn: true, Write: true})
 		r.work.Go(func() { ifDue(caches, func() { prune(caches, maxCacheAge, maxCacheBytes) }) })
 	}
 	host := toolchain.NewHost(workspace)
+	host.HasOwnRoot = s.basic == nil && s.cache != nil
 	setup, err := host.Setup(s.effects, s.basic.Home(), cacheAt)
 	if err != nil {
 		return err
 	}
 	s.cache.makeFolders(setup.CacheDirs)
+	moveMounts(plan, setup.Moved)
 	if plan.OnlyPrograms {
 		for _, root := range host.Helpers(s.effects.Programs, s.effects.Toolchains) {
 			plan.Programs = append(plan.Programs, disk.FromToken(root))
@@ -189,6 +191,7 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 			plan.HomeFiles[name] = content
 		}
 	}
+	s.provide(plan, setup)
 	return nil
 }
 

@@ -31,6 +31,9 @@ func (s *confinement) environment(c *Cmd, dir string, proxied []string) (env, pa
 			values[name] = s.withStandIns(value, fromProxy)
 		}
 	}
+	if s.hasJava() {
+		values["JAVA_TOOL_OPTIONS"] = strings.TrimSpace(values["JAVA_TOOL_OPTIONS"] + " " + s.javaOptions(fromProxy))
+	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, name+"="+values[name])
 	}

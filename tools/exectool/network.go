@@ -33,8 +33,9 @@ func (r *run) connect() (env []string, err error) {
 
 // disconnect returns the denials that the command met at the proxy.
 func (r *run) disconnect() []*capability.Denial {
-	defer func() { r.network = nil }()
-	return r.network.End()
+	denials := r.network.End()
+	r.ofProxy, r.network = append(r.ofProxy, r.network.Notes()...), nil
+	return denials
 }
 
 const notProxiedRule = "commands reach the network only through the proxy in HTTPS_PROXY, which this one did not use"

@@ -18,7 +18,7 @@ const maxOmitted = 12
 // omissions returns notes on what of the user's the command had to do without, where
 // that may have changed what it did.
 func (r *run) omissions(result *Result) []string {
-	notes := r.sandbox.checkHome()
+	notes := append(r.sandbox.checkHome(), r.ofProxy...)
 	if names := r.sandbox.withheldEnv(&r.cmd); names != nil {
 		notes = append(notes, "these of the host's variables in Env were left out, as the token does not grant them: "+
 			listed(names))
@@ -31,7 +31,7 @@ func (r *run) omissions(result *Result) []string {
 		}
 	}
 	if result.ExitCode != 0 {
-		notes = append(notes, keyNotes(r.output.text())...)
+		notes = slices.Concat(notes, keyNotes(r.output.text()), r.storeNotes(r.output.text()))
 	}
 	return notes
 }
@@ -63,6 +63,16 @@ func (r *run) concerns(program string, result *Result) bool {
 // isGitRecord leaves out the index, which "git status" writes too.
 func isGitRecord(name string) bool {
 	return strings.Contains(name, "/.git/") && !strings.HasPrefix(path.Base(name), "index")
+}
+
+// storeNotes explains pnpm's refusal of what the user installed, where its store cannot be stood in for.
+func (r *run) storeNotes(output string) []string {
+	if !strings.Contains(output, "ERR_PNPM_UNEXPECTED_STORE") {
+		return nil
+	}
+	store := toolchain.NewHost(r.guard.Workspace()).PnpmStore()
+	return []string{fmt.Sprintf("pnpm has a store of its own here; to share node_modules with the user, "+
+		"grant a write of %q, which lets commands change what the user installs later", store+"/")}
 }
 
 // keyNotes explains the failures of git that come of the user's keys and logins staying outside.

@@ -62,13 +62,17 @@ func (r *run) outside() *outside {
 	return new(r.sandbox.findOutside(r.guard.Workspace(), r.sandbox.outside.environments))
 }
 
-// completeDenial has a denial of an environment's Python ask for all that it needs to run.
+// completeDenial has a denial of an environment's Python, or of a program on PATH, ask
+// for all that it needs to run.
 func (r *run) completeDenial(d *capability.Denial) {
 	if d.Missing == nil || len(d.Missing.Read) == 0 {
 		return
 	}
 	file := r.outside().find(d.Target)
 	if file == nil || file.Environment == "" {
+		if needs := toolchain.NewHost(r.guard.Workspace()).Needs(d.Target); needs != nil {
+			d.Missing.Read = needs
+		}
 		return
 	}
 	d.Rule += fmt.Sprintf("; it is the Python of %q", file.Environment)

@@ -35,6 +35,7 @@ type run struct {
 	op      *tools.Op
 	process *sandbox.Process
 	network *egress.Command
+	ofProxy []string // notes, once it is disconnected
 	output  output
 	watches watches
 	changes changes

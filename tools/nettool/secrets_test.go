@@ -88,7 +88,7 @@ func TestASecretIsRefusedWhereItIsNotSafe(t *testing.T) {
 	ctx, standIn := f.withSecret("a.test")
 	_, err := f.get(ctx, "http://a.test", "X-Key", standIn)
 	wantDenied(t, err, "loopback only")
-	_, err = f.get(ctx, "https://a.test", "Upgrade", "websocket")
+	_, err = f.get(ctx, "https://a.test", "Upgrade", "h2c")
 	wantDenied(t, err, "upgraded")
 	for _, value := range []string{"", realValue + "\nmore"} {
 		f.Setenv("API_TOKEN", value)

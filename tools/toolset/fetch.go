@@ -7,14 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/secret"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -87,7 +90,17 @@ func (s *set) fetch(ctx context.Context, in fetchArgs) (string, error) {
 	if len(body) > maxBody {
 		text = fmt.Sprintf("%s[Only the first %d MiB of the response were read.]\n", endLine(text), maxBody>>20)
 	}
-	return heading(req, resp) + part([]byte(text), in.Offset, req.Method == http.MethodGet), nil
+	standIns, err := s.transport.StandIns(ctx)
+	if err != nil {
+		return "", err
+	}
+	notes := ""
+	for _, name := range slices.Sorted(maps.Keys(standIns)) {
+		if note := secret.NoteOnURL(req.URL, name); note != "" {
+			notes += "[Note: " + note + ".]\n"
+		}
+	}
+	return notes + heading(req, resp) + part([]byte(text), in.Offset, req.Method == http.MethodGet), nil
 }
 
 // heading gives the status, and the few headers that a model acts on.

@@ -138,6 +138,7 @@ func TestFetchSendsAllAndLogsLittle(t *testing.T) {
 		"url": url + "/echo?k=private-query", "method": "post", "body": "private-body",
 		"headers": map[string]string{"X-Note": "private-header", "Authorization": "Bearer " + standIn},
 	}, "HTTP 418", "POST k=private-query private-header private-body true")
+	d.says("fetch", args{"url": url + "/echo?k=" + standIn}, "since it was in a URL", "GET k="+standIn)
 	d.fails("fetch", args{"url": url + "/hang-up?k=private-query"})
 	d.denies("fetch", args{"url": other.URL + "/?k=private-query"})
 	if text, _ := d.call("fetch", args{"url": url + "/away"}); reached.Load() || !strings.HasPrefix(text, "denied: net") {

@@ -155,7 +155,7 @@ func (r *runner) fork(request wire.StartRequest, fds []int) (int, error) {
 	defer kernel.CloseFDs(null)
 	attr := &syscall.ProcAttr{Env: request.Env, Sys: &syscall.SysProcAttr{Setpgid: true}}
 	if request.Place != 0 {
-		if r.ctty, err = takeTerminal(fds[request.Stdio[0]]); err != nil {
+		if r.ctty, err = takeTerminal(fds[0]); err != nil {
 			return 0, err
 		}
 		attr.Sys.Foreground, attr.Sys.Ctty = request.Place == wire.Foreground, r.ctty.fd

@@ -19,6 +19,7 @@ func (c *call) open(dir int, address uint64, flags int, mode uint32) error {
 	if err != nil {
 		return err
 	}
+	c.askForKeys(n, flags)
 	creates := flags&unix.O_CREAT != 0
 	isNew := creates && flags&unix.O_EXCL != 0
 	o := operation{name: n}
@@ -31,7 +32,11 @@ func (c *call) open(dir int, address uint64, flags int, mode uint32) error {
 	o.noFollow = isNew || flags&unix.O_NOFOLLOW != 0
 
 	if flags&(unix.O_ACCMODE|unix.O_TRUNC) == unix.O_RDONLY && !isNew {
-		err := c.openToRead(operation{verb: fileop.Read, name: n, noFollow: o.noFollow, isOpen: true}, flags)
+		read := operation{verb: fileop.Read, name: n, noFollow: o.noFollow, isOpen: true}
+		err := c.openToRead(read, flags)
+		if disk.IsAbsent(err) && c.supply(n) {
+			err = c.openToRead(read, flags)
+		}
 		if !creates || !disk.IsAbsent(err) {
 			return err
 		}
@@ -56,7 +61,7 @@ func (c *call) open(dir int, address uint64, flags int, mode uint32) error {
 const quietly = unix.O_NONBLOCK | unix.O_NOCTTY
 
 func (c *call) openToRead(o operation, flags int) error {
-	t, err := c.decide(o)
+	t, err := c.decideRead(o)
 	if err != nil {
 		return err
 	}

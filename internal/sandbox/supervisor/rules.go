@@ -33,6 +33,12 @@ type Rules struct {
 	Workspace string
 	// Undo is the folder of the store of old files, or empty if none are kept.
 	Undo string
+
+	// Replaced maps the path of a file to that of another, which is read in its place.
+	Replaced map[string]string
+	// Supplied, unless empty, is a folder of the sandbox's own. The host is asked for any
+	// file in it that is opened to be read, and is absent.
+	Supplied string
 }
 
 // Paths are a [capability.PathSet] in a form that can be sent to another process.
@@ -103,6 +109,10 @@ type Question struct {
 	Charge Usage
 	// IsAlive asks whether the host has a process with this pid.
 	IsAlive int
+	// Supply asks for the file with this name in [Rules].Supplied to be made.
+	Supply string
+	// Keys asks for what is typed to go to the command's terminal.
+	Keys bool
 }
 
 // Usage is what a command has done that a budget counts.

@@ -110,7 +110,7 @@ type StartRequest struct {
 	Args, Env []string
 	// Stdio indexes the descriptors that come with the request; -1 is /dev/null.
 	Stdio [3]int
-	// Place, unless zero, makes standard input the controlling terminal.
+	// Place, unless zero, makes the first descriptor the controlling terminal.
 	Place      TermPlace
 	Lease      time.Duration
 	Limits     SampledLimits

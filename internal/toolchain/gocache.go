@@ -1,0 +1,132 @@
+package toolchain
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"sync"
+	"syscall"
+)
+
+// GoCacheDir is the folder of Go's build cache, in the sandbox's cache.
+const GoCacheDir = "go-build"
+
+// A GoCache is the real path of the host's build cache. Commands never see it. They get a
+// copy of an entry when they name its action, which is a digest of all that went into it.
+type GoCache string
+
+// goCache returns "" if the host has none that the workspace has no say in.
+func (h *Host) goCache(command string) GoCache {
+	dir := h.goSetting("GOCACHE", command)
+	if dir == "" {
+		dir = filepath.Join(h.folder("XDG_CACHE_HOME", ".cache"), "go-build")
+	}
+	if at, ok := h.trusted(dir); ok && filepath.IsAbs(dir) {
+		return GoCache(at.Path)
+	}
+	return ""
+}
+
+// An entry has its action, and the id, size and time of its output. Go has kept this form since 1.10.
+var goEntry = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^v1 ([0-9a-f]{64}) ([0-9a-f]{64}) +(\d+) +\d+\n$`)
+})
+
+var errNotSupplied = errors.New("it is no entry that commands may have")
+
+// Supply copies the entry of that name, and its output, into the sandbox's cache. Commands
+// choose the name, and may have put anything in the way.
+func (c GoCache) Supply(cache, name string) error {
+	from, err := os.OpenRoot(string(c))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = from.Close() }()
+	entry, err := readGoEntry(from, name)
+	if err != nil {
+		return err
+	}
+	fields := goEntry().FindSubmatch(entry)
+	if fields == nil || name != goFileName(fields[1], "-a") {
+		return errNotSupplied
+	}
+	outputName := goFileName(fields[2], "-d")
+	output, size, err := openRegular(from, outputName)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = output.Close() }()
+	if strconv.FormatInt(size, 10) != string(fields[3]) || isTestResult(output, size) {
+		return errNotSupplied
+	}
+
+	to, err := os.OpenRoot(cache)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = to.Close() }()
+	outputName = filepath.Join(GoCacheDir, outputName)
+	if info, err := to.Lstat(outputName); err != nil || info.Size() != size {
+		if err := putWhole(to, outputName, output); err != nil {
+			return err
+		}
+	}
+	return putWhole(to, filepath.Join(GoCacheDir, name), bytes.NewReader(entry))
+}
+
+func goFileName(id []byte, suffix string) string { return string(id[:2]) + "/" + string(id) + suffix }
+
+func readGoEntry(cache *os.Root, name string) ([]byte, error) {
+	f, _, err := openRegular(cache, name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	const longest = 256 // an entry has 175 bytes
+	return io.ReadAll(io.LimitReader(f, longest))
+}
+
+func openRegular(dir *os.Root, name string) (f *os.File, size int64, err error) {
+	if f, err = dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0); err != nil {
+		return nil, 0, err
+	}
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, 0, errors.Join(errNotSupplied, err, f.Close())
+	}
+	return f, info.Size(), nil
+}
+
+// isTestResult reports whether an output is what a test printed, which Go knows by its last
+// line. That test had the user's own access, and its action does not cover what it read.
+func isTestResult(output io.ReaderAt, size int64) bool {
+	const longestLine = 8 << 10 // it names a package, and the patterns of -coverpkg
+	tail := make([]byte, min(size, longestLine))
+	if _, err := output.ReadAt(tail, size-int64(len(tail))); err != nil {
+		return true
+	}
+	tail = bytes.TrimSuffix(tail, []byte("\n"))
+	return bytes.HasPrefix(tail[bytes.LastIndexByte(tail, '\n')+1:], []byte("ok  \t"))
+}
+
+// putWhole writes a file that another build never finds half written.
+func putWhole(dir *os.Root, name string, content io.Reader) error {
+	temporary := name + "." + rand.Text()
+	f, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(f, content)
+	if err = errors.Join(err, f.Close()); err == nil {
+		err = dir.Rename(temporary, name)
+	}
+	if err != nil {
+		_ = dir.Remove(temporary) // at worst, it goes with the cache
+	}
+	return err
+}
