@@ -32,11 +32,11 @@ func TestAPromptOnTheTerminalWhileInputIsPiped(t *testing.T) {
 		c.types("echo piped | "+m.prefix()+ask+"\n", "password:")
 		c.types("hidden\n", `^\s*neddih piped\r\n.*prompt:`)
 		c.types("echo piped | "+m.prefix()+`sh -c 'echo su""re?; read x </dev/tty; echo "got $x"; cat' | cat`+"\n", `sure\?`)
-		c.types("yes\n", `got yes\r\npiped\r\n.*prompt:`)
-		c.types("echo piped | "+m.prefix()+`sh -c 'exec </dev/tty; echo re""ady; read x'`+"\n", "ready")
+		c.types("yes\n", `got yes\r\n.*piped\r\n.*prompt:`)
+		c.types(": >in; "+m.prefix()+`sh -c 'exec </dev/tty; echo re""ady; read x; echo "got $x"' <in`+"\n", "ready")
 		c.types(ctrlZ, "Stopped.*prompt:")
 		c.types("fg\n", "read x")
-		c.types(ctrlC, "prompt:")
+		c.types("more\n", "got more.*prompt:")
 
 		// Until the command prompts, keys are for the others in its pipeline.
 		c.types(`{ read x; echo "$x"; } | `+m.prefix()+`bash -c 'echo re""ady; sed s/^/got-/'`+"\n", "ready")

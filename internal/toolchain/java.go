@@ -10,7 +10,7 @@ import (
 
 // javaSettings returns the folders in /etc to which a distribution's JDK links.
 func javaSettings() []string {
-	return slices.Concat(entries("/etc", "java"), entries("/etc", "java[-0-9]*"), entries("/etc/pki", "java"))
+	return slices.Concat(entries("/etc", "java"), entries("/etc", "java*-*jdk*"), entries("/etc/pki", "java"))
 }
 
 func javaReads(h *Host, command string) []string {
