@@ -1,13 +1,13 @@
 package exectool
 
 import (
-	"fmt"
+	"io"
 	"net"
-	"os"
 	"os/exec"
-	osuser "os/user"
 	"strings"
 	"testing"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/testing/testenv"
@@ -75,48 +75,66 @@ func TestColourSettingsPass(t *testing.T) {
 	})
 }
 
+// serveSSH runs the command of each session for whoever connects.
+func serveSSH(conn net.Conn, hostKey ssh.Signer) {
+	config := &ssh.ServerConfig{NoClientAuth: true}
+	config.AddHostKey(hostKey)
+	_, sessions, requests, err := ssh.NewServerConn(conn, config)
+	if err != nil {
+		return // the client tells how it went
+	}
+	go ssh.DiscardRequests(requests)
+	for offered := range sessions {
+		session, requests, err := offered.Accept()
+		if err != nil {
+			return
+		}
+		for r := range requests {
+			var run struct{ Command string }
+			isExec := r.Type == "exec" && ssh.Unmarshal(r.Payload, &run) == nil
+			if r.Reply(isExec, nil) != nil || !isExec {
+				continue
+			}
+			cmd := exec.Command("sh", "-c", run.Command)
+			cmd.Stdout = session
+			input, _ := cmd.StdinPipe()
+			go func() { _, _ = io.Copy(input, session) }()
+			_ = cmd.Run()
+			_, _ = session.SendRequest("exit-status", false, []byte{0, 0, 0, byte(cmd.ProcessState.ExitCode())})
+			_ = session.Close()
+		}
+	}
+}
+
 func TestGitOverSSHGoesThroughTheProxy(t *testing.T) {
 	testenv.Program(t, "ssh")
-	sshd := testenv.Program(t, "/usr/sbin/sshd")
-	me, err := osuser.Current()
-	must(t, err)
-	if _, err := os.Stat("/run/sshd"); err != nil && me.Uid == "0" {
-		testenv.Unavailable(t, "as root, sshd needs the folder /run/sshd")
-	}
 	inBothTiers(t, func(t *testing.T, tier string) {
-		u := newUser(t, tier, "work", map[string]string{
-			"sshd_config": "HostKey @/host\nAuthorizedKeysFile @/work/key.pub\nStrictModes no\nUsePAM no\n",
-		})
-		u.does(`ssh-keygen -q -t ed25519 -N '' -f key && cd && ssh-keygen -q -t ed25519 -N '' -f host && mkdir .ssh &&
-			for name in git.test private.test; do echo $name $(cat host.pub); done >.ssh/known_hosts &&
-			ssh-keygen -q -H -f .ssh/known_hosts && git init -q repo && cd repo && echo 1.2.3 >version && git add . &&
+		u := newUser(t, tier, "work", nil)
+		key, err := ssh.ParsePrivateKey([]byte(u.does(`cd && ssh-keygen -q -t ed25519 -N '' -f host && cat host`)))
+		must(t, err)
+		u.does(`cd && mkdir .ssh && echo git.test $(cat host.pub) >.ssh/known_hosts && ssh-keygen -H -f .ssh/known_hosts &&
+			echo 'private.test,[git.test]:2222' $(cat host.pub) >>.ssh/known_hosts &&
+			git init -q repo && cd repo && echo 1.2.3 >version && git add . &&
 			git -c user.name=a -c user.email=a@example.com commit -qm first`)
 		world := u.online()
-		for _, address := range []string{"git.test:22", "other.test:22"} {
-			world.ServeTCP(address, func(conn net.Conn) {
-				socket, err := conn.(*net.TCPConn).File()
-				if err != nil {
-					t.Error(err)
-					return
-				}
-				server := exec.Command(sshd, "-i", "-f", u.home+"/sshd_config")
-				server.Stdin, server.Stdout = socket, socket
-				_, _ = server.Run(), socket.Close() // the client tells how it went
-			})
+		for _, address := range []string{"git.test:22", "git.test:2222", "unknown.test:22", "other.test:22"} {
+			world.ServeTCP(address, func(conn net.Conn) { serveSSH(conn, key) })
 		}
-		ctx := u.Context(capability.Write("."), withTools("git"), capability.Net("git.test:22"))
-		clone := func(host string) string {
-			return fmt.Sprintf(`git -c core.sshCommand="ssh -i $PWD/key -o BatchMode=yes" clone -q %s@%s:%s/repo %[2]s`,
-				me.Username, host, u.home)
-		}
-		out, result := u.confined(ctx, clone("git.test")+" && cat git.test/version && find ~/.writlet-settings/ssh -name known_hosts | xargs cut -d' ' -f1")
-		if out != "1.2.3\ngit.test\n" || result.Notes() != nil {
-			t.Errorf("got %q, %q", out, result.Notes())
+		ctx := u.Context(capability.Write("."), withTools("git"), capability.Net("git.test:22", "git.test:2222", "unknown.test:22"))
+		for _, remote := range []string{"git@git.test:", "ssh://git@git.test:2222"} {
+			out, result := u.confined(ctx, "git clone -q "+remote+u.home+"/repo && cat repo/version && rm -rf repo")
+			if out != "1.2.3\n" || result.Notes() != nil {
+				t.Errorf("%s: got %q, %q", remote, out, result.Notes())
+			}
 		}
 		u.checkNetworkLog("git.test")
-		u.lacks(ctx, clone("other.test"), "other.test:22")
-		if dials := world.Dials(); len(dials) != 1 {
+		u.lacks(ctx, "git clone git@other.test:repo", "other.test:22")
+		if dials := world.Dials(); len(dials) != 2 {
 			t.Errorf("dialled %v", dials)
+		}
+		u.failsWith(ctx, "Host key verification failed", "git clone git@unknown.test:"+u.home+"/repo")
+		if known := u.passes(ctx, "cut -d' ' -f1 ~/.writlet-settings/ssh/known_hosts"); known != "git.test\n[git.test]:2222\n" {
+			t.Errorf("commands are told of %q", known)
 		}
 	})
 }
