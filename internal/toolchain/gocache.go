@@ -61,7 +61,7 @@ func (c GoCache) Supply(cache, name string) error {
 		return err
 	}
 	defer func() { _ = output.Close() }()
-	if strconv.FormatInt(size, 10) != string(fields[3]) || isTestResult(output, size) {
+	if strconv.FormatInt(size, 10) != string(fields[3]) || isPrivate(output, size) {
 		return errNotSupplied
 	}
 
@@ -102,9 +102,16 @@ func openRegular(dir *os.Root, name string) (f *os.File, size int64, err error) 
 	return f, info.Size(), nil
 }
 
-// isTestResult reports whether an output is what a test printed, which Go knows by its last
-// line. That test had the user's own access, and its action does not cover what it read.
-func isTestResult(output io.ReaderAt, size int64) bool {
+// isPrivate reports whether an output may tell of what its action does not cover. A test had the
+// user's own access, and an index of packages is named by their files' sizes and times alone.
+func isPrivate(output io.ReaderAt, size int64) bool {
+	for _, start := range []string{"go index ", "# test log"} {
+		head := make([]byte, len(start))
+		if n, _ := output.ReadAt(head, 0); string(head[:n]) == start { // an error fails the next read too
+			return true
+		}
+	}
+	// Go knows what a test printed by its last line.
 	const longestLine = 8 << 10 // it names a package, and the patterns of -coverpkg
 	tail := make([]byte, min(size, longestLine))
 	if _, err := output.ReadAt(tail, size-int64(len(tail))); err != nil {
