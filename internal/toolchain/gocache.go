@@ -2,9 +2,9 @@ package toolchain
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -70,13 +70,11 @@ func (c GoCache) Supply(cache, name string) error {
 		return err
 	}
 	defer func() { _ = to.Close() }()
-	outputName = filepath.Join(GoCacheDir, outputName)
-	if info, err := to.Lstat(outputName); err != nil || info.Size() != size {
-		if err := putWhole(to, outputName, output); err != nil {
-			return err
-		}
+	// Many actions have the same output.
+	if err := putNew(to, filepath.Join(GoCacheDir, outputName), output); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
 	}
-	return putWhole(to, filepath.Join(GoCacheDir, name), bytes.NewReader(entry))
+	return putNew(to, filepath.Join(GoCacheDir, name), bytes.NewReader(entry))
 }
 
 func goFileName(id []byte, suffix string) string { return string(id[:2]) + "/" + string(id) + suffix }
@@ -121,19 +119,12 @@ func isPrivate(output io.ReaderAt, size int64) bool {
 	return bytes.HasPrefix(tail[bytes.LastIndexByte(tail, '\n')+1:], []byte("ok  \t"))
 }
 
-// putWhole writes a file that another build never finds half written.
-func putWhole(dir *os.Root, name string, content io.Reader) error {
-	temporary := name + "." + rand.Text()
-	f, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// putNew writes through nothing that is there. Go takes a file that is short for one that is absent.
+func putNew(dir *os.Root, name string, content io.Reader) error {
+	f, err := dir.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = io.Copy(f, content)
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = dir.Rename(temporary, name)
-	}
-	if err != nil {
-		_ = dir.Remove(temporary) // at worst, it goes with the cache
-	}
-	return err
+	return errors.Join(err, f.Close())
 }
