@@ -44,10 +44,13 @@ func TestAPromptOnTheTerminalWhileInputIsPiped(t *testing.T) {
 	})
 }
 
-func TestACommandWithNoInputCannotReadTheKeyboard(t *testing.T) {
+func TestTheKeyboardIsKeptWithNoInputOrForApprovals(t *testing.T) {
 	t.Parallel()
-	inModes(t, append([]mode{bare}, supervisedModes...), func(_ *testing.T, a account, m mode) {
+	inModes(t, append([]mode{bare}, supervisedModes...), func(t *testing.T, a account, m mode) {
 		want := map[bool]string{true: "status=0", false: "status=[12]"}[m == bare]
-		a.console().types(m.prefix()+`sh -c ': </dev/tty' </dev/null; echo status=$?`+"\n", want)
+		c := a.console()
+		c.types(m.prefix()+`sh -c ': </dev/tty' </dev/null; echo status=$?`+"\n", want)
+		testenv.Write(t, a.dir, map[string]string{"ask.yaml": "{files: {write: .}, exec: {programs: any}, ask: [fs.write]}"})
+		c.types("echo | "+m.prefix("-p ../ask.yaml")+`sh -c 'echo ran$((1+1)); : </dev/tty'; echo status=$?`+"\n", "ran2.*"+want)
 	})
 }

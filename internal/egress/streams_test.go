@@ -92,8 +92,8 @@ func TestGRPCThroughAnInspectedTunnel(t *testing.T) {
 			server := f.Serve("https://a.test", grpcEcho)
 			c := f.command(grants...)
 			client := c.http2Client()
-			first, firstResp := call(t, client, "https://a.test/v1/Echo")
-			second, secondResp := call(t, client, "https://a.test/v1/Echo")
+			first, firstResp := call(t, client, "https://a.test/v1/Echo")   //nolint:bodyclose // call sees to it
+			second, secondResp := call(t, client, "https://a.test/v1/Echo") //nolint:bodyclose // call sees to it
 			want(t, "the secret was sent", server.Requests()[0].Header.Get("Authorization") == realValue, name == "secret")
 			if name == "path" {
 				wantReply(t, get(client, "https://a.test/admin"), 403, "writlet")
@@ -130,8 +130,8 @@ func TestGRPCWithoutTLSAtAForwardedPort(t *testing.T) {
 		forwarded := f.command(capability.Net("127.0.0.1:50051"), bound("127.0.0.1:50051")).forwarded()
 		for _, address := range []string{direct, forwarded} {
 			transport := &http.Transport{Protocols: protocols}
-			transport.Dial = func(string, string) (net.Conn, error) { return dial(t, address), nil } //nolint:staticcheck // it needs no context
-			requests, resp := call(t, &http.Client{Transport: transport}, "http://127.0.0.1:50051/Echo")
+			transport.Dial = func(string, string) (net.Conn, error) { return dial(t, address), nil }     //nolint:staticcheck // it needs no context
+			requests, resp := call(t, &http.Client{Transport: transport}, "http://127.0.0.1:50051/Echo") //nolint:bodyclose // call sees to it
 			endsWell(t, requests, resp)
 		}
 	})

@@ -22,6 +22,9 @@ type Command struct {
 	// or a terminal of its own in place of a terminal. Nil is /dev/null.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// MayPrompt lets a command whose input is piped have the keys, by opening /dev/tty.
+	// It takes rules, since only a supervisor sees that.
+	MayPrompt bool
 
 	// Observe, if set, sees each piece of output first, and returns how much of
 	// it to pass on. Stream 2 is seen as 1 when both go to the same place.

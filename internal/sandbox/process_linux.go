@@ -136,7 +136,8 @@ func (p *Process) start(c Command) (err error) {
 	conn := p.runner.conn
 	request := wire.StartRequest{Args: c.Args, Env: c.Env}
 	request.Limits = wire.SampledLimits{Processes: c.MaxProcesses - p.space.maxPids(c), Memory: c.MaxMemory}
-	if p.stdio, err = openStdio(c, conn, p.space.plan.Rules != nil); err == nil {
+	c.MayPrompt = c.MayPrompt && p.space.plan.Rules != nil
+	if p.stdio, err = openStdio(c, conn); err == nil {
 		request.Stdio, request.Place, request.Lease = p.stdio.slots, p.stdio.place, wire.Monotonic()+wire.LeaseTime
 		var record []int
 		if record, err = p.supervise(&request); err == nil {

@@ -34,9 +34,9 @@ type stdio struct {
 	screen  *screen
 }
 
-func openStdio(c Command, runner *wire.Conn, isSupervised bool) (*stdio, error) {
+func openStdio(c Command, runner *wire.Conn) (*stdio, error) {
 	s := &stdio{slots: [3]int{-1, -1, -1}}
-	err := s.openTerminal(c, runner, isSupervised)
+	err := s.openTerminal(c, runner)
 	for i, w := range []io.Writer{1: c.Stdout, 2: c.Stderr} {
 		switch {
 		case err != nil || w == nil || s.slots[i] >= 0:

@@ -63,7 +63,7 @@ func placeOn(fd int) (wire.TermPlace, error) {
 // standard input and output both are, the command gets every keystroke, Ctrl-C
 // included; otherwise the host's terminal is left as it is, since another
 // program in the pipeline may be using it, until a supervisor sees the command prompt.
-func (s *stdio) openTerminal(c Command, runner *wire.Conn, isSupervised bool) error {
+func (s *stdio) openTerminal(c Command, runner *wire.Conn) error {
 	stdout, stderr := terminalOf(c.Stdout), terminalOf(c.Stderr)
 	if stdout == nil && stderr == nil {
 		return nil
@@ -85,7 +85,7 @@ func (s *stdio) openTerminal(c Command, runner *wire.Conn, isSupervised bool) er
 		s.slots[2] = 0
 	}
 	s.outputs = append(s.outputs, &output{from: master, to: s.screen, stream: slices.Index(s.slots[:], 0)})
-	if isSupervised && mayPrompt(c.Stdin, s.screen.host) {
+	if c.MayPrompt && isInPipeline(c.Stdin, s.screen.host) {
 		s.screen.keyboard, s.screen.onRequest, s.screen.place = s.screen.host, true, wire.Foreground
 		s.screen.isWithheld.Store(true)
 	}
@@ -106,10 +106,10 @@ func (s *stdio) openTerminal(c Command, runner *wire.Conn, isSupervised bool) er
 	return err
 }
 
-// mayPrompt reports whether a command stands in the host's place in a pipeline of the user's:
+// isInPipeline reports whether a command stands in the host's place in a pipeline of the user's:
 // it has the host's own input, a pipe or a file, and writes to the host's controlling terminal.
 // Any other command is not to see what the user types.
-func mayPrompt(stdin io.Reader, terminal *os.File) bool {
+func isInPipeline(stdin io.Reader, terminal *os.File) bool {
 	f, ok := stdin.(*os.File)
 	if !ok {
 		return false

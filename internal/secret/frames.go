@@ -15,26 +15,26 @@ const maxMessage = 32 << 20
 var ErrTooLong = errors.New("a message is longer than 32 MiB")
 
 // A Framing is a protocol that divides a stream into messages. It reads the head of one frame.
-type Framing func(io.Reader) (frame, error)
+type Framing func(io.Reader) (Frame, error)
 
-// A frame is what its head says of it.
-type frame struct {
+// A Frame is a part of a stream, as its head describes it.
+type Frame struct {
 	size uint64 // of what follows the head
 	// more says that the message goes on in a later frame, and aside that this frame is no part of one.
 	more, aside bool
 }
 
 // WebSocket is the framing of what a server sends, with no extension in use (RFC 6455).
-func WebSocket(r io.Reader) (frame, error) {
+func WebSocket(r io.Reader) (Frame, error) {
 	const final, reserved, control, masked = 0x80, 0x70, 0x08, 0x80
 	var head [2]byte
 	if _, err := io.ReadFull(r, head[:]); err != nil {
-		return frame{}, err
+		return Frame{}, err
 	}
 	if head[0]&reserved != 0 || head[1]&masked != 0 {
-		return frame{}, ErrUndecodable
+		return Frame{}, ErrUndecodable
 	}
-	f := frame{size: uint64(head[1]), more: head[0]&final == 0, aside: head[0]&control != 0}
+	f := Frame{size: uint64(head[1]), more: head[0]&final == 0, aside: head[0]&control != 0}
 	var size [8]byte
 	var err error
 	switch f.size {
@@ -50,16 +50,16 @@ func WebSocket(r io.Reader) (frame, error) {
 }
 
 // GRPC is the framing of gRPC, gRPC-Web and Connect, with no compression.
-func GRPC(r io.Reader) (frame, error) {
+func GRPC(r io.Reader) (Frame, error) {
 	const trailers, endOfStream = 0x80, 0x02
 	var head [5]byte
 	if _, err := io.ReadFull(r, head[:]); err != nil {
-		return frame{}, err
+		return Frame{}, err
 	}
 	if head[0]&^(trailers|endOfStream) != 0 {
-		return frame{}, ErrUndecodable
+		return Frame{}, ErrUndecodable
 	}
-	return frame{size: uint64(binary.BigEndian.Uint32(head[1:]))}, nil
+	return Frame{size: uint64(binary.BigEndian.Uint32(head[1:]))}, nil
 }
 
 // ScreenMessages is [Mask.Screen] for a stream of messages. It returns each as soon as it is whole.

@@ -97,6 +97,7 @@ func (r *run) confined(proxied []string) sandbox.Command {
 		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
 		Ports: r.sandbox.portsFor(proxied), Trace: r.cmd.Trace, Approve: r.approve, Charge: r.charge,
 		Call: r.call, Supply: r.sandbox.supply,
+		MayPrompt: len(r.sandbox.limits.Ask) == 0, // or the keys are for approvals
 	}
 }
 

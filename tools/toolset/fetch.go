@@ -17,7 +17,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
-	"github.com/writlet/writlet/internal/secret"
+	standin "github.com/writlet/writlet/internal/secret"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -96,7 +96,7 @@ func (s *set) fetch(ctx context.Context, in fetchArgs) (string, error) {
 	}
 	notes := ""
 	for _, name := range slices.Sorted(maps.Keys(standIns)) {
-		if note := secret.NoteOnURL(req.URL, name); note != "" {
+		if note := standin.NoteOnURL(req.URL, name); note != "" {
 			notes += "[Note: " + note + ".]\n"
 		}
 	}
