@@ -163,6 +163,20 @@ func TestOneSocketIsGrantedAndItsNeighbourRefused(t *testing.T) {
 	})
 }
 
+func TestAGrantedAgentSocketSigns(t *testing.T) {
+	testenv.Program(t, "ssh-agent")
+	inSupervisedTiers(t, func(t *testing.T, a account) {
+		// The agent ends with the command that it starts.
+		a.expect(0, "^gpgsig ", "ssh-agent", "-a", scratchIn(t, "/var/tmp")+"/agent", "sh", "-ec", `
+			ssh-keygen -q -t ed25519 -N '' -f ../key; ssh-add -q ../key; git init -q
+			git config --global user.signingkey "key::$(cat ../key.pub)"; git config --global gpg.format ssh
+			commit='git -c user.name=T -c user.email=t@example.com commit -q -S --allow-empty -m signed'
+			if ../bin/writlet run --env SSH_AUTH_SOCK $commit 2>/dev/null; then exit 1; fi
+			../bin/writlet run --env SSH_AUTH_SOCK --socket "$SSH_AUTH_SOCK" $commit 2>/dev/null
+			git cat-file commit HEAD | grep gpgsig`)
+	})
+}
+
 func freePort(t *testing.T) string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
