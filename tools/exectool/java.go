@@ -42,7 +42,8 @@ func (s *confinement) javaOptions(proxied map[string]string) string {
 	}
 	if proxy, err := url.Parse(proxied["HTTPS_PROXY"]); err == nil && proxy.Host != "" {
 		for _, scheme := range []string{"http", "https"} {
-			options = append(options, "-D"+scheme+".proxyHost="+proxy.Hostname(), "-D"+scheme+".proxyPort="+proxy.Port())
+			options = append(options,
+				"-D"+scheme+".proxyHost="+proxy.Hostname(), "-D"+scheme+".proxyPort="+proxy.Port())
 		}
 		options = append(options, "-Daether.connector.http.useSystemProperties=true") // for Maven 3.9
 	}
