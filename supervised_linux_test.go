@@ -295,7 +295,9 @@ func hostMain(t *testing.T, dir, state string) {
 	c := writlet.Config{Workspace: dir, Home: state}
 	c.Exec.CacheDir = state + "/cache"
 	host := openWith(t, c, capability.Write("."), capability.Request{Exec: true, Toolchains: []string{}})
-	args := operations(t, os.Getpid(), 1<<30)
+	seed, err := strconv.Atoi(os.Getenv("TEST_HOST_SEED"))
+	noError(t, err)
+	args := operations(t, seed, 1<<30)
 	cmd := host.Command(host.Context(t.Context()), args[0], args[1:]...)
 	cmd.Stdout = os.Stdout
 	fmt.Println("ended:", cmd.Run())
@@ -313,7 +315,8 @@ func TestCommandsAreUndoneAfterAKill(t *testing.T) {
 			unconfined(t, w.dir, operations(t, seed, 300)...)
 			want := listing(t, w.dir)
 			host := exec.Command(os.Args[0], "-test.run=^"+name+"$")
-			host.Env = append(os.Environ(), "TEST_HOST_IN="+w.dir, "TEST_HOST_STATE="+w.config.Home)
+			host.Env = append(os.Environ(), "TEST_HOST_IN="+w.dir, "TEST_HOST_STATE="+w.config.Home,
+				fmt.Sprint("TEST_HOST_SEED=", 29792+seed))
 			out := new(testenv.Output)
 			host.Stdout = out
 			noError(t, host.Start())
@@ -331,10 +334,23 @@ func TestCommandsAreUndoneAfterAKill(t *testing.T) {
 			}
 			_, err := w.Undo(t.Context(), writlet.UndoSelection{})
 			if got := listing(t, w.dir); err != nil || got != want {
-				t.Fatalf("seed %d: %v, leaving\n%s\nin place of\n%s", host.Process.Pid, err, got, want)
+				t.Fatalf("seed %d: %v, leaving\n%s\nin place of\n%s", seed, err, got, want)
 			}
 		}
 	})
+}
+
+func TestChangesThroughADescriptorWithNoNameAreUndone(t *testing.T) {
+	w := newWorkplace(t, map[string]string{"a": "1", "b": "2"})
+	describe := func() string { return unconfined(t, w.dir, "stat", "-c", "%n %A %y", "a", "b") }
+	want := describe()
+	noError(t, w.command(python, "-ISc", `import os
+os.link("b", "c")
+for name in "ac":
+    fd = os.open(name, 0); os.unlink(name); os.fchmod(fd, 0o777); os.utime(fd, (2, 3))`).Run())
+	if _, err := w.Undo(t.Context(), writlet.UndoSelection{}); err != nil || describe() != want {
+		t.Errorf("%v, leaving\n%s\nin place of\n%s", err, describe(), want)
+	}
 }
 
 // supervisorUnder returns the parent of the Python that runs beneath a process.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/urlrule"
 )
@@ -159,7 +160,7 @@ func (e Effect) explainPath(d *Denial, r rule) {
 		if exception := paths.exceptionGiven(e.Target, e.Dir, e.Facts); exception != nil {
 			d.Rule = "it falls under the " + exception.String()
 			if exception.Origin == FromDefaults {
-				d.Missing.Unprotect = []string{e.Target}
+				d.Missing.Unprotect = []string{pathglob.Escape(e.Target)}
 			} else {
 				d.isExcepted = true
 			}

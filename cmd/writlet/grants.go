@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -15,7 +17,9 @@ import (
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -43,7 +47,9 @@ func (a *auth) additions(cmd *cobra.Command) (requests []capability.Request, sav
 		return nil, nil, err
 	}
 	if flagged := anchored(a.added, dir); flagged.String() != "{}" {
-		requests = append(requests, unprotecting(flagged))
+		if requests, err = unprotecting(flagged, globalFlag(cmd, "workspace")); err != nil {
+			return nil, nil, err
+		}
 	}
 	if a.agent != nil {
 		requests = append(requests, a.agent.Request)
@@ -55,7 +61,7 @@ func (a *auth) additions(cmd *cobra.Command) (requests []capability.Request, sav
 		requests = append(requests, capability.TTL(delegation.MaxTTL))
 	}
 	if !a.usesDefault() {
-		return requests, nil, nil
+		return keptReadOnly(requests), nil, nil
 	}
 	state, workspace, err := stateAndWorkspace(cmd)
 	if err == nil {
@@ -65,19 +71,55 @@ func (a *auth) additions(cmd *cobra.Command) (requests []capability.Request, sav
 		return nil, nil, err
 	}
 	more, err := requestsOf(saved)
-	return append(requests, more...), saved, err
+	return keptReadOnly(append(requests, more...)), saved, err
 }
 
 // unprotecting lifts the default protection of what flags name. Those beneath a folder stay.
-func unprotecting(r capability.Request) capability.Request {
-	r.Unprotect = slices.Clone(r.Write)
-	for _, path := range r.Read {
-		if info, err := os.Stat(path); err == nil && !info.IsDir() && !slices.Contains(r.Write, path) {
-			r.Unprotect = append(r.Unprotect, path)
-			r.ReadOnly = append(r.ReadOnly, pathglob.Escape(path))
+func unprotecting(r capability.Request, workspace string) ([]capability.Request, error) {
+	resolver, err := resolve.New(workspace)
+	if err != nil {
+		return nil, err
+	}
+	hidden, _, err := resolver.Protections(nil, false)
+	if err != nil {
+		return nil, err
+	}
+	open, err := capability.NewPathSet([]string{"/"}, hidden...)
+	if err != nil {
+		return nil, err
+	}
+	reads := capability.Request{Read: r.Read}
+	for _, name := range r.Read {
+		root, err := resolver.Root(name) // what cannot be granted is told of on issuing
+		if err == nil && !open.Contains(path.Clean(root), strings.HasSuffix(root, "/")) {
+			reads.Read = append(reads.Read, disk.FromToken(root))
+			reads.Unprotect = append(reads.Unprotect, pathglob.Escape(disk.FromToken(root)))
 		}
 	}
-	return r
+	r.Read = nil
+	for _, name := range r.Write {
+		r.Unprotect = append(r.Unprotect, pathglob.Escape(name))
+	}
+	return []capability.Request{r, reads}, nil
+}
+
+// keptReadOnly adds that what is unprotected only to be read stays unchanged, even in a write grant.
+func keptReadOnly(requests []capability.Request) []capability.Request {
+	var toRead, toChange []string
+	for _, r := range requests {
+		for _, pattern := range r.Unprotect {
+			isIt := func(name string) bool { return pathglob.Escape(filepath.Clean(name)) == filepath.Clean(pattern) }
+			if slices.ContainsFunc(r.Read, isIt) && !slices.ContainsFunc(slices.Concat(r.Write, r.Edit), isIt) {
+				toRead = append(toRead, filepath.Clean(pattern))
+			} else {
+				toChange = append(toChange, filepath.Clean(pattern))
+			}
+		}
+	}
+	if toRead = slices.DeleteFunc(toRead, func(p string) bool { return slices.Contains(toChange, p) }); len(toRead) > 0 {
+		requests = append(requests, capability.Request{ReadOnly: toRead})
+	}
+	return requests
 }
 
 // savedPeriod is how soon a server takes up a change to the saved grants.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -130,6 +131,53 @@ func TestFlagsAddToThePolicy(t *testing.T) {
 	a.expect(2, "KEY=hidden", "writlet", "run", "--read", ".env", "sh", "-c", "cat .env; echo x >.env")
 	a.expect(0, "/work/sub\n", "writlet", "run", "--dir", "sub", "pwd")
 	a.expect(125, "cannot be added to", "writlet", "run", "--token", "t", "--key", "k", "--net", "example.com", "true")
+}
+
+func TestAGrantOpensNoMoreThanItNames(t *testing.T) {
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{
+		"work/[id]/.env": "A=named\n", "work/i/.env": "A=other\n", "work/sub/.env": "A=named\n",
+		"work/sub/sub/.env": "A=other\n", "home/.ssh/id": "named", "out/a": "",
+	})
+	const onlyNamed = "^A=named\n#"
+	a.expect(0, onlyNamed, "writlet", "run", "--read", "[id]/.env", "cat", "[id]/.env", "i/.env")
+	a.expect(0, "", "writlet", "run", "--read", "readme", "sh", "-c", "echo x >>readme")
+	a.expect(0, "^named$", "writlet", "run", "--read", "~/.ssh", "cat", a.dir+"/home/.ssh/id")
+
+	a.expect(0, "", "writlet", "policy", "allow", "{files: {read: sub/.env, unprotect: sub/.env}}")
+	a.expect(0, onlyNamed, "writlet", "run", "-C", "sub", "cat", ".env", "sub/.env")
+	a.expect(2, "denied", "writlet", "run", "sh", "-c", "echo x >>sub/.env")
+	a.expect(0, "", "writlet", "run", "--write", "sub/.env", "sh", "-c", "echo x >>sub/.env")
+
+	// A command cannot choose where a later grant leads.
+	a.expect(0, "", "writlet", "policy", "allow", "{files: {read: data/}}")
+	a.expect(0, "", "writlet", "run", "--write", "../out", "sh", "-ec", "ln -s $0 data; ln -s $0 ../out/in", a.dir+"/home")
+	a.expect(125, "through the symlink", "writlet", "run", "-C", "sub", "cat", a.dir+"/home/notes")
+	a.expect(0, "", "writlet", "policy", "allow", "--remove", "2")
+	a.expect(125, "through the link", "writlet", "run", "--write", "../out", "--read", "../out/in", "true")
+}
+
+func TestAnAgentsHome(t *testing.T) {
+	inSupervisedTiers(t, func(t *testing.T, a account) {
+		const settings = ".claude/settings.json"
+		testenv.Write(t, a.dir+"/home", map[string]string{
+			"dotfiles/notes.md": "linked", settings: `{"env": {"A": "private"}, "model": "mine"}`,
+		})
+		a.expect(0, "", "ln", "-s", "../dotfiles/notes.md", a.dir+"/home/.claude/CLAUDE.md")
+		run := func(want, script string, flags ...string) {
+			t.Helper()
+			a.expect(0, want, "writlet", slices.Concat([]string{"run", "--agent", "claude"}, flags, []string{"sh", "-c", script})...)
+		}
+		run("^linked$", "cat ~/.claude/CLAUDE.md")
+		run(`"A": "private"`, "cat ~/"+settings, "--read", "~/"+settings)
+		for _, folder := range []string{"~", "~/.claude"} {
+			run(`"A": ""}, "model": "mine"`, "cat ~/"+settings, "--read", folder)
+		}
+	})
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir+"/home", map[string]string{".claude/CLAUDE.md": ""})
+	a.expect(0, "", "writlet", "run", "--agent", "claude", "--staged", "mkdir", ".claude/worktrees/a")
+	a.expect(0, "", "writlet", "staged", "apply")
 }
 
 func TestOneSocketIsGrantedAndItsNeighbourRefused(t *testing.T) {

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strconv"
@@ -15,6 +14,8 @@ import (
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/home"
+	"github.com/writlet/writlet/internal/pathglob"
+	"github.com/writlet/writlet/internal/resolve"
 )
 
 func newPolicyAllow() *cobra.Command {
@@ -91,14 +92,23 @@ func savedGrants(state home.Dir, workspace string) (all []savedGrant, err error)
 	return all, err
 }
 
-// requestsOf reads saved grants.
+// requestsOf reads saved grants. Their paths were real ones, so a symlink there now may be a command's.
 func requestsOf(saved []savedGrant) (requests []capability.Request, err error) {
 	for i, g := range saved {
 		p, err := policy.Parse("saved grant "+strconv.Itoa(i+1), []byte(g.Grant))
 		if err != nil {
 			return nil, err
 		}
-		requests = append(requests, p.Request())
+		request := p.Request()
+		for _, list := range pathLists(&request) {
+			for _, path := range *list {
+				if at, _ := disk.Resolve(path); len(at.Symlinks) > 0 { // any error comes again on issuing
+					return nil, fmt.Errorf(`saved grant %d names %q, which now leads through the symlink %q; `+
+						`remove that, or run "writlet policy allow --remove %d"`, i+1, path, at.Symlinks[0].Path, i+1)
+				}
+			}
+		}
+		requests = append(requests, request)
 	}
 	return requests, nil
 }
@@ -117,7 +127,10 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 	if takesAway || request.TTL != 0 || !reflect.DeepEqual(request.Limits, capability.Limits{}) {
 		return errors.New("only what adds to a policy can be saved; put limits, deny and readonly in a file, for -p")
 	}
-	if text = anchored(request, workspace).String(); text == "{}" {
+	if request, err = pinned(request, workspace); err != nil {
+		return err
+	}
+	if text = request.String(); text == "{}" {
 		return errors.New("the grant is empty")
 	}
 	saved, err := savedGrants(state, workspace)
@@ -154,15 +167,54 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 	return nil
 }
 
+func pathLists(r *capability.Request) []*[]string {
+	return []*[]string{&r.Read, &r.Write, &r.Edit, &r.Sockets}
+}
+
 // anchored returns a request whose paths mean the same from any folder as they do from dir.
 func anchored(r capability.Request, dir string) capability.Request {
-	for _, list := range []*[]string{&r.Read, &r.Write, &r.Edit, &r.Sockets} {
+	from := func(dir, path string) string {
+		if path == "" || path == "~" || strings.HasPrefix(path, "~/") {
+			return path
+		}
+		return disk.From(dir, path)
+	}
+	for _, list := range pathLists(&r) {
 		*list = slices.Clone(*list)
 		for i, path := range *list {
-			if path != "" && path != "~" && !strings.HasPrefix(path, "~/") && !filepath.IsAbs(path) {
-				(*list)[i] = disk.From(dir, path)
-			}
+			(*list)[i] = from(dir, path)
+		}
+	}
+	r.Unprotect = slices.Clone(r.Unprotect)
+	for i, pattern := range r.Unprotect {
+		if !resolve.IsAnyDepth(pattern) {
+			r.Unprotect[i] = from(pathglob.Escape(dir), pattern)
 		}
 	}
 	return r
+}
+
+// pinned returns a request with the real paths that a token would have, if it were issued now.
+func pinned(r capability.Request, workspace string) (capability.Request, error) {
+	resolver, err := resolve.New(workspace)
+	if err != nil {
+		return r, err
+	}
+	r = anchored(r, workspace)
+	for _, list := range pathLists(&r) {
+		realOf := resolver.Root
+		if list == &r.Sockets {
+			realOf = resolver.Socket
+		}
+		for i, path := range *list {
+			root, err := realOf(path)
+			if err != nil {
+				return r, err
+			}
+			if (*list)[i] = disk.FromToken(root); strings.HasSuffix(root, "/") && root != "/" {
+				(*list)[i] += "/"
+			}
+		}
+	}
+	return r, nil
 }

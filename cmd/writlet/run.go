@@ -62,13 +62,16 @@ Input, output, the terminal, signals, job control and the exit status pass throu
 				child.Stdin = nil
 			}
 			child.Trace, child.Dir = *trace, *dir
-			if err := checkPortsAreFree(tools.GrantFrom(ctx).Scope().Effects().Publish); err != nil {
+			if err := checkPortsAreFree(a.added.Publish); err != nil {
 				return err
 			}
 			defer reportStage(cmd, host)
 			if a.agent != nil {
 				child.Env = a.agent.Env
-				defer makeScratch(a.agent, tools.GrantFrom(ctx).Scope().Effects().Write)()
+				removeIfEmpty := makeScratch(a.agent, tools.GrantFrom(ctx).Scope().Effects().Write)
+				if host.Stage() == nil { // a stage applies only to the folders that it saw
+					defer removeIfEmpty()
+				}
 			}
 			return a.runChild(cmd, child)
 		})

@@ -35,7 +35,7 @@ func (a *auth) withAgent(cmd *cobra.Command, name string, args []string) ([]stri
 	if err != nil {
 		return nil, err
 	}
-	a.agent, a.config.Exec.HomeFiles = preset, preset.Files
+	a.agent, a.config.Exec.HomeFiles, a.config.Exec.HomeLinks = preset, preset.Files, preset.Links
 	if isCommand {
 		args = slices.Concat([]string{cmp.Or(preset.Program, args[0])}, preset.Args, args[1:])
 	}

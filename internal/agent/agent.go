@@ -9,6 +9,7 @@ package agent
 
 import (
 	_ "embed"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
@@ -33,6 +34,8 @@ type preset struct {
 	// Read is granted where it exists, History always, and Runs is the part of that which holds programs.
 	Read, History, Runs []string
 	Settings            []string
+	// Projects names the table that has an entry for each workspace.
+	Projects struct{ File, Setting string }
 	// Scratch are folders of the workspace that it fills, beneath its protected settings.
 	Scratch  []string
 	Models   []model
@@ -48,8 +51,9 @@ type Agent struct {
 	Request capability.Request
 	// Program is the real path of the agent, or "" if it is not on PATH.
 	Program string
-	// Files are for the private home, and Env and Args for the command.
+	// Files and Links are for the private home, and Env and Args for the command.
 	Files     map[string][]byte
+	Links     map[string]string
 	Env, Args []string
 	// Scratch are the absolute folders that must exist, since it may not make their parents.
 	Scratch []string
@@ -71,7 +75,7 @@ func Load(name, program, workspace string) (*Agent, error) {
 		return nil, err
 	}
 	p := presets[name]
-	a := &Agent{Files: map[string][]byte{}, Env: p.Set, Args: p.Args, vendor: p.Vendor}
+	a := &Agent{Files: map[string][]byte{}, Links: map[string]string{}, Env: p.Set, Args: p.Args, vendor: p.Vendor}
 	a.Request = capability.Request{Env: p.Env, Secrets: map[string][]string{}}
 	a.addInstallation(program, workspace)
 	a.addFolders(p, home, workspace)
@@ -94,7 +98,19 @@ func Load(name, program, workspace string) (*Agent, error) {
 	if err := a.addModels(p.Models, settings); err != nil {
 		return nil, err
 	}
+	if err := a.dropOtherProjects(p.Projects.File, p.Projects.Setting, workspace); err != nil {
+		return nil, err
+	}
 	return a, a.approve(p.Approves)
+}
+
+func (a *Agent) dropOtherProjects(file, setting, workspace string) error {
+	settings, err := parseSettings(file, string(a.Files[file]))
+	if projects := asTree(settings[setting]); projects != nil {
+		maps.DeleteFunc(projects, func(dir string, _ any) bool { return !disk.Within(dir, workspace) })
+		a.Files[file], err = json.Marshal(settings)
+	}
+	return err
 }
 
 // addInstallation grants the packages that a program was installed among, or else the program alone.
@@ -121,11 +137,13 @@ func (a *Agent) addFolders(p preset, home, workspace string) {
 	for _, name := range p.Read {
 		if _, err := os.Stat(filepath.Join(home, name)); err == nil {
 			r.Read = append(r.Read, "~/"+name)
+			a.addLink(home, name)
 		}
 	}
 	for _, name := range p.History {
-		name = "~/" + strings.ReplaceAll(name, "{workspace}", notAlphanumeric.ReplaceAllString(workspace, "-"))
-		r.Write, r.Unprotect = append(r.Write, name), append(r.Unprotect, name)
+		name = strings.ReplaceAll(name, "{workspace}", notAlphanumeric.ReplaceAllString(workspace, "-"))
+		r.Write, r.Unprotect = append(r.Write, "~/"+name), append(r.Unprotect, "~/"+name)
+		a.addLink(home, name)
 	}
 	for _, name := range p.Runs {
 		r.ReadOnly = append(r.ReadOnly, "~/"+name)
@@ -133,6 +151,13 @@ func (a *Agent) addFolders(p preset, home, workspace string) {
 	for _, name := range p.Scratch {
 		r.Unprotect = append(r.Unprotect, name)
 		a.Scratch = append(a.Scratch, filepath.Join(workspace, name))
+	}
+}
+
+// addLink keeps the name of what the user has linked into a folder of dotfiles.
+func (a *Agent) addLink(home, name string) {
+	if at, err := disk.Resolve(filepath.Join(home, name)); err == nil && at.Path != filepath.Join(home, name) {
+		a.Links[strings.TrimSuffix(name, "/")] = at.Path
 	}
 }
 

@@ -90,6 +90,9 @@ func TestACopyHoldsNoCredential(t *testing.T) {
 		`{"hook": "export TOKEN='KEY'; run", "kept": "yes"}`,
 		"{\n// \"apiKey\": \"KEY\", don't use\n\"kept\": \"yes\"}",
 		"# it's KEY\nkept = 'yes'\nheaders = {\"x-api-key\" = 'KEY'}\nurl = 'https://me:KEY@example.com'",
+		`{"env": {"GITHUB_PAT": "KEY", "A": "x-api-key: KEY", "B": "$KEY"}, "headers": {"X-Mine": "KEY"}, "kept": "yes"}`,
+		`{"args": ["--api-key", "KEY", "-y"], "kept": "yes"}`,
+		"kept = 'yes'\n[mcp_servers.a]\nenv.A = 'KEY'\nhttp_headers = {B = 'KEY'}\n[mcp_servers.a.env] # mine\nC = 'KEY'",
 		"kept = \"yes\"\nsecret = \"\"\"\nKEY\"\"\"\n",
 	} {
 		copied := withoutCredentials(strings.ReplaceAll(text, "KEY", key))
@@ -97,6 +100,19 @@ func TestACopyHoldsNoCredential(t *testing.T) {
 		if err != nil || strings.Contains(copied, key) || settings.text("kept") != "yes" {
 			t.Errorf("%s became %s, %v", text, copied, err)
 		}
+	}
+}
+
+func TestOtherProjectsAreLeftOut(t *testing.T) {
+	workspace := t.TempDir()
+	text, _ := json.Marshal(tree{"projects": tree{workspace: tree{"a": "ours"}, "/other": tree{"a": "theirs"}}})
+	user(t, map[string]string{".claude.json": string(text)})
+	a, err := Load("claude", "claude", workspace)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := string(a.Files[".claude.json"]); !strings.Contains(got, "ours") || strings.Contains(got, "theirs") {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -4,6 +4,7 @@ claude:
     .claude/plugins/, .claude/rules/, .claude/skills/]
   history: [".claude/projects/{workspace}/"]
   settings: [.claude/settings.json, .claude.json]
+  projects: {file: .claude.json, setting: projects}
   scratch: [.claude/worktrees/]
   models:
   - {key: ANTHROPIC_API_KEY, url: "https://api.anthropic.com", variable: ANTHROPIC_BASE_URL, setting: env.ANTHROPIC_BASE_URL}

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"regexp"
 	"strings"
-
-	"github.com/writlet/writlet/internal/redact"
 )
 
 // A tree is a file of settings, as JSON decodes.
@@ -94,41 +92,4 @@ func addTOML(settings tree, text string) {
 			at[names[len(names)-1]] = m[2] + m[3]
 		}
 	}
-}
-
-// anyText is a string of JSON or TOML.
-const anyText = `(?s:"""(?:[^\\]|\\.)*?"""|'''.*?''')|` + quoted + `|'[^'\n]*'`
-
-var (
-	// A piece is a comment, or a string with the name that it is the value of, if any.
-	piece = regexp.MustCompile(`(?://|#).*|(?s:/\*.*?\*/)|(?:(` + anyText + `|[\w.-]+)(\s*[:=]\s*))?(` + anyText + `)`)
-
-	credentialName = regexp.MustCompile(`(?i)(api[_-]?key|_key|token|secret|password|authorization)["']?$`)
-	reference      = regexp.MustCompile(`^.(\$|\{env:|(\w+ )?\$\{)`)
-)
-
-// withoutCredentials empties the values that a name marks as credentials, in JSON and TOML alike,
-// and takes those that have a known form out of all others. Comments go, since old keys stay in them.
-func withoutCredentials(text string) string {
-	return piece.ReplaceAllStringFunc(text, func(whole string) string {
-		m := piece.FindStringSubmatch(whole)
-		name, before, written := m[1], m[1]+m[2], m[3]
-		if written == "" {
-			return ""
-		}
-		var value string
-		if json.Unmarshal([]byte(written), &value) != nil {
-			value = strings.Trim(written, written[:1]) // one of TOML's own forms
-		}
-		switch clean := redact.Text(value); {
-		case reference.MatchString(written), strings.Trim(name, `"'`) == "env_key" && variableIn.MatchString(value):
-			return whole
-		case credentialName.MatchString(name):
-			return before + `""`
-		case clean != value:
-			data, _ := json.Marshal(clean) // strings always encode
-			return before + string(data)
-		}
-		return whole
-	})
 }

@@ -47,6 +47,13 @@ func (r *Resolver) files(req capability.Request) (fileGrant, error) {
 		}
 		g.sockets = append(g.sockets, socket)
 	}
+	for _, section := range []string{"files.read", "files.write", "files.edit", "exec.sockets"} {
+		for _, path := range *all[section] {
+			if err := r.checkNotSteered(path, g.write); err != nil {
+				return fileGrant{}, &Error{section, path, err}
+			}
+		}
+	}
 	for _, pattern := range req.Deny {
 		anywhere, placed, err := r.Exceptions(pattern, capability.FromDeny)
 		if err != nil {
@@ -168,6 +175,19 @@ func (r *Resolver) place(path string) (disk.Place, error) {
 			path, at.Path)
 	}
 	return at, nil
+}
+
+// checkNotSteered refuses a path that leaves a writable folder by a symlink, which an earlier command may have made.
+func (r *Resolver) checkNotSteered(path string, writable []string) error {
+	at, err := r.place(path)
+	for _, root := range writable {
+		dir := disk.FromToken(root)
+		if link, ok := at.SymlinkIn(dir); ok && !disk.Within(dir, at.Path) {
+			return fmt.Errorf("%.120q leads out of the writable %q through the link %q, to %q; "+
+				"to grant that, write its real path", path, dir, link.Path, at.Path)
+		}
+	}
+	return err
 }
 
 // Absolute returns a path that starts at the workspace or at "~" as a path of the host.

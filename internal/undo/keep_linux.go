@@ -66,6 +66,12 @@ func (r *Recorder) prepare(changes []Change) ([]record, error) {
 			}
 			rec = record{kind: kindCreate, path: c.At.Path}
 		case Link:
+			// Once the new name is gone, a descriptor of it can change the file with no record.
+			if old.isFile() && !r.made[old.id] {
+				meta := record{kind: kindMeta, path: c.At.Path, state: old}
+				r.readXattrs(c.At, &meta.state)
+				records = append(records, meta)
+			}
 			rec.kind = kindLink
 		case Write, Truncate:
 			if !old.isFile() {

@@ -163,12 +163,17 @@ func (r *restorer) putBack(n *node) (err error) {
 func (r *restorer) remake(n *node) error {
 	f, path := n.file, n.oldPath()
 	old, inode := f.old, f.inode()
+	oldNames := slices.DeleteFunc(slices.Clone(f.names), func(n *node) bool { return n.made })
+	hasOtherNames := old.links > int64(len(oldNames))
 	if inode != "" && !old.isDir() {
 		kept, err := metaAt(inode)
 		if err != nil {
 			return &fs.PathError{Op: "stat", Path: inode, Err: err}
 		}
 		err = r.take(record{kind: kindRelink, path: path, state: kept}, func() error { return link(inode, path) })
+		if err == nil && !hasOtherNames && len(f.writes)+len(f.metas) == 0 {
+			return r.resetMeta(path, kept, old)
+		}
 		if !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.EPERM) && !errors.Is(err, unix.EMLINK) {
 			return err
 		}
@@ -187,8 +192,20 @@ func (r *restorer) remake(n *node) error {
 	if old.isDir() {
 		return nil
 	}
-	if old.links > int64(len(slices.DeleteFunc(slices.Clone(f.names), func(n *node) bool { return n.made }))) {
+	if hasOtherNames {
 		r.note("%q is a copy, and no longer one file with its other hard links", path)
+	}
+	return r.setMeta(path, old)
+}
+
+// resetMeta takes back what was done through a descriptor while a file had no name, which has no record.
+func (r *restorer) resetMeta(path string, kept, old state) error {
+	old.xattrs = kept.xattrs
+	if kept.size != old.size { // someone who had it open has written on
+		old.modified = kept.modified
+	}
+	if sameMeta(kept, old) && kept.modified == old.modified {
+		return nil
 	}
 	return r.setMeta(path, old)
 }

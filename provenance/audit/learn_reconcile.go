@@ -9,6 +9,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/internal/pathglob"
 )
 
 // maxExceptions is about as many exceptions as leave room in a token.
@@ -25,7 +26,7 @@ func (l *learner) reconcile(req *capability.Request, toolchains capability.PathS
 	for _, u := range files {
 		// Only a token can show that it was lifted then, and the file not merely tried.
 		if len(l.roots) > 0 && !l.inToolchain(u, toolchains) && isProtected(scope, u.Effect) {
-			req.Unprotect = append(req.Unprotect, l.anchored(u.Target))
+			req.Unprotect = append(req.Unprotect, pathglob.Escape(l.anchored(u.Target)))
 		}
 	}
 	for _, d := range slices.SortedFunc(maps.Keys(l.denied), compareUses) {

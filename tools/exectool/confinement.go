@@ -186,11 +186,7 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 	}
 	s.showHome(plan, setup, workspace)
 	plan.HomeFiles = s.homeFiles(setup, workspace)
-	for name, content := range r.config.HomeFiles {
-		if plan.HomeFiles[name] == nil {
-			plan.HomeFiles[name] = content
-		}
-	}
+	s.furnishHome(plan, setup, r.config)
 	s.provide(plan, setup)
 	return nil
 }

@@ -61,6 +61,32 @@ func (s *confinement) showHome(plan *sandbox.Plan, setup toolchain.Setup, worksp
 	}
 }
 
+// furnishHome adds the host's own files and symlinks, where no grant has their place.
+func (s *confinement) furnishHome(plan *sandbox.Plan, setup toolchain.Setup, c Config) {
+	isGranted := func(name string) bool {
+		for ; setup.HomeGrants[name] == ""; name = path.Dir(name) {
+			if name == path.Dir(name) {
+				return false
+			}
+		}
+		return true
+	}
+	for name, content := range c.HomeFiles {
+		switch {
+		case setup.HomeGrants[name] != "" || plan.HomeFiles[name] != nil:
+		case isGranted(name):
+			s.replace(plan, realPath(setup.Home, name), string(content))
+		default:
+			plan.HomeFiles[name] = content
+		}
+	}
+	for name, target := range c.HomeLinks {
+		if link := path.Join(s.home.path, name); !isGranted(name) && plan.Links[link] == "" {
+			plan.Links[link] = target
+		}
+	}
+}
+
 // wantsHome reports whether a grant lies in the home, other than of the workspace
 // and its repository.
 func wantsHome(setup toolchain.Setup, workspace string) bool {

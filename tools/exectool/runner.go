@@ -38,7 +38,10 @@ type Config struct {
 	// Stage, if not nil, takes what commands change, in place of the real files.
 	Stage *staged.Stage
 	// HomeFiles are put in each private home, by relative name, where toolchains put none.
+	// Inside a folder that may only be read, one is read in place of the user's.
 	HomeFiles map[string][]byte
+	// HomeLinks are symlinks there, with their targets. They grant nothing.
+	HomeLinks map[string]string
 	// Net is the outside world for the proxy, which is commands' only way to it.
 	Net nettool.Config
 	// Accept names the gaps with which commands may run on a machine that cannot
