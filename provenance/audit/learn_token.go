@@ -144,8 +144,8 @@ func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
 		req.TTL = max(req.TTL, r.ttl)
 		limits = loosest(limits, r.limits)
 	}
-	if req.TTL == 24*time.Hour {
-		req.TTL = 0 // the default
+	if req.TTL == 24*time.Hour || req.TTL == delegation.MaxTTL {
+		req.TTL = 0 // the library's default, or the command's
 	}
 	effects := learnt.Effects()
 	for _, name := range builtin.Implied(effects) {

@@ -17,7 +17,7 @@ func TestWire(t *testing.T) {
 		s := newSite(t)
 		w := dial(s.Context(only("send", "to", "ops"), grant("wait")), t, s.server(t), revision)
 		w.finished(w.greeting)
-		contains(t, w.greeting, revision, `"tools":{}`)
+		contains(t, w.greeting, revision, `"tools":{"listChanged":true}`)
 
 		list := w.do("tools/list", "")
 		w.finished(list)
