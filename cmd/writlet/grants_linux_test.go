@@ -326,6 +326,6 @@ func TestServeTakesUpASavedGrantAndKeepsItsJobs(t *testing.T) {
 		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "read_file", Arguments: notes})
 		return err == nil && result.IsError
 	})
-	expect("89d|2159h|days", "permissions", map[string]any{})
+	expect("Expires in: 21(59|60)h", "permissions", map[string]any{})
 	a.expect(0, "", "writlet", "log", "verify")
 }

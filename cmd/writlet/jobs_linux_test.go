@@ -76,7 +76,8 @@ func (a account) toolchains() []string {
 		return status != 0
 	})
 	env := []string{"PATH=" + strings.Join(reachable, ":"), testenv.QuickGo}
-	if a.user == nil {
+	if a.user == nil { // the other user builds with a cold cache
+		env = append(env, testenv.WarmGo(a.t)...)
 		for name, dir := range map[string]string{"RUSTUP_HOME": ".rustup", "CARGO_HOME": ".cargo",
 			"PYENV_ROOT": ".pyenv"} {
 			env = append(env, name+"="+cmp.Or(os.Getenv(name), filepath.Join(os.Getenv("HOME"), dir)))

@@ -66,14 +66,13 @@ func TestLearntPolicyFitsTheRun(t *testing.T) {
 	for name, project := range learntProjects {
 		t.Run(name, func(t *testing.T) {
 			if name == "go" && testing.Short() {
-				t.Skip("it builds the standard library twice")
+				t.Skip("it may have to build the standard library")
 			}
 			testenv.Program(t, project.command[0])
 			testenv.Program(t, "python3")
 			a := newAccount(t, nil)
-			a.env = []string{
-				"PATH=" + os.Getenv("PATH"), "SERVER=" + hosts[0], "WRITLET_HOME=" + a.dir + "/state", testenv.QuickGo,
-			}
+			a.env = append(testenv.WarmGo(t),
+				"PATH="+os.Getenv("PATH"), "SERVER="+hosts[0], "WRITLET_HOME="+a.dir+"/state")
 			work, wide, learnt := a.dir+"/work", a.dir+"/wide.yaml", a.dir+"/learnt.yaml"
 			testenv.Write(t, work, project.files)
 			testenv.Write(t, work,

@@ -15,9 +15,8 @@ import (
 
 func TestQuickstart(t *testing.T) {
 	if testing.Short() {
-		t.Skip("it compiles the standard library twice")
+		t.Skip("it may have to compile the standard library")
 	}
-	t.Setenv("GOFLAGS", strings.TrimPrefix(testenv.QuickGo, "GOFLAGS="))
 	var out strings.Builder
 	err := inScratchFolder(func(c writlet.Config) error {
 		if err := run(t.Context(), c, &out); err != nil {

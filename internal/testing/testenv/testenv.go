@@ -6,12 +6,23 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"testing"
 )
 
 // QuickGo is the setting for a test that has Go build its standard library with a cold
 // cache, and does not care how fast the result runs.
 const QuickGo = "GOFLAGS='-gcflags=all=-N -l -dwarf=false'"
+
+// WarmGo returns the variables with which Go builds from the cache that this test was built in.
+func WarmGo(t testing.TB) []string {
+	out, err := exec.Command(Program(t, "go"), "env", "GOCACHE", "GOFLAGS").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	lines := strings.Split(string(out), "\n")
+	return []string{"GOCACHE=" + lines[0], "GOFLAGS=" + lines[1]}
+}
 
 // Unavailable skips a test that this machine cannot run. Under CI it fails
 // instead, so that a broken runner cannot pass by running nothing.
