@@ -342,12 +342,15 @@ func TestCommandsAreUndoneAfterAKill(t *testing.T) {
 
 func TestChangesThroughADescriptorWithNoNameAreUndone(t *testing.T) {
 	w := newWorkplace(t, map[string]string{"a": "1", "b": "2"})
-	describe := func() string { return unconfined(t, w.dir, "stat", "-c", "%n %A %y", "a", "b") }
+	describe := func() string {
+		return unconfined(t, w.dir, "stat", "-c", "%n %A %y", "a", "b") +
+			unconfined(t, w.dir, python, "-ISc", `import os; print(os.listxattr("a"), os.listxattr("b"))`)
+	}
 	want := describe()
 	noError(t, w.command(python, "-ISc", `import os
 os.link("b", "c")
 for name in "ac":
-    fd = os.open(name, 0); os.unlink(name); os.fchmod(fd, 0o777); os.utime(fd, (2, 3))`).Run())
+    fd = os.open(name, 0); os.unlink(name); os.fchmod(fd, 0o777); os.utime(fd, (2, 3)); os.setxattr(fd, "user.a", b"")`).Run())
 	if _, err := w.Undo(t.Context(), writlet.UndoSelection{}); err != nil || describe() != want {
 		t.Errorf("%v, leaving\n%s\nin place of\n%s", err, describe(), want)
 	}

@@ -22,6 +22,8 @@ type Request struct {
 	Deny, ReadOnly []string
 	// Unprotect lifts default protections. Only an issuer may.
 	Unprotect []string
+	// Real lists those of its paths, as they are spelt here, that are refused if a symlink is on the way.
+	Real []string
 
 	// Exec asks for whatever programs the parent may run, or any when issuing.
 	// AnyProgram insists on any. Programs lists names and paths.
@@ -141,7 +143,7 @@ func Merge(requests ...Request) (Request, error) {
 
 func (r *Request) lists() []*[]string {
 	return []*[]string{
-		&r.Read, &r.Write, &r.Edit, &r.Deny, &r.ReadOnly, &r.Unprotect,
+		&r.Read, &r.Write, &r.Edit, &r.Deny, &r.ReadOnly, &r.Unprotect, &r.Real,
 		&r.Programs, &r.Toolchains, &r.Env, &r.Sockets, &r.Publish, &r.Net, &r.Without,
 	}
 }

@@ -101,12 +101,7 @@ func requestsOf(saved []savedGrant) (requests []capability.Request, err error) {
 		}
 		request := p.Request()
 		for _, list := range pathLists(&request) {
-			for _, path := range *list {
-				if at, _ := disk.Resolve(path); len(at.Symlinks) > 0 { // any error comes again on issuing
-					return nil, fmt.Errorf(`saved grant %d names %q, which now leads through the symlink %q; `+
-						`remove that, or run "writlet policy allow --remove %d"`, i+1, path, at.Symlinks[0].Path, i+1)
-				}
-			}
+			request.Real = append(request.Real, *list...)
 		}
 		requests = append(requests, request)
 	}

@@ -49,7 +49,7 @@ func (r *Resolver) files(req capability.Request) (fileGrant, error) {
 	}
 	for _, section := range []string{"files.read", "files.write", "files.edit", "exec.sockets"} {
 		for _, path := range *all[section] {
-			if err := r.checkNotSteered(path, g.write); err != nil {
+			if err := r.checkNotSteered(path, g.write, slices.Contains(req.Real, path)); err != nil {
 				return fileGrant{}, &Error{section, path, err}
 			}
 		}
@@ -178,8 +178,12 @@ func (r *Resolver) place(path string) (disk.Place, error) {
 }
 
 // checkNotSteered refuses a path that leaves a writable folder by a symlink, which an earlier command may have made.
-func (r *Resolver) checkNotSteered(path string, writable []string) error {
-	at, err := r.place(path)
+func (r *Resolver) checkNotSteered(path string, writable []string, isReal bool) error {
+	at, err := r.place(path) // the view gives the place that was granted
+	if isReal && len(at.Symlinks) > 0 {
+		return fmt.Errorf("%.120q was granted as a real path, and now leads through the symlink %q; "+
+			"remove that, or the grant", path, at.Symlinks[0].Path)
+	}
 	for _, root := range writable {
 		dir := disk.FromToken(root)
 		if link, ok := at.SymlinkIn(dir); ok && !disk.Within(dir, at.Path) {

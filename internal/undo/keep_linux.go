@@ -115,6 +115,7 @@ func (r *Recorder) removal(at Name, old state) record {
 		}
 	case (old.isFile() || old.links > 1 && !old.isDir()) && r.link(at, old):
 		rec.kind, rec.number = kindUnlink, r.objects
+		r.readXattrs(at, &rec.state) // a descriptor can still change those of what is kept
 	case !old.isFile():
 		r.readXattrs(at, &rec.state)
 	default:

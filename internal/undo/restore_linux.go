@@ -200,7 +200,9 @@ func (r *restorer) remake(n *node) error {
 
 // resetMeta takes back what was done through a descriptor while a file had no name, which has no record.
 func (r *restorer) resetMeta(path string, kept, old state) error {
-	old.xattrs = kept.xattrs
+	if old.xattrs == nil {
+		old.xattrs = kept.xattrs
+	}
 	if kept.size != old.size { // someone who had it open has written on
 		old.modified = kept.modified
 	}
