@@ -160,26 +160,26 @@ func (e entry) caseVariant(name string) string {
 
 // refuses returns the rule that the arguments break, or "". It quotes no
 // argument's value, since the rule is logged and a value may be sensitive.
-func (e entry) refuses(args []value) string {
+func (e entry) refuses(args []value) (arg, why string) {
 	for _, v := range args {
 		c, ok := e.constraintOn(v.name)
 		switch {
 		case !ok && e.caseVariant(v.name) != "":
-			return fmt.Sprintf("argument %.64q differs from %q only in case", v.name, e.caseVariant(v.name))
+			return v.name, fmt.Sprintf("argument %.64q differs from %q only in case", v.name, e.caseVariant(v.name))
 		case !ok:
-			return fmt.Sprintf("argument %.64q is not granted", v.name)
+			return v.name, fmt.Sprintf("argument %.64q is not granted", v.name)
 		case !c.rule.allows(v):
-			return fmt.Sprintf("argument %.64q %s", v.name, whyRefused(c.rule, v))
+			return v.name, fmt.Sprintf("argument %.64q %s", v.name, whyRefused(c.rule, v))
 		}
 	}
 	byName := func(v value, name string) int { return strings.Compare(v.name, name) }
 	for _, name := range e.names {
 		_, given := slices.BinarySearchFunc(args, name, byName)
 		if !given && !e.named[name].optional {
-			return fmt.Sprintf("argument %q is required", name)
+			return name, fmt.Sprintf("argument %q is required", name)
 		}
 	}
-	return ""
+	return "", ""
 }
 
 // whyRefused says why r refuses v, where the rule alone would mislead.

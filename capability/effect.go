@@ -122,7 +122,8 @@ func (e Effect) value() value {
 
 // denial explains why r, which may be nil, refuses e.
 func (e Effect) denial(r rule) *Denial {
-	d := &Denial{Name: e.Kind.String(), Target: e.Target, Rule: "the token has no " + e.Kind.String() + " grant"}
+	d := &Denial{Code: CodeNotGranted, Name: e.Kind.String(), Target: e.Target}
+	d.Rule = "the token has no " + e.Kind.String() + " grant"
 	if r != nil {
 		d.Rule = "it is not within " + brief(summary(r))
 	}

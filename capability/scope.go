@@ -82,14 +82,15 @@ func (s Scope) Args(name string) (Args, bool) {
 
 // Check returns nil if the scope allows the call, and otherwise a [*Denial].
 func (s Scope) Check(call Call) error {
-	rule := "it is not granted"
+	code, arg, rule := CodeNotGranted, "", "it is not granted"
 	if e, ok := s.entries[call.name]; ok && call.parsed {
-		rule = e.refuses(call.args)
+		code = CodeArgument
+		arg, rule = e.refuses(call.args)
 		if rule == "" {
 			return nil
 		}
 	}
-	return &Denial{Name: shortName(call.name), Rule: rule, Missing: call.narrowestGrant()}
+	return &Denial{Code: code, Name: shortName(call.name), Arg: arg, Rule: rule, Missing: call.narrowestGrant()}
 }
 
 // Subsumes returns nil if a link with scope s may have a child with that scope,
@@ -112,7 +113,7 @@ func (s Scope) Subsumes(child Scope) error {
 const notHeld = "the parent does not have it"
 
 func excess(name, rule string) error {
-	return &Denial{Name: "delegating " + shortName(name), Rule: rule}
+	return &Denial{Code: CodeNotGranted, Name: "delegating " + shortName(name), Rule: rule}
 }
 
 func shortName(name string) string { return strings.TrimPrefix(name, Reserved) }

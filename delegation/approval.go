@@ -49,14 +49,14 @@ func (v *Verifier) UseApproval(ctx context.Context, a Approval, approver PublicK
 	}
 	jti, err := a.check(approver, subject, v.now())
 	if err != nil {
-		return denied("", fmt.Errorf("the approval is not good: %w", err))
+		return denied("", fmt.Errorf("%w: %w", errUnapproved, err))
 	}
 	used, err := v.useOnce(ctx, "approval:", approver.id+jti, 2*approvalLifetime)
 	switch {
 	case err != nil:
 		return err
 	case used:
-		return denied("", errors.New("the approval has been used before"))
+		return denied("", fmt.Errorf("%w: it has been used before", errUnapproved))
 	}
 	return nil
 }

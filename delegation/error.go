@@ -52,5 +52,31 @@ func atLink(depth int, err error) error {
 
 // denied reports a cause that no grant would remove. linkID may be "".
 func denied(linkID string, cause error) error {
-	return &capability.Denial{Rule: cause.Error(), Link: linkID, Err: cause}
+	return &capability.Denial{Code: codeOf(cause), Rule: cause.Error(), Link: linkID, Err: cause}
+}
+
+var (
+	errNoToken     = errors.New("there is no token")
+	errUnreachable = errors.New("the store of revocations and budgets cannot be reached")
+	errUnapproved  = errors.New("the approval is not good")
+)
+
+func codeOf(cause error) capability.Code {
+	switch {
+	case errors.Is(cause, ErrExpired):
+		return capability.CodeExpired
+	case errors.Is(cause, ErrRevoked):
+		return capability.CodeRevoked
+	case errors.Is(cause, ErrEnded):
+		return capability.CodeEnded
+	case errors.Is(cause, ErrExhausted):
+		return capability.CodeExhausted
+	case errors.Is(cause, errUnreachable):
+		return capability.CodeUnavailable
+	case errors.Is(cause, errUnapproved):
+		return capability.CodeUnapproved
+	case errors.Is(cause, errNoToken):
+		return capability.CodeNoToken
+	}
+	return capability.CodeInvalidToken
 }

@@ -48,7 +48,7 @@ func (v *Verifier) newGrant(chain Chain, links []*link) *Grant {
 
 func (g *Grant) isZero() bool { return g == nil || g.verifier == nil }
 
-func errNoGrant() error { return denied("", errors.New("there is no token")) }
+func errNoGrant() error { return denied("", errNoToken) }
 
 func (g *Grant) leaf() *link { return g.links[len(g.links)-1] }
 

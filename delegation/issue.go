@@ -249,7 +249,7 @@ func (l *link) checkInherits(id capability.Identity) error {
 }
 
 func (l *link) excess(what, rule string) error {
-	return &capability.Denial{Name: "delegating " + what, Rule: rule, Link: l.ID}
+	return &capability.Denial{Code: capability.CodeNotGranted, Name: "delegating " + what, Rule: rule, Link: l.ID}
 }
 
 // refused adds the link to a denial by its scope.

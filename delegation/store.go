@@ -45,7 +45,7 @@ func (v *Verifier) useOnce(ctx context.Context, prefix, id string, keep time.Dur
 }
 
 func unreachable(err error) error {
-	return denied("", fmt.Errorf("the store of revocations and budgets cannot be reached: %w", err))
+	return denied("", fmt.Errorf("%w: %w", errUnreachable, err))
 }
 
 // A MemoryStore is a [Store] for one process, which forgets all when that ends.

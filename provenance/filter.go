@@ -21,7 +21,9 @@ type Filter struct {
 	Until time.Time // before
 	// Token matches a link's id, and those of all links below it.
 	Token string
-	Tool  string
+	// Subject matches what was done for that subject, under any token.
+	Subject string
+	Tool    string
 	// Path, which is absolute, matches a file or all within a folder, in
 	// effects and among a command's changed files. It also matches the writing
 	// or deleting of a folder above it.
@@ -49,6 +51,7 @@ func newMatcher(f Filter, yield func(*Record) bool) *matcher {
 	}
 	// The log has long names only in this form.
 	f.Token = clip(f.Token, maxName)
+	f.Subject = clip(f.Subject, maxName)
 	f.Tool = clip(f.Tool, maxName)
 	s := &matcher{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
 	s.intents.Limit = intentsKept
@@ -85,6 +88,7 @@ func (s *matcher) pass(r *Record) bool {
 
 func (s *matcher) matches(r *Record) bool {
 	return (s.Token == "" || s.tokens[r.Token]) &&
+		(s.Subject == "" || s.Subject == r.Subject) &&
 		(s.Tool == "" || s.Tool == r.Tool) &&
 		(s.Decision == "" || s.Decision == r.Decision) &&
 		(s.Path == "" || touchesPath(r, s.Path)) &&

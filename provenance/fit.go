@@ -43,7 +43,9 @@ func clip(s string, limit int) string {
 func (r *Record) clip() {
 	r.Cause = clip(r.Cause, maxName)
 	r.Token = clip(r.Token, maxName)
+	r.Subject = clip(r.Subject, maxName)
 	r.Tool = clip(r.Tool, maxName)
+	r.Code = clip(r.Code, maxName)
 	r.Reason = clip(r.Reason, maxText)
 	r.Effects = slices.Clone(r.Effects)
 	for i := range r.Effects {

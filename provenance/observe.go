@@ -3,6 +3,7 @@ package provenance
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 )
@@ -63,11 +64,20 @@ func (r *Record) attrs() []slog.Attr {
 	}
 	text("cause", r.Cause)
 	text("token", r.Token)
+	text("subject", r.Subject)
+	var claims []slog.Attr
+	for _, name := range slices.Sorted(maps.Keys(r.Claims)) {
+		claims = append(claims, slog.String(name, r.Claims[name]))
+	}
+	if claims != nil {
+		attrs = append(attrs, slog.GroupAttrs("claims", claims...))
+	}
 	text("parent", r.link().Parent)
 	text("purpose", r.link().Purpose)
 	text("tool", r.Tool)
 	text("args", string(r.Args))
 	text("decision", string(r.Decision))
+	text("code", r.Code)
 	text("reason", r.Reason)
 	if len(r.Effects) > 0 {
 		effects := make([]string, len(r.Effects))

@@ -68,11 +68,17 @@ type Record struct {
 	Salt    string    `json:"salt,omitzero"`   // keeps a proof's hashes from confirming a guess
 	Writer  string    `json:"writer,omitzero"` // which open Log wrote it
 
-	Kind  Kind            `json:"kind,omitzero"`
-	Cause string          `json:"cause,omitzero"` // the call that caused it; for a result, its intent
-	Token string          `json:"token,omitzero"` // the id of the token's last link
-	Tool  string          `json:"tool,omitzero"`
-	Args  json.RawMessage `json:"args,omitzero"` // need not be valid
+	Kind  Kind   `json:"kind,omitzero"`
+	Cause string `json:"cause,omitzero"` // the call that caused it; for a result, its intent
+	Token string `json:"token,omitzero"` // the id of the token's last link
+
+	// Subject and Claims are the token's: for whom it acts. Claims that would
+	// not fit on the record's line are left out.
+	Subject string            `json:"subject,omitzero"`
+	Claims  map[string]string `json:"claims,omitempty"`
+
+	Tool string          `json:"tool,omitzero"`
+	Args json.RawMessage `json:"args,omitzero"` // need not be valid
 
 	// Bulky names arguments to replace by digest and size, such as file
 	// contents. Sensitive names arguments to replace by an HMAC. Names match
@@ -89,6 +95,7 @@ type Record struct {
 	WithheldArgs *Withheld           `json:"withheld_args,omitzero"`
 
 	Decision Decision `json:"decision,omitzero"`
+	Code     string   `json:"code,omitzero"` // of a denial
 	Reason   string   `json:"reason,omitzero"`
 	Effects  []Effect `json:"effects,omitempty"`
 	Outcome  *Outcome `json:"outcome,omitzero"`

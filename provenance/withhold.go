@@ -171,9 +171,13 @@ func (r *Record) withholdProof() {
 	}
 }
 
-// shrink withholds the proof, then the largest arguments, then all of them,
-// stopping as soon as the record fits on a line.
+// shrink drops the claims, which the token's root has too, and withholds the proof,
+// then the largest arguments, then all of them. It stops as soon as the record fits on a line.
 func (r *Record) shrink() {
+	if r.excess() <= 0 {
+		return
+	}
+	r.Claims = nil
 	if r.excess() <= 0 {
 		return
 	}

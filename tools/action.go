@@ -41,9 +41,9 @@ type Action struct {
 	// bind, if not nil, is given a call that the token allows, and returns the
 	// effects that its arguments declare.
 	bind func(capability.Call) ([]Effect, error)
-	// vet, if not nil, may refuse an action that the token allows, before it is
+	// before, if not nil, may refuse an action that the token allows, before it is
 	// approved or charged.
-	vet     func(context.Context) error
+	before  func(context.Context) error
 	receipt string // see [Guard.BeginAs]
 }
 
@@ -91,16 +91,44 @@ func (a Action) onlyReads() bool {
 	})
 }
 
-// named says what was refused in a denial that was about the token as a whole.
+// named completes a denial: with its code, and with what was refused if it was about
+// the token as a whole.
 func (a Action) named(err error) error {
 	d, ok := errors.AsType[*capability.Denial](err)
-	if !ok || d.Name != "" {
+	if !ok {
+		if _, isInvalid := errors.AsType[*delegation.InvalidError](err); !isInvalid {
+			return err
+		}
+		d = &capability.Denial{Code: capability.CodeInvalidToken, Rule: err.Error(), Err: err}
+		if errors.Is(err, delegation.ErrExpired) {
+			d.Code = capability.CodeExpired
+		}
+	}
+	if d.Name != "" && d.Code != "" {
 		return err
 	}
 	named := *d // d may be shared, as the cause of a context
-	named.Name = a.shortName()
-	if a.Tool == "" && len(a.Effects) > 0 {
-		named.Target = a.Effects[0].logged().Target
+	named.Code = codeOf(d)
+	if d.Name == "" {
+		named.Name = a.shortName()
+		if a.Tool == "" && len(a.Effects) > 0 {
+			named.Target = a.Effects[0].logged().Target
+		}
 	}
 	return &named
+}
+
+func codeOf(d *capability.Denial) capability.Code {
+	cause, hasCause := errors.AsType[*capability.Denial](d.Err)
+	switch {
+	case d.Code != "":
+		return d.Code
+	case hasCause:
+		return codeOf(cause)
+	case errors.Is(d.Err, ErrDeclined):
+		return capability.CodeDeclined
+	case d.Missing != nil:
+		return capability.CodeNotGranted
+	}
+	return capability.CodeRefused
 }

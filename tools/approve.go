@@ -87,7 +87,7 @@ func (op *Op) approve(a *authority) error {
 		approver = op.guard.approver
 	}
 	if approver == nil {
-		return &capability.Denial{Rule: "it needs approval, and there is nobody to ask"}
+		return unapproved("it needs approval, and there is nobody to ask", nil)
 	}
 	approval, err := op.ask(approver)
 	if err != nil {
@@ -107,6 +107,14 @@ func (op *Op) approve(a *authority) error {
 	return op.logApproval(a, approver.Key(), approval)
 }
 
+func unapproved(rule string, cause error) error {
+	d := &capability.Denial{Rule: rule, Err: cause}
+	if d.Code = codeOf(d); d.Code == capability.CodeRefused {
+		d.Code = capability.CodeUnapproved
+	}
+	return d
+}
+
 func (op *Op) ask(approver Approver) (delegation.Approval, error) {
 	subject, err := op.subject()
 	if err != nil {
@@ -121,7 +129,7 @@ func (op *Op) ask(approver Approver) (delegation.Approval, error) {
 	})
 	if err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
-		return "", &capability.Denial{Rule: "it was not approved: " + err.Error(), Err: err}
+		return "", unapproved("it was not approved: "+err.Error(), err)
 	}
 	return approval, nil
 }
@@ -132,8 +140,7 @@ func (op *Op) subject() (string, error) {
 	if op.action.State != nil {
 		var err error
 		if state, err = op.action.State(); err != nil {
-			rule := "what it would act on cannot be read for approval: " + err.Error()
-			return "", &capability.Denial{Rule: rule, Err: err}
+			return "", unapproved("what it would act on cannot be read for approval: "+err.Error(), err)
 		}
 	}
 	a := op.action
@@ -149,13 +156,11 @@ func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval deleg
 	if err != nil {
 		return err
 	}
-	r := provenance.Record{
-		Kind:  provenance.KindNote,
-		Cause: op.id,
-		Token: op.grant.ID(),
-		Tool:  "approval",
-		Args:  fmt.Appendf(nil, `{"approver":%s}`, jwk),
-	}
+	r := recordUnder(op.grant)
+	r.Kind = provenance.KindNote
+	r.Cause = op.id
+	r.Tool = "approval"
+	r.Args = fmt.Appendf(nil, `{"approver":%s}`, jwk)
 	if err := op.guard.logChain(a); err != nil { // which also makes the token's secrets known
 		return unlogged(err)
 	}

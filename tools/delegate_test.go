@@ -37,7 +37,7 @@ func TestDelegateOnlyNarrows(t *testing.T) {
 	} {
 		var failed context.Context
 		_ = o.refused(excess, func() (err error) { failed, _, err = o.Guard.Delegate(parent, "greedy", request); return err })
-		_ = o.denied(failed, toOps, "verifier")
+		_ = o.denied(failed, toOps, "no token")
 	}
 }
 

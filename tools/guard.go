@@ -132,10 +132,11 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	switch {
 	case g == nil || g.log == nil:
 		return nil, errNoGuard()
-	case a == nil:
+	case a == nil || a.grant == nil:
 		return nil, errNoToken()
 	case !g.verifier.Made(a.grant):
-		return nil, &capability.Denial{Rule: "the context's grant was not made by this guard's verifier"}
+		const rule = "the context's grant was not made by this guard's verifier"
+		return nil, &capability.Denial{Code: capability.CodeInvalidToken, Rule: rule}
 	}
 	err := a.grant.Err(ctx)
 	for _, earlier := range a.dependsOn {
@@ -147,7 +148,9 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 	return a, err
 }
 
-func errNoToken() error { return &capability.Denial{Rule: "the context carries no token"} }
+func errNoToken() error {
+	return &capability.Denial{Code: capability.CodeNoToken, Rule: "the context carries no token"}
+}
 
 func errNoGuard() error {
 	return &capability.Denial{Rule: "there is no guard; make one with NewGuard"}
@@ -178,7 +181,7 @@ func (g *Guard) decide(grant *delegation.Grant, action *Action) error {
 func decideCall(grant *delegation.Grant, action *Action) error {
 	call, err := capability.ParseCall(action.Tool, action.Args)
 	if err != nil {
-		return &capability.Denial{Rule: err.Error(), Err: argumentError{err}}
+		return &capability.Denial{Code: capability.CodeArgument, Rule: err.Error(), Err: argumentError{err}}
 	}
 	if err := grant.Check(call); err != nil {
 		return err

@@ -25,7 +25,7 @@ func TestNoTokenNoEffect(t *testing.T) {
 	o.allowed(o.Context(maySend), toOps)
 
 	_ = o.denied(t.Context(), toOps, "carries no token")
-	_ = o.denied(tools.WithGrant(t.Context(), nil), toOps, "not made by this guard's verifier")
+	_ = o.denied(tools.WithGrant(t.Context(), nil), toOps, "carries no token")
 	_ = o.denied(tools.WithGrant(t.Context(), new(delegation.Grant)), toOps, "not made by this guard's verifier")
 	_ = o.denied(newOffice(t).Context(maySend), toOps, "not made by this guard's verifier")
 	_ = o.denied(o.Context(capability.Read(".")), toOps, "not granted")
@@ -86,7 +86,7 @@ func TestTamperedChainsHaveNoEffect(t *testing.T) {
 	} {
 		var ctx context.Context
 		_ = o.refused(reason, func() (err error) { ctx, err = hold(links...); return err })
-		_ = o.denied(ctx, toOps, "verifier")
+		_ = o.denied(ctx, toOps, "no token")
 	}
 }
 

@@ -76,8 +76,8 @@ func (op *Op) admit() error {
 	if err := op.guard.decide(a.grant, &op.action); err != nil {
 		return err
 	}
-	if op.action.vet != nil {
-		if err := op.action.vet(op.ctx); err != nil {
+	if op.action.before != nil {
+		if err := op.action.before(op.ctx); err != nil {
 			return err
 		}
 	}
@@ -150,7 +150,7 @@ func (op *Op) record(kind provenance.Kind) provenance.Record {
 }
 
 func unlogged(err error) error {
-	return &capability.Denial{Rule: "it cannot be logged: " + err.Error(), Err: err}
+	return &capability.Denial{Code: capability.CodeUnavailable, Rule: "it cannot be logged: " + err.Error(), Err: err}
 }
 
 // ID returns the id of the action's first record in the log.
@@ -233,7 +233,10 @@ func (op *Op) End(r Result) error {
 }
 
 func (op *Op) logResult(r Result) error {
-	record := provenance.Record{Kind: provenance.KindResult, Cause: op.id, Token: op.grant.ID(), Tool: op.action.name()}
+	record := recordUnder(op.grant)
+	record.Kind = provenance.KindResult
+	record.Cause = op.id
+	record.Tool = op.action.name()
 	if op.action.onlyReads() {
 		record = op.record(provenance.KindCall)
 	}

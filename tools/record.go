@@ -37,6 +37,9 @@ func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
 	r.Kind = provenance.KindCall
 	r.Decision = provenance.Denied
 	r.Reason = action.errorText(reason)
+	if d, ok := errors.AsType[*capability.Denial](reason); ok {
+		r.Code = string(d.Code)
+	}
 	for i, e := range action.Effects {
 		if e.Kind == capability.EffectExec { // a whole command line is easily given for a program
 			r.Effects[i].Target = redact.Text(e.Target)
@@ -98,15 +101,19 @@ func rememberSecrets(grant *delegation.Grant) {
 	}
 }
 
+// recordUnder begins a record with who acted, and for whom.
+func recordUnder(grant *delegation.Grant) provenance.Record {
+	id := grant.Identity()
+	return provenance.Record{Token: grant.ID(), Subject: id.Subject, Claims: id.Claims}
+}
+
 func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.Record {
-	r := provenance.Record{
-		Token:     grant.ID(),
-		Tool:      a.name(),
-		Args:      a.Args,
-		Bulky:     a.Bulky,
-		Sensitive: a.Sensitive,
-		Effects:   loggedEffects(a.Effects),
-	}
+	r := recordUnder(grant)
+	r.Tool = a.name()
+	r.Args = a.Args
+	r.Bulky = a.Bulky
+	r.Sensitive = a.Sensitive
+	r.Effects = loggedEffects(a.Effects)
 	if outer := opOf(ctx); outer != nil {
 		r.Cause = outer.id
 	}
@@ -145,10 +152,13 @@ func (a Action) errorText(err error) string {
 	if d, ok := errors.AsType[*capability.Denial](err); ok {
 		short := *d
 		short.Missing = nil
+		if _, isOwn := errors.AsType[checkError](d.Err); isOwn && len(a.Sensitive) > 0 {
+			short.Rule = "a check refused it; " + leftOut
+		}
 		return short.Error()[len("denied: "):]
 	}
 	if _, ok := errors.AsType[*delegation.InvalidError](err); !ok && len(a.Sensitive) > 0 {
-		return "it failed; the message is left out, as it might repeat a sensitive argument"
+		return "it failed; " + leftOut
 	}
 	// An error of net/http quotes the whole URL. It is logged as its effect is.
 	return urlInText.ReplaceAllStringFunc(err.Error(), func(found string) string {
@@ -159,6 +169,8 @@ func (a Action) errorText(err error) string {
 		return text
 	})
 }
+
+const leftOut = "the message is left out, as it might repeat a sensitive argument"
 
 var urlInText = regexp.MustCompile(`(?i)\bhttps?://(?:\\.|[^\s"])+`)
 

@@ -200,16 +200,17 @@ func (t *Tool) action(args []byte, prepare prepareFunc, fn *run) Action {
 		args = []byte("{}")
 	}
 	args = bytes.Clone(args)
-	bind := func(call capability.Call) ([]Effect, error) {
-		effects, resolved, err := t.resolve(call, args)
-		if err == nil {
+	var resolved []byte
+	bind := func(call capability.Call) (effects []Effect, err error) {
+		if effects, resolved, err = t.resolve(call, args); err == nil {
 			*fn, err = prepare(resolved)
 		}
 		return effects, err
 	}
+	before := func(ctx context.Context) error { return t.runBefore(ctx, resolved) }
 	return Action{
 		Tool: t.name, Args: args, Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive,
-		builtin: t.spec.Builtin != nil, bind: bind, vet: t.spec.Vet,
+		builtin: t.spec.Builtin != nil, bind: bind, before: before,
 	}
 }
 
@@ -279,6 +280,7 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out 
 	result := Result{Err: errors.New("the tool panicked")}
 	defer func() { err = op.End(result) }()
 	out, err = fn(op.Context())
+	out, err = t.runAfter(op.Context(), out, err)
 	result = Result{Err: err, Size: int64(len(out))}
 	if len(out) > 0 && len(t.spec.Sensitive) == 0 { // a digest would confirm a guess at an echo
 		result.Digest = provenance.Digest(out)
@@ -290,7 +292,8 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out 
 func (t *Tool) notAdmitted(ctx context.Context, action Action, err error) error {
 	fault, isFault := errors.AsType[argumentError](err)
 	if isFault && !errors.Is(err, capability.ErrDenied) {
-		_ = t.refuse(ctx, action, &capability.Denial{Rule: "its arguments are not valid"})
+		const rule = "its arguments are not valid"
+		_ = t.refuse(ctx, action, &capability.Denial{Code: capability.CodeArgument, Rule: rule})
 		return t.invalid(fault.error)
 	}
 	if !errors.Is(err, capability.ErrDenied) {

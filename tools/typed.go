@@ -54,7 +54,10 @@ func (f Func[In, Out]) Invoke(ctx context.Context, in In) (out Out, err error) {
 	if err != nil {
 		return out, f.invalid(err)
 	}
-	_, err = f.call(ctx, args, func(args []byte) (run, error) { return f.bind(args, &out) })
+	data, err := f.call(ctx, args, func(args []byte) (run, error) { return f.bind(args, &out) })
+	if f.Filtered() {
+		return filteredAs[Out](data, err)
+	}
 	return out, err
 }
 

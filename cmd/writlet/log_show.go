@@ -24,7 +24,7 @@ import (
 )
 
 // filterFlags are the flags that choose records.
-type filterFlags struct{ since, until, token, tool, path, host, decision string }
+type filterFlags struct{ since, until, token, subject, tool, path, host, decision string }
 
 func addPeriodFlags(cmd *cobra.Command) *filterFlags {
 	f := new(filterFlags)
@@ -32,6 +32,7 @@ func addPeriodFlags(cmd *cobra.Command) *filterFlags {
 	flags.StringVar(&f.since, "since", "", "only from `TIME` on: an age such as 90m or 2d, a date, or a date and time")
 	flags.StringVar(&f.until, "until", "", "only before `TIME`")
 	flags.StringVar(&f.token, "token", "", "only the token whose id begins with `ID`, and those below it")
+	flags.StringVar(&f.subject, "subject", "", "only what was done for the subject `S`")
 	return f
 }
 
@@ -47,9 +48,10 @@ func addFilterFlags(cmd *cobra.Command) *filterFlags {
 
 // filter leaves out the tool, which has two spellings: see ofTool.
 func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.Filter, err error) {
-	if err := refuseEmpty(cmd, "since", "until", "token", "tool", "path", "host", "decision"); err != nil {
+	if err := refuseEmpty(cmd, "since", "until", "token", "subject", "tool", "path", "host", "decision"); err != nil {
 		return filter, err
 	}
+	filter.Subject = f.subject
 	filter.Host = f.host
 	filter.Decision = provenance.Decision(f.decision)
 	if f.decision != "" && filter.Decision != provenance.Allowed && filter.Decision != provenance.Denied {

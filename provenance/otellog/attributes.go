@@ -31,6 +31,15 @@ func attributes(name string, r provenance.Record) []attribute.KeyValue {
 	if r.Token != "" {
 		all = append(all, attribute.String("writlet.token.id", escaped(r.Token)))
 	}
+	if r.Subject != "" {
+		all = append(all, attribute.String("enduser.id", escaped(r.Subject)))
+	}
+	for name, value := range r.Claims {
+		all = append(all, attribute.String("writlet.claim."+escaped(name), escaped(value)))
+	}
+	if r.Code != "" {
+		all = append(all, attribute.String("writlet.denial.code", escaped(r.Code)))
+	}
 	var effects []string
 	for _, e := range r.Effects[:min(len(r.Effects), maxEffects)] {
 		effects = append(effects, escaped(strings.TrimSpace(e.Name+" "+e.Method)+" "+e.Target))

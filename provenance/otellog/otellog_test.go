@@ -138,3 +138,16 @@ func TestAgentTextStaysText(t *testing.T) {
 		}
 	}
 }
+
+func TestASpanSaysForWhomAndWhyNot(t *testing.T) {
+	tracer, exporter := newTracer()
+	tracer.Record(provenance.Record{
+		Kind: provenance.KindCall, Decision: provenance.Denied, Code: "exhausted",
+		Subject: "user-17", Claims: map[string]string{"tenant": "acme"},
+	})
+	span := exporter.GetSpans()[0]
+	if value(span, "enduser.id") != "user-17" || value(span, "writlet.claim.tenant") != "acme" ||
+		value(span, "writlet.denial.code") != "exhausted" {
+		t.Errorf("got %v", span.Attributes)
+	}
+}

@@ -93,7 +93,13 @@ func (t *guarded) Execute(ctx context.Context, input json.RawMessage) (result bl
 		}
 		return json.Marshal(result)
 	}
-	if _, err := tools.WrapJSON(t.guard, t.Name(), run, t.options...).Call(ctx, input); err != nil {
+	wrapped := tools.WrapJSON(t.guard, t.Name(), run, t.options...)
+	out, err := wrapped.Call(ctx, input)
+	if err == nil && wrapped.Filtered() {
+		result = nil
+		err = json.Unmarshal(out, &result)
+	}
+	if err != nil {
 		return nil, forModel{err}
 	}
 	return result, nil

@@ -127,3 +127,12 @@ func TestARoundedIDReachesNoTool(t *testing.T) {
 		t.Errorf("it ran on %v", c.shots)
 	}
 }
+
+func TestAfterFiltersAGuardedToolsBlocks(t *testing.T) {
+	w, ctx := open(t, capability.Tool("camera", nil))
+	blur := tools.After(func(context.Context, json.RawMessage) (json.RawMessage, error) {
+		return []byte(`[{"type":"text","text":"blurred"}]`), nil
+	})
+	guarded := anthropictool.Guard(w.Guard(), new(camera), blur)
+	run(ctx, t, []anthropic.BetaTool{guarded}, []scripted.Call{{Name: "camera", Args: `{}`}}).Expect("work", "blurred")
+}

@@ -261,3 +261,20 @@ func TestAPanicInAStreamIsAnError(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestAfterFiltersAResultAndRefusesAStream(t *testing.T) {
+	w, ctx := open(t)
+	hide := tools.After(func(_ context.Context, out json.RawMessage) (json.RawMessage, error) {
+		return []byte(strings.ReplaceAll(string(out), "4711", "****")), nil
+	})
+	middleware := einotool.Middleware(w.Guard(), nil, map[string][]tools.Option{"show": {hide}})
+	show := existing{"show", func(context.Context, string) (*schema.StreamReader[string], error) {
+		return schema.StreamReaderFromArray([]string{"card 4711"}), nil
+	}}
+	for i, kind := range show.kinds() {
+		got, err := modes["invoke"](ctx, node(t, []tool.BaseTool{kind}, middleware), request("show", "{}"))
+		if streams := i%2 == 1; streams && (err == nil || got != "") || !streams && got != "card ****" {
+			t.Errorf("%T: got %q, %v", kind, got, err)
+		}
+	}
+}

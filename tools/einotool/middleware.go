@@ -1,6 +1,7 @@
 package einotool
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -63,9 +64,10 @@ type gate struct {
 type endpoint[Out any] = func(context.Context, *compose.ToolInput) (Out, error)
 
 // pass calls run if the token allows it. If there is text, the model gets that
-// in place of what run made.
+// in place of what run made. A result that tools.After filtered goes to replace, which
+// is nil for a stream.
 func (m *gate) pass(
-	ctx context.Context, in *compose.ToolInput, run endpoint[json.RawMessage],
+	ctx context.Context, in *compose.ToolInput, run endpoint[json.RawMessage], replace func([]byte) error,
 ) (text string, err error) {
 	if t := m.own[in.Name]; t != nil {
 		ctx = callbacks.OnStart(ctx, in.Arguments)
@@ -74,12 +76,19 @@ func (m *gate) pass(
 		return text, nil
 	}
 	var ran bool
-	_, err = tools.WrapJSON(m.guard, in.Name, func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
+	t := tools.WrapJSON(m.guard, in.Name, func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 		checked := *in
 		checked.Arguments = string(args)
 		ran = true
 		return run(ctx, &checked)
-	}, m.options[in.Name]...).Call(ctx, []byte(in.Arguments))
+	}, m.options[in.Name]...)
+	if t.Filtered() && replace == nil {
+		return "", fmt.Errorf("tool %q streams its result, which tools.After cannot filter", in.Name)
+	}
+	out, err := t.Call(ctx, []byte(in.Arguments))
+	if t.Filtered() && ran {
+		err = cmp.Or(err, replace(out))
+	}
 	if err != nil && (!ran || errors.Is(err, capability.ErrDenied)) {
 		return tools.Text(nil, err), nil
 	}
@@ -95,6 +104,9 @@ func invoked[Out any](m *gate, next endpoint[*Out], say func(string) *Out) endpo
 			}
 			logged, _ := json.Marshal(out) // a result that is not JSON is logged with no digest
 			return logged, nil
+		}, func(filtered []byte) error {
+			out = nil
+			return json.Unmarshal(filtered, &out)
 		})
 		if text != "" {
 			return say(text), nil
@@ -127,7 +139,7 @@ func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(stri
 					}
 					open(nil)
 					return nil, copyStream(ctx, writer, stream[T](*out).Result)
-				})
+				}, nil)
 			})
 			open(err)
 			if text != "" || err != nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/spec"
 	"github.com/writlet/writlet/tools/mcptool/internal/lines"
+	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
 
 // maxCalls bounds the calls in progress, those that wait for an answer included.
@@ -154,7 +154,7 @@ func (g *gate) vetting(c call) tools.Option {
 	if g.vet == nil {
 		return nil
 	}
-	return func(t *spec.Tool) { t.Vet = func(ctx context.Context) error { return g.vet(ctx, c) } }
+	return tools.Before(func(ctx context.Context, _ json.RawMessage) error { return g.vet(ctx, c) })
 }
 
 func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (result mcp.Result, err error) {
@@ -183,8 +183,16 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 		return out, err
 	}
 	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c))...)
-	if _, err := g.invoke(ctx, t, c); err != nil && !errors.Is(err, errReported) {
+	out, err := g.invoke(ctx, t, c)
+	if err != nil && !errors.Is(err, errReported) {
 		return nil, err
+	}
+	if t.Filtered() && failed == nil {
+		var members upstream.Object
+		if json.Unmarshal(out, &members) != nil || members == nil {
+			return nil, fmt.Errorf("%s ran, but its filter left no result", c.name)
+		}
+		return newRawResult(c.method, c.req, members), nil
 	}
 	return result, failed
 }

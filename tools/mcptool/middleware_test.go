@@ -1,7 +1,9 @@
 package mcptool_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -116,4 +118,17 @@ func agreeing() *mcp.ClientOptions {
 	return &mcp.ClientOptions{ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
 		return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"approve": true}}, nil
 	}}
+}
+
+func TestAfterFiltersWhatTheClientGets(t *testing.T) {
+	onBothRevisions(t, func(t *testing.T, revision string) {
+		s := newSite(t)
+		hide := tools.After(func(_ context.Context, result json.RawMessage) (json.RawMessage, error) {
+			return bytes.ReplaceAll(result, []byte("4711"), []byte("hidden")), nil
+		})
+		s.config.Options = func(string) []tools.Option { return []tools.Option{hide} }
+		got := dial(s.Context(capability.Tool("send", nil)), t, s.guarded(), revision).call("send", `{"card":"4711"}`)
+		contains(t, got, "hidden")
+		lacks(t, got, "4711")
+	})
 }

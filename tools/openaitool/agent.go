@@ -68,10 +68,17 @@ func GuardHandler(
 			}
 			return json.Marshal(result)
 		}
-		_, err = tools.WrapJSON(g, name, run, options...).Call(ctx, args)
+		wrapped := tools.WrapJSON(g, name, run, options...)
+		out, err := wrapped.Call(ctx, args)
 		if err != nil && (!ran || errors.Is(err, capability.ErrDenied)) {
 			return tools.Text(nil, err), nil
 		}
-		return result, err
+		switch {
+		case !wrapped.Filtered():
+			return result, err
+		case err != nil:
+			return nil, err
+		}
+		return tools.Text(out, nil), nil
 	}
 }

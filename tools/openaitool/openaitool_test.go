@@ -187,3 +187,16 @@ func TestAgentSessions(t *testing.T) {
 		t.Errorf("it sent to %v", sent)
 	}
 }
+
+func TestAfterFiltersAHandlersResult(t *testing.T) {
+	w, ctx := open(t)
+	hide := tools.After(func(_ context.Context, kept struct{ Queued bool }) (struct{ Queued bool }, error) {
+		return kept, nil
+	})
+	handler := openaitool.GuardHandler(w.Guard(), "send", func(context.Context, map[string]any) (any, error) {
+		return map[string]any{"Queued": true, "Card": "4711"}, nil
+	}, hide)
+	if got, err := handler(ctx, map[string]any{"to": "ops"}); got != `{"Queued":true}` || err != nil {
+		t.Errorf("got %v, %v", got, err)
+	}
+}

@@ -21,8 +21,10 @@ type Tool struct {
 	// no effect except through the guard. Given valid arguments, it says whether
 	// those effects would be allowed, and does nothing.
 	Builtin func(ctx context.Context, args []byte) error
-	// Vet, if set, may refuse a call that the token allows, before it is approved or charged.
-	Vet func(context.Context) error
+
+	// Before may each refuse a call that the token allows, and After each replace its result.
+	Before []func(ctx context.Context, args []byte) error
+	After  []func(ctx context.Context, result []byte) ([]byte, error)
 }
 
 // A Declaration says that an argument names the targets of some effects.
