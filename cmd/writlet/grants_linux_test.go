@@ -64,7 +64,9 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 		})
 		a.expect(0, "", "sh", "-ec", "chmod +x "+outside+"/bin/tool; git init -q; mkdir sub")
 		serveAt(t, outside+"/socket")
+		a.expect(0, "", "ln", "-s", "read", outside+"/short")
 		for _, script := range []string{
+			"cat @/short/file", "ls @/short/",
 			"cat @/read/file", "ls @/list", "echo x >>@/old/file", "echo x >@/new/file", "mkdir -p @/deep/a/b", "@/bin/tool",
 			"grep KEY .env", "echo x >.git/hooks/pre-commit", "mkdir .vscode", "echo x >.envrc",
 			"curl -fsS " + server.URL, "curl -fsS --unix-socket @/socket http://localhost/",
@@ -86,7 +88,13 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 		a.expect(0, "^$", "writlet", "policy", "allow", "--list")
 		a.expect(1, "denied", "writlet", "run", "cat", outside+"/read/file")
 
-		out, _ := a.run("writlet", "run", "-C", "sub", "git", "status")
+		a.expect(0, "", "ln", "-s", "../read", outside+"/list/aside")
+		out, status := a.run("writlet", "run", "--read", outside+"/read", "cat", outside+"/list/aside/file")
+		if status != 0 && (strings.Contains(out, "would pass") || !strings.Contains(out, `real path, "`+outside+"/read/file")) {
+			t.Errorf("through a symlink in another folder: %s", out)
+		}
+
+		out, _ = a.run("writlet", "run", "-C", "sub", "git", "status")
 		flags := regexp.MustCompile(`give (-C .*)`).FindStringSubmatch(out)
 		if flags == nil {
 			t.Fatalf("in a subfolder: %s", out)

@@ -16,20 +16,23 @@ import (
 // GoCacheDir is the folder of Go's build cache, in the sandbox's cache.
 const GoCacheDir = "go-build"
 
-// A GoCache is the real path of the host's build cache. Commands never see it. They get a
-// copy of an entry when they name its action, which is a digest of all that went into it.
-type GoCache string
+// A GoCache is the host's build cache. Commands never see it. They get a copy of
+// an entry when they name its action, which is a digest of all that went into it.
+type GoCache struct {
+	dir     string // a real path
+	sources goSources
+}
 
-// goCache returns "" if the host has none that the workspace has no say in.
-func (h *Host) goCache(command string) GoCache {
+// goCache returns nil if the host has none that the workspace has no say in.
+func (h *Host) goCache(command string) *GoCache {
 	dir := h.goSetting("GOCACHE", command)
 	if dir == "" {
 		dir = filepath.Join(h.folder("XDG_CACHE_HOME", ".cache"), "go-build")
 	}
 	if at, ok := h.trusted(dir); ok && filepath.IsAbs(dir) {
-		return GoCache(at.Path)
+		return &GoCache{at.Path, h.goSources(command)}
 	}
-	return ""
+	return nil
 }
 
 // An entry has its action, and the id, size and time of its output. Go has kept this form since 1.10.
@@ -40,9 +43,9 @@ var goEntry = sync.OnceValue(func() *regexp.Regexp {
 var errNotSupplied = errors.New("it is no entry that commands may have")
 
 // Supply copies the entry of that name, and its output, into the sandbox's cache. Commands
-// choose the name, and may have put anything in the way.
-func (c GoCache) Supply(cache, name string) error {
-	from, err := os.OpenRoot(string(c))
+// choose the name, and may have put anything in the way. canRead tells which files they may read.
+func (c *GoCache) Supply(cache, name string, canRead func(file string) bool) error {
+	from, err := os.OpenRoot(c.dir)
 	if err != nil {
 		return err
 	}
@@ -61,7 +64,10 @@ func (c GoCache) Supply(cache, name string) error {
 		return err
 	}
 	defer func() { _ = output.Close() }()
-	if strconv.FormatInt(size, 10) != string(fields[3]) || isPrivate(output, size) {
+	if strconv.FormatInt(size, 10) != string(fields[3]) || isOfTest(output, size) {
+		return errNotSupplied
+	}
+	if startsWith(output, "go index ") && !c.sources.areReadable(string(fields[1]), output, canRead) {
 		return errNotSupplied
 	}
 
@@ -100,14 +106,16 @@ func openRegular(dir *os.Root, name string) (f *os.File, size int64, err error) 
 	return f, info.Size(), nil
 }
 
-// isPrivate reports whether an output may tell of what its action does not cover. A test had the
-// user's own access, and an index of packages is named by their files' sizes and times alone.
-func isPrivate(output io.ReaderAt, size int64) bool {
-	for _, start := range []string{"go index ", "# test log"} {
-		head := make([]byte, len(start))
-		if n, _ := output.ReadAt(head, 0); string(head[:n]) == start { // an error fails the next read too
-			return true
-		}
+func startsWith(output io.ReaderAt, start string) bool {
+	head := make([]byte, len(start))
+	n, _ := output.ReadAt(head, 0) // an error fails the next read too
+	return string(head[:n]) == start
+}
+
+// isOfTest reports whether an output is from a test, which had the user's own access.
+func isOfTest(output io.ReaderAt, size int64) bool {
+	if startsWith(output, "# test log") {
+		return true
 	}
 	// Go knows what a test printed by its last line.
 	const longestLine = 8 << 10 // it names a package, and the patterns of -coverpkg

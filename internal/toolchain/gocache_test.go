@@ -11,6 +11,10 @@ import (
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
+func supply(host, cache, name string) error {
+	return (&GoCache{host, goSources{modules: func() map[string]string { return nil }}}).Supply(cache, name, func(string) bool { return true })
+}
+
 func TestGoCacheSuppliesOnlyEntriesAndOnlyIntoTheCache(t *testing.T) {
 	action, output := strings.Repeat("a", 64), strings.Repeat("b", 64)
 	entryName, outputName := "aa/"+action+"-a", "bb/"+output+"-d"
@@ -21,7 +25,7 @@ func TestGoCacheSuppliesOnlyEntriesAndOnlyIntoTheCache(t *testing.T) {
 	if err := os.Symlink(elsewhere, cache+"/"+GoCacheDir+"/bb"); err != nil {
 		t.Fatal(err)
 	}
-	err := GoCache(host).Supply(cache, entryName)
+	err := supply(host, cache, entryName)
 	if written, _ := os.ReadDir(elsewhere); err == nil || len(written) > 0 {
 		t.Errorf("through a symlink: %v, and it wrote %v", err, written)
 	}
@@ -35,11 +39,11 @@ func TestGoCacheSuppliesOnlyEntriesAndOnlyIntoTheCache(t *testing.T) {
 		return string(data)
 	}
 	for _, name := range []string{outputName, "aa/other", "aa", "../" + entryName, "bb/../" + entryName, ""} {
-		if err := GoCache(host).Supply(cache, name); err == nil || copied() != "" {
+		if err := supply(host, cache, name); err == nil || copied() != "" {
 			t.Errorf("%q was supplied", name)
 		}
 	}
-	if err := GoCache(host).Supply(cache, entryName); err != nil || copied() != "object" {
+	if err := supply(host, cache, entryName); err != nil || copied() != "object" {
 		t.Errorf("the entry gave %q, %v", copied(), err)
 	}
 }
@@ -56,7 +60,7 @@ func TestOnlyWhatItsActionCoversIsSupplied(t *testing.T) {
 			"bb/" + output + "-d": content,
 		})
 		testenv.Write(t, own+"/"+GoCacheDir, map[string]string{"aa/other": "", "bb/other": ""})
-		err := GoCache(host).Supply(own, "aa/"+action+"-a")
+		err := supply(host, own, "aa/"+action+"-a")
 		got, readErr := os.ReadFile(own + "/" + GoCacheDir + "/bb/" + output + "-d")
 		if (err == nil) != want || (readErr == nil) != want || want && string(got) != content {
 			t.Errorf("%q: got %q, %v", content, got, err)

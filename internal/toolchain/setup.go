@@ -1,7 +1,9 @@
 package toolchain
 
 import (
+	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -42,8 +44,8 @@ type Setup struct {
 	Moved map[string]string
 	// Replaced are the texts that commands are to read in place of the host's files, by absolute path.
 	Replaced map[string]string
-	// GoCache, unless empty, can supply what is absent from [GoCacheDir].
-	GoCache GoCache
+	// GoCache, unless nil, can supply what is absent from [GoCacheDir].
+	GoCache *GoCache
 	// RunsBuilds says that a listed program starts what it has built in the
 	// temporary folder and the cache, as "go test" does.
 	RunsBuilds bool
@@ -66,6 +68,7 @@ func (h *Host) Setup(e capability.Effects, home, cache string) (Setup, error) {
 	b.out.Omitted = map[string][]string{}
 	b.out.Moved, b.out.Replaced = map[string]string{}, map[string]string{}
 	b.findHomeGrants()
+	b.keepSymlinksToGrants()
 	for _, at := range h.places(e.Toolchains) {
 		b.reach(at.Path, at.Symlinks)
 	}
@@ -150,6 +153,32 @@ func (b *builder) addSymlinks(links []disk.Symlink) {
 		isReadable := b.effects.ToolchainPaths.Contains(dir, true) || b.effects.Read.Contains(dir, true)
 		if !isReadable && !disk.Within(b.workspace, link.Path) {
 			b.out.Links[link.Path] = link.Target
+		}
+	}
+}
+
+// keepSymlinksToGrants keeps those in the folders above a grant, such as /data for /mnt/data or
+// /opt/current for /opt/v2. A token knows only real paths, and people go on using the short ones.
+func (b *builder) keepSymlinksToGrants() {
+	listed := map[string]bool{"/tmp": true} // which is the sandbox's own
+	for _, dir := range b.grants() {
+		for b.HasOwnRoot && dir != filepath.Dir(dir) {
+			dir = filepath.Dir(dir)
+			if listed[dir] || disk.Within(b.out.Home, dir) { // the home has its own rules
+				continue
+			}
+			listed[dir] = true
+			list, _ := os.ReadDir(dir) // what cannot be listed is not shown
+			for _, entry := range list {
+				if entry.Type() != fs.ModeSymlink {
+					continue
+				}
+				at, err := b.view.Resolve(filepath.Join(dir, entry.Name()))
+				read := b.effects.Read
+				if err == nil && (read.Covers(at.Path) != capability.None || read.Contains(at.Path, false)) {
+					b.addSymlinks(at.Symlinks)
+				}
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@ package exectool
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -146,6 +147,11 @@ func (r *run) explainPath(name string) *capability.Denial {
 	switch {
 	case strings.ContainsAny(name, "\x00\n") || strings.Contains(name, "://"), !inside && !r.mayBeHosts(target):
 		return nil
+	case inside && spelt != target && r.sandbox.basic == nil && r.sandbox.lacksSymlinkTo(spelt):
+		return &capability.Denial{
+			Code: capability.CodeNotGranted, Name: capability.EffectRead.String(), Target: spelt,
+			Rule: fmt.Sprintf("it goes through a symlink that commands are not shown; use its real path, %q", target),
+		}
 	case !inside && !r.sandbox.canRead(spelt, false):
 		target, isDir = spelt, false // what lies outside the grants is not looked into
 	}
@@ -153,6 +159,14 @@ func (r *run) explainPath(name string) *capability.Denial {
 		return nil
 	}
 	return r.denial(capability.Effect{Kind: capability.EffectRead, Target: target, Dir: isDir})
+}
+
+// lacksSymlinkTo reports whether the way to name has a symlink that the sandbox does not.
+func (s *confinement) lacksSymlinkTo(name string) bool {
+	at, _ := disk.Resolve(name) // a broken way is not the sandbox's doing
+	return slices.ContainsFunc(at.Symlinks, func(link disk.Symlink) bool {
+		return s.outside.links[link.Path] == "" && !s.canRead(filepath.Dir(link.Path), true) && !s.isOwn(link.Path)
+	})
 }
 
 // isOwn reports whether name is in a folder that every sandbox has its own of.

@@ -32,7 +32,7 @@ func (r *run) refusals(exit sandbox.Exit, text string) []*capability.Denial {
 			if socket, ok := r.neededSocket(e.Target, text, exit.Code); ok {
 				refused = append(refused, supervisor.Refusal{Effect: capability.Effect{Kind: e.Kind, Target: socket}})
 			}
-		} else if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) {
+		} else if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) && !r.isGrantedByRealPath(e) {
 			refused = append(refused, supervisor.Refusal{Effect: e})
 		}
 	}
@@ -87,6 +87,12 @@ func (r *run) isNamed(target, text string) bool {
 		_, after, found := strings.Cut(text+"\n", name)
 		return found && strings.ContainsRune(" \t\r\n:;,|&)>'\"`’", []rune(after[:min(len(after), utf8.UTFMax)])[0])
 	})
+}
+
+// isGrantedByRealPath reports whether only a symlink was missing, which no grant would bring.
+func (r *run) isGrantedByRealPath(e capability.Effect) bool {
+	target := realPath("", e.Target)
+	return target != e.Target && r.sandbox.canRead(target, isHostFolder(target))
 }
 
 // neededSocket returns the host's socket that a command did not find, unless it tried that as all programs do.

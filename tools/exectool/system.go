@@ -47,12 +47,14 @@ func (s *confinement) provide(plan *sandbox.Plan, setup toolchain.Setup) {
 		s.replace(plan, file, text)
 	}
 	s.nameUser(plan)
-	if plan.Rules != nil && s.cache != nil && setup.GoCache != "" {
+	if plan.Rules != nil && s.cache != nil && setup.GoCache != nil {
 		plan.Rules.Supplied = path.Join(s.cacheAt(), toolchain.GoCacheDir)
 		cache := s.cache.data()
-		s.supply = func(name string) bool { return setup.GoCache.Supply(cache, name) == nil }
+		s.supply = func(name string) bool { return setup.GoCache.Supply(cache, name, s.canReadSource) == nil }
 	}
 }
+
+func (a *access) canReadSource(name string) bool { return a.canRead(name, false) }
 
 // trust has commands trust the proxy's authority, wherever their programs look for one.
 func (s *confinement) trust(plan *sandbox.Plan, network egress.Setup) (err error) {

@@ -3,7 +3,9 @@ package exectool
 import (
 	"archive/zip"
 	"bytes"
+	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -70,6 +72,38 @@ func TestAFirstGoBuildIsWarm(t *testing.T) {
 		cold := u.Context(capability.Read("."), withTools("go"))
 		if out := u.passes(cold, compiles); !strings.Contains(out, "unicode/utf8") {
 			t.Errorf("with no cache on the host, it compiled only:\n%s", out)
+		}
+	})
+}
+
+// An index has what its sources import, and Go names it by their sizes and times alone.
+func TestAnIndexIsSuppliedOnlyIfItsSourcesCanBeRead(t *testing.T) {
+	inBothTiers(t, func(t *testing.T, tier string) {
+		u := goUser(t, tier)
+		u.does(`echo 'package m; import _ "hidden/name"' >hidden.go; touch -d '1 hour ago' *; go list -e -deps .`)
+		// A supplied entry is a copy, and one made afresh has another time in it.
+		const entries = `cd "$(go env GOCACHE)"; for a in */*-a; do o=$(cut -d' ' -f3 $a)
+			if grep -aqs '^go index' ??/$o-d && grep -aq %s ??/$o-d; then cat $a; fi; done`
+		isSupplied := func(ctx context.Context, file string) bool {
+			script := fmt.Sprintf(entries, file)
+			hosts := u.does(script)
+			if hosts == "" {
+				t.Fatalf("the host has no index of %s", file)
+			}
+			own := u.passes(ctx, "go list -e -deps . >/dev/null 2>&1; "+script)
+			return own != "" && strings.Contains(hosts, own)
+		}
+		ctx := u.Context(capability.Read("."), capability.Deny("hidden.go"), withTools("go"))
+		for file, want := range map[string]bool{"utf8.go": true, "dep.go": true, "hidden.go": false} {
+			if got := isSupplied(ctx, file); got != want {
+				t.Errorf("the index of %s: supplied is %v", file, got)
+			}
+		}
+		utf8 := strings.TrimSpace(u.does(`realpath "$(go env GOROOT)/src/unicode/utf8/utf8_test.go"`))
+		denied := capability.Deny(utf8, u.home+"/go/pkg/mod/example.com/dep@v1.0.0/dep.go")
+		ctx = u.Context(capability.Read("."), denied, withTools("go"))
+		if isSupplied(ctx, "utf8.go") || isSupplied(ctx, "dep.go") {
+			t.Error("the index of a denied file was supplied")
 		}
 	})
 }
