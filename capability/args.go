@@ -94,7 +94,7 @@ func (e entry) takesNothing() bool {
 	return ok && len(e.named) == 1 && !e.open && c.optional && isNever(c.rule)
 }
 
-func decodeEntry(object strictjson.Value) (entry, error) {
+func decodeEntry(object strictjson.Value, depth int) (entry, error) {
 	m, err := strictjson.Object(object)
 	if err != nil {
 		return entry{}, err
@@ -107,7 +107,7 @@ func decodeEntry(object strictjson.Value) (entry, error) {
 			return entry{}, fmt.Errorf("argument %.64q: %w", name, err)
 		}
 		size := len(members) // decoding takes members out
-		c, err := decodeConstraint(members)
+		c, err := decodeConstraint(members, depth)
 		_, isWildcard := c.rule.(wildcard)
 		switch {
 		case err != nil:
@@ -168,18 +168,37 @@ func (e entry) refuses(args []value) (arg, why string) {
 			return v.name, fmt.Sprintf("argument %.64q differs from %q only in case", v.name, e.caseVariant(v.name))
 		case !ok:
 			return v.name, fmt.Sprintf("argument %.64q is not granted", v.name)
+		case isTooCostly(c.rule, v):
+			return v.name, fmt.Sprintf("argument %.64q is larger than the limit of %d KiB for its constraint",
+				v.name, maxWork/cost(c.rule)>>10)
 		case !c.rule.allows(v):
 			return v.name, fmt.Sprintf("argument %.64q %s", v.name, whyRefused(c.rule, v))
 		}
 	}
-	byName := func(v value, name string) int { return strings.Compare(v.name, name) }
-	for _, name := range e.names {
-		_, given := slices.BinarySearchFunc(args, name, byName)
-		if !given && !e.named[name].optional {
-			return name, fmt.Sprintf("argument %q is required", name)
-		}
+	if name, ok := e.missing(args); ok {
+		return name, fmt.Sprintf("argument %q is required", name)
 	}
 	return "", ""
+}
+
+// allows is refuses with no message, which would cost more at each level of an object.
+func (e entry) allows(args []value) bool {
+	_, isMissing := e.missing(args)
+	return !isMissing && every(args, func(v value) bool {
+		c, ok := e.constraintOn(v.name)
+		return ok && !isTooCostly(c.rule, v) && c.rule.allows(v)
+	})
+}
+
+// missing returns a required argument that is not given.
+func (e entry) missing(args []value) (string, bool) {
+	byName := func(v value, name string) int { return strings.Compare(v.name, name) }
+	for _, name := range e.names {
+		if _, given := slices.BinarySearchFunc(args, name, byName); !given && !e.named[name].optional {
+			return name, true
+		}
+	}
+	return "", false
 }
 
 // whyRefused says why r refuses v, where the rule alone would mislead.
@@ -188,6 +207,10 @@ func whyRefused(r rule, v value) string {
 	case pathRule:
 		if isCleanPath(v.text) && r.inRoots(v.text) {
 			return "falls under the " + brief(r.exceptionFor(v.text, v.dir).String())
+		}
+	case claim:
+		if r.value != "" {
+			return fmt.Sprintf("must be the token's %s, %s", r.name, printable(string(r.value)))
 		}
 	case pattern:
 		if len(v.text) > maxMatched {

@@ -36,14 +36,19 @@ func ParseCall(name string, args []byte) (Call, error) {
 		return Call{}, fmt.Errorf("arguments: %w", err)
 	}
 	call.raw = m
+	call.args = valuesOf(m)
+	return call, nil
+}
+
+// valuesOf returns the members of an object, in order of name.
+func valuesOf(m strictjson.Members) []value {
 	method := methodOf(m)
-	for _, name := range sortedKeys(m) {
+	return mapped(sortedKeys(m), func(name string) value {
 		v := valueOf(m[name])
 		v.name = name
 		v.method = method
-		call.args = append(call.args, v.memoized())
-	}
-	return call, nil
+		return v.memoized()
+	})
 }
 
 // Args returns a copy of each argument, as it was written.

@@ -33,7 +33,7 @@ func ParseConstraint(data []byte) (Constraint, error) {
 	if err != nil {
 		return Constraint{}, err
 	}
-	return decodeConstraint(m)
+	return decodeConstraint(m, 1)
 }
 
 // Anything allows every value.
@@ -83,6 +83,45 @@ func Range(low, high float64) Constraint {
 // "*@example.com" matches a list of addresses that ends that way. A string of
 // over 64 KiB matches no pattern.
 func Pattern(p string) Constraint { return validated(pattern(p).encode(), nil) }
+
+// Regex allows strings that match expr, in RE2's syntax, as a whole.
+func Regex(expr string) Constraint { return validated(regex{source: expr}.encode(), nil) }
+
+// Length allows a string of from least to most characters, or an array of that
+// many elements. A most of [math.MaxInt] sets no bound.
+func Length(least, most int) Constraint {
+	r := length{int64(least), int64(most)}
+	if most == math.MaxInt {
+		r.max = unbounded
+	}
+	return validated(r.encode(), nil)
+}
+
+// Email allows exactly one address, with or without a name, at one of the domains
+// in any letter case. A domain does not take in those beneath it.
+func Email(domains ...string) Constraint { return validated(email(domains).encode(), nil) }
+
+// Claim allows only the string that the token has for a claim, or for [Subject].
+// A token that lacks it cannot be signed.
+func Claim(name string) Constraint { return validated(claim{name: name}.encode(), nil) }
+
+// Fields allows an object whose members pass as a call's arguments would: one that
+// is not named is refused, unless there is the entry "*".
+func Fields(members Args) Constraint {
+	e, err := members.entry()
+	if err != nil {
+		return Constraint{err: err}
+	}
+	return validated(fields{e}.encode(), nil)
+}
+
+// Each allows an array, even an empty one, whose every element c allows.
+func Each(c Constraint) Constraint {
+	if err := c.Err(); err != nil {
+		return Constraint{err: err}
+	}
+	return validated(encoded{Type: "writlet:each", Constraint: new(c.encode())}, nil)
+}
 
 // AllOf allows what every one of the constraints allows.
 func AllOf(constraints ...Constraint) Constraint { return combined("all", constraints) }

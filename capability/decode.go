@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -14,15 +15,18 @@ const maxNesting = 32
 
 var errNesting = fmt.Errorf("constraints nest more than %d deep", maxNesting)
 
-func decodeConstraint(m strictjson.Members) (Constraint, error) {
+func decodeConstraint(m strictjson.Members, depth int) (Constraint, error) {
 	optional, err := decodeFlag(m, "optional", false)
 	if err != nil {
 		return Constraint{}, err
 	}
 	m.Take("optional")
-	r, err := decodeRule(m, 1)
+	r, err := decodeRule(m, depth)
 	if err != nil {
 		return Constraint{}, err
+	}
+	if cappedCost(r) > maxCost {
+		return Constraint{}, errCost
 	}
 	return Constraint{rule: r, optional: optional}, nil
 }
@@ -69,6 +73,32 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 			return nil, errors.New(`"pattern" must be a string`)
 		}
 		return pattern(text), m.Only("pattern")
+	case "writlet:regex":
+		source, ok := strictjson.String(m["regex"])
+		if !ok {
+			return nil, errors.New(`"regex" must be a string`)
+		}
+		r, err := newRegex(source)
+		return r, cmp.Or(err, m.Only("regex"))
+	case "writlet:email":
+		domains, _ := strictjson.Strings(m["domains"])
+		r, err := newEmail(domains)
+		return r, cmp.Or(err, m.Only("domains"))
+	case "writlet:claim":
+		name, _ := strictjson.String(m["claim"])
+		return claim{name: name}, cmp.Or(checkClaimName(name), m.Only("claim"))
+	case "writlet:length":
+		return decodeLength(m)
+	case "writlet:fields":
+		e, err := decodeEntry(m["fields"], depth+1)
+		return fields{e}, cmp.Or(err, m.Only("fields"))
+	case "writlet:each":
+		inner, err := strictjson.Object(m["constraint"])
+		if err != nil {
+			return nil, fmt.Errorf(`"constraint": %w`, err)
+		}
+		element, err := decodeRule(inner, depth+1)
+		return each{element}, cmp.Or(err, m.Only("constraint"))
 	}
 	return nil, fmt.Errorf("unknown constraint type %.64q", kind)
 }
@@ -126,6 +156,24 @@ func decodeBound(m strictjson.Members, name string, absent float64) (bound, erro
 	}
 	inclusive, err := decodeFlag(m, flag, true)
 	return bound{at, !inclusive}, err
+}
+
+func decodeLength(m strictjson.Members) (rule, error) {
+	r := length{0, unbounded}
+	for i, into := range []*int64{&r.min, &r.max} {
+		name := []string{"min", "max"}[i]
+		if m[name] == nil {
+			continue
+		}
+		var ok bool
+		if *into, ok = strictjson.Integer(m[name]); !ok || *into < 0 {
+			return nil, fmt.Errorf("%q must be a whole number, from 0", name)
+		}
+	}
+	if r.min > r.max {
+		return nil, errors.New("min is above max")
+	}
+	return r, m.Only("min", "max")
 }
 
 func decodeValues[R ~[]string](m strictjson.Members, name string) (R, error) {

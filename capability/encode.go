@@ -9,22 +9,27 @@ import (
 
 // encoded is a constraint as a token holds it.
 type encoded struct {
-	Type         string           `json:"constraint_type"`
-	Optional     bool             `json:"optional,omitzero"`
-	Value        strictjson.Value `json:"value,omitzero"`
-	Values       strictjson.Value `json:"values,omitzero"`
-	Excluded     strictjson.Value `json:"excluded,omitzero"`
-	Required     strictjson.Value `json:"required,omitzero"`
-	Allowed      strictjson.Value `json:"allowed,omitzero"`
-	Min          *float64         `json:"min,omitzero"`
-	Max          *float64         `json:"max,omitzero"`
-	MinInclusive *bool            `json:"min_inclusive,omitzero"`
-	MaxInclusive *bool            `json:"max_inclusive,omitzero"`
-	Constraints  []encoded        `json:"constraints,omitzero"`
-	Roots        []string         `json:"roots,omitzero"`
-	Exceptions   []Exception      `json:"exceptions,omitempty"`
-	Rules        []urlrule.Rule   `json:"rules,omitzero"`
-	Pattern      *string          `json:"pattern,omitzero"`
+	Type         string             `json:"constraint_type"`
+	Optional     bool               `json:"optional,omitzero"`
+	Value        strictjson.Value   `json:"value,omitzero"`
+	Values       strictjson.Value   `json:"values,omitzero"`
+	Excluded     strictjson.Value   `json:"excluded,omitzero"`
+	Required     strictjson.Value   `json:"required,omitzero"`
+	Allowed      strictjson.Value   `json:"allowed,omitzero"`
+	Min          *float64           `json:"min,omitzero"`
+	Max          *float64           `json:"max,omitzero"`
+	MinInclusive *bool              `json:"min_inclusive,omitzero"`
+	MaxInclusive *bool              `json:"max_inclusive,omitzero"`
+	Constraints  []encoded          `json:"constraints,omitzero"`
+	Roots        []string           `json:"roots,omitzero"`
+	Exceptions   []Exception        `json:"exceptions,omitempty"`
+	Rules        []urlrule.Rule     `json:"rules,omitzero"`
+	Pattern      *string            `json:"pattern,omitzero"`
+	Regex        *string            `json:"regex,omitzero"`
+	Domains      []string           `json:"domains,omitzero"`
+	Claim        string             `json:"claim,omitzero"`
+	Fields       map[string]encoded `json:"fields,omitzero"`
+	Constraint   *encoded           `json:"constraint,omitzero"`
 }
 
 func (wildcard) encode() encoded   { return encoded{Type: "wildcard"} }
@@ -37,6 +42,24 @@ func (r allOf) encode() encoded    { return encoded{Type: "all", Constraints: ma
 func (r anyOf) encode() encoded    { return encoded{Type: "any", Constraints: mapped(r, rule.encode)} }
 func (r urlSet) encode() encoded   { return encoded{Type: "writlet:url_set", Rules: nonNil(r)} }
 func (r pattern) encode() encoded  { return encoded{Type: "writlet:pattern", Pattern: new(string(r))} }
+func (r regex) encode() encoded    { return encoded{Type: "writlet:regex", Regex: &r.source} }
+func (r email) encode() encoded    { return encoded{Type: "writlet:email", Domains: r} }
+func (r claim) encode() encoded    { return encoded{Type: "writlet:claim", Claim: r.name} }
+func (r fields) encode() encoded   { return encoded{Type: "writlet:fields", Fields: r.entry.encode()} }
+func (r each) encode() encoded {
+	return encoded{Type: "writlet:each", Constraint: new(r.element.encode())}
+}
+
+func (r length) encode() encoded {
+	e := encoded{Type: "writlet:length"}
+	if r.min != 0 {
+		e.Min = new(float64(r.min))
+	}
+	if r.max != unbounded {
+		e.Max = new(float64(r.max))
+	}
+	return e
+}
 
 func (r pathRule) encode() encoded {
 	return encoded{Type: "writlet:path_set", Roots: nonNil(r.roots), Exceptions: r.Exceptions()}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"pgregory.net/rapid"
 
@@ -36,16 +37,30 @@ var (
 	roots    = []string{"/", "/aa/", "/aa", "/aa/aa/", "/aa/ab/", "/aa/ab", "/ab/", "/AB/", "/aa/ab/aa/", "/aa-/"}
 	globs    = []string{"aa", "ab", "AB", "*b", "/ab", "/aa", "aa/ab", "/*/ab", "**/ab/aa", "aa/**/ab", "aa/**"}
 	patterns = []string{"*", "a", "a*", "*b", "a*b", "*a*", "a*a", "/aa*", ""}
-	scalars  = []any{1.0, 2.0, 3.0, "a", "ab", "1", true, nil, "/aa", "/aa/ab", "https://a.test/v1/x?q"}
-	listable = append([]any{[]any{1.0}, map[string]any{"k": 1.0}}, scalars...)
-	values   = slices.Concat(listable, []any{
+	regexes  = map[string]func(string) bool{
+		`a|ab`:  func(s string) bool { return s == "a" || s == "ab" },
+		`a.*?`:  func(s string) bool { return strings.HasPrefix(s, "a") },
+		`[ab]*`: func(s string) bool { return strings.Trim(s, "ab") == "" },
+		`\Qa*b`: func(s string) bool { return s == "a*b" },
+	}
+	// addresses gives the domain of each text that is one address.
+	addresses = map[string]string{"x@a.test": "a.test", "X <x@A.Test>": "a.test", "x@b.a.test": "b.a.test"}
+	scalars   = []any{1.0, 2.0, 3.0, "a", "ab", "1", true, nil, "/aa", "/aa/ab", "https://a.test/v1/x?q", "x@a.test"}
+	listable  = append([]any{[]any{1.0}, map[string]any{"k": 1.0}}, scalars...)
+	values    = slices.Concat(listable, []any{
 		0.0, 1.5, 4.0, "", "aa", "b", "a*b", "/", "/ab/aa", "/aa/AB", "/aa/../ab", "http://a.test/v1/x", "https://b.a.test/v1/x",
 		[]any{}, []any{2.0}, []any{2.0, 1.0, 1.0}, []any{1.0, 2.0, 3.0},
 		[]any{[]any{1.0}}, []any{"b", map[string]any{"k": 1.0}}, map[string]any{"a": []any{nil}},
+		"é", "X <x@A.Test>", "x@b.a.test", "x@b.a.test, x@a.test", []any{"a", "ab"}, []any{"x@a.test", "x@b.a.test"},
+		[]any{"/aa"}, []any{"http://a.test/v1/x"}, map[string]any{}, map[string]any{"k": "a"}, map[string]any{"k": 3.0},
+		map[string]any{"k": 1.0, "K": 3.0}, map[string]any{"k": 2.0, "a": "ab"}, map[string]any{"k": []any{1.0}},
+		map[string]any{"k": "http://a.test/v1/x"}, map[string]any{"k": "http://a.test/v1/x", "method": "GET"},
 	})
 	types = []string{
 		"exact", "range", "one_of", "not_one_of", "contains", "subset", "wildcard",
-		"writlet:path_set", "writlet:program_set", "writlet:url_set", "writlet:pattern", "all", "any",
+		"writlet:path_set", "writlet:program_set", "writlet:url_set", "writlet:pattern",
+		"writlet:regex", "writlet:length", "writlet:email", "writlet:claim",
+		"all", "any", "writlet:each", "writlet:fields", // which nest
 	}
 )
 
@@ -94,7 +109,7 @@ func drawException(t *rapid.T) capability.Exception {
 
 func drawNode(t *rapid.T, depth int) node {
 	if depth == 0 {
-		return drawType(t, pick(t, types[:len(types)-2]...), 0)
+		return drawType(t, pick(t, types[:len(types)-4]...), 0)
 	}
 	return drawType(t, pick(t, types...), depth)
 }
@@ -129,13 +144,32 @@ func drawType(t *rapid.T, kind string, depth int) node {
 		n.Rules = someOf(t, 1, sites...)
 	case "writlet:pattern":
 		n.Pattern = new(pick(t, patterns...))
+	case "writlet:regex":
+		n.Regex = new(pick(t, slices.Sorted(maps.Keys(regexes))...))
+	case "writlet:length":
+		n.Min, n.Max = pick(t, nil, new(1.0)), pick(t, nil, new(1.0), new(2.0))
+	case "writlet:email":
+		n.Domains = someOf(t, 1, "a.test", "A.TEST", "b.a.test")
+	case "writlet:claim":
+		n.Claim = pick(t, "subject", "tenant", "home")
+	case "writlet:each":
+		n.Constraint = new(drawNode(t, max(0, depth-1)))
+	case "writlet:fields":
+		n.Fields = modelArgs{}
+		for _, name := range someOf(t, 0, "k", "k", "k", "a", "*") {
+			field := pick(t, drawNode(t, max(0, depth-1)), drawType(t, "range", 0))
+			field.Optional = pick(t, true, false)
+			if n.Fields[name] = field; name == "*" {
+				n.Fields[name] = node{Type: "wildcard"}
+			}
+		}
 	}
 	return n
 }
 
 // near returns a constraint that is often, but not always, narrower than n.
 func near(t *rapid.T, n node) node {
-	switch pick(t, "same", "same", "type", "type", "part", "part", "part", "exact", "other") {
+	switch pick(t, "same", "same", "type", "type", "part", "part", "part", "exact", "other", "and", "list") {
 	case "type":
 		return drawType(t, n.Type, 1)
 	case "part":
@@ -144,6 +178,10 @@ func near(t *rapid.T, n node) node {
 		return drawExact(t)
 	case "other":
 		return drawNode(t, 1)
+	case "and":
+		return node{Type: "all", Constraints: []node{drawNode(t, 0), n}}
+	case "list":
+		return drawType(t, pick(t, "one_of", "subset", "writlet:claim"), 0)
 	}
 	return n
 }
@@ -163,6 +201,19 @@ func nearPart(t *rapid.T, n node) node {
 	case "all", "any":
 		n.Constraints = some(t, 1, func() node { return near(t, pick(t, n.Constraints...)) })
 		return pick(t, n, n, n.Constraints[0])
+	case "writlet:email":
+		n.Domains = someOf(t, 1, n.Domains...)
+	case "writlet:each":
+		n.Constraint = new(near(t, *n.Constraint))
+	case "writlet:fields":
+		n.Fields = maps.Clone(n.Fields)
+		delete(n.Fields, pick(t, "", "a", "*"))
+		if field, ok := n.Fields["k"]; ok {
+			field.Optional = false
+			field = near(t, field)
+			field.Optional = pick(t, true, false, false)
+			n.Fields["k"] = field
+		}
 	}
 	return n
 }

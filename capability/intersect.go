@@ -7,7 +7,7 @@ import "slices"
 // an exact value against a rule that depends on the method or on a path being a
 // folder: there it allows fewer.
 func (s Scope) Intersect(o Scope) Scope {
-	both := Scope{map[string]entry{}}
+	both := Scope{entries: map[string]entry{}, identity: s.identity}
 	for name, a := range s.entries {
 		if b, ok := o.entries[name]; ok {
 			if e, ok := a.intersect(b); ok {
@@ -120,13 +120,4 @@ func clausesOf(r rule) allOf {
 	return allOf{r}
 }
 
-func nesting(r rule) int {
-	var clauses []rule
-	switch r := r.(type) {
-	case allOf:
-		clauses = r
-	case anyOf:
-		clauses = r
-	}
-	return 1 + slices.Max(append(mapped(clauses, nesting), 0))
-}
+func nesting(r rule) int { return 1 + slices.Max(append(mapped(partsOf(r), nesting), 0)) }

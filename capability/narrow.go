@@ -10,7 +10,13 @@ import (
 // for anything else that s lacks, or the token format cannot say it, the error
 // is a [*Denial] that names the excess.
 func (s Scope) Narrow(want Scope) (Scope, error) {
-	child := Scope{make(map[string]entry, len(want.entries))}
+	if !s.identity.IsZero() {
+		var err error
+		if want, err = want.Bind(s.identity); err != nil {
+			return Scope{}, err
+		}
+	}
+	child := Scope{entries: make(map[string]entry, len(want.entries)), identity: s.identity}
 	for _, name := range want.Names() {
 		parent, ok := s.entries[name]
 		if !ok {
@@ -61,6 +67,15 @@ func fit(parent, want rule) rule {
 		}
 	case anyOf:
 		r = fitAlternatives(p, want)
+	case fields:
+		if w, ok := want.(fields); ok {
+			r = fields{p.fitEntry(w.entry)}
+		}
+	case each:
+		if w, ok := want.(each); ok {
+			element := fit(p.element, w.element)
+			r = ifAny(each{element}, element != nil)
+		}
 	}
 	for _, candidate := range append(equivalents(want), r) {
 		if candidate != nil && parent.subsumes(candidate) && nesting(candidate) <= maxNesting {
@@ -167,11 +182,20 @@ func widening(arg string, parent, child rule) string {
 		return fmt.Sprintf("%q is not within the parent's %s", item, brief(summary(parent)))
 	}
 	asked, held := brief(child.String()), brief(parent.String())
+	if _, ok := parent.(regex); ok && !isFinite(child) {
+		return fmt.Sprintf("argument %q: there is no telling whether %s is within the parent's %s; "+
+			`list both under "all"`, arg, asked, held)
+	}
 	if implies(child, parent) {
 		return fmt.Sprintf("argument %q: a token cannot put %s under the parent's %s, though it is narrower; "+
 			"restate it in the parent's form", arg, asked, held)
 	}
 	return fmt.Sprintf("argument %q: %s is not within the parent's %s", arg, asked, held)
+}
+
+func isFinite(r rule) bool {
+	_, ok := finite(r)
+	return ok
 }
 
 // firstExtra returns a root or network rule of child that parent lacks, or "".

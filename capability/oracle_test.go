@@ -33,6 +33,11 @@ type (
 		Exceptions   []capability.Exception `json:"exceptions,omitzero"`
 		Rules        []site                 `json:"rules,omitzero"`
 		Pattern      *string                `json:"pattern,omitzero"`
+		Regex        *string                `json:"regex,omitzero"`
+		Domains      []string               `json:"domains,omitzero"`
+		Claim        string                 `json:"claim,omitzero"`
+		Fields       modelArgs              `json:"fields,omitzero"`
+		Constraint   *node                  `json:"constraint,omitzero"`
 	}
 
 	site struct {
@@ -60,7 +65,12 @@ func modelOf(s capability.Scope) model { return decode[model](must(s.MarshalJSON
 
 func (m model) String() string { return string(must(json.Marshal(m))) }
 
-func (m model) scope() capability.Scope { return must(capability.ParseScope([]byte(m.String()))) }
+// identity is that of every token here.
+var identity = capability.Identity{Subject: "a", Claims: map[string]string{"tenant": "ab", "home": "/aa"}}
+
+func (m model) scope() capability.Scope {
+	return must(must(capability.ParseScope([]byte(m.String()))).Bind(identity))
+}
 
 // A setting is what a constraint may depend on besides its value.
 type setting struct {
@@ -160,6 +170,20 @@ func (n node) allows(v any, s setting) bool {
 		return ok && slices.ContainsFunc(n.Rules, request.within)
 	case "writlet:pattern":
 		return isText && starMatch(*n.Pattern, text)
+	case "writlet:regex":
+		return isText && regexes[*n.Regex](text)
+	case "writlet:length":
+		size := float64(len([]rune(text)) + len(array))
+		return (isText || isArray) && (n.Min == nil || size >= *n.Min) && (n.Max == nil || size <= *n.Max)
+	case "writlet:email":
+		return slices.ContainsFunc(n.Domains, func(d string) bool { return strings.ToLower(d) == addresses[text] })
+	case "writlet:claim":
+		return text == map[string]string{"subject": "a", "tenant": "ab", "home": "/aa"}[n.Claim]
+	case "writlet:each":
+		return isArray && all(array, func(e any) bool { return n.Constraint.allows(e, s) })
+	case "writlet:fields":
+		object, ok := v.(map[string]any)
+		return ok && model{"": n.Fields}.allowsCall("", object)
 	}
 	panic("no such type: " + n.Type)
 }

@@ -85,7 +85,8 @@ func TestAcceptedChildAllowsNoMore(t *testing.T) {
 // dependsOnSetting reports the one case here in which Intersect may allow less.
 func (p pair) dependsOnSetting() bool {
 	text := p.parent.String() + p.child.String()
-	return (strings.Contains(text, `"exact"`) || strings.Contains(text, `"one_of"`)) &&
+	return (strings.Contains(text, `"exact"`) || strings.Contains(text, `"one_of"`) ||
+		strings.Contains(text, `"claim"`)) &&
 		(strings.Contains(text, `"method"`) || strings.Contains(text, `"unless"`))
 }
 
@@ -129,6 +130,12 @@ func withoutExceptions(m model) model {
 		out[tool] = modelArgs{}
 		for name, n := range args {
 			n.Exceptions = nil
+			if n.Fields != nil {
+				n.Fields = withoutExceptions(model{"": n.Fields})[""]
+			}
+			if n.Constraint != nil {
+				n.Constraint = new(withoutExceptions(model{"": {"": *n.Constraint}})[""][""])
+			}
 			out[tool][name] = n
 		}
 	}
@@ -158,7 +165,7 @@ func TestWhatAttenuateSignsVerifies(t *testing.T) {
 	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{issuer.Anchor()}}))
 	often(t, func(t *rapid.T) bool {
 		p := drawPair(t)
-		root := must(delegation.Issue(issuer, holder.Public(), delegation.Terms{Scope: p.parent.scope()}))
+		root := must(delegation.Issue(issuer, holder.Public(), delegation.Terms{Identity: identity, Scope: p.parent.scope()}))
 		chain, err := delegation.Attenuate(root, holder, worker.Public(), delegation.Terms{Scope: p.child.scope()})
 		if _, narrowErr := p.parent.scope().Narrow(p.child.scope()); (err == nil) != (narrowErr == nil) {
 			t.Fatalf("%v, asked for %v: Attenuate gave %v, and Narrow %v", p.parent, p.child, err, narrowErr)
@@ -184,7 +191,7 @@ func TestEncodingKeepsTheMeaning(t *testing.T) {
 		}
 		text := must(scope.MarshalJSON())
 		for _, again := range []capability.Scope{must(capability.ParseScope(text)), must(capability.NewScope(grants))} {
-			if !bytes.Equal(text, must(again.MarshalJSON())) || scope.Subsumes(again) != nil {
+			if !bytes.Equal(text, must(again.MarshalJSON())) || scope.Subsumes(must(again.Bind(identity))) != nil {
 				t.Fatalf("%s came back as %v", text, modelOf(again))
 			}
 		}

@@ -42,18 +42,16 @@ func (s valueSet) allowedBy(r rule) valueSet {
 
 // finite returns all the values that r allows, if it lists them.
 func finite(r rule) (valueSet, bool) {
-	switch r := r.(type) {
-	case exact:
-		return valueSet{string(r)}, true
-	case oneOf:
-		return valueSet(r), true
+	if value, ok := asExact(r); ok {
+		return valueSet{string(value)}, true
 	}
-	return nil, false
+	values, ok := r.(oneOf)
+	return valueSet(values), ok
 }
 
 // allowsExact reports whether child is an exact value that parent allows.
 func allowsExact(parent, child rule) bool {
-	c, ok := child.(exact)
+	c, ok := asExact(child)
 	return ok && parent.allows(valueOf(strictjson.Value(c)))
 }
 

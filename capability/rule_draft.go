@@ -35,7 +35,7 @@ func (r exact) allows(v value) bool {
 }
 
 func (r exact) subsumes(child rule) bool {
-	c, ok := child.(exact)
+	c, ok := asExact(child)
 	return ok && c == r
 }
 

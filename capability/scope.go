@@ -15,12 +15,13 @@ const Reserved = "writlet:"
 // A Scope is the tools and effects that may be used, and with what arguments.
 // The zero Scope allows nothing.
 type Scope struct {
-	entries map[string]entry
+	entries  map[string]entry
+	identity Identity // set by Bind
 }
 
 // NewScope returns the scope that allows each named tool or effect within its Args.
 func NewScope(grants map[string]Args) (Scope, error) {
-	s := Scope{make(map[string]entry, len(grants))}
+	s := Scope{entries: make(map[string]entry, len(grants))}
 	for _, name := range sortedKeys(grants) {
 		e, err := grants[name].entry()
 		if _, isText := strictjson.Quote(name); !isText {
@@ -44,9 +45,9 @@ func ParseScope(data []byte) (Scope, error) {
 	if err != nil {
 		return Scope{}, err
 	}
-	s := Scope{make(map[string]entry, len(m))}
+	s := Scope{entries: make(map[string]entry, len(m))}
 	for _, name := range sortedKeys(m) {
-		e, err := decodeEntry(m[name])
+		e, err := decodeEntry(m[name], 1)
 		if err == nil {
 			err = checkEffectShape(name, e)
 		}

@@ -37,6 +37,22 @@ func (r pattern) String() string     { return "{pattern: " + strconv.Quote(strin
 func (r pathRule) String() string    { return "{paths: " + summary(r) + "}" }
 func (r programRule) String() string { return "{programs: " + summary(r) + "}" }
 func (r urlSet) String() string      { return "{urls: " + summary(r) + "}" }
+func (r regex) String() string       { return "{regex: " + strconv.Quote(r.source) + "}" }
+func (r email) String() string       { return "{email: " + list(r, strconv.Quote) + "}" }
+func (r claim) String() string       { return "{claim: " + strconv.Quote(r.name) + "}" }
+func (r fields) String() string      { return "{fields: " + r.args().String() + "}" }
+func (r each) String() string        { return "{each: " + r.element.String() + "}" }
+
+func (r length) String() string {
+	var m mapping
+	if r.min != 0 {
+		m.add("min", strconv.FormatInt(r.min, 10))
+	}
+	if r.max != unbounded {
+		m.add("max", strconv.FormatInt(r.max, 10))
+	}
+	return "{length: " + m.String() + "}"
+}
 
 func (r numberRange) String() string {
 	var m mapping

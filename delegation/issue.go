@@ -73,6 +73,9 @@ func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
 	if err != nil {
 		return Chain{}, err
 	}
+	if t.Scope, err = t.Scope.Bind(t.Identity); err != nil {
+		return Chain{}, err
+	}
 	if t.Limits, err = limit.Bind(t.Limits, t.Scope); err != nil {
 		return Chain{}, err
 	}
@@ -124,6 +127,9 @@ func attenuate(
 		return Chain{}, nil, err
 	}
 	t.Identity = capability.Identity{} // which only the root states
+	if t.Scope, err = t.Scope.Bind(parent.Identity); err != nil {
+		return Chain{}, nil, err
+	}
 	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
 		return Chain{}, nil, parent.refused(err)
 	}

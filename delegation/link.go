@@ -168,16 +168,26 @@ func (r *reader) audience() []string {
 	return many
 }
 
+func (r *reader) profile(l *link, h header, step string) {
+	if claim := r.claims[profileName]; claim != nil || h.profile {
+		r.try(step, l.readProfile(claim))
+	}
+}
+
+// bindScope gives the scope's claims the values that the root has.
+func (r *reader) bindScope(l *link, step string) {
+	var err error
+	l.Scope, err = l.Scope.Bind(l.Identity)
+	r.try(step, err)
+}
+
 // finish reads what root and derived links have alike.
-func (r *reader) finish(l *link, j jws, h header, profileStep string) (*link, error) {
+func (r *reader) finish(l *link, j jws) (*link, error) {
 	l.JWS = j.text
 	l.hash = j.hash()
 	l.ID = hex.EncodeToString(l.hash[:])
 	l.Purpose, _ = strictjson.String(r.claims[purposeClaim])
 	l.Audience = r.audience()
-	if claim := r.claims[profileName]; claim != nil || h.profile {
-		r.try(profileStep, l.readProfile(claim))
-	}
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -215,7 +225,9 @@ func readRoot(j jws, signers func(header) ([]Anchor, error)) (*link, error) {
 	}
 	l.Holder = r.holder("3l")
 	l.Scope = r.scope("3m", "3n")
-	return r.finish(l, j, h, "3n")
+	r.profile(l, h, "3n")
+	r.bindScope(l, "3n")
+	return r.finish(l, j)
 }
 
 // readChild does step 4, but for time. Steps 4f and 5 follow from 4d and 4e.
@@ -245,11 +257,13 @@ func readChild(parent *link, j jws) (*link, error) {
 	r.need("4l", l.Expires.After(l.IssuedAt), "it expires no later than it is issued")
 	r.need("4m", l.Depth <= l.MaxDepth, "it is deeper than its own limit")
 	l.Scope = r.scope("4n", "4o")
+	r.bindScope(l, "4o")
 	if err := parent.Scope.Subsumes(l.Scope); err != nil {
 		r.try(wideningStep(parent.Scope, l.Scope), err)
 	}
 	r.need("4q", parentHash == b64.EncodeToString(parent.hash[:]), "it was made from another parent")
-	return r.finish(l, j, h, "4o")
+	r.profile(l, h, "4o")
+	return r.finish(l, j)
 }
 
 // checkSigned checks that the holder of l signed j.

@@ -17,17 +17,21 @@ func (r *reader) args(n *yaml.Node, section string) capability.Args {
 	}
 	args := capability.Args{}
 	for name, value := range r.pairs(n, section) {
-		switch {
-		case name.Value == "*" && !isAny(value):
-			r.fail(value, `"*" can only be any`)
-		case value.Kind != yaml.MappingNode && !isAny(value):
-			r.fail(value, "the argument %.60q needs any or a constraint "+
-				"such as {exact: ...} or {one_of: [...]}, not %s%s",
-				name.Value, describe(value), misplaced(name.Value))
-		}
+		r.checkArgument(name, value)
 		args[name.Value] = r.argument(value)
 	}
 	return args
+}
+
+func (r *reader) checkArgument(name, value *yaml.Node) {
+	switch {
+	case name.Value == "*" && !isAny(value):
+		r.fail(value, `"*" can only be any`)
+	case value.Kind != yaml.MappingNode && !isAny(value):
+		r.fail(value, "the argument %.60q needs any or a constraint "+
+			"such as {exact: ...} or {one_of: [...]}, not %s%s",
+			name.Value, describe(value), misplaced(name.Value))
+	}
 }
 
 func (r *reader) argument(n *yaml.Node) capability.Constraint {
@@ -57,6 +61,16 @@ func (r *reader) constraint(n *yaml.Node) (form string, optional bool) {
 		case key == "all" || key == "any":
 			kind = key
 			form = `{"constraint_type":"` + key + `","constraints":[` + r.clauses(value) + "]}"
+		case key == "each":
+			kind = key
+			element, isOptional := r.constraint(value)
+			form = `{"constraint_type":"writlet:each","constraint":` + element + "}"
+			if isOptional {
+				r.fail(value, `"optional" belongs beside "each", not inside it`)
+			}
+		case key == "fields" && len(value.Content) > 0:
+			kind = key
+			form = `{"constraint_type":"writlet:fields","fields":{` + r.members(value) + "}}"
 		default:
 			data, err := r.rule(key, value).MarshalJSON()
 			kind, form = key, string(data)
@@ -83,6 +97,19 @@ func (r *reader) clauses(n *yaml.Node) string {
 	return strings.Join(forms, ",")
 }
 
+func (r *reader) members(n *yaml.Node) string {
+	var members []string
+	for name, value := range r.pairs(n, "fields") {
+		r.checkArgument(name, value)
+		form, optional := r.constraint(value)
+		if optional {
+			form = `{"optional":true,` + form[1:]
+		}
+		members = append(members, quote(name.Value)+":"+form)
+	}
+	return strings.Join(members, ",")
+}
+
 // The member of a token's constraint that holds the values of each kind.
 var valueMembers = map[string]string{
 	"one_of": "values", "not_one_of": "excluded", "contains": "required", "subset": "allowed",
@@ -99,11 +126,24 @@ func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
 		}
 		return r.fromJSON(n, kind, members)
 	case "pattern":
-		if n.Kind != yaml.ScalarNode || isEmpty(n) {
-			r.fail(n, "expected a pattern, not %s", describe(n))
+		return capability.Pattern(r.expression(n, kind))
+	case "regex":
+		return capability.Regex(r.expression(n, kind))
+	case "length":
+		members := ""
+		for key, value := range r.fields(n, kind, lengthKeys) {
+			members += `,"` + key + `":` + strconv.FormatInt(quantity(r, value, parseCount), 10)
 		}
-		r.checkPlain(n)
-		return capability.Pattern(n.Value)
+		return r.fromJSON(n, capability.Reserved+kind, members)
+	case "email":
+		return capability.Email(r.texts(n, kind)...)
+	case "claim":
+		return capability.Claim(r.text(n))
+	case "fields": // with none named
+		if isAny(n) {
+			return capability.Fields(capability.AnyArgs())
+		}
+		return capability.Fields(r.args(n, kind))
 	case "paths":
 		set, err := capability.NewPathSet(r.texts(n, kind))
 		if err != nil {
@@ -121,11 +161,23 @@ func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
 	return r.fromJSON(n, kind, `,"`+valueMembers[kind]+`":`+r.jsonArray(elements(n)))
 }
 
+func (r *reader) expression(n *yaml.Node, kind string) string {
+	switch {
+	case n.Kind != yaml.ScalarNode || isEmpty(n):
+		r.fail(n, "expected a %s in quotes, not %s", kind, describe(n))
+	case kind == "regex" && strings.ContainsAny(n.Value, "\b\n"):
+		// In double quotes YAML reads \b as a backspace, and a block ends with a line end.
+		r.fail(n, "the regex holds a backspace or a line end; write it on one line, in single quotes")
+	}
+	r.checkPlain(n)
+	return n.Value
+}
+
 // fromJSON goes by way of a token's form, which keeps numbers as text.
 func (r *reader) fromJSON(n *yaml.Node, kind, members string) capability.Constraint {
 	c, err := capability.ParseConstraint([]byte(`{"constraint_type":"` + kind + `"` + members + "}"))
 	if err != nil {
-		r.fail(n, "%s: %w", kind, err)
+		r.fail(n, "%s: %w", strings.TrimPrefix(kind, capability.Reserved), err)
 	}
 	return c
 }

@@ -63,7 +63,28 @@ type Call struct {
 // A policy from [Load] protects its own file, so read two versions of one policy
 // with [Parse].
 func Diff(before, after Authority) (gained, lost []Change) {
+	before.Scope = bound(before.Scope, after.Scope.Identity())
+	after.Scope = bound(after.Scope, before.Scope.Identity())
 	return beyond(before, after), beyond(after, before)
+}
+
+// bound gives a policy's scope the identity of what it is compared with, and
+// "<NAME>" for each claim that is still unknown. A token's keeps its own.
+func bound(s capability.Scope, other capability.Identity) capability.Scope {
+	if !s.Identity().IsZero() {
+		return s
+	}
+	id := capability.Identity{Subject: other.Subject, Claims: map[string]string{}}
+	maps.Copy(id.Claims, other.Claims)
+	for _, name := range s.Claims() {
+		if name == capability.Subject {
+			id.Subject = cmp.Or(id.Subject, "<"+name+">")
+		} else {
+			id.Claims[name] = cmp.Or(id.Claims[name], "<"+name+">")
+		}
+	}
+	s, _ = s.Bind(id) // which has every claim
+	return s
 }
 
 // A comparison collects what wide allows and base does not.

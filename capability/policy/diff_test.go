@@ -154,6 +154,9 @@ var (
 		"{subset: [1, 5]}", "{contains: [1]}",
 		"{any: [{exact: 1}, {pattern: 'a*'}]}", "{all: [{range: {min: 1}}, {not_one_of: [5]}]}", "{paths: [/a/]}",
 		"{urls: a.example}", "{urls: 'GET a.example'}",
+		"{regex: 'a.'}", "{regex: '[a-z]+'}", "{length: {max: 1}}", "{length: {min: 1, max: 2}}",
+		"{each: {range: {max: 5}}}", "{each: {exact: 1}}", "{fields: {k: any}}", "{fields: {k: {exact: 1}}}",
+		"{email: a.example}", "{email: [a.example, b.example]}",
 	}
 	listChoices = map[string][]string{
 		"read": grantChoices, "write": grantChoices, "edit": grantChoices, "deny": patternChoices,
@@ -234,7 +237,8 @@ func probes(m *machine) (effects []capability.Effect, calls []capability.Call) {
 		}
 		return all
 	}
-	values := []string{"1", "3", "5", "9", `"ab"`, `"z"`, "[1]", "[5]", "[1,9]", `"/a/b"`, `"https://a.example/"`}
+	values := []string{"1", "3", "5", "9", `"ab"`, `"z"`, "[1]", "[5]", "[1,9]", `"/a/b"`, `"https://a.example/"`,
+		`{"k":1}`, `{"k":2}`, `"x@b.example"`}
 	for _, x := range slices.Concat(members("x", values...), members("X", values...)) {
 		for _, y := range members("y", values...) {
 			for _, rest := range []string{"", `,"method":"GET"`, `,"method":"PUT"`, `,"z":1`} {

@@ -105,11 +105,12 @@ func (c *comparison) toolExample(name string, held, args capability.Args) *Call 
 		names = append(names, strings.ToUpper(arg)) // refused beside its lookalike
 	}
 	names = without(distinct(names), []string{"*"})
+	s := sampler{c.wide.Scope.Identity()}
 	work := 0
 	for _, method := range methodSamples(args) {
-		first := satisfying(args, method)
+		first := s.satisfying(args, method)
 		for _, arg := range names {
-			values := slices.Concat([]json.RawMessage{first[arg], nil}, valueSamples(args[arg], held[arg]))
+			values := slices.Concat([]json.RawMessage{first[arg], nil}, s.values(args[arg], held[arg]))
 			for _, value := range values {
 				work += len(first) + 1
 				if work > maxExampleWork {
@@ -126,27 +127,15 @@ func (c *comparison) toolExample(name string, held, args capability.Args) *Call 
 }
 
 // satisfying returns the required arguments, as far as values can be found.
-func satisfying(args capability.Args, method json.RawMessage) arguments {
+func (s sampler) satisfying(args capability.Args, method json.RawMessage) arguments {
 	call := arguments{}.with("method", method)
 	for name, constraint := range args {
 		if name == "*" || constraint.IsOptional() || call[name] != nil {
 			continue
 		}
-		if value := allowedValue(constraint, method); value != nil {
+		if value := s.firstAllowed(constraint, s.values(constraint), method); value != nil {
 			call[name] = value
 		}
 	}
 	return call
-}
-
-// allowedValue returns a sample that the constraint allows, or nil.
-func allowedValue(c capability.Constraint, method json.RawMessage) json.RawMessage {
-	// c came from a scope
-	one, _ := capability.NewScope(map[string]capability.Args{"tool": {"value": c, "*": capability.Anything()}})
-	for _, value := range valueSamples(c) {
-		if passes(one, "tool", arguments{"value": value}.with("method", method)) {
-			return value
-		}
-	}
-	return nil
 }

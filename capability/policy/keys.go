@@ -26,8 +26,9 @@ var (
 	rangeKeys  = keySet{`under "range"`, []string{"min", "max", "min_inclusive", "max_inclusive"}}
 	ruleKeys   = keySet{"under an argument's name", []string{
 		"exact", "one_of", "not_one_of", "contains", "subset", "range", "pattern", "all", "any", "paths", "urls",
-		"programs", "optional",
+		"programs", "regex", "length", "email", "claim", "fields", "each", "optional",
 	}}
+	lengthKeys = keySet{`under "length"`, []string{"min", "max"}}
 
 	keySets = []keySet{topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys}
 )

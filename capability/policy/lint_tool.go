@@ -1,7 +1,9 @@
 package policy
 
 import (
+	"iter"
 	"maps"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -78,7 +80,8 @@ func (l *linter) checkTools() {
 				"%.80q seems to have side effects, and may be given any arguments", name)
 		}
 		for _, arg := range slices.Sorted(maps.Keys(args)) {
-			l.checkArgument(name, item{at.section + "." + at.name + ".args", arg}, args)
+			argument := item{at.section + "." + at.name + ".args", arg}
+			l.checkArgument(name, argument, arg, args[arg])
 		}
 	}
 	for _, name := range distinct(l.req.Without) {
@@ -102,10 +105,13 @@ func (l *linter) unlessAsked(tool string) Severity {
 	return SeverityWarning
 }
 
-func (l *linter) checkArgument(tool string, at item, args capability.Args) {
-	c := args[at.name]
+// checkArgument judges an argument, or a field within it, by its own name.
+func (l *linter) checkArgument(tool string, at item, name string, c capability.Constraint) {
 	f := formOf(c)
-	words := wordsOf(at.name)
+	for field, inner := range f.fieldsWithin() {
+		l.checkArgument(tool, at, field, inner)
+	}
+	words := wordsOf(name)
 	last := lastOf(words)
 	isTarget := slices.Contains(targetWords, last)
 	isAmount := anyAmong(words, amountWords)
@@ -113,28 +119,48 @@ func (l *linter) checkArgument(tool string, at item, args capability.Args) {
 	switch {
 	case !c.IsOptional() && unsatisfiable(c):
 		l.report(at, ruleContradiction, SeverityError, "to allow either of two values, use one_of or any",
-			"no value of %.80q passes, so every call is refused", at.name)
-	case strings.Contains(at.name, "."):
+			"no value of %.80q passes, so every call is refused", name)
+	case strings.Contains(name, "."):
 		l.report(at, ruleNoMatch, SeverityWarning,
-			"constrain the outer argument as a whole, or have the tool take flat ones",
-			"%.80q is taken for one argument's name, and constrains nothing inside an object", at.name)
+			`constrain the outer argument with "fields"`,
+			"%.80q is taken for one argument's name, and constrains nothing inside an object", name)
 	case isTarget && slices.ContainsFunc(f.parts(), hasStar):
-		l.report(at, ruleOpenArguments, l.unlessAsked(tool), "use one_of, paths or urls",
-			`in a pattern, "*" also takes in commas, slashes and "..", so %.80q can point elsewhere`, at.name)
+		l.report(at, ruleOpenArguments, l.unlessAsked(tool), "use one_of, email, paths or urls",
+			`in a pattern, "*" also takes in commas, slashes and "..", so %.80q can point elsewhere`, name)
+	case isTarget && slices.ContainsFunc(f.parts(), hasAnyChar):
+		l.report(at, ruleOpenArguments, l.unlessAsked(tool), `write "\." for a dot, or use one_of, email, paths or urls`,
+			`in a regex, "." also takes in commas, slashes and "@", so %.80q can point elsewhere`, name)
 	case decisive && f.Type == "range" && f.Max == nil:
-		l.report(at, ruleOpenArguments, SeverityWarning, "give a max", "%.80q has no upper bound", at.name)
+		l.report(at, ruleOpenArguments, SeverityWarning, "give a max", "%.80q has no upper bound", name)
 	case isAmount && hasNoMinimum(f):
 		l.report(at, ruleOpenArguments, SeverityWarning, "give a min, such as 0",
-			"%.80q has no lower bound, so it may be negative", at.name)
-	case decisive && (f.Type == "wildcard" || f.Type == "not_one_of"):
+			"%.80q has no lower bound, so it may be negative", name)
+	case decisive && isUnlisted(f):
 		l.report(at, ruleOpenArguments, l.unlessAsked(tool), `list what it may be, or add "ask: true"`,
-			"%.80q seems to have side effects, and the agent chooses its %.80q", tool, at.name)
+			"%.80q seems to have side effects, and the agent chooses its %.80q", tool, name)
+	}
+}
+
+// fieldsWithin yields the fields of an object, or of the objects in an array.
+func (f form) fieldsWithin() iter.Seq2[string, capability.Constraint] {
+	for f.Constraint != nil {
+		f = *f.Constraint
+	}
+	return func(yield func(string, capability.Constraint) bool) {
+		for _, name := range slices.Sorted(maps.Keys(f.Fields)) {
+			c, err := capability.ParseConstraint(f.Fields[name].text)
+			if err == nil && !yield(name, c) {
+				return
+			}
+		}
 	}
 }
 
 // hasNoMinimum reports whether f has a range, and lets numbers be as low as they like.
 func hasNoMinimum(f form) bool {
 	switch f.Type {
+	case "writlet:each":
+		return hasNoMinimum(*f.Constraint)
 	case "any":
 		return slices.ContainsFunc(f.Constraints, hasNoMinimum)
 	case "all":
@@ -142,6 +168,23 @@ func hasNoMinimum(f form) bool {
 		return slices.ContainsFunc(f.Constraints, hasNoMinimum) && !slices.ContainsFunc(f.Constraints, bounds)
 	}
 	return f.Type == "range" && f.Min == nil
+}
+
+// isUnlisted reports whether f leaves the choice of a value to the agent.
+func isUnlisted(f form) bool {
+	if f.Constraint != nil {
+		return isUnlisted(*f.Constraint)
+	}
+	return f.Type == "wildcard" || f.Type == "not_one_of" || f.Type == "writlet:length"
+}
+
+func hasAnyChar(f form) bool {
+	var within func(*syntax.Regexp) bool
+	within = func(tree *syntax.Regexp) bool {
+		return tree.Op == syntax.OpAnyChar || tree.Op == syntax.OpAnyCharNotNL || slices.ContainsFunc(tree.Sub, within)
+	}
+	tree, err := syntax.Parse(f.Regex, syntax.Perl)
+	return err == nil && within(tree)
 }
 
 func hasStar(f form) bool { return slices.Contains([]byte(f.Pattern), '*') }
@@ -153,5 +196,5 @@ func unsatisfiable(c capability.Constraint) bool {
 	decidable := len(parts) <= mostParts && !slices.ContainsFunc(parts, func(f form) bool {
 		return !slices.Contains([]string{"exact", "one_of", "range", "all", "any"}, f.Type)
 	})
-	return decidable && allowedValue(c, nil) == nil
+	return decidable && sampler{}.firstAllowed(c, sampler{}.values(c), nil) == nil
 }

@@ -57,7 +57,7 @@ func fromMembers(t *rapid.T, members map[string]any) capability.Constraint {
 }
 
 func drawConstraint(t *rapid.T, depth int) capability.Constraint {
-	switch rapid.IntRange(0, 7+2*min(depth, 1)).Draw(t, "kind") {
+	switch rapid.IntRange(0, 11+4*min(depth, 1)).Draw(t, "kind") {
 	case 0:
 		return capability.Anything()
 	case 1:
@@ -84,18 +84,31 @@ func drawConstraint(t *rapid.T, depth int) capability.Constraint {
 	case 7:
 		return capability.InURLs(hosts.Draw(t, "urls")...)
 	case 8:
+		return capability.Regex(rapid.SampledFrom([]string{"", `INV-\d+\b`, `[^"',]{1,9}`, "é|#: x"}).Draw(t, "regex"))
+	case 9:
+		return capability.Length(rapid.IntRange(0, 2).Draw(t, "least"),
+			rapid.SampledFrom([]int{2, 1 << 30, math.MaxInt}).Draw(t, "most"))
+	case 10:
+		return capability.Email(rapid.SampledFrom([]string{"a.test", "Bücher.test", "no"}).Draw(t, "domain"), "b.test")
+	case 11:
+		return capability.Claim(rapid.SampledFrom([]string{"subject", "null", "-a:b/c"}).Draw(t, "claim"))
+	case 12:
+		return capability.Each(drawConstraint(t, depth-1))
+	case 13:
+		return capability.Fields(drawArgs(t, depth-1))
+	case 14:
 		return capability.AllOf(drawConstraint(t, depth-1), drawConstraint(t, depth-1))
 	}
 	return capability.AnyOf(drawConstraint(t, depth-1), drawConstraint(t, depth-1))
 }
 
-func drawArgs(t *rapid.T) capability.Args {
+func drawArgs(t *rapid.T, depth int) capability.Args {
 	if rapid.Bool().Draw(t, "nil") {
 		return nil
 	}
 	args := capability.Args{}
 	for _, name := range rapid.SliceOfN(texts, 0, 3).Draw(t, "arguments") {
-		if args[name] = drawConstraint(t, 2); name == "*" {
+		if args[name] = drawConstraint(t, depth); name == "*" {
 			args[name] = capability.Anything()
 		} else if rapid.Bool().Draw(t, "optional") {
 			args[name] = args[name].Optional()
@@ -137,7 +150,7 @@ func drawRequest(t *rapid.T) capability.Request {
 	}
 	for _, name := range rapid.SliceOfN(rapid.OneOf(texts, rapid.SampledFrom(builtin.Names()[4:])), 0, 3).Draw(t,
 		"tools") {
-		if req.Tools[name] = drawArgs(t); rapid.Bool().Draw(t, "limited") {
+		if req.Tools[name] = drawArgs(t, 2); rapid.Bool().Draw(t, "limited") {
 			req.Limits.Ask, req.Limits.Budgets[capability.CallsTo(name)] = append(req.Limits.Ask, name),
 				counts.Draw(t, "max_calls")
 		}

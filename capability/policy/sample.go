@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"iter"
+	"maps"
 	"math"
 	"net"
 	"path"
@@ -30,7 +31,18 @@ type form struct {
 	Roots                               []string
 	Exceptions                          []capability.Exception
 	Rules                               []urlrule.Rule
-	Pattern                             string
+	Pattern, Regex, Claim               string
+	Domains                             []string
+	Fields                              map[string]form
+	Constraint                          *form
+
+	text []byte // all of the above
+}
+
+func (f *form) UnmarshalJSON(data []byte) error {
+	type members form
+	f.text = slices.Clone(data)
+	return json.Unmarshal(data, (*members)(f))
 }
 
 // formOf returns the zero form for the zero Constraint.
@@ -47,6 +59,12 @@ func (f form) parts() []form {
 	for _, clause := range f.Constraints {
 		all = append(all, clause.parts()...)
 	}
+	for _, name := range slices.Sorted(maps.Keys(f.Fields)) {
+		all = append(all, f.Fields[name].parts()...)
+	}
+	if f.Constraint != nil {
+		all = append(all, f.Constraint.parts()...)
+	}
 	return all
 }
 
@@ -58,21 +76,6 @@ func encodeEach[T any](values ...T) []json.RawMessage {
 		}
 	}
 	return all
-}
-
-func valueSamples(constraints ...capability.Constraint) []json.RawMessage {
-	var all []json.RawMessage
-	for _, c := range constraints {
-		for _, f := range formOf(c).parts() {
-			all = slices.Concat(all, f.Values, f.Excluded, f.arrays(), encodeEach(f.numbers()...),
-				encodeEach(f.texts()...))
-			if f.Value != nil {
-				all = append(all, f.Value)
-			}
-		}
-	}
-	return slices.Concat(all, encodeEach("example", "other"), encodeEach(0, 1), encodeEach(true),
-		encodeEach([]string{}))
 }
 
 func (f form) arrays() []json.RawMessage {
