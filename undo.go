@@ -24,7 +24,7 @@ var (
 type (
 	// An UndoSelection says which changes to take back: those of the call with an ID, of a Token
 	// and all below it, or Since a time. Fields that are set must all match, and the start of an id
-	// is enough. Unless ID or Token is set, only the calls of the host's workspace count.
+	// is enough. Unless ID or Token is set, only the calls of the context's workspace count.
 	// The zero UndoSelection is the newest call.
 	UndoSelection = undo.Selection
 	// An UndoCall is a call that changed files: its ID, Token, Text, Workspace and Time, how many
@@ -43,16 +43,16 @@ type (
 //
 // What it does not take back: what was sent over the network, or done by a wrapped function.
 func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
-	return h.undo.Undo(ctx, h.guard.Workspace(), sel)
+	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), sel)
 }
 
 // UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.
 func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (UndoReport, error) {
-	report, differences, err := h.undo.Preview(h.guard.Workspace(), sel)
+	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), sel)
 	if err != nil {
 		return UndoReport{}, err
 	}
-	return report, difftext.Undo(ctx, w, h.guard.Workspace(), differences)
+	return report, difftext.Undo(ctx, w, h.guard.WorkspaceOf(ctx), differences)
 }
 
 // UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the

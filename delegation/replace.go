@@ -22,10 +22,16 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	if err != nil {
 		return nil, err
 	}
-	old.OnEnd(replacement.End)
-	go endTogether(old, replacement, old.End)
-	go endTogether(replacement, old, old.End)
+	replacement.EndWith(old)
 	return replacement, nil
+}
+
+// EndWith has g and old, which it follows in one task, both end when either expires or is
+// revoked, and when old is ended. Work that began under one then does not outlast the other.
+func (g *Grant) EndWith(old *Grant) {
+	old.OnEnd(g.End)
+	go endTogether(old, g, old.End)
+	go endTogether(g, old, old.End)
 }
 
 // endTogether calls end if g stops for good and other would go on. A store that fails stops

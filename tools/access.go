@@ -71,7 +71,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 		_, isWanted := want.Tools[name]
 		return isWanted
 	})
-	wanted, err := resolve.Narrow(source.Scope(), want, g.workspace)
+	wanted, err := resolve.Narrow(source.Scope(), want, g.WorkspaceOf(ctx))
 	if err != nil {
 		return ungrantableError{err}
 	}

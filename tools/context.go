@@ -20,6 +20,8 @@ type (
 type task struct {
 	first   *authority
 	current atomic.Pointer[authority] // first, until access is requested and given
+	// workspace is nil unless the task, or one above it, has another than the guard's.
+	workspace *workspace
 
 	// For a task made by Delegate, what is needed to delegate to it again.
 	parent     *task
@@ -70,7 +72,7 @@ func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
 }
 
 // Replace has later calls under ctx use grant, a new token for the same work. The task keeps
-// its jobs, and stops if an earlier token of its does. ctx must come from [WithGrant].
+// its jobs, and stops if any of its tokens does. ctx must come from [WithGrant].
 func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	held, err := g.authenticate(ctx)
 	if err != nil {
@@ -82,6 +84,7 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	grant.EndWith(held.grant)
 	dependsOn := append(slices.Clip(held.dependsOn), held.grant)
 	t.current.Store(&authority{grant: grant, limits: grant.Limits(), earlier: t.links(), dependsOn: dependsOn})
 	return g.Note(ctx, "token.replaced", "in place of link "+held.grant.ID())

@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -61,7 +62,7 @@ func checkDeclarations(t *spec.Tool) error {
 
 // resolve returns the effects that a call's arguments declare, and the arguments for
 // the function, which name the very objects that those effects do.
-func (t *Tool) resolve(call capability.Call, args []byte) ([]Effect, []byte, error) {
+func (t *Tool) resolve(ctx context.Context, call capability.Call, args []byte) ([]Effect, []byte, error) {
 	members := call.Args()
 	// Go's decoder ignores case, so it might read another argument than the one checked.
 	seen := make(map[string]string, len(members))
@@ -76,7 +77,7 @@ func (t *Tool) resolve(call capability.Call, args []byte) ([]Effect, []byte, err
 	}
 	var declared Action
 	for _, d := range t.spec.Declared {
-		value, err := resolveArg(d, t.guard.workspace, strictjson.Value(members[d.Arg]), &declared)
+		value, err := resolveArg(d, t.guard.WorkspaceOf(ctx), strictjson.Value(members[d.Arg]), &declared)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%q: %w", d.Arg, err)
 		}

@@ -45,11 +45,11 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 	if err != nil {
 		return nil, err
 	}
-	t := &task{parent: taskOf(ctx), purpose: purpose}
+	t := &task{parent: taskOf(ctx), purpose: purpose, workspace: taskOf(ctx).workspace}
 	if t.request, err = capability.Merge(requests...); err != nil {
 		return nil, err
 	}
-	scope, err := resolve.Narrow(parent.grant.Scope(), t.request, g.workspace)
+	scope, err := resolve.Narrow(parent.grant.Scope(), t.request, g.WorkspaceOf(ctx))
 	if err != nil {
 		return nil, err
 	}

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -46,8 +44,7 @@ type Config struct {
 type Guard struct {
 	verifier   *delegation.Verifier
 	log        *provenance.Log
-	workspace  string
-	asGiven    string // the workspace with its symlinks left in
+	workspace  workspace
 	stateDir   string
 	protection protection
 	approver   Approver
@@ -61,36 +58,24 @@ func NewGuard(c Config) (*Guard, error) {
 	if c.Verifier == nil || c.Log == nil {
 		return nil, errors.New("a guard needs a verifier and a log")
 	}
-	workspace, err := disk.Resolve(c.Workspace)
+	workspace, err := workspaceAt(c.Workspace)
 	if err != nil {
-		return nil, fmt.Errorf("workspace: %w", err)
-	}
-	if !workspace.IsDir() {
-		return nil, fmt.Errorf("the workspace %q is not a folder", workspace.Path)
+		return nil, err
 	}
 	g := &Guard{
 		verifier:        c.Verifier,
 		log:             c.Log,
-		workspace:       workspace.Path,
+		workspace:       workspace,
 		stateDir:        c.StateDir,
 		approver:        c.Approver,
 		undo:            c.Undo,
 		onAccessRequest: c.OnAccessRequest,
-	}
-	if g.asGiven, err = filepath.Abs(c.Workspace); err != nil {
-		return nil, fmt.Errorf("workspace: %w", err)
 	}
 	if g.protection, err = newProtection(c.Hidden, c.ReadOnly); err != nil {
 		return nil, err
 	}
 	return g, nil
 }
-
-// Workspace returns the absolute path, with no symlinks, where relative paths start.
-func (g *Guard) Workspace() string { return g.workspace }
-
-// WorkspaceAsGiven returns the absolute workspace with its symlinks left in.
-func (g *Guard) WorkspaceAsGiven() string { return g.asGiven }
 
 // StateDir returns [Config.StateDir].
 func (g *Guard) StateDir() string { return g.stateDir }
@@ -122,7 +107,7 @@ func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
 func (g *Guard) Check(ctx context.Context, action Action) error {
 	a, err := g.authenticate(ctx)
 	if err == nil {
-		err = g.decide(a.grant, &action)
+		err = g.decide(ctx, a.grant, &action)
 	}
 	return action.named(err)
 }
@@ -158,12 +143,12 @@ func errNoGuard() error {
 
 // decide is the one decision on an action: first its tool and arguments, and then
 // its effects, to which it adds those that the arguments declare.
-func (g *Guard) decide(grant *delegation.Grant, action *Action) error {
+func (g *Guard) decide(ctx context.Context, grant *delegation.Grant, action *Action) error {
 	if action.Tool == "" && len(action.Effects) == 0 {
 		return &capability.Denial{Rule: "the action names no tool and no effect"}
 	}
 	if action.Tool != "" {
-		if err := decideCall(grant, action); err != nil {
+		if err := decideCall(ctx, grant, action); err != nil {
 			return err
 		}
 	}
@@ -178,7 +163,7 @@ func (g *Guard) decide(grant *delegation.Grant, action *Action) error {
 	return nil
 }
 
-func decideCall(grant *delegation.Grant, action *Action) error {
+func decideCall(ctx context.Context, grant *delegation.Grant, action *Action) error {
 	call, err := capability.ParseCall(action.Tool, action.Args)
 	if err != nil {
 		return &capability.Denial{Code: capability.CodeArgument, Rule: err.Error(), Err: argumentError{err}}
@@ -195,7 +180,7 @@ func decideCall(grant *delegation.Grant, action *Action) error {
 		return nil
 	}
 	// Only a caller with authority gets to have paths resolved and arguments decoded.
-	declared, err := action.bind(call)
+	declared, err := action.bind(ctx, call)
 	if err != nil {
 		return argumentError{err}
 	}

@@ -73,7 +73,7 @@ func (op *Op) admit() error {
 			return err
 		}
 	}
-	if err := op.guard.decide(a.grant, &op.action); err != nil {
+	if err := op.guard.decide(op.ctx, a.grant, &op.action); err != nil {
 		return err
 	}
 	if op.action.before != nil {

@@ -201,8 +201,8 @@ func (t *Tool) action(args []byte, prepare prepareFunc, fn *run) Action {
 	}
 	args = bytes.Clone(args)
 	var resolved []byte
-	bind := func(call capability.Call) (effects []Effect, err error) {
-		if effects, resolved, err = t.resolve(call, args); err == nil {
+	bind := func(ctx context.Context, call capability.Call) (effects []Effect, err error) {
+		if effects, resolved, err = t.resolve(ctx, call, args); err == nil {
 			*fn, err = prepare(resolved)
 		}
 		return effects, err

@@ -151,7 +151,8 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 		case <-tick.C:
 		}
 		err := tools.GrantFrom(ctx).Err(ctx)
-		if errors.Is(err, delegation.ErrExpired) || errors.Is(err, delegation.ErrRevoked) {
+		if errors.Is(err, delegation.ErrExpired) || errors.Is(err, delegation.ErrRevoked) ||
+			errors.Is(err, delegation.ErrEnded) {
 			say("%v; every call is refused until this server is started again", err)
 			return
 		}

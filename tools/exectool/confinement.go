@@ -68,13 +68,13 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 	if err != nil {
 		return nil, err
 	}
-	if err := r.equipSupervisor(s, plan.Rules, state); err != nil {
+	if err := r.equipSupervisor(ctx, s, plan.Rules, state); err != nil {
 		return nil, err
 	}
-	s.settleIndexes(tools.GrantFrom(ctx), r.guard.Workspace())
+	s.settleIndexes(tools.GrantFrom(ctx), r.guard.WorkspaceOf(ctx))
 	plan.TmpBytes = r.config.TmpBytes
 	s.hasNetwork = plan.HasNetwork()
-	if err := r.equip(s, &plan, caches); err != nil {
+	if err := r.equip(ctx, s, &plan, caches); err != nil {
 		s.cache.release()
 		return nil, err
 	}
@@ -115,11 +115,11 @@ func (s *confinement) planGrants(network *egress.Setup) (plan sandbox.Plan, err 
 }
 
 // equipSupervisor adds to rules, unless they are nil, the folders that a supervisor works in.
-func (r *Runner) equipSupervisor(s *confinement, rules *sandbox.Rules, state home.Dir) error {
+func (r *Runner) equipSupervisor(ctx context.Context, s *confinement, rules *sandbox.Rules, state home.Dir) error {
 	if rules == nil {
 		return nil
 	}
-	rules.Workspace, rules.State = r.guard.Workspace(), state.Supervisors()
+	rules.Workspace, rules.State = r.guard.WorkspaceOf(ctx), state.Supervisors()
 	if err := os.MkdirAll(rules.State, 0o700); err != nil || s.staging != nil {
 		return err
 	}
@@ -134,8 +134,8 @@ func (r *Runner) equipSupervisor(s *confinement, rules *sandbox.Rules, state hom
 }
 
 // equip adds to plan what toolchains need besides the token's paths.
-func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error {
-	workspace := r.guard.Workspace()
+func (r *Runner) equip(ctx context.Context, s *confinement, plan *sandbox.Plan, caches string) error {
+	workspace := r.guard.WorkspaceOf(ctx)
 	key, err := s.cacheKey(workspace + s.staging.cacheSuffix())
 	if err != nil {
 		return err
@@ -176,7 +176,7 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 	s.outside = s.findOutside(workspace, toolchain.Environments(workspace))
 	s.outside.addTo(plan)
 	// A user who came to the workspace through a link spells paths that way.
-	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), r.guard.WorkspaceAsGiven()} {
+	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), r.guard.WorkspaceAsGiven(ctx)} {
 		if filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
 			plan.Links[spelt] = workspace
 		}

@@ -70,7 +70,7 @@ func (r *run) storeNotes(output string) []string {
 	if !strings.Contains(output, "ERR_PNPM_UNEXPECTED_STORE") {
 		return nil
 	}
-	store := toolchain.NewHost(r.guard.Workspace()).PnpmStore()
+	store := toolchain.NewHost(r.workspace()).PnpmStore()
 	return []string{fmt.Sprintf("pnpm has a store of its own here; to share node_modules with the user, "+
 		"grant a write of %q, which lets commands change what the user installs later", store+"/")}
 }

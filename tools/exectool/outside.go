@@ -59,7 +59,7 @@ func (o *outside) leadsThrough(dir string) bool {
 
 // outside looks again, since the basic tier has no masks to keep up to date.
 func (r *run) outside() *outside {
-	return new(r.sandbox.findOutside(r.guard.Workspace(), r.sandbox.outside.environments))
+	return new(r.sandbox.findOutside(r.workspace(), r.sandbox.outside.environments))
 }
 
 // completeDenial has a denial of an environment's Python, or of a program on PATH, ask
@@ -70,7 +70,7 @@ func (r *run) completeDenial(d *capability.Denial) {
 	}
 	file := r.outside().find(d.Target)
 	if file == nil || file.Environment == "" {
-		if needs := toolchain.NewHost(r.guard.Workspace()).Needs(d.Target); needs != nil {
+		if needs := toolchain.NewHost(r.workspace()).Needs(d.Target); needs != nil {
 			d.Missing.Read = needs
 		}
 		return

@@ -153,7 +153,7 @@ var lacksRoot = sync.OnceValue(func() *regexp.Regexp {
 
 // widerWorkspace returns a hint for a failed command that needed more of the repository which its workspace is in.
 func (r *run) widerWorkspace(text string, denials []*capability.Denial) string {
-	top := repositoryOf(r.guard.Workspace(), "")
+	top := repositoryOf(r.workspace(), "")
 	isInside := func(d *capability.Denial) bool { return disk.Within(top, d.Target) }
 	if top == "" || r.sandbox.canRead(top, true) || !lacksRoot().MatchString(text) && !slices.ContainsFunc(denials, isInside) {
 		return ""

@@ -142,6 +142,8 @@ func (r *run) whyStopped(exit sandbox.Exit) error {
 	return nil
 }
 
+func (r *run) workspace() string { return r.guard.WorkspaceOf(r.cmd.ctx) }
+
 func (r *run) timeout() time.Duration {
 	own := capability.Limits{Timeout: r.cmd.Limits.Time}
 	return own.Intersect(tools.GrantFrom(r.cmd.ctx).Limits()).Timeout

@@ -235,7 +235,7 @@ func (r *Runner) confinementFor(ctx context.Context, t *task, stale *confinement
 func (r *Runner) sharedConfinement(ctx context.Context, t *task, stale *confinement) (*confinement, error) {
 	t.building.Lock()
 	defer t.building.Unlock()
-	if t.sandbox == nil || t.sandbox == stale || t.sandbox.outdated(r.guard.Workspace()) {
+	if t.sandbox == nil || t.sandbox == stale || t.sandbox.outdated(r.guard.WorkspaceOf(ctx)) {
 		s, err := r.newConfinement(ctx)
 		if err != nil {
 			return nil, err

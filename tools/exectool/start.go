@@ -84,8 +84,8 @@ func (r *run) launch() (err error) {
 }
 
 func (r *run) confined(proxied []string) sandbox.Command {
-	r.dir = absolute(r.guard.Workspace(), r.cmd.Dir)
-	if resolved := realPath(r.guard.Workspace(), r.cmd.Dir); r.sandbox.canRead(resolved, true) {
+	r.dir = absolute(r.workspace(), r.cmd.Dir)
+	if resolved := realPath(r.workspace(), r.cmd.Dir); r.sandbox.canRead(resolved, true) {
 		r.dir = resolved
 	}
 	var env []string

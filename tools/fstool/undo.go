@@ -30,7 +30,7 @@ func (c *call) change(act func(store) error) (err error) {
 }
 
 func (c *call) shortName(path string) string {
-	return strings.TrimPrefix(path, c.guard.Workspace()+string(filepath.Separator))
+	return strings.TrimPrefix(path, c.guard.WorkspaceOf(c.op.Context())+string(filepath.Separator))
 }
 
 // A recordedStore is the host's files, with each change told to a recorder first.

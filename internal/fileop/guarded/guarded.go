@@ -31,7 +31,7 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 	if guard == nil {
 		return p
 	}
-	p.Workspace = guard.Workspace()
+	p.Workspace = guard.WorkspaceOf(ctx)
 	p.Finder = &fileop.Finder{Workspace: p.Workspace}
 	// A stage outlasts what is true of the host's tree now, so no change to it yields.
 	if _, isHost := tree.(disk.Host); isHost {
@@ -52,7 +52,8 @@ func NoteWritten(guard *tools.Guard, path string, content []byte) {
 
 // Call describes an action for undo. The summary must hold no secret.
 func Call(guard *tools.Guard, op *tools.Op, summary string) undo.Call {
-	call := undo.Call{ID: op.ID(), PartOf: op.Outermost().ID(), Workspace: guard.Workspace(), Summary: summary}
+	call := undo.Call{ID: op.ID(), PartOf: op.Outermost().ID(), Summary: summary}
+	call.Workspace = guard.WorkspaceOf(op.Context())
 	for _, link := range tools.GrantFrom(op.Context()).Links() {
 		call.Tokens = append(call.Tokens, link.ID)
 	}
