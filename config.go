@@ -3,12 +3,12 @@ package writlet
 import (
 	"cmp"
 	"context"
+	"crypto"
 	"errors"
-	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/keyfile"
@@ -31,7 +31,19 @@ type Config struct {
 	Also []capability.Request
 	// Token and Key are the files of a token and of its holder's private key.
 	Token, Key string
+	// Subject and Claims say for whom the host's own token is issued. If the policy needs some
+	// and none is given, the host has no token of its own, and serves those from [Host.Issue].
+	Subject string
+	Claims  map[string]string
+	// Shadow is a second policy file. What it would have refused is logged, and goes ahead.
+	Shadow string
 
+	// Signer, an Ed25519 or P-256 key, signs tokens and approvals in place of the keys in Home.
+	// It needs Issuer: the URI that tokens name, and under which totals and questions are kept.
+	Signer crypto.Signer
+	Issuer string
+	// KeySets are more issuers to trust, whose keys may change.
+	KeySets []KeySet
 	// Trust is a file of issuers to trust besides the local one, as
 	// [delegation.ParseAnchors] reads it.
 	Trust string
@@ -58,7 +70,7 @@ type Config struct {
 
 	// Approve answers for the calls that the policy marks with "ask", for instance
 	// [tools.Prompt]. The user's approver key signs each yes. With none, such
-	// calls are denied.
+	// calls are refused as pending, until [Host.Answer].
 	Approve func(context.Context, tools.Question) (bool, error)
 	// OnAccessRequest decides whether a delegated task gets more that it asks
 	// for: see [tools.Guard.RequestAccess].
@@ -75,7 +87,7 @@ func (c Config) Open() (*Host, error) { return c.open(nil) }
 // OpenWith is [Config.Open] for a policy written in Go: it issues a token for the
 // requests, under the default protections. With none, it grants nothing.
 func (c Config) OpenWith(requests ...capability.Request) (*Host, error) {
-	request, err := capability.Merge(slices.Concat(requests, c.Also)...)
+	request, err := capability.Merge(requests...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,87 +100,92 @@ func (c Config) open(request *capability.Request) (*Host, error) {
 		return nil, err
 	}
 	// Input is read first, so that a mistake in it leaves no state behind.
-	token, err := c.source(request)
+	if err := c.check(request); err != nil {
+		return nil, err
+	}
+	h := &Host{home: dir, usesDefault: request == nil && c.Policy == "" && c.Token == "", usesRequests: request != nil}
+	policies, own, err := c.policies(request)
 	if err != nil {
 		return nil, err
 	}
-	var anchors []delegation.Anchor
-	if c.Trust != "" {
-		if anchors, err = keyfile.ReadAnchors(c.Trust); err != nil {
+	h.policies.Store(policies)
+	var chain delegation.Chain
+	var holder *delegation.Key
+	if c.Token != "" {
+		if chain, err = keyfile.ReadChain(c.Token); err != nil {
+			return nil, err
+		}
+		if holder, err = keyfile.Read(c.Key); err != nil {
 			return nil, err
 		}
 	}
-	if c.Exec.Stage != nil {
-		return nil, errors.New("a host has its own stages: set Staged, and not Exec.Stage")
+	if c.Trust != "" {
+		if h.trust.listed, err = keyfile.ReadAnchors(c.Trust); err != nil {
+			return nil, err
+		}
 	}
-	h := &Host{home: dir, usesDefault: request == nil && c.Policy == "" && c.Token == ""}
-	if err := h.open(c, anchors, token); err != nil {
+	err = h.open(c)
+	if err == nil {
+		err = h.hold(own, chain, holder)
+	}
+	if err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
 	return h, nil
 }
 
-// A source is the token to hold: a chain, or else the terms on which to issue one.
-type source struct {
-	key   *delegation.Key
-	chain delegation.Chain
-	terms *delegation.Terms
-}
-
-func (c Config) source(request *capability.Request) (source, error) {
+func (c Config) check(request *capability.Request) error {
 	switch {
 	case (c.Token == "") != (c.Key == ""):
-		return source{}, errors.New("a token and its holder's key go together")
+		return errors.New("a token and its holder's key go together")
 	case c.Token != "" && (c.Policy != "" || request != nil || len(c.Also) > 0), c.Policy != "" && request != nil:
-		return source{}, errors.New("authority comes from one source: a policy or a token, not both")
-	case c.Token != "":
-		chain, err := keyfile.ReadChain(c.Token)
-		if err != nil {
-			return source{}, err
-		}
-		key, err := keyfile.Read(c.Key)
-		return source{key: key, chain: chain}, err
+		return errors.New("authority comes from one source: a policy or a token, not both")
+	case c.Token != "" && (c.Subject != "" || len(c.Claims) > 0):
+		return errors.New("a token has the subject and claims that it was issued with")
+	case c.Signer != nil && c.Issuer == "":
+		return errNoIssuer
+	case c.Exec.Stage != nil:
+		return errors.New("a host has its own stages: set Staged, and not Exec.Stage")
 	}
-	terms, err := c.terms(request)
-	return source{key: delegation.GenerateKey(), terms: &terms}, err
+	return capability.Identity{Subject: c.Subject, Claims: c.Claims}.Err()
 }
 
-func (c Config) terms(request *capability.Request) (delegation.Terms, error) {
-	workspace := cmp.Or(c.Workspace, ".")
-	if request != nil {
-		scope, err := policy.Resolve(*request, workspace)
-		return delegation.Terms{Scope: scope, Limits: request.Limits, TTL: request.TTL}, err
+// hold takes up the host's own token: chain if there is a holder, and else one on those terms.
+func (h *Host) hold(terms delegation.Terms, chain delegation.Chain, holder *delegation.Key) (err error) {
+	ctx := context.Background()
+	if holder != nil {
+		ctx, _, err = h.guard.Hold(ctx, chain, holder)
+	} else {
+		ctx, _, err = h.issue(ctx, terms, "")
 	}
-	p, purpose := policy.Default(), "default policy"
-	if c.Policy != "" {
-		var err error
-		if p, err = policy.Load(c.Policy); err != nil {
-			return delegation.Terms{}, err
-		}
-		purpose = fmt.Sprintf("policy %+q", c.Policy)
+	if errors.Is(err, capability.ErrNoClaim) && holder == nil && terms.Identity.IsZero() {
+		return nil
 	}
-	p, err := p.With(c.Also...)
-	if err != nil {
-		return delegation.Terms{}, err
-	}
-	scope, err := p.Resolve(workspace)
-	return delegation.Terms{Purpose: purpose, Scope: scope, Limits: p.Request().Limits, TTL: p.Request().TTL}, err
+	h.grant = tools.GrantFrom(ctx)
+	return err
 }
 
-func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
-	issuer, err := h.home.Issuer()
-	if err != nil {
+func (h *Host) open(c Config) (err error) {
+	h.store = c.Store
+	if err := h.home.Make(); err != nil {
 		return err
 	}
-	h.store = c.Store
 	if h.store == nil {
 		if h.store, err = delegation.OpenFolderStore(h.home.Store()); err != nil {
 			return err
 		}
 	}
-	anchors = append(anchors, issuer.Anchor())
-	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: anchors, Audience: c.Audience, Store: h.store})
-	if err != nil {
+	c.Exec.CacheDir = cmp.Or(c.Exec.CacheDir, home.CacheDir())
+	h.config = c
+	// A reload must find the same files, wherever the program has gone since.
+	for _, name := range []*string{&h.config.Policy, &h.config.Shadow} {
+		if *name != "" {
+			if *name, err = filepath.Abs(*name); err != nil {
+				return err
+			}
+		}
+	}
+	if err := h.openTrust(); err != nil {
 		return err
 	}
 	if h.log, err = provenance.Open(h.home.Log(), provenance.Config{KeyDir: h.home.Keys()}); err != nil {
@@ -179,10 +196,10 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
 			return err
 		}
 	}
-	c.Exec.CacheDir = cmp.Or(c.Exec.CacheDir, home.CacheDir())
-	if h.guard, err = h.newGuard(c, verifier); err != nil {
+	if h.guard, err = h.newGuard(c); err != nil {
 		return err
 	}
+	h.config.Workspace = h.guard.Workspace()
 	if err := h.openFiles(c.Staged); err != nil {
 		return err
 	}
@@ -190,60 +207,51 @@ func (h *Host) open(c Config, anchors []delegation.Anchor, token source) error {
 	c.Exec.Net = c.Net
 	h.runner = exectool.New(h.guard, c.Exec)
 	h.transport = nettool.New(h.guard, c.Net)
-
-	if token.terms != nil {
-		if token.chain, err = delegation.Issue(issuer, token.key.Public(), *token.terms); err != nil {
-			return err
-		}
+	if len(c.KeySets) > 0 {
+		var ctx context.Context
+		ctx, h.stopWork = context.WithCancel(context.Background())
+		h.work.Go(func() { h.keepKeysFresh(ctx) })
 	}
-	ctx, _, err := h.guard.Hold(context.Background(), token.chain, token.key)
-	h.grant = tools.GrantFrom(ctx)
-	return err
+	return nil
 }
 
-func (h *Host) newGuard(c Config, verifier *delegation.Verifier) (*tools.Guard, error) {
+func (h *Host) openTrust() (err error) {
+	t, c := &h.trust, h.config
+	if c.Signer != nil {
+		t.key, err = delegation.NewKey(c.Signer)
+	} else {
+		t.key, err = h.home.Issuer()
+	}
+	if err != nil {
+		return err
+	}
+	t.issuer, t.fetched = c.Issuer, make([]lapsing, len(c.KeySets))
+	t.verifier, err = delegation.NewVerifier(delegation.Config{Anchors: t.anchors(), Audience: c.Audience, Store: h.store})
+	if err != nil {
+		return err
+	}
+	return h.RefreshKeys(context.Background())
+}
+
+func (h *Host) newGuard(c Config) (*tools.Guard, error) {
 	named := func(files ...string) []string {
 		return slices.DeleteFunc(files, func(name string) bool { return name == "" })
 	}
 	config := tools.Config{
-		Verifier: verifier, Log: h.log, Undo: h.undo, Workspace: c.Workspace, OnAccessRequest: c.OnAccessRequest,
-		Hidden:   named(string(h.home), c.Exec.CacheDir, c.Key, c.Token),
-		ReadOnly: named(c.Policy, c.Trust), StateDir: string(h.home),
+		Verifier: h.trust.verifier, Log: h.log, Undo: h.undo, Workspace: c.Workspace,
+		OnAccessRequest: c.OnAccessRequest,
+		Hidden:          named(string(h.home), c.Exec.CacheDir, c.Key, c.Token),
+		ReadOnly:        named(c.Policy, c.Shadow, c.Trust), StateDir: string(h.home),
+	}
+	if c.Shadow != "" {
+		config.Shadow = h.shadowGrant
 	}
 	if c.Approve != nil {
-		key, err := h.home.Approver()
+		key, err := h.approverKey()
 		if err != nil {
 			return nil, err
 		}
 		config.Approver = tools.NewApprover(key, c.Approve)
 	}
 	return tools.NewGuard(config)
-}
-
-// Reissue issues a token for the default policy and the requests, which take the place of
-// [Config.Also], and has later calls under ctx use it: see [tools.Guard.Replace]. ctx must come
-// from [Host.Context]. A new token would have new budgets, so neither may have any.
-func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
-	terms, err := Config{Workspace: h.guard.Workspace(), Also: also}.terms(nil)
-	if err != nil {
-		return err
-	}
-	if !h.usesDefault || len(terms.Limits.Budgets)+len(h.grant.Limits().Budgets) > 0 {
-		return errors.New("only a host with the default policy, and no budget, can issue anew")
-	}
-	issuer, err := h.home.Issuer()
-	if err != nil {
-		return err
-	}
-	key := delegation.GenerateKey()
-	chain, err := delegation.Issue(issuer, key.Public(), terms)
-	if err != nil {
-		return err
-	}
-	held, end, err := h.guard.Hold(context.Background(), chain, key)
-	if err != nil {
-		return err
-	}
-	h.grant.OnEnd(end)
-	return h.guard.Replace(ctx, tools.GrantFrom(held))
 }

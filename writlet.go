@@ -3,6 +3,8 @@ package writlet
 import (
 	"context"
 	"errors"
+	"sync"
+	"sync/atomic"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -16,8 +18,8 @@ import (
 	"github.com/writlet/writlet/tools/staged"
 )
 
-// A Host holds one token, with the guard, store and log that go with it. It is
-// safe for concurrent use.
+// A Host holds a token and issues more, with the guard, store and log that go with them.
+// It is safe for concurrent use.
 //
 // It does not prevent misuse inside a grant, or data being sent to a granted
 // host. The program that holds a Host is trusted: only what goes through the
@@ -30,6 +32,16 @@ type Host struct {
 	grant *delegation.Grant
 	// usesDefault says that grant is for the default policy, with what was added.
 	usesDefault bool
+	// usesRequests says that the policy was written in Go.
+	usesRequests bool
+
+	config     Config
+	policies   atomic.Pointer[policies]
+	trust      trust
+	refreshing sync.Mutex
+	issued     grantSet
+	work       sync.WaitGroup // in the background
+	stopWork   func()         // nil if there is none
 
 	files     *fstool.Files
 	runner    *exectool.Runner
@@ -41,7 +53,8 @@ type Host struct {
 }
 
 // Context returns a context that carries all of the host's authority. Give an
-// agent less, with [Host.Delegate].
+// agent less, with [Host.Delegate]. It lasts for the policy's ttl, so a service
+// uses [Host.Issue].
 func (h *Host) Context(ctx context.Context) context.Context { return tools.WithGrant(ctx, h.grant) }
 
 // Delegate passes part of the authority in ctx on to a sub-task, as
@@ -82,10 +95,15 @@ func (h *Host) Log() *provenance.Log { return h.log }
 // LogDir returns the folder that [provenance.Read] and [provenance.Verify] take.
 func (h *Host) LogDir() string { return h.home.Log() }
 
-// Close ends the host's authority and all that it delegated, waits for their
+// Close ends the host's authority and all that it issued or delegated, waits for their
 // processes to end, and seals the log.
 func (h *Host) Close() (err error) {
+	if h.stopWork != nil {
+		h.stopWork()
+	}
+	h.work.Wait()
 	h.grant.End()
+	h.issued.close()
 	if h.runner != nil {
 		err = h.runner.Close()
 		h.transport.CloseIdleConnections()

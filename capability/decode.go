@@ -60,7 +60,10 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	case "any":
 		return decodeClauses[anyOf](m, depth)
 	case "writlet:path_set":
-		set, err := decodePathSet(m, "roots", "exceptions")
+		if depth > 1 && m["defaults"] != nil { // a few bytes stand for many rules, and clauses multiply that
+			return nil, errors.New(`"defaults" cannot be inside another constraint`)
+		}
+		set, err := decodePathSet(m, "roots", "exceptions", "defaults")
 		return pathRule{set}, err
 	case "writlet:program_set":
 		set, err := decodePathSet(m, "roots")
@@ -223,7 +226,15 @@ func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
 	if raw := m["exceptions"]; raw != nil && !strictjson.Decode(raw, &exceptions) {
 		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, yields, origin}`)
 	}
-	return NewPathSet(roots, exceptions...)
+	var named shorthand
+	if raw := m["defaults"]; raw != nil && (!strictjson.Decode(raw, &named) || named.Version != defaultsVersion) {
+		return PathSet{}, errors.New(`"defaults" is malformed, or of a version that only a later Writlet knows`)
+	}
+	moreRoots, moreExceptions, err := named.expand()
+	if err != nil {
+		return PathSet{}, err
+	}
+	return compilePathSet(append(roots, moreRoots...), exceptions, moreExceptions)
 }
 
 func decodeURLSet(m strictjson.Members) (rule, error) {

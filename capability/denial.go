@@ -45,6 +45,8 @@ type Denial struct {
 	Rule string
 	// Link is the id of the link whose scope or terms refused, if one did.
 	Link string
+	// Question is the id under which the call waits for an answer, or got one.
+	Question string
 	// Missing is the narrowest request that, when granted, lets the call pass.
 	// It is nil when no grant would help, as with an expired token.
 	Missing *Request

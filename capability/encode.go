@@ -23,6 +23,7 @@ type encoded struct {
 	Constraints  []encoded          `json:"constraints,omitzero"`
 	Roots        []string           `json:"roots,omitzero"`
 	Exceptions   []Exception        `json:"exceptions,omitempty"`
+	Defaults     shorthand          `json:"defaults,omitzero"`
 	Rules        []urlrule.Rule     `json:"rules,omitzero"`
 	Pattern      *string            `json:"pattern,omitzero"`
 	Regex        *string            `json:"regex,omitzero"`

@@ -38,6 +38,10 @@ type Limits struct {
 	Budgets map[Meter]int64
 	// Ask names the tools and effects that need an approval.
 	Ask []string
+	// AskUnless has some calls of a tool need one.
+	AskUnless []Condition
+	// Quotas are rates and running totals.
+	Quotas []Quota
 	// Timeout is the longest that one command may run. Zero sets no limit.
 	Timeout time.Duration
 	// Pins give, by a tool's name, the digest that its definition must have behind
@@ -62,8 +66,43 @@ func (l Limits) Err() error {
 			return err
 		}
 	}
+	counts := map[string]int{}
+	for _, q := range l.Quotas {
+		if err := q.err(); err != nil {
+			return fmt.Errorf("a quota on %.64q: %w", shortName(q.Tool), err)
+		}
+		counts[q.Tool]++
+		if counts[q.Tool] > maxQuotas {
+			return fmt.Errorf("%.64q has more than %d quotas", shortName(q.Tool), maxQuotas)
+		}
+	}
+	for _, c := range l.AskUnless {
+		if _, err := c.scope(); err != nil {
+			return fmt.Errorf("an ask on %.64q: %w", shortName(c.Tool), err)
+		}
+	}
 	if l.Timeout < 0 {
 		return errors.New("a timeout cannot be negative")
+	}
+	return nil
+}
+
+// IsZero reports whether there is no limit.
+func (l Limits) IsZero() bool {
+	return len(l.Budgets)+len(l.Ask)+len(l.AskUnless)+len(l.Quotas)+len(l.Pins) == 0 && l.Timeout == 0
+}
+
+// CheckClaims returns an error if a limit needs a claim that id lacks.
+func (l Limits) CheckClaims(id Identity) error {
+	names := mapped(l.Quotas, func(q Quota) string { return q.By })
+	for _, c := range l.AskUnless {
+		s, _ := c.scope() // Err tells of one that is not sound
+		names = append(names, s.Claims()...)
+	}
+	for _, name := range names {
+		if name != "" && id.Claim(name) == "" {
+			return errNoClaim(name)
+		}
 	}
 	return nil
 }
@@ -87,6 +126,17 @@ func (l Limits) Intersect(o Limits) Limits {
 		Ask:     newValueSet(slices.Concat(l.Ask, o.Ask)),
 		Timeout: shorter(l.Timeout, o.Timeout),
 		Pins:    maps.Clone(l.Pins),
+	}
+	for _, q := range slices.Concat(l.Quotas, o.Quotas) {
+		if !slices.Contains(both.Quotas, q) {
+			both.Quotas = append(both.Quotas, q)
+		}
+	}
+	for _, c := range slices.Concat(l.AskUnless, o.AskUnless) {
+		same := func(held Condition) bool { return held.Tool == c.Tool && held.Unless.String() == c.Unless.String() }
+		if !slices.ContainsFunc(both.AskUnless, same) {
+			both.AskUnless = append(both.AskUnless, Condition{c.Tool, maps.Clone(c.Unless)})
+		}
 	}
 	for meter, n := range o.Budgets {
 		if both.Budgets == nil {

@@ -24,6 +24,10 @@ type PathSet struct {
 
 // NewPathSet returns the set of what is under roots and under no exception.
 func NewPathSet(roots []string, exceptions ...Exception) (PathSet, error) {
+	return compilePathSet(roots, exceptions, nil)
+}
+
+func compilePathSet(roots []string, exceptions []Exception, ready []*exception) (PathSet, error) {
 	for _, root := range roots {
 		p, _ := splitRoot(root)
 		if !isCleanPath(p) || !utf8.ValidString(p) || root == "//" {
@@ -38,7 +42,7 @@ func NewPathSet(roots []string, exceptions ...Exception) (PathSet, error) {
 			return PathSet{}, err
 		}
 	}
-	return newPathSet(roots, compiled), nil
+	return newPathSet(roots, append(compiled, ready...)), nil
 }
 
 // newPathSet leaves out the roots and exceptions that make no difference.

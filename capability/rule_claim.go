@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,11 +70,14 @@ func (s Scope) Bind(id Identity) (Scope, error) {
 	return bound, nil
 }
 
+// ErrNoClaim says that a rule needs a claim, or the subject, and the token was given none.
+var ErrNoClaim = errors.New("give it when the token is issued")
+
 func errNoClaim(name string) error {
 	if name == Subject {
-		return fmt.Errorf("a rule needs the token's %s, and it has none; give one when it is issued", Subject)
+		return fmt.Errorf("a rule needs the token's %s, which it lacks; %w", Subject, ErrNoClaim)
 	}
-	return fmt.Errorf("a rule needs the claim %q, which the token lacks; give it when the token is issued", name)
+	return fmt.Errorf("a rule needs the claim %q, which the token lacks; %w", name, ErrNoClaim)
 }
 
 func (e entry) bind(id Identity) entry {

@@ -59,13 +59,28 @@ func ParseScope(data []byte) (Scope, error) {
 	return s, nil
 }
 
-// MarshalJSON returns the form that [ParseScope] reads.
-func (s Scope) MarshalJSON() ([]byte, error) {
+// MarshalJSON returns a form that [ParseScope] reads, with everything spelt out.
+func (s Scope) MarshalJSON() ([]byte, error) { return strictjson.Marshal(s.encode()) }
+
+// MarshalToken returns the form that tokens have, which names the defaults in its effects' paths.
+func (s Scope) MarshalToken() ([]byte, error) {
+	entries := s.encode()
+	for name, args := range entries {
+		for arg, e := range args {
+			if isEffect(name) && e.Type == "writlet:path_set" {
+				args[arg] = abbreviated(e, name == string(EffectExec))
+			}
+		}
+	}
+	return strictjson.Marshal(entries)
+}
+
+func (s Scope) encode() map[string]map[string]encoded {
 	out := make(map[string]map[string]encoded, len(s.entries))
 	for name, e := range s.entries {
 		out[name] = e.encode()
 	}
-	return strictjson.Marshal(out)
+	return out
 }
 
 // Names returns the names of the scope's tools and effects, in order, as a

@@ -58,7 +58,7 @@ func (r numberRange) String() string {
 	var m mapping
 	add := func(key string, b bound) {
 		if !b.absent() {
-			m.add(key, strconv.FormatFloat(b.at, 'f', -1, 64))
+			m.add(key, formatNumber(b.at))
 		}
 		if b.exclusive {
 			m.add(key+"_inclusive", "false")
@@ -137,15 +137,7 @@ func (r Request) toolSections() (tools, builtins mapping) {
 		if args := r.Tools[name]; args != nil {
 			tool = mapping{"args: " + args.String()}
 		}
-		if n, ok := r.Limits.Budgets[CallsTo(name)]; ok {
-			tool.add("max_calls", strconv.FormatInt(n, 10))
-		}
-		if slices.Contains(r.Limits.Ask, name) {
-			tool.add("ask", "true")
-		}
-		if digest, ok := r.Limits.Pins[name]; ok {
-			tool.add("pin", strconv.Quote(digest))
-		}
+		tool = append(tool, r.Limits.Of(name)...)
 		if name == shortName(name) {
 			tools.addSection(strconv.Quote(name), tool)
 		} else {
@@ -156,6 +148,45 @@ func (r Request) toolSections() (tools, builtins mapping) {
 		builtins.add(strconv.Quote(shortName(name)), "false")
 	}
 	return tools, builtins
+}
+
+// Of returns the limits on one tool as a policy file has them, each as "key: value".
+func (l Limits) Of(tool string) []string {
+	var m, sums mapping
+	terms := map[string][]string{}
+	if n, ok := l.Budgets[CallsTo(tool)]; ok {
+		terms[""] = []string{strconv.FormatInt(n, 10)}
+	}
+	for _, q := range filter(l.Quotas, func(q Quota) bool { return q.Tool == tool }) {
+		terms[q.Sum] = append(terms[q.Sum], q.terms())
+	}
+	for _, arg := range sortedKeys(terms) {
+		if arg == "" {
+			m.add("max_calls", oneOrList(terms[arg]))
+		} else {
+			sums.add(strconv.Quote(arg), oneOrList(terms[arg]))
+		}
+	}
+	m.addSection("sum", sums)
+	conditions := filter(l.AskUnless, func(c Condition) bool { return c.Tool == tool })
+	if slices.Contains(l.Ask, tool) {
+		m.add("ask", "true")
+	} else if conditions != nil {
+		m.add("ask", oneOrList(mapped(conditions, func(c Condition) string {
+			return "{unless: " + c.Unless.String() + "}"
+		})))
+	}
+	if digest, ok := l.Pins[tool]; ok {
+		m.add("pin", strconv.Quote(digest))
+	}
+	return m
+}
+
+func oneOrList(items []string) string {
+	if len(items) == 1 {
+		return items[0]
+	}
+	return "[" + strings.Join(items, ", ") + "]"
 }
 
 func (r Request) limitSection() (limits mapping) {

@@ -1,6 +1,7 @@
 package delegation
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -32,40 +33,89 @@ func budgetsOf(links []*link) []budget {
 			budgets = append(budgets, budget{l, meter, n, "used:" + l.ID + ":" + hex.EncodeToString(name[:16])})
 		}
 	}
-	slices.SortFunc(budgets, func(a, b budget) int { return strings.Compare(a.counter, b.counter) })
 	return budgets
 }
 
-// Charge counts usage against the budgets of every link, all or nothing, so
-// that delegating never multiplies a budget. If one would be passed, nothing is
-// charged and the error matches [ErrExhausted].
-//
-// Call refund, at most once, only if what was charged for did not happen.
-func (g *Grant) Charge(ctx context.Context, usage Usage) (refund func(), err error) {
+// A Cost is all that one action counts against.
+type Cost struct {
+	// Usage counts against budgets, and Call, unless it is zero, against quotas.
+	Usage Usage
+	Call  capability.Call
+	// IsApproved lets the call take a total past its [capability.Quota.AskAbove].
+	IsApproved bool
+}
+
+// A claim is a charge, with the link that asks for it and what to say if it does not fit.
+type claim struct {
+	Charge
+	link    *link
+	refusal error
+}
+
+// claims returns one for each counter, in order. Of links that share one, the tightest decides.
+func (g *Grant) claims(cost Cost) ([]claim, error) {
 	if g.isZero() {
 		return nil, errNoGrant()
 	}
-	for _, amount := range usage {
+	for _, amount := range cost.Usage {
 		if amount < 0 {
 			return nil, errors.New("usage cannot be negative")
 		}
 	}
-	var charges []Charge
+	now := g.verifier.now()
+	var claims []claim
 	for _, b := range g.budgets {
-		if amount := usage[b.meter]; amount > 0 {
-			keep := max(0, b.link.Expires.Sub(g.verifier.now())) + retention
-			charges = append(charges, Charge{Counter: b.counter, Amount: amount, Limit: b.limit, Keep: keep})
+		if amount := cost.Usage[b.meter]; amount > 0 {
+			meter := strings.Replace(string(b.meter), capability.Reserved, "", 1)
+			claims = append(claims, claim{
+				Charge{b.counter, amount, b.limit, max(0, b.link.Expires.Sub(now)) + retention}, b.link,
+				fmt.Errorf("%w: %d more would pass the limit of %d %s", ErrExhausted, amount, b.limit, meter),
+			})
 		}
 	}
-	if charges == nil {
+	for _, q := range g.quotas {
+		more, err := q.claims(cost.Call, cost.IsApproved, now)
+		if err != nil {
+			return nil, err
+		}
+		claims = append(claims, more...)
+	}
+	slices.SortFunc(claims, func(a, b claim) int {
+		return cmp.Or(strings.Compare(a.Counter, b.Counter), cmp.Compare(a.Limit, b.Limit))
+	})
+	return slices.CompactFunc(claims, func(a, b claim) bool { return a.Counter == b.Counter }), nil
+}
+
+// Charge is [Grant.Spend] for usage alone.
+func (g *Grant) Charge(ctx context.Context, usage Usage) (refund func(), err error) {
+	return g.Spend(ctx, Cost{Usage: usage})
+}
+
+// Spend counts a cost against the budgets and quotas of every link, all or nothing, so
+// that delegating never multiplies one. If one would be passed, nothing is charged and
+// the error matches [ErrExhausted] or [ErrNeedsApproval].
+//
+// Call refund, at most once, only if what was charged for did not happen.
+func (g *Grant) Spend(ctx context.Context, cost Cost) (refund func(), err error) {
+	claims, err := g.claims(cost)
+	if err != nil {
+		return nil, err
+	}
+	if claims == nil {
 		return func() {}, nil
+	}
+	charges := make([]Charge, len(claims))
+	for i, c := range claims {
+		charges[i] = c.Charge
 	}
 	over, err := g.verifier.store.Add(ctx, charges)
 	if err != nil {
 		return nil, unreachable(err)
 	}
-	if over != "" {
-		return nil, g.exhausted(over, usage)
+	if i := slices.IndexFunc(claims, func(c claim) bool { return c.Counter == over }); i >= 0 {
+		return nil, denied(claims[i].link.ID, claims[i].refusal)
+	} else if over != "" {
+		return nil, denied("", ErrExhausted)
 	}
 	return func() {
 		for i := range charges {
@@ -77,15 +127,27 @@ func (g *Grant) Charge(ctx context.Context, usage Usage) (refund func(), err err
 	}, nil
 }
 
-func (g *Grant) exhausted(counter string, usage Usage) error {
-	for _, b := range g.budgets {
-		if b.counter == counter {
-			meter := strings.Replace(string(b.meter), capability.Reserved, "", 1)
-			return denied(b.link.ID,
-				fmt.Errorf("%w: %d more would pass the limit of %d %s", ErrExhausted, usage[b.meter], b.limit, meter))
+// Affords returns what [Grant.Spend] would just now, and charges nothing. It is
+// for sparing a person a question, and promises nothing.
+func (g *Grant) Affords(ctx context.Context, cost Cost) error {
+	claims, err := g.claims(cost)
+	if err != nil || claims == nil {
+		return err
+	}
+	names := make([]string, len(claims))
+	for i, c := range claims {
+		names[i] = c.Counter
+	}
+	used, err := g.verifier.read(ctx, names)
+	if err != nil {
+		return err
+	}
+	for i, c := range claims {
+		if c.Amount > c.Limit-used[i] {
+			return denied(c.link.ID, c.refusal)
 		}
 	}
-	return denied("", ErrExhausted)
+	return nil
 }
 
 // Remaining returns what is left of each meter that any link caps.

@@ -16,6 +16,9 @@ var (
 	ErrExhausted = errors.New("a budget is used up")
 )
 
+// ErrNeedsApproval says that a call would take a total past the part that is free of approval.
+var ErrNeedsApproval = errors.New("the total calls for an approval")
+
 // An InvalidError says why a chain or proof does not verify. It matches
 // [capability.ErrDenied].
 type InvalidError struct {
@@ -73,7 +76,7 @@ func codeOf(cause error) capability.Code {
 		return capability.CodeExhausted
 	case errors.Is(cause, errUnreachable):
 		return capability.CodeUnavailable
-	case errors.Is(cause, errUnapproved):
+	case errors.Is(cause, errUnapproved), errors.Is(cause, ErrNeedsApproval):
 		return capability.CodeUnapproved
 	case errors.Is(cause, errNoToken):
 		return capability.CodeNoToken

@@ -103,6 +103,16 @@ func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error)
 	return s.read(names, s.catchUpOrRepair)
 }
 
+// List implements [Lister].
+func (s *FolderStore) List(ctx context.Context, prefix string) ([]string, error) {
+	if _, err := s.Read(ctx, nil); err != nil { // which catches up
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.journal.counters.list(prefix, time.Now()), nil
+}
+
 func (s *FolderStore) usable(ctx context.Context) error {
 	if s == nil || s.turn == nil {
 		return errors.New("the store is not open; use OpenFolderStore")

@@ -24,6 +24,7 @@ type Grant struct {
 	chain    Chain
 	links    []*link
 	budgets  []budget
+	quotas   []quota
 	scope    func() capability.Scope
 
 	key    *Key    // nil if made from a proof
@@ -35,7 +36,7 @@ type Grant struct {
 }
 
 func (v *Verifier) newGrant(chain Chain, links []*link) *Grant {
-	g := &Grant{verifier: v, chain: chain, links: links, budgets: budgetsOf(links)}
+	g := &Grant{verifier: v, chain: chain, links: links, budgets: budgetsOf(links), quotas: quotasOf(links)}
 	g.scope = sync.OnceValue(func() capability.Scope {
 		scope := links[0].Scope
 		for _, l := range links[1:] {
@@ -115,12 +116,21 @@ func (g *Grant) Limits() capability.Limits {
 	return limits
 }
 
-// Check returns nil if the scope of every link allows the call.
+// Check returns nil if the scope of every link allows the call, and it has the
+// numbers that quotas add up.
 func (g *Grant) Check(call capability.Call) error {
 	if g.isZero() {
 		return errNoGrant()
 	}
-	return checkAll(g.links, func(s capability.Scope) error { return s.Check(call) })
+	if err := checkAll(g.links, func(s capability.Scope) error { return s.Check(call) }); err != nil {
+		return err
+	}
+	for _, q := range g.quotas {
+		if _, err := q.Amount(call); err != nil {
+			return q.link.refused(err)
+		}
+	}
+	return nil
 }
 
 // CheckEffect returns nil if the scope of every link allows the effect. A grant

@@ -2,6 +2,7 @@ package delegation
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -63,32 +64,53 @@ type confirmation struct {
 
 type details struct {
 	Type  string           `json:"type"`
-	Tools capability.Scope `json:"tools"`
+	Tools strictjson.Value `json:"tools"`
 }
 
 // Issue signs a root token that gives the holder these terms.
 func Issue(issuer *Key, holder PublicKey, t Terms) (Chain, error) {
-	now := time.Now()
+	anchor := Anchor{cmp.Or(t.Issuer, issuer.Public().uri()), issuer.Public()}
+	chain, _, err := issue(issuer, holder, t, []Anchor{anchor}, time.Now())
+	return chain, err
+}
+
+// Issue signs a root token to a fresh key, and returns its grant. The issuer must be one
+// that v trusts. End the grant when its work is over.
+func (v *Verifier) Issue(ctx context.Context, issuer *Key, t Terms) (*Grant, error) {
+	if v.isZero() {
+		return nil, errNoVerifier
+	}
+	key := GenerateKey()
+	chain, root, err := issue(issuer, key.Public(), t, *v.anchors.Load(), v.now())
+	if err != nil {
+		return nil, err
+	}
+	return v.hold(ctx, chain, []*link{root}, key)
+}
+
+func issue(issuer *Key, holder PublicKey, t Terms, anchors []Anchor, now time.Time) (Chain, *link, error) {
 	err := t.Identity.Err()
 	if err != nil {
-		return Chain{}, err
+		return Chain{}, nil, err
 	}
 	if t.Scope, err = t.Scope.Bind(t.Identity); err != nil {
-		return Chain{}, err
+		return Chain{}, nil, err
 	}
-	if t.Limits, err = limit.Bind(t.Limits, t.Scope); err != nil {
-		return Chain{}, err
+	if t.Limits, err = t.boundLimits(t.Identity); err != nil {
+		return Chain{}, nil, err
 	}
 	c, err := t.claims(holder, now, 0, maxDepth)
 	if err != nil {
-		return Chain{}, err
+		return Chain{}, nil, err
 	}
 	c.Issuer = cmp.Or(t.Issuer, issuer.Public().uri())
 	c.Expires = expiry(now, cmp.Or(t.TTL, defaultTTL))
-	chain, _, err := Chain{}.sign(issuer, c, func(j jws) (*link, error) {
-		return readLink(nil, j, []Anchor{{c.Issuer, issuer.Public()}})
-	})
-	return chain, err
+	return Chain{}.sign(issuer, c, func(j jws) (*link, error) { return readLink(nil, j, anchors) })
+}
+
+func (t Terms) boundLimits(id capability.Identity) (capability.Limits, error) {
+	limits, err := limit.Bind(t.Limits, t.Scope)
+	return limits, cmp.Or(err, limits.CheckClaims(id))
 }
 
 // Attenuate extends a chain with a link that passes narrower terms on to another
@@ -133,7 +155,7 @@ func attenuate(
 	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
 		return Chain{}, nil, parent.refused(err)
 	}
-	if t.Limits, err = limit.Bind(t.Limits, t.Scope); err != nil {
+	if t.Limits, err = t.boundLimits(parent.Identity); err != nil {
 		return Chain{}, nil, err
 	}
 	c, err := t.claims(holder, now, parent.Depth+1, parent.MaxDepth)
@@ -172,6 +194,10 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 	case t.Delegations != 0:
 		ceiling = depth + max(0, t.Delegations)
 	}
+	scope, err := t.Scope.MarshalToken()
+	if err != nil {
+		return claims{}, fmt.Errorf("the terms cannot be written as JSON: %w", err)
+	}
 	id, err := uuid.NewV7()
 	return claims{
 		JTI:      id.String(),
@@ -180,7 +206,7 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 		Holder:   confirmation{holder},
 		Depth:    depth,
 		MaxDepth: ceiling,
-		Details:  []details{{detailsType, t.Scope}},
+		Details:  []details{{detailsType, scope}},
 		Purpose:  t.Purpose,
 		Profile:  encodeProfile(t.Limits, t.Identity),
 	}, err
@@ -198,6 +224,14 @@ func (t Terms) checkWithin(links []*link, now time.Time) error {
 	for _, l := range links {
 		if l.Limits.Timeout != 0 && t.Limits.Timeout > l.Limits.Timeout {
 			return l.excess("a timeout of "+t.Limits.Timeout.String(), "the parent's is "+l.Limits.Timeout.String())
+		}
+		for _, held := range l.limits().Quotas {
+			for _, asked := range t.Limits.Quotas {
+				isAlike := asked.Tool == held.Tool && asked.Sum == held.Sum && asked.Per == held.Per && asked.By == held.By
+				if isAlike && asked.Max > held.Max {
+					return l.excess(asked.String(), "the parent has "+held.String())
+				}
+			}
 		}
 		budgets := l.limits().Budgets
 		for _, meter := range slices.Sorted(maps.Keys(t.Limits.Budgets)) {

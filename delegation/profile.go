@@ -7,6 +7,8 @@ import (
 	"math"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/strictjson"
@@ -29,6 +31,17 @@ type profileClaim struct {
 	Pins      map[string]string          `json:"tool_pins,omitempty"`
 	Subject   string                     `json:"sub,omitempty"`
 	Claims    map[string]string          `json:"claims,omitempty"`
+	Quotas    []quotaClaim               `json:"quotas,omitempty"`
+	AskUnless []capability.Condition     `json:"ask_unless,omitempty"`
+}
+
+type quotaClaim struct {
+	Tool     string   `json:"tool"`
+	Sum      string   `json:"sum,omitempty"`
+	Max      *float64 `json:"max"`
+	AskAbove float64  `json:"ask_above,omitzero"`
+	Seconds  int32    `json:"per_s,omitzero"`
+	By       string   `json:"by,omitempty"`
 }
 
 // limits are those that bind. What Writlet signs is resolved already, but a link
@@ -38,7 +51,7 @@ func (l *link) limits() capability.Limits { return limit.Resolve(l.Limits, l.Sco
 // encodeProfile returns nil if there is nothing to say, which leaves the link one
 // that any verifier of the draft accepts.
 func encodeProfile(l capability.Limits, id capability.Identity) *profileClaim {
-	if len(l.Budgets) == 0 && len(l.Ask) == 0 && l.Timeout == 0 && len(l.Pins) == 0 && id.IsZero() {
+	if l.IsZero() && id.IsZero() {
 		return nil
 	}
 	claim := &profileClaim{
@@ -48,6 +61,12 @@ func encodeProfile(l capability.Limits, id capability.Identity) *profileClaim {
 		Pins:    l.Pins,
 		Subject: id.Subject,
 		Claims:  id.Claims,
+
+		AskUnless: l.AskUnless,
+	}
+	for _, q := range l.Quotas {
+		claim.Quotas = append(claim.Quotas,
+			quotaClaim{q.Tool, q.Sum, &q.Max, q.AskAbove, int32(q.Per / time.Second), q.By})
 	}
 	if l.Timeout > 0 {
 		claim.TimeoutMS = max(1, l.Timeout.Milliseconds())
@@ -65,6 +84,15 @@ func (l *link) readProfile(data strictjson.Value) error {
 		return fmt.Errorf("the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
 	}
 	var claim profileClaim
+	// Constraints may hold a null, which no other member may.
+	if conditions := m.Take("ask_unless"); conditions != nil {
+		if err := json.Unmarshal(conditions, &claim.AskUnless); err != nil || claim.AskUnless == nil {
+			return errors.Join(errors.New(`"ask_unless" must be an array of conditions`), err)
+		}
+		if data, err = json.Marshal(m); err != nil {
+			return err
+		}
+	}
 	const maxTimeoutMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration can hold
 	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > maxTimeoutMS {
 		return fmt.Errorf("the %q claim has a member that is malformed, or that only a later Writlet knows",
@@ -80,6 +108,16 @@ func (l *link) readProfile(data strictjson.Value) error {
 		Ask:     claim.Ask,
 		Timeout: time.Duration(claim.TimeoutMS) * time.Millisecond,
 		Pins:    claim.Pins,
+
+		AskUnless: claim.AskUnless,
 	}
-	return cmp.Or(l.Identity.Err(), l.Limits.Err())
+	for _, q := range claim.Quotas {
+		if q.Max == nil {
+			return errors.New(`a quota needs a "max"`)
+		}
+		l.Limits.Quotas = append(l.Limits.Quotas, capability.Quota{
+			Tool: q.Tool, Sum: q.Sum, Max: *q.Max, AskAbove: q.AskAbove, Per: time.Duration(q.Seconds) * time.Second, By: q.By,
+		})
+	}
+	return cmp.Or(l.Identity.Err(), l.Limits.Err(), l.Limits.CheckClaims(l.Identity))
 }

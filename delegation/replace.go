@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/writlet/writlet/internal/limit"
 )
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
@@ -13,7 +15,7 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	if err := old.Err(ctx); err != nil {
 		return nil, err
 	}
-	if len(old.leaf().Limits.Budgets) > 0 {
+	if limit.Counts(old.leaf().Limits) {
 		return nil, denied(old.ID(), errors.New("a second link would double its budgets"))
 	}
 	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 )
@@ -20,6 +21,14 @@ type Store interface {
 	Add(ctx context.Context, charges []Charge) (over string, err error)
 	// Read returns the value of each counter: 0 for one that is not kept.
 	Read(ctx context.Context, counters []string) ([]int64, error)
+}
+
+// A Lister is a [Store] that can also keep questions for a later approval, in the names
+// of counters. Each of Writlet's own stores is one.
+type Lister interface {
+	Store
+	// List returns, in any order, the names of the counters above zero that begin with prefix.
+	List(ctx context.Context, prefix string) ([]string, error)
 }
 
 // A Charge is a change to one counter.
@@ -86,6 +95,13 @@ func (s *MemoryStore) Read(ctx context.Context, names []string) ([]int64, error)
 	return s.counters.read(names, time.Now()), nil
 }
 
+// List implements [Lister].
+func (s *MemoryStore) List(ctx context.Context, prefix string) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.counters.list(prefix, time.Now()), ctx.Err()
+}
+
 type counter struct {
 	value int64
 	until time.Time // zero for ever
@@ -139,6 +155,15 @@ func (cs counters) read(names []string, now time.Time) []int64 {
 		}
 	}
 	return values
+}
+
+func (cs counters) list(prefix string, now time.Time) (names []string) {
+	for name, c := range cs {
+		if strings.HasPrefix(name, prefix) && c.value > 0 && !c.expired(now) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func (cs counters) sweep(now time.Time) {

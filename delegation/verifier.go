@@ -78,6 +78,10 @@ func (v *Verifier) Hold(ctx context.Context, chain Chain, key *Key) (*Grant, err
 	if err != nil {
 		return nil, err
 	}
+	return v.hold(ctx, chain, links, key)
+}
+
+func (v *Verifier) hold(ctx context.Context, chain Chain, links []*link, key *Key) (*Grant, error) {
 	if err := v.checkAudience(links); err != nil {
 		return nil, err
 	}
@@ -99,6 +103,9 @@ func (v *Verifier) Links(chain Chain) ([]Link, error) {
 	links, err := v.verifyChain(chain)
 	return exported(links), err
 }
+
+// Store returns the verifier's store.
+func (v *Verifier) Store() Store { return v.store }
 
 // Made reports whether g is one of v's grants.
 func (v *Verifier) Made(g *Grant) bool { return v != nil && g != nil && g.verifier == v }

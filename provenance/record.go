@@ -138,6 +138,7 @@ type Outcome struct {
 	Size     int64         `json:"size,omitzero"`     // of the output
 	Digest   string        `json:"digest,omitzero"`   // of the output
 	Changed  []string      `json:"changed,omitempty"` // files that changed while a command ran
+	Refunded bool          `json:"refunded,omitzero"` // it had no effect, and what it was charged is given back
 }
 
 // A Withheld stands for a value that is not in the log. A JSON string is

@@ -61,7 +61,7 @@ func TestEveryFieldIsReadBack(t *testing.T) {
 		ID: NewID(), Kind: KindResult, Cause: NewID(), Token: "link", Tool: "bash", Args: []byte(`{"n":1e400,"s":"é"}`),
 		Decision: Denied, Reason: "why", Proof: "a.b.c",
 		Effects: []Effect{{"fs.write", "/w/caf\xe9", true, "made", "GET", "example.com", "127.0.0.1:1", 5, "d", "b", "a"}},
-		Outcome: &Outcome{"failed", new(0), time.Second, 7, "sum", []string{"/w/a", "/w/\xff\xfe"}},
+		Outcome: &Outcome{"failed", new(0), time.Second, 7, "sum", []string{"/w/a", "/w/\xff\xfe"}, true},
 	}
 	_, got := roundTrip(t, want)
 	if diff := cmp.Diff(want, got, unstamped); diff != "" {
@@ -189,7 +189,7 @@ func TestTheWorstRecordFits(t *testing.T) {
 	effect := Effect{s, s, true, s, s, s, s, -1 << 63, s, s, s}
 	r := Record{
 		Kind: KindResult, Cause: s, Token: s, Tool: s, Decision: Allowed, Reason: s, Proof: s, Args: object(t, map[string]string{s: s}),
-		Effects: []Effect{effect, effect}, Outcome: &Outcome{s, new(-1), 1 << 62, 1 << 62, s, []string{s, s, s}},
+		Effects: []Effect{effect, effect}, Outcome: &Outcome{s, new(-1), 1 << 62, 1 << 62, s, []string{s, s, s}, true},
 	}
 	_, got := roundTrip(t, r)
 	cut := s[:maxText] + "... (100000 bytes, " + Digest([]byte(s)) + ")"

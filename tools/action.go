@@ -44,7 +44,8 @@ type Action struct {
 	// before, if not nil, may refuse an action that the token allows, before it is
 	// approved or charged.
 	before  func(context.Context) error
-	receipt string // see [Guard.BeginAs]
+	call    capability.Call // Tool and Args, once they are read
+	receipt string          // see [Guard.BeginAs]
 }
 
 // An Effect is a [capability.Effect], with what the log should say of it.

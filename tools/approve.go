@@ -28,11 +28,15 @@ type Approver interface {
 type Question struct {
 	// Token is the id of the link that is asking, and Purpose what it is for.
 	Token, Purpose string
+	// For is the token's subject and claims.
+	For capability.Identity
+	// Reason says which total calls for the approval, if one does.
+	Reason string
 	// Name is the tool, or else the action, as people see it.
 	Name    string
 	Args    []byte
 	Effects []Effect
-	// Subject is a digest of all of the above, and of the state of what the call
+	// Subject is a digest of the token and the call, and of the state of what the call
 	// would act on. An approval of it is good for nothing else.
 	Subject string
 }
@@ -70,7 +74,10 @@ func WithApprover(ctx context.Context, approver Approver) context.Context {
 	return context.WithValue(ctx, approverKey{}, approver)
 }
 
-func (a Action) needsApproval(limits capability.Limits) bool {
+func (a Action) needsApproval(limits capability.Limits, id capability.Identity) bool {
+	if slices.ContainsFunc(limits.AskUnless, func(c capability.Condition) bool { return c.Asks(a.call, id) }) {
+		return true
+	}
 	return slices.ContainsFunc(limits.Ask, func(name string) bool {
 		return name == a.Tool || slices.ContainsFunc(a.Effects, func(e Effect) bool {
 			return name == string(e.Kind) || e.Kind == capability.EffectSecret && name == string(e.Kind)+":"+e.Target
@@ -78,33 +85,31 @@ func (a Action) needsApproval(limits capability.Limits) bool {
 	})
 }
 
-func (op *Op) approve(a *authority) error {
-	if !op.action.needsApproval(a.limits) {
-		return nil
+// A consent is an approval, with who must have signed it, and for which digest.
+type consent struct {
+	key      delegation.PublicKey
+	approval delegation.Approval
+	digest   string
+}
+
+// approve gets an approval, uses it up and logs it. reason is as in a [Question].
+func (op *Op) approve(a *authority, reason string) error {
+	links := op.grant.Links()
+	q := Question{
+		Token: op.grant.ID(), Purpose: links[len(links)-1].Purpose, For: op.grant.Identity(), Reason: reason,
+		Name: op.action.shortName(), Args: slices.Clone(op.action.Args), Effects: slices.Clone(op.action.Effects),
 	}
-	approver, ok := op.ctx.Value(approverKey{}).(Approver)
-	if !ok {
-		approver = op.guard.approver
+	c, err := op.askNow(q)
+	if errors.Is(err, ErrNobodyToAsk) {
+		c, err = op.askLater(q, err)
 	}
-	if approver == nil {
-		return unapproved("it needs approval, and there is nobody to ask", nil)
-	}
-	approval, err := op.ask(approver)
 	if err != nil {
 		return err
 	}
-	// A person takes a while, and both the token and the world may have moved on.
-	if err := op.grant.Err(op.ctx); err != nil {
+	if err := op.guard.verifier.UseApproval(op.ctx, c.approval, c.key, c.digest); err != nil {
 		return err
 	}
-	subject, err := op.subject()
-	if err != nil {
-		return err
-	}
-	if err := op.guard.verifier.UseApproval(op.ctx, approval, approver.Key(), subject); err != nil {
-		return err
-	}
-	return op.logApproval(a, approver.Key(), approval)
+	return op.logApproval(a, c.key, c.approval)
 }
 
 func unapproved(rule string, cause error) error {
@@ -115,40 +120,50 @@ func unapproved(rule string, cause error) error {
 	return d
 }
 
-func (op *Op) ask(approver Approver) (delegation.Approval, error) {
-	subject, err := op.subject()
-	if err != nil {
-		return "", err
+func (op *Op) askNow(q Question) (consent, error) {
+	approver, ok := op.ctx.Value(approverKey{}).(Approver)
+	if !ok {
+		approver = op.guard.approver
 	}
+	if approver == nil {
+		return consent{}, ErrNobodyToAsk
+	}
+	call, err := op.subject()
+	if err != nil {
+		return consent{}, err
+	}
+	q.Subject = call.Digest()
 	ctx, stop := op.grant.Watch(op.ctx)
 	defer stop()
-	links := op.grant.Links()
-	approval, err := approver.Approve(ctx, Question{
-		Token: op.grant.ID(), Purpose: links[len(links)-1].Purpose, Name: op.action.shortName(),
-		Args: slices.Clone(op.action.Args), Effects: slices.Clone(op.action.Effects), Subject: subject,
-	})
-	if err != nil {
+	approval, err := approver.Approve(ctx, q)
+	if errors.Is(err, ErrNobodyToAsk) {
+		return consent{}, err
+	} else if err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
-		return "", unapproved("it was not approved: "+err.Error(), err)
+		return consent{}, unapproved("it was not approved: "+err.Error(), err)
 	}
-	return approval, nil
+	// A person takes a while, and both the token and the world may have moved on.
+	if err := op.grant.Err(op.ctx); err != nil {
+		return consent{}, err
+	}
+	call, err = op.subject()
+	return consent{approver.Key(), approval, call.Digest()}, err
 }
 
-// subject digests all that an approval is for.
-func (op *Op) subject() (string, error) {
-	var state string
-	if op.action.State != nil {
+// subject returns all that an approval is for.
+func (op *Op) subject() (subject.Call, error) {
+	a := op.action
+	call := subject.Call{Token: op.grant.ID(), Tool: a.Tool, Label: a.Label, Args: a.Args}
+	if a.State != nil {
 		var err error
-		if state, err = op.action.State(); err != nil {
-			return "", unapproved("what it would act on cannot be read for approval: "+err.Error(), err)
+		if call.State, err = a.State(); err != nil {
+			return call, unapproved("what it would act on cannot be read for approval: "+err.Error(), err)
 		}
 	}
-	a := op.action
-	call := subject.Call{Token: op.grant.ID(), Tool: a.Tool, Label: a.Label, State: state, Args: a.Args}
 	for _, e := range a.Effects {
 		call.Effects = append(call.Effects, e.whole())
 	}
-	return call.Digest(), nil
+	return call, nil
 }
 
 func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval delegation.Approval) error {
@@ -161,6 +176,9 @@ func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval deleg
 	r.Cause = op.id
 	r.Tool = "approval"
 	r.Args = fmt.Appendf(nil, `{"approver":%s}`, jwk)
+	if name := approval.Name(); name != "" {
+		r.Reason = "given by " + name
+	}
 	if err := op.guard.logChain(a); err != nil { // which also makes the token's secrets known
 		return unlogged(err)
 	}

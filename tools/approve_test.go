@@ -60,7 +60,7 @@ func TestAskNamesASecret(t *testing.T) {
 func TestApprovalIsSignedBoundAndSingleUse(t *testing.T) {
 	d := &desk{key: delegation.GenerateKey()}
 	o := newOffice(t, func(c *tools.Config) { c.Approver = d })
-	ctx := o.Context(maySend, asks("send"), capability.Budget(capability.Calls, 1))
+	ctx := o.Context(maySend, asks("send"), capability.Budget(capability.Calls, 2))
 	var given delegation.Approval
 
 	d.answer = func(q tools.Question) (delegation.Approval, error) {
@@ -74,6 +74,9 @@ func TestApprovalIsSignedBoundAndSingleUse(t *testing.T) {
 	_ = o.denied(o.Context(maySend, asks("send")), toOps, "for another call")
 	o.allowed(ctx, toOps)
 	_ = o.denied(ctx, toOps, "used before")
+	if left := must(tools.GrantFrom(ctx).Remaining(ctx))[capability.Calls]; left != 1 {
+		t.Errorf("the refusals were charged: %d is left", left)
+	}
 
 	notes := o.Records(provenance.Filter{Tool: "approval"})
 	intent := o.Records(provenance.Filter{Tool: "send", Decision: provenance.Allowed})[0]

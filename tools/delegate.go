@@ -59,7 +59,7 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 		if terms.Limits, err = limit.Bind(limit.Resolve(terms.Limits, scope), parent.grant.Scope()); err != nil {
 			return nil, err
 		}
-		if len(terms.Limits.Budgets) > 0 {
+		if len(terms.Limits.Budgets)+len(terms.Limits.Quotas) > 0 {
 			if t.budgetLink, err = g.beginBudgetLink(ctx, parent.grant, terms); err != nil {
 				return nil, err
 			}
@@ -85,7 +85,7 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 // are not among them: they are in the link above.
 func (t *task) limitsFor(scope capability.Scope) capability.Limits {
 	limits := limit.Within(limit.Resolve(t.request.Limits, scope), scope)
-	limits.Budgets = nil
+	limits.Budgets, limits.Quotas = nil, nil
 	return limits
 }
 
@@ -98,7 +98,7 @@ func (g *Guard) beginBudgetLink(
 	budgetLink, err := parent.Delegate(ctx, delegation.Terms{
 		Purpose: "budgets",
 		Scope:   parent.Scope(),
-		Limits:  capability.Limits{Budgets: t.Limits.Budgets},
+		Limits:  capability.Limits{Budgets: t.Limits.Budgets, Quotas: t.Limits.Quotas},
 		TTL:     t.TTL,
 	})
 	if err != nil {
@@ -116,6 +116,34 @@ func (g *Guard) endBudgetLink(ctx context.Context, t *task) {
 		t.budgetLink.End()
 		_ = g.Note(WithGrant(ctx, t.budgetLink), "delegation.ended", "") // it has ended, logged or not
 	}
+}
+
+// Issue signs a root token with an issuer that the guard's verifier trusts, and returns a
+// context that carries it, in place of any that ctx does. Its relative paths start at
+// workspace, unless that is empty. The results are as for [Guard.Delegate].
+func (g *Guard) Issue(
+	ctx context.Context, issuer *delegation.Key, terms delegation.Terms, workspace string,
+) (held context.Context, done func(), err error) {
+	ctx = WithGrant(ctx, nil)
+	if g == nil {
+		return ctx, func() {}, errNoGuard()
+	}
+	t := new(task)
+	if workspace != "" {
+		own, err := workspaceAt(workspace)
+		if err != nil {
+			return ctx, func() {}, err
+		}
+		t.workspace = &own
+	}
+	grant, err := g.verifier.Issue(ctx, issuer, terms)
+	if err != nil {
+		return ctx, func() {}, err
+	}
+	t.start(grant, nil)
+	held, cancel := context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
+	grant.OnEnd(func() { cancel(delegation.ErrEnded) })
+	return held, grant.End, nil
 }
 
 // Hold verifies a token whose holder's key is in this process, and returns a

@@ -29,8 +29,12 @@ type Config struct {
 	Hidden, ReadOnly []string
 	// StateDir is Writlet's state folder, if not the default one. Commands cannot reach it.
 	StateDir string
-	// Approver answers for calls that need approval. With none, they are denied.
+	// Approver answers for calls that need approval. With none, they are refused as
+	// pending, and their questions are kept in the store.
 	Approver Approver
+	// Shadow, if not nil, returns a grant for a second policy to try beside the token in ctx. What
+	// that would have refused is logged, as the note "shadow.denied", and goes ahead.
+	Shadow func(ctx context.Context) (*delegation.Grant, error)
 	// OnAccessRequest decides on [Guard.RequestAccess]. With none, all are refused.
 	OnAccessRequest func(context.Context, AccessRequest) (bool, error)
 	// Undo keeps the old state of what file tools and stages change. It is set by a writlet.Host.
@@ -51,6 +55,7 @@ type Guard struct {
 	undo       *undo.Store
 
 	onAccessRequest func(context.Context, AccessRequest) (bool, error)
+	shadow          func(context.Context) (*delegation.Grant, error)
 }
 
 // NewGuard returns a guard for the configured verifier, log and workspace.
@@ -70,6 +75,7 @@ func NewGuard(c Config) (*Guard, error) {
 		approver:        c.Approver,
 		undo:            c.Undo,
 		onAccessRequest: c.OnAccessRequest,
+		shadow:          c.Shadow,
 	}
 	if g.protection, err = newProtection(c.Hidden, c.ReadOnly); err != nil {
 		return nil, err
@@ -171,6 +177,7 @@ func decideCall(ctx context.Context, grant *delegation.Grant, action *Action) er
 	if err := grant.Check(call); err != nil {
 		return err
 	}
+	action.call = call
 	if name, isReserved := strings.CutPrefix(action.Tool, capability.Reserved); isReserved {
 		if err := checkSameName(grant, name); err != nil {
 			return err

@@ -144,7 +144,7 @@ func TestEachKindOfDenialHasItsCode(t *testing.T) {
 		{o.Context(maySend, capability.Budget(capability.Calls, 0)), toOps, "", capability.CodeExhausted},
 		{context.WithoutCancel(ended), toOps, "", capability.CodeEnded},
 		{revoked, toOps, "", capability.CodeRevoked},
-		{asking, toOps, "", capability.CodeUnapproved},
+		{asking, toOps, "", capability.CodePending},
 		{tools.WithApprover(asking, tools.NewApprover(o.Issuer, no)), toOps, "", capability.CodeDeclined},
 	} {
 		d := denialIn(t, o.denied(c.ctx, c.args, ""))

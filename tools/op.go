@@ -26,8 +26,9 @@ type Op struct {
 	start  time.Time
 	refund func()
 
-	acted atomic.Bool // an action within this one was allowed
-	ended atomic.Bool
+	acted      atomic.Bool // an action within this one was allowed
+	ended      atomic.Bool
+	isShadowed atomic.Bool // the shadow policy has been found to refuse it
 
 	mu      sync.Mutex
 	watched context.Context // made on demand: a quick read never needs it
@@ -81,10 +82,7 @@ func (op *Op) admit() error {
 			return err
 		}
 	}
-	if err := op.approve(a); err != nil {
-		return err
-	}
-	if err := op.charge(); err != nil {
+	if err := op.pay(a); err != nil {
 		return err
 	}
 	if err := op.logIntent(a); err != nil {
@@ -94,18 +92,42 @@ func (op *Op) admit() error {
 	if op.parent != nil {
 		op.parent.acted.Store(true)
 	}
+	op.tryShadow()
 	op.start = time.Now()
 	return nil
 }
 
-// charge counts the action against its token's budgets.
-func (op *Op) charge() error {
+// pay gets any approval that the action needs, and charges it. Whether a total calls
+// for one is learnt by charging, since only that is atomic.
+func (op *Op) pay(a *authority) error {
+	reason := ""
+	if !op.action.needsApproval(a.limits, a.grant.Identity()) {
+		err := op.charge(false)
+		d, isDenial := errors.AsType[*capability.Denial](err)
+		if !isDenial || !errors.Is(err, delegation.ErrNeedsApproval) {
+			return err
+		}
+		reason = d.Rule
+	}
+	if op.action.receipt == "" { // which may have been paid already
+		if err := op.grant.Affords(op.ctx, op.cost(true)); err != nil {
+			return err
+		}
+	}
+	if err := op.approve(a, reason); err != nil {
+		return err
+	}
+	return op.charge(true)
+}
+
+// charge counts the action against its token's budgets and quotas.
+func (op *Op) charge(isApproved bool) error {
 	var refund func()
 	var err error
 	if op.action.receipt != "" {
 		refund, err = op.grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
 	} else {
-		refund, err = op.grant.Charge(op.ctx, op.usage())
+		refund, err = op.grant.Spend(op.ctx, op.cost(isApproved))
 	}
 	if err == nil {
 		op.refund = refund
@@ -113,8 +135,8 @@ func (op *Op) charge() error {
 	return err
 }
 
-// usage counts a call once, however many effects it goes on to cause.
-func (op *Op) usage() delegation.Usage {
+// cost counts a call once, however many effects it goes on to cause.
+func (op *Op) cost(isApproved bool) delegation.Cost {
 	usage := delegation.Usage{}
 	maps.Copy(usage, op.action.Usage)
 	if op.action.Tool != "" {
@@ -123,7 +145,7 @@ func (op *Op) usage() delegation.Usage {
 	if op.action.Tool != "" || op.parent == nil {
 		usage[capability.Calls]++
 	}
-	return usage
+	return delegation.Cost{Usage: usage, Call: op.action.call, IsApproved: isApproved}
 }
 
 func (op *Op) logIntent(a *authority) error {
@@ -191,6 +213,9 @@ func (op *Op) cancel() {
 // stream. Call it before using that much, and stop if it fails.
 func (op *Op) Charge(usage delegation.Usage) error {
 	_, err := op.grant.Charge(op.Context(), usage)
+	if err == nil {
+		op.tryShadowOn(nil, usage)
+	}
 	return op.action.named(err)
 }
 
@@ -218,10 +243,12 @@ func (op *Op) End(r Result) error {
 	}
 	// A built-in whose every effect was denied did nothing, and a denial costs nothing.
 	refused := op.action.builtin && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
-	if refused || r.Undone && r.Err != nil {
+	r.Undone = refused || r.Undone && r.Err != nil
+	op.tryShadowOn(r.Effects, nil)
+	err := op.logResult(r)
+	if r.Undone { // after the record, so that the log has no call that spends it before
 		op.refund()
 	}
-	err := op.logResult(r)
 	op.cancel()
 	if op.parent == nil && op.grant.Proof() != "" {
 		op.grant.End()
@@ -250,6 +277,7 @@ func (op *Op) logResult(r Result) error {
 		Size:     r.Size,
 		Digest:   r.Digest,
 		Changed:  r.Changed,
+		Refunded: r.Undone,
 	}
 	_, err := op.guard.log.Append(record)
 	switch {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -22,6 +24,15 @@ func (q Question) String() string {
 	fmt.Fprintf(&b, "%s needs approval\n  token: %.12s", printable.Text(q.Name), printable.Text(q.Token))
 	if q.Purpose != "" {
 		fmt.Fprintf(&b, " %.200q", q.Purpose)
+	}
+	if !q.For.IsZero() {
+		fmt.Fprintf(&b, "\n  for: %q", q.For.Subject)
+		for _, name := range slices.Sorted(maps.Keys(q.For.Claims)) {
+			fmt.Fprintf(&b, " %s=%q", printable.Text(name), q.For.Claims[name])
+		}
+	}
+	if q.Reason != "" {
+		fmt.Fprintf(&b, "\n  why: %s", printable.Text(q.Reason))
 	}
 	if len(q.Args) > 0 {
 		fmt.Fprintf(&b, "\n  arguments: %s", printable.Text(string(q.Args[:min(len(q.Args), mostShown)])))

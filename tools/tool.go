@@ -318,6 +318,8 @@ func Text(out json.RawMessage, err error) string {
 		if d.Missing != nil {
 			text = d.Error() + "\nIf the task needs it, ask for that grant: " +
 				"with request_access if you have it, or else from the user."
+		} else if d.Code == capability.CodePending {
+			text = d.Error() + "\nNothing was done. Tell the user, and make the very same call again later."
 		} else if errors.Is(d, delegation.ErrExpired) || errors.Is(d, delegation.ErrRevoked) {
 			text = d.Error() + "\nNo further call will work. Tell the user, who can start you again with a new token."
 		}

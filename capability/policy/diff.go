@@ -115,7 +115,9 @@ func beyond(base, wide Authority) []Change {
 		c.add(Change{Name: "builtins", Detail: "the built-in tools " + quoted(builtins, len(builtins))})
 	}
 	c.budgets()
+	c.quotas()
 	c.approvals()
+	c.conditions()
 	c.pins()
 	c.times()
 	c.audience()
@@ -184,7 +186,11 @@ func (c *comparison) approvals() {
 		kept := slices.Contains(c.wide.Limits.Ask, name) ||
 			strings.HasPrefix(name, secretPrefix) && slices.Contains(c.wide.Limits.Ask, string(capability.EffectSecret))
 		if !kept && grants(c.wide.Scope, name) {
-			c.add(Change{Name: "ask", Detail: fmt.Sprintf("%q without an approval", builtin.ShortName(name))})
+			detail := fmt.Sprintf("%q without an approval", builtin.ShortName(name))
+			if unless := c.wide.conditionsOn(name); unless != nil {
+				detail += ", given " + unless[0].Unless.String()
+			}
+			c.add(Change{Name: "ask", Detail: detail})
 		}
 	}
 }

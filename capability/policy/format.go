@@ -10,6 +10,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/resolve"
 )
 
@@ -78,15 +79,7 @@ func formatTools(req capability.Request) (tools, builtins []string, err error) {
 		if err != nil {
 			return nil, nil, fmt.Errorf("the tool %.80q: %w", name, err)
 		}
-		if n, ok := req.Limits.Budgets[capability.CallsTo(name)]; ok {
-			lines = append(lines, fmt.Sprintf("max_calls: %d", n))
-		}
-		if slices.Contains(req.Limits.Ask, name) {
-			lines = append(lines, "ask: true")
-		}
-		if digest, ok := req.Limits.Pins[name]; ok {
-			lines = append(lines, "pin: "+formatWord(digest))
-		}
+		lines = append(lines, req.Limits.Of(name)...)
 		lines = nested(formatWord(builtin.ShortName(name)), lines)
 		if name == builtin.ShortName(name) {
 			tools = append(tools, lines...)
@@ -104,6 +97,7 @@ func formatTools(req capability.Request) (tools, builtins []string, err error) {
 func checkLimitsHavePlace(req capability.Request) error {
 	limited := slices.DeleteFunc(slices.Clone(req.Limits.Ask), isEffect)
 	limited = slices.AppendSeq(limited, maps.Keys(req.Limits.Pins))
+	limited = append(limited, limit.OnCalls(req.Limits)...)
 	for meter := range req.Limits.Budgets {
 		if name, ok := strings.CutPrefix(string(meter), string(capability.CallsTo(""))); ok {
 			limited = append(limited, name)

@@ -21,7 +21,7 @@ var (
 	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "sockets", "publish", "timeout"}}
 	netKeys    = keySet{`under "net"`, []string{"allow"}}
 	secretKeys = keySet{"under a secret's name", []string{"hosts"}}
-	toolKeys   = keySet{"under a tool's name", []string{"args", "max_calls", "ask", "pin"}}
+	toolKeys   = keySet{"under a tool's name", []string{"args", "max_calls", "sum", "ask", "pin"}}
 	limitsKeys = keySet{`under "limits"`, []string{"calls", "files_deleted", "bytes_written", "bytes_sent"}}
 	rangeKeys  = keySet{`under "range"`, []string{"min", "max", "min_inclusive", "max_inclusive"}}
 	ruleKeys   = keySet{"under an argument's name", []string{
@@ -29,8 +29,14 @@ var (
 		"programs", "regex", "length", "email", "claim", "fields", "each", "optional",
 	}}
 	lengthKeys = keySet{`under "length"`, []string{"min", "max"}}
+	rateKeys   = keySet{`under "max_calls"`, []string{"max", "per", "by"}}
+	sumKeys    = keySet{`under an argument in "sum"`, []string{"max", "per", "by", "ask_above"}}
+	askKeys    = keySet{`under a tool's "ask"`, []string{"unless"}}
 
-	keySets = []keySet{topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys}
+	keySets = []keySet{
+		topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys,
+		sumKeys, askKeys,
+	}
 )
 
 // hint says what may have been meant by a key that is not in the set.

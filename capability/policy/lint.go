@@ -196,6 +196,7 @@ func (l *linter) checkLimits() {
 	for _, meter := range slices.Sorted(maps.Keys(l.req.Limits.Budgets)) {
 		l.checkBudget(meter, l.req.Limits.Budgets[meter])
 	}
+	l.checkQuotas()
 	for _, name := range distinct(l.req.Limits.Ask) {
 		at := item{"ask", builtin.ShortName(name)}
 		switch {

@@ -121,11 +121,11 @@ func (r *reader) tool(req *capability.Request, name string, n *yaml.Node, sectio
 		case "args":
 			args = r.args(value, section+".args")
 		case "max_calls":
-			setBudget(&req.Limits, capability.CallsTo(name), quantity(r, value, parseCount))
+			r.maxCalls(&req.Limits, name, value, section+".max_calls")
+		case "sum":
+			r.sums(&req.Limits, name, value, section+".sum")
 		case "ask":
-			if r.flag(value) {
-				req.Limits.Ask = append(req.Limits.Ask, name)
-			}
+			r.toolAsk(&req.Limits, name, value, section+".ask")
 		case "pin":
 			pin := capability.Limits{Pins: map[string]string{name: r.text(value)}}
 			if err := pin.Err(); err != nil {

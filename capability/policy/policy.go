@@ -108,9 +108,7 @@ func (p *Policy) Request() capability.Request {
 	for name, args := range req.Tools {
 		req.Tools[name] = maps.Clone(args)
 	}
-	req.Limits.Budgets = maps.Clone(req.Limits.Budgets)
-	req.Limits.Ask = slices.Clone(req.Limits.Ask)
-	req.Limits.Pins = maps.Clone(req.Limits.Pins)
+	req.Limits = req.Limits.Intersect(capability.Limits{}) // a deep copy
 	return req
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"runtime"
 	"sync"
@@ -32,6 +33,8 @@ func authFlags(cmd *cobra.Command) *auth {
 	flags := cmd.Flags()
 	flags.StringVarP(&a.config.Policy, "policy", "p", "",
 		"issue a token for the policy in `FILE`, and not the default policy")
+	flags.StringVar(&a.config.Shadow, "shadow", "", "log what the policy in `FILE` would have refused, and enforce none of it")
+	identityFlags(cmd, &a.config.Subject, &a.config.Claims)
 	flags.StringVar(&a.config.Token, "token", "", "use the token in `FILE`")
 	flags.StringVar(&a.config.Key, "key", "", "the token's holder's private key, in `FILE`")
 	flags.StringVar(&a.config.Trust, "trust", "", "also trust the issuers in `FILE`")
@@ -44,7 +47,7 @@ func authFlags(cmd *cobra.Command) *auth {
 // with opens a host, and calls f with all of its authority.
 func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) error) error {
 	// An unset shell variable must not fall back on the default policy.
-	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace"); err != nil {
+	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace", "shadow", "subject"); err != nil {
 		return err
 	}
 	if err := a.config.Exec.Validate(); err != nil {
@@ -73,7 +76,12 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	if err != nil {
 		return err
 	}
-	err = f(host.Context(cmd.Context()), host)
+	if ctx := host.Context(cmd.Context()); tools.GrantFrom(ctx) != nil {
+		err = f(ctx, host)
+	} else { // the policy needs a claim, and this names it
+		_, _, err = host.Issue(ctx, writlet.Identity{})
+		err = fmt.Errorf("%w, with --subject or --claim", err)
+	}
 	if closeErr := host.Close(); closeErr != nil && (err == nil || errors.Is(err, errReported)) {
 		return closeErr
 	}
@@ -99,7 +107,7 @@ func askOnTerminal() func(context.Context, tools.Question) (bool, error) {
 		}
 		tty, err := os.OpenFile(name, os.O_RDWR, 0)
 		if err != nil {
-			return nil, errors.New("there is no terminal to ask on")
+			return nil, fmt.Errorf("%w: there is no terminal to ask on", tools.ErrNobodyToAsk)
 		}
 		if runtime.GOOS == "windows" {
 			return tools.Prompt(tty, os.Stderr), nil

@@ -63,11 +63,23 @@ type linkView struct {
 	Scope     capability.Scope           `json:"scope"`
 	Budgets   map[capability.Meter]int64 `json:"budgets,omitempty"`
 	Ask       []string                   `json:"ask,omitempty"`
+	AskUnless []capability.Condition     `json:"ask_unless,omitempty"`
+	Quotas    []quotaView                `json:"quotas,omitempty"`
 	Pins      map[string]string          `json:"pins,omitempty"`
 	Timeout   string                     `json:"timeout,omitempty"`
 	Narrowed  []string                   `json:"narrowed,omitempty"`
 	Dropped   []string                   `json:"dropped,omitempty"`
 	Unchanged []string                   `json:"unchanged,omitempty"`
+}
+
+type quotaView struct {
+	Tool     string  `json:"tool"`
+	Sum      string  `json:"sum,omitempty"`
+	Max      float64 `json:"max"`
+	AskAbove float64 `json:"ask_above,omitempty"`
+	Seconds  float64 `json:"per_seconds,omitempty"`
+	By       string  `json:"by,omitempty"`
+	text     string
 }
 
 func viewLinks(links []delegation.Link) []linkView {
@@ -79,6 +91,11 @@ func viewLinks(links []delegation.Link) []linkView {
 			Issuer: l.Issuer, Holder: l.Holder.ID(), Audience: l.Audience,
 			IssuedAt: l.IssuedAt.UTC(), Expires: l.Expires.UTC(),
 			Scope: l.Scope, Budgets: l.Limits.Budgets, Ask: l.Limits.Ask, Pins: l.Limits.Pins,
+		}
+		views[i].AskUnless = l.Limits.AskUnless
+		for _, q := range l.Limits.Quotas {
+			view := quotaView{q.Tool, q.Sum, q.Max, q.AskAbove, q.Per.Seconds(), q.By, q.String()}
+			views[i].Quotas = append(views[i].Quotas, view)
 		}
 		if l.Limits.Timeout != 0 {
 			views[i].Timeout = l.Limits.Timeout.String()
@@ -149,7 +166,13 @@ func (v linkView) print(w io.Writer) {
 	for _, tool := range slices.Sorted(maps.Keys(v.Pins)) {
 		row("pin", tool+" "+v.Pins[tool])
 	}
+	for _, q := range v.Quotas {
+		row("quota", shortName(q.Tool)+": "+q.text)
+	}
 	row("ask", shortNames(v.Ask))
+	for _, c := range v.AskUnless {
+		row("ask", shortName(c.Tool)+", unless "+c.Unless.String())
+	}
 	row("timeout", v.Timeout)
 	row("narrowed", shortNames(v.Narrowed))
 	row("dropped", shortNames(v.Dropped))

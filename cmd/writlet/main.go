@@ -34,7 +34,7 @@ func run(args []string) int {
 
 func newRoot() *cobra.Command {
 	root := group("writlet", "Give an agent exactly the authority that its task needs",
-		newRun(), newStaged(), newUndo(), newServe(), newProxy(), newCheck(),
+		newRun(), newStaged(), newUndo(), newServe(), newProxy(), newCheck(), newApprovals(),
 		newKey(), newToken(), newPolicy(), newLog(), newDoctor())
 	root.Long = root.Short + `.
 

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -119,7 +118,7 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 	}
 	request := p.Request()
 	takesAway := len(request.Deny)+len(request.ReadOnly)+len(request.Without) > 0
-	if takesAway || request.TTL != 0 || !reflect.DeepEqual(request.Limits, capability.Limits{}) {
+	if takesAway || request.TTL != 0 || !request.Limits.IsZero() {
 		return errors.New("only what adds to a policy can be saved; put limits, deny and readonly in a file, for -p")
 	}
 	if request, err = pinned(request, workspace); err != nil {

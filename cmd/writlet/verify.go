@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/keyfile"
+	"github.com/writlet/writlet/internal/limit"
 )
 
 // maxPresentation is above the library's own limit, so that the library names it.
@@ -128,7 +129,7 @@ func verify(
 
 // unchecked names the limits that bind only when a call is really made.
 func unchecked(limits capability.Limits) string {
-	if len(limits.Budgets) == 0 && len(limits.Ask) == 0 {
+	if len(limits.Budgets)+len(limits.Quotas) == 0 && !limit.MayAsk(limits) {
 		return ""
 	}
 	return "; the token's budgets and approvals apply when the call is made"

@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -40,7 +41,7 @@ type Store struct {
 	redact func(string) string // a function, so that no reflection prints the password
 }
 
-var _ delegation.Store = (*Store)(nil)
+var _ delegation.Lister = (*Store)(nil)
 
 // Open connects to the database at a postgres:// URL, and creates or upgrades
 // its tables. The usual PG* variables and the password file fill in what the URL
@@ -140,14 +141,26 @@ func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over stri
 }
 
 // Read implements [delegation.Store].
-func (s *Store) Read(ctx context.Context, counters []string) (values []int64, err error) {
+func (s *Store) Read(ctx context.Context, counters []string) ([]int64, error) {
+	return query[int64](ctx, s, `SELECT coalesce(c.value, 0)
+		FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, place)
+		LEFT JOIN writlet_counters c ON c.name = asked.name AND c.kept_until >= now() ORDER BY asked.place`, counters)
+}
+
+// List implements [delegation.Lister].
+func (s *Store) List(ctx context.Context, prefix string) ([]string, error) {
+	// A range can use the index whatever the plan. No name of Writlet's has the last character.
+	return query[string](ctx, s, `SELECT name FROM writlet_counters
+		WHERE name BETWEEN ($1::text[])[1] AND ($1::text[])[2] AND value > 0 AND kept_until >= now()`,
+		[]string{prefix, prefix + string(unicode.MaxRune)})
+}
+
+// query returns the one column of a statement that only reads.
+func query[T any](ctx context.Context, s *Store, statement string, arg []string) (values []T, err error) {
 	read := func(ctx context.Context) error {
 		// It asks again, since a pooler can move one connection between servers.
 		var standby bool
-		err := s.pool.QueryRow(ctx, `SELECT pg_is_in_recovery(), ARRAY(
-			SELECT coalesce(c.value, 0) FROM unnest($1::text[]) WITH ORDINALITY AS asked (name, place)
-			LEFT JOIN writlet_counters c ON c.name = asked.name AND c.kept_until >= now() ORDER BY asked.place)`,
-			counters).Scan(&standby, &values)
+		err := s.pool.QueryRow(ctx, "SELECT pg_is_in_recovery(), ARRAY("+statement+")", arg).Scan(&standby, &values)
 		if standby {
 			return errStandby
 		}

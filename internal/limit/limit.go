@@ -50,6 +50,14 @@ func Resolve(l capability.Limits, s capability.Scope) capability.Limits {
 	for _, name := range l.Ask {
 		resolved.Ask = append(resolved.Ask, resolve(name))
 	}
+	for _, q := range l.Quotas {
+		q.Tool = resolve(q.Tool)
+		resolved.Quotas = append(resolved.Quotas, q)
+	}
+	for _, c := range l.AskUnless {
+		c.Tool = resolve(c.Tool)
+		resolved.AskUnless = append(resolved.AskUnless, c)
+	}
 	if len(l.Budgets) > 0 {
 		resolved.Budgets = make(map[capability.Meter]int64, len(l.Budgets))
 	}
@@ -67,7 +75,9 @@ func Resolve(l capability.Limits, s capability.Scope) capability.Limits {
 // Within returns those of the resolved limits l that can apply to a call that s allows.
 // Budgets that are not on one tool always can, since any action may declare usage.
 func Within(l capability.Limits, s capability.Scope) capability.Limits {
-	l.Budgets, l.Ask, l.Pins = maps.Clone(l.Budgets), slices.Clone(l.Ask), maps.Clone(l.Pins)
+	l = l.Intersect(capability.Limits{}) // a copy
+	l.Quotas = slices.DeleteFunc(l.Quotas, func(q capability.Quota) bool { return !grants(s, q.Tool) })
+	l.AskUnless = slices.DeleteFunc(l.AskUnless, func(c capability.Condition) bool { return !grants(s, c.Tool) })
 	maps.DeleteFunc(l.Budgets, func(meter capability.Meter, _ int64) bool {
 		tool, ok := toolOf(meter)
 		return ok && (isEffect(tool) || !grants(s, tool))
@@ -100,12 +110,42 @@ func Bind(l capability.Limits, s capability.Scope) (capability.Limits, error) {
 			return capability.Limits{}, notGranted("an ask", name)
 		}
 	}
+	for _, tool := range OnCalls(l) {
+		if isEffect(tool) {
+			return capability.Limits{}, fmt.Errorf("a quota or a condition is on a tool, not on an effect such as %.80q",
+				short(tool))
+		} else if !grants(s, tool) {
+			return capability.Limits{}, notGranted("a quota or a condition", tool)
+		}
+	}
 	for _, tool := range slices.Sorted(maps.Keys(l.Pins)) {
 		if !grants(s, tool) {
 			return capability.Limits{}, notGranted("a pin", tool)
 		}
 	}
 	return Within(l, s), nil
+}
+
+// OnCalls returns the tools that have a quota or a condition.
+func OnCalls(l capability.Limits) (tools []string) {
+	for _, q := range l.Quotas {
+		tools = append(tools, q.Tool)
+	}
+	for _, c := range l.AskUnless {
+		tools = append(tools, c.Tool)
+	}
+	return tools
+}
+
+// Counts reports whether l has a limit that a new link would start afresh.
+func Counts(l capability.Limits) bool {
+	return len(l.Budgets) > 0 || slices.ContainsFunc(l.Quotas, func(q capability.Quota) bool { return q.By == "" })
+}
+
+// MayAsk reports whether any call could need an approval.
+func MayAsk(l capability.Limits) bool {
+	return len(l.Ask)+len(l.AskUnless) > 0 ||
+		slices.ContainsFunc(l.Quotas, func(q capability.Quota) bool { return q.AskAbove != 0 })
 }
 
 func notGranted(limit, name string) error {
@@ -122,11 +162,9 @@ func short(name string) string {
 }
 
 // Restricts reports whether s grants a tool on some condition: a constraint on its
-// arguments, or a budget, approval or pin in l.
+// arguments, or any limit in l.
 func Restricts(l capability.Limits, s capability.Scope, tool string) bool {
 	args, granted := s.Args(tool)
 	_, open := args["*"]
-	_, counted := l.Budgets[capability.CallsTo(tool)]
-	_, pinned := l.Pins[tool]
-	return granted && (!open || len(args) > 1 || counted || pinned || slices.Contains(l.Ask, tool))
+	return granted && (!open || len(args) > 1 || l.Of(tool) != nil)
 }

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/defaults"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/git"
 )
@@ -40,9 +42,9 @@ func (r *Resolver) gitFolders() []protection {
 		dirs = append(dirs, r.Repo.Own)
 	}
 	for _, dir := range dirs {
-		for _, s := range readOnlyInGit {
-			p := r.protectionOf(glob{disk.ToToken(dir), Split(s.pattern)})
-			p.Unless, p.Yields = s.unless, s.yields
+		for _, s := range defaults.ReadOnlyInGit {
+			p := r.protectionOf(glob{disk.ToToken(dir), Split(s.Pattern)})
+			p.Unless, p.Yields = s.Unless, capability.Facts(s.Yields)
 			p.implied = filepath.Base(dir) == ".git"
 			all = append(all, p)
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/defaults"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 )
@@ -37,10 +38,10 @@ func (r *Resolver) protect(g *fileGrant, unprotect []string) error {
 	if err != nil {
 		return err
 	}
-	for _, p := range r.anywhere("", deniedAnywhere) {
+	for _, p := range r.anywhere("", defaults.DeniedAnywhere) {
 		g.denied = append(g.denied, r.exceptionsFor(p, lifts)...)
 	}
-	for _, p := range r.inHome(deniedInHome) {
+	for _, p := range r.inHome(defaults.DeniedInHome) {
 		exceptions := r.exceptionsFor(p, lifts)
 		g.denied = append(g.denied, exceptions...)
 		g.hidden = append(g.hidden, exceptions...)
@@ -53,7 +54,8 @@ func (r *Resolver) protect(g *fileGrant, unprotect []string) error {
 		return err
 	}
 	readOnly := slices.Concat(
-		r.anywhere("**/.git/", readOnlyInGit), r.anywhere("", readOnlyAnywhere), r.inHome(readOnlyInHome), obeyed)
+		r.anywhere(defaults.InGit, defaults.ReadOnlyInGit), r.anywhere("", defaults.ReadOnlyAnywhere),
+		r.inHome(defaults.ReadOnlyInHome), obeyed)
 	above := disk.ToToken(filepath.Dir(r.Workspace))
 	for _, p := range readOnly {
 		for _, e := range r.exceptionsFor(p, lifts) {
@@ -66,18 +68,19 @@ func (r *Resolver) protect(g *fileGrant, unprotect []string) error {
 	return nil
 }
 
-func (r *Resolver) anywhere(prefix string, rules []defaultRule) []protection {
+func (r *Resolver) anywhere(prefix string, rules []defaults.Rule) []protection {
 	all := make([]protection, len(rules))
 	for i, s := range rules {
 		all[i].Exception = capability.Exception{
-			Base: "/", Pattern: prefix + s.pattern, Unless: s.unless, Yields: s.yields, Origin: capability.FromDefaults,
+			Base: "/", Pattern: prefix + s.Pattern, Unless: s.Unless, Yields: capability.Facts(s.Yields),
+			Origin: capability.FromDefaults,
 		}
 		if slices.Contains(Split(disk.ToToken(r.Workspace)), "node_modules") { // there all would be lifted
-			isForPackages := func(pattern string) bool { return strings.HasPrefix(pattern, packages) }
-			all[i].Unless = slices.DeleteFunc(slices.Clone(s.unless), isForPackages)
+			isForPackages := func(pattern string) bool { return strings.HasPrefix(pattern, defaults.Packages) }
+			all[i].Unless = slices.DeleteFunc(slices.Clone(s.Unless), isForPackages)
 		}
 		for _, dir := range slices.Compact([]string{r.Workspace, cmp.Or(r.Home, r.Workspace)}) {
-			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), Split(prefix + s.pattern)})
+			all[i].globs = append(all[i].globs, glob{disk.ToToken(dir), Split(prefix + s.Pattern)})
 		}
 	}
 	return all

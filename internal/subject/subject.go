@@ -3,9 +3,13 @@
 package subject
 
 import (
+	"crypto/pbkdf2"
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -15,6 +19,24 @@ type Call struct {
 	State              string // of what it acts on
 	Effects            []provenance.Effect
 	Args               []byte
+}
+
+// Standing returns the call as it is under any of an issuer's tokens for one identity, and
+// however its arguments are spelt.
+func (c Call) Standing(issuer string, id capability.Identity) Call {
+	c.Token = fmt.Sprintf("%q %q %q", issuer, id.Subject, id.Claims)
+	if canonical, err := strictjson.Canonical(c.Args); err == nil { // a long integer has no such form
+		c.Args = canonical
+	}
+	return c
+}
+
+// SlowDigest is Digest for a call that holds a secret, where those who could confirm a guess
+// may see it. Replicas share no key to hide it with, so each guess is made costly.
+func (c Call) SlowDigest() (string, error) {
+	const rounds = 200_000 // some tens of milliseconds
+	key, err := pbkdf2.Key(sha256.New, c.Digest(), []byte(c.Token), rounds, sha256.Size)
+	return hex.EncodeToString(key), err
 }
 
 // Digest returns the subject. Quoting keeps one field from running into the next.

@@ -6,35 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/writlet/writlet/internal/defaults"
 	"github.com/writlet/writlet/internal/disk"
 )
 
-// The parts of an installation that hold no settings. Its "etc" may hold
-// credentials, and its "src" other people's work.
-var installed = []string{"bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share"}
-
-var certificateFolders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs"}
-
-// Of /etc, only what is named here is granted: root could read all the rest.
-var systemPaths = slices.Concat(
-	under("/", "bin", "sbin", "lib", "lib32", "lib64", "nix/store"),
-	under("/usr", installed...),
-	under("/usr/local", installed...),
-	certificateFolders,
-	under("/etc", "alternatives", "ld.so.cache", "passwd", "group", "nsswitch.conf", "hosts", "services", "protocols",
-		"localtime", "timezone", "locale.alias", "os-release", "debian_version", "mime.types", "terminfo", "fonts",
-		"ssl/cert.pem", "ssl/openssl.cnf", "pki/tls/cert.pem", "pki/tls/openssl.cnf", "pki/ca-trust/extracted",
-		"ca-certificates/extracted", "crypto-policies", "gnutls/config"),
-	// What the system's programs fail without, or quietly differ. None is a place for a login.
-	under("/etc", "manpath.config", "man_db.conf", "man.conf", "groff", "papersize", "magic", "inputrc", "shells",
-		"lsb-release", "ld.so.conf", "ld.so.conf.d", "xml", "sgml", "texmf", "ImageMagick-6", "ImageMagick-7",
-		"vim", "vimrc", "nanorc", "R/Makeconf", "R/Renviron", "R/ldpaths", "dpkg/origins"),
-	under("/var", "cache/man", "lib/texmf"),
-)
+var installed, certificateFolders = defaults.Installed, defaults.CertificateFolders
 
 func (h *Host) system() []disk.Place {
 	var places []disk.Place
-	for _, path := range systemPaths {
+	for _, path := range defaults.SystemPaths {
 		at, err := h.view.Resolve(path)
 		if err != nil || at.Info == nil || !isPublic(at.Info) {
 			continue

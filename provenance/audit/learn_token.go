@@ -161,6 +161,12 @@ func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
 		_, named := req.Tools[name]
 		return isTool && !named
 	})
+	isUnnamed := func(tool string) bool {
+		_, named := req.Tools[tool]
+		return !named
+	}
+	limits.Quotas = slices.DeleteFunc(limits.Quotas, func(q capability.Quota) bool { return isUnnamed(q.Tool) })
+	limits.AskUnless = slices.DeleteFunc(limits.AskUnless, func(c capability.Condition) bool { return isUnnamed(c.Tool) })
 	if _, runs := learnt.Args(string(capability.EffectExec)); !runs {
 		limits.Timeout = 0
 	}
@@ -182,6 +188,9 @@ func loosest(a, b capability.Limits) capability.Limits {
 		}
 	}
 	both.Ask = slices.DeleteFunc(slices.Clone(a.Ask), func(name string) bool { return !slices.Contains(b.Ask, name) })
+	// There is no loosest of two that differ, so the later token's are kept.
+	later := b.Intersect(capability.Limits{})
+	both.Quotas, both.AskUnless = later.Quotas, later.AskUnless
 	if a.Timeout != 0 && b.Timeout != 0 {
 		both.Timeout = max(a.Timeout, b.Timeout)
 	}
@@ -192,14 +201,13 @@ func loosest(a, b capability.Limits) capability.Limits {
 // constrained it, the latest decides.
 func (l *learner) keepBuiltin(req *capability.Request, name string, limits capability.Limits) {
 	held := l.heldArgs(name)
-	_, counted := limits.Budgets[capability.CallsTo(name)]
 	isUnconstrained := func(args capability.Args) bool { return args.String() == capability.AnyArgs().String() }
 	switch {
 	case len(held) == 0:
 		req.Without = append(req.Without, name)
 	case !slices.ContainsFunc(held, isUnconstrained):
 		req.Tools[name] = held[len(held)-1]
-	case counted || slices.Contains(limits.Ask, name):
+	case limits.Of(name) != nil:
 		req.Tools[name] = nil
 	}
 }

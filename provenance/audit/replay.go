@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -78,6 +79,7 @@ type replayer struct {
 	issuers   recent.Map[idKey, int] // by a root's text, the anchor that signed it
 	open      recent.Map[idKey, openCall]
 	approvals recent.Map[idKey, approval]
+	totals    recent.Map[string, *total]
 	used      usedIDs
 	verifier  *delegation.Verifier // for audience
 	audience  string
@@ -91,6 +93,8 @@ type openCall struct {
 	failed bool
 	exec   bool // it started a program
 	remote bool // it, or the call that caused it, came with a proof
+
+	charges []*charge
 }
 
 // newReplayer returns nil if there is nobody to trust.
@@ -104,6 +108,7 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 	}
 	p.Gaps = map[string]int64{}
 	p.open.Limit = callsKept
+	p.totals.Limit = totalsKept
 	p.used.ids.Limit = callsKept
 	p.approvals.Limit = callsKept / 8
 	p.issuers.Limit = callsKept / 8
@@ -121,7 +126,7 @@ func (p *replayer) take(r *provenance.Record) {
 		call := openCall{token: keyOf(r.Token)}
 		call.exec = hasEffect(r, capability.EffectExec)
 		call.remote = r.Proof != "" || r.WithheldProof != nil || outer.remote && outer.token == call.token
-		v := p.call(r, call.remote)
+		v := p.call(r, &call)
 		p.tally(r, v)
 		call.gap = v.gap
 		call.failed = v.err != nil
@@ -150,7 +155,7 @@ func (p *replayer) note(r *provenance.Record) {
 	}
 }
 
-func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
+func (p *replayer) call(r *provenance.Record, call *openCall) (v verdict) {
 	c := p.trusted(r.Token)
 	if c.err != nil {
 		return verdict{err: c.err}
@@ -159,11 +164,15 @@ func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
 	if r.Kind == provenance.KindCall && r.Outcome != nil {
 		at = at.Add(-max(r.Outcome.Duration, 0)) // a read is logged when it is over
 	}
-	p.checkInForce(&v, c, at, remote, isApply(c, r))
+	p.checkInForce(&v, c, at, call.remote, isApply(c, r))
 	checkTool(&v, c, r)
 	checkEffects(&v, c, r, false)
 	asked := p.checkApproval(&v, c, r)
+	call.charges = p.checkQuotas(&v, c, r, asked)
 	p.checkProof(&v, c, r, at, asked)
+	if id := c.leaf().Identity; r.Subject != id.Subject || r.Claims != nil && !maps.Equal(r.Claims, id.Claims) {
+		v.fail(errors.New("its subject or claims are not those of its token"))
+	}
 	if r.State == provenance.Recovered {
 		v.lacks(gapRecovered)
 	}
@@ -174,6 +183,11 @@ func (p *replayer) call(r *provenance.Record, remote bool) (v verdict) {
 func (p *replayer) result(r *provenance.Record) {
 	call, known := p.open.Get(keyOf(r.Cause))
 	p.open.Remove(keyOf(r.Cause))
+	if r.Outcome != nil && r.Outcome.Refunded {
+		for _, c := range call.charges {
+			c.refund()
+		}
+	}
 	v := verdict{gap: call.gap}
 	switch {
 	case call.failed:

@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/recent"
+	"github.com/writlet/writlet/internal/redact"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/internal/subject"
 	"github.com/writlet/writlet/provenance"
@@ -118,6 +119,7 @@ type approval struct {
 	approver delegation.PublicKey
 	signed   delegation.Approval // empty if it would reveal a sensitive argument
 	time     time.Time
+	name     string // of who gave it, as the note says
 }
 
 // maxApproval is several times the size of a real one.
@@ -127,7 +129,10 @@ func readApproval(r *provenance.Record) approval {
 	args, _ := strictjson.Object(r.Args)
 	approver, _ := delegation.ParsePublicKey(args["approver"])        // the zero key verifies nothing
 	signed := strings.Clone(r.Proof[:min(len(r.Proof), maxApproval)]) // so as not to keep a long one alive
-	return approval{keyOf(r.Token), approver, delegation.Approval(signed), r.Time}
+	return approval{
+		keyOf(r.Token), approver, delegation.Approval(signed), r.Time,
+		strings.Clone(strings.TrimPrefix(r.Reason, "given by ")),
+	}
 }
 
 func needsApproval(c *chain, r *provenance.Record) bool {
@@ -145,28 +150,58 @@ func needsApproval(c *chain, r *provenance.Record) bool {
 	return false
 }
 
-// checkApproval reports whether the call needed one.
-func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) bool {
-	if !needsApproval(c, r) {
-		return false
+// meetsCondition reports whether the arguments call for an approval, as far as the log has them.
+func meetsCondition(v *verdict, c *chain, r *provenance.Record) bool {
+	for _, l := range c.links {
+		for _, condition := range limitsOf(l).AskUnless {
+			if condition.Tool != r.Tool {
+				continue
+			}
+			isWithheld := r.WithheldArgs != nil
+			for name := range r.Withheld {
+				_, isNamed := condition.Unless[name]
+				isWithheld = isWithheld || isNamed || name == "method"
+			}
+			call, _ := capability.ParseCall(r.Tool, exactArgs(r)) // checkTool has failed one that is malformed
+			if isWithheld {
+				v.lacks(gapArguments)
+			} else if condition.Asks(call, l.Identity) {
+				return true
+			}
+		}
 	}
+	return false
+}
+
+// checkApproval reports whether the call had one.
+func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) bool {
 	a, ok := p.approvals.Get(keyOf(r.ID))
 	p.approvals.Remove(keyOf(r.ID))
 	switch {
 	case !ok || a.token != keyOf(r.Token):
-		v.fail(errors.New("it needed approval, and the log holds none"))
+		if needsApproval(c, r) || meetsCondition(v, c, r) {
+			v.fail(errors.New("it needed approval, and the log holds none"))
+		}
+		return false
 	case a.signed == "":
 		v.lacks(gapUnsigned)
 	default:
 		digest, _ := strictjson.String(claims(string(a.signed))["sub"])
 		p.now = a.time
 		v.fail(p.verifier.UseApproval(p.ctx, a.signed, a.approver, digest))
-		if !couldBeSubject(digest, r) {
+		if a.name != redact.Text(a.signed.Name()) {
+			v.fail(errors.New("its approval was not given by the one that the log names"))
+		}
+		if !couldBeSubject(digest, c, r) {
 			v.lacks(gapSubject)
 		}
 	}
 	isApprover := func(k delegation.PublicKey) bool { return k.ID() == a.approver.ID() }
-	if !slices.ContainsFunc(p.config.Approvers, isApprover) {
+	// An issuer could as well have signed a token that needs no approval.
+	isIssuer := func(anchor delegation.Anchor) bool {
+		return anchor.Issuer == c.links[0].Issuer && isApprover(anchor.Key)
+	}
+	if !slices.ContainsFunc(p.config.Approvers, isApprover) && !slices.ContainsFunc(p.config.Anchors, isIssuer) {
 		v.lacks(gapApprover)
 	}
 	return true
@@ -174,7 +209,7 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 
 // couldBeSubject reports whether a guard would have had digest signed for the call,
 // if that acts on no state. Nothing else can be worked out from a record.
-func couldBeSubject(digest string, r *provenance.Record) bool {
+func couldBeSubject(digest string, c *chain, r *provenance.Record) bool {
 	effects := slices.Clone(r.Effects)
 	for i := range effects {
 		effects[i].Host = "" // the log adds a request's
@@ -182,7 +217,7 @@ func couldBeSubject(digest string, r *provenance.Record) bool {
 	// The log has one field for a tool, a label, and the name of the first effect.
 	for _, call := range []subject.Call{{Tool: r.Tool}, {Label: r.Tool}, {}} {
 		call.Token, call.Effects, call.Args = r.Token, effects, r.Args
-		if call.Digest() == digest {
+		if call.Digest() == digest || call.Standing(c.links[0].Issuer, c.leaf().Identity).Digest() == digest {
 			return true
 		}
 	}

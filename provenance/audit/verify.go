@@ -30,8 +30,8 @@ type Config struct {
 // A Result describes a log whose signatures are good.
 //
 // It does not show that the log is complete or true. The holder of the log's key
-// can leave a call out, misdate it, or make up one that a token allows. Budgets,
-// and what a command did inside its sandbox, are not replayed.
+// can leave a call out, misdate it, or make up one that a token allows. Quotas are
+// replayed, from this log's calls alone. Budgets, and what a command did inside its sandbox, are not.
 type Result struct {
 	provenance.Report
 	// Kept says that the log extends a checkpoint kept elsewhere.

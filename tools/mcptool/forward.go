@@ -12,6 +12,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/mcptool/internal/lines"
@@ -36,7 +37,7 @@ func (r *proxyRun) vet(ctx context.Context, c call) error {
 func (r *proxyRun) applyOwnLimits(ctx context.Context, c call, options []tools.Option) error {
 	own := tools.GrantFrom(r.ctx)
 	limits := own.Limits()
-	if c.presentation == nil || len(limits.Budgets)+len(limits.Ask) == 0 {
+	if c.presentation == nil || limits.IsZero() {
 		return nil
 	}
 	if slices.ContainsFunc(tools.GrantFrom(ctx).Links(), func(l delegation.Link) bool { return l.ID == own.ID() }) {
@@ -83,7 +84,7 @@ func (r *proxyRun) destination(ctx context.Context, req mcp.Request) (offer, err
 		return offer{session: session}, err
 	}
 	// A person may have taken a while since vet.
-	if len(tools.GrantFrom(ctx).Limits().Ask)+len(tools.GrantFrom(r.ctx).Limits().Ask) > 0 {
+	if limit.MayAsk(tools.GrantFrom(ctx).Limits().Intersect(tools.GrantFrom(r.ctx).Limits())) {
 		if err := r.checkTool(ctx, req, call.Name); err != nil {
 			return offer{}, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
 		}

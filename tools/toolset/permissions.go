@@ -49,12 +49,17 @@ func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	balances, err := grant.Balances(ctx)
+	if err != nil {
+		return "", err
+	}
 	standIns, err := s.transport.StandIns(ctx)
 	if err != nil {
 		return "", err
 	}
 	r := &report{listing{most: maxListed}}
-	r.say("Workspace", shown(s.guard.Workspace()))
+	r.identity(grant.Identity())
+	r.say("Workspace", shown(s.guard.WorkspaceOf(ctx)))
 	s.reportFiles(r, effects)
 	r.programs(effects)
 	r.sayOrNothing("Network", effects.Net)
@@ -65,7 +70,7 @@ func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
 		}
 		r.say("Secret "+name, use)
 	}
-	r.limits(grant, left)
+	r.limits(grant, left, balances)
 	r.tools(grant.Scope())
 	return r.result("", "Try a call to learn of the rest."), nil
 }
@@ -115,7 +120,16 @@ func (r *report) programs(e capability.Effects) {
 	r.say("Published ports", e.Publish...)
 }
 
-func (r *report) limits(grant *delegation.Grant, left delegation.Usage) {
+func (r *report) identity(id capability.Identity) {
+	if id.Subject != "" {
+		r.say("Subject", shown(id.Subject))
+	}
+	for _, name := range slices.Sorted(maps.Keys(id.Claims)) {
+		r.say("Claim "+name, shown(id.Claims[name]))
+	}
+}
+
+func (r *report) limits(grant *delegation.Grant, left delegation.Usage, balances []delegation.Balance) {
 	// Those above may limit tools and secrets that this token lacks, and should not hear of.
 	limits, links := limit.Within(grant.Limits(), grant.Scope()), grant.Links()
 	var budgets, asks []string
@@ -123,8 +137,16 @@ func (r *report) limits(grant *delegation.Grant, left delegation.Usage) {
 		budgets = append(budgets, fmt.Sprintf("%s %d", short(string(meter)), left[meter]))
 	}
 	r.say("Budget left", budgets...)
+	for _, b := range balances {
+		if slices.Contains(limits.Quotas, b.Quota) {
+			r.say("Limit on "+shown(short(b.Tool)), b.String()+"; "+b.Left+" is left")
+		}
+	}
 	for _, name := range limits.Ask {
 		asks = append(asks, short(name))
+	}
+	for _, c := range limits.AskUnless {
+		asks = append(asks, short(c.Tool)+" unless "+c.Unless.String())
 	}
 	r.say("Needs the user's approval", asks...)
 	if _, runs := grant.Scope().Args(string(capability.EffectExec)); runs && limits.Timeout > 0 {

@@ -24,6 +24,8 @@ func Contract(t *testing.T, open func(*testing.T) delegation.Store) {
 		"all or nothing":      allOrNothing,
 		"refunds":             refunds,
 		"names":               names,
+		"listing":             listing,
+		"questions":           questions,
 		"expiry":              expiry,
 		"cancellation":        cancellation,
 		"overlapping charges": overlappingCharges,

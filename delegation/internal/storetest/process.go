@@ -64,6 +64,9 @@ func (j job) run(ctx context.Context, open Opener) error {
 	if j.Task == "count" {
 		return count(ctx, store)
 	}
+	if j.Task == "refund" {
+		return refundAll(ctx, store, j.Key)
+	}
 	config := delegation.Config{Anchors: []delegation.Anchor{j.Anchor}, Store: store}
 	verifier, verifierErr := delegation.NewVerifier(config)
 	chain, chainErr := delegation.ParseChain([]byte(j.Chain))
@@ -216,6 +219,7 @@ func (f family) siblings(t *testing.T, task, place string) []child {
 func Processes(t *testing.T, open Opener, newPlace func(*testing.T) string) {
 	for name, test := range map[string]func(*testing.T, delegation.Store, string){
 		"one budget and one proof": sharedBudget,
+		"a tenant's quotas":        sharedQuotas,
 		"revocation":               sharedRevocation,
 		"killed writers":           killedWriters,
 	} {
