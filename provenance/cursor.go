@@ -126,6 +126,32 @@ func (c *cursor) advance() (err error) {
 	return nil
 }
 
+// seek has a new cursor begin at offset, after so many lines of the segment named first.
+func (c *cursor) seek(first, offset int64, lines int) error {
+	i := slices.Index(c.firsts, first)
+	if i < 0 {
+		return fmt.Errorf("%s is missing", segmentPath(c.dir, first))
+	}
+	c.firsts = c.firsts[i:]
+	if err := c.advance(); err != nil {
+		return err
+	}
+	c.number = lines
+	c.offset = offset
+	c.scanner.reset(c.f, offset)
+	return nil
+}
+
+// appendLine appends to b the exact bytes of l, the whole line last returned.
+func (c *cursor) appendLine(b []byte, l *line) ([]byte, error) {
+	if !l.long {
+		return append(append(b, l.data...), '\n'), nil
+	}
+	b = append(b, make([]byte, l.size)...)
+	_, err := c.f.ReadAt(b[int64(len(b))-l.size:], c.offset-l.size)
+	return b, err
+}
+
 // refresh lets a cursor at the end go on to what has been written since.
 func (c *cursor) refresh() error {
 	firsts, _, err := listSegments(c.dir)

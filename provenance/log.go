@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/uuid"
@@ -50,6 +51,9 @@ type Log struct {
 
 	links     linkSet
 	observers observers
+
+	durable watermark
+	final   atomic.Pointer[int64] // the size of the tree, once the log is closed
 }
 
 // A batch is a group of callers that share one sync.
@@ -92,6 +96,7 @@ func open(dir string, cfg Config, w *writer) (_ *Log, err error) {
 	}
 	l := &Log{w: w, delay: sealDelay}
 	l.links.written.Limit = linksKept
+	l.durable.raised = make(chan struct{}, 1)
 	if crashed {
 		if err := l.flush(); err != nil {
 			return nil, err
@@ -241,6 +246,7 @@ func (l *Log) flush() error {
 	l.timer = nil
 	err := l.w.locked(l.w.endCommit)
 	seg, size, signed := l.w.seg, l.w.offset, l.w.signed
+	lines := l.w.edge.Size
 	l.mu.Unlock()
 
 	if err == nil {
@@ -248,6 +254,7 @@ func (l *Log) flush() error {
 	}
 	if err == nil && signed != "" {
 		_, _ = l.w.head.WriteAt(padHead(signed), 0) // the commit stands without it
+		l.durable.raise(lines)
 	}
 	if b != nil {
 		b.err = err
@@ -272,6 +279,7 @@ func (l *Log) Close() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.w.broken = os.ErrClosed
+	l.final.Store(new(l.w.edge.Size))
 	if err = errors.Join(err, l.w.stop()); err != nil {
 		return fmt.Errorf("close the log: %w", err)
 	}
