@@ -121,7 +121,10 @@ func (s *shipper) check() error {
 }
 
 func (s *shipper) run(ctx context.Context) error {
-	for s.catchUp(ctx, s.stopping, maxRetry) && s.await() {
+	for s.catchUp(ctx, s.stopping, maxRetry) {
+		if !s.await() {
+			break
+		}
 	}
 	var unsealed error
 	if final := s.log.final.Load(); final == nil {

@@ -156,13 +156,13 @@ func (a answer) is(t *testing.T, status int, body string) {
 	}
 }
 
-func (a answer) denies(t *testing.T, status int, code capability.Code, rule string) *capability.Denial {
+func (a answer) denies(t *testing.T, status int, code capability.Code, rule string) capability.Denial {
 	t.Helper()
 	d, ok := errors.AsType[*capability.Denial](a.err)
 	if !ok || a.status != status || d.Code != code || !strings.Contains(d.Rule, rule) {
 		t.Fatalf("got %d %.200q, %#v; want %d, %s and %q", a.status, a.body, a.err, status, code, rule)
 	}
-	return d
+	return *d
 }
 
 func (a answer) fails(t *testing.T, part string) {

@@ -237,7 +237,7 @@ func TestARequestThatRanStaysCharged(t *testing.T) {
 	server.post(ctx, "/refund", five).is(t, 403, "")
 	server.post(ctx, "/refund", five).fails(t, "EOF")
 	d := server.post(ctx, "/refund", five).denies(t, 429, capability.CodeExhausted, "")
-	if !errors.Is(d, delegation.ErrExhausted) {
+	if !errors.Is(&d, delegation.ErrExhausted) {
 		t.Errorf("%#v", d)
 	}
 	server.ran(2)
