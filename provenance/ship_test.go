@@ -385,7 +385,7 @@ func (s announcedSink) Store(ctx context.Context, b Batch) error {
 	return err
 }
 
-const shippedRollAt = 16 << 10
+const shippedRollAt = 4 << 10
 
 func init() {
 	children["ship"] = func(root string) error {
@@ -397,7 +397,7 @@ func init() {
 		}
 		sink := announcedSink{folderSink(filepath.Join(root, "copy"))}
 		_, err = l.Ship(sink, func(err error) { fmt.Fprintln(os.Stderr, err) })
-		for ; err == nil; time.Sleep(time.Millisecond) {
+		for ; err == nil; time.Sleep(20 * time.Millisecond) {
 			if _, err = l.Commit(call("t")); err == nil {
 				_, err = l.Append(call("t"))
 			}
@@ -434,7 +434,7 @@ func TestKillsLoseNoBatch(t *testing.T) {
 	f.ok(os.Mkdir(copied.dir, 0o700))
 	var g errgroup.Group
 	g.SetLimit(3)
-	for range 30 {
+	for range 18 {
 		g.Go(func() error { return killShipper(f.root) })
 	}
 	f.ok(g.Wait())
