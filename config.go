@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto"
 	"errors"
+	"log/slog"
 	"path/filepath"
 	"slices"
 
@@ -58,6 +59,9 @@ type Config struct {
 	// Store holds revocations and budgets. It defaults to one in Home, and
 	// otherwise stays the caller's to close.
 	Store delegation.Store
+	// Sink is given the log's sealed records, at least once: see [provenance.Log.Ship].
+	// Its failures go to [slog.Default], and delay no call.
+	Sink provenance.Sink
 	// Exec and Net set up commands and the network. Their zero values suit most.
 	// Net holds for commands too, in place of Exec.Net.
 	Exec exectool.Config
@@ -190,6 +194,12 @@ func (h *Host) open(c Config) (err error) {
 	}
 	if h.log, err = provenance.Open(h.home.Log(), provenance.Config{KeyDir: h.home.Keys()}); err != nil {
 		return err
+	}
+	if c.Sink != nil {
+		report := func(err error) { slog.Warn("writlet: the log's sink failed, and will be tried again", "error", err) }
+		if h.stopShipping, err = h.log.Ship(c.Sink, report); err != nil {
+			return err
+		}
 	}
 	if !c.NoUndo {
 		if h.undo, err = undo.Open(h.home.Undo(), h.noteUndo); err != nil {

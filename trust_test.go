@@ -20,6 +20,8 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/provenance/audit"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -37,12 +39,20 @@ func heapInUse() uint64 {
 	return stats.HeapAlloc
 }
 
+type folderSink string
+
+func (dir folderSink) Store(_ context.Context, b provenance.Batch) error {
+	return os.WriteFile(filepath.Join(string(dir), b.Name()), b.Lines, 0o600)
+}
+
 func TestAHostServesForAYear(t *testing.T) {
 	const policy = `tools: {refund: {args: any, max_calls: 5, ask: {unless: {amount: {range: {max: 99}}}},
   sum: {amount: {max: %d, per: 24h, by: tenant}}}}`
 	synctest.Test(t, func(t *testing.T) {
 		c := shopConfig(t, fmt.Sprintf(policy, 300))
 		c.Signer, c.Issuer = newSigner(), issuerName
+		copied := folderSink(t.TempDir())
+		c.Sink = copied
 		s := openShop(t, c)
 		first := s.Anchors()
 		store, err := delegation.OpenFolderStore(filepath.Join(c.Home, "store"))
@@ -92,6 +102,10 @@ func TestAHostServesForAYear(t *testing.T) {
 		}
 		if replay := s.replay(first...); replay.Partial != 0 || replay.Verified != int64(s.ran) {
 			t.Errorf("of %d calls, it replayed %+v", s.ran, replay)
+		}
+		trusted := audit.Config{Key: s.Log().PublicKey(), Anchors: append(first, s.Anchors()...)}
+		if result, err := audit.Verify(t.Context(), string(copied), trusted); err != nil || result.Replay.Verified != int64(s.ran) {
+			t.Errorf("the sink's copy gave %+v, %v", result, err)
 		}
 		if keys, _ := filepath.Glob(filepath.Join(c.Home, "keys", "*.jwk")); keys != nil {
 			t.Errorf("it keeps %q", keys)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -42,6 +43,8 @@ type Host struct {
 	issued     grantSet
 	work       sync.WaitGroup // in the background
 	stopWork   func()         // nil if there is none
+
+	stopShipping func(context.Context) error // nil if there is no sink
 
 	files     *fstool.Files
 	runner    *exectool.Runner
@@ -96,7 +99,7 @@ func (h *Host) Log() *provenance.Log { return h.log }
 func (h *Host) LogDir() string { return h.home.Log() }
 
 // Close ends the host's authority and all that it issued or delegated, waits for their
-// processes to end, and seals the log.
+// processes to end, and seals the log. It waits up to 30 seconds for any sink.
 func (h *Host) Close() (err error) {
 	if h.stopWork != nil {
 		h.stopWork()
@@ -113,6 +116,11 @@ func (h *Host) Close() (err error) {
 	}
 	if h.log != nil {
 		err = errors.Join(err, h.log.Close())
+	}
+	if h.stopShipping != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
+		defer cancel()
+		err = errors.Join(err, h.stopShipping(ctx))
 	}
 	return err
 }

@@ -27,6 +27,9 @@ type InvalidError struct {
 	// Depth is the place in the chain of the link that failed, from 0, or -1.
 	Depth int
 	Err   error
+	// Grant is set if the holder really signed this call, and the token does not allow it. It
+	// has been ended, and serves only to say who was refused.
+	Grant *Grant
 }
 
 func (e *InvalidError) Error() string {

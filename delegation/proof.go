@@ -143,7 +143,12 @@ func (v *Verifier) Verify(ctx context.Context, presented []byte, call Invocation
 		err = checkAll(links, func(s capability.Scope) error { return s.Check(parsed) })
 	}
 	if err != nil {
-		return nil, invalid("6b", "%w", err)
+		refusal := &InvalidError{Step: "6b", Depth: -1, Err: err}
+		if v.checkProof(r, leaf, call, args); r.err == nil {
+			refusal.Grant = v.newGrant(chain, links)
+			refusal.Grant.End()
+		}
+		return nil, refusal
 	}
 	if err := v.checkAudience(links); err != nil {
 		return nil, err

@@ -27,6 +27,9 @@ func (g *Guard) Refuse(ctx context.Context, action Action, reason error) error {
 	if g == nil || g.log == nil {
 		return reason
 	}
+	if invalid, ok := errors.AsType[*delegation.InvalidError](reason); ok && invalid.Grant != nil {
+		ctx = WithGrant(ctx, invalid.Grant)
+	}
 	// The call is refused whether or not the log can say so.
 	var grant *delegation.Grant
 	if a := authorityOf(ctx); a != nil && g.verifier.Made(a.grant) {

@@ -26,6 +26,8 @@ type denialBody struct {
 	Arg    string          `json:"arg,omitempty"`
 	Rule   string          `json:"rule"`
 	Link   string          `json:"link,omitempty"`
+
+	Question string `json:"question,omitempty"`
 }
 
 // codes gives the status and the cause that go with a code. Any other is a 403.
@@ -47,6 +49,7 @@ var codes = map[capability.Code]struct {
 // writeDenial answers with d. A status of 0 means that of its code.
 func writeDenial(w http.ResponseWriter, status int, d *capability.Denial) {
 	body := denialBody{Code: d.Code, Name: d.Name, Target: d.Target, Arg: d.Arg, Rule: d.Rule, Link: d.Link}
+	body.Question = d.Question
 	if d.Code == capability.CodeUnavailable { // the cause may name the service's files and hosts
 		body.Rule = "the service cannot check or log calls now"
 	}
@@ -74,7 +77,7 @@ func Denied(resp *http.Response) error {
 	var body denialBody
 	_ = json.NewDecoder(io.LimitReader(resp.Body, maxDenial)).Decode(&body) // an answer to HEAD has none
 	return &capability.Denial{
-		Code: code, Name: body.Name, Target: body.Target, Arg: body.Arg, Link: body.Link,
+		Code: code, Name: body.Name, Target: body.Target, Arg: body.Arg, Link: body.Link, Question: body.Question,
 		Rule: cmp.Or(body.Rule, "the service answered "+resp.Status), Err: codes[code].cause,
 	}
 }
