@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -14,9 +15,15 @@ import (
 // drainTime is how long the last bytes of one side may take to reach the other, once the first is gone.
 const drainTime = 10 * time.Second
 
-// relay copies both ways until both have ended, and closes both sides. Each sees
-// the other end as it did: cleanly, or with a reset. Vet, if not nil, sends the
-// client's first bytes itself.
+// Join copies both ways until both have ended, and closes both sides. Each sees
+// the other end as it did: cleanly, or with a reset. Once serving is done, the
+// server's last bytes have a while to be passed on, and then both are reset.
+func Join(serving context.Context, client, server net.Conn) {
+	defer context.AfterFunc(serving, func() { _ = client.SetDeadline(time.Now().Add(drainTime)) })()
+	_ = relay(client, server, nil) // both sides have been told
+}
+
+// relay is [Join] with no time limit. Vet, if not nil, sends the client's first bytes itself.
 func relay(client net.Conn, server io.ReadWriteCloser, vet func() error) error {
 	closeBoth := func() {
 		_ = client.Close()

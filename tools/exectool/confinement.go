@@ -3,8 +3,11 @@ package exectool
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/writlet/writlet/internal/disk"
@@ -101,6 +104,9 @@ func (s *confinement) planGrants(network *egress.Setup) (plan sandbox.Plan, err 
 			return plan, err
 		}
 	}
+	network.Forwards = slices.DeleteFunc(network.Forwards, func(at netip.AddrPort) bool {
+		return s.publishes(strconv.Itoa(int(at.Port())))
+	})
 	plan = s.plan()
 	plan.Basic, plan.MaxLandlockABI, plan.Exposure = s.basic, s.maxABI, s.exposure
 	if s.unsupervised {

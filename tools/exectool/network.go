@@ -67,7 +67,7 @@ func (r *run) explainHost(line string) *capability.Denial {
 	d := &capability.Denial{Name: capability.EffectNet.String()}
 	if m := netPatterns().loopback.FindStringSubmatch(line); m != nil && netPatterns().refused.MatchString(line) {
 		d.Target = net.JoinHostPort(m[1], m[2])
-		if r.sandbox.grantsHost(d.Target) {
+		if r.sandbox.grantsHost(d.Target) || r.sandbox.publishes(m[2]) {
 			return nil
 		}
 		d.Rule = "commands have a loopback of their own, and this port of the host's is not granted"

@@ -1,15 +1,17 @@
 package exectool
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/netip"
 	"slices"
 	"strconv"
 	"sync"
 
+	"github.com/writlet/writlet/internal/egress"
+	"github.com/writlet/writlet/internal/netguard"
 	"github.com/writlet/writlet/internal/sandbox"
 )
 
@@ -25,6 +27,14 @@ type publisher struct {
 type published struct {
 	listeners []net.Listener
 	spaces    []*sandbox.Space
+	serving   context.Context // done when there is no space left
+	stop      context.CancelFunc
+}
+
+// publishes reports whether the host's port leads to the space. It must not also be
+// forwarded from there, or each connection would go round without end.
+func (s *confinement) publishes(port string) bool {
+	return s.basic == nil && slices.Contains(s.effects.Publish, port)
 }
 
 // publish forwards the command's granted ports to it until it ends. Without namespaces, its
@@ -67,6 +77,7 @@ func (p *publisher) add(port uint16, space *sandbox.Space) (remove func(), err e
 			return
 		}
 		delete(p.ports, port)
+		held.stop()
 		for _, l := range held.listeners {
 			_ = l.Close() // nothing is buffered
 		}
@@ -78,6 +89,7 @@ func (p *publisher) listen(port uint16) (*published, error) {
 		return nil, errors.New("it is no port")
 	}
 	held := new(published)
+	held.serving, held.stop = context.WithCancel(context.Background())
 	for _, ip := range loopbacks {
 		l, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, port)))
 		if err != nil && ip.Is4() {
@@ -97,28 +109,18 @@ func (p *publisher) listen(port uint16) (*published, error) {
 	return held, nil
 }
 
-// forward joins a connection to the newest command that serves its port. It ends with that server.
+// forward joins a connection to the newest command that serves its port.
 func (p *publisher) forward(client *net.TCPConn, held *published, port uint16) {
-	defer func() { _ = client.Close() }()
 	p.mu.Lock()
 	spaces := slices.Clone(held.spaces)
 	p.mu.Unlock()
 	for _, space := range slices.Backward(spaces) {
 		for _, ip := range loopbacks {
-			server, err := space.Dial(netip.AddrPortFrom(ip, port))
-			if err != nil {
-				continue
+			if server, err := space.Dial(netip.AddrPortFrom(ip, port)); err == nil {
+				egress.Join(held.serving, client, server)
+				return
 			}
-			go func() {
-				_, _ = io.Copy(server, client) // the other direction sees any failure too
-				_ = server.CloseWrite()
-			}()
-			if _, err := io.Copy(client, server); err != nil {
-				_ = client.SetLinger(0) // so that a cut answer does not look whole
-			}
-			_ = server.Close()
-			return
 		}
 	}
-	_ = client.SetLinger(0)
+	netguard.Reset(client)
 }
