@@ -77,7 +77,11 @@ func (g *Gate) lookup(ctx context.Context, e Endpoint) ([]netip.AddrPort, error)
 	if addr, err := netip.ParseAddr(e.Host); err == nil {
 		return []netip.AddrPort{netip.AddrPortFrom(addr, e.Port)}, nil
 	}
-	found, err := g.config.Lookup(ctx, "ip", e.Host)
+	name := e.Host
+	if urlrule.IsLocalhost(name) {
+		name = "localhost" // RFC 6761: no name server has a say in the names beneath it
+	}
+	found, err := g.config.Lookup(ctx, "ip", name)
 	if err != nil {
 		return nil, err
 	}

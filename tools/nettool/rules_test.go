@@ -159,6 +159,13 @@ func TestLocalhostIsOnlyLoopback(t *testing.T) {
 	}
 }
 
+func TestANameBeneathLocalhostIsNotLookedUp(t *testing.T) {
+	f := setup(t)
+	f.Serve("http://127.0.0.1:8080", nil)
+	f.mustGet(f.allow("api.localhost:8080"), "http://api.localhost:8080")
+	want(t, "lookups", strings.Join(f.Lookups(), " "), "localhost")
+}
+
 func TestTheCheckedAddressIsDialled(t *testing.T) {
 	f := setup(t)
 	inside := f.Serve("http://10.0.0.5", nil)
