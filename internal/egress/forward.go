@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -12,6 +13,8 @@ import (
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/writlet/writlet/capability"
 )
 
 // forward sends r on to u, and the answer back. The client follows redirects.
@@ -47,9 +50,26 @@ func (s *Session) forward(w http.ResponseWriter, r *http.Request, u *url.URL) {
 	s.noteStandIns(u)
 	if server, ok := resp.Body.(io.ReadWriteCloser); ok {
 		_ = s.note(switchProtocols(w, resp.Header, server))
-	} else if s.note(copyResponse(w, resp)) != nil {
+	} else if err := s.note(copyResponse(w, resp)); err != nil && !failCall(w, r, err) {
 		panic(http.ErrAbortHandler) // so that the client does not take a part for the whole
 	}
+}
+
+// failCall ends a gRPC call with a denial as its status, which its client shows. It
+// reports false for any other request or error.
+func failCall(w http.ResponseWriter, r *http.Request, err error) bool {
+	const permissionDenied = "7"
+	isGRPC := func(h http.Header) bool {
+		kind, _, _ := strings.Cut(h.Get("Content-Type"), "+")
+		return kind == "application/grpc"
+	}
+	canEndEarly := r.ProtoMajor == 2 && w.Header()["Content-Length"] == nil
+	if !errors.Is(err, capability.ErrDenied) || !canEndEarly || !isGRPC(r.Header) || !isGRPC(w.Header()) {
+		return false
+	}
+	w.Header().Set(http.TrailerPrefix+"Grpc-Status", permissionDenied)
+	w.Header().Set(http.TrailerPrefix+"Grpc-Message", url.PathEscape("writlet: "+err.Error()))
+	return true
 }
 
 // hopByHop are the headers that concern one connection, besides those that Connection names.

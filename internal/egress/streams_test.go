@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -217,5 +218,56 @@ func TestFramesWithNoLineEndsAreNotHeldBack(t *testing.T) {
 			taken <- true
 		}
 		must(t, resp.Body.Close())
+	}
+}
+
+// grpcCall makes a call with no message, and reads all of its answer.
+func grpcCall(t *testing.T, client *http.Client, url string) (body string, trailer http.Header) {
+	t.Helper()
+	resp, err := client.Post(url, "application/grpc", nil)
+	must(t, err)
+	data, err := io.ReadAll(resp.Body)
+	must(t, err)
+	must(t, resp.Body.Close())
+	return string(data), resp.Trailer
+}
+
+func TestTrailersFollowAnEmptyBody(t *testing.T) {
+	for name, grants := range inspected {
+		t.Run(name, func(t *testing.T) {
+			f := setup(t)
+			f.Serve("https://a.test", func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Length", "0")
+				_ = http.NewResponseController(w).Flush()
+				w.Header().Set(http.TrailerPrefix+"Grpc-Status", "5")
+				w.Header().Set(http.TrailerPrefix+"Grpc-Message", realValue)
+			})
+			_, trailer := grpcCall(t, f.command(grants...).http2Client(), "https://a.test/v1/Get")
+			want(t, "status", trailer.Get("Grpc-Status"), "5")
+			want(t, "the value is shown", trailer.Get("Grpc-Message") == realValue, name == "path")
+		})
+	}
+}
+
+func TestAWithheldResponseIsExplained(t *testing.T) {
+	f := setup(t)
+	f.Serve("https://a.test", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "application/grpc")
+		w.Header().Set(http.TrailerPrefix+"Grpc-Status", "0")
+		fmt.Fprint(flushed{w}, grpcMessage("one"))
+		switch r.URL.Path {
+		case "/compressed":
+			fmt.Fprint(w, "\x01"+grpcMessage("two")[1:])
+		case "/long":
+			fmt.Fprint(w, "\x00\x7f\x00\x00\x00")
+		}
+	})
+	c := f.command(inspected["secret"]...)
+	for path, why := range map[string]string{"/compressed": "turn compression off", "/long": "longer than"} {
+		body, trailer := grpcCall(t, c.http2Client(), "https://a.test"+path)
+		want(t, "what came first", body, grpcMessage("one"))
+		want(t, "status", trailer.Get("Grpc-Status"), "7")
+		want(t, "it says why", strings.Contains(trailer.Get("Grpc-Message"), url.PathEscape(why)), true)
+		c.wantDenial(why)
 	}
 }

@@ -124,6 +124,12 @@ func (x *exchange) outgoing(req *http.Request) *http.Request {
 // incoming returns a copy of resp that leads neither to the request that was
 // sent, which may hold a secret, nor to the connection.
 func (x *exchange) incoming(req *http.Request, resp *http.Response) (*http.Response, error) {
+	// In HTTP/2, trailers that were not announced can follow a length of zero.
+	if resp.ProtoMajor == 2 && resp.ContentLength == 0 {
+		if _, err := io.Copy(io.Discard, resp.Body); err != nil {
+			return nil, x.flow.fail(x.secrets.hide(err))
+		}
+	}
 	shown := *resp
 	shown.Request = req
 	body := &receivedBody{exchange: x, from: resp.Body, hidden: resp, shown: &shown}
@@ -144,7 +150,7 @@ func (x *exchange) incoming(req *http.Request, resp *http.Response) (*http.Respo
 	empty := x.method == http.MethodHead || isEmpty(resp)
 	if x.secrets != nil {
 		var err error
-		if body.from, err = x.secrets.redact(&shown, resp.Body, empty); err != nil {
+		if body.from, err = x.secrets.redact(&shown, resp.Body, empty || resp.ContentLength == 0); err != nil {
 			return nil, x.flow.fail(err)
 		}
 	}

@@ -154,7 +154,7 @@ func (s *secrets) redact(resp *http.Response, body io.Reader, empty bool) (io.Re
 	case plain:
 		return s.mask.Screen(body), nil
 	case decoders[coding] == nil:
-		return nil, errUnreadable
+		return nil, s.hide(secret.ErrUndecodable)
 	}
 	screened, err := s.mask.ScreenEncoded(body, decoders[coding])
 	return screened, s.hide(err)
@@ -188,9 +188,6 @@ func isMessage(resp *http.Response) bool {
 	return kind == "application/json"
 }
 
-const errUnreadable = failure("the response is withheld: its content encoding could not be undone, " +
-	"so it could not be searched for a secret; ask for all of it, in gzip or with no encoding")
-
 func (s *secrets) header(h http.Header) http.Header {
 	if s == nil || h == nil {
 		return h
@@ -204,17 +201,23 @@ func (s *secrets) hide(err error) error {
 	case s == nil:
 		return err
 	case errors.Is(err, secret.ErrUndecodable):
-		return errUnreadable
+		return s.withheld("its content encoding could not be undone to search it for a secret; " +
+			"ask for all of it, in gzip or with no encoding")
+	case errors.Is(err, secret.ErrCompressed):
+		return s.withheld("a compressed message cannot be searched for a secret; turn compression off in the client")
 	case errors.Is(err, secret.ErrTooLong):
-		return failure("the rest of the response is withheld, since it cannot be searched for a secret: " +
-			secret.ErrTooLong.Error())
+		return s.withheld("it cannot be searched for a secret: " + secret.ErrTooLong.Error())
 	case errors.Is(err, secret.ErrFound):
-		return &capability.Denial{
-			Name: capability.EffectNet.String(), Target: s.host,
-			Rule: "the rest of the response is withheld, since it holds a secret's real value",
-		}
+		return s.withheld("it holds a secret's real value")
 	}
 	return safeToLog(err)
+}
+
+// withheld is a denial, so that it reaches a command's result whatever its client shows.
+func (s *secrets) withheld(why string) error {
+	return &capability.Denial{
+		Name: capability.EffectNet.String(), Target: s.host, Rule: "the rest of the response is withheld, since " + why,
+	}
 }
 
 // An untraced is a context without its caller's trace hooks, which are shown

@@ -14,6 +14,9 @@ const maxMessage = 32 << 20
 // ErrTooLong ends a stream with a message that is too long to be held and searched.
 var ErrTooLong = errors.New("a message is longer than 32 MiB")
 
+// ErrCompressed ends a stream with a message that is compressed, or otherwise not plain.
+var ErrCompressed = errors.New("a message is compressed")
+
 // A Framing is a protocol that divides a stream into messages. It reads the head of one frame.
 type Framing func(io.Reader) (Frame, error)
 
@@ -32,7 +35,7 @@ func WebSocket(r io.Reader) (Frame, error) {
 		return Frame{}, err
 	}
 	if head[0]&reserved != 0 || head[1]&masked != 0 {
-		return Frame{}, ErrUndecodable
+		return Frame{}, ErrCompressed
 	}
 	f := Frame{size: uint64(head[1]), more: head[0]&final == 0, aside: head[0]&control != 0}
 	var size [8]byte
@@ -57,7 +60,7 @@ func GRPC(r io.Reader) (Frame, error) {
 		return Frame{}, err
 	}
 	if head[0]&^(trailers|endOfStream) != 0 {
-		return Frame{}, ErrUndecodable
+		return Frame{}, ErrCompressed
 	}
 	return Frame{size: uint64(binary.BigEndian.Uint32(head[1:]))}, nil
 }

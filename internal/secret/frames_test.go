@@ -23,8 +23,8 @@ func TestScreenMessages(t *testing.T) {
 		"a secret":         {wsFrame(text, "<"+value+">"), ErrFound},
 		"in a ping":        {wsFrame(ping, value), ErrFound},
 		"in two fragments": {wsFrame(more, value[:9]) + wsFrame(ping, "x") + wsFrame(last, value[9:]), ErrFound},
-		"compressed":       {wsFrame(text|0x40, "x"), ErrUndecodable},
-		"masked":           {"\x81\x81abcdx", ErrUndecodable},
+		"compressed":       {wsFrame(text|0x40, "x"), ErrCompressed},
+		"masked":           {"\x81\x81abcdx", ErrCompressed},
 		"too long":         {"\x82\x7f\xff\xff\xff\xff\xff\xff\xff\xff", ErrTooLong},
 		"cut short":        {wsFrame(more, value[:9]), io.ErrUnexpectedEOF},
 	} {
@@ -35,7 +35,7 @@ func TestScreenMessages(t *testing.T) {
 	}
 	const plain, compressed = "\x00\x00\x00\x00\x01a", "\x01\x00\x00\x00\x01a"
 	got, err := io.ReadAll(maskOf(value).ScreenMessages(strings.NewReader(plain+compressed), GRPC))
-	if string(got) != plain || !errors.Is(err, ErrUndecodable) {
+	if string(got) != plain || !errors.Is(err, ErrCompressed) {
 		t.Errorf("gRPC: got %q, %v", got, err)
 	}
 }
