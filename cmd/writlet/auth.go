@@ -26,6 +26,7 @@ type auth struct {
 	agent *agent.Agent       // nil unless one was named
 	lasts bool               // a policy with no ttl gives a token that lasts as long as one can
 	saved []savedGrant       // those that the host was opened with
+	links issuedLinks
 }
 
 func authFlags(cmd *cobra.Command) *auth {
@@ -56,6 +57,7 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	config := a.config
 	config.Workspace = globalFlag(cmd, "workspace")
 	config.Approve = askOnTerminal()
+	config.Exec.Until = a.links.until
 	var err error
 	if config.Also, a.saved, err = a.additions(cmd); err != nil {
 		return err

@@ -1,26 +1,20 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/resolve"
-	"github.com/writlet/writlet/tools"
 )
 
 // addingFlags gives cmd the flags that add to its policy.
@@ -120,58 +114,6 @@ func keptReadOnly(requests []capability.Request) []capability.Request {
 		requests = append(requests, capability.Request{ReadOnly: toRead})
 	}
 	return requests
-}
-
-// savedPeriod is how soon a server takes up a change to the saved grants.
-const savedPeriod = 250 * time.Millisecond
-
-// following tells the user if a server's token ends. Unless changed is nil, it also keeps that
-// token up to date with the saved grants, and calls changed each time.
-func (a *auth) following(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var following sync.WaitGroup
-	following.Go(func() { a.follow(ctx, cmd, host, changed) })
-	return func() {
-		cancel()
-		following.Wait()
-	}
-}
-
-func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) {
-	say := func(format string, args ...any) {
-		cmd.PrintErrln("writlet:", printableLines(fmt.Sprintf(format, args...)))
-	}
-	tick := time.NewTicker(savedPeriod)
-	defer tick.Stop()
-	held, told := a.saved, ""
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
-		err := tools.GrantFrom(ctx).Err(ctx)
-		if errors.Is(err, delegation.ErrExpired) || errors.Is(err, delegation.ErrRevoked) ||
-			errors.Is(err, delegation.ErrEnded) {
-			say("%v; every call is refused until this server is started again", err)
-			return
-		}
-		if changed == nil {
-			continue
-		}
-		requests, saved, err := a.additions(cmd)
-		if err == nil && !slices.Equal(saved, held) {
-			held = saved
-			if err = host.Reissue(ctx, requests...); err == nil {
-				say("the saved grants have changed, and hold from now on")
-				changed()
-			}
-		}
-		if err != nil && err.Error() != told && ctx.Err() == nil {
-			told = err.Error()
-			say("the saved grants could not be taken up: %v", err)
-		}
-	}
 }
 
 // howToAllow returns the one step that lifts some denials, or "" if there is none.

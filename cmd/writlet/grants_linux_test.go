@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -14,8 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
@@ -300,40 +297,4 @@ func TestABrowserSeesAChangeOnAConfinedViteServer(t *testing.T) {
 			})
 		}
 	})
-}
-
-func TestServeTakesUpASavedGrantAndKeepsItsJobs(t *testing.T) {
-	a, told := newAccount(t, nil), make(chan struct{}, 8)
-	options := &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { told <- struct{}{} }}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, options).
-		Connect(t.Context(), &mcp.CommandTransport{Command: a.command("writlet", "serve")}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = session.Close() }()
-	expect := func(pattern, tool string, args map[string]any) {
-		t.Helper()
-		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if text := result.Content[0].(*mcp.TextContent).Text; !regexp.MustCompile(pattern).MatchString(text) {
-			t.Errorf("%s: want %q in %s", tool, pattern, text)
-		}
-	}
-	notes := map[string]any{"path": a.dir + "/home/notes"}
-	expect("denied", "read_file", notes)
-	expect("job-1", "bash", map[string]any{"command": "sleep 600", "background": true})
-	a.expect(0, "", "writlet", "policy", "allow", "{files: {read: ~/notes}}")
-	<-told
-	expect("outside", "read_file", notes)
-	expect("outside", "bash", map[string]any{"command": "cat ~/notes"})
-	expect("still running", "job_output", map[string]any{"id": "job-1"})
-	a.expect(0, "", "writlet", "policy", "allow", "--remove", "1")
-	eventually(t, "the grant goes", func() bool {
-		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "read_file", Arguments: notes})
-		return err == nil && result.IsError
-	})
-	expect("Expires in: 21(59|60)h", "permissions", map[string]any{})
-	a.expect(0, "", "writlet", "log", "verify")
 }

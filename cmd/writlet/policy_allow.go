@@ -59,10 +59,16 @@ It is kept in the state folder, and holds wherever no policy or token is named. 
 			return fmt.Errorf("there is no grant %d here; see --list", *remove)
 		}
 		g := saved[*remove-1]
-		printLine(cmd, "removed %s", g.Grant)
-		return state.ChangeGrants(g.Workspace, func(texts []string) ([]string, error) {
+		err = state.ChangeGrants(g.Workspace, func(texts []string) ([]string, error) {
 			return slices.DeleteFunc(texts, func(text string) bool { return text == g.Grant }), nil
 		})
+		if err != nil {
+			return err
+		}
+		printLine(cmd, "removed %s", g.Grant)
+		cmd.PrintErrln(`writlet: a running "serve" stops the jobs that had it; ` +
+			`a running "run" or "proxy" keeps it until it ends`)
+		return nil
 	}
 	return cmd
 }

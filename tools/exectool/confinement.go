@@ -197,6 +197,14 @@ func (r *Runner) equip(ctx context.Context, s *confinement, plan *sandbox.Plan, 
 	return nil
 }
 
+// sharedSpace returns the space that has the token's loopback and private folders.
+func (s *confinement) sharedSpace() *sandbox.Space {
+	if s.branch != nil {
+		return s.branch.of.space
+	}
+	return s.space
+}
+
 func (s *confinement) release() {
 	switch {
 	case s == nil:

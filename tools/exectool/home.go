@@ -126,16 +126,13 @@ func (h *privateHome) hostPath(name string) (string, bool) {
 // checkHome returns notes on what a command wrote to the private home and must have
 // meant for the user's files.
 func (s *confinement) checkHome() []string {
-	h, space := &s.home, s.space
-	if s.branch != nil {
-		space = s.branch.of.space
-	}
+	h := &s.home
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.links) == 0 && h.told == nil {
 		return nil
 	}
-	dir, err := space.OpenHome()
+	dir, err := s.sharedSpace().OpenHome()
 	if err != nil {
 		return []string{"the private home could not be checked: " + err.Error()}
 	}

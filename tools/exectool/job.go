@@ -84,6 +84,16 @@ func (r *Runner) tenantsOf(ctx context.Context) (tasks []*task) {
 	return tasks
 }
 
+// runningJobs returns those of the task in ctx.
+func (r *Runner) runningJobs(ctx context.Context) (jobs []*Job) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.tenantsOf(ctx) {
+		jobs = append(jobs, t.jobs...)
+	}
+	return slices.DeleteFunc(jobs, func(j *Job) bool { return !j.started.Load() || j.hasEnded() })
+}
+
 // Job returns a job that was started under the token in ctx, or the one that its
 // task held before it was given more access. Those of any other token are not found.
 func (r *Runner) Job(ctx context.Context, id string) (*Job, error) {

@@ -70,6 +70,10 @@ func (r *run) explainHost(line string) *capability.Denial {
 		if r.sandbox.grantsHost(d.Target) || r.sandbox.publishes(m[2]) {
 			return nil
 		}
+		if job := r.earlierServer(m[2]); job != "" {
+			d.Rule = job + " serves it in an earlier sandbox, which has its own loopback; start that job again"
+			return d
+		}
 		d.Rule = "commands have a loopback of their own, and this port of the host's is not granted"
 		d.Missing = new(capability.Net(d.Target))
 		if r.sandbox.isBare() {

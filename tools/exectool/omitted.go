@@ -19,6 +19,9 @@ const maxOmitted = 12
 // that may have changed what it did.
 func (r *run) omissions(result *Result) []string {
 	notes := append(r.sandbox.checkHome(), r.ofProxy...)
+	if r.isAfresh {
+		notes = append(notes, afreshNote)
+	}
 	if names := r.sandbox.withheldEnv(&r.cmd); names != nil {
 		notes = append(notes, "these of the host's variables in Env were left out, as the token does not grant them: "+
 			listed(names))

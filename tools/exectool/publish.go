@@ -43,13 +43,9 @@ func (r *run) publish() {
 	if r.sandbox.basic != nil {
 		return
 	}
-	space := r.sandbox.space
-	if r.sandbox.branch != nil {
-		space = r.sandbox.branch.of.space
-	}
 	for _, text := range r.sandbox.effects.Publish {
 		port, _ := strconv.ParseUint(text, 10, 16) // zero if it is no port, which adds nothing
-		remove, err := r.cmd.runner.publisher.add(uint16(port), space)
+		remove, err := r.cmd.runner.publisher.add(uint16(port), r.sandbox.sharedSpace())
 		if err != nil {
 			r.unpublished = append(r.unpublished, fmt.Sprintf("port %s could not be published: %v", text, err))
 			continue

@@ -40,6 +40,8 @@ type run struct {
 	watches watches
 	changes changes
 
+	isAfresh bool // it is the first in a sandbox that took another's place
+
 	unpublish   []func()
 	unpublished []string // notes on the ports that could not be
 
@@ -72,7 +74,12 @@ func (r *run) hold() {
 	})
 	close(armed)
 	release := context.AfterFunc(r.cmd.runner.closing, func() { r.stop(ErrClosed) })
-	r.unhold = func() { forget(); release() }
+	until := context.Background()
+	if f := r.cmd.runner.config.Until; f != nil {
+		until = f(r.grant.ID())
+	}
+	unwatch := context.AfterFunc(until, func() { r.stop(context.Cause(until)) })
+	r.unhold = func() { forget(); release(); unwatch() }
 }
 
 // supervise waits for the command, kills it when it must stop, and logs its end.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/delegation"
@@ -47,6 +48,9 @@ type Config struct {
 	// Accept names the gaps with which commands may run on a machine that cannot
 	// supervise them. See [Gap]. It changes nothing on other machines.
 	Accept []string
+	// Until, if not nil, is given the id of each command's link. The command is killed when the
+	// context that it returns is done. It is for taking back what a replaced token allowed.
+	Until func(link string) context.Context
 }
 
 // A Runner starts confined commands. Those under one token share a private /tmp,
@@ -81,7 +85,7 @@ type Runner struct {
 }
 
 // A task is what a Runner keeps for one token. Its fields are under the
-// Runner's lock, but for sandbox.
+// Runner's lock, but for isAfresh and sandbox.
 type task struct {
 	id       string
 	holders  map[*delegation.Grant]func() // each with the end of its watch
@@ -90,6 +94,8 @@ type task struct {
 	linger   *time.Timer
 	jobs     []*Job
 	lastJob  int
+	// isAfresh says that no command has yet told of the loss of an earlier sandbox.
+	isAfresh atomic.Bool
 
 	building sync.Mutex
 	sandbox  *confinement
@@ -126,7 +132,7 @@ func (r *Runner) Close() error {
 }
 
 // enter counts a command in with its token's task.
-func (r *Runner) enter(grant *delegation.Grant) (*task, error) {
+func (r *Runner) enter(ctx context.Context, grant *delegation.Grant) (*task, error) {
 	r.mu.Lock()
 	if r.closing.Err() != nil {
 		r.mu.Unlock()
@@ -135,6 +141,7 @@ func (r *Runner) enter(grant *delegation.Grant) (*task, error) {
 	t := r.tasks[grant.ID()]
 	if t == nil {
 		t = &task{id: grant.ID(), holders: map[*delegation.Grant]func(){}}
+		t.isAfresh.Store(len(r.tenantsOf(ctx)) > 0)
 		r.tasks[t.id] = t
 	}
 	r.work.Add(1)
@@ -239,6 +246,9 @@ func (r *Runner) sharedConfinement(ctx context.Context, t *task, stale *confinem
 		s, err := r.newConfinement(ctx)
 		if err != nil {
 			return nil, err
+		}
+		if t.sandbox != nil {
+			t.isAfresh.Store(true)
 		}
 		t.sandbox.release()
 		t.sandbox = s

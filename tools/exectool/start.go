@@ -43,7 +43,7 @@ func start(c *Cmd) (*run, error) {
 		return nil, r.refuse(err)
 	}
 	r.grant = tools.GrantFrom(c.ctx)
-	if r.task, err = c.runner.enter(r.grant); err != nil {
+	if r.task, err = c.runner.enter(c.ctx, r.grant); err != nil {
 		return nil, err
 	}
 	r.stopped, r.stop = context.WithCancelCause(context.Background())
@@ -53,6 +53,7 @@ func start(c *Cmd) (*run, error) {
 		r.end(nil, r.failedToStart(err))
 		return nil, r.err
 	}
+	r.isAfresh = r.takeAfresh()
 	go r.supervise()
 	return r, nil
 }
