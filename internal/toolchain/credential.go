@@ -21,6 +21,7 @@ var patterns = sync.OnceValue(func() (p struct {
 	p.secretText = regexp.MustCompile(`(?i)` + strings.Join([]string{
 		`(` + words + `|authorization|cookie)\w*["']?\s*[=:]\s*["']?[^\s"'$]`, // but not one taken from a variable
 		`--[\w-]*(` + words + `)["',]*\s+["']?[^\s"'$-]`,
+		`([._-]|-D)(pass|pwd|login)=["']?[^\s"'$]`,
 		`\bbearer\s+[^\s"'$]`,
 		`\s(-u|--user)[\s=]*["']?[\w.@-]+:[^\s"'$]`,
 		`\bsshpass\s+-p`,

@@ -62,15 +62,8 @@ func javaSecrets() (files []string) {
 func configureJava(b *builder) {
 	b.passPaths("JAVA_HOME")
 	b.pass("CLASSPATH")
-	for _, name := range []string{
-		"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "JAVA_OPTS", "MAVEN_OPTS", "MAVEN_ARGS", "GRADLE_OPTS",
-	} {
-		if options := os.Getenv(name); b.seesPathsIn(options) {
-			b.set("java", name, options)
-		} else {
-			b.omit("java", name)
-		}
-	}
+	b.passJavaOptions()
+	b.findJavaRoots()
 	if !b.canWrite(filepath.Join(b.home, ".gradle")) {
 		b.env["GRADLE_USER_HOME"] = b.cacheDir("gradle")
 	}

@@ -41,7 +41,7 @@ func TestCredentialsInText(t *testing.T) {
 	for text, want := range map[string]bool{
 		`!curl -H "Authorization: Bearer abc"`: true, "!curl -u me:abc": true, "!GH_TOKEN=abc gh pr list": true,
 		"push https://me:abc@example.com/a": true, "!tool --api-key abc": true, `["--token", "abc"]`: true,
-		"!tool ghp_0123456789abcdefgh": true,
+		"!tool ghp_0123456789abcdefgh": true, "-O2 -DDB_PASS=abc": true, "-ldflags=-X=main.pwd=abc": true,
 
 		"!GH_TOKEN=$(cat a) gh":                             false,
 		"log --format='%h %an: %s' --author=me@example.com": false, "push -u origin HEAD": false,

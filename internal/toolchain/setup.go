@@ -1,6 +1,7 @@
 package toolchain
 
 import (
+	"crypto/x509"
 	"io/fs"
 	"maps"
 	"os"
@@ -46,6 +47,9 @@ type Setup struct {
 	Replaced map[string]string
 	// GoCache, unless nil, can supply what is absent from [GoCacheDir].
 	GoCache *GoCache
+	// JavaRoots are the certificates of the trust stores that the user's options for Java name.
+	// Env has none of those options.
+	JavaRoots []*x509.Certificate
 	// RunsBuilds says that a listed program starts what it has built in the
 	// temporary folder and the cache, as "go test" does.
 	RunsBuilds bool

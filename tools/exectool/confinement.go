@@ -2,6 +2,7 @@ package exectool
 
 import (
 	"context"
+	"crypto/x509"
 	"maps"
 	"net/netip"
 	"os"
@@ -45,6 +46,9 @@ type settings struct {
 	home    privateHome
 	outside outside
 	supply  func(name string) bool // as in [sandbox.Command]
+
+	javaRoots    []*x509.Certificate // as in [toolchain.Setup]
+	hasJavaStore bool                // the home has javaTrustFile
 }
 
 func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, error) {
@@ -81,7 +85,8 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 		s.cache.release()
 		return nil, err
 	}
-	if err := s.trust(&plan, network); err != nil {
+	s.trust(&plan, network)
+	if err := s.trustInJava(&plan, network.Bundle, r.guard.WorkspaceOf(ctx)); err != nil {
 		s.cache.release()
 		return nil, err
 	}
@@ -178,7 +183,7 @@ func (r *Runner) equip(ctx context.Context, s *confinement, plan *sandbox.Plan, 
 	maps.Copy(plan.Masks, s.unseen.masks)
 	maps.Copy(plan.Links, s.unseen.links)
 	maps.Copy(plan.Links, setup.Links)
-	s.settings = &settings{env: setup.Env, omitted: setup.Omitted}
+	s.settings = &settings{env: setup.Env, omitted: setup.Omitted, javaRoots: setup.JavaRoots}
 	s.outside = s.findOutside(workspace, toolchain.Environments(workspace))
 	s.outside.addTo(plan)
 	// A user who came to the workspace through a link spells paths that way.

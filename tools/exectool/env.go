@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/term"
+
+	"github.com/writlet/writlet/internal/toolchain"
 )
 
 // environment returns a command's variables, and the names of those among them
@@ -32,6 +34,7 @@ func (s *confinement) environment(c *Cmd, dir string, proxied []string) (env, pa
 		}
 	}
 	if s.hasJava() {
+		toolchain.DropJavaOverrides(values, fromProxy["HTTPS_PROXY"] != "", s.hasJavaStore)
 		values["JAVA_TOOL_OPTIONS"] = strings.TrimSpace(values["JAVA_TOOL_OPTIONS"] + " " + s.javaOptions(fromProxy))
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {

@@ -10,23 +10,42 @@ import (
 	"strings"
 
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/toolchain"
 )
 
-// javaTrustFile, in the private home, is bundleFile in the form that Java reads.
+// javaTrustFile, in the private home, holds the certificates that Java trusts.
 const javaTrustFile = ".writlet-ca.p12"
 
 func (a *access) hasJava() bool { return slices.Contains(a.effects.Toolchains, "java") }
 
-// javaTrustStore leaves out a certificate that cannot be parsed, as Go's own clients do.
-func javaTrustStore(bundle []byte) ([]byte, error) {
-	var all []pkcs12.TrustStoreEntry
+// trustInJava gives Java a store with the bundle and all that it trusts on the host, unless its own will do.
+func (s *confinement) trustInJava(plan *sandbox.Plan, bundle []byte, workspace string) (err error) {
+	roots := s.javaRoots
+	if !s.hasJava() || bundle == nil && roots == nil {
+		return nil
+	}
+	if roots == nil {
+		roots = toolchain.NewHost(workspace).JDKRoots()
+	}
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
-		if cert, err := x509.ParseCertificate(block.Bytes); err == nil {
+		if cert, err := x509.ParseCertificate(block.Bytes); err == nil { // Go's own clients leave out the others too
+			roots = append(roots, cert)
+		}
+	}
+	var all []pkcs12.TrustStoreEntry
+	seen := map[string]bool{}
+	for _, cert := range roots {
+		if !seen[string(cert.Raw)] {
+			seen[string(cert.Raw)] = true
 			// Of two with one name, Java keeps the last.
 			all = append(all, pkcs12.TrustStoreEntry{Cert: cert, FriendlyName: strconv.Itoa(len(all))})
 		}
 	}
-	return pkcs12.Passwordless.EncodeTrustStoreEntries(all, "")
+	s.hasJavaStore = true
+	plan.HomeFiles[javaTrustFile], err = pkcs12.Passwordless.EncodeTrustStoreEntries(all, "")
+	return err
 }
 
 // javaOptions tell a JVM what other programs learn from HOME, TMPDIR and the proxy's
@@ -47,7 +66,7 @@ func (s *confinement) javaOptions(proxied map[string]string) string {
 		}
 		options = append(options, "-Daether.connector.http.useSystemProperties=true") // for Maven 3.9
 	}
-	if proxied["SSL_CERT_FILE"] != "" {
+	if s.hasJavaStore {
 		options = append(options, "-Djavax.net.ssl.trustStore="+path.Join(s.basic.Home(), javaTrustFile))
 	}
 	for i, option := range options {

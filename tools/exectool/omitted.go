@@ -56,6 +56,10 @@ func (r *run) concerns(program string, result *Result) bool {
 		return true
 	case "node":
 		return isNamed || slices.Contains(words, "npm") || slices.Contains(words, "npx")
+	case "java":
+		return isNamed || slices.ContainsFunc(words, func(word string) bool {
+			return slices.Contains([]string{"javac", "mvn", "mvnw", "gradle", "gradlew"}, word)
+		})
 	case "git":
 		records := slices.Contains(words, "commit") || slices.Contains(words, "clone") || slices.Contains(words, "init")
 		return isNamed && (records || result.ExitCode != 0) || slices.ContainsFunc(result.Changed, isGitRecord)

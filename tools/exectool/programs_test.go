@@ -1,6 +1,7 @@
 package exectool
 
 import (
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"os"
@@ -55,6 +56,51 @@ func TestJava(t *testing.T) {
 		}
 		u.lacks(ctx, "java A https://other.test/", "other.test")
 	})
+}
+
+func TestJavaKeepsTheUsersRootsAndTheSandboxsProxy(t *testing.T) {
+	testenv.Program(t, "javac")
+	u := newUser(t, "full", "work", map[string]string{"work/A.java": javaClient})
+	world := u.online()
+	world.Setenv("SSL_CERT_FILE", os.DevNull) // so that only Java's store has the servers' root
+	for _, host := range []string{"inspected", "tunnelled"} {
+		world.Serve("https://"+host+".test", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, host) })
+	}
+	u.does("javac A.java && keytool -importcert -noprompt -file " + u.outside + "/roots.pem " +
+		"-keystore ~/roots -storepass " + secret)
+	t.Setenv("JDK_JAVA_OPTIONS", "-Djavax.net.ssl.trustStore="+u.home+"/roots -Djavax.net.ssl.trustStorePassword="+secret+
+		" -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=1 -Dhttp.nonProxyHosts=*.test")
+	base := []capability.Request{capability.Write("."), withTools("java"), capability.Net("tunnelled.test")}
+	inspected := append(slices.Clip(base), capability.Net("https://inspected.test/v1/"))
+	const both = "java A https://tunnelled.test/ https://inspected.test/v1/"
+	for _, c := range []struct {
+		grants       []capability.Request
+		script, want string
+	}{
+		{base, "env; java A https://tunnelled.test/", "\ntunnelled"},
+		{inspected, "env; " + both, "\ntunnelledinspected"},
+		{append(slices.Clip(inspected), capability.Env("JDK_JAVA_OPTIONS")), both, "\ntunnelledinspected"},
+	} {
+		if out := u.passes(u.Context(c.grants...), c.script); !strings.HasSuffix(out, c.want) || strings.Contains(out, secret) {
+			t.Errorf("%s:\n%s", c.script, out)
+		}
+	}
+}
+
+func TestJavaKeepsTheRootsOfItsJDK(t *testing.T) {
+	testenv.Program(t, "keytool")
+	u := newUser(t, "full", "work", map[string]string{"jdk/lib/modules": "", "jdk/lib/security/a": ""})
+	u.online().Setenv("SSL_CERT_FILE", os.DevNull)
+	u.does("keytool -importcert -noprompt -file " + u.outside + "/roots.pem " +
+		"-storetype JKS -keystore ~/jdk/lib/security/cacerts -storepass " + secret)
+	t.Setenv("JAVA_HOME", u.home+"/jdk")
+	ctx := u.Context(capability.Write("."), withTools("java"), capability.Net("https://a.test/v1/"))
+	root, err := os.ReadFile(u.outside + "/roots.pem")
+	must(t, err)
+	block, _ := pem.Decode(root)
+	if !strings.Contains(u.passes(ctx, "cat $HOME/"+javaTrustFile), string(block.Bytes)) {
+		t.Error("the store lacks what was added to the JDK's")
+	}
 }
 
 func TestAProgramUnderAPrefixOfItsOwnNeedsOneHint(t *testing.T) {

@@ -57,9 +57,9 @@ func (s *confinement) provide(plan *sandbox.Plan, setup toolchain.Setup) {
 func (a *access) canReadSource(name string) bool { return a.canRead(name, false) }
 
 // trust has commands trust the proxy's authority, wherever their programs look for one.
-func (s *confinement) trust(plan *sandbox.Plan, network egress.Setup) (err error) {
+func (s *confinement) trust(plan *sandbox.Plan, network egress.Setup) {
 	if network.Bundle == nil {
-		return nil
+		return
 	}
 	plan.HomeFiles[bundleFile] = network.Bundle
 	for _, file := range egress.SystemBundles() {
@@ -67,10 +67,6 @@ func (s *confinement) trust(plan *sandbox.Plan, network egress.Setup) (err error
 			s.replace(plan, file, withLine(roots, string(network.Authority)))
 		}
 	}
-	if s.hasJava() {
-		plan.HomeFiles[javaTrustFile], err = javaTrustStore(network.Bundle)
-	}
-	return err
 }
 
 // nameUser adds the user and the group to their files, if they come from a directory
