@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
@@ -54,18 +55,22 @@ func (a *auth) additions(cmd *cobra.Command) (requests []capability.Request, sav
 	if a.lasts && a.config.Token == "" {
 		requests = append(requests, capability.TTL(delegation.MaxTTL))
 	}
-	if !a.usesDefault() {
-		return keptReadOnly(requests), nil, nil
+	if a.usesDefault() {
+		state, workspace, err := stateAndWorkspace(cmd)
+		if err == nil {
+			saved, err = savedGrants(state, workspace)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		more, err := requestsOf(saved, workspace)
+		if err != nil {
+			return nil, nil, err
+		}
+		requests = append(requests, more...)
 	}
-	state, workspace, err := stateAndWorkspace(cmd)
-	if err == nil {
-		saved, err = savedGrants(state, workspace)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	more, err := requestsOf(saved)
-	return keptReadOnly(append(requests, more...)), saved, err
+	requests, err = a.keptReadOnly(requests, globalFlag(cmd, "workspace"))
+	return requests, saved, err
 }
 
 // unprotecting lifts the default protection of what flags name. Those beneath a folder stay.
@@ -74,11 +79,7 @@ func unprotecting(r capability.Request, workspace string) ([]capability.Request,
 	if err != nil {
 		return nil, err
 	}
-	hidden, _, err := resolver.Protections(nil, false)
-	if err != nil {
-		return nil, err
-	}
-	open, err := capability.NewPathSet([]string{"/"}, hidden...)
+	open, err := resolver.Unprotected(nil, false)
 	if err != nil {
 		return nil, err
 	}
@@ -98,22 +99,51 @@ func unprotecting(r capability.Request, workspace string) ([]capability.Request,
 }
 
 // keptReadOnly adds that what is unprotected only to be read stays unchanged, even in a write grant.
-func keptReadOnly(requests []capability.Request) []capability.Request {
-	var toRead, toChange []string
+// What nothing else protects is left as it is, since an addition takes nothing away.
+func (a *auth) keptReadOnly(requests []capability.Request, workspace string) ([]capability.Request, error) {
+	var toRead, toChange []string // names, and patterns
 	for _, r := range requests {
 		for _, pattern := range r.Unprotect {
 			isIt := func(name string) bool { return pathglob.Escape(filepath.Clean(name)) == filepath.Clean(pattern) }
-			if slices.ContainsFunc(r.Read, isIt) && !slices.ContainsFunc(slices.Concat(r.Write, r.Edit), isIt) {
-				toRead = append(toRead, filepath.Clean(pattern))
+			i := slices.IndexFunc(r.Read, isIt)
+			if i >= 0 && !slices.ContainsFunc(slices.Concat(r.Write, r.Edit), isIt) {
+				toRead = append(toRead, r.Read[i])
 			} else {
-				toChange = append(toChange, filepath.Clean(pattern))
+				toChange = append(toChange, pattern)
 			}
 		}
 	}
-	if toRead = slices.DeleteFunc(toRead, func(p string) bool { return slices.Contains(toChange, p) }); len(toRead) > 0 {
-		requests = append(requests, capability.Request{ReadOnly: toRead})
+	if toRead == nil {
+		return requests, nil
 	}
-	return requests
+	resolver, err := resolve.New(workspace)
+	if err != nil {
+		return nil, err
+	}
+	changeable, err := resolver.Unprotected(append(toChange, a.ownUnprotect()...), true)
+	if err != nil {
+		return nil, err
+	}
+	var kept capability.Request
+	for _, name := range toRead {
+		root, err := resolver.Root(name) // what cannot be granted is told of on issuing
+		if err != nil || !changeable.Contains(path.Clean(root), strings.HasSuffix(root, "/")) {
+			kept.ReadOnly = append(kept.ReadOnly, pathglob.Escape(filepath.Clean(name)))
+		}
+	}
+	return append(requests, kept), nil
+}
+
+// ownUnprotect returns what the policy's file unprotects. A pipe can be read only once, on issuing.
+func (a *auth) ownUnprotect() []string {
+	if info, err := os.Stat(a.config.Policy); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	p, err := policy.Load(a.config.Policy)
+	if err != nil {
+		return nil // it is told of on issuing
+	}
+	return p.Request().Unprotect
 }
 
 // howToAllow returns the one step that lifts some denials, or "" if there is none.

@@ -120,11 +120,31 @@ func TestSavedGrants(t *testing.T) {
 	for grant, complaint := range map[string]string{
 		"{files: {deny: a}}": "only what adds", "{limits: {calls: 1}}": "only what adds", "{}": "empty", "{flies: a}": "files",
 		"{exec: {publish: 0}}": "not a port", "{exec: {sockets: sub}}": "not a socket",
+		"{builtins: {bash: {args: {command: {exact: ls}}}}}": "only what adds",
 	} {
 		a.expect(2, complaint, "writlet", "policy", "allow", grant)
 	}
 	a.expect(2, "no grant 2", "writlet", "policy", "allow", "--remove", "2")
 	a.expect(0, "leads out of the sandbox", "writlet", "policy", "allow", "{exec: {sockets: "+a.dir+"/docker.sock}}")
+}
+
+func TestAnAdditionTakesNothingAway(t *testing.T) {
+	testenv.Program(t, "/usr/bin/git")
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{
+		"go/bin/go": "#!/bin/sh\necho built", "go/VERSION": "go1", "go/src/runtime/a": "", "go/pkg/tool/a": "",
+		"p.yaml": "{files: {write: ., unprotect: .env}, exec: {programs: any}}",
+	})
+	a.expect(0, "", "chmod", "+x", "../go/bin/go")
+	a.env = []string{"PATH=" + a.dir + "/go/bin:/usr/bin:/bin"}
+	for _, grant := range []string{
+		"{exec: {toolchains: [java]}}", "{exec: {toolchains: []}}", "{exec: {programs: [git]}}",
+		"{files: {read: readme, unprotect: readme}}",
+	} {
+		a.expect(0, "", "writlet", "policy", "allow", grant)
+		a.expect(0, "^built\n$", "writlet", "run", "sh", "-ec", "go; echo x >>readme")
+	}
+	a.expect(0, "", "writlet", "run", "-p", "../p.yaml", "--read", ".env", "sh", "-c", "echo x >>.env")
 }
 
 func TestFlagsAddToThePolicy(t *testing.T) {
@@ -135,6 +155,10 @@ func TestFlagsAddToThePolicy(t *testing.T) {
 	a.expect(2, "denied", "writlet", "run", "--write", "../out", "sh", "-c", "echo x >../out/.env")
 	a.expect(2, "KEY=hidden", "writlet", "run", "--read", ".env", "sh", "-c", "cat .env; echo x >.env")
 	a.expect(0, "/work/sub\n", "writlet", "run", "--dir", "sub", "pwd")
+	a.expect(125, "each name apart", "writlet", "run", "--env", "A,B", "true")
+	testenv.Write(t, a.dir, map[string]string{"deny.yaml": "{files: {read: ., deny: " + a.dir + "/out}, exec: {programs: any}}"})
+	a.expect(125, "falls under files.deny", "writlet", "run", "-p", "../deny.yaml", "--socket", "../out/socket", "true")
+	a.expect(0, "", "writlet", "run", "-p", "../deny.yaml", "--socket", "../socket", "true")
 	a.expect(125, "cannot be added to", "writlet", "run", "--token", "t", "--key", "k", "--net", "example.com", "true")
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/resolve"
+	"github.com/writlet/writlet/internal/toolchain"
 )
 
 func newPolicyAllow() *cobra.Command {
@@ -98,7 +99,7 @@ func savedGrants(state home.Dir, workspace string) (all []savedGrant, err error)
 }
 
 // requestsOf reads saved grants. Their paths were real ones, so a symlink there now may be a command's.
-func requestsOf(saved []savedGrant) (requests []capability.Request, err error) {
+func requestsOf(saved []savedGrant, workspace string) (requests []capability.Request, err error) {
 	for i, g := range saved {
 		p, err := policy.Parse("saved grant "+strconv.Itoa(i+1), []byte(g.Grant))
 		if err != nil {
@@ -107,6 +108,9 @@ func requestsOf(saved []savedGrant) (requests []capability.Request, err error) {
 		request := p.Request()
 		for _, list := range pathLists(&request) {
 			request.Real = append(request.Real, *list...)
+		}
+		if request.Toolchains != nil { // a list would take the place of the default
+			request.Toolchains = append(toolchain.NewHost(workspace).Installed(), request.Toolchains...)
 		}
 		requests = append(requests, request)
 	}
@@ -123,9 +127,9 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 		return err
 	}
 	request := p.Request()
-	takesAway := len(request.Deny)+len(request.ReadOnly)+len(request.Without) > 0
-	if takesAway || request.TTL != 0 || !request.Limits.IsZero() {
-		return errors.New("only what adds to a policy can be saved; put limits, deny and readonly in a file, for -p")
+	if takesAway(request) {
+		return errors.New("only what adds to a policy can be saved; " +
+			"put limits, deny, readonly and rules for built-in tools in a file, for -p")
 	}
 	if request, err = pinned(request, workspace); err != nil {
 		return err
@@ -141,7 +145,7 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 		saved = append(saved, savedGrant{workspace, text})
 	}
 	// Whatever would stop later runs is refused now.
-	requests, err := requestsOf(saved)
+	requests, err := requestsOf(saved, workspace)
 	if err != nil {
 		return err
 	}
@@ -165,6 +169,17 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 		cmd.PrintErrln("writlet: warning:", printableLines(f.Message))
 	}
 	return nil
+}
+
+// takesAway reports whether the default policy could allow less with r than without.
+func takesAway(r capability.Request) bool {
+	for name, args := range r.Tools {
+		if strings.HasPrefix(name, capability.Reserved) && args != nil {
+			return true
+		}
+	}
+	return len(r.Deny)+len(r.ReadOnly)+len(r.Without) > 0 || r.TTL != 0 ||
+		!r.Limits.IsZero()
 }
 
 func pathLists(r *capability.Request) []*[]string {

@@ -62,6 +62,9 @@ func (r *Resolver) files(req capability.Request) (fileGrant, error) {
 		g.denied = append(g.denied, slices.Concat(anywhere, placed)...)
 		g.hidden = append(g.hidden, placed...)
 	}
+	if err := checkNotDenied(req.Sockets, g); err != nil {
+		return fileGrant{}, err
+	}
 	for _, pattern := range req.ReadOnly {
 		anywhere, placed, err := r.Exceptions(pattern, capability.FromReadOnly)
 		if err != nil {
@@ -73,6 +76,21 @@ func (r *Resolver) files(req capability.Request) (fileGrant, error) {
 		g.readOnly = append(g.readOnly, r.placed(literally(r.PolicyFile), capability.FromReadOnly)...)
 	}
 	return g, nil
+}
+
+// checkNotDenied refuses a socket under the request's own deny, which a grant of sockets does not carry.
+func checkNotDenied(names []string, g fileGrant) error {
+	if len(names) == 0 {
+		return nil
+	}
+	open, err := capability.NewPathSet([]string{"/"}, g.denied...)
+	for i, socket := range g.sockets {
+		if err == nil && !open.Contains(socket, false) {
+			return &Error{"exec.sockets", names[i],
+				fmt.Errorf("%.120q falls under files.deny; remove one of the two", names[i])}
+		}
+	}
+	return err
 }
 
 // effects returns the request's effects, but for exec. The git folder of a linked

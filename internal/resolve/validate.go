@@ -124,6 +124,9 @@ func checkVariable(name string) error {
 	if before, _, assigns := strings.Cut(name, "="); assigns {
 		return fmt.Errorf("%.60q is given a value; list its name alone, and set it in the host's environment", before)
 	}
+	if strings.Contains(name, ",") {
+		return fmt.Errorf("%.60q is not a variable's name; give each name apart", name)
+	}
 	if name == "" || strings.ContainsAny(name, "\x00*$ ") || !utf8.ValidString(name) {
 		return fmt.Errorf(`%.60q is not a variable's name; list each in full, without "$" or "*"`, name)
 	}
