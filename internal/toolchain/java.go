@@ -63,7 +63,7 @@ func configureJava(b *builder) {
 	b.passPaths("JAVA_HOME")
 	b.pass("CLASSPATH")
 	b.passJavaOptions()
-	b.findJavaRoots()
+	b.findJavaStores()
 	if !b.canWrite(filepath.Join(b.home, ".gradle")) {
 		b.env["GRADLE_USER_HOME"] = b.cacheDir("gradle")
 	}

@@ -2,20 +2,21 @@ package toolchain
 
 import (
 	"cmp"
-	"crypto/x509"
-	"encoding/binary"
 	"os"
 	"path/filepath"
-	"strings"
-
-	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/writlet/writlet/internal/disk"
 )
 
-// findJavaRoots reads the trust stores that the user's options name. Commands get the
-// certificates, and so need neither the files nor their passwords.
-func (b *builder) findJavaRoots() {
+// A JavaStore is a file of certificates that Java trusts. Commands are to get only those
+// certificates, and so need neither the file nor its password.
+type JavaStore struct {
+	File, Content string
+	Passwords     []string // one of which may open it
+}
+
+// findJavaStores reads those that the user's options name.
+func (b *builder) findJavaStores() {
 	var files, passwords []string
 	for _, variable := range javaVariables {
 		for _, o := range javaOptions(os.Getenv(variable)) {
@@ -28,16 +29,13 @@ func (b *builder) findJavaRoots() {
 		}
 	}
 	for _, file := range files {
-		roots := trustedIn(b.readSettings("java", disk.From(b.workspace, file)), passwords...)
-		if roots == nil {
-			b.omit("java", "the trust store "+file)
-		}
-		b.out.JavaRoots = append(b.out.JavaRoots, roots...)
+		content := b.readSettings("java", disk.From(b.workspace, file))
+		b.out.JavaStores = append(b.out.JavaStores, JavaStore{file, content, passwords})
 	}
 }
 
-// JDKRoots returns the certificates that the JDKs on PATH and in JAVA_HOME trust by default.
-func (h *Host) JDKRoots() (roots []*x509.Certificate) {
+// JDKStores returns those that the JDKs on PATH and in JAVA_HOME use by default.
+func (h *Host) JDKStores() (stores []JavaStore) {
 	var homes []string
 	if home := os.Getenv("JAVA_HOME"); filepath.IsAbs(home) {
 		homes = append(homes, home)
@@ -47,60 +45,10 @@ func (h *Host) JDKRoots() (roots []*x509.Certificate) {
 	}
 	for _, home := range homes {
 		for _, dir := range under(home, "lib/security", "jre/lib/security") {
-			roots = append(roots, trustedIn(cmp.Or(h.read(dir+"/jssecacerts"), h.read(dir+"/cacerts")))...)
-		}
-	}
-	return roots
-}
-
-// trustedIn returns the certificates of a store in JKS or PKCS #12, or nil if it cannot be read.
-func trustedIn(store string, passwords ...string) []*x509.Certificate {
-	if entries, ok := strings.CutPrefix(store, jksStart); ok {
-		return trustedInJKS([]byte(entries))
-	}
-	for _, password := range append(passwords, "", "changeit") { // the last is the JDK's default
-		if roots, err := pkcs12.DecodeTrustStore([]byte(store), password); err == nil {
-			return roots
-		}
-	}
-	return nil
-}
-
-// jksStart is the format's mark and its version, 2.
-const jksStart = "\xfe\xed\xfe\xed\x00\x00\x00\x02"
-
-// trustedInJKS needs no password, which in this format hides only keys.
-func trustedInJKS(data []byte) (roots []*x509.Certificate) {
-	const keyEntry, certificateEntry = 1, 2
-	isCut := false
-	take := func(n uint64) (taken []byte) {
-		if isCut = isCut || n > uint64(len(data)); !isCut {
-			taken, data = data[:n], data[n:]
-		}
-		return taken
-	}
-	number := func(size uint64) uint64 {
-		var padded [8]byte
-		copy(padded[8-size:], take(size))
-		return binary.BigEndian.Uint64(padded[:])
-	}
-	for entries := number(4); entries > 0; entries-- {
-		kind, certificates := number(4), uint64(1)
-		take(number(2) + 8) // its alias and date
-		if kind == keyEntry {
-			take(number(4))
-			certificates = number(4)
-		}
-		for i := uint64(0); i < certificates && !isCut; i++ {
-			take(number(2)) // "X.509"
-			// Of a key's chain, Java trusts the first.
-			if cert, err := x509.ParseCertificate(take(number(4))); err == nil && i == 0 {
-				roots = append(roots, cert)
+			if content := cmp.Or(h.read(dir+"/jssecacerts"), h.read(dir+"/cacerts")); content != "" {
+				stores = append(stores, JavaStore{File: dir, Content: content})
 			}
 		}
-		if isCut || kind != keyEntry && kind != certificateEntry {
-			return nil
-		}
 	}
-	return roots
+	return stores
 }

@@ -1,7 +1,6 @@
 package toolchain
 
 import (
-	"crypto/x509"
 	"io/fs"
 	"maps"
 	"os"
@@ -47,9 +46,8 @@ type Setup struct {
 	Replaced map[string]string
 	// GoCache, unless nil, can supply what is absent from [GoCacheDir].
 	GoCache *GoCache
-	// JavaRoots are the certificates of the trust stores that the user's options for Java name.
-	// Env has none of those options.
-	JavaRoots []*x509.Certificate
+	// JavaStores are those that the user's options for Java name. Env has none of those options.
+	JavaStores []JavaStore
 	// RunsBuilds says that a listed program starts what it has built in the
 	// temporary folder and the cache, as "go test" does.
 	RunsBuilds bool

@@ -2,7 +2,6 @@ package exectool
 
 import (
 	"context"
-	"crypto/x509"
 	"maps"
 	"net/netip"
 	"os"
@@ -47,8 +46,8 @@ type settings struct {
 	outside outside
 	supply  func(name string) bool // as in [sandbox.Command]
 
-	javaRoots    []*x509.Certificate // as in [toolchain.Setup]
-	hasJavaStore bool                // the home has javaTrustFile
+	javaStores   []toolchain.JavaStore // as in [toolchain.Setup]
+	hasJavaStore bool                  // the home has javaTrustFile
 }
 
 func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, error) {
@@ -183,7 +182,7 @@ func (r *Runner) equip(ctx context.Context, s *confinement, plan *sandbox.Plan, 
 	maps.Copy(plan.Masks, s.unseen.masks)
 	maps.Copy(plan.Links, s.unseen.links)
 	maps.Copy(plan.Links, setup.Links)
-	s.settings = &settings{env: setup.Env, omitted: setup.Omitted, javaRoots: setup.JavaRoots}
+	s.settings = &settings{env: setup.Env, omitted: setup.Omitted, javaStores: setup.JavaStores}
 	s.outside = s.findOutside(workspace, toolchain.Environments(workspace))
 	s.outside.addTo(plan)
 	// A user who came to the workspace through a link spells paths that way.

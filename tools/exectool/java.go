@@ -22,12 +22,25 @@ func (a *access) hasJava() bool { return slices.Contains(a.effects.Toolchains, "
 
 // trustInJava gives Java a store with the bundle and all that it trusts on the host, unless its own will do.
 func (s *confinement) trustInJava(plan *sandbox.Plan, bundle []byte, workspace string) (err error) {
-	roots := s.javaRoots
-	if !s.hasJava() || bundle == nil && roots == nil {
+	if !s.hasJava() {
 		return nil
 	}
-	if roots == nil {
-		roots = toolchain.NewHost(workspace).JDKRoots()
+	var roots []*x509.Certificate
+	read := func(stores []toolchain.JavaStore) {
+		for _, store := range stores {
+			trusted := trustedIn(store)
+			if trusted == nil {
+				s.omitted["java"] = append(s.omitted["java"], "the trust store at "+store.File)
+			}
+			roots = append(roots, trusted...)
+		}
+	}
+	read(s.javaStores)
+	switch {
+	case roots == nil && bundle == nil:
+		return nil
+	case roots == nil:
+		read(toolchain.NewHost(workspace).JDKStores())
 	}
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {
 		if cert, err := x509.ParseCertificate(block.Bytes); err == nil { // Go's own clients leave out the others too
