@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/sandbox/wire"
+	"github.com/writlet/writlet/internal/undo"
 	"golang.org/x/sys/unix"
 )
 
@@ -118,7 +119,8 @@ func makeEmpty(name string) (int, error) {
 	if err != nil {
 		return -1, &os.PathError{Op: "create", Path: name, Err: err}
 	}
-	_ = unix.Futimes(fd, make([]unix.Timeval, 2)) // or make would take it to be up to date
+	long := unix.NsecToTimeval(undo.PlaceholderTime)
+	_ = unix.Futimes(fd, []unix.Timeval{long, long}) // long ago, or make would take it to be up to date
 	return fd, nil
 }
 

@@ -36,13 +36,22 @@ type copied struct {
 	changed int64 // the file's time of change, then
 }
 
-// prepare keeps what the changes would lose, and returns their records.
+// prepare keeps what the changes would lose, and returns their records. It makes a Create
+// of each change that fills a placeholder.
 func (r *Recorder) prepare(changes []Change) ([]record, error) {
 	records := make([]record, 0, len(changes))
-	for _, c := range changes {
+	for i, c := range changes {
 		old, err := c.At.look()
 		if err != nil {
 			return nil, err
+		}
+		if old.isPlaceholder() && !r.made[old.id] {
+			switch c.Op {
+			case Remove:
+				continue
+			case Write, Truncate, SetMeta, Replace:
+				old, c.Op, changes[i].Op = state{}, Create, Create
+			}
 		}
 		var other state
 		if c.Op == Link || c.Op == Rename || c.Op == Exchange {
@@ -86,7 +95,7 @@ func (r *Recorder) prepare(changes []Change) ([]record, error) {
 			rec = r.removal(c.At, old)
 		case Rename:
 			// Where case does not count, a name can be found under its new spelling.
-			if other.exists() && other.id != old.id {
+			if other.exists() && other.id != old.id && !other.isPlaceholder() {
 				records = append(records, r.removal(c.To, other))
 			}
 			rec.kind = kindRename

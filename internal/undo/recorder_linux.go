@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -98,6 +99,7 @@ func (r *Recorder) Record(do func() error, changes ...Change) error {
 	}
 	r.tick()
 	firstObject := r.objects + 1
+	changes = slices.Clone(changes)
 	records, err := r.prepare(changes)
 	if err == nil {
 		err = r.write(records)

@@ -31,6 +31,14 @@ func (s state) exists() bool  { return s.mode != 0 }
 func (s state) isFile() bool  { return s.format() == unix.S_IFREG }
 func (s state) isDir() bool   { return s.format() == unix.S_IFDIR }
 
+// PlaceholderTime is the time of modification, in nanoseconds since 1970, of an empty file that a sandbox
+// makes to mount a grant of an absent one. A change to it is kept as the making of a file.
+const PlaceholderTime = 161_803_000
+
+func (s state) isPlaceholder() bool {
+	return s.isFile() && s.size == 0 && s.links == 1 && s.modified == PlaceholderTime
+}
+
 func (s state) isSymlink() bool { return s.format() == unix.S_IFLNK }
 func (s state) isDevice() bool  { return s.format() == unix.S_IFCHR || s.format() == unix.S_IFBLK }
 

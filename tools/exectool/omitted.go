@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -34,7 +35,8 @@ func (r *run) omissions(result *Result) []string {
 		}
 	}
 	if result.ExitCode != 0 {
-		notes = slices.Concat(notes, keyNotes(r.output.text()), r.storeNotes(r.output.text()))
+		notes = slices.Concat(notes, keyNotes(r.output.text()), r.storeNotes(r.output.text()),
+			r.folderNotes(r.output.text()))
 	}
 	return notes
 }
@@ -80,6 +82,23 @@ func (r *run) storeNotes(output string) []string {
 	store := toolchain.NewHost(r.workspace()).PnpmStore()
 	return []string{fmt.Sprintf("pnpm has a store of its own here; to share node_modules with the user, "+
 		"grant a write of %q, which lets commands change what the user installs later", store+"/")}
+}
+
+// folderNotes explains a failure to use as a folder what was granted as a file, because it was absent.
+func (r *run) folderNotes(output string) (notes []string) {
+	says := func(complaint string) bool { return strings.Contains(output, complaint) }
+	if !slices.ContainsFunc([]string{"File exists", "file exists", "EEXIST", "ot a directory", "ENOTDIR"}, says) {
+		return nil
+	}
+	for _, root := range r.sandbox.write.Roots() {
+		info, err := os.Lstat(root)
+		isPlaceholder := err == nil && info.Mode().IsRegular() && info.Size() == 0 && info.ModTime().Unix() == 0
+		if isPlaceholder && says(path.Base(root)) {
+			notes = append(notes, fmt.Sprintf("%q was absent, so it was granted as a file; "+
+				`to grant a folder, end its path with "/", which also makes it`, root))
+		}
+	}
+	return notes
 }
 
 // keyNotes explains the failures of git that come of the user's keys and logins staying outside.
