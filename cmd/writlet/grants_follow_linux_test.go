@@ -159,3 +159,14 @@ func TestACommandIsToldOfItsNewSandbox(t *testing.T) {
 	}
 	s.call("^once\n$", "bash", object{"command": "echo once"})
 }
+
+func TestAFileToolsHintLiftsAProtectionOutsideTheGrants(t *testing.T) {
+	t.Parallel()
+	s := newServed(t)
+	testenv.Write(t, s.dir, map[string]string{"home/.netrc": "machine"})
+	netrc := object{"path": s.dir + "/home/.netrc"}
+	s.expect(1, "unprotect", "writlet", "check", "fs.read", `{"path": "../home/.netrc"}`)
+	denial, _, _ := strings.Cut(s.call("unprotect", "read_file", netrc), "\n")
+	s.allow(denial)
+	s.call("machine", "read_file", netrc)
+}

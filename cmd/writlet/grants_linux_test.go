@@ -57,8 +57,9 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 		outside := scratchIn(t, "/var/tmp")
 		testenv.Write(t, outside, map[string]string{
 			"read/file": "text", "list/file": "", "old/file": "text", "new/.keep": "", "deep/.keep": "", "gone/file": "",
-			"bin/tool": "#!/bin/sh\n",
+			"bin/tool": "#!/bin/sh\n", "gone/other": "", "gone/folder/a": "", "gone/moved": "", "read/.env": "KEY=a",
 		})
+		testenv.Write(t, a.dir, map[string]string{"home/.netrc": "machine", "home/.bashrc": ""})
 		a.expect(0, "", "sh", "-ec", "chmod +x "+outside+"/bin/tool; git init -q; mkdir sub")
 		serveAt(t, outside+"/socket")
 		a.expect(0, "", "ln", "-s", "read", outside+"/short")
@@ -66,6 +67,8 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 			"cat @/short/file", "ls @/short/",
 			"cat @/read/file", "ls @/list", "echo x >>@/old/file", "echo x >@/new/file", "mkdir -p @/deep/a/b", "@/bin/tool",
 			"grep KEY .env", "echo x >.git/hooks/pre-commit", "mkdir .vscode", "echo x >.envrc",
+			"rm @/gone/file", "rm -r @/gone/folder", "mv @/gone/moved .", "sed -i s/t/c/ @/old/file", "sed -i s/x/y/ .env",
+			"grep machine " + a.dir + "/home/.netrc", "grep KEY @/read/.env", "echo x >>" + a.dir + "/home/.bashrc",
 			"curl -fsS " + server.URL, "curl -fsS --unix-socket @/socket http://localhost/",
 		} {
 			script = strings.ReplaceAll(script, "@", outside)
@@ -83,10 +86,17 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 			a.expect(0, "^removed", "writlet", "policy", "allow", "--remove", "1")
 		}
 		a.expect(0, "^$", "writlet", "policy", "allow", "--list")
+		out, status := a.run("writlet", "run", "--write", outside+"/gone/other", "rm", outside+"/gone/other")
+		if status != 0 && !strings.Contains(out, `{write: ["`+outside+`/gone/"]}`) {
+			t.Errorf("removing what is granted alone: %s", out)
+		}
+		if out, status = a.run("writlet", "run", "rm", "../home/notes"); status == 0 || strings.Contains(out, `/home/"`) {
+			t.Errorf("the whole home is offered for one file: %s", out)
+		}
 		a.expect(1, "denied", "writlet", "run", "cat", outside+"/read/file")
 
 		a.expect(0, "", "ln", "-s", "../read", outside+"/list/aside")
-		out, status := a.run("writlet", "run", "--read", outside+"/read", "cat", outside+"/list/aside/file")
+		out, status = a.run("writlet", "run", "--read", outside+"/read", "cat", outside+"/list/aside/file")
 		if status != 0 && (strings.Contains(out, "would pass") || !strings.Contains(out, `real path, "`+outside+"/read/file")) {
 			t.Errorf("through a symlink in another folder: %s", out)
 		}
@@ -103,6 +113,27 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 			t.Errorf("no grant lifts a deny, and yet: %s", out)
 		}
 	})
+}
+
+// fakeGo puts a go on the account's PATH, which needs the rest of its toolchain.
+func (a *account) fakeGo() {
+	testenv.Write(a.t, a.dir+"/go", map[string]string{
+		"bin/go": "#!/bin/sh\ncat " + a.dir + "/go/VERSION", "VERSION": "go1", "src/runtime/a": "", "pkg/tool/a": "",
+	})
+	a.expect(0, "", "chmod", "+x", "../go/bin/go")
+	a.env = append(a.env, "PATH="+a.dir+"/go/bin:/usr/bin:/bin")
+}
+
+func TestAHintNamesAMissingToolchain(t *testing.T) {
+	a := newAccount(t, nil)
+	a.fakeGo()
+	testenv.Write(t, a.dir, map[string]string{
+		"p.yaml": "exec: {programs: any, toolchains: [git]}", "more.yaml": "exec: {programs: any, toolchains: [git, go]}",
+	})
+	const hint = `with the grant \{exec: \{programs: any, toolchains: \["go"\]\}\}`
+	a.expect(126, hint, "writlet", "run", "-p", "../p.yaml", "go")
+	a.expect(127, hint, "writlet", "run", "-p", "../p.yaml", "sh", "-c", "go")
+	a.expect(0, "^go1$", "writlet", "run", "-p", "../more.yaml", "go")
 }
 
 func TestSavedGrants(t *testing.T) {
@@ -132,17 +163,15 @@ func TestAnAdditionTakesNothingAway(t *testing.T) {
 	testenv.Program(t, "/usr/bin/git")
 	a := newAccount(t, nil)
 	testenv.Write(t, a.dir, map[string]string{
-		"go/bin/go": "#!/bin/sh\necho built", "go/VERSION": "go1", "go/src/runtime/a": "", "go/pkg/tool/a": "",
 		"p.yaml": "{files: {write: ., unprotect: .env}, exec: {programs: any}}",
 	})
-	a.expect(0, "", "chmod", "+x", "../go/bin/go")
-	a.env = []string{"PATH=" + a.dir + "/go/bin:/usr/bin:/bin"}
+	a.fakeGo()
 	for _, grant := range []string{
 		"{exec: {toolchains: [java]}}", "{exec: {toolchains: []}}", "{exec: {programs: [git]}}",
 		"{files: {read: readme, unprotect: readme}}",
 	} {
 		a.expect(0, "", "writlet", "policy", "allow", grant)
-		a.expect(0, "^built\n$", "writlet", "run", "sh", "-ec", "go; echo x >>readme")
+		a.expect(0, "^go1$", "writlet", "run", "sh", "-ec", "go; echo x >>readme")
 	}
 	a.expect(0, "", "writlet", "run", "-p", "../p.yaml", "--read", ".env", "sh", "-c", "echo x >>.env")
 }
@@ -160,6 +189,25 @@ func TestFlagsAddToThePolicy(t *testing.T) {
 	a.expect(125, "falls under files.deny", "writlet", "run", "-p", "../deny.yaml", "--socket", "../out/socket", "true")
 	a.expect(0, "", "writlet", "run", "-p", "../deny.yaml", "--socket", "../socket", "true")
 	a.expect(125, "cannot be added to", "writlet", "run", "--token", "t", "--key", "k", "--net", "example.com", "true")
+}
+
+func TestAGrantOfWhatIsAbsent(t *testing.T) {
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{"out/old": ""})
+	for _, script := range []string{"echo n >$0", "echo n >>$0; echo m >>$0", "touch $0", "chmod +x $0; echo n >$0"} {
+		a.expect(0, "", "writlet", "run", "--write", "../out/new", "sh", "-c", script, "../out/new")
+		a.expect(0, "^new\nold\n$", "ls", "../out")
+		a.expect(0, "", "writlet", "undo")
+		a.expect(0, "^old\n$", "ls", "../out")
+	}
+	// The user's own empty file of 1970 is kept.
+	a.expect(0, "", "touch", "-d", "@0", "../out/old")
+	a.expect(0, "", "writlet", "run", "--write", "../out/old", "sh", "-c", "echo n >../out/old")
+	a.expect(0, "", "writlet", "undo")
+	a.expect(0, "^$", "cat", "../out/old")
+
+	a.expect(1, `end its path with "/"`, "writlet", "run", "--write", "../out/new", "mkdir", "../out/new")
+	a.expect(0, "", "writlet", "run", "--write", "../out/new/", "touch", "../out/new/a")
 }
 
 func TestAGrantOpensNoMoreThanItNames(t *testing.T) {

@@ -11,6 +11,7 @@
 package fileop
 
 import (
+	"errors"
 	"sync"
 	"syscall"
 
@@ -115,6 +116,9 @@ type Planner struct {
 	// folders may be made on the way, and its exceptions where no symlink may go.
 	Writable func() (capability.PathSet, error)
 
+	// Complete may be nil. It adds to the hint of an operation's denial.
+	Complete func(*capability.Denial)
+
 	// Finder may be nil, and then no protection yields.
 	Finder *Finder
 
@@ -127,7 +131,14 @@ type Planner struct {
 // error is the denial, or else why op cannot be done, unless that is only absence.
 func (p *Planner) Decide(op Op) (*Plan, error) {
 	plan := p.Plan(op)
-	return plan, plan.decide()
+	return plan, p.completed(plan.decide())
+}
+
+func (p *Planner) completed(err error) error {
+	if d, ok := errors.AsType[*capability.Denial](err); ok && p.Complete != nil {
+		p.Complete(d)
+	}
+	return err
 }
 
 // Plan returns where op leads and its effects. It is for a caller that has them decided

@@ -218,7 +218,7 @@ func (p *Plan) Discreet(err error) error {
 		isSeenFolder := path == n.at.Path && n.at.IsDir() && p.planner.MayRead(path, true)
 		for _, isDir := range []bool{n.asFolder || isSeenFolder, false} {
 			if err := p.planner.Check(effect(kind, path, isDir)); err != nil {
-				return err
+				return p.planner.completed(err)
 			}
 		}
 		const rule = "it leads somewhere that is not granted"

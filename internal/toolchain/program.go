@@ -63,6 +63,22 @@ func (h *Host) Program(name string) []string {
 	return paths
 }
 
+// ToolchainOf returns the toolchain that has a real path as one of its commands on PATH, or "".
+func (h *Host) ToolchainOf(program string) string {
+	if at, ok := h.trusted(program); !ok || !isProgram(at) {
+		return ""
+	}
+	for _, name := range Names() {
+		for _, wanted := range presets[name].commands {
+			isIt := func(c command) bool { return c.Path == program }
+			if slices.ContainsFunc(h.lookUp(wanted), isIt) || slices.Contains(h.Program(wanted), program) {
+				return name
+			}
+		}
+	}
+	return ""
+}
+
 // Helpers returns, as roots in a token's form, what has to be executable for
 // these real paths to work: their interpreters, the dynamic loader, and the
 // helpers of those among the toolchains whose commands they are.

@@ -1,7 +1,6 @@
 package exectool
 
 import (
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -60,23 +59,6 @@ func (o *outside) leadsThrough(dir string) bool {
 // outside looks again, since the basic tier has no masks to keep up to date.
 func (r *run) outside() *outside {
 	return new(r.sandbox.findOutside(r.workspace(), r.sandbox.outside.environments))
-}
-
-// completeDenial has a denial of an environment's Python, or of a program on PATH, ask
-// for all that it needs to run.
-func (r *run) completeDenial(d *capability.Denial) {
-	if d.Missing == nil || len(d.Missing.Read) == 0 {
-		return
-	}
-	file := r.outside().find(d.Target)
-	if file == nil || file.Environment == "" {
-		if needs := toolchain.NewHost(r.workspace()).Needs(d.Target); needs != nil {
-			d.Missing.Read = needs
-		}
-		return
-	}
-	d.Rule += fmt.Sprintf("; it is the Python of %q", file.Environment)
-	d.Missing.Read = slices.Clone(file.Needs)
 }
 
 // explainEnvironments returns the denials for the environments whose Python a failed

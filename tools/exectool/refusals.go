@@ -125,10 +125,12 @@ func (r *run) explainRefusal(f supervisor.Refusal, text string) *capability.Deni
 	switch {
 	case d == nil && f.Rule != "":
 		return &capability.Denial{Name: f.Kind.String(), Target: f.Target, Rule: f.Rule}
-	case d == nil || d.Missing == nil || len(d.Missing.Write)+len(d.Missing.Edit) == 0:
+	case d == nil:
+		return r.explainMountPoint(f.Effect)
+	case d.Missing == nil || len(d.Missing.Write)+len(d.Missing.Edit) == 0:
 		return d
 	}
-	if len(d.Missing.Unprotect) > 0 {
+	if len(d.Missing.Unprotect) > 0 || f.Kind == capability.EffectDelete {
 		return d
 	}
 	switch _, exists := lookAt(f.Target); {

@@ -125,6 +125,9 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 		ChangedMore: exit.ChangedMore || r.sandbox.unsupervised && len(r.sandbox.write.Roots()) > 0,
 	}
 	text := r.output.text()
+	if exit.Code != 0 || len(exit.Refused)+len(exit.Missed) > 0 {
+		r.replaced = r.findReplaced(text)
+	}
 	result.Denials = slices.Concat(r.disconnect(), r.changes.denials, r.refusals(exit, text))
 	if exit.Code != 0 {
 		result.Denials = withNew(result.Denials, slices.Concat(r.explainHosts(text), r.explain(text)))

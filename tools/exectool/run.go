@@ -40,7 +40,9 @@ type run struct {
 	watches watches
 	changes changes
 
-	isAfresh bool // it is the first in a sandbox that took another's place
+	replaced  []string                 // as in [run.findReplaced], once it has ended
+	unprotect func(*capability.Denial) // made for the first hint
+	isAfresh  bool                     // it is the first in a sandbox that took another's place
 
 	unpublish   []func()
 	unpublished []string // notes on the ports that could not be

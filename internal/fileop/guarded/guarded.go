@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/made"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
 )
@@ -32,6 +33,7 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 		return p
 	}
 	p.Workspace = guard.WorkspaceOf(ctx)
+	p.Complete = Unprotecting(ctx, p.Workspace)
 	p.Finder = &fileop.Finder{Workspace: p.Workspace}
 	// A stage outlasts what is true of the host's tree now, so no change to it yields.
 	if _, isHost := tree.(disk.Host); isHost {
@@ -41,6 +43,17 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 		}
 	}
 	return p
+}
+
+// Unprotecting is [resolve.Unprotecting] for the token in ctx. It leaves a delegated token's hints
+// alone, since only an issuer can lift a protection, and its parent may have that path.
+func Unprotecting(ctx context.Context, workspace string) func(*capability.Denial) {
+	unprotect := resolve.Unprotecting(workspace)
+	return func(d *capability.Denial) {
+		if d.Missing != nil && len(tools.GrantFrom(ctx).Links()) == 1 {
+			unprotect(d)
+		}
+	}
 }
 
 // NoteWritten lets a token read back, and change again, what it was allowed to put in a file of secrets.
