@@ -67,7 +67,8 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 			"cat @/short/file", "ls @/short/",
 			"cat @/read/file", "ls @/list", "echo x >>@/old/file", "echo x >@/new/file", "mkdir -p @/deep/a/b", "@/bin/tool",
 			"grep KEY .env", "echo x >.git/hooks/pre-commit", "mkdir .vscode", "echo x >.envrc",
-			"rm @/gone/file", "rm -r @/gone/folder", "mv @/gone/moved .", "sed -i s/t/c/ @/old/file", "sed -i s/x/y/ .env",
+			"rm @/gone/file", "rm -r @/gone/folder", "mv @/gone/moved .",
+			"sed -i s/t/c/ @/old/file", "sed -i s/x/y/ .env",
 			"grep machine " + a.dir + "/home/.netrc", "grep KEY @/read/.env", "echo x >>" + a.dir + "/home/.bashrc",
 			"curl -fsS " + server.URL, "curl -fsS --unix-socket @/socket http://localhost/",
 		} {
@@ -90,7 +91,8 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 		if status != 0 && !strings.Contains(out, `{write: ["`+outside+`/gone/"]}`) {
 			t.Errorf("removing what is granted alone: %s", out)
 		}
-		if out, status = a.run("writlet", "run", "rm", "../home/notes"); status == 0 || strings.Contains(out, `/home/"`) {
+		out, status = a.run("writlet", "run", "rm", "../home/notes")
+		if status == 0 || strings.Contains(out, `/home/"`) {
 			t.Errorf("the whole home is offered for one file: %s", out)
 		}
 		a.expect(1, "denied", "writlet", "run", "cat", outside+"/read/file")
@@ -128,7 +130,8 @@ func TestAHintNamesAMissingToolchain(t *testing.T) {
 	a := newAccount(t, nil)
 	a.fakeGo()
 	testenv.Write(t, a.dir, map[string]string{
-		"p.yaml": "exec: {programs: any, toolchains: [git]}", "more.yaml": "exec: {programs: any, toolchains: [git, go]}",
+		"p.yaml":    "exec: {programs: any, toolchains: [git]}",
+		"more.yaml": "exec: {programs: any, toolchains: [git, go]}",
 	})
 	const hint = `with the grant \{exec: \{programs: any, toolchains: \["go"\]\}\}`
 	a.expect(126, hint, "writlet", "run", "-p", "../p.yaml", "go")
@@ -185,7 +188,9 @@ func TestFlagsAddToThePolicy(t *testing.T) {
 	a.expect(2, "KEY=hidden", "writlet", "run", "--read", ".env", "sh", "-c", "cat .env; echo x >.env")
 	a.expect(0, "/work/sub\n", "writlet", "run", "--dir", "sub", "pwd")
 	a.expect(125, "each name apart", "writlet", "run", "--env", "A,B", "true")
-	testenv.Write(t, a.dir, map[string]string{"deny.yaml": "{files: {read: ., deny: " + a.dir + "/out}, exec: {programs: any}}"})
+	testenv.Write(t, a.dir, map[string]string{
+		"deny.yaml": "{files: {read: ., deny: " + a.dir + "/out}, exec: {programs: any}}",
+	})
 	a.expect(125, "falls under files.deny", "writlet", "run", "-p", "../deny.yaml", "--socket", "../out/socket", "true")
 	a.expect(0, "", "writlet", "run", "-p", "../deny.yaml", "--socket", "../socket", "true")
 	a.expect(125, "cannot be added to", "writlet", "run", "--token", "t", "--key", "k", "--net", "example.com", "true")

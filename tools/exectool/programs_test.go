@@ -68,7 +68,8 @@ func TestJavaKeepsTheUsersRootsAndTheSandboxsProxy(t *testing.T) {
 	}
 	u.does("javac A.java && keytool -importcert -noprompt -file " + u.outside + "/roots.pem " +
 		"-keystore ~/roots -storepass " + secret)
-	t.Setenv("JDK_JAVA_OPTIONS", "-Djavax.net.ssl.trustStore="+u.home+"/roots -Djavax.net.ssl.trustStorePassword="+secret+
+	t.Setenv("JDK_JAVA_OPTIONS", "-Djavax.net.ssl.trustStore="+u.home+"/roots"+
+		" -Djavax.net.ssl.trustStorePassword="+secret+
 		" -Dhttps.proxyHost=127.0.0.1 -Dhttps.proxyPort=1 -Dhttp.nonProxyHosts=*.test")
 	base := []capability.Request{capability.Write("."), withTools("java"), capability.Net("tunnelled.test")}
 	inspected := append(slices.Clip(base), capability.Net("https://inspected.test/v1/"))
@@ -81,7 +82,8 @@ func TestJavaKeepsTheUsersRootsAndTheSandboxsProxy(t *testing.T) {
 		{inspected, "env; " + both, "\ntunnelledinspected"},
 		{append(slices.Clip(inspected), capability.Env("JDK_JAVA_OPTIONS")), both, "\ntunnelledinspected"},
 	} {
-		if out := u.passes(u.Context(c.grants...), c.script); !strings.HasSuffix(out, c.want) || strings.Contains(out, secret) {
+		out := u.passes(u.Context(c.grants...), c.script)
+		if !strings.HasSuffix(out, c.want) || strings.Contains(out, secret) {
 			t.Errorf("%s:\n%s", c.script, out)
 		}
 	}
