@@ -36,6 +36,8 @@ type Config struct {
 	// and none is given, the host has no token of its own, and serves those from [Host.Issue].
 	Subject string
 	Claims  map[string]string
+	// Conversation names that token's conversation, as in an [Identity].
+	Conversation string
 	// Shadow is a second policy file. What it would have refused is logged, and goes ahead.
 	Shadow string
 
@@ -144,14 +146,18 @@ func (c Config) check(request *capability.Request) error {
 		return errors.New("a token and its holder's key go together")
 	case c.Token != "" && (c.Policy != "" || request != nil || len(c.Also) > 0), c.Policy != "" && request != nil:
 		return errors.New("authority comes from one source: a policy or a token, not both")
-	case c.Token != "" && (c.Subject != "" || len(c.Claims) > 0):
-		return errors.New("a token has the subject and claims that it was issued with")
+	case c.Token != "" && !c.identity().IsZero():
+		return errors.New("a token has the subject, claims and conversation that it was issued with")
 	case c.Signer != nil && c.Issuer == "":
 		return errNoIssuer
 	case c.Exec.Stage != nil:
 		return errors.New("a host has its own stages: set Staged, and not Exec.Stage")
 	}
-	return capability.Identity{Subject: c.Subject, Claims: c.Claims}.Err()
+	return c.identity().Err()
+}
+
+func (c Config) identity() capability.Identity {
+	return capability.Identity{Subject: c.Subject, Claims: c.Claims, Conversation: c.Conversation}
 }
 
 // hold takes up the host's own token: chain if there is a holder, and else one on those terms.

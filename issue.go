@@ -20,6 +20,9 @@ type Identity struct {
 	// its "tenant". Both are signed into the token, and no child can change them.
 	Subject string
 	Claims  map[string]string
+	// Conversation keeps labels and vouched values under that name, for later tokens too. It must be
+	// unique among all of the issuer's. Without one, they end with the token.
+	Conversation string
 	// Workspace is where relative paths start, in the policy and in calls. It defaults to the host's.
 	Workspace string
 }
@@ -66,7 +69,8 @@ func (h *Host) termsFor(id Identity) (delegation.Terms, error) {
 		}
 	}
 	workspace := cmp.Or(id.Workspace, h.guard.Workspace())
-	return policies.main.terms(workspace, capability.Identity{Subject: id.Subject, Claims: id.Claims})
+	return policies.main.terms(workspace,
+		capability.Identity{Subject: id.Subject, Claims: id.Claims, Conversation: id.Conversation})
 }
 
 // issue signs a root that ends when it expires or the host is closed, if not before.
@@ -139,8 +143,9 @@ func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
 	if err != nil {
 		return err
 	}
-	if !h.usesDefault || limit.Counts(terms.Limits) || limit.Counts(h.grant.Limits()) {
-		return errors.New("only a host with the default policy, and no budget, can issue anew")
+	labels, _ := terms.Scope.Intersect(h.grant.Scope()).Flow()
+	if !h.usesDefault || limit.Counts(terms.Limits) || limit.Counts(h.grant.Limits()) || len(labels) > 0 {
+		return errors.New("only a host with the default policy, and no budget or label, can issue anew")
 	}
 	held, _, err := h.issue(context.Background(), terms, "")
 	if err != nil {

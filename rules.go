@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
@@ -55,12 +56,16 @@ func (r *rules) check(workspace string) (delegation.Terms, error) {
 	if terms.TTL > delegation.MaxTTL {
 		return terms, errors.New("a lifetime must be more than zero and at most 90 days")
 	}
-	q := r.request
-	if len(q.Read)+len(q.Write)+len(q.Edit)+len(q.Sockets) == 0 && !resolve.Runs(q) {
+	if !namesPaths(r.request) {
 		r.scope = new(terms.Scope)
 	}
 	_, err = limit.Bind(terms.Limits, terms.Scope)
 	return terms, err
+}
+
+func namesPaths(r capability.Request) bool {
+	return len(r.Read)+len(r.Write)+len(r.Edit)+len(r.Sockets) > 0 || resolve.Runs(r) ||
+		slices.ContainsFunc(r.Flow, func(l capability.Label) bool { return len(l.From.Files) > 0 || namesPaths(l.Then) })
 }
 
 func (r *rules) terms(workspace string, id capability.Identity) (t delegation.Terms, err error) {
@@ -91,7 +96,7 @@ func (c Config) policies(request *capability.Request) (p *policies, own delegati
 	if p.main, err = loadRules(c.Policy, request, c.Also); err == nil {
 		own, err = p.main.check(workspace)
 	}
-	own.Identity = capability.Identity{Subject: c.Subject, Claims: c.Claims}
+	own.Identity = c.identity()
 	return p, own, err
 }
 

@@ -36,20 +36,24 @@ func ParseCall(name string, args []byte) (Call, error) {
 		return Call{}, fmt.Errorf("arguments: %w", err)
 	}
 	call.raw = m
-	call.args = valuesOf(m)
+	call.args = valuesOf(m, nil)
 	return call, nil
 }
 
 // valuesOf returns the members of an object, in order of name.
-func valuesOf(m strictjson.Members) []value {
+func valuesOf(m strictjson.Members, isVouched func(Value) bool) []value {
 	method := methodOf(m)
 	return mapped(sortedKeys(m), func(name string) value {
 		v := valueOf(m[name])
 		v.name = name
 		v.method = method
+		v.isVouched = isVouched
 		return v.memoized()
 	})
 }
+
+// Name returns that of the tool, as a token has it.
+func (c Call) Name() string { return c.name }
 
 // Args returns a copy of each argument, as it was written.
 func (c Call) Args() map[string]json.RawMessage {

@@ -29,7 +29,7 @@ func cappedCost(r rule) int {
 
 func readsAnew(r rule) bool {
 	switch r.(type) {
-	case fields, each, length, regex, email:
+	case fields, each, length, regex, email, links, vouched:
 		return true
 	}
 	return slices.ContainsFunc(partsOf(r), readsAnew)
@@ -42,6 +42,9 @@ func cost(r rule) int {
 	switch r := r.(type) {
 	case regex:
 		steps = r.size
+	case links:
+		const finding = 64 // by a regex
+		steps = finding + cost(r.link)
 	case notOneOf:
 		steps = len(r)
 	case contains:

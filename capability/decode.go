@@ -95,12 +95,18 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	case "writlet:fields":
 		e, err := decodeEntry(m["fields"], depth+1)
 		return fields{e}, cmp.Or(err, m.Only("fields"))
-	case "writlet:each":
+	case "writlet:vouched":
+		name, _ := strictjson.String(m["kind"])
+		return vouched(name), cmp.Or(checkName("kind", name), m.Only("kind"))
+	case "writlet:each", "writlet:links":
 		inner, err := strictjson.Object(m["constraint"])
 		if err != nil {
 			return nil, fmt.Errorf(`"constraint": %w`, err)
 		}
 		element, err := decodeRule(inner, depth+1)
+		if kind == "writlet:links" {
+			return links{element}, cmp.Or(err, m.Only("constraint"))
+		}
 		return each{element}, cmp.Or(err, m.Only("constraint"))
 	}
 	return nil, fmt.Errorf("unknown constraint type %.64q", kind)

@@ -18,6 +18,7 @@ const (
 	CodeNotGranted   Code = "not_granted"   // the token lacks the tool or the effect
 	CodeArgument     Code = "argument"      // an argument is refused, missing or malformed
 	CodeExhausted    Code = "exhausted"     // a budget, rate or sum is used up
+	CodeLabelled     Code = "labelled"      // the conversation has read something that bars it
 	CodePending      Code = "pending"       // it waits for an answer, and may pass later
 	CodeDeclined     Code = "declined"      // a person said no
 	CodeUnapproved   Code = "unapproved"    // it needs approval, and none that is good could be had

@@ -29,6 +29,7 @@ type encoded struct {
 	Regex        *string            `json:"regex,omitzero"`
 	Domains      []string           `json:"domains,omitzero"`
 	Claim        string             `json:"claim,omitzero"`
+	Kind         string             `json:"kind,omitzero"`
 	Fields       map[string]encoded `json:"fields,omitzero"`
 	Constraint   *encoded           `json:"constraint,omitzero"`
 }
@@ -49,6 +50,12 @@ func (r claim) encode() encoded    { return encoded{Type: "writlet:claim", Claim
 func (r fields) encode() encoded   { return encoded{Type: "writlet:fields", Fields: r.entry.encode()} }
 func (r each) encode() encoded {
 	return encoded{Type: "writlet:each", Constraint: new(r.element.encode())}
+}
+
+func (r vouched) encode() encoded { return encoded{Type: "writlet:vouched", Kind: string(r)} }
+
+func (r links) encode() encoded {
+	return encoded{Type: "writlet:links", Constraint: new(r.link.encode())}
 }
 
 func (r length) encode() encoded {

@@ -18,6 +18,9 @@ type Identity struct {
 	// Claims are what the issuer says of the subject, such as its "tenant". A name
 	// is of ASCII letters, digits and "_-.:/".
 	Claims map[string]string
+	// Conversation, if it is set, keeps labels and vouched values under that name, for all of the
+	// issuer's tokens that have it. Otherwise they belong to the root, and end with it.
+	Conversation string
 }
 
 // An identity is in every presentation and record, so it is kept small.
@@ -27,8 +30,10 @@ const (
 	maxClaimValue = 256
 )
 
-// IsZero reports whether there is neither a subject nor a claim.
-func (id Identity) IsZero() bool { return id.Subject == "" && len(id.Claims) == 0 }
+// IsZero reports whether it says nothing.
+func (id Identity) IsZero() bool {
+	return id.Subject == "" && len(id.Claims) == 0 && id.Conversation == ""
+}
 
 // Claim returns the value of a claim, or the subject for the name [Subject]. It
 // returns "" if there is none.
@@ -46,6 +51,11 @@ func (id Identity) Err() error {
 	}
 	if id.Subject != "" {
 		if err := checkClaimValue("the subject", id.Subject); err != nil {
+			return err
+		}
+	}
+	if id.Conversation != "" {
+		if err := checkClaimValue("the conversation's name", id.Conversation); err != nil {
 			return err
 		}
 	}

@@ -7,7 +7,8 @@ import "slices"
 // an exact value against a rule that depends on the method or on a path being a
 // folder: there it allows fewer.
 func (s Scope) Intersect(o Scope) Scope {
-	both := Scope{entries: map[string]entry{}, identity: s.identity}
+	both := Scope{entries: map[string]entry{}, identity: s.identity, vouchers: s.vouchers}
+	both.flow = slices.Concat(s.flow, filter(o.flow, func(r FlowRule) bool { return !slices.ContainsFunc(s.flow, r.Equal) }))
 	for name, a := range s.entries {
 		if b, ok := o.entries[name]; ok {
 			if e, ok := a.intersect(b); ok {

@@ -8,7 +8,7 @@ import (
 // Narrow returns what a child of s gets when it asks for want: the same, less
 // the exceptions of s, and in a form that [Scope.Subsumes] accepts. If want asks
 // for anything else that s lacks, or the token format cannot say it, the error
-// is a [*Denial] that names the excess.
+// is a [*Denial] that names the excess. The child has the labels of want, and vouches for nothing.
 func (s Scope) Narrow(want Scope) (Scope, error) {
 	if !s.identity.IsZero() {
 		var err error
@@ -16,7 +16,7 @@ func (s Scope) Narrow(want Scope) (Scope, error) {
 			return Scope{}, err
 		}
 	}
-	child := Scope{entries: make(map[string]entry, len(want.entries)), identity: s.identity}
+	child := Scope{entries: make(map[string]entry, len(want.entries)), identity: s.identity, flow: want.flow}
 	for _, name := range want.Names() {
 		parent, ok := s.entries[name]
 		if !ok {
@@ -70,6 +70,11 @@ func fit(parent, want rule) rule {
 	case fields:
 		if w, ok := want.(fields); ok {
 			r = fields{p.fitEntry(w.entry)}
+		}
+	case links:
+		if w, ok := want.(links); ok {
+			link := fit(p.link, w.link)
+			r = ifAny(links{link}, link != nil)
 		}
 	case each:
 		if w, ok := want.(each); ok {

@@ -52,6 +52,10 @@ type Request struct {
 	Without []string
 
 	Limits Limits
+
+	// Flow narrows what may be done after some reads, and Vouch says where vouched values come from.
+	Flow  []Label
+	Vouch []Voucher
 }
 
 // Read asks to read files and folders.
@@ -119,6 +123,7 @@ func Merge(requests ...Request) (Request, error) {
 	for _, r := range requests {
 		all.TTL = shorter(all.TTL, r.TTL)
 		all.Limits = all.Limits.Intersect(r.Limits)
+		all.Flow, all.Vouch = append(all.Flow, r.Flow...), append(all.Vouch, r.Vouch...)
 		all.Exec = all.Exec || r.Exec
 		all.AnyProgram = all.AnyProgram || r.AnyProgram
 		for i, list := range r.lists() {

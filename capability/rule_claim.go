@@ -34,7 +34,9 @@ func asExact(r rule) (exact, bool) {
 
 // Identity returns that to which the scope is bound, as the scope of a link is.
 func (s Scope) Identity() Identity {
-	return Identity{s.identity.Subject, maps.Clone(s.identity.Claims)}
+	id := s.identity
+	id.Claims = maps.Clone(id.Claims)
+	return id
 }
 
 // Claims returns the names that the scope's [Claim] constraints refer to, in order.
@@ -44,6 +46,9 @@ func (s Scope) Claims() []string {
 		for _, c := range e.named {
 			names = append(names, claimsIn(c.rule)...)
 		}
+	}
+	for _, r := range s.flow {
+		names = append(names, r.Then.Claims()...)
 	}
 	return newValueSet(names)
 }
@@ -58,7 +63,8 @@ func claimsIn(r rule) []string {
 // Bind returns the scope for one identity, in which each [Claim] has its value.
 // It is an error if id lacks one. Signing and verifying a token do this.
 func (s Scope) Bind(id Identity) (Scope, error) {
-	bound := Scope{entries: maps.Clone(s.entries), identity: Identity{id.Subject, maps.Clone(id.Claims)}}
+	bound := Scope{entries: maps.Clone(s.entries), identity: id, flow: slices.Clone(s.flow), vouchers: s.vouchers}
+	bound.identity.Claims = maps.Clone(id.Claims)
 	for _, name := range s.Claims() {
 		if id.Claim(name) == "" {
 			return Scope{}, errNoClaim(name)
@@ -66,6 +72,9 @@ func (s Scope) Bind(id Identity) (Scope, error) {
 	}
 	for name, e := range s.entries {
 		bound.entries[name] = e.bind(id)
+	}
+	for i, r := range s.flow {
+		bound.flow[i].Then, _ = r.Then.Bind(id) // which has every claim
 	}
 	return bound, nil
 }
@@ -111,6 +120,8 @@ func bind(r rule, id Identity) rule {
 		return anyOf(mapped(r, bindPart))
 	case each:
 		return each{bindPart(r.element)}
+	case links:
+		return links{bindPart(r.link)}
 	case fields:
 		return fields{r.bind(id)}
 	}

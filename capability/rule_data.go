@@ -32,7 +32,7 @@ func narrows(parent, child rule) bool {
 // allows gives a URL the method that stands beside it in the object, and not the call's.
 func (r fields) allows(v value) bool {
 	members, err := strictjson.Object(v.raw)
-	return err == nil && r.entry.allows(valuesOf(members))
+	return err == nil && r.entry.allows(valuesOf(members, v.isVouched))
 }
 
 func (r fields) subsumes(child rule) bool {
@@ -73,6 +73,7 @@ func (v value) everyElement(ok func(value) bool) bool {
 		}
 		element := valueOf(raw)
 		element.method = v.method
+		element.isVouched = v.isVouched
 		if !ok(element) {
 			return false
 		}
@@ -108,6 +109,8 @@ func partsOf(r rule) []rule {
 		return r
 	case each:
 		return []rule{r.element}
+	case links:
+		return []rule{r.link}
 	case fields:
 		return mapped(r.names, func(name string) rule { return r.named[name].rule })
 	}

@@ -17,6 +17,9 @@ const Reserved = "writlet:"
 type Scope struct {
 	entries  map[string]entry
 	identity Identity // set by Bind
+
+	flow     []FlowRule
+	vouchers []Voucher
 }
 
 // NewScope returns the scope that allows each named tool or effect within its Args.
@@ -60,7 +63,14 @@ func ParseScope(data []byte) (Scope, error) {
 }
 
 // MarshalJSON returns a form that [ParseScope] reads, with everything spelt out.
+// It has the tools and effects, and not [Scope.Flow].
 func (s Scope) MarshalJSON() ([]byte, error) { return strictjson.Marshal(s.encode()) }
+
+// UnmarshalJSON is [ParseScope].
+func (s *Scope) UnmarshalJSON(data []byte) (err error) {
+	*s, err = ParseScope(data)
+	return err
+}
 
 // MarshalToken returns the form that tokens have, which names the defaults in its effects' paths.
 func (s Scope) MarshalToken() ([]byte, error) {

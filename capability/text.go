@@ -42,6 +42,8 @@ func (r email) String() string       { return "{email: " + list(r, strconv.Quote
 func (r claim) String() string       { return "{claim: " + strconv.Quote(r.name) + "}" }
 func (r fields) String() string      { return "{fields: " + r.args().String() + "}" }
 func (r each) String() string        { return "{each: " + r.element.String() + "}" }
+func (r vouched) String() string     { return "{vouched: " + strconv.Quote(string(r)) + "}" }
+func (r links) String() string       { return "{links: " + r.link.String() + "}" }
 
 func (r length) String() string {
 	var m mapping
@@ -128,7 +130,24 @@ func (r Request) String() string {
 	m.addSection("builtins", builtins)
 	m.addSection("limits", r.limitSection())
 	m.addList("ask", mapped(filter(r.Limits.Ask, isEffect), shortName))
+	flow, vouch := r.flowSections()
+	m.addSection("flow", flow)
+	m.addSection("vouch", vouch)
 	return m.String()
+}
+
+func (r Request) flowSections() (flow, vouch mapping) {
+	for _, l := range r.Flow {
+		flow.add(strconv.Quote(l.Name), l.String())
+	}
+	byKind := map[string][]string{}
+	for _, v := range r.Vouch {
+		byKind[v.Kind] = append(byKind[v.Kind], fmt.Sprintf("{tool: %q, path: %q}", v.Tool, v.Path))
+	}
+	for _, kind := range sortedKeys(byKind) {
+		vouch.add(strconv.Quote(kind), oneOrList(byKind[kind]))
+	}
+	return flow, vouch
 }
 
 func (r Request) toolSections() (tools, builtins mapping) {

@@ -19,6 +19,9 @@ type value struct {
 	facts  Facts            // of an effect on that path
 	method string           // the call's "method" argument, for URL sets
 	memo   *memo            // nil if reading the value again costs little
+
+	isVouched func(Value) bool // nil unless the call has been told
+	host      string           // of a URL that was found in a text
 }
 
 // A memo keeps each reading of a value, so that a thousand clauses do not each

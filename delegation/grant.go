@@ -116,6 +116,15 @@ func (g *Grant) Limits() capability.Limits {
 	return limits
 }
 
+// MayAsk reports whether any call could need an approval.
+func (g *Grant) MayAsk() bool {
+	limits := g.Limits()
+	labels, _ := g.Scope().Flow()
+	return len(limits.Ask)+len(limits.AskUnless) > 0 ||
+		slices.ContainsFunc(limits.Quotas, func(q capability.Quota) bool { return q.AskAbove != 0 }) ||
+		slices.ContainsFunc(labels, func(r capability.FlowRule) bool { return !r.Deny })
+}
+
 // Check returns nil if the scope of every link allows the call, and it has the
 // numbers that quotas add up.
 func (g *Grant) Check(call capability.Call) error {

@@ -155,6 +155,9 @@ func attenuate(
 	if t.Scope, err = parent.Scope.Narrow(t.Scope); err != nil {
 		return Chain{}, nil, parent.refused(err)
 	}
+	if t.Scope, err = withoutInherited(t.Scope, links); err != nil {
+		return Chain{}, nil, err
+	}
 	if t.Limits, err = t.boundLimits(parent.Identity); err != nil {
 		return Chain{}, nil, err
 	}
@@ -173,6 +176,16 @@ func attenuate(
 		c.Expires = min(c.Expires, max(expiry(now, t.TTL), c.IssuedAt+1))
 	}
 	return chain.sign(key, c, func(j jws) (*link, error) { return readChild(parent, j) })
+}
+
+// withoutInherited leaves out the labels that a link above has, and so binds with.
+func withoutInherited(scope capability.Scope, links []*link) (capability.Scope, error) {
+	rules, _ := scope.Flow()
+	for _, l := range links {
+		held, _ := l.Scope.Flow()
+		rules = slices.DeleteFunc(rules, func(r capability.FlowRule) bool { return slices.ContainsFunc(held, r.Equal) })
+	}
+	return scope.WithFlow(rules, nil)
 }
 
 func expiry(now time.Time, ttl time.Duration) int64 {
@@ -208,7 +221,7 @@ func (t Terms) claims(holder PublicKey, now time.Time, depth, ceiling int) (clai
 		MaxDepth: ceiling,
 		Details:  []details{{detailsType, scope}},
 		Purpose:  t.Purpose,
-		Profile:  encodeProfile(t.Limits, t.Identity),
+		Profile:  encodeProfile(t),
 	}, err
 }
 
@@ -279,6 +292,9 @@ func (l *link) checkInherits(id capability.Identity) error {
 	const rule = "only the issuer sets the subject and claims"
 	if id.Subject != "" && id.Subject != l.Identity.Subject {
 		return l.excess("another subject", rule)
+	}
+	if id.Conversation != "" && id.Conversation != l.Identity.Conversation {
+		return l.excess("another conversation", "only the issuer names it")
 	}
 	for _, name := range slices.Sorted(maps.Keys(id.Claims)) {
 		if held, ok := l.Identity.Claims[name]; !ok || held != id.Claims[name] {

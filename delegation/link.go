@@ -257,12 +257,12 @@ func readChild(parent *link, j jws) (*link, error) {
 	r.need("4l", l.Expires.After(l.IssuedAt), "it expires no later than it is issued")
 	r.need("4m", l.Depth <= l.MaxDepth, "it is deeper than its own limit")
 	l.Scope = r.scope("4n", "4o")
+	r.profile(l, h, "4o")
 	r.bindScope(l, "4o")
 	if err := parent.Scope.Subsumes(l.Scope); err != nil {
 		r.try(wideningStep(parent.Scope, l.Scope), err)
 	}
 	r.need("4q", parentHash == b64.EncodeToString(parent.hash[:]), "it was made from another parent")
-	r.profile(l, h, "4o")
 	return r.finish(l, j)
 }
 

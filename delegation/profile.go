@@ -33,6 +33,10 @@ type profileClaim struct {
 	Claims    map[string]string          `json:"claims,omitempty"`
 	Quotas    []quotaClaim               `json:"quotas,omitempty"`
 	AskUnless []capability.Condition     `json:"ask_unless,omitempty"`
+
+	Conversation string                `json:"conversation,omitempty"`
+	Flow         []capability.FlowRule `json:"flow,omitempty"`
+	Vouch        []capability.Voucher  `json:"vouch,omitempty"`
 }
 
 type quotaClaim struct {
@@ -50,8 +54,10 @@ func (l *link) limits() capability.Limits { return limit.Resolve(l.Limits, l.Sco
 
 // encodeProfile returns nil if there is nothing to say, which leaves the link one
 // that any verifier of the draft accepts.
-func encodeProfile(l capability.Limits, id capability.Identity) *profileClaim {
-	if l.IsZero() && id.IsZero() {
+func encodeProfile(t Terms) *profileClaim {
+	l, id := t.Limits, t.Identity
+	flow, vouch := t.Scope.Flow()
+	if l.IsZero() && id.IsZero() && len(flow)+len(vouch) == 0 {
 		return nil
 	}
 	claim := &profileClaim{
@@ -62,7 +68,7 @@ func encodeProfile(l capability.Limits, id capability.Identity) *profileClaim {
 		Subject: id.Subject,
 		Claims:  id.Claims,
 
-		AskUnless: l.AskUnless,
+		AskUnless: l.AskUnless, Conversation: id.Conversation, Flow: flow, Vouch: vouch,
 	}
 	for _, q := range l.Quotas {
 		claim.Quotas = append(claim.Quotas,
@@ -74,7 +80,19 @@ func encodeProfile(l capability.Limits, id capability.Identity) *profileClaim {
 	return claim
 }
 
-// readProfile sets the limits of l and, if it is a root, its identity.
+// take reads and removes a member that has constraints. Those may hold a null, which no other member may.
+func take[T any](m strictjson.Members, name string, into *[]T) error {
+	member := m.Take(name)
+	if member == nil {
+		return nil
+	}
+	if err := json.Unmarshal(member, into, json.RejectUnknownMembers(true)); err != nil || *into == nil {
+		return errors.Join(fmt.Errorf("%q is malformed, or has a member that only a later Writlet knows", name), err)
+	}
+	return nil
+}
+
+// readProfile sets the limits and labels of l and, if it is a root, its identity.
 func (l *link) readProfile(data strictjson.Value) error {
 	m, err := strictjson.Object(data)
 	if err != nil {
@@ -84,14 +102,11 @@ func (l *link) readProfile(data strictjson.Value) error {
 		return fmt.Errorf("the %q claim has a version that this one cannot read; upgrade Writlet", profileName)
 	}
 	var claim profileClaim
-	// Constraints may hold a null, which no other member may.
-	if conditions := m.Take("ask_unless"); conditions != nil {
-		if err := json.Unmarshal(conditions, &claim.AskUnless); err != nil || claim.AskUnless == nil {
-			return errors.Join(errors.New(`"ask_unless" must be an array of conditions`), err)
-		}
-		if data, err = json.Marshal(m); err != nil {
-			return err
-		}
+	if err := cmp.Or(take(m, "ask_unless", &claim.AskUnless), take(m, "flow", &claim.Flow)); err != nil {
+		return err
+	}
+	if data, err = json.Marshal(m); err != nil {
+		return err
 	}
 	const maxTimeoutMS = math.MaxInt64 / int64(time.Millisecond) // what a Duration can hold
 	if !strictjson.Decode(data, &claim) || claim.TimeoutMS < 0 || claim.TimeoutMS > maxTimeoutMS {
@@ -99,9 +114,12 @@ func (l *link) readProfile(data strictjson.Value) error {
 			profileName)
 	}
 	if l.Depth == 0 {
-		l.Identity = capability.Identity{Subject: claim.Subject, Claims: claim.Claims}
-	} else if m["sub"] != nil || m["claims"] != nil {
-		return errors.New("only a root can have a subject or claims")
+		l.Identity = capability.Identity{Subject: claim.Subject, Claims: claim.Claims, Conversation: claim.Conversation}
+	} else if m["sub"] != nil || m["claims"] != nil || m["conversation"] != nil || m["vouch"] != nil {
+		return errors.New("only a root can have a subject or claims, name a conversation, or vouch")
+	}
+	if l.Scope, err = l.Scope.WithFlow(claim.Flow, claim.Vouch); err != nil {
+		return err
 	}
 	l.Limits = capability.Limits{
 		Budgets: claim.Budgets,

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/strictjson"
 )
 
@@ -140,6 +141,12 @@ func (v *Verifier) Verify(ctx context.Context, presented []byte, call Invocation
 	}
 	parsed, args, err := call.parse()
 	if err == nil {
+		parsed, err = v.given(ctx, links, parsed)
+	}
+	if errors.Is(err, errUnreachable) {
+		return nil, err
+	}
+	if err == nil {
 		err = checkAll(links, func(s capability.Scope) error { return s.Check(parsed) })
 	}
 	if err != nil {
@@ -166,6 +173,21 @@ func (v *Verifier) Verify(ctx context.Context, presented []byte, call Invocation
 		return nil, err
 	}
 	return g, nil
+}
+
+// given tells a call which of its values are vouched for. It reads the store only if a rule asks.
+func (v *Verifier) given(ctx context.Context, links []*link, call capability.Call) (capability.Call, error) {
+	scopes := make([]capability.Scope, len(links))
+	for i, l := range links {
+		scopes[i] = l.Scope
+	}
+	doubts, err := call.Doubts(scopes, nil)
+	if err != nil || len(doubts) == 0 {
+		return call, err
+	}
+	root := links[0]
+	values, err := v.read(ctx, limit.Vouched(limit.Conversation(root.ID, root.Issuer, root.Identity), doubts))
+	return limit.Given(call, doubts, values), err
 }
 
 func parsePresentation(data []byte) (presentation, error) {

@@ -50,7 +50,12 @@ func onlyChanges(scope capability.Scope) (capability.Scope, error) {
 			kept[string(kind)] = args
 		}
 	}
-	return capability.NewScope(kept)
+	changes, err := capability.NewScope(kept)
+	if err != nil {
+		return changes, err
+	}
+	rules, _ := scope.Flow()
+	return changes.WithFlow(rules, nil)
 }
 
 // ChargeOnce is like [Grant.Charge], but charges nothing if this grant has been

@@ -9,7 +9,7 @@ import (
 )
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
-// old's expiry in place of t's, and old's limits as well as t's, and each ends when
+// old's expiry in place of t's, and old's limits and labels as well as t's, and each ends when
 // the other stops.
 func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
 	if err := old.Err(ctx); err != nil {
@@ -20,6 +20,12 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	}
 	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))
 	t.Limits = t.Limits.Intersect(old.leaf().Limits)
+	rules, _ := t.Scope.Flow()
+	kept, _ := old.leaf().Scope.Flow()
+	var err error
+	if t.Scope, err = t.Scope.WithFlow(append(rules, kept...), nil); err != nil {
+		return nil, err
+	}
 	replacement, err := g.Delegate(ctx, t)
 	if err != nil {
 		return nil, err

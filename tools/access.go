@@ -59,6 +59,9 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	held := t.current.Load()
+	if held.reader != "" {
+		return &capability.Denial{Rule: "a reader gets nothing more"}
+	}
 	parent := t.parent.current.Load()
 	source := cmp.Or(t.budgetLink, parent.grant)
 	// Paths are resolved here and never again, since the task can swap symlinks.
@@ -66,7 +69,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	want.Deny = slices.Concat(want.Deny, t.request.Deny)
 	want.ReadOnly = slices.Concat(want.ReadOnly, t.request.ReadOnly)
 	want.TTL = 0
-	want.Limits = capability.Limits{}
+	want.Limits, want.Flow, want.Vouch = capability.Limits{}, nil, nil
 	want.Without = slices.DeleteFunc(slices.Clone(t.request.Without), func(name string) bool {
 		_, isWanted := want.Tools[name]
 		return isWanted

@@ -8,6 +8,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/flow"
 )
 
 // An Action is what a caller is about to do. Only those who write a new kind of
@@ -43,9 +44,11 @@ type Action struct {
 	bind func(context.Context, capability.Call) ([]Effect, error)
 	// before, if not nil, may refuse an action that the token allows, before it is
 	// approved or charged.
-	before  func(context.Context) error
-	call    capability.Call // Tool and Args, once they are read
-	receipt string          // see [Guard.BeginAs]
+	before     func(context.Context) error
+	call       capability.Call // Tool and Args, once they are read
+	labels     flow.State      // nil unless the decision has read them
+	isReadOnly bool            // a tool says so of itself
+	receipt    string          // see [Guard.BeginAs]
 }
 
 // An Effect is a [capability.Effect], with what the log should say of it.

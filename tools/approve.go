@@ -30,7 +30,7 @@ type Question struct {
 	Token, Purpose string
 	// For is the token's subject and claims.
 	For capability.Identity
-	// Reason says which total calls for the approval, if one does.
+	// Reason says which total or label calls for the approval, if one does.
 	Reason string
 	// Name is the tool, or else the action, as people see it.
 	Name    string
@@ -140,7 +140,11 @@ func (op *Op) askNow(q Question) (consent, error) {
 		return consent{}, err
 	} else if err != nil {
 		err = cmp.Or(context.Cause(ctx), err)
-		return consent{}, unapproved("it was not approved: "+err.Error(), err)
+		rule := "it was not approved: " + err.Error()
+		if q.Reason != "" {
+			rule += "; it was asked about since " + q.Reason
+		}
+		return consent{}, unapproved(rule, err)
 	}
 	// A person takes a while, and both the token and the world may have moved on.
 	if err := op.grant.Err(op.ctx); err != nil {

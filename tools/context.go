@@ -9,6 +9,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/flow"
 )
 
 type (
@@ -42,6 +43,12 @@ type authority struct {
 	earlier   []string              // the ids of this task's own, oldest first
 	loggedBy  atomic.Pointer[Guard] // whose log is known to hold the chain
 	reachable atomic.Pointer[reachable]
+	// reader is the id of the link with which labels stop, if this is that or below it.
+	reader string
+
+	once   sync.Once // for the two below
+	flow   *flow.Conversation
+	scopes []capability.Scope // of each link
 }
 
 func (t *task) start(grant *delegation.Grant, dependsOn []*delegation.Grant) {

@@ -73,6 +73,7 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 		return nil, err
 	}
 	t.start(grant, parent.dependsOn)
+	t.first.reader = parent.reader
 	if err := g.Note(context.WithValue(ctx, taskKey{}, t), "delegation.began", ""); err != nil {
 		grant.End()
 		g.endBudgetLink(ctx, t)

@@ -108,12 +108,12 @@ func (g *Guard) Effects(ctx context.Context) (capability.Effects, error) {
 }
 
 // Check says whether the token in ctx allows an action. It logs and charges
-// nothing, and asks for no approval, so it is for explaining and for filtering
-// what is shown. To act, use [Guard.Begin].
+// nothing, asks for no approval and heeds no label, so it is for explaining and for
+// filtering what is shown. To act, use [Guard.Begin].
 func (g *Guard) Check(ctx context.Context, action Action) error {
 	a, err := g.authenticate(ctx)
 	if err == nil {
-		err = g.decide(ctx, a.grant, &action)
+		err = g.decide(ctx, a, &action)
 	}
 	return action.named(err)
 }
@@ -149,12 +149,12 @@ func errNoGuard() error {
 
 // decide is the one decision on an action: first its tool and arguments, and then
 // its effects, to which it adds those that the arguments declare.
-func (g *Guard) decide(ctx context.Context, grant *delegation.Grant, action *Action) error {
+func (g *Guard) decide(ctx context.Context, a *authority, action *Action) error {
 	if action.Tool == "" && len(action.Effects) == 0 {
 		return &capability.Denial{Rule: "the action names no tool and no effect"}
 	}
 	if action.Tool != "" {
-		if err := decideCall(ctx, grant, action); err != nil {
+		if err := g.decideCall(ctx, a, action); err != nil {
 			return err
 		}
 	}
@@ -162,24 +162,29 @@ func (g *Guard) decide(ctx context.Context, grant *delegation.Grant, action *Act
 		if err := g.protection.check(e.Effect); err != nil {
 			return err
 		}
-		if err := grant.CheckEffect(e.Effect); err != nil {
+		if err := a.grant.CheckEffect(e.Effect); err != nil {
 			return e.explain(err)
 		}
 	}
 	return nil
 }
 
-func decideCall(ctx context.Context, grant *delegation.Grant, action *Action) error {
+func (g *Guard) decideCall(ctx context.Context, a *authority, action *Action) error {
 	call, err := capability.ParseCall(action.Tool, action.Args)
 	if err != nil {
 		return &capability.Denial{Code: capability.CodeArgument, Rule: err.Error(), Err: argumentError{err}}
 	}
-	if err := grant.Check(call); err != nil {
+	if action.call, action.labels, err = a.given(ctx, g, call); err != nil {
 		return err
 	}
-	action.call = call
+	if err := a.grant.Check(action.call); err != nil {
+		return err
+	}
+	if a.reader != "" && !action.isReadOnly {
+		return &capability.Denial{Rule: "a reader can call only the tools that are wrapped as ReadOnly"}
+	}
 	if name, isReserved := strings.CutPrefix(action.Tool, capability.Reserved); isReserved {
-		if err := checkSameName(grant, name); err != nil {
+		if err := checkSameName(a.grant, name); err != nil {
 			return err
 		}
 	}

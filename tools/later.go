@@ -24,6 +24,9 @@ var ErrNobodyToAsk = errors.New("there is nobody to ask")
 // there is none. why is the reason that nobody can be asked now.
 func (op *Op) askLater(q Question, why error) (consent, error) {
 	refusal := "it needs approval, and " + why.Error()
+	if q.Reason != "" {
+		refusal = q.Reason + "; so " + refusal
+	}
 	store, canKeep := op.guard.verifier.Store().(delegation.Lister)
 	if !canKeep {
 		return consent{}, unapproved(refusal, nil)

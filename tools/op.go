@@ -6,25 +6,30 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/flow"
 	"github.com/writlet/writlet/provenance"
 )
 
 // An Op is an action that has been allowed and has not yet ended.
 type Op struct {
-	guard  *Guard
-	ctx    context.Context
-	grant  *delegation.Grant
-	action Action
-	parent *Op // the call that this one is part of, if it has the same grant
-	id     string
-	start  time.Time
-	refund func()
+	guard     *Guard
+	ctx       context.Context
+	grant     *delegation.Grant
+	authority *authority // that of grant
+	action    Action
+	parent    *Op // the call that this one is part of, if it has the same grant
+	id        string
+	start     time.Time
+	refund    func()
+
+	exposure exposure
 
 	acted      atomic.Bool // an action within this one was allowed
 	ended      atomic.Bool
@@ -55,8 +60,8 @@ func (g *Guard) newOp(ctx context.Context, action Action) *Op {
 	return &Op{guard: g, ctx: ctx, action: action, id: provenance.NewID(), refund: func() {}}
 }
 
-// admit is the way of every call: authenticate, decide, approve, charge, and log
-// the intent. If it fails, nothing has been charged, and the caller logs why.
+// admit is the way of every call: authenticate, decide, approve, charge, label, and
+// log the intent. If it fails, nothing has been charged, and the caller logs why.
 func (op *Op) admit() error {
 	a, err := op.guard.authenticate(op.ctx)
 	if err != nil {
@@ -65,7 +70,7 @@ func (op *Op) admit() error {
 	if err := context.Cause(op.ctx); err != nil {
 		return err
 	}
-	op.grant = a.grant
+	op.grant, op.authority = a.grant, a
 	if outer := opOf(op.ctx); outer != nil && outer.grant == a.grant {
 		op.parent = outer
 	}
@@ -74,7 +79,7 @@ func (op *Op) admit() error {
 			return err
 		}
 	}
-	if err := op.guard.decide(op.ctx, a.grant, &op.action); err != nil {
+	if err := op.guard.decide(op.ctx, a, &op.action); err != nil {
 		return err
 	}
 	if op.action.before != nil {
@@ -82,11 +87,13 @@ func (op *Op) admit() error {
 			return err
 		}
 	}
-	if err := op.pay(a); err != nil {
+	if err := op.payAndLabel(a); err != nil {
+		op.exposure.end(op.ctx)
 		return err
 	}
 	if err := op.logIntent(a); err != nil {
 		op.refund()
+		op.exposure.end(op.ctx)
 		return unlogged(err)
 	}
 	if op.parent != nil {
@@ -97,11 +104,28 @@ func (op *Op) admit() error {
 	return nil
 }
 
+func (op *Op) payAndLabel(a *authority) error {
+	c := a.conversation(op.guard)
+	if len(c.Rules) == 0 {
+		return op.pay(a, "")
+	}
+	s := op.action.step()
+	if s.lasts {
+		op.ctx, op.exposure.stop = context.WithCancelCause(op.ctx)
+	}
+	if op.carriesCalls() {
+		s.effects = slices.DeleteFunc(s.effects, func(e capability.Effect) bool { return e.Kind != capability.EffectPublish })
+	}
+	return op.follow(c, s, func(reason string) (func(), error) {
+		err := op.pay(a, reason)
+		return op.refund, err
+	})
+}
+
 // pay gets any approval that the action needs, and charges it. Whether a total calls
-// for one is learnt by charging, since only that is atomic.
-func (op *Op) pay(a *authority) error {
-	reason := ""
-	if !op.action.needsApproval(a.limits, a.grant.Identity()) {
+// for one is learnt by charging, since only that is atomic. reason is why a label does, or "".
+func (op *Op) pay(a *authority, reason string) error {
+	if reason == "" && !op.action.needsApproval(a.limits, a.grant.Identity()) {
 		err := op.charge(false)
 		d, isDenial := errors.AsType[*capability.Denial](err)
 		if !isDenial || !errors.Is(err, delegation.ErrNeedsApproval) {
@@ -165,6 +189,9 @@ func (op *Op) record(kind provenance.Kind) provenance.Record {
 	r.ID = op.id
 	r.Kind = kind
 	r.Decision = provenance.Allowed
+	if len(op.authority.conversation(op.guard).Rules) > 0 && op.carriesCalls() {
+		r.Reason = flow.Carries
+	}
 	if op.parent == nil {
 		r.Proof = op.grant.Proof()
 	}
@@ -250,6 +277,7 @@ func (op *Op) End(r Result) error {
 		op.refund()
 	}
 	op.cancel()
+	op.exposure.end(op.ctx)
 	if op.parent == nil && op.grant.Proof() != "" {
 		op.grant.End()
 	}

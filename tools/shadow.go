@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/writlet/writlet/capability"
@@ -12,10 +13,9 @@ import (
 
 // A shadow is the grant of [Config.Shadow] for one token and all the tasks beneath it.
 type shadow struct {
-	once   sync.Once
-	grant  *delegation.Grant
-	limits capability.Limits
-	err    error
+	made       sync.Once
+	*authority // nil after an error
+	err        error
 }
 
 func (g *Guard) shadowOf(ctx context.Context) *shadow {
@@ -24,9 +24,11 @@ func (g *Guard) shadowOf(ctx context.Context) *shadow {
 		top = top.parent
 	}
 	s := &top.shadow
-	s.once.Do(func() {
-		s.grant, s.err = g.shadow(context.WithValue(context.WithoutCancel(ctx), taskKey{}, top))
-		s.limits = s.grant.Limits()
+	s.made.Do(func() {
+		var grant *delegation.Grant
+		if grant, s.err = g.shadow(context.WithValue(context.WithoutCancel(ctx), taskKey{}, top)); s.err == nil {
+			s.authority = &authority{grant: grant, limits: grant.Limits()}
+		}
 	})
 	return s
 }
@@ -38,24 +40,52 @@ func (op *Op) tryShadow() {
 		return
 	}
 	s := op.guard.shadowOf(op.ctx)
-	err := s.err
-	if err == nil && op.action.Tool != "" {
-		err = s.grant.Check(op.action.call)
+	if s.err != nil {
+		op.noteShadow(s.err)
+		return
+	}
+	action, err := op.action, error(nil)
+	if action.call, action.labels, err = s.given(op.ctx, op.guard, action.call); err == nil && action.Tool != "" {
+		err = s.grant.Check(action.call)
 	}
 	if err == nil {
-		err = checkEffects(s.grant, op.action.Effects)
+		err = checkEffects(s.grant, action.Effects)
+	}
+	reason := ""
+	if err == nil {
+		reason, err = op.labelShadow(s, action.step())
 	}
 	if err == nil {
-		err = op.chargeShadow(s)
+		err = op.chargeShadow(s, action, reason)
 	}
 	op.noteShadow(err)
 }
 
+// labelShadow stops nothing that is at work.
+func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
+	c := s.conversation(op.guard)
+	bearings := step.bearings(c.Rules)
+	if len(bearings) == 0 {
+		return "", nil
+	}
+	state, _, err := c.Read(op.ctx, nil)
+	if err != nil {
+		return "", err
+	}
+	reason, err = barring(op.ctx, c, bearings, state)
+	for _, b := range bearings {
+		if b.cause != "" && !state[b.Name].IsSet && op.authority.reader == "" {
+			_, _ = c.Set(op.ctx, b.Name, b.cause) // the next reading tells of a store that fails
+		}
+	}
+	return reason, err
+}
+
 // chargeShadow takes each question as answered with a yes.
-func (op *Op) chargeShadow(s *shadow) error {
+func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 	var question error
-	if op.action.needsApproval(s.limits, s.grant.Identity()) {
-		question = unapproved("it needs approval", nil)
+	if reason != "" || action.needsApproval(s.limits, s.grant.Identity()) {
+		question = unapproved(strings.TrimPrefix(reason+"; it needs approval", "; "), nil)
 	}
 	refund, err := s.grant.Spend(op.ctx, op.cost(question != nil))
 	if errors.Is(err, delegation.ErrNeedsApproval) {
@@ -78,10 +108,10 @@ func (op *Op) tryShadowOn(effects []Effect, usage delegation.Usage) {
 	if op.guard.shadow == nil || op.isShadowed.Load() {
 		return
 	}
-	grant := op.guard.shadowOf(op.ctx).grant
-	err := checkEffects(grant, effects)
+	s := op.guard.shadowOf(op.ctx) // with no error, or that would have been noted
+	err := checkEffects(s.grant, effects)
 	if err == nil {
-		_, err = grant.Charge(op.ctx, usage)
+		_, err = s.grant.Charge(op.ctx, usage)
 	}
 	op.noteShadow(err)
 }

@@ -62,7 +62,7 @@ func Bulky(args ...string) Option {
 }
 
 // ReadOnly says that the function changes nothing. It is a hint for clients, and
-// no decision rests on it.
+// no decision rests on it but which tools a [Guard.Consult] may call.
 func ReadOnly() Option { return func(t *spec.Tool) { t.ReadOnly = true } }
 
 // WrapJSON guards a function on raw JSON. It gets the bytes that were checked,
@@ -210,7 +210,7 @@ func (t *Tool) action(args []byte, prepare prepareFunc, fn *run) Action {
 	before := func(ctx context.Context) error { return t.runBefore(ctx, resolved) }
 	return Action{
 		Tool: t.name, Args: args, Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive,
-		builtin: t.spec.Builtin != nil, bind: bind, before: before,
+		builtin: t.spec.Builtin != nil, bind: bind, before: before, isReadOnly: t.spec.ReadOnly,
 	}
 }
 
@@ -281,6 +281,11 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out 
 	defer func() { err = op.End(result) }()
 	out, err = fn(op.Context())
 	out, err = t.runAfter(op.Context(), out, err)
+	if err == nil {
+		if err = op.vouch(func() [][]byte { return t.spec.DataIn(out) }); err != nil {
+			out = nil
+		}
+	}
 	result = Result{Err: err, Size: int64(len(out))}
 	if len(out) > 0 && len(t.spec.Sensitive) == 0 { // a digest would confirm a guess at an echo
 		result.Digest = provenance.Digest(out)

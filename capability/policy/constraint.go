@@ -61,12 +61,12 @@ func (r *reader) constraint(n *yaml.Node) (form string, optional bool) {
 		case key == "all" || key == "any":
 			kind = key
 			form = `{"constraint_type":"` + key + `","constraints":[` + r.clauses(value) + "]}"
-		case key == "each":
+		case key == "each" || key == "links":
 			kind = key
 			element, isOptional := r.constraint(value)
-			form = `{"constraint_type":"writlet:each","constraint":` + element + "}"
+			form = `{"constraint_type":"writlet:` + key + `","constraint":` + element + "}"
 			if isOptional {
-				r.fail(value, `"optional" belongs beside "each", not inside it`)
+				r.fail(value, `"optional" belongs beside %q, not inside it`, key)
 			}
 		case key == "fields" && len(value.Content) > 0:
 			kind = key
@@ -137,6 +137,8 @@ func (r *reader) rule(kind string, n *yaml.Node) capability.Constraint {
 		return r.fromJSON(n, capability.Reserved+kind, members)
 	case "email":
 		return capability.Email(r.texts(n, kind)...)
+	case "vouched":
+		return capability.Vouched(r.text(n))
 	case "claim":
 		return capability.Claim(r.text(n))
 	case "fields": // with none named

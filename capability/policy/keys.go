@@ -15,8 +15,9 @@ type keySet struct {
 }
 
 var (
-	topKeys = keySet{"at the top level",
-		[]string{"version", "ttl", "files", "exec", "net", "secrets", "tools", "builtins", "limits", "ask"}}
+	topKeys = keySet{"at the top level", []string{
+		"version", "ttl", "files", "exec", "net", "secrets", "tools", "builtins", "limits", "ask", "flow", "vouch",
+	}}
 	filesKeys  = keySet{`under "files"`, []string{"read", "write", "edit", "deny", "readonly", "unprotect"}}
 	execKeys   = keySet{`under "exec"`, []string{"programs", "toolchains", "env", "sockets", "publish", "timeout"}}
 	netKeys    = keySet{`under "net"`, []string{"allow"}}
@@ -26,12 +27,16 @@ var (
 	rangeKeys  = keySet{`under "range"`, []string{"min", "max", "min_inclusive", "max_inclusive"}}
 	ruleKeys   = keySet{"under an argument's name", []string{
 		"exact", "one_of", "not_one_of", "contains", "subset", "range", "pattern", "all", "any", "paths", "urls",
-		"programs", "regex", "length", "email", "claim", "fields", "each", "optional",
+		"programs", "regex", "length", "email", "claim", "fields", "each", "vouched", "links", "optional",
 	}}
-	lengthKeys = keySet{`under "length"`, []string{"min", "max"}}
-	rateKeys   = keySet{`under "max_calls"`, []string{"max", "per", "by"}}
-	sumKeys    = keySet{`under an argument in "sum"`, []string{"max", "per", "by", "ask_above"}}
-	askKeys    = keySet{`under a tool's "ask"`, []string{"unless"}}
+	lengthKeys  = keySet{`under "length"`, []string{"min", "max"}}
+	rateKeys    = keySet{`under "max_calls"`, []string{"max", "per", "by"}}
+	sumKeys     = keySet{`under an argument in "sum"`, []string{"max", "per", "by", "ask_above"}}
+	askKeys     = keySet{`under a tool's "ask"`, []string{"unless"}}
+	labelKeys   = keySet{"under a label's name", []string{"from", "then", "else"}}
+	fromKeys    = keySet{`under "from"`, []string{"files", "tools", "net", "except"}}
+	thenKeys    = keySet{`under "then"`, []string{"files", "exec", "net", "secrets", "tools", "builtins"}}
+	voucherKeys = keySet{"under a kind's name", []string{"tool", "path"}}
 
 	keySets = []keySet{
 		topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys,

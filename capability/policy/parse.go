@@ -10,10 +10,15 @@ import (
 	"github.com/writlet/writlet/internal/spelling"
 )
 
-func (r *reader) policy(root *yaml.Node) capability.Request {
+// policy reads a whole file, or the part of one that is in a section.
+func (r *reader) policy(root *yaml.Node, section string, keys keySet) capability.Request {
 	var req capability.Request
-	for key, n := range r.fields(root, "", topKeys) {
+	for key, n := range r.fields(root, section, keys) {
 		switch key {
+		case "flow":
+			req.Flow = r.flow(n)
+		case "vouch":
+			req.Vouch = r.vouchers(n)
 		case "version":
 			if n.Value != "1" && n.Value != "1.0" {
 				r.fail(n, "this program reads version 1, not %s", describe(n))

@@ -83,7 +83,7 @@ func Load(path string) (*Policy, error) {
 // is for its errors, each of which is an [*Error].
 func Parse(filename string, data []byte) (*Policy, error) {
 	r := &reader{filename: filename}
-	request := r.policy(r.document(data))
+	request := r.policy(r.document(data), "", topKeys)
 	if r.err != nil {
 		return nil, r.err
 	}
@@ -108,6 +108,7 @@ func (p *Policy) Request() capability.Request {
 	for name, args := range req.Tools {
 		req.Tools[name] = maps.Clone(args)
 	}
+	req.Flow, req.Vouch = slices.Clone(req.Flow), slices.Clone(req.Vouch)
 	req.Limits = req.Limits.Intersect(capability.Limits{}) // a deep copy
 	return req
 }

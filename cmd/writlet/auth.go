@@ -21,6 +21,7 @@ type auth struct {
 	config writlet.Config
 	// powerless has a host that is given no policy or token hold nothing, and not the default policy.
 	powerless bool
+	vouched   []string
 
 	added capability.Request // by flags
 	agent *agent.Agent       // nil unless one was named
@@ -35,7 +36,8 @@ func authFlags(cmd *cobra.Command) *auth {
 	flags.StringVarP(&a.config.Policy, "policy", "p", "",
 		"issue a token for the policy in `FILE`, and not the default policy")
 	flags.StringVar(&a.config.Shadow, "shadow", "", "log what the policy in `FILE` would have refused, and enforce none of it")
-	identityFlags(cmd, &a.config.Subject, &a.config.Claims)
+	identityFlags(cmd, &a.config.Subject, &a.config.Conversation, &a.config.Claims)
+	flags.StringArrayVar(&a.vouched, "vouch", nil, "vouch for a value, as `KIND=VALUE`; may be repeated")
 	flags.StringVar(&a.config.Token, "token", "", "use the token in `FILE`")
 	flags.StringVar(&a.config.Key, "key", "", "the token's holder's private key, in `FILE`")
 	flags.StringVar(&a.config.Trust, "trust", "", "also trust the issuers in `FILE`")
@@ -48,7 +50,7 @@ func authFlags(cmd *cobra.Command) *auth {
 // with opens a host, and calls f with all of its authority.
 func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) error) error {
 	// An unset shell variable must not fall back on the default policy.
-	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace", "shadow", "subject"); err != nil {
+	if err := refuseEmpty(cmd, "policy", "token", "key", "trust", "workspace", "shadow", "subject", "conversation"); err != nil {
 		return err
 	}
 	if err := a.config.Exec.Validate(); err != nil {
@@ -79,7 +81,9 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 		return err
 	}
 	if ctx := host.Context(cmd.Context()); tools.GrantFrom(ctx) != nil {
-		err = f(ctx, host)
+		if err = vouch(ctx, host, a.vouched); err == nil {
+			err = f(ctx, host)
+		}
 	} else { // the policy needs a claim, and this names it
 		_, _, err = host.Issue(ctx, writlet.Identity{})
 		err = fmt.Errorf("%w, with --subject or --claim", err)

@@ -27,7 +27,7 @@ func newCheck() *cobra.Command {
 		name, callArgs := args[0], argumentOr(args, 1, "{}")
 		err := a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			grant := tools.GrantFrom(ctx)
-			why := fmt.Sprintf("%s is within every link of token %.12s%s", name, grant.ID(), unchecked(grant.Limits()))
+			why := fmt.Sprintf("%s is within every link of token %.12s%s", name, grant.ID(), unchecked(grant))
 			_, hasOther := grant.Scope().Args(name)
 			if _, hasBuiltin := grant.Scope().Args(capability.Reserved + name); hasOther && hasBuiltin {
 				why += "; this is about another tool of that name: " + builtin.HowToLimit(name)

@@ -9,8 +9,9 @@ import (
 )
 
 // identityFlags gives a command that issues a token the flags that say for whom.
-func identityFlags(cmd *cobra.Command, subject *string, claims *map[string]string) {
+func identityFlags(cmd *cobra.Command, subject, conversation *string, claims *map[string]string) {
 	cmd.Flags().StringVar(subject, "subject", "", "issue the token for the person or account `S`")
+	cmd.Flags().StringVar(conversation, "conversation", "", "keep labels and vouched values under `NAME`, for later tokens too")
 	cmd.Flags().Var(claimsValue{claims}, "claim", "say `KEY=VALUE` of the subject; may be repeated")
 }
 

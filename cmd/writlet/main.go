@@ -34,7 +34,7 @@ func run(args []string) int {
 
 func newRoot() *cobra.Command {
 	root := group("writlet", "Give an agent exactly the authority that its task needs",
-		newRun(), newStaged(), newUndo(), newServe(), newProxy(), newCheck(), newApprovals(),
+		newRun(), newStaged(), newUndo(), newServe(), newProxy(), newCheck(), newApprovals(), newLabels(),
 		newKey(), newToken(), newPolicy(), newLog(), newDoctor())
 	root.Long = root.Short + `.
 

@@ -129,7 +129,7 @@ func allow(cmd *cobra.Command, state home.Dir, workspace, text string) error {
 	request := p.Request()
 	if takesAway(request) {
 		return errors.New("only what adds to a policy can be saved; " +
-			"put limits, deny, readonly and rules for built-in tools in a file, for -p")
+			"put limits, deny, readonly, flow and rules for built-in tools in a file, for -p")
 	}
 	if request, err = pinned(request, workspace); err != nil {
 		return err
@@ -178,7 +178,7 @@ func takesAway(r capability.Request) bool {
 			return true
 		}
 	}
-	return len(r.Deny)+len(r.ReadOnly)+len(r.Without) > 0 || r.TTL != 0 ||
+	return len(r.Deny)+len(r.ReadOnly)+len(r.Without)+len(r.Flow)+len(r.Vouch) > 0 || r.TTL != 0 ||
 		!r.Limits.IsZero()
 }
 

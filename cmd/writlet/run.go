@@ -19,6 +19,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 )
@@ -56,7 +57,7 @@ Input, output, the terminal, signals, job control and the exit status pass throu
 		return a.with(cmd, func(ctx context.Context, host *writlet.Host) error {
 			child := host.Command(ctx, args[0], args[1:]...)
 			child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
-			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx).Limits(), host.Stage() != nil) {
+			if term.IsTerminal(int(os.Stdin.Fd())) && asksMidway(tools.GrantFrom(ctx), host.Stage() != nil) {
 				fmt.Fprintln(cmd.ErrOrStderr(),
 					"writlet: the keyboard is kept for approvals, so the command gets no input")
 				child.Stdin = nil
@@ -92,8 +93,11 @@ func checkPortsAreFree(ports []string) error {
 }
 
 // asksMidway reports whether a question can come up while a command runs.
-func asksMidway(limits capability.Limits, isStaged bool) bool {
-	return slices.ContainsFunc(limits.Ask, func(name string) bool {
+func asksMidway(grant *delegation.Grant, isStaged bool) bool {
+	if labels, _ := grant.Scope().Flow(); slices.ContainsFunc(labels, func(r capability.FlowRule) bool { return !r.Deny }) {
+		return true
+	}
+	return slices.ContainsFunc(grant.Limits().Ask, func(name string) bool {
 		isChange := name == string(capability.EffectWrite) || name == string(capability.EffectDelete)
 		return isChange && !isStaged || name == string(capability.EffectNet) ||
 			strings.HasPrefix(name, string(capability.EffectSecret))

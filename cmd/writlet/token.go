@@ -36,7 +36,7 @@ func addLinkFlags(cmd *cobra.Command) *linkFlags {
 
 // read returns the holder and the policy, and fills in all terms but the scope.
 func (s *linkFlags) read(cmd *cobra.Command) (delegation.PublicKey, *policy.Policy, error) {
-	if err := errors.Join(require(cmd, "policy", "holder"), refuseEmpty(cmd, "key", "workspace", "subject")); err != nil {
+	if err := errors.Join(require(cmd, "policy", "holder"), refuseEmpty(cmd, "key", "workspace", "subject", "conversation")); err != nil {
 		return delegation.PublicKey{}, nil, err
 	}
 	holder, err := keyfile.ReadPublic(s.holder)
@@ -70,7 +70,7 @@ func newIssue() *cobra.Command {
 	}
 	s := addLinkFlags(cmd)
 	keyFile := cmd.Flags().String("key", "", "sign with the private key in `FILE`, and not the local issuer's")
-	identityFlags(cmd, &s.terms.Identity.Subject, &s.terms.Identity.Claims)
+	identityFlags(cmd, &s.terms.Identity.Subject, &s.terms.Identity.Conversation, &s.terms.Identity.Claims)
 	cmd.Flags().StringVar(&s.terms.Issuer, "issuer", "", "name the issuer by `URI`, and not by its key's thumbprint")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		holder, p, err := s.read(cmd)

@@ -12,7 +12,6 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/keyfile"
-	"github.com/writlet/writlet/internal/limit"
 )
 
 // maxPresentation is above the library's own limit, so that the library names it.
@@ -99,7 +98,7 @@ It does not use the proof up. The trust file is [{"iss": ..., "jwk": ...}], and 
 		}
 		grant, err := verify(cmd, config, presentation, delegation.Invocation{Tool: call.tool, Args: []byte(call.args)})
 		return answer(cmd, *asJSON,
-			fmt.Sprintf("%s, by link %.12s%s", call.tool, grant.ID(), unchecked(grant.Limits())), err)
+			fmt.Sprintf("%s, by link %.12s%s", call.tool, grant.ID(), unchecked(grant)), err)
 	}
 	return cmd
 }
@@ -128,8 +127,12 @@ func verify(
 }
 
 // unchecked names the limits that bind only when a call is really made.
-func unchecked(limits capability.Limits) string {
-	if len(limits.Budgets)+len(limits.Quotas) == 0 && !limit.MayAsk(limits) {
+func unchecked(grant *delegation.Grant) string {
+	limits := grant.Limits()
+	if labels, _ := grant.Scope().Flow(); len(labels) > 0 {
+		return "; the token's labels, budgets and approvals apply when the call is made"
+	}
+	if len(limits.Budgets)+len(limits.Quotas) == 0 && !grant.MayAsk() {
 		return ""
 	}
 	return "; the token's budgets and approvals apply when the call is made"

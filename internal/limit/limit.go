@@ -142,12 +142,6 @@ func Counts(l capability.Limits) bool {
 	return len(l.Budgets) > 0 || slices.ContainsFunc(l.Quotas, func(q capability.Quota) bool { return q.By == "" })
 }
 
-// MayAsk reports whether any call could need an approval.
-func MayAsk(l capability.Limits) bool {
-	return len(l.Ask)+len(l.AskUnless) > 0 ||
-		slices.ContainsFunc(l.Quotas, func(q capability.Quota) bool { return q.AskAbove != 0 })
-}
-
 func notGranted(limit, name string) error {
 	return fmt.Errorf("%s names %.80q, which is not granted; correct the name, grant it, or remove the limit",
 		limit, short(name))

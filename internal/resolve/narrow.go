@@ -27,6 +27,10 @@ func (r *Resolver) Narrow(parent capability.Scope, req capability.Request) (capa
 		err := errors.New("only an issuer can lift a protection; put this in the root policy")
 		return capability.Scope{}, &Error{"files.unprotect", req.Unprotect[0], err}
 	}
+	if len(req.Vouch) > 0 {
+		err := errors.New("only an issuer can say what vouches for a value; put this in the root policy")
+		return capability.Scope{}, &Error{"vouch", req.Vouch[0].Kind, err}
+	}
 	if err := checkNotBuiltins(parent, req); err != nil {
 		return capability.Scope{}, err
 	}
@@ -45,6 +49,9 @@ func (r *Resolver) Narrow(parent capability.Scope, req capability.Request) (capa
 		}
 	}
 	want, err := e.Scope(inheritedTools(parent, req, e))
+	if err == nil {
+		want, err = r.withFlow(want, req, parent)
+	}
 	if err != nil {
 		return capability.Scope{}, err
 	}

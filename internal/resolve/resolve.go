@@ -129,7 +129,11 @@ func (r *Resolver) Issue(req capability.Request) (capability.Scope, error) {
 			tools[name] = capability.AnyArgs()
 		}
 	}
-	return e.Scope(tools)
+	scope, err := e.Scope(tools)
+	if err != nil {
+		return scope, err
+	}
+	return r.withFlow(scope, req, scope)
 }
 
 // toolsOf returns the tools that req names or implies, less those it leaves out.

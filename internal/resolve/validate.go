@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -76,7 +77,7 @@ func Validate(req capability.Request) error {
 			return fmt.Errorf("the tool %.60q cannot have a name that begins with %q", name, capability.Reserved)
 		}
 	}
-	return req.Limits.Err()
+	return cmp.Or(validateFlow(req), req.Limits.Err())
 }
 
 func validateSecrets(req capability.Request) error {

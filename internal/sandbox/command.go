@@ -37,6 +37,8 @@ type Command struct {
 	MaxProcesses int // threads count too
 	MaxMemory    int64
 
+	// Tell is asked before an effect that the rules tell of.
+	Tell func(effects []capability.Effect) bool
 	// Approve is asked before a change that the rules ask about, and Charge whenever usage
 	// that they count has grown or shrunk. Nil says no. ctx ends with the command's processes.
 	Approve func(ctx context.Context, effects []capability.Effect) bool

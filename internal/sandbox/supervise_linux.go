@@ -68,6 +68,8 @@ func (p *Process) answer(ctx context.Context, q *supervisor.Question) bool {
 		return p.stdio.giveKeys()
 	case q.Supply != "":
 		return c.Supply != nil && c.Supply(q.Supply)
+	case q.Tell != nil:
+		return c.Tell != nil && c.Tell(q.Tell)
 	case q.Approve != nil:
 		return c.Approve != nil && c.Approve(ctx, q.Approve)
 	case q.IsAlive > 0:

@@ -45,7 +45,7 @@ func checkTool(v *verdict, c *chain, r *provenance.Record) {
 	tool, sure := isTool(c, r)
 	var err error
 	if tool {
-		err = checkArguments(c, r)
+		err = checkArguments(v, c, r)
 	}
 	switch {
 	case err != nil && sure:
@@ -57,8 +57,8 @@ func checkTool(v *verdict, c *chain, r *provenance.Record) {
 	}
 }
 
-func checkArguments(c *chain, r *provenance.Record) error {
-	call, err := capability.ParseCall(r.Tool, exactArgs(r))
+func checkArguments(v *verdict, c *chain, r *provenance.Record) error {
+	call, err := callOf(v, r)
 	if err != nil {
 		return err
 	}

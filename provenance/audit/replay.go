@@ -11,6 +11,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/flow"
 	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
@@ -41,6 +42,8 @@ const (
 	gapUnsigned  gap = "the approval's signature is left out, as it is for a call that holds a secret"
 	gapApprover  gap = "the approver's key is not one of those trusted"
 	gapLate      gap = "it was logged just after its authority stopped, and may have been checked before"
+	gapLabel     gap = "it was logged just after a label that bars it, and may have been checked before"
+	gapVouched   gap = "it rests on a vouched value, and the log does not have those"
 	gapRecovered gap = "it was recovered after a crash, so nobody vouches for it"
 	gapIntent    gap = "a result follows no intent"
 )
@@ -80,6 +83,8 @@ type replayer struct {
 	open      recent.Map[idKey, openCall]
 	approvals recent.Map[idKey, approval]
 	totals    recent.Map[string, *total]
+	labels    recent.Map[string, label]
+	readers   recent.Map[idKey, struct{}]
 	used      usedIDs
 	verifier  *delegation.Verifier // for audience
 	audience  string
@@ -108,7 +113,7 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 	}
 	p.Gaps = map[string]int64{}
 	p.open.Limit = callsKept
-	p.totals.Limit = totalsKept
+	p.totals.Limit, p.labels.Limit, p.readers.Limit = totalsKept, totalsKept, callsKept
 	p.used.ids.Limit = callsKept
 	p.approvals.Limit = callsKept / 8
 	p.issuers.Limit = callsKept / 8
@@ -150,6 +155,10 @@ func (p *replayer) note(r *provenance.Record) {
 	case noteRevoked:
 		first(p.revoked, r.Reason)                  // a key's id
 		first(p.revoked, strings.ToLower(r.Reason)) // a link's, which is hex in either case
+	case flow.NoteSet, flow.NoteCleared:
+		p.noteLabel(r)
+	case flow.NoteReader:
+		p.readers.Put(keyOf(r.Token), struct{}{}, 1)
 	case noteApproval:
 		p.approvals.Put(keyOf(r.Cause), readApproval(r), 1)
 	}
@@ -169,6 +178,7 @@ func (p *replayer) call(r *provenance.Record, call *openCall) (v verdict) {
 	checkEffects(&v, c, r, false)
 	asked := p.checkApproval(&v, c, r)
 	call.charges = p.checkQuotas(&v, c, r, asked)
+	p.checkLabels(&v, c, r, asked)
 	p.checkProof(&v, c, r, at, asked)
 	if id := c.leaf().Identity; r.Subject != id.Subject || r.Claims != nil && !maps.Equal(r.Claims, id.Claims) {
 		v.fail(errors.New("its subject or claims are not those of its token"))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/internal/redact"
 	"github.com/writlet/writlet/internal/strictjson"
@@ -162,7 +163,7 @@ func meetsCondition(v *verdict, c *chain, r *provenance.Record) bool {
 				_, isNamed := condition.Unless[name]
 				isWithheld = isWithheld || isNamed || name == "method"
 			}
-			call, _ := capability.ParseCall(r.Tool, exactArgs(r)) // checkTool has failed one that is malformed
+			call, _ := callOf(v, r) // checkTool has failed one that is malformed
 			if isWithheld {
 				v.lacks(gapArguments)
 			} else if condition.Asks(call, l.Identity) {
@@ -240,6 +241,13 @@ func (u *usedIDs) Add(_ context.Context, charges []delegation.Charge) (string, e
 	return "", nil
 }
 
+// Read takes every value as vouched for, as [callOf] does.
 func (u *usedIDs) Read(_ context.Context, counters []string) ([]int64, error) {
-	return make([]int64, len(counters)), nil
+	values := make([]int64, len(counters))
+	for i, name := range counters {
+		if strings.HasPrefix(name, limit.VouchedPrefix) {
+			values[i] = 1
+		}
+	}
+	return values, nil
 }

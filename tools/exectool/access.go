@@ -20,6 +20,7 @@ import (
 type access struct {
 	effects capability.Effects
 	limits  capability.Limits
+	labels  []capability.FlowRule
 
 	// Within granted, read decides alone: a toolchain's folder that happens to
 	// hold the workspace lifts none of its protections.
@@ -84,6 +85,17 @@ func (a *access) askedChanges() []capability.Kind {
 	return slices.DeleteFunc(changes, func(kind capability.Kind) bool { return !a.asks(kind) })
 }
 
+// tells returns the kinds of effect that labels must hear of. Reads are many, so only if a file can bring one.
+func (a *access) tells() (kinds []capability.Kind) {
+	if len(a.labels) > 0 {
+		kinds = []capability.Kind{capability.EffectWrite, capability.EffectDelete, capability.EffectSocket}
+	}
+	if slices.ContainsFunc(a.labels, func(r capability.FlowRule) bool { return r.From.Except || len(r.From.Files) > 0 }) {
+		kinds = append(kinds, capability.EffectRead)
+	}
+	return kinds
+}
+
 func isFolder(root string) bool { return strings.HasSuffix(root, "/") }
 
 func (a *access) canRead(name string, isDir bool) bool {
@@ -97,7 +109,7 @@ func (a *access) rules() *sandbox.Rules {
 	return &sandbox.Rules{
 		Read: supervisor.PathsOf(a.read), Toolchains: supervisor.PathsOf(a.toolchains),
 		Write: supervisor.PathsOf(a.write), Delete: supervisor.PathsOf(a.remove),
-		HostSockets: a.effects.Sockets, Asks: a.askedChanges(), Counts: a.counts(),
+		HostSockets: a.effects.Sockets, Asks: a.askedChanges(), Counts: a.counts(), Tells: a.tells(),
 	}
 }
 

@@ -48,6 +48,15 @@ func (r *run) approve(running context.Context, effects []capability.Effect) bool
 	return err == nil
 }
 
+// tell puts what the command is about to do to its conversation's labels.
+func (r *run) tell(effects []capability.Effect) bool {
+	err := r.op.Does(effects...)
+	if d, ok := errors.AsType[*capability.Denial](err); ok && len(r.changes.denials) < maxDenials {
+		r.changes.denials = append(r.changes.denials, d)
+	}
+	return err == nil
+}
+
 // charge has the token pay for the command's usage so far, in place of what it paid
 // before: a temporary file costs nothing once it has gone. Past a budget, the command is stopped.
 func (r *run) charge(used supervisor.Usage) bool {

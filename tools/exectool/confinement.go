@@ -70,6 +70,7 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 	if s.access, err = newAccess(effects, tools.GrantFrom(ctx).Limits(), caches, string(state)); err != nil {
 		return nil, err
 	}
+	s.labels, _ = tools.GrantFrom(ctx).Scope().Flow()
 	plan, err := s.planGrants(&network)
 	if err != nil {
 		return nil, err

@@ -90,7 +90,7 @@ func (r *run) supervise() {
 	defer context.AfterFunc(ctx, func() { r.stop(context.Cause(ctx)) })()
 	r.process.Require(func() error {
 		// A host that was stopped may get here before the watch on ctx does.
-		err := r.grant.Err(ctx)
+		err := r.op.Err()
 		if err != nil {
 			r.stop(cmp.Or(context.Cause(ctx), err))
 		}

@@ -97,8 +97,8 @@ func (r *run) confined(proxied []string) sandbox.Command {
 		Stdin: r.cmd.Stdin, Stdout: orDiscard(r.cmd.Stdout, 1), Stderr: orDiscard(r.cmd.Stderr, 2),
 		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
 		Ports: r.sandbox.portsFor(proxied), Trace: r.cmd.Trace, Approve: r.approve, Charge: r.charge,
-		Call: r.call, Supply: r.sandbox.supply,
-		MayPrompt: len(r.sandbox.limits.Ask) == 0, // or the keys are for approvals
+		Call: r.call, Supply: r.sandbox.supply, Tell: r.tell,
+		MayPrompt: !r.grant.MayAsk(), // or the keys are for approvals
 	}
 }
 
@@ -118,6 +118,9 @@ func orDiscard(w io.Writer, stream discard) io.Writer {
 func (r *run) begin(program sandbox.Program) (err error) {
 	if r.cmd.Trace && r.sandbox.unsupervised {
 		return fmt.Errorf("%w: a trace needs a supervisor: %s", ErrUnavailable, r.sandbox.exposure.Why)
+	}
+	if len(r.sandbox.labels) > 0 && r.sandbox.unsupervised {
+		return fmt.Errorf("%w: a token with labels needs a supervisor: %s", ErrUnavailable, r.sandbox.exposure.Why)
 	}
 	isHosts := r.sandbox.granted.Contains(program.Real, false) || !r.sandbox.isInPrivate(program.Real)
 	if isHosts && !r.sandbox.canRead(program.Real, false) && !r.sandbox.isOwn(program.Real) {
@@ -152,6 +155,12 @@ func (r *run) begin(program sandbox.Program) (err error) {
 	context.AfterFunc(r.stopped, func() { cancel(context.Cause(r.stopped)) })
 	if r.op, err = r.guard.Begin(ctx, action); err != nil {
 		return err
+	}
+	// A supervisor hears of no program that is the command itself.
+	if r.sandbox.granted.Contains(program.Real, false) {
+		if err := r.op.Does(capability.Effect{Kind: capability.EffectRead, Target: program.Real}); err != nil {
+			return err
+		}
 	}
 	if r.sandbox.keepsOld {
 		if err := r.guard.Undo().Begin(); err != nil {

@@ -28,11 +28,11 @@ func (f *Files) Scan(ctx context.Context, name string, look func(top Entry) erro
 		}
 		watched, stop := tools.GrantFrom(ctx).Watch(ctx)
 		defer stop()
-		s := &scan{store: f.store, ctx: watched, readable: granted.Read}
+		s := &scan{store: f.store, ctx: watched, readable: granted.Read, op: c.op}
 		err = look(Entry{s, c.At.Path, c.At.Info})
 		e.Size = s.bytes.Load()
 		// The watch may lag behind a revocation; the check does not.
-		return cmp.Or(f.guard.Check(ctx, c.action), context.Cause(watched), err)
+		return cmp.Or(f.guard.Check(ctx, c.action), context.Cause(watched), s.refusal(), err)
 	}))
 }
 
@@ -41,6 +41,25 @@ type scan struct {
 	ctx      context.Context
 	readable capability.PathSet
 	bytes    atomic.Int64
+	op       *tools.Op
+	refused  atomic.Pointer[error]
+}
+
+// read tells the conversation's labels of an entry, before it is opened. If they
+// refuse, the scan fails: a search must not pass over a file unsaid.
+func (s *scan) read(e Entry) error {
+	err := s.op.Does(capability.Effect{Kind: capability.EffectRead, Target: disk.ToToken(e.path), Dir: e.info.IsDir()})
+	if err != nil {
+		s.refused.Store(&err)
+	}
+	return err
+}
+
+func (s *scan) refusal() error {
+	if err := s.refused.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // An Entry is something that [Files.Scan] has found and the token may read. It
@@ -79,6 +98,9 @@ func (e Entry) List() ([]Entry, error) {
 	if err == nil && !e.info.IsDir() {
 		err = syscall.ENOTDIR
 	}
+	if err == nil {
+		err = e.scan.read(e)
+	}
 	if err != nil {
 		return nil, pathError("readdir", e.path, err)
 	}
@@ -96,6 +118,9 @@ func (e Entry) Open() (io.ReadCloser, error) {
 	err := e.stopped()
 	if err == nil {
 		err = e.info.Regular() // merely opening a device or FIFO can act on it
+	}
+	if err == nil {
+		err = e.scan.read(e)
 	}
 	if err != nil {
 		return nil, pathError("open", e.path, err)

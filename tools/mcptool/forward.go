@@ -12,7 +12,6 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/mcptool/internal/lines"
@@ -32,12 +31,13 @@ func (r *proxyRun) vet(ctx context.Context, c call) error {
 	return r.checkTool(ctx, c.req, c.name)
 }
 
-// applyOwnLimits holds a call that presents another token to the budgets and approvals
+// applyOwnLimits holds a call that presents another token to the limits and labels
 // of the proxy's own, by making an empty call of that name under it.
 func (r *proxyRun) applyOwnLimits(ctx context.Context, c call, options []tools.Option) error {
 	own := tools.GrantFrom(r.ctx)
 	limits := own.Limits()
-	if c.presentation == nil || limits.IsZero() {
+	labels, _ := own.Scope().Flow()
+	if c.presentation == nil || limits.IsZero() && len(labels) == 0 {
 		return nil
 	}
 	if slices.ContainsFunc(tools.GrantFrom(ctx).Links(), func(l delegation.Link) bool { return l.ID == own.ID() }) {
@@ -84,7 +84,7 @@ func (r *proxyRun) destination(ctx context.Context, req mcp.Request) (offer, err
 		return offer{session: session}, err
 	}
 	// A person may have taken a while since vet.
-	if limit.MayAsk(tools.GrantFrom(ctx).Limits().Intersect(tools.GrantFrom(r.ctx).Limits())) {
+	if tools.GrantFrom(ctx).MayAsk() || tools.GrantFrom(r.ctx).MayAsk() {
 		if err := r.checkTool(ctx, req, call.Name); err != nil {
 			return offer{}, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
 		}

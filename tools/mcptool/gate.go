@@ -182,7 +182,7 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 		}
 		return out, err
 	}
-	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c))...)
+	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c), vouchingByData)...)
 	out, err := g.invoke(ctx, t, c)
 	if err != nil && !errors.Is(err, errReported) {
 		return nil, err

@@ -1,6 +1,7 @@
 package toolset
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -53,6 +54,10 @@ func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	labels, err := s.guard.Labels(ctx)
+	if err != nil {
+		return "", err
+	}
 	standIns, err := s.transport.StandIns(ctx)
 	if err != nil {
 		return "", err
@@ -72,6 +77,7 @@ func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
 	}
 	r.limits(grant, left, balances)
 	r.tools(grant.Scope())
+	r.labels(grant.Scope(), labels)
 	return r.result("", "Try a call to learn of the rest."), nil
 }
 
@@ -153,6 +159,26 @@ func (r *report) limits(grant *delegation.Grant, left delegation.Usage, balances
 		r.say("Longest command", limits.Timeout.String())
 	}
 	r.say("Expires in", time.Until(links[len(links)-1].Expires).Round(time.Second).String())
+}
+
+// labels shows only what the token itself holds of each "then": the rest is its parent's business.
+func (r *report) labels(scope capability.Scope, causes map[string]string) {
+	rules, _ := scope.Flow()
+	for _, rule := range rules {
+		when := "not set"
+		if cause, isSet := causes[rule.Name]; isSet {
+			when = "SET, by " + cmp.Or(cause, "an earlier read")
+		}
+		var free []string
+		then := scope.Intersect(rule.Then)
+		for _, name := range then.Names() {
+			args, _ := then.Args(name)
+			free = append(free, shown(short(name))+" "+args.String())
+		}
+		rest := map[bool]string{true: "is denied", false: "needs approval"}[rule.Deny]
+		r.say("Label "+rule.Name, fmt.Sprintf("%s; once it is, all %s but %s",
+			when, rest, strings.Join(append(free, "reading files"), "; ")))
+	}
 }
 
 // tools leaves out the built-ins that take any arguments: the model has their list.

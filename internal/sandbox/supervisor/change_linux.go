@@ -15,8 +15,9 @@ import (
 // change is the way of every change: decide, approve, charge, act and record.
 func (c *call) change(o operation, act func(*target) error) error {
 	var charged int64
+	var told []capability.Effect
 	for {
-		var unapproved []capability.Effect
+		var untold, unapproved []capability.Effect
 		var uncharged int64
 		err := c.locked(o, func() error {
 			t, err := c.decide(o)
@@ -27,6 +28,9 @@ func (c *call) change(o operation, act func(*target) error) error {
 			if t.MakesRepository && !o.isAlone {
 				o.isAlone = true
 				return errAgain
+			}
+			if untold = c.untold(t, told); untold != nil {
+				return errMustAsk
 			}
 			unapproved = c.unapproved(t)
 			if c.setup.Counts {
@@ -60,9 +64,13 @@ func (c *call) change(o operation, act func(*target) error) error {
 		}
 		// The lock is not held while the host thinks, so the call is then decided anew.
 		c.stepAside()
-		if unapproved != nil {
+		switch {
+		case untold != nil:
+			told = append(told, untold...)
+			err = c.tell(untold)
+		case unapproved != nil:
 			err = c.approve(unapproved)
-		} else {
+		default:
 			charged += uncharged
 			err = c.charge(c.cmd, uncharged)
 		}

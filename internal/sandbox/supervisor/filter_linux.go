@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/writlet/writlet/capability"
 	k "github.com/writlet/writlet/internal/sandbox/kernel"
 	"golang.org/x/sys/unix"
 )
@@ -17,7 +18,7 @@ func filterFor(setup Setup) k.Filter {
 		// A later call may name a file in a way that nobody here knows of.
 		k.When(k.Above, k.OneOf(unix.SYS_MSEAL), k.Fail(unix.ENOSYS)),
 		k.When(k.Is, k.OneOf(unix.SYS_OPENAT2), k.Fail(unix.ENOSYS)),
-		opens(setup.Trace),
+		opens(setup.Trace || slices.Contains(setup.Tells, capability.EffectRead)),
 		k.When(k.Is, slices.Sorted(maps.Keys(onFiles())), k.Trap()),
 		k.When(k.Is, k.OneOf(unix.SYS_SOCKET, unix.SYS_SOCKETPAIR), socketKinds(setup)),
 		// The supervisor could not read a process that is not dumpable. It is told that it is not.

@@ -21,6 +21,8 @@ type Rules struct {
 	HostSockets []string
 	// Asks are the kinds of change that need the host's approval.
 	Asks []capability.Kind
+	// Tells are the kinds of effect that the host must hear of beforehand, and may refuse.
+	Tells []capability.Kind
 	// Counts says that the host must be told what is deleted and written.
 	Counts bool
 	// IsStaged says that the changes are held back, and that the stage sees to their ACLs.
@@ -105,6 +107,8 @@ type Command struct {
 type Question struct {
 	// Approve asks whether these effects, which the rules allow, may go ahead.
 	Approve []capability.Effect
+	// Tell is as Approve, for those of [Rules].Tells.
+	Tell []capability.Effect
 	// Charge asks whether the command may have used this much in all.
 	Charge Usage
 	// IsAlive asks whether the host has a process with this pid.

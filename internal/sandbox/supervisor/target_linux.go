@@ -38,6 +38,8 @@ type target struct {
 	at, to disk.Entry
 	// unnamed, unless -1, is the file itself, where no path leads to it.
 	unnamed int
+	// former are the effects on an unnamed file by its last name. They are in no record.
+	former []capability.Effect
 }
 
 var noEntry = disk.Entry{Dir: -1}
@@ -91,6 +93,9 @@ func (c *call) decide(o operation) (*target, error) {
 	}
 	if err == nil && o.content == nil {
 		err = c.stillWaits()
+	}
+	if err == nil && o.verb == fileop.Read { // a change tells once it has let go of its lock
+		err = c.tell(c.untold(t, nil))
 	}
 	if err == nil {
 		return t, nil
@@ -184,7 +189,7 @@ func (c *call) decideUnnamed(t *target, link string) (err error) {
 			return err
 		}
 	}
-	t.Effects = nil
+	t.former, t.Effects = t.Effects, nil
 	return nil
 }
 

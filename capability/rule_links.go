@@ -1,0 +1,69 @@
+package capability
+
+import (
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+)
+
+// Links allows a text in which c allows each URL. Under [Vouched], one passes if it or its host is
+// vouched for. Finding URLs is a heuristic: a reader may follow one that is disguised.
+func Links(c Constraint) Constraint {
+	if err := c.Err(); err != nil {
+		return Constraint{err: err}
+	}
+	return validated(encoded{Type: "writlet:links", Constraint: new(c.encode())}, nil)
+}
+
+type links struct{ link rule }
+
+func (r links) allows(v value) bool { return v.isText() && v.everyLink(r.link.allows) }
+
+func (r links) subsumes(child rule) bool {
+	if c, ok := child.(links); ok {
+		return r.link.subsumes(c.link)
+	}
+	return narrows(r, child)
+}
+
+// What mail and chat programs make a link of: a scheme, "//" as Markdown and HTML
+// have it, "www.", or a domain with a path or a query.
+var linkStart = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)[a-z][a-z0-9+.-]{0,30}://|\b(?:https?|ftp):[^\s]|//[\pL\d]|\bwww\.[\pL\d]|` +
+		`[\pL\d][\pL\d.-]{0,252}\.\pL{2,24}(?::\d+)?(?:/|[?#]\w)`)
+})
+
+// everyLink reports whether ok holds for each URL in a text.
+func (v value) everyLink(ok func(value) bool) bool {
+	for text := v.text; ; {
+		at := linkStart().FindStringIndex(text)
+		if at == nil {
+			return true
+		}
+		text = text[at[0]:]
+		end := strings.IndexAny(text, " \t\r\n<>\"'`()[]")
+		if end < 0 {
+			end = len(text)
+		}
+		found := strings.TrimRight(text[:end], ".,;:!?")
+		text = text[max(1, end):]
+		if scheme, _, _ := strings.Cut(found, ":"); !strings.Contains(found, "://") && strings.ContainsAny(scheme, "./") {
+			found = "https://" + strings.TrimPrefix(found, "//")
+		}
+		link := value{text: found, method: "GET", isVouched: v.isVouched}
+		// A link that goes on past a bracket or a quote may have its real host there.
+		rest := text[:min(len(text), maxAddress)]
+		if space := strings.IndexAny(rest, " \t\r\n"); space >= 0 {
+			rest = rest[:space]
+		}
+		if u, err := url.Parse(found); err != nil || u.User != nil || u.Path == "" && strings.Contains(rest, "@") {
+			link.text += rest
+		} else {
+			link.host = strings.ToLower(u.Host)
+		}
+		if !ok(link) {
+			return false
+		}
+	}
+}

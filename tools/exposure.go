@@ -1,0 +1,189 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/flow"
+)
+
+// An exposure is how an op stands to its conversation's labels: which it has brought, and which would stop it.
+type exposure struct {
+	stop context.CancelCauseFunc // nil unless the op lasts
+
+	mu           sync.Mutex
+	conversation *flow.Conversation
+	to           map[string]exposed
+	brought      map[string]bool
+	timer        *time.Timer
+	isOver       bool
+
+	asking   sync.Mutex
+	approved map[capability.Effect]bool
+	declined error
+}
+
+type exposed struct {
+	since flow.Label
+	// holds says that the op may have a way out open, such as a file to write. Otherwise
+	// it is only a program that the label would not let start, and each of its effects is judged.
+	holds bool
+}
+
+func (b bearing) holds(s step) bool {
+	isStart := func(e capability.Effect) bool { return e.Kind == capability.EffectExec }
+	return b.Check(s.call, slices.DeleteFunc(slices.Clone(s.effects), isStart)...) != nil
+}
+
+// unsettled leaves out what needs no word from the store. While an op is exposed to a label, no other
+// brings that until the op has stopped. So a command's many changes cost one reading between them.
+func (x *exposure) unsettled(bearings []bearing) []bearing {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.DeleteFunc(bearings, func(b bearing) bool {
+		e, isExposed := x.to[b.Name]
+		if b.refusal == nil {
+			return x.brought[b.Name] && !isExposed
+		}
+		if !isExposed || b.cause != "" || x.brought[b.Name] {
+			return false
+		}
+		x.to[b.Name] = exposed{e.since, true}
+		return true
+	})
+}
+
+// add takes over the counts of a step that was allowed.
+func (x *exposure) add(op *Op, c *flow.Conversation, s step, bearings []bearing, names []string) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.to == nil {
+		x.conversation, x.to, x.brought = c, map[string]exposed{}, map[string]bool{}
+	}
+	var spare []string
+	for _, name := range names {
+		if _, isCounted := x.to[name]; isCounted || x.isOver {
+			spare = append(spare, name)
+			continue
+		}
+		holds := slices.ContainsFunc(bearings, func(b bearing) bool { return b.Name == name && b.holds(s) })
+		x.to[name] = exposed{s.state[name], holds}
+	}
+	_ = c.Expose(context.WithoutCancel(op.ctx), -1, spare...) // or a later read waits, and then forgets it
+	for _, b := range bearings {
+		x.brought[b.Name] = x.brought[b.Name] || b.cause != ""
+	}
+	if x.timer == nil && len(x.to) > 0 {
+		x.timer = time.AfterFunc(flow.LookEvery, func() {
+			err := x.look(op.ctx)
+			x.mu.Lock()
+			defer x.mu.Unlock()
+			if err == nil && !x.isOver {
+				x.timer.Reset(flow.LookEvery)
+			}
+		})
+	}
+}
+
+// look stops the op if a read is waiting for that, or if the store cannot say.
+func (x *exposure) look(ctx context.Context) error {
+	x.mu.Lock()
+	c, before := x.conversation, maps.Clone(x.to)
+	x.mu.Unlock()
+	if len(before) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, flow.LookTime)
+	defer cancel()
+	state, _, err := c.Read(ctx, nil)
+	x.mu.Lock()
+	maps.DeleteFunc(before, func(name string, _ exposed) bool {
+		_, still := x.to[name]
+		return !still
+	})
+	x.mu.Unlock()
+	for name, e := range before {
+		if err == nil && state[name].IsStopped(e.since) {
+			causes, _ := c.Labels(ctx) // they only explain
+			rule := fmt.Sprintf("it was stopped, since the label %q does not allow it; that came from %s",
+				name, cmp.Or(causes[name], "a read"))
+			err = &capability.Denial{Code: capability.CodeLabelled, Rule: rule}
+		}
+	}
+	if err != nil {
+		x.stop(err)
+	}
+	return err
+}
+
+// excuse lets a command go on past a label that its own read brings, unless it could already
+// pass on what it reads.
+func (x *exposure) excuse(ctx context.Context, b bearing) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	e, isExposed := x.to[b.Name]
+	switch {
+	case !isExposed:
+		return nil
+	case e.holds:
+		rule := fmt.Sprintf("it would bring the label %q, and this command has already written or connected where "+
+			"that does not allow; read it in a command of its own", b.Name)
+		return &capability.Denial{Code: capability.CodeLabelled, Rule: rule}
+	}
+	delete(x.to, b.Name)
+	return x.conversation.Expose(ctx, -1, b.Name)
+}
+
+// askOnce spares a person the same question again, and every question after a no.
+func (x *exposure) askOnce(effects []capability.Effect, reason string, ask func() error) error {
+	x.asking.Lock()
+	defer x.asking.Unlock()
+	if !slices.ContainsFunc(effects, func(e capability.Effect) bool { return !x.approved[e] }) {
+		return nil
+	}
+	if x.declined != nil {
+		return unapproved(reason+"; after one refusal, a command asks no more", x.declined)
+	}
+	if x.declined = ask(); x.declined != nil {
+		return x.declined
+	}
+	if x.approved == nil {
+		x.approved = map[capability.Effect]bool{}
+	}
+	for _, e := range effects {
+		x.approved[e] = true
+	}
+	return nil
+}
+
+// end lets the reads go on that wait for the op.
+func (x *exposure) end(ctx context.Context) {
+	if x.stop == nil {
+		return
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.isOver = true
+	x.stop(nil)
+	if x.timer != nil {
+		x.timer.Stop()
+		// If this fails, a later read waits, and then forgets it.
+		_ = x.conversation.Expose(context.WithoutCancel(ctx), -1, slices.Collect(maps.Keys(x.to))...)
+	}
+	clear(x.to)
+}
+
+// Err returns nil while the op may go on, by its token and its conversation's labels. It asks
+// the store now, where [Op.Context] is told a moment later.
+func (op *Op) Err() error {
+	if err := op.grant.Err(op.ctx); err != nil {
+		return err
+	}
+	return op.exposure.look(op.ctx)
+}

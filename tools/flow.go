@@ -1,0 +1,238 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/flow"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools/internal/spec"
+)
+
+// A step is what labels are asked about: an action, or more of one that has begun.
+type step struct {
+	call    capability.Call
+	effects []capability.Effect
+	// lasts says that it goes on after it is allowed, as a command or a connection does.
+	lasts bool
+	state flow.State // if it has been read already
+}
+
+func (a Action) step() step {
+	s := step{call: a.call, state: a.labels}
+	for _, e := range a.Effects {
+		s.effects = append(s.effects, e.Effect)
+		s.lasts = s.lasts || a.Tool == "" && (e.Kind == capability.EffectExec || e.Kind == capability.EffectNet)
+	}
+	return s
+}
+
+// carriesCalls reports whether the op is a proxy's starting or reaching its server. Labels judge the
+// calls that go that way, and what the server then does as a command, and not the way itself.
+func (op *Op) carriesCalls() bool {
+	if outer := opOf(op.ctx); outer != nil && outer.action.step().lasts {
+		return false
+	}
+	return spec.IsCarrier(op.ctx) && op.action.step().lasts
+}
+
+// A bearing is how one rule stands to a step.
+type bearing struct {
+	capability.FlowRule
+	refusal error  // if the label would bar the step
+	cause   string // if the step brings the label
+	// carries says that the step itself takes a labelled file somewhere, as a move does.
+	carries bool
+}
+
+func (s step) bearings(rules []capability.FlowRule) (all []bearing) {
+	for _, r := range rules {
+		b := bearing{FlowRule: r, refusal: r.Check(s.call, s.effects...)}
+		if r.From.HasTool(s.call.Name()) {
+			b.cause = flow.Cause(s.call.Name(), capability.Effect{})
+		}
+		for _, e := range s.effects {
+			if r.From.HasEffect(e) {
+				b.cause = cmp.Or(b.cause, flow.Cause("", e))
+				b.carries = b.carries || e.Kind == capability.EffectRead
+			}
+		}
+		if b.refusal != nil || b.cause != "" {
+			all = append(all, b)
+		}
+	}
+	return all
+}
+
+// barring returns the denial of a step by the labels that are set, or else why it needs approval, if it does.
+func barring(ctx context.Context, c *flow.Conversation, bearings []bearing, state flow.State) (reason string, err error) {
+	for _, b := range bearings {
+		d, isRefused := errors.AsType[*capability.Denial](b.refusal)
+		if !isRefused || !state[b.Name].IsSet && !b.carries {
+			continue
+		}
+		causes, _ := c.Labels(ctx) // they only explain
+		rule := fmt.Sprintf("the conversation has the label %q, from %s, and under that %s",
+			b.Name, cmp.Or(causes[b.Name], b.cause, "an earlier read"), d.Rule)
+		if b.Deny {
+			return "", &capability.Denial{Code: capability.CodeLabelled, Name: d.Name, Target: d.Target, Arg: d.Arg, Rule: rule}
+		}
+		reason = cmp.Or(reason, rule)
+	}
+	return reason, nil
+}
+
+// errLabelled says that a label came between a step's check and its start.
+var errLabelled = errors.New("the conversation's labels keep changing; try again")
+
+// follow takes a step through the conversation's labels. Those that are set judge it; pay gets any
+// approval, and returns what undoes its work; then the labels that the step brings are stored.
+func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo func(), err error)) error {
+	for range 3 {
+		bearings := op.exposure.unsettled(s.bearings(c.Rules))
+		if len(bearings) == 0 {
+			_, err := pay("")
+			return err
+		}
+		var err error
+		if s.state == nil {
+			if s.state, _, err = c.Read(op.ctx, nil); err != nil {
+				return err
+			}
+		}
+		reason, err := barring(op.ctx, c, bearings, s.state)
+		if err != nil {
+			return err
+		}
+		undo, err := pay(reason)
+		if err != nil {
+			return err
+		}
+		if err = op.mark(c, s, bearings); err == nil {
+			return nil
+		}
+		undo()
+		if !errors.Is(err, errLabelled) {
+			return err
+		}
+		s.state = nil
+	}
+	return &capability.Denial{Code: capability.CodeLabelled, Rule: errLabelled.Error()}
+}
+
+// mark exposes a lasting step to the labels that would bar it, and stores those that the step brings.
+func (op *Op) mark(c *flow.Conversation, s step, bearings []bearing) (err error) {
+	var exposed []string
+	for _, b := range bearings {
+		if s.lasts && b.refusal != nil && !b.carries && !s.state[b.Name].IsSet && !slices.Contains(exposed, b.Name) {
+			exposed = append(exposed, b.Name)
+		}
+	}
+	if exposed != nil {
+		if err := c.Expose(op.ctx, 1, exposed...); err != nil {
+			return err
+		}
+		defer func() {
+			if err != nil {
+				_ = c.Expose(context.WithoutCancel(op.ctx), -1, exposed...) // or a later read waits, and then forgets it
+			}
+		}()
+		if s.state, _, err = c.Read(op.ctx, nil); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(exposed, func(name string) bool { return s.state[name].IsSet }) {
+			return errLabelled
+		}
+	}
+	var brought []string
+	for _, b := range bearings {
+		if b.cause == "" || slices.Contains(brought, b.Name) {
+			continue
+		}
+		brought = append(brought, b.Name)
+		if s.state[b.Name], err = op.label(c, b, s.state[b.Name], slices.Contains(exposed, b.Name)); err != nil {
+			return err
+		}
+	}
+	op.exposure.add(op, c, s, bearings, exposed)
+	return nil
+}
+
+// label stores one, and returns once nothing else that it bars is at work. before is its state at the
+// step's check. A connection that brings a label is not stopped by that, but is by the next such read.
+func (op *Op) label(c *flow.Conversation, b bearing, before flow.Label, isExposed bool) (flow.Label, error) {
+	for outer := op; outer != nil; outer = outer.parent {
+		if err := outer.exposure.excuse(op.ctx, b); err != nil {
+			return before, err
+		}
+	}
+	seen := before
+	if !before.IsSet {
+		isNew, err := c.Set(op.ctx, b.Name, b.cause)
+		if err == nil && isNew {
+			err = op.noteLabel(b)
+		}
+		if err != nil {
+			return before, err
+		}
+		if !isNew && isExposed {
+			return before, errLabelled
+		}
+		state, _, err := c.Read(op.ctx, nil)
+		if err != nil {
+			return before, err
+		}
+		seen = state[b.Name]
+	}
+	own := int64(0)
+	if isExposed {
+		own = 1
+	}
+	return c.StopOthers(op.ctx, b.Name, own, seen, before)
+}
+
+func (op *Op) noteLabel(b bearing) error {
+	r := recordUnder(op.grant)
+	r.Kind, r.Tool, r.Cause = provenance.KindNote, flow.NoteSet, op.id
+	r.Args = fmt.Appendf(nil, `{"label":%q}`, b.Name) // a name is plain ASCII
+	r.Reason = fmt.Sprintf("%q, from %s", b.Name, b.cause)
+	err := op.guard.logChain(op.authority)
+	if err == nil {
+		_, err = op.guard.log.Append(r)
+	}
+	if err != nil {
+		return unlogged(err)
+	}
+	return nil
+}
+
+// Does puts more effects of the action, which its token allows, to the conversation's labels: the files
+// that a search or a command opens, for instance. Call it before each, and go on only if it returns nil.
+// A refusal is logged. It costs nothing under a token with no labels.
+func (op *Op) Does(effects ...capability.Effect) error {
+	c := op.authority.conversation(op.guard)
+	if len(c.Rules) == 0 {
+		return nil
+	}
+	more := &Op{guard: op.guard, ctx: op.Context(), grant: op.grant, id: op.id, action: op.action}
+	more.action.Effects = nil
+	for _, e := range effects {
+		more.action.Effects = append(more.action.Effects, Effect{Effect: e})
+	}
+	s := step{effects: effects, lasts: op.action.step().lasts}
+	err := op.follow(c, s, func(reason string) (func(), error) {
+		if reason == "" {
+			return func() {}, nil
+		}
+		return func() {}, op.exposure.askOnce(effects, reason, func() error { return more.approve(op.authority, reason) })
+	})
+	if errors.Is(err, capability.ErrDenied) {
+		more.action.Label = ""
+		return op.guard.Refuse(more.ctx, more.action, err)
+	}
+	return err
+}
