@@ -121,6 +121,7 @@ func beyond(base, wide Authority) []Change {
 	c.pins()
 	c.times()
 	c.audience()
+	c.identity()
 	return c.changes
 }
 
@@ -163,6 +164,11 @@ func (c *comparison) budgets() {
 			name = "max_calls"
 			if all, ok := c.wide.Limits.Budgets[capability.Calls]; ok && (!limited || all < now) {
 				now, limited = all, true
+			}
+			for _, q := range c.wide.quotas(counted) {
+				if q.Sum == "" && q.Per == 0 && (!limited || int64(q.Max) < now) {
+					now, limited = int64(q.Max), true
+				}
 			}
 		} else {
 			counted = string(meteredEffects[meter])

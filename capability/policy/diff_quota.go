@@ -17,12 +17,13 @@ func (c *comparison) quotas() {
 		}
 		var isCapped, isAsked bool
 		now := "no such limit"
-		for _, q := range c.wide.Limits.Quotas {
-			if q.Tool != was.Tool || q.Sum != was.Sum {
+		for _, q := range c.wide.quotas(was.Tool) {
+			if q.Sum != was.Sum {
 				continue
 			}
 			now = "now " + q.String()
-			if q.By == was.By && (q.Per == 0 || was.Per != 0 && q.Per >= was.Per) {
+			// A shared total holds each of its tokens too.
+			if (q.By == was.By || was.By == "") && (q.Per == 0 || was.Per != 0 && q.Per >= was.Per) {
 				isCapped = isCapped || q.Max <= was.Max
 				isAsked = isAsked || q.Max <= was.AskAbove || q.AskAbove != 0 && q.AskAbove <= was.AskAbove
 			}
@@ -33,6 +34,25 @@ func (c *comparison) quotas() {
 			c.add(Change{Name: name, Detail: fmt.Sprintf("%q: more than %v (%s)", tool, was, now)})
 		case was.AskAbove != 0 && !isAsked && !slices.Contains(c.wide.Limits.Ask, was.Tool):
 			c.add(Change{Name: "ask", Detail: fmt.Sprintf("%q: more without an approval than %v (%s)", tool, was, now)})
+		}
+	}
+}
+
+// quotas returns those on a tool, with its budget as one that has no window.
+func (a Authority) quotas(tool string) []capability.Quota {
+	on := slices.DeleteFunc(slices.Clone(a.Limits.Quotas), func(q capability.Quota) bool { return q.Tool != tool })
+	if n, ok := a.Limits.Budgets[capability.CallsTo(tool)]; ok {
+		on = append(on, capability.Quota{Tool: tool, Max: float64(n)})
+	}
+	return on
+}
+
+// identity reports a token for someone else, which draws on their totals and approvals.
+func (c *comparison) identity() {
+	was, now := c.base.Scope.Identity(), c.wide.Scope.Identity()
+	for _, name := range append([]string{capability.Subject}, slices.Sorted(maps.Keys(now.Claims))...) {
+		if a, b := was.Claim(name), now.Claim(name); a != "" && b != "" && a != b {
+			c.add(Change{Name: "identity", Detail: fmt.Sprintf("acting for the %s %q, and not %q", name, b, a)})
 		}
 	}
 }

@@ -64,6 +64,9 @@ func describeChanged(held, args capability.Args) string {
 			delete(now, arg)
 		}
 	}
+	if len(was)+len(now) == 0 {
+		return "the same arguments, with other values for their claims"
+	}
 	return fmt.Sprintf("arguments %.400s, against %.400s", now, was)
 }
 

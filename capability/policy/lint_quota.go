@@ -39,8 +39,14 @@ func (l *linter) checkQuotas() {
 	}
 	for _, c := range l.req.Limits.AskUnless {
 		args := l.req.Tools[c.Tool]
+		section := toolItem(c.Tool).section + "." + builtin.ShortName(c.Tool)
+		if subsumed(unasked(c), c.Tool, args) {
+			l.report(item{section, "ask"}, ruleNoEffect, SeverityWarning, `make "unless" narrower than args`,
+				"every call that args allows passes %.200s, so this never asks for an approval", c.Unless)
+			continue
+		}
 		for _, name := range slices.Sorted(maps.Keys(c.Unless)) {
-			at := item{toolItem(c.Tool).section + "." + builtin.ShortName(c.Tool) + ".ask.unless", name}
+			at := item{section + ".ask.unless", name}
 			if _, isNamed := args[name]; !isNamed && !isOpen(args) {
 				l.report(at, ruleNoMatch, SeverityWarning, "correct the name, or list it under args",
 					"no call may have %.80q, so it cannot tell which need an approval", name)

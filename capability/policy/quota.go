@@ -1,6 +1,8 @@
 package policy
 
 import (
+	"slices"
+
 	"go.yaml.in/yaml/v4"
 
 	"github.com/writlet/writlet/capability"
@@ -31,7 +33,11 @@ func (r *reader) sums(limits *capability.Limits, tool string, n *yaml.Node, sect
 	}
 	for arg, value := range r.pairs(n, section) {
 		if value.Kind == yaml.ScalarNode {
-			r.fail(arg, "the argument %.60q needs {max: ...}, not %s%s", arg.Value, describe(value), misplaced(arg.Value))
+			hint := misplaced(arg.Value)
+			if slices.Contains(sumKeys.names, arg.Value) {
+				hint = "; name the argument first, as in {amount: {max: 500}}"
+			}
+			r.fail(arg, "the argument %.60q needs {max: ...}, not %s%s", arg.Value, describe(value), hint)
 		}
 		for _, element := range r.several(value) {
 			r.quota(limits, capability.Quota{Tool: tool, Sum: arg.Value}, element, section+"."+arg.Value, sumKeys)
@@ -51,6 +57,9 @@ func (r *reader) quota(limits *capability.Limits, q capability.Quota, n *yaml.No
 			q.Per = quantity(r, value, parseDuration)
 		case key == "by":
 			q.By = r.text(value)
+			if q.By == "" { // as from a template's unset variable
+				r.fail(value, `"by" is empty; name a claim or subject, or leave the key out for a total for each token`)
+			}
 		case key == "ask_above":
 			if q.AskAbove = r.number(value); q.AskAbove == 0 {
 				r.fail(value, `to ask about every call, write "ask: true" under the tool`)

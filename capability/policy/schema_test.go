@@ -44,6 +44,9 @@ func TestSchemaHasTheReadersNames(t *testing.T) {
 		{keys(constraint), ruleKeys.names},
 		{keys(constraint.Properties["range"]), rangeKeys.names},
 		{keys(constraint.Properties["length"]), lengthKeys.names},
+		{keys(s.Definitions["rate"].AnyOf[1]), rateKeys.names},
+		{keys(s.Definitions["total"]), sumKeys.names},
+		{keys(s.Definitions["condition"]), askKeys.names},
 		{values("", top["exec"].Properties["toolchains"].AnyOf[1]), toolchain.Names()},
 		{values("", top["ask"].AnyOf[1].AnyOf[0]), effectNames},
 		{values("writlet:", top["builtins"].PropertyNames), builtin.Names()},
@@ -77,6 +80,17 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 		"secrets: {A: value}", "tools: {t: true}",
 		"tools: {t: {args: {a: b}}}", "tools: {t: {args: {a: {}}}}", "tools: {t: {ask: maybe}}",
 		"builtins: {shell: false}", "limits: {calls: -1}", "ask: bash",
+		"tools: {t: {max_calls: {max: 1, per: 1m, by: subject}}}", "tools: {t: {max_calls: [3, {max: 1, per: 1m}]}}",
+		"tools: {t: {max_calls: {per: 1m}}}", "tools: {t: {max_calls: []}}", "tools: {t: {max_calls: {max: 1.5}}}",
+		"tools: {t: {max_calls: {max: 1, per: 60}}}", "tools: {t: {max_calls: {max: 2, ask_above: 1}}}",
+		"tools: {t: {max_calls: {max: 1, by: [a]}}}", "tools: {t: {max_calls: {max: 1, by: 'a b'}}}",
+		"tools: {t: {sum: {a: {max: 0.5, per: 1d, by: tenant, ask_above: 0.1}, b: [{max: 1}, {max: 2}]}}}",
+		"tools: {t: {sum: {}}}", "tools: {t: {sum: {a: 5}}}", "tools: {t: {sum: {a: []}}}", "tools: {t: {sum: [a]}}",
+		"tools: {t: {sum: {a: {max: -1}}}}", "tools: {t: {sum: {a: {max: '1'}}}}", "tools: {t: {sum: {a: {max: 1e13}}}}",
+		"tools: {t: {sum: {a: {max: 1, ask_above: 0}}}}",
+		"tools: {t: {ask: {unless: {a: {range: {max: 1}}}}}}", "tools: {t: {ask: [{unless: {a: any}}]}}",
+		"tools: {t: {ask: {}}}", "tools: {t: {ask: []}}", "tools: {t: {ask: [true]}}", "tools: {t: {ask: {unless: {}}}}",
+		"tools: {t: {ask: {unless: any}}}", "tools: {t: {ask: {unless: {a: 5}}}}",
 	} {
 		var value any
 		if err := yaml.Unmarshal([]byte(text), &value); err != nil {
