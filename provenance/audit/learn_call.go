@@ -233,8 +233,9 @@ func (t *toolUse) constraints(held []capability.Args) capability.Args {
 	for name, a := range t.args {
 		oneOf := `{"constraint_type":"one_of","values":[` + strings.Join(a.values, ",") + "]}"
 		c, err := capability.ParseConstraint([]byte(oneOf))
-		if err != nil || a.values == nil || name == "*" {
-			c = heldConstraint(held, name)
+		// In place of a claim, a list of the values seen would give each tenant the others'.
+		if had := heldConstraint(held, name); err != nil || a.values == nil || name == "*" || hasClaim(had) {
+			c = had
 		}
 		if a.calls < t.calls && name != "*" {
 			c = c.Optional()
@@ -242,6 +243,11 @@ func (t *toolUse) constraints(held []capability.Args) capability.Args {
 		args[name] = c
 	}
 	return args
+}
+
+func hasClaim(c capability.Constraint) bool {
+	scope, err := capability.NewScope(map[string]capability.Args{"tool": {"argument": c}})
+	return err == nil && len(scope.Claims()) > 0
 }
 
 // heldConstraint returns what any of the tokens allowed for an argument.

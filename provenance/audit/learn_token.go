@@ -54,6 +54,10 @@ func (l *learner) addRoot(link delegation.Link) *root {
 		return nil
 	}
 	scope, _ := r.scope.MarshalJSON() // it was read from JSON
+	// A policy is for everyone, so its claims must not keep this token's values.
+	if unbound, err := capability.ParseScope(scope); err == nil {
+		r.scope = unbound
+	}
 	r.key = sha256.Sum256(fmt.Append(scope, r.limits, r.ttl))
 	if i := slices.IndexFunc(l.roots, func(other *root) bool { return other.key == r.key }); i >= 0 {
 		return l.roots[i]
@@ -187,14 +191,27 @@ func loosest(a, b capability.Limits) capability.Limits {
 			both.Budgets[meter] = max(n, other)
 		}
 	}
-	both.Ask = slices.DeleteFunc(slices.Clone(a.Ask), func(name string) bool { return !slices.Contains(b.Ask, name) })
-	// There is no loosest of two that differ, so the later token's are kept.
+	// There is no loosest of two quotas or conditions, or of limits of two forms, so the later token's are kept.
+	both.Ask = slices.DeleteFunc(slices.Clone(b.Ask), func(name string) bool { return !mayAsk(a, name) })
+	for _, q := range a.Quotas {
+		meter := capability.CallsTo(q.Tool)
+		if n, ok := b.Budgets[meter]; ok && q.Sum == "" {
+			both.Budgets[meter] = max(n, both.Budgets[meter])
+		}
+	}
 	later := b.Intersect(capability.Limits{})
 	both.Quotas, both.AskUnless = later.Quotas, later.AskUnless
 	if a.Timeout != 0 && b.Timeout != 0 {
 		both.Timeout = max(a.Timeout, b.Timeout)
 	}
 	return both
+}
+
+// mayAsk reports whether some call of a tool, or some effect, needs an approval.
+func mayAsk(l capability.Limits, name string) bool {
+	return slices.Contains(l.Ask, name) ||
+		slices.ContainsFunc(l.AskUnless, func(c capability.Condition) bool { return c.Tool == name }) ||
+		slices.ContainsFunc(l.Quotas, func(q capability.Quota) bool { return q.Tool == name && q.AskAbove != 0 })
 }
 
 // keepBuiltin removes or limits an implied tool as the tokens did. If they all

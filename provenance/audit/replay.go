@@ -170,13 +170,18 @@ func (p *replayer) call(r *provenance.Record, call *openCall) (v verdict) {
 	asked := p.checkApproval(&v, c, r)
 	call.charges = p.checkQuotas(&v, c, r, asked)
 	p.checkProof(&v, c, r, at, asked)
-	if id := c.leaf().Identity; r.Subject != id.Subject || r.Claims != nil && !maps.Equal(r.Claims, id.Claims) {
-		v.fail(errors.New("its subject or claims are not those of its token"))
-	}
+	checkIdentity(&v, c, r)
 	if r.State == provenance.Recovered {
 		v.lacks(gapRecovered)
 	}
 	return v
+}
+
+// checkIdentity lets claims be absent, as they are from a record that was too long.
+func checkIdentity(v *verdict, c *chain, r *provenance.Record) {
+	if id := c.leaf().Identity; r.Subject != id.Subject || r.Claims != nil && !maps.Equal(r.Claims, id.Claims) {
+		v.fail(errors.New("its subject or claims are not those of its token"))
+	}
 }
 
 // result checks the effects that a result restates, and counts its call anew.
@@ -209,6 +214,7 @@ func (p *replayer) result(r *provenance.Record) {
 		v.fail(c.err)
 	} else {
 		checkEffects(&v, c, r, call.exec)
+		checkIdentity(&v, c, r)
 	}
 	p.tally(r, v)
 }
