@@ -74,13 +74,13 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	}
 	host, err := open()
 	if err != nil {
-		return err
+		return namingFlags(err)
 	}
 	if ctx := host.Context(cmd.Context()); tools.GrantFrom(ctx) != nil {
 		err = f(ctx, host)
 	} else { // the policy needs a claim, and this names it
 		_, _, err = host.Issue(ctx, writlet.Identity{})
-		err = fmt.Errorf("%w, with --subject or --claim", err)
+		err = namingFlags(err)
 	}
 	if closeErr := host.Close(); closeErr != nil && (err == nil || errors.Is(err, errReported)) {
 		return closeErr

@@ -6,12 +6,22 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/writlet/writlet/capability"
 )
 
 // identityFlags gives a command that issues a token the flags that say for whom.
 func identityFlags(cmd *cobra.Command, subject *string, claims *map[string]string) {
 	cmd.Flags().StringVar(subject, "subject", "", "issue the token for the person or account `S`")
 	cmd.Flags().Var(claimsValue{claims}, "claim", "say `KEY=VALUE` of the subject; may be repeated")
+}
+
+// namingFlags says how to give the subject or claim that an error is for want of.
+func namingFlags(err error) error {
+	if errors.Is(err, capability.ErrNoClaim) {
+		return fmt.Errorf("%w, with --subject or --claim", err)
+	}
+	return err
 }
 
 // A claimsValue is not pflag's map, which splits values at commas and lets the last of a name win.

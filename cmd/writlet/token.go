@@ -85,7 +85,7 @@ func newIssue() *cobra.Command {
 			return err
 		}
 		chain, err := delegation.Issue(issuer, holder, s.terms)
-		return printChain(cmd, chain, err)
+		return printChain(cmd, chain, namingFlags(err))
 	}
 	return cmd
 }
