@@ -39,7 +39,8 @@ func TestACommandIsHeldToItsConversationsWorkspace(t *testing.T) {
 
 			for _, dir := range []string{c.Workspace, acme, globex} {
 				out, _ := w.Command(ctx, "sh", "-c", `cat "$0/data"; echo > "$0/made"`, dir).Output()
-				wasRead, wasMade := strings.Contains(string(out), "kept in"), os.Remove(filepath.Join(dir, "made")) == nil
+				wasRead := strings.Contains(string(out), "kept in")
+				wasMade := os.Remove(filepath.Join(dir, "made")) == nil
 				if wasRead != (dir == own) || wasMade != (dir == own) {
 					t.Errorf("from %s, of %s: read %v, made %v", own, dir, wasRead, wasMade)
 				}

@@ -86,11 +86,11 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 		"tools: {t: {max_calls: {max: 1, by: [a]}}}", "tools: {t: {max_calls: {max: 1, by: 'a b'}}}",
 		"tools: {t: {sum: {a: {max: 0.5, per: 1d, by: tenant, ask_above: 0.1}, b: [{max: 1}, {max: 2}]}}}",
 		"tools: {t: {sum: {}}}", "tools: {t: {sum: {a: 5}}}", "tools: {t: {sum: {a: []}}}", "tools: {t: {sum: [a]}}",
-		"tools: {t: {sum: {a: {max: -1}}}}", "tools: {t: {sum: {a: {max: '1'}}}}", "tools: {t: {sum: {a: {max: 1e13}}}}",
-		"tools: {t: {sum: {a: {max: 1, ask_above: 0}}}}",
+		"tools: {t: {sum: {a: {max: -1}}}}", "tools: {t: {sum: {a: {max: '1'}}}}",
+		"tools: {t: {sum: {a: {max: 1e13}}}}", "tools: {t: {sum: {a: {max: 1, ask_above: 0}}}}",
 		"tools: {t: {ask: {unless: {a: {range: {max: 1}}}}}}", "tools: {t: {ask: [{unless: {a: any}}]}}",
-		"tools: {t: {ask: {}}}", "tools: {t: {ask: []}}", "tools: {t: {ask: [true]}}", "tools: {t: {ask: {unless: {}}}}",
-		"tools: {t: {ask: {unless: any}}}", "tools: {t: {ask: {unless: {a: 5}}}}",
+		"tools: {t: {ask: {}}}", "tools: {t: {ask: []}}", "tools: {t: {ask: [true]}}",
+		"tools: {t: {ask: {unless: {}}}}", "tools: {t: {ask: {unless: any}}}", "tools: {t: {ask: {unless: {a: 5}}}}",
 	} {
 		var value any
 		if err := yaml.Unmarshal([]byte(text), &value); err != nil {

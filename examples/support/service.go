@@ -93,7 +93,7 @@ func (s *service) chat(w http.ResponseWriter, r *http.Request, who account) erro
 	message, err := io.ReadAll(r.Body)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
-		return nil //nolint:nilerr // it is the client's fault, and has been answered
+		return nil
 	}
 	id := writlet.Identity{Subject: who.User, Claims: map[string]string{"tenant": who.Tenant}}
 	ctx, done, err := s.host.Issue(r.Context(), id)

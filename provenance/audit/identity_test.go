@@ -81,7 +81,8 @@ func TestForgedApprovalsAndIdentitiesFail(t *testing.T) {
 			w.must(w.call(ctx, "refund", smallRefund))
 			note, intent := w.answered(ctx)
 			outcome := record{
-				Kind: provenance.KindResult, Cause: intent.ID, Token: intent.Token, Subject: intent.Subject, Tool: "refund",
+				Kind: provenance.KindResult, Cause: intent.ID, Token: intent.Token,
+				Subject: intent.Subject, Tool: "refund",
 			}
 			c.change(&note, &intent, &outcome)
 			for _, r := range []record{note, intent, outcome} {
