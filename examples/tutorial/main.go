@@ -71,7 +71,8 @@ func converse(ctx context.Context, w *writlet.Host) error {
 	fmt.Println(tools.Text(refund.Call(sub, []byte(`{"user": "user-17", "amount": 5}`))))
 
 	_, err = refund.Invoke(sub, refundArgs{User: "user-17", Amount: 50})
-	if denial, ok := errors.AsType[*capability.Denial](err); ok {
+	var denial *capability.Denial
+	if errors.As(err, &denial) {
 		fmt.Println("denied:", denial.Code, denial.Arg)
 	}
 	return nil
