@@ -2,7 +2,6 @@ package tools
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -32,6 +33,8 @@ type Tool struct {
 	err   error
 
 	prepare prepareFunc
+	// lenient is the schema of a built-in, which takes numbers and booleans in the forms that models give.
+	lenient *jsonschema.Schema
 }
 
 // A prepareFunc reads a call's arguments without acting on them, and returns what acts.
@@ -114,9 +117,6 @@ func (t *Tool) Name() string { return strings.TrimPrefix(t.name, capability.Rese
 // Description returns the text given to [Describe].
 func (t *Tool) Description() string { return t.spec.Description }
 
-// Schema returns the JSON Schema of the arguments.
-func (t *Tool) Schema() json.RawMessage { return bytes.Clone(t.spec.Schema) }
-
 // ReadOnly reports whether the tool is said to change nothing.
 func (t *Tool) ReadOnly() bool { return t.spec.ReadOnly }
 
@@ -145,7 +145,7 @@ func (t *Tool) Check(ctx context.Context, args json.RawMessage) error {
 	if err := t.Err(); err != nil {
 		return err
 	}
-	action := t.action(args, t.prepare, new(run))
+	action := t.action(t.asMeant(ctx, args), t.prepare, new(run))
 	err := t.guard.Check(ctx, action)
 	if fault, ok := errors.AsType[argumentError](err); ok {
 		return t.invalid(fault.error)
@@ -169,9 +169,18 @@ func (t *Tool) Err() error {
 
 // Call runs the tool on a JSON object of arguments, if the token in ctx allows
 // them. A refusal matches [capability.ErrDenied], and its text is meant for the
-// model.
+// model. Arguments that are malformed are an error, but no denial.
 func (t *Tool) Call(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
-	return t.call(ctx, args, t.prepare)
+	return t.call(ctx, t.asMeant(ctx, args), t.prepare)
+}
+
+// asMeant comes before the decision, so that what is checked and logged is what is used.
+// Arguments under a proof stay as they were signed.
+func (t *Tool) asMeant(ctx context.Context, args []byte) []byte {
+	if t.lenient == nil || GrantFrom(ctx).Proof() != "" {
+		return args
+	}
+	return retyped(t.lenient, args)
 }
 
 // CallWithProof is Call for a caller in another process, whose authority is a
@@ -291,7 +300,12 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out 
 // notAdmitted logs why a call did not begin, and returns that.
 func (t *Tool) notAdmitted(ctx context.Context, action Action, err error) error {
 	fault, isFault := errors.AsType[argumentError](err)
-	if isFault && !errors.Is(err, capability.ErrDenied) {
+	if isFault && errors.Is(err, capability.ErrDenied) {
+		// No grant would help. A model that is told "denied" gives up, where it need only try again.
+		_ = t.refuse(ctx, action, err)
+		return t.invalid(malformed(action.Args, fault.error))
+	}
+	if isFault {
 		const rule = "its arguments are not valid"
 		_ = t.refuse(ctx, action, &capability.Denial{Code: capability.CodeArgument, Rule: rule})
 		return t.invalid(fault.error)
@@ -300,30 +314,4 @@ func (t *Tool) notAdmitted(ctx context.Context, action Action, err error) error 
 		return err
 	}
 	return t.refuse(ctx, action, t.explain(ctx, action, err))
-}
-
-// Text turns what a call returned into text for a model. It is never empty. A
-// denial ends with what to do next.
-func Text(out json.RawMessage, err error) string {
-	if err == nil {
-		text, isString := strictjson.String(strictjson.Value(out))
-		if !isString {
-			text = string(out)
-		}
-		return cmp.Or(strings.ToValidUTF8(text, "\uFFFD"), "(no output)")
-	}
-	text := "error: " + err.Error()
-	if d, ok := errors.AsType[*capability.Denial](err); ok {
-		text = d.Error() + "\nDo not repeat this call. Go on without it, or tell the user."
-		if d.Missing != nil {
-			text = d.Error() + "\nIf the task needs it, ask for that grant: " +
-				"with request_access if you have it, or else from the user."
-		} else if errors.Is(d, delegation.ErrExpired) || errors.Is(d, delegation.ErrRevoked) {
-			text = d.Error() + "\nNo further call will work. Tell the user, who can start you again with a new token."
-		}
-	}
-	if f, ok := errors.AsType[*spec.Failure](err); ok && f.Output != "" {
-		text = strings.TrimSuffix(f.Output, "\n") + "\n" + text
-	}
-	return strings.ToValidUTF8(text, "\uFFFD")
 }

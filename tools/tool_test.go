@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -59,10 +60,30 @@ func TestArgumentsThatTwoReadersWouldReadDifferently(t *testing.T) {
 	o := newOffice(t)
 	ctx := o.Context(maySend)
 	_ = o.denied(ctx, smuggled, "only in case")
-	_ = o.denied(ctx, `{"to":"ops@example.com","to":"all@example.com"}`, "repeated")
-	_ = o.denied(ctx, toOps+` {}`, "invalid JSON")
-	_ = o.denied(ctx, `[]`, "not a JSON object")
-	_ = o.denied(ctx, `{"to":"`+strings.Repeat("a", 16<<20)+`"}`, "limit of 16 MiB")
+}
+
+func TestMalformedArgumentsAreNoDenial(t *testing.T) {
+	o := newOffice(t)
+	ctx := o.Context(maySend, capability.Budget(capability.Calls, 1))
+	for i, c := range []struct{ args, told, logged string }{
+		{`{"to":"ops@example.com","to":"all@example.com"}`, "repeated", "repeated"},
+		{toOps + ` {}`, "invalid JSON", "invalid JSON"},
+		{`[]`, "not a JSON object", "not a JSON object"},
+		{`{"to":"` + strings.Repeat("a", 16<<20) + `"}`, "limit of 16 MiB", "limit of 16 MiB"},
+		{`{"to":"ops@exa`, "cut short", "invalid JSON"},
+		{fmt.Sprintf("%q", toOps), "came as a string", "not a JSON object"},
+	} {
+		_, err := o.send.Call(ctx, []byte(c.args))
+		text := tools.Text(nil, err)
+		if errors.Is(err, capability.ErrDenied) || strings.Contains(text, "denied") ||
+			!strings.Contains(text, c.told) || !strings.Contains(text, "Send the call again") {
+			t.Errorf("%.80s: %s", c.args, text)
+		}
+		if logged := o.denials(); o.sent.Load() != 0 || !strings.Contains(logged[i].Reason, c.logged) {
+			t.Fatalf("%.80s: %d were sent, and the log says %s", c.args, o.sent.Load(), logged[i].Reason)
+		}
+	}
+	o.allowed(ctx, toOps)
 }
 
 func TestInvalidArgumentsAreAnErrorAndCostNothing(t *testing.T) {
@@ -93,6 +114,8 @@ func TestMistakesInWrapping(t *testing.T) {
 		"a struct or a map": tools.Wrap(o.Guard, "t", func(context.Context, string) (int, error) { return 0, nil }).Tool,
 		"logged in clear":   tools.WrapJSON(o.Guard, "t", echo, tools.URLArg("url", ""), tools.Sensitive("URL")),
 		`no argument "bdy"`: tools.Wrap(o.Guard, "t", func(context.Context, email) (int, error) { return 0, nil }, tools.Sensitive("bdy")).Tool,
+		"an object in JSON": tools.Wrap(o.Guard, "t", func(context.Context, time.Time) (int, error) { return 0, nil }).Tool,
+		"unsupported":       tools.Wrap(o.Guard, "t", func(context.Context, struct{ F func() }) (int, error) { return 0, nil }).Tool,
 		"zero Tool":         {},
 	} {
 		_, err := tool.Call(o.Context(capability.Tool("t", nil)), nil)
@@ -287,8 +310,12 @@ func TestUsableAndCheck(t *testing.T) {
 
 func TestText(t *testing.T) {
 	for want, got := range map[string]string{
-		"a\n<b>":           tools.Text([]byte(`"a\n\u003cb>"`), nil),
-		`{"id":1}`:         tools.Text([]byte(`{"id":1}`), nil),
+		"a\n<b>":   tools.Text([]byte(`"a\n\u003cb>"`), nil),
+		`{"id":1}`: tools.Text([]byte(`{"id":1}`), nil),
+		`(no output but 2 bytes of white space: " \n")`: tools.Text([]byte(`" \n"`), nil),
+		`{"a":"writlet:text"}`:                          tools.Text([]byte(`{"a":"writlet:text"}`), nil),
+		"a\n[An image (image/png) is left out, as only text can be shown here.]": tools.Text(
+			must(json.Marshal(tools.Content{Text: "a", Images: []tools.Image{{MediaType: "image/png", Data: []byte("b")}}})), nil),
 		"(no output)":      tools.Text([]byte(`""`), nil),
 		"error: caf\uFFFD": tools.Text(nil, errors.New("caf\xe9")),
 		"denied: it has expired\nDo not repeat this call. Go on without it, or tell the user.": tools.Text(nil,

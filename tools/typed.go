@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"reflect"
@@ -31,10 +30,8 @@ func Wrap[In, Out any](
 	var inferred *jsonschema.Resolved
 	if f.spec.Schema == nil {
 		var err error
-		if f.spec.Schema, inferred, err = inferSchema(reflect.TypeFor[In]()); err != nil {
-			f.fail(fmt.Errorf("inferring its schema: %w", err))
-		} else {
-			f.fail(checkNames(inferred.Schema(), slices.Concat(f.spec.Sensitive, f.spec.Bulky)))
+		if inferred, err = f.infer(reflect.TypeFor[In]()); err != nil {
+			f.fail(err)
 		}
 	}
 	f.prepare = func(args []byte) (run, error) {
@@ -44,6 +41,20 @@ func Wrap[In, Out any](
 		return f.bind(args, new(Out))
 	}
 	return f
+}
+
+func (t *Tool) infer(in reflect.Type) (*jsonschema.Resolved, error) {
+	inferred, err := inferSchema(in)
+	if err == nil {
+		t.spec.Schema, err = json.Marshal(inferred.Schema())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("inferring its schema: %w", err)
+	}
+	if t.spec.Builtin != nil {
+		t.lenient = inferred.Schema()
+	}
+	return inferred, checkNames(inferred.Schema(), slices.Concat(t.spec.Sensitive, t.spec.Bulky))
 }
 
 // Invoke calls the function with its own signature, if the token in ctx allows
@@ -94,25 +105,6 @@ func (f Func[In, Out]) bind(args []byte, out *Out) (run, error) {
 	}, nil
 }
 
-func inferSchema(in reflect.Type) (json.RawMessage, *jsonschema.Resolved, error) {
-	for in.Kind() == reflect.Pointer {
-		in = in.Elem()
-	}
-	if in.Kind() != reflect.Struct && in.Kind() != reflect.Map {
-		return nil, nil, errors.New("its input must be a struct or a map, so that arguments have names")
-	}
-	schema, err := jsonschema.ForType(in, &jsonschema.ForOptions{TypeSchemas: encodedTypes})
-	if err != nil {
-		return nil, nil, err
-	}
-	resolved, err := schema.Resolve(nil)
-	if err != nil {
-		return nil, nil, err
-	}
-	data, err := json.Marshal(schema)
-	return data, resolved, err
-}
-
 // checkNames catches a misspelt name, which would leave the argument in the log.
 func checkNames(schema *jsonschema.Schema, names []string) error {
 	for _, name := range names {
@@ -121,13 +113,6 @@ func checkNames(schema *jsonschema.Schema, names []string) error {
 		}
 	}
 	return nil
-}
-
-// encodedTypes are those that encoding/json does not write as their kind suggests.
-var encodedTypes = map[reflect.Type]*jsonschema.Schema{
-	reflect.TypeFor[json.RawMessage](): {},
-	reflect.TypeFor[json.Number]():     {Type: "number"},
-	reflect.TypeFor[[]byte]():          {Types: []string{"null", "string"}, ContentEncoding: "base64"},
 }
 
 func validate(schema *jsonschema.Resolved, args []byte) error {

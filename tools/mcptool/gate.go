@@ -122,7 +122,7 @@ func (g *gate) handle(ctx context.Context, c call, remote bool, next mcp.MethodH
 		defer func() { <-g.slots }()
 		if c.method == methodCallTool && g.own[c.name] != nil {
 			out, err := g.invoke(ctx, g.own[c.name], c)
-			return textResult(c.req, tools.Text(out, g.asInvalid(ctx, c, next, err)), err != nil), nil
+			return toolResult(c.req, tools.ContentOf(out, g.asInvalid(ctx, c, next, err)), err != nil), nil
 		}
 		result, err := g.callNext(ctx, c, next)
 		return result, g.asInvalid(ctx, c, next, err)

@@ -9,43 +9,23 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/internal/strictjson"
 )
 
 // errNoSuchTool is the cause of the refusal of a tool that the token names and the server lacks.
 var errNoSuchTool = errors.New("the server has no such tool")
 
-// asInvalid returns err, unless that denies a tool call that no grant would have let work. A model
+// asInvalid returns err, unless that denies a call to a tool that does not exist. A model
 // that is told "denied" gives up or asks for access, where it need only send the call again.
 func (g *gate) asInvalid(ctx context.Context, c call, next mcp.MethodHandler, err error) error {
 	denial, isDenial := errors.AsType[*capability.Denial](err)
 	if !isDenial || c.method != methodCallTool {
 		return err
 	}
-	if fault := faultIn(c.args); fault != nil {
-		return fmt.Errorf("invalid call of %.128q: %w. Send it again, with one JSON object of arguments",
-			c.name, fault)
-	}
 	// Only a caller whose token is good is told which tools there are not.
 	if errors.Is(err, errNoSuchTool) || denial.Missing != nil && g.lacksTool(ctx, c, next) {
 		return fmt.Errorf("invalid call: there is no tool named %.128q. Send it again, to a tool that is listed",
 			c.name)
 	}
-	return err
-}
-
-func faultIn(args []byte) error {
-	if len(args) == 0 {
-		return nil
-	}
-	text, isString := strictjson.String(args)
-	switch {
-	case isString && strictjson.Value(text).Kind() == '{' && !strictjson.Value(text).IsValid():
-		return errors.New("its arguments came as a string, and are cut short or malformed")
-	case isString:
-		return errors.New("its arguments came as a string")
-	}
-	_, err := capability.ParseCall("any", args)
 	return err
 }
 

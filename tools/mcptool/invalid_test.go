@@ -18,7 +18,7 @@ func callsAreInvalid(t *testing.T, w *wire, granted, other string) {
 	} {
 		got := w.call(granted, args)
 		w.finished(got)
-		contains(t, got, isError, "invalid call", want, "Send it again")
+		contains(t, got, isError, "invalid arguments", want, "Send the call again")
 		lacks(t, got, "denied", "Do not repeat")
 	}
 	got := w.call("sned", "{}")

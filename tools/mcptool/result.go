@@ -59,13 +59,16 @@ func (r *rawResult) MarshalJSON() ([]byte, error) {
 // private keeps an answer that depends on a token out of shared caches.
 var private = mcp.Cacheable{CacheScope: "private"}
 
-func textResult(req mcp.Request, text string, isError bool) *mcp.CallToolResult {
+func toolResult(req mcp.Request, content tools.Content, isError bool) *mcp.CallToolResult {
 	result := new(mcp.CallToolResult)
 	if isStateless(req) {
 		// The revision requires this member, which only decoding can set from outside the SDK.
 		_ = result.UnmarshalJSON([]byte(`{"resultType":"complete"}`))
 	}
-	result.Content = []mcp.Content{&mcp.TextContent{Text: text}}
+	result.Content = []mcp.Content{&mcp.TextContent{Text: content.Text}}
+	for _, image := range content.Images {
+		result.Content = append(result.Content, &mcp.ImageContent{MIMEType: image.MediaType, Data: image.Data})
+	}
 	result.IsError = isError
 	return result
 }
@@ -78,7 +81,7 @@ func failure(method string, req mcp.Request, err error) (mcp.Result, error) {
 	case isWire && !denied:
 		return nil, &jsonrpc.Error{Code: wire.Code, Message: err.Error(), Data: wire.Data}
 	case method == methodCallTool:
-		return textResult(req, tools.Text(nil, err), true), nil
+		return toolResult(req, tools.ContentOf(nil, err), true), nil
 	case denied:
 		return nil, &jsonrpc.Error{Code: codeDenied, Message: err.Error()}
 	default:

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
+	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -44,15 +46,21 @@ func Announce(server *mcp.Server) {
 	server.RemoveTools(name)
 }
 
+// toolName is the protocol's rule. A client fits such a name to its own model's.
+var toolName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w.-]{1,128}$`) })
+
 func (g *gate) add(server *mcp.Server, t *tools.Tool) error {
 	if t == nil {
 		return errors.New("mcptool: a tool is nil")
 	}
+	if g.own[t.Name()] != nil || isMethodName(t.Name()) {
+		return fmt.Errorf("mcptool: the name %q is taken; give the tool another", t.Name())
+	}
 	if err := t.Err(); err != nil {
 		return err
 	}
-	if g.own[t.Name()] != nil || isMethodName(t.Name()) {
-		return fmt.Errorf("mcptool: the name %q is taken; give the tool another", t.Name())
+	if !toolName().MatchString(t.Name()) {
+		return fmt.Errorf(`mcptool: the name %q is not up to 128 ASCII letters, digits, "_", "-" and "."`, t.Name())
 	}
 	if kind, _ := strictjson.StringMember(t.Schema(), "type"); kind != "object" {
 		return fmt.Errorf(`mcptool: the schema of %q needs "type": "object"`, t.Name())
