@@ -1,6 +1,7 @@
 package toolset
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/writlet/writlet/capability"
@@ -58,7 +60,9 @@ func (s *set) bash(ctx context.Context, in bashArgs) (string, error) {
 	}
 	var output ends
 	cmd.Stdout, cmd.Stderr, cmd.Limits.Time = &output, &output, cmp.Or(timeout, defaultTimeout)
-	err = cmd.Run()
+	if err = cmd.Run(); errors.Is(err, syscall.E2BIG) {
+		return "", fmt.Errorf("%w; write the text to a file with write_file", err)
+	}
 	return outcome(output.String(), cmd.Result, err)
 }
 
@@ -101,13 +105,35 @@ func endLine(text string) string {
 func (s *set) commandLine(ctx context.Context, command string) []string {
 	for _, shell := range []string{"bash", "sh"} {
 		if s.checkProgram(ctx, shell, "") == nil {
-			return []string{shell, "-c", command}
+			return shellLine(shell, command)
 		}
 	}
 	if words := plainWords(command); len(words) > 0 {
 		return words
 	}
 	return []string{"bash", "-c", command}
+}
+
+// maxArgument is below the 128 KiB that Linux allows one argument.
+const maxArgument = 120 << 10
+
+// shellLine gives a long command, such as one with a heredoc, in parts that the shell joins.
+// So all of it is still approved and logged, and its input is still empty.
+func shellLine(shell, command string) []string {
+	if len(command) <= maxArgument {
+		return []string{shell, "-c", command}
+	}
+	var parts []string
+	script := `eval "set --; `
+	for rest := []byte(command); len(rest) > 0; {
+		part := head(rest, maxArgument)
+		if end := bytes.LastIndexByte(part, '\n'); len(part) < len(rest) && end > 0 {
+			part = part[:end+1] // the log would not know a credential that is cut in two
+		}
+		parts, rest = append(parts, string(part)), rest[len(part):]
+		script += fmt.Sprintf("${%d}", len(parts))
+	}
+	return append([]string{shell, "-c", script + `"`, shell}, parts...)
 }
 
 // checkProgram goes by the host's PATH. The sandbox decides again on the file

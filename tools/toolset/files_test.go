@@ -25,7 +25,8 @@ func TestReadFile(t *testing.T) {
 	d.gives("read_file", args{"path": "empty"}, "[The file has 0 lines.]")
 	d.gives("read_file", args{"path": "windows"}, "1\ta\n2\tb\n")
 	d.gives("read_file", args{"path": "latin", "encoding": "latin1"}, "1\tcafé\n")
-	d.gives("read_file", args{"path": "image"}, "[image is a binary file (image/png) of 10 bytes.]")
+	d.gives("read_file", args{"path": "image"},
+		"[image is an image (image/png) of 10 bytes. It is damaged or cut short, so it is not shown.]")
 	d.fails("read_file", args{"path": "dir"}, "list_dir")
 	d.fails("read_file", args{"path": "Three"}, "did you mean")
 	d.fails("read_file", args{"path": "three", "limit": -1}, "negative")

@@ -3,8 +3,11 @@ package toolset
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"iter"
+	"regexp"
 	"runtime"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -31,7 +34,7 @@ type grepArgs struct {
 func (s *set) grepTool() *tools.Tool {
 	return define(s, builtin.Grep,
 		"Search the content of files, giving path:line:text for each line that matches. "+
-			"Binary files and symlinks are left out, and so is what .gitignore covers, unless path names it.",
+			"Binary files and symlinks are left out, and so is what git ignores, unless path names it.",
 		s.grep, func(ctx context.Context, in grepArgs) error { return s.checkSearch(ctx, in.Path) }, tools.ReadOnly())
 }
 
@@ -44,6 +47,7 @@ type grep struct {
 	list    listing
 	quoted  []tools.Effect // the files whose lines are in list
 	full    atomic.Bool
+	anyFile bool // passed the filter
 }
 
 type batch struct {
@@ -73,7 +77,16 @@ func (s *set) grep(ctx context.Context, in grepArgs) (_ string, err error) {
 			return "", err
 		}
 	}
-	text := g.list.result("[No matches.]", "Narrow the pattern, the path or include.") + g.footnote()
+	text := g.list.result("[No matches.]", "Narrow the pattern, the path or include.")
+	switch {
+	case g.list.lines > 0:
+	case !g.anyFile && in.Include != "":
+		text += "[No file was searched.]\n" + howRead("include", in.Include)
+	case regexp.QuoteMeta(in.Pattern) != in.Pattern || strings.Contains(in.Pattern, "\n"):
+		text += `[The pattern was read as RE2, within one line: "|" with no backslash separates choices, ` +
+			`and text between \Q and \E is taken as it stands.]` + "\n"
+	}
+	text += g.footnote(ctx, g.list.lines > 0)
 	if n := g.strays.Load(); n > 0 {
 		text += fmt.Sprintf("[%d files have bytes that are not %s, which read as \uFFFD. To search such a file, %s.]\n",
 			n, g.asked, nameEncoding)
@@ -100,8 +113,11 @@ func (g *grep) searchFiles(files iter.Seq[fstool.Entry]) bool {
 		if g.full.Load() {
 			break
 		}
+		g.anyFile = true
 		if f.Type().IsRegular() {
 			pending = append(pending, f)
+		} else if f.Type() != fs.ModeSymlink {
+			g.notText.add(g.show(f))
 		}
 		if len(pending) == batchSize {
 			send()
@@ -124,7 +140,10 @@ func (g *grep) work(batches <-chan *batch) {
 			}
 			hits, err := lines.scanFile(f, room)
 			if err != nil {
-				g.unreadable.Add(1)
+				g.unreadable.add(g.show(f))
+			}
+			if lines.binary {
+				g.notText.add(g.show(f))
 			}
 			if lines.strays {
 				g.strays.Add(1)

@@ -24,7 +24,7 @@ type listArgs struct {
 
 func (s *set) listDirTool() *tools.Tool {
 	return define(s, builtin.ListDir,
-		"List one folder. Folders end in a slash. What .gitignore covers is named apart, at the end.",
+		"List one folder. Folders end in a slash. What git ignores is named apart, at the end.",
 		s.listDir, func(ctx context.Context, in listArgs) error { return s.checkSearch(ctx, in.Path) },
 		tools.ReadOnly())
 }
@@ -59,7 +59,10 @@ func (s *set) listDir(ctx context.Context, in listArgs) (string, error) {
 	if ignored != nil {
 		list.add("[Ignored by git: " + some(ignored, 20) + "]")
 	}
-	return list.result("[The folder is empty.]", remedy), nil
+	if list.lines == 0 {
+		return "[The folder is empty.]\n" + s.deniedNote(ctx, folder), nil
+	}
+	return list.result("", remedy), nil
 }
 
 func entryName(name string, isDir bool) string {
@@ -85,7 +88,7 @@ type globArgs struct {
 func (s *set) globTool() *tools.Tool {
 	return define(s, builtin.Glob,
 		"Find files by name, in order. A pattern with no slash matches at any depth. "+
-			"What .gitignore covers is left out, unless path names it.",
+			"What git ignores is left out, unless path names it.",
 		s.glob, func(ctx context.Context, in globArgs) error { return s.checkSearch(ctx, in.Path) }, tools.ReadOnly())
 }
 
@@ -105,5 +108,9 @@ func (s *set) glob(ctx context.Context, in globArgs) (string, error) {
 	if err := search.run(ctx, in.Path); err != nil {
 		return "", err
 	}
-	return list.result("[No files match.]", "Narrow the pattern or the path.") + search.footnote(), nil
+	text := list.result("[No files match.]", "Narrow the pattern or the path.")
+	if list.lines == 0 {
+		text += howRead("The pattern", in.Pattern)
+	}
+	return text + search.footnote(ctx, list.lines > 0), nil
 }

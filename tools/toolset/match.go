@@ -123,13 +123,14 @@ type scanner struct {
 	line    int
 	midLine bool // buf starts inside a line
 	enc     textEncoding
+	binary  bool
 	strays  bool // bytes that enc has no meaning for were quoted, or may hide a match
 }
 
 func (m *matcher) newScanner(asked textEncoding) *scanner { return &scanner{matcher: m, asked: asked} }
 
 func (s *scanner) scanFile(f fstool.Entry, most int) ([]hit, error) {
-	s.hits, s.most, s.line, s.midLine, s.strays = nil, most, 1, false, false
+	s.hits, s.most, s.line, s.midLine, s.strays, s.binary = nil, most, 1, false, false, false
 	r, err := f.Open()
 	if err != nil {
 		return nil, err
@@ -163,6 +164,7 @@ func (s *scanner) scan(r io.Reader) error {
 			return err
 		}
 		if first && isBinary(data) {
+			s.binary = true
 			return nil
 		}
 		if last {

@@ -1,8 +1,9 @@
 package toolset
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -32,29 +33,66 @@ func newFilter(pattern string) (filter, error) {
 		if strings.HasSuffix(choice, "/**") {
 			choice += "/*"
 		}
-		glob, err := pathglob.Compile(choice)
+		globs, err := compileReadings(choice)
 		if err != nil {
 			return nil, err
 		}
-		f = append(f, glob)
+		if f = append(f, globs...); len(f) > maxChoices*4 {
+			return nil, errBrackets
+		}
 	}
 	return f, nil
 }
 
-// expand spells out "{a,b}", and stops once it is past maxChoices.
+var errBrackets = errors.New(`the pattern has too many "["; put a backslash before each that is meant literally`)
+
+// compileReadings takes the brackets in each name both as a class and as they stand, since web
+// frameworks have folders such as "[id]". It fails only if no reading is a glob.
+func compileReadings(pattern string) (globs []pathglob.Glob, err error) {
+	readings := []string{""}
+	for name := range strings.SplitAfterSeq(pattern, "/") {
+		for i, before := range readings {
+			readings[i] += name
+			if strings.Contains(name, "[") && strings.Contains(name, "]") && !strings.Contains(name, `\`) {
+				readings = append(readings, before+strings.ReplaceAll(name, "[", `\[`))
+			}
+		}
+		if len(readings) > maxChoices {
+			return nil, errBrackets
+		}
+	}
+	for _, reading := range readings {
+		glob, fault := pathglob.Compile(reading)
+		if fault == nil {
+			globs = append(globs, glob)
+		}
+		err = cmp.Or(err, fault)
+	}
+	// Taken as it stands, a class such as [[:digit:]] would find nothing in silence.
+	if globs == nil || strings.Contains(pattern, "[:") && err != nil {
+		return nil, err
+	}
+	return globs, nil
+}
+
+// expand spells out "{a,b}", and stops once it is past maxChoices. Braces with no comma are
+// also taken as they stand, since templates have folders such as "{{name}}".
 func expand(pattern string) []string {
 	var done []string
 	for pending := []string{pattern}; len(pending) > 0; {
 		p := pending[0]
 		pending = pending[1:]
-		before, after, closed := strings.Cut(p, "}")
-		open := strings.LastIndexByte(before, '{')
-		if !closed || open < 0 || strings.HasSuffix(before, `\`) || len(p) > 4096 {
+		start, end := innermostBraces(p)
+		if end == 0 || len(p) > maxPattern {
 			done = append(done, p)
 			continue
 		}
-		for choice := range strings.SplitSeq(before[open+1:], ",") {
-			pending = append(pending, before[:open]+choice+after)
+		choices := strings.Split(p[start+1:end], ",")
+		if len(choices) == 1 {
+			choices = append(choices, `\{`+choices[0]+`\}`)
+		}
+		for _, choice := range choices {
+			pending = append(pending, p[:start]+choice+p[end+1:])
 		}
 		if len(done)+len(pending) > maxChoices {
 			return append(done, pending...)
@@ -63,68 +101,36 @@ func expand(pattern string) []string {
 	return done
 }
 
+// innermostBraces finds the first pair that is not escaped, or returns zeros.
+func innermostBraces(p string) (start, end int) {
+	start = -1
+	for i := 0; i < len(p); i++ {
+		switch {
+		case p[i] == '\\':
+			i++
+		case p[i] == '{':
+			start = i
+		case p[i] == '}' && start >= 0:
+			return start, i
+		}
+	}
+	return 0, 0
+}
+
+// howRead is for a pattern that no file matched.
+func howRead(argument, pattern string) string {
+	how := "against each file's name"
+	if strings.Contains(pattern, "/") {
+		how = "against each file's whole path from the folder searched (begin it with **/ for any depth)"
+	}
+	return fmt.Sprintf("[%s is one glob, matched %s. Case matters, choices are written {a,b}, "+
+		"and a folder's files need a last slash.]\n", argument, how)
+}
+
 // admits reports whether a file matches, or whether something in a folder might.
 func (f filter) admits(rel string, isDir bool) bool {
 	return f == nil || slices.ContainsFunc(f, func(g pathglob.Glob) bool {
 		depth, beneath := g.Match(rel, isDir)
 		return isDir && beneath || !isDir && depth > strings.Count(rel, "/")
 	})
-}
-
-// An ignoreFile is the rules of one .gitignore, and through above, of those in
-// the folders over it. The nil ignoreFile ignores nothing.
-type ignoreFile struct {
-	above  *ignoreFile
-	folder string // as a token spells it, with a last slash
-	rules  []ignoreRule
-}
-
-type ignoreRule struct {
-	glob              pathglob.Glob
-	negated, nameOnly bool
-}
-
-// maxIgnoreFile bounds the work that a file in the workspace can cause.
-const maxIgnoreFile = 64 << 10
-
-// with adds a folder's .gitignore. As git does, it passes over a faulty line.
-func (above *ignoreFile) with(folder string, content []byte) *ignoreFile {
-	f := &ignoreFile{above: above, folder: strings.TrimSuffix(folder, "/") + "/"}
-	for line := range strings.Lines(strings.TrimPrefix(string(content), bom)) {
-		line = strings.TrimRight(line, "\r\n")
-		if trimmed := strings.TrimRight(line, " "); strings.HasSuffix(trimmed, `\`) && trimmed != line {
-			line = trimmed + " "
-		} else {
-			line = trimmed
-		}
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		pattern, negated := strings.CutPrefix(line, "!")
-		nameOnly := !strings.Contains(strings.TrimSuffix(pattern, "/"), "/")
-		if strings.HasSuffix(pattern, "/**") {
-			pattern += "/*"
-		}
-		if glob, err := pathglob.Compile(pattern); err == nil {
-			f.rules = append(f.rules, ignoreRule{glob, negated, nameOnly})
-		}
-	}
-	return f
-}
-
-// ignores judges one entry, and not the folders on the way to it.
-func (above *ignoreFile) ignores(name string, isDir bool) bool {
-	base := path.Base(name)
-	for f := above; f != nil; f = f.above {
-		for _, rule := range slices.Backward(f.rules) {
-			rel := base
-			if !rule.nameOnly {
-				rel = strings.TrimPrefix(name, f.folder)
-			}
-			if depth, _ := rule.glob.Match(rel, isDir); depth > strings.Count(rel, "/") {
-				return !rule.negated
-			}
-		}
-	}
-	return base == ".git"
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/writlet/writlet/internal/builtin"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/tools"
 )
@@ -33,20 +35,38 @@ type readArgs struct {
 
 func (s *set) readFileTool() *tools.Tool {
 	return define(s, builtin.ReadFile,
-		"Read a text file. Each line is shown after its number and a tab, which are not part of the file. "+
+		"Read a text file, or look at a PNG or JPEG image. "+
+			"Each line is shown after its number and a tab, which are not part of the file. "+
 			"If the output is cut, its last line says how to go on.",
 		s.readFile, func(ctx context.Context, in readArgs) error {
+			if file := s.openTmp(ctx, in.Path); file != nil {
+				return file.Close()
+			}
 			return s.checkFile(ctx, fileop.Read, in.Path)
 		}, tools.ReadOnly())
 }
 
-func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error) {
+// A fileContent is written as a plain string unless it has an image.
+type fileContent tools.Content
+
+func (c fileContent) MarshalJSON() ([]byte, error) {
+	if c.Images == nil {
+		return json.Marshal(c.Text)
+	}
+	return json.Marshal(tools.Content(c))
+}
+
+func (s *set) readFile(ctx context.Context, in readArgs) (fileContent, error) {
 	if in.Offset < 0 || in.Limit < 0 {
-		return "", errors.New("offset and limit cannot be negative")
+		return fileContent{}, errors.New("offset and limit cannot be negative")
 	}
 	asked, err := encodingNamed(in.Encoding)
 	if err != nil {
-		return "", err
+		return fileContent{}, err
+	}
+	if file := s.openTmp(ctx, in.Path); file != nil {
+		content, _, err := readOpen(file, asked, in)
+		return content, cmp.Or(err, s.guard.Note(ctx, "read_file.own", string(in.Path)))
 	}
 	key := s.fileKey(ctx, in.Path)
 	file, err := s.files.Open(ctx, string(in.Path))
@@ -54,55 +74,68 @@ func (s *set) readFile(ctx context.Context, in readArgs) (text string, err error
 		seen.set(key, version{absent: true})
 	}
 	if err != nil {
-		return "", plain(err, map[error]string{syscall.EISDIR: "use list_dir"})
+		return fileContent{}, plain(err, map[error]string{syscall.EISDIR: "use list_dir"})
 	}
-	defer func() {
-		if err = cmp.Or(err, file.Close()); err != nil {
-			text = ""
-		}
-	}()
+	content, v, err := readOpen(file, asked, in)
+	if err == nil {
+		seen.set(key, v)
+	}
+	return content, err
+}
+
+// openTmp returns the file that the task's commands have at name in their private /tmp, or nil.
+func (s *set) openTmp(ctx context.Context, name filename) fs.File {
+	file, err := s.runner.OpenTmp(ctx, disk.From(s.guard.Workspace(), string(name)))
+	if err != nil {
+		return nil
+	}
+	return file
+}
+
+// readOpen closes file, and returns which version of it was shown.
+func readOpen(file fs.File, asked textEncoding, in readArgs) (_ fileContent, _ version, err error) {
+	defer func() { err = cmp.Or(err, file.Close()) }()
 	info, err := file.Stat()
 	if err != nil {
-		return "", err
+		return fileContent{}, version{}, err
 	}
 	sum := newSum()
 	raw := bufio.NewReaderSize(io.TeeReader(file, sum), int(min(max(info.Size(), sniffed), 256<<10)))
-	if text, err = show(raw, info.Size(), asked, in); err != nil {
-		return "", err
-	}
+	content, err := show(raw, info.Size(), asked, in)
 	whole := false
-	if info.Size() <= maxEdit {
-		_, err = io.CopyN(io.Discard, raw, maxEdit+1)
-		whole = errors.Is(err, io.EOF)
-		if err != nil && !whole {
-			return "", err
+	if err == nil && info.Size() <= maxEdit {
+		if _, err = io.CopyN(io.Discard, raw, maxEdit+1); errors.Is(err, io.EOF) {
+			whole, err = true, nil
 		}
 	}
-	seen.set(key, versionOf(info, sum.Sum64(), whole))
-	return text, nil
+	return fileContent(content), versionOf(info, sum.Sum64(), whole), err
 }
 
-// show returns the lines that were asked for, or says that the file is binary.
-func show(raw *bufio.Reader, size int64, asked textEncoding, in readArgs) (string, error) {
+// show returns the lines that were asked for or an image, or says that the file is binary.
+func show(raw *bufio.Reader, size int64, asked textEncoding, in readArgs) (tools.Content, error) {
 	start, err := raw.Peek(sniffed)
 	if err != nil && !errors.Is(err, io.EOF) {
-		return "", err
+		return tools.Content{}, err
 	}
 	enc := asked.orMarked(start)
 	decoded, err := enc.decode(start)
 	if err != nil {
-		return "", err
+		return tools.Content{}, err
 	}
 	if isBinary(decoded) {
-		return fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, http.DetectContentType(start), size), nil
+		mediaType := http.DetectContentType(start)
+		if _, isImage := imageFormats[mediaType]; isImage {
+			return showImage(raw, in.Path, mediaType, size)
+		}
+		return tools.Content{Text: fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, mediaType, size)}, nil
 	}
 	_, _ = raw.Discard(len(enc.bom)) // it is in the buffer
 	text, err := page(bufio.NewReader(enc.reader(raw)), max(in.Offset, 1), cmp.Or(in.Limit, defaultLines))
-	if err != nil || !enc.hasStrays([]byte(text)) {
-		return text, err
+	if enc.hasStrays([]byte(text)) {
+		// The note comes first, since the last line says how to go on.
+		text = fmt.Sprintf(strayNote, enc) + decode([]byte(text))
 	}
-	// The note comes first, since the last line says how to go on.
-	return fmt.Sprintf(strayNote, enc) + decode([]byte(text)), nil
+	return tools.Content{Text: text}, err
 }
 
 // page numbers up to limit lines, from line first. It leaves stray bytes as they are.

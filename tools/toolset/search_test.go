@@ -33,7 +33,7 @@ func TestGlob(t *testing.T) {
 		d.gives("glob", args{"pattern": pattern}, strings.ReplaceAll(want, " ", "\n")+"\n")
 	}
 	d.gives("glob", args{"pattern": "ui/*.ts", "path": "src"}, "src/ui/d.ts\n")
-	d.gives("glob", args{"pattern": "*.rs"}, "[No files match.]\n")
+	d.says("glob", args{"pattern": "*.rs"}, "[No files match.]\n")
 	d.fails("glob", args{"pattern": "[a"}, "unclosed")
 	d.fails("glob", args{"pattern": strings.Repeat("{a,b}", 50)}, "choices")
 	d.fails("glob", args{"pattern": "*", "path": "absent"}, "absent")
@@ -56,7 +56,7 @@ func TestIgnoringAgreesWithGit(t *testing.T) {
 	run("init", "-q")
 	for _, folder := range []string{".", "src", "src/deep"} {
 		want := slices.Sorted(strings.Lines(run("ls-files", "--others", "--exclude-standard", folder)))
-		got := slices.Sorted(strings.Lines(strings.TrimPrefix(d.says("glob", args{"pattern": "*", "path": folder}), "[No files match.]\n")))
+		got := found(d.says("glob", args{"pattern": "*", "path": folder}))
 		if !slices.Equal(got, want) {
 			t.Errorf("in %s, got %q, want %q", folder, got, want)
 		}
@@ -86,7 +86,7 @@ func TestGrep(t *testing.T) {
 	d := newDesk(t, map[string]string{"a.go": bom + "one\r\ntwo\r\n", "b.md": "two\ncafé two", "c.bin": "two\x00"})
 	d.gives("grep", args{"pattern": "two$"}, "a.go:2:two\nb.md:1:two\nb.md:2:café two\n")
 	d.gives("grep", args{"pattern": "(?i)^ONE|caf", "include": "*.go"}, "a.go:1:one\n")
-	d.gives("grep", args{"pattern": "three"}, "[No matches.]\n")
+	d.says("grep", args{"pattern": "three"}, "[No matches.]\n")
 	d.fails("grep", args{"pattern": "f("}, "backslash")
 }
 

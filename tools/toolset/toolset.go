@@ -44,7 +44,7 @@ type set struct {
 
 // New returns every built-in tool. The file tools work on a stage, or on the real files
 // if that is nil. The other arguments are required, and all must have been made for
-// guard. Each tool's result is a JSON string.
+// guard. Each tool's result is a JSON string, or for an image a [tools.Content].
 func New(guard *tools.Guard, on *staged.Stage, runner *exectool.Runner, transport *nettool.Transport) []*tools.Tool {
 	if runner == nil || transport == nil {
 		guard = nil // each tool then fails with a message, not a panic
@@ -63,9 +63,9 @@ func New(guard *tools.Guard, on *staged.Stage, runner *exectool.Runner, transpor
 
 // define makes a built-in from what it does, and a check of its effects that
 // does nothing.
-func define[In any](
+func define[In, Out any](
 	s *set, name, description string,
-	do func(context.Context, In) (string, error), check func(context.Context, In) error, options ...tools.Option,
+	do func(context.Context, In) (Out, error), check func(context.Context, In) error, options ...tools.Option,
 ) *tools.Tool {
 	builtin := func(t *spec.Tool) {
 		t.Builtin = func(ctx context.Context, args []byte) error {

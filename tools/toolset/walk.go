@@ -2,14 +2,10 @@ package toolset
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
+	"io/fs"
 	"iter"
 	"path/filepath"
-	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop"
@@ -26,7 +22,7 @@ type search struct {
 	// whether to go on.
 	each func(files iter.Seq[fstool.Entry]) bool
 
-	unreadable atomic.Int64
+	unreadable, ignored, symlinks, notText skipped
 }
 
 func (s *set) newSearch(ctx context.Context, name filename, pattern string) (*search, error) {
@@ -108,65 +104,30 @@ func (s *search) run(ctx context.Context, name filename) error {
 func (s *search) walk(folder fstool.Entry, ignore *ignoreFile, yield func(fstool.Entry) bool) bool {
 	entries, err := folder.List()
 	if err != nil {
-		s.unreadable.Add(1)
+		s.unreadable.add(s.show(folder))
 	}
-	isIgnoreFile := func(e fstool.Entry) bool { return filepath.Base(e.Path()) == ".gitignore" }
-	if i := slices.IndexFunc(entries, isIgnoreFile); i >= 0 {
-		if f, err := entries[i].Open(); err == nil {
-			ignore = ignore.with(disk.ToToken(folder.Path()), readIgnoreFile(f))
-		}
-	}
+	ignore = ignoresAmong(entries, folder.Path(), ignore)
 	for _, e := range entries {
 		path, isDir := disk.ToToken(e.Path()), e.Type().IsDir()
-		if !s.filter.admits(strings.TrimPrefix(path, s.top), isDir) || ignore.ignores(path, isDir) {
+		rel := strings.TrimPrefix(path, s.top)
+		admitted := s.filter.admits(rel, isDir)
+		mayLeadOn := e.Type() == fs.ModeSymlink && s.filter.admits(rel, true)
+		switch {
+		case !admitted && !mayLeadOn:
 			continue
+		case ignore.ignores(path, isDir):
+			s.ignored.add(s.show(e))
+			continue
+		case e.Type() == fs.ModeSymlink:
+			s.symlinks.add(s.show(e))
 		}
-		if isDir && !s.walk(e, ignore, yield) || !isDir && !yield(e) {
+		if isDir && !s.walk(e, ignore, yield) || !isDir && admitted && !yield(e) {
 			return false
 		}
 	}
 	return true
 }
 
-func readIgnoreFile(f io.ReadCloser) []byte {
-	content, err := io.ReadAll(io.LimitReader(f, maxIgnoreFile))
-	if errors.Join(err, f.Close()) != nil {
-		return nil
-	}
-	return content
-}
-
-// ignoresAbove reads the .gitignore files from the workspace down to, but not
-// including, folder.
-func (s *set) ignoresAbove(ctx context.Context, folder string) *ignoreFile {
-	parent := filepath.Dir(folder)
-	if parent == folder || !disk.Within(s.guard.Workspace(), parent) {
-		return nil
-	}
-	return s.ignoresIn(ctx, parent)
-}
-
-// ignoresIn adds folder's own.
-func (s *set) ignoresIn(ctx context.Context, folder string) *ignoreFile {
-	ignore := s.ignoresAbove(ctx, folder)
-	t := s.locateEntry(ctx, filepath.Join(folder, ".gitignore"))
-	// Looking first keeps a denial that nobody asked for out of the log.
-	if !t.IsFile() || !s.mayRead(ctx, t) {
-		return ignore
-	}
-	f, err := s.files.Open(ctx, t.Path)
-	if err != nil {
-		return ignore
-	}
-	return ignore.with(disk.ToToken(folder), readIgnoreFile(f))
-}
-
-func (s *search) show(e fstool.Entry) string { return shown(s.relative(e.Path())) }
-
-// footnote counts what the system would not let the search read.
-func (s *search) footnote() string {
-	if n := s.unreadable.Load(); n > 0 {
-		return fmt.Sprintf("[%d files or folders could not be read.]\n", n)
-	}
-	return ""
+func (s *search) show(e fstool.Entry) string {
+	return entryName(s.relative(e.Path()), e.Type().IsDir())
 }
