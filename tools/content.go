@@ -2,6 +2,7 @@ package tools
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,9 @@ type Image struct {
 	MediaType string `json:"media_type"`
 	Data      []byte `json:"data"`
 }
+
+// Base64 returns the image's data as most APIs take it.
+func (i Image) Base64() string { return base64.StdEncoding.EncodeToString(i.Data) }
 
 // ContentOf turns what a call returned into content for a model. Its text is never blank, since
 // there are APIs that refuse that. A denial ends with what to do next.

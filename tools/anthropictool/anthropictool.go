@@ -25,7 +25,8 @@ import (
 
 type blocks = []anthropic.BetaToolResultBlockParamContentUnion
 
-// Tools returns ts in the form that a tool runner takes.
+// Tools returns ts in the form that a tool runner takes. If one is not [tools.Tool.Offerable],
+// a request that offers it fails with that error before it is sent.
 func Tools(ts ...*tools.Tool) []anthropic.BetaTool {
 	all := make([]anthropic.BetaTool, len(ts))
 	for i, t := range ts {
@@ -52,8 +53,16 @@ func (t offered) InputSchema() (schema anthropic.BetaToolInputSchemaParam) {
 			schema.ExtraFields[name] = value
 		}
 	}
+	if err := t.Offerable(); err != nil {
+		schema.Properties = unsendable{err}
+	}
 	return schema
 }
+
+// unsendable fails the request that holds it, since a definition has no other way to report an error.
+type unsendable struct{ err error }
+
+func (u unsendable) MarshalJSON() ([]byte, error) { return nil, u.err }
 
 func (t offered) Execute(ctx context.Context, input json.RawMessage) (blocks, error) {
 	if err := tools.CheckRounded(input); err != nil {
@@ -63,7 +72,15 @@ func (t offered) Execute(ctx context.Context, input json.RawMessage) (blocks, er
 	if err != nil {
 		return nil, forModel{err}
 	}
-	return blocks{{OfText: &anthropic.BetaTextBlockParam{Text: tools.Text(out, nil)}}}, nil
+	content := tools.ContentOf(out, nil)
+	result := blocks{{OfText: &anthropic.BetaTextBlockParam{Text: content.Text}}}
+	for _, image := range content.Images {
+		source := anthropic.BetaImageBlockParamSourceUnion{OfBase64: &anthropic.BetaBase64ImageSourceParam{
+			Data: image.Base64(), MediaType: anthropic.BetaBase64ImageSourceMediaType(image.MediaType),
+		}}
+		result = append(result, blocks{{OfImage: &anthropic.BetaImageBlockParam{Source: source}}}...)
+	}
+	return result, nil
 }
 
 // Guard returns t, to run only when the token in a call's context allows its

@@ -2,6 +2,7 @@ package anthropictool_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -24,7 +26,7 @@ import (
 
 func open(t *testing.T, requests ...capability.Request) (*writlet.Host, context.Context) {
 	dir := testenv.Dir(t)
-	testenv.Write(t, dir, map[string]string{"src/a": "alpha", ".env": "KEY=1"})
+	testenv.Write(t, dir, map[string]string{"src/a": "alpha", ".env": "KEY=1", "dot": testenv.PNG(t)})
 	w, err := writlet.Config{Workspace: dir, Home: t.TempDir()}.OpenWith(requests...)
 	if err != nil {
 		t.Fatal(err)
@@ -63,6 +65,32 @@ func TestTools(t *testing.T) {
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s was shown as %v, not %v (%v)", tool.Name(), got, want, err)
 		}
+	}
+}
+
+func TestAnImageReachesTheModel(t *testing.T) {
+	w, ctx := open(t, capability.Read("."))
+	all := anthropictool.Tools(w.Tools(ctx)...)
+	run(ctx, t, all, []scripted.Call{{Name: "read_file", Args: `{"path":"dot"}`}}).Expect("work", "pixels.](image)")
+	result, err := all[0].Execute(ctx, []byte(`{"path":"dot"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	source := result[1].OfImage.Source.OfBase64
+	if data, _ := base64.StdEncoding.DecodeString(source.Data); string(data) != testenv.PNG(t) || source.MediaType != "image/png" {
+		t.Errorf("got %+v", source)
+	}
+}
+
+func TestANameThatTheAPIRefusesIsNotSent(t *testing.T) {
+	w, ctx := open(t, capability.Tool("mail.send", nil))
+	send := tools.Wrap(w.Guard(), "mail.send", func(context.Context, struct{}) (int, error) { return 0, nil })
+	model := scripted.Start(t, nil) // which fails the test on any request
+	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(model.URL), option.WithAPIKey("none"))
+	params := anthropic.BetaToolRunnerParams{BetaMessageNewParams: anthropic.BetaMessageNewParams{Model: "scripted", MaxTokens: 1}}
+	_, err := client.Beta.Messages.NewToolRunner(anthropictool.Tools(send.Tool), params).RunToCompletion(ctx)
+	if err == nil || !strings.Contains(err.Error(), send.Offerable().Error()) {
+		t.Errorf("got %v", err)
 	}
 }
 

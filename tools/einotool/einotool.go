@@ -34,14 +34,48 @@ func Tools(ts ...*tools.Tool) []tool.BaseTool {
 	return all
 }
 
+// EnhancedTools is [Tools] for a model that takes images from tools. Each is a
+// [tool.EnhancedInvokableTool], whose result is in a message's UserInputMultiContent.
+func EnhancedTools(ts ...*tools.Tool) []tool.BaseTool {
+	all := make([]tool.BaseTool, len(ts))
+	for i, t := range ts {
+		all[i] = enhanced{offered{t}}
+	}
+	return all
+}
+
+type enhanced struct{ offered }
+
+func (e enhanced) InvokableRun(
+	ctx context.Context, arguments *schema.ToolArgument, _ ...tool.Option,
+) (*schema.ToolResult, error) {
+	return enhancedResult(e.tool.Call(ctx, []byte(arguments.Text))), nil
+}
+
+func enhancedResult(out json.RawMessage, err error) *schema.ToolResult {
+	content := tools.ContentOf(out, err)
+	parts := []schema.ToolOutputPart{{Type: schema.ToolPartTypeText, Text: content.Text}}
+	for _, image := range content.Images {
+		data := schema.MessagePartCommon{Base64Data: new(image.Base64()), MIMEType: image.MediaType}
+		parts = append(parts, schema.ToolOutputPart{
+			Type: schema.ToolPartTypeImage, Image: &schema.ToolOutputImage{MessagePartCommon: data},
+		})
+	}
+	return &schema.ToolResult{Parts: parts}
+}
+
 type offered struct{ tool *tools.Tool }
 
 func (o offered) Info(context.Context) (*schema.ToolInfo, error) {
-	if err := o.tool.Err(); err != nil {
+	if err := o.tool.Offerable(); err != nil {
+		return nil, err
+	}
+	flat, err := o.tool.FlatSchema() // Eino drops "definitions", and its models may drop "$defs"
+	if err != nil {
 		return nil, err
 	}
 	params := new(jsonschema.Schema)
-	if err := json.Unmarshal(o.tool.Schema(), params); err != nil {
+	if err := json.Unmarshal(flat, params); err != nil {
 		return nil, fmt.Errorf("the schema of %s: %w", o.tool.Name(), err)
 	}
 	return &schema.ToolInfo{

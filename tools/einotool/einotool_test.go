@@ -35,7 +35,7 @@ func must[T any](v T, err error) T {
 
 func open(t *testing.T) (*writlet.Host, context.Context) {
 	dir := testenv.Dir(t)
-	testenv.Write(t, dir, map[string]string{"a": "alpha", ".env": "KEY=1"})
+	testenv.Write(t, dir, map[string]string{"a": "alpha", ".env": "KEY=1", "dot": testenv.PNG(t)})
 	w := must(writlet.Config{Workspace: dir, Home: t.TempDir()}.OpenWith(capability.Read("."), capability.Tool("show", nil)))
 	t.Cleanup(func() { _ = w.Close() })
 	return w, w.Context(t.Context())
@@ -112,6 +112,40 @@ func TestTools(t *testing.T) {
 		if errors.Join(json.Unmarshal(shown, &got), json.Unmarshal(w.Builtins()[i].Schema(), &want)) != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("shown as %v, not %v", got, want)
 		}
+	}
+}
+
+func TestAnImageReachesTheModel(t *testing.T) {
+	w, ctx := open(t)
+	own := w.Tools(ctx)
+	read := request("read_file", `{"path":"dot"}`)
+	dot := tools.Image{Data: []byte(testenv.PNG(t))}.Base64()
+	for _, middleware := range [][]compose.ToolMiddleware{nil, {einotool.Middleware(w.Guard(), own, nil)}} {
+		enhanced := node(t, einotool.EnhancedTools(own...), middleware...)
+		stream := must(enhanced.Stream(ctx, read))
+		for _, messages := range [][]*schema.Message{must(enhanced.Invoke(ctx, read)), must(stream.Recv())} {
+			parts := messages[0].UserInputMultiContent
+			if len(parts) != 2 || *parts[1].Image.Base64Data != dot || parts[1].Image.MIMEType != "image/png" {
+				t.Errorf("got %+v", parts)
+			}
+		}
+		must(drain(stream))
+		if got := textOf(must(node(t, einotool.Tools(own...), middleware...).Invoke(ctx, read))); !strings.Contains(got, "left out") {
+			t.Errorf("with only text, got %s", got)
+		}
+	}
+}
+
+func TestDefinitions(t *testing.T) {
+	w, ctx := open(t)
+	nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+	given := tools.Schema([]byte(`{"properties":{"a":{"$ref":"#/definitions/a"}},"definitions":{"a":{"type":"string"}}}`))
+	all := einotool.Tools(tools.WrapJSON(w.Guard(), "t", nothing, given), tools.WrapJSON(w.Guard(), "a b", nothing))
+	if shown := must(json.Marshal(must(must(all[0].Info(ctx)).ToJSONSchema()))); string(shown) != `{"properties":{"a":{"type":"string"}}}` {
+		t.Errorf("shown as %s", shown)
+	}
+	if _, err := compose.NewToolNode(ctx, &compose.ToolsNodeConfig{Tools: all}); err == nil || !strings.Contains(err.Error(), `"a b"`) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -22,8 +22,8 @@ import (
 // their own errors, interrupts included, are unchanged. Options, which may be nil,
 // are by tool name. Put it last, so that nothing changes what it has checked.
 //
-// List in own the tools that you gave to [Tools]. It calls those itself, so that
-// no other tool can run unchecked under one of their names.
+// List in own the tools that you gave to [Tools] or [EnhancedTools]. It calls those itself,
+// so that no other tool can run unchecked under one of their names.
 //
 // The other tools are gated, not confined: once one runs, it has this process's
 // rights. Eino passes a node's UnknownToolsHandler through no middleware.
@@ -34,25 +34,30 @@ func Middleware(g *tools.Guard, own []*tools.Tool, options map[string][]tools.Op
 	}
 	return compose.ToolMiddleware{
 		Invokable: func(next compose.InvokableToolEndpoint) compose.InvokableToolEndpoint {
-			return invoked(m, next, func(text string) *compose.ToolOutput { return &compose.ToolOutput{Result: text} })
+			return invoked(m, next, func(a answer) *compose.ToolOutput { return &compose.ToolOutput{Result: a.text()} })
 		},
 		EnhancedInvokable: func(next compose.EnhancedInvokableToolEndpoint) compose.EnhancedInvokableToolEndpoint {
-			return invoked(m, next, func(text string) *compose.EnhancedInvokableToolOutput {
-				return &compose.EnhancedInvokableToolOutput{Result: textResult(text)}
+			return invoked(m, next, func(a answer) *compose.EnhancedInvokableToolOutput {
+				return &compose.EnhancedInvokableToolOutput{Result: a.result()}
 			})
 		},
 		Streamable: func(next compose.StreamableToolEndpoint) compose.StreamableToolEndpoint {
-			return streamed(m, next, func(text string) string { return text })
+			return streamed(m, next, answer.text)
 		},
 		EnhancedStreamable: func(next compose.EnhancedStreamableToolEndpoint) compose.EnhancedStreamableToolEndpoint {
-			return streamed(m, next, textResult)
+			return streamed(m, next, answer.result)
 		},
 	}
 }
 
-func textResult(text string) *schema.ToolResult {
-	return &schema.ToolResult{Parts: []schema.ToolOutputPart{{Type: schema.ToolPartTypeText, Text: text}}}
+// An answer is what Writlet gives the model itself: a result of its own tools, or a refusal.
+type answer struct {
+	out json.RawMessage
+	err error
 }
+
+func (a answer) text() string               { return tools.Text(a.out, a.err) }
+func (a answer) result() *schema.ToolResult { return enhancedResult(a.out, a.err) }
 
 type gate struct {
 	guard   *tools.Guard
@@ -63,17 +68,17 @@ type gate struct {
 // An endpoint is the shape of all four of Eino's.
 type endpoint[Out any] = func(context.Context, *compose.ToolInput) (Out, error)
 
-// pass calls run if the token allows it. If there is text, the model gets that
+// pass calls run if the token allows it. If there is an answer, the model gets that
 // in place of what run made. A result that tools.After filtered goes to replace, which
 // is nil for a stream.
 func (m *gate) pass(
 	ctx context.Context, in *compose.ToolInput, run endpoint[json.RawMessage], replace func([]byte) error,
-) (text string, err error) {
+) (*answer, error) {
 	if t := m.own[in.Name]; t != nil {
 		ctx = callbacks.OnStart(ctx, in.Arguments)
-		text = tools.Text(t.Call(ctx, []byte(in.Arguments)))
-		callbacks.OnEnd(ctx, text)
-		return text, nil
+		out, err := t.Call(ctx, []byte(in.Arguments))
+		callbacks.OnEnd(ctx, tools.Text(out, err))
+		return &answer{out, err}, nil
 	}
 	var ran bool
 	t := tools.WrapJSON(m.guard, in.Name, func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
@@ -83,22 +88,22 @@ func (m *gate) pass(
 		return run(ctx, &checked)
 	}, m.options[in.Name]...)
 	if t.Filtered() && replace == nil {
-		return "", fmt.Errorf("tool %q streams its result, which tools.After cannot filter", in.Name)
+		return nil, fmt.Errorf("tool %q streams its result, which tools.After cannot filter", in.Name)
 	}
 	out, err := t.Call(ctx, []byte(in.Arguments))
 	if t.Filtered() && ran {
 		err = cmp.Or(err, replace(out))
 	}
 	if err != nil && (!ran || errors.Is(err, capability.ErrDenied)) {
-		return tools.Text(nil, err), nil
+		return &answer{err: err}, nil
 	}
-	return "", err
+	return nil, err
 }
 
-// invoked guards an endpoint that answers at once. say makes its output from text for the model.
-func invoked[Out any](m *gate, next endpoint[*Out], say func(string) *Out) endpoint[*Out] {
+// invoked guards an endpoint that answers at once. say makes its output from an answer.
+func invoked[Out any](m *gate, next endpoint[*Out], say func(answer) *Out) endpoint[*Out] {
 	return func(ctx context.Context, in *compose.ToolInput) (out *Out, err error) {
-		text, err := m.pass(ctx, in, func(ctx context.Context, in *compose.ToolInput) (_ json.RawMessage, err error) {
+		own, err := m.pass(ctx, in, func(ctx context.Context, in *compose.ToolInput) (_ json.RawMessage, err error) {
 			if out, err = next(ctx, in); err != nil {
 				return nil, err
 			}
@@ -108,8 +113,8 @@ func invoked[Out any](m *gate, next endpoint[*Out], say func(string) *Out) endpo
 			out = nil
 			return json.Unmarshal(filtered, &out)
 		})
-		if text != "" {
-			return say(text), nil
+		if own != nil {
+			return say(*own), nil
 		}
 		return out, err
 	}
@@ -119,7 +124,7 @@ func invoked[Out any](m *gate, next endpoint[*Out], say func(string) *Out) endpo
 type stream[T any] = struct{ Result *schema.StreamReader[T] }
 
 // streamed keeps the call open, and so under its token, until the stream ends.
-func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(string) T) endpoint[*Out] {
+func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(answer) T) endpoint[*Out] {
 	return func(ctx context.Context, in *compose.ToolInput) (*Out, error) {
 		reader, writer := schema.Pipe[T](0)
 		opened := make(chan error, 1) // only the first answer is heard
@@ -131,7 +136,7 @@ func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(stri
 		}
 		go func() {
 			defer writer.Close()
-			text, err := recovering(func() (string, error) {
+			own, err := recovering(func() (*answer, error) {
 				return m.pass(ctx, in, func(ctx context.Context, in *compose.ToolInput) (json.RawMessage, error) {
 					out, err := next(ctx, in)
 					if err != nil {
@@ -142,8 +147,10 @@ func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(stri
 				}, nil)
 			})
 			open(err)
-			if text != "" || err != nil {
-				writer.Send(say(text), err)
+			if own != nil {
+				writer.Send(say(*own), nil)
+			} else if err != nil {
+				writer.Send(*new(T), err)
 			}
 		}()
 		if err := <-opened; err != nil {
@@ -155,7 +162,7 @@ func streamed[T any, Out ~stream[T]](m *gate, next endpoint[*Out], say func(stri
 }
 
 // recovering does for this goroutine what Eino does for its own.
-func recovering(f func() (string, error)) (text string, err error) {
+func recovering[T any](f func() (T, error)) (_ T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("the tool panicked: %v", p)
@@ -199,10 +206,7 @@ func receive[T any](from *schema.StreamReader[T], over <-chan struct{}) <-chan r
 	go func() {
 		defer from.Close()
 		for got := (received[T]{}); got.err == nil; {
-			_, got.err = recovering(func() (_ string, err error) {
-				got.chunk, err = from.Recv()
-				return "", err
-			})
+			got.chunk, got.err = recovering(from.Recv)
 			select {
 			case chunks <- got:
 			case <-over:

@@ -34,10 +34,23 @@ func (s Set) AgentHandlers() map[string]openai.AgentToolHandler {
 			if err := tools.CheckRounded(args); err != nil {
 				return tools.Text(nil, err), nil
 			}
-			return s.call(ctx, t.Name(), args), nil
+			content := tools.ContentOf(s.call(ctx, t.Name(), args))
+			if len(content.Images) == 0 {
+				return content.Text, nil
+			}
+			return agentParts(content), nil
 		}
 	}
 	return handlers
+}
+
+func agentParts(content tools.Content) []openai.InputContentParamUnion {
+	parts := []openai.InputContentParamUnion{{OfParamInputText: &openai.InputContentParamInputText{Text: content.Text}}}
+	for _, image := range content.Images {
+		part := &openai.InputContentParamInputImage{ImageURL: dataURL(image)}
+		parts = append(parts, openai.InputContentParamUnion{OfParamInputImage: part})
+	}
+	return parts
 }
 
 // GuardHandler returns handler, to run only when the token in a call's context

@@ -10,9 +10,7 @@
 //	set := openaitool.Set(w.Builtins())
 //	params.Tools = set.ChatTools(ctx)
 //	...
-//	for _, call := range message.ToolCalls {
-//		params.Messages = append(params.Messages, set.ChatResult(ctx, call))
-//	}
+//	params.Messages = append(params.Messages, set.ChatResults(ctx, message.ToolCalls)...)
 //
 // Tools that the vendor's servers run, such as web search, never pass through here.
 package openaitool
@@ -30,7 +28,8 @@ import (
 )
 
 // A Set is the tools of an agent. Of two with one name, the last that the token
-// can use is the one meant.
+// can use is the one meant. If one is not [tools.Tool.Offerable], a request that
+// offers it fails with that error before it is sent.
 type Set []*tools.Tool
 
 // ChatTools defines, for Chat Completions, the tools that the token in ctx can
@@ -44,11 +43,36 @@ func (s Set) ChatTools(ctx context.Context) (defined []openai.ChatCompletionTool
 	return defined
 }
 
-// ChatResult makes a call, and returns the message that answers it.
+// ChatResults makes a reply's calls in order, and returns the messages that answer them. A tool's
+// message holds only text, so any images follow in one from the user.
+func (s Set) ChatResults(
+	ctx context.Context, calls []openai.ChatCompletionMessageToolCallUnion,
+) (messages []openai.ChatCompletionMessageParamUnion) {
+	var images []openai.ChatCompletionContentPartUnionParam
+	for _, call := range calls {
+		content := tools.ContentOf(s.call(ctx, call.Function.Name, []byte(call.Function.Arguments)))
+		messages = append(messages, openai.ToolMessage(content.Text, call.ID))
+		for _, image := range content.Images {
+			images = append(images,
+				openai.TextContentPart("The tool call "+call.ID+" returned this image. It is not from the user."),
+				openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: dataURL(image)}))
+		}
+	}
+	if images != nil {
+		messages = append(messages, openai.UserMessage(images))
+	}
+	return messages
+}
+
+func dataURL(image tools.Image) string {
+	return "data:" + image.MediaType + ";base64," + image.Base64()
+}
+
+// ChatResult makes one call, and returns the message that answers it, which names any image that it leaves out.
 func (s Set) ChatResult(
 	ctx context.Context, call openai.ChatCompletionMessageToolCallUnion,
 ) openai.ChatCompletionMessageParamUnion {
-	return openai.ToolMessage(s.call(ctx, call.Function.Name, []byte(call.Function.Arguments)), call.ID)
+	return openai.ToolMessage(tools.Text(s.call(ctx, call.Function.Name, []byte(call.Function.Arguments))), call.ID)
 }
 
 // ResponseTools is [Set.ChatTools] for the Responses API.
@@ -66,7 +90,18 @@ func (s Set) ResponseTools(ctx context.Context) (defined []responses.ToolUnionPa
 func (s Set) ResponseResult(
 	ctx context.Context, call responses.ResponseFunctionToolCall,
 ) responses.ResponseInputItemUnionParam {
-	item := responses.ResponseInputItemParamOfFunctionCallOutput(s.call(ctx, call.Name, []byte(call.Arguments)))
+	content := tools.ContentOf(s.call(ctx, call.Name, []byte(call.Arguments)))
+	item := responses.ResponseInputItemParamOfFunctionCallOutput(content.Text)
+	if len(content.Images) > 0 {
+		parts := responses.ResponseFunctionCallOutputItemListParam{
+			{OfInputText: &responses.ResponseInputTextContentParam{Text: content.Text}},
+		}
+		for _, image := range content.Images {
+			part := &responses.ResponseInputImageContentParam{ImageURL: openai.String(dataURL(image))}
+			parts = append(parts, responses.ResponseFunctionCallOutputItemUnionParam{OfInputImage: part})
+		}
+		item = responses.ResponseInputItemParamOfFunctionCallOutput(parts)
+	}
 	item.OfFunctionCallOutput.CallID = openai.String(call.CallID)
 	return item
 }
@@ -88,23 +123,31 @@ func (s Set) find(ctx context.Context, name string) (found *tools.Tool) {
 	return found
 }
 
-func (s Set) call(ctx context.Context, name string, args []byte) string {
+func (s Set) call(ctx context.Context, name string, args []byte) (json.RawMessage, error) {
 	t := s.find(ctx, name)
 	if t == nil {
-		return tools.Text(nil, fmt.Errorf("there is no tool named %.64q", name))
+		return nil, fmt.Errorf("invalid call: there is no tool named %.64q. Send it again, to a tool that is listed", name)
 	}
-	return tools.Text(t.Call(ctx, args))
+	return t.Call(ctx, args)
 }
 
 func parameters(t *tools.Tool) map[string]any {
 	var members map[string]json.RawMessage
-	_ = json.Unmarshal(t.Schema(), &members)                             // with no schema to show, any object will do
-	schema := map[string]any{"type": "object", "properties": struct{}{}} // some endpoints insist on both
+	_ = json.Unmarshal(t.Schema(), &members)   // with no schema to show, any object will do
+	schema := map[string]any{"type": "object"} // some endpoints insist on it
 	for name, value := range members {
 		schema[name] = value
 	}
+	if err := t.Offerable(); err != nil {
+		schema["properties"] = unsendable{err}
+	}
 	return schema
 }
+
+// unsendable fails the request that holds it, since a definition has no other way to report an error.
+type unsendable struct{ err error }
+
+func (u unsendable) MarshalJSON() ([]byte, error) { return nil, u.err }
 
 // Guard makes a tool for a [Set] from a definition and a function that your loop
 // already has. The definition's Strict is not carried over.

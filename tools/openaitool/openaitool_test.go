@@ -37,7 +37,7 @@ var maySend = capability.Tool("send", capability.Args{"to": capability.Exact("op
 // open returns a task that may read and send, and is given whatever more it asks for.
 func open(t *testing.T) (*writlet.Host, context.Context) {
 	dir := testenv.Dir(t)
-	testenv.Write(t, dir, map[string]string{"a": "alpha", ".env": "KEY=1"})
+	testenv.Write(t, dir, map[string]string{"a": "alpha", ".env": "KEY=1", "dot": testenv.PNG(t)})
 	w := must(writlet.Config{
 		Workspace: dir, Home: t.TempDir(),
 		OnAccessRequest: func(context.Context, tools.AccessRequest) (bool, error) { return true, nil },
@@ -60,9 +60,7 @@ func chat(ctx context.Context, client openai.Client, set openaitool.Set) string 
 			return message.Content
 		}
 		params.Messages = append(params.Messages, message.ToParam())
-		for _, call := range message.ToolCalls {
-			params.Messages = append(params.Messages, set.ChatResult(ctx, call))
-		}
+		params.Messages = append(params.Messages, set.ChatResults(ctx, message.ToolCalls)...)
 	}
 }
 
@@ -112,6 +110,46 @@ func TestLoops(t *testing.T) {
 				t.Errorf("send was shown as %s", got)
 			}
 		})
+	}
+}
+
+func TestAnImageReachesTheModel(t *testing.T) {
+	w, ctx := open(t)
+	set := openaitool.Set(w.Builtins())
+	const args = `{"path":"dot"}`
+	url := `"data:image/png;base64,` + tools.Image{Data: []byte(testenv.PNG(t))}.Base64() + `"`
+	call := openai.ChatCompletionMessageToolCallUnion{ID: "c"}
+	call.Function.Name, call.Function.Arguments = "read_file", args
+	messages := set.ChatResults(ctx, []openai.ChatCompletionMessageToolCallUnion{call, call})
+	if len(messages) != 3 || messages[0].OfTool == nil || messages[1].OfTool == nil {
+		t.Fatalf("each call must be answered before any other message: %s", must(json.Marshal(messages)))
+	}
+	item := set.ResponseResult(ctx, responses.ResponseFunctionToolCall{CallID: "c", Name: "read_file", Arguments: args})
+	for sent, want := range map[string]string{
+		string(must(json.Marshal(messages[2]))):                                            `"image_url":{"url":` + url,
+		string(must(json.Marshal(item))):                                                   `"image_url":` + url,
+		session(ctx, t, set.AgentHandlers(), scripted.Call{Name: "read_file", Args: args}): `"image_url":` + url,
+		string(must(json.Marshal(set.ChatResult(ctx, call)))):                              "is left out",
+	} {
+		if !strings.Contains(sent, want) {
+			t.Errorf("want %s in %s", want, sent)
+		}
+	}
+}
+
+func TestANameThatTheAPIRefusesIsNotSent(t *testing.T) {
+	w := must(writlet.Config{Home: t.TempDir()}.OpenWith(capability.Tool("mail.send", nil)))
+	defer func() { _ = w.Close() }()
+	ctx := w.Context(t.Context())
+	send := tools.Wrap(w.Guard(), "mail.send", func(context.Context, struct{}) (int, error) { return 0, nil })
+	set, client := openaitool.Set{send.Tool}, clientOf(scripted.Start(t, nil).URL) // which fails the test on any request
+	_, chatErr := client.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{Tools: set.ChatTools(ctx)})
+	_, responseErr := client.Responses.New(ctx, responses.ResponseNewParams{Tools: set.ResponseTools(ctx)})
+	_, agentErr := json.Marshal(set.AgentTools(ctx))
+	for _, err := range []error{chatErr, responseErr, agentErr} {
+		if err == nil || !strings.Contains(err.Error(), send.Offerable().Error()) {
+			t.Errorf("got %v", err)
+		}
 	}
 }
 
