@@ -18,12 +18,12 @@ const (
 )
 
 // attributes spells the conventions' names out, since they are not yet stable
-// and move between the versions of package semconv.
+// and move between the versions of package semconv. There is no gen_ai.tool.call.id:
+// that is the model's id for a call, which a record does not hold.
 func attributes(name string, r provenance.Record) []attribute.KeyValue {
 	all := []attribute.KeyValue{
 		attribute.String("gen_ai.operation.name", operation),
 		attribute.String("gen_ai.tool.name", name),
-		attribute.String("gen_ai.tool.call.id", escaped(r.ID)),
 		attribute.String("writlet.record.id", escaped(r.ID)),
 		attribute.Int64("writlet.record.index", r.Index),
 		attribute.String("writlet.decision", escaped(string(r.Decision))),
