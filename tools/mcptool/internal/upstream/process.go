@@ -22,9 +22,9 @@ const exitGrace = 2 * time.Second
 // A process is the link to a server on standard input and output.
 type process struct {
 	session *Session
-	cmd     *exectool.Cmd
 	job     *exectool.Job
 	stdin   io.Closer
+	stdout  io.Closer
 	conn    *lines.Conn
 }
 
@@ -35,18 +35,25 @@ func Start(ctx context.Context, c Config, command func(context.Context) *exectoo
 	if cmd.Stderr == nil {
 		cmd.Stderr = io.Discard // a job would keep it
 	}
-	stdin, inErr := cmd.StdinPipe()
-	stdout, outErr := cmd.StdoutPipe()
-	if err := errors.Join(inErr, outErr); err != nil {
+	if cmd.Stdin != nil || cmd.Stdout != nil {
+		err := errors.New("the server's command has Stdin or Stdout set")
 		s.end(err)
 		return nil, err
 	}
+	// The sandbox relays both streams, so pipes of the kernel's would make each message wake another thread.
+	theirIn, stdin := io.Pipe()
+	stdout, theirOut := io.Pipe()
+	cmd.Stdin, cmd.Stdout = theirIn, theirOut
 	job, err := cmd.Background()
 	if err != nil {
 		s.end(err)
 		return nil, err
 	}
-	p := &process{session: s, cmd: cmd, job: job, stdin: stdin, conn: lines.ToServer(stdout, stdin)}
+	go func() {
+		<-job.Done()
+		_, _ = theirIn.Close(), theirOut.Close()
+	}()
+	p := &process{session: s, job: job, stdin: stdin, stdout: stdout, conn: lines.ToServer(stdout, stdin)}
 	s.attach(p)
 	go p.read()
 	return s, nil
@@ -93,6 +100,6 @@ func (p *process) close() {
 	if !p.exits() {
 		p.job.Kill()
 	}
-	_ = p.cmd.Wait() // to close its pipes
+	_ = p.stdout.Close()
 	_ = p.conn.Close()
 }
