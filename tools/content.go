@@ -42,7 +42,7 @@ func ContentOf(out json.RawMessage, err error) Content {
 		c.Text = failureText(err)
 	case isString:
 		c.Text = text
-	case !bytes.Contains(out, []byte(`"writlet:`)) || jsonv2.Unmarshal(out, &c, jsonv2.RejectUnknownMembers(true)) != nil:
+	case !bytes.Contains(out, []byte(`"writlet:`)), jsonv2.Unmarshal(out, &c, jsonv2.RejectUnknownMembers(true)) != nil:
 		c = Content{Text: string(out)}
 	}
 	switch {

@@ -114,9 +114,11 @@ func TestMistakesInWrapping(t *testing.T) {
 		"a struct or a map": tools.Wrap(o.Guard, "t", func(context.Context, string) (int, error) { return 0, nil }).Tool,
 		"logged in clear":   tools.WrapJSON(o.Guard, "t", echo, tools.URLArg("url", ""), tools.Sensitive("URL")),
 		`no argument "bdy"`: tools.Wrap(o.Guard, "t", func(context.Context, email) (int, error) { return 0, nil }, tools.Sensitive("bdy")).Tool,
-		"an object in JSON": tools.Wrap(o.Guard, "t", func(context.Context, time.Time) (int, error) { return 0, nil }).Tool,
-		"unsupported":       tools.Wrap(o.Guard, "t", func(context.Context, struct{ F func() }) (int, error) { return 0, nil }).Tool,
-		"zero Tool":         {},
+		"an object in JSON": tools.Wrap(o.Guard, "t",
+			func(context.Context, time.Time) (int, error) { return 0, nil }).Tool,
+		"unsupported": tools.Wrap(o.Guard, "t",
+			func(context.Context, struct{ F func() }) (int, error) { return 0, nil }).Tool,
+		"zero Tool": {},
 	} {
 		_, err := tool.Call(o.Context(capability.Tool("t", nil)), nil)
 		if err == nil || tool.Err() == nil || !strings.Contains(err.Error(), want) {
@@ -315,7 +317,8 @@ func TestText(t *testing.T) {
 		`(no output but 2 bytes of white space: " \n")`: tools.Text([]byte(`" \n"`), nil),
 		`{"a":"writlet:text"}`:                          tools.Text([]byte(`{"a":"writlet:text"}`), nil),
 		"a\n[An image (image/png) is left out, as only text can be shown here.]": tools.Text(
-			must(json.Marshal(tools.Content{Text: "a", Images: []tools.Image{{MediaType: "image/png", Data: []byte("b")}}})), nil),
+			must(json.Marshal(tools.Content{Text: "a",
+				Images: []tools.Image{{MediaType: "image/png", Data: []byte("b")}}})), nil),
 		"(no output)":      tools.Text([]byte(`""`), nil),
 		"error: caf\uFFFD": tools.Text(nil, errors.New("caf\xe9")),
 		"denied: it has expired\nDo not repeat this call. Go on without it, or tell the user.": tools.Text(nil,

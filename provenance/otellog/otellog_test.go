@@ -69,7 +69,8 @@ func TestSpansOfRealCalls(t *testing.T) {
 			t.Errorf("span %d is %q, %v, %v", i, span.Name, span.SpanKind, span.Status)
 		}
 		for key, want := range map[attribute.Key]string{
-			"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": want.tool, "gen_ai.tool.call.id": "", "error.type": want.errorType,
+			"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": want.tool, "gen_ai.tool.call.id": "",
+			"error.type":        want.errorType,
 			"writlet.record.id": record.ID, "writlet.token.id": record.Token, "writlet.decision": want.decision,
 		} {
 			if got := value(span, key); got != want {

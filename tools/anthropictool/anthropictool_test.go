@@ -77,7 +77,8 @@ func TestAnImageReachesTheModel(t *testing.T) {
 		t.Fatal(err)
 	}
 	source := result[1].OfImage.Source.OfBase64
-	if data, _ := base64.StdEncoding.DecodeString(source.Data); string(data) != testenv.PNG(t) || source.MediaType != "image/png" {
+	data, _ := base64.StdEncoding.DecodeString(source.Data)
+	if string(data) != testenv.PNG(t) || source.MediaType != "image/png" {
 		t.Errorf("got %+v", source)
 	}
 }
@@ -86,8 +87,10 @@ func TestANameThatTheAPIRefusesIsNotSent(t *testing.T) {
 	w, ctx := open(t, capability.Tool("mail.send", nil))
 	send := tools.Wrap(w.Guard(), "mail.send", func(context.Context, struct{}) (int, error) { return 0, nil })
 	model := scripted.Start(t, nil) // which fails the test on any request
-	client := anthropic.NewClient(option.WithoutEnvironmentDefaults(), option.WithBaseURL(model.URL), option.WithAPIKey("none"))
-	params := anthropic.BetaToolRunnerParams{BetaMessageNewParams: anthropic.BetaMessageNewParams{Model: "scripted", MaxTokens: 1}}
+	client := anthropic.NewClient(
+		option.WithoutEnvironmentDefaults(), option.WithBaseURL(model.URL), option.WithAPIKey("none"))
+	var params anthropic.BetaToolRunnerParams
+	params.Model, params.MaxTokens = "scripted", 1
 	_, err := client.Beta.Messages.NewToolRunner(anthropictool.Tools(send.Tool), params).RunToCompletion(ctx)
 	if err == nil || !strings.Contains(err.Error(), send.Offerable().Error()) {
 		t.Errorf("got %v", err)

@@ -130,7 +130,8 @@ func TestAnImageReachesTheModel(t *testing.T) {
 			}
 		}
 		must(drain(stream))
-		if got := textOf(must(node(t, einotool.Tools(own...), middleware...).Invoke(ctx, read))); !strings.Contains(got, "left out") {
+		got := textOf(must(node(t, einotool.Tools(own...), middleware...).Invoke(ctx, read)))
+		if !strings.Contains(got, "left out") {
 			t.Errorf("with only text, got %s", got)
 		}
 	}
@@ -139,12 +140,15 @@ func TestAnImageReachesTheModel(t *testing.T) {
 func TestDefinitions(t *testing.T) {
 	w, ctx := open(t)
 	nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
-	given := tools.Schema([]byte(`{"properties":{"a":{"$ref":"#/definitions/a"}},"definitions":{"a":{"type":"string"}}}`))
+	given := tools.Schema([]byte(
+		`{"properties":{"a":{"$ref":"#/definitions/a"}},"definitions":{"a":{"type":"string"}}}`))
 	all := einotool.Tools(tools.WrapJSON(w.Guard(), "t", nothing, given), tools.WrapJSON(w.Guard(), "a b", nothing))
-	if shown := must(json.Marshal(must(must(all[0].Info(ctx)).ToJSONSchema()))); string(shown) != `{"properties":{"a":{"type":"string"}}}` {
+	shown := must(json.Marshal(must(must(all[0].Info(ctx)).ToJSONSchema())))
+	if string(shown) != `{"properties":{"a":{"type":"string"}}}` {
 		t.Errorf("shown as %s", shown)
 	}
-	if _, err := compose.NewToolNode(ctx, &compose.ToolsNodeConfig{Tools: all}); err == nil || !strings.Contains(err.Error(), `"a b"`) {
+	_, err := compose.NewToolNode(ctx, &compose.ToolsNodeConfig{Tools: all})
+	if err == nil || !strings.Contains(err.Error(), `"a b"`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -109,15 +109,17 @@ type email struct {
 }
 
 func TestGuard(t *testing.T) {
-	w, ctx := open(t, capability.Tool("send", capability.Args{"to": capability.Exact("ops"), "*": capability.Anything()}))
+	toOps := capability.Args{"to": capability.Exact("ops"), "*": capability.Anything()}
+	w, ctx := open(t, capability.Tool("send", toOps))
 	var sent []string
-	send := fantasy.NewAgentTool("send", "", func(_ context.Context, e email, _ fantasy.ToolCall) (fantasy.ToolResponse, error) {
+	deliver := func(_ context.Context, e email, _ fantasy.ToolCall) (fantasy.ToolResponse, error) {
 		if e.Fail == "hard" {
 			return fantasy.ToolResponse{}, io.EOF
 		}
 		sent = append(sent, e.To)
 		return fantasy.ToolResponse{Type: "text", Content: "card 4711", IsError: e.Fail == "soft"}, nil
-	})
+	}
+	send := fantasy.NewAgentTool("send", "", deliver)
 	holds(t, run(ctx, "send", `{"to":"all"}`, fantasy.WithTools(send)), "4711")
 
 	sent = nil

@@ -89,7 +89,8 @@ func mailer(ran *[]string, names ...string) *server.MCPServer {
 }
 
 func TestMiddleware(t *testing.T) {
-	w, ctx := open(t, capability.Tool("send", capability.Args{"to": capability.Exact("ops"), "*": capability.Anything()}))
+	toOps := capability.Args{"to": capability.Exact("ops"), "*": capability.Anything()}
+	w, ctx := open(t, capability.Tool("send", toOps))
 	var ran []string
 	s := mailer(&ran, "send", "read_file")
 	holds(t, call(ctx, s, "send", `{"to":"all"}`), "4711")

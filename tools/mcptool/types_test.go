@@ -196,7 +196,7 @@ func everyType(t *testing.T) *typed {
 		B    bool     `json:",string"`
 		S    string   `json:"s,string"`
 		F    *float64 `json:"f,string"`
-		Dash int      `json:"-,"`
+		Dash int      `json:"-,"` //nolint:staticcheck // it is named "-"
 		Zero pair     `json:",omitzero"`
 	}
 	takes(s, quoted{}, quoted{math.MaxInt64, true, "a", new(1.5), 1, pair{1, 2}})
@@ -258,7 +258,8 @@ func TestAnImageReachesTheClient(t *testing.T) {
 	onBothRevisions(t, func(t *testing.T, revision string) {
 		s := newSite(t)
 		draw := tools.Wrap(s.Guard, "draw", func(context.Context, struct{}) (tools.Content, error) {
-			return tools.Content{Text: "a dot", Images: []tools.Image{{MediaType: "image/png", Data: []byte("dot")}}}, nil
+			dot := tools.Image{MediaType: "image/png", Data: []byte("dot")}
+			return tools.Content{Text: "a dot", Images: []tools.Image{dot}}, nil
 		})
 		server, err := mcptool.NewServer(s.config, draw.Tool)
 		must(t, err)

@@ -126,7 +126,8 @@ func (s Set) find(ctx context.Context, name string) (found *tools.Tool) {
 func (s Set) call(ctx context.Context, name string, args []byte) (json.RawMessage, error) {
 	t := s.find(ctx, name)
 	if t == nil {
-		return nil, fmt.Errorf("invalid call: there is no tool named %.64q. Send it again, to a tool that is listed", name)
+		return nil, fmt.Errorf(
+			"invalid call: there is no tool named %.64q. Send it again, to a tool that is listed", name)
 	}
 	return t.Call(ctx, args)
 }

@@ -142,7 +142,8 @@ func TestANameThatTheAPIRefusesIsNotSent(t *testing.T) {
 	defer func() { _ = w.Close() }()
 	ctx := w.Context(t.Context())
 	send := tools.Wrap(w.Guard(), "mail.send", func(context.Context, struct{}) (int, error) { return 0, nil })
-	set, client := openaitool.Set{send.Tool}, clientOf(scripted.Start(t, nil).URL) // which fails the test on any request
+	set := openaitool.Set{send.Tool}
+	client := clientOf(scripted.Start(t, nil).URL) // which fails the test on any request
 	_, chatErr := client.Chat.Completions.New(ctx, openai.ChatCompletionNewParams{Tools: set.ChatTools(ctx)})
 	_, responseErr := client.Responses.New(ctx, responses.ResponseNewParams{Tools: set.ResponseTools(ctx)})
 	_, agentErr := json.Marshal(set.AgentTools(ctx))

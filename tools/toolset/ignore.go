@@ -108,7 +108,8 @@ func readIgnoreFile(f io.ReadCloser, err error) []byte {
 // ignoresAmong is ignoresIn for a folder that a search has listed.
 func ignoresAmong(entries []fstool.Entry, folder string, above *ignoreFile) *ignoreFile {
 	find := func(entries []fstool.Entry, name string) (found fstool.Entry) {
-		if i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return filepath.Base(e.Path()) == name }); i >= 0 {
+		i := slices.IndexFunc(entries, func(e fstool.Entry) bool { return filepath.Base(e.Path()) == name })
+		if i >= 0 {
 			found = entries[i]
 		}
 		return found // the zero Entry can be neither listed nor opened

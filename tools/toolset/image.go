@@ -35,12 +35,13 @@ func showImage(r io.Reader, name filename, mediaType string, size int64) (tools.
 	}
 	format := imageFormats[mediaType]
 	config, fault := format.config(bytes.NewReader(data))
+	isWhole := fault == nil && bytes.Contains(data, []byte(format.end))
 	about := fmt.Sprintf("%s is an image (%s) of %d bytes", name, mediaType, size)
 	switch {
 	case len(data) > maxImage || max(config.Width, config.Height) > maxSide:
 		const text = "[%s. To see it, make a copy of at most %d bytes and %d pixels a side.]"
 		return tools.Content{Text: fmt.Sprintf(text, about, maxImage, maxSide)}, nil
-	case fault != nil || !bytes.Contains(data, []byte(format.end)):
+	case !isWhole:
 		return tools.Content{Text: "[" + about + ". It is damaged or cut short, so it is not shown.]"}, nil
 	}
 	return tools.Content{

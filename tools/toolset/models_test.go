@@ -65,7 +65,8 @@ func TestReadingAnImage(t *testing.T) {
 	for _, name := range []string{"png", "jpeg"} {
 		got := read(name)
 		holds(t, got.Text, "3 by 2 pixels")
-		if len(got.Images) != 1 || got.Images[0].MediaType != "image/"+name || string(got.Images[0].Data) != d.file(name) {
+		if len(got.Images) != 1 || got.Images[0].MediaType != "image/"+name ||
+			string(got.Images[0].Data) != d.file(name) {
 			t.Errorf("%s: got %v", name, got)
 		}
 	}

@@ -15,7 +15,8 @@ func TestASearchThatFindsNothingSaysWhatItLeftOut(t *testing.T) {
 		"src/ui/b.ts": "call(x)", "hidden/.env": "needle", "../outside/c.ts": "needle",
 	})
 	must(t, os.Symlink("../outside", filepath.Join(d.work, "linked")))
-	d.says("grep", args{"pattern": "needle"}, "[No matches.]", "git ignores them: a.log, build/.", "not text: data.bin.",
+	d.says("grep", args{"pattern": "needle"}, "[No matches.]", "git ignores them: a.log, build/.",
+		"not text: data.bin.",
 		"not followed: linked.", "may not read")
 	d.says("grep", args{"pattern": "needle", "path": "data.bin"}, "not text: data.bin.")
 	d.says("glob", args{"pattern": "build/*.js"}, "git ignores them: build/.")

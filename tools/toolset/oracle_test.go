@@ -92,7 +92,9 @@ func (f *forest) agrees(theirs, tool string, a args) {
 	}
 	for _, tree := range f.trees {
 		a["path"] = tree
-		want := slices.DeleteFunc(slices.Clone(all), func(line string) bool { return !strings.HasPrefix(line, tree+"/") })
+		want := slices.DeleteFunc(slices.Clone(all), func(line string) bool {
+			return !strings.HasPrefix(line, tree+"/")
+		})
 		if got := found(f.says(tool, a)); !slices.Equal(got, want) {
 			for name, content := range f.files {
 				if strings.HasPrefix(name, tree+"/") && path.Base(name) == ".gitignore" {
@@ -107,9 +109,9 @@ func (f *forest) agrees(theirs, tool string, a args) {
 func TestGeneratedIgnoreFilesAgreeWithGit(t *testing.T) {
 	words := []string{"a", "b", "ab", "A", "a.b", "1", "é", "]", "-", "[a]", "!a", "#a", "a ", "*", `a\`}
 	pieces := slices.Concat(words, []string{
-		"a", "b", "*", "*", "?", "??", "/", "/", "/**/", "/**", "/***/", `\`, `\ `, `\*`, `\!`, `\#`, "[", "[ab]", "[!a]",
-		"[^a]", "[]a]", "[!]]", "[a-]", "[b-a]", "[A-a]", `[\]]`, "[[:digit:]]", "[![:alpha:]-]", "[[:no:]]", "[[:]", "[é]",
-		"[a/]", "[a-b-1]", "\xff",
+		"a", "b", "*", "*", "?", "??", "/", "/", "/**/", "/**", "/***/", `\`, `\ `, `\*`, `\!`, `\#`,
+		"[", "[ab]", "[!a]", "[^a]", "[]a]", "[!]]", "[a-]", "[b-a]", "[A-a]", `[\]]`, "[[:digit:]]",
+		"[![:alpha:]-]", "[[:no:]]", "[[:]", "[é]", "[a/]", "[a-b-1]", "\xff",
 	})
 	f := newForest(t, 100, words, pieces)
 	f.agrees(f.run("git", "ls-files", "-z", "--others", "--exclude-standard"), "glob", args{"pattern": "*"})
@@ -132,7 +134,8 @@ func TestGeneratedSearchesAgreeWithRipgrep(t *testing.T) {
 
 func TestEachRepositoryHasItsOwnRules(t *testing.T) {
 	f := &forest{trees: []string{"src"}, desk: newDesk(t, map[string]string{
-		".gitignore": "*.log\n!kept\n", ".git/info/exclude": "notes\nkept\n", "src/notes": "", "src/kept": "", "src/a.log": "",
+		".gitignore": "*.log\n!kept\n", ".git/info/exclude": "notes\nkept\n",
+		"src/notes": "", "src/kept": "", "src/a.log": "",
 		"src/inner/.git/info/exclude": "local\n", "src/inner/local": "", "src/inner/b.log": "", "src/inner/notes": "",
 	})}
 	f.run("git", "init", "-q", "--template=")

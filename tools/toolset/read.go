@@ -127,7 +127,8 @@ func show(raw *bufio.Reader, size int64, asked textEncoding, in readArgs) (tools
 		if _, isImage := imageFormats[mediaType]; isImage {
 			return showImage(raw, in.Path, mediaType, size)
 		}
-		return tools.Content{Text: fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, mediaType, size)}, nil
+		about := fmt.Sprintf("[%s is a binary file (%s) of %d bytes.]", in.Path, mediaType, size)
+		return tools.Content{Text: about}, nil
 	}
 	_, _ = raw.Discard(len(enc.bom)) // it is in the buffer
 	text, err := page(bufio.NewReader(enc.reader(raw)), max(in.Offset, 1), cmp.Or(in.Limit, defaultLines))

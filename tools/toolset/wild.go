@@ -108,7 +108,8 @@ func parseClass(text string) (set *byteSet, rest string) {
 
 // addNamed adds a class such as "digit", and reports whether there is one of that name.
 func (s *byteSet) addNamed(name string) bool {
-	if !slices.Contains(strings.Fields("alnum alpha blank cntrl digit graph lower print punct space upper xdigit"), name) {
+	const classes = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit"
+	if !slices.Contains(strings.Fields(classes), name) {
 		return false
 	}
 	class := regexp.MustCompile("[[:" + name + ":]]")
