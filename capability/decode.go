@@ -1,6 +1,7 @@
 package capability
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -14,15 +15,18 @@ const maxNesting = 32
 
 var errNesting = fmt.Errorf("constraints nest more than %d deep", maxNesting)
 
-func decodeConstraint(m strictjson.Members) (Constraint, error) {
+func decodeConstraint(m strictjson.Members, depth int) (Constraint, error) {
 	optional, err := decodeFlag(m, "optional", false)
 	if err != nil {
 		return Constraint{}, err
 	}
 	m.Take("optional")
-	r, err := decodeRule(m, 1)
+	r, err := decodeRule(m, depth)
 	if err != nil {
 		return Constraint{}, err
+	}
+	if cappedCost(r) > maxCost {
+		return Constraint{}, errCost
 	}
 	return Constraint{rule: r, optional: optional}, nil
 }
@@ -56,7 +60,10 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 	case "any":
 		return decodeClauses[anyOf](m, depth)
 	case "writlet:path_set":
-		set, err := decodePathSet(m, "roots", "exceptions")
+		if depth > 1 && m["defaults"] != nil { // a few bytes stand for many rules, and clauses multiply that
+			return nil, errors.New(`"defaults" cannot be inside another constraint`)
+		}
+		set, err := decodePathSet(m, "roots", "exceptions", "defaults")
 		return pathRule{set}, err
 	case "writlet:program_set":
 		set, err := decodePathSet(m, "roots")
@@ -69,6 +76,32 @@ func decodeRule(m strictjson.Members, depth int) (rule, error) {
 			return nil, errors.New(`"pattern" must be a string`)
 		}
 		return pattern(text), m.Only("pattern")
+	case "writlet:regex":
+		source, ok := strictjson.String(m["regex"])
+		if !ok {
+			return nil, errors.New(`"regex" must be a string`)
+		}
+		r, err := newRegex(source)
+		return r, cmp.Or(err, m.Only("regex"))
+	case "writlet:email":
+		domains, _ := strictjson.Strings(m["domains"])
+		r, err := newEmail(domains)
+		return r, cmp.Or(err, m.Only("domains"))
+	case "writlet:claim":
+		name, _ := strictjson.String(m["claim"])
+		return claim{name: name}, cmp.Or(checkClaimName(name), m.Only("claim"))
+	case "writlet:length":
+		return decodeLength(m)
+	case "writlet:fields":
+		e, err := decodeEntry(m["fields"], depth+1)
+		return fields{e}, cmp.Or(err, m.Only("fields"))
+	case "writlet:each":
+		inner, err := strictjson.Object(m["constraint"])
+		if err != nil {
+			return nil, fmt.Errorf(`"constraint": %w`, err)
+		}
+		element, err := decodeRule(inner, depth+1)
+		return each{element}, cmp.Or(err, m.Only("constraint"))
 	}
 	return nil, fmt.Errorf("unknown constraint type %.64q", kind)
 }
@@ -128,6 +161,24 @@ func decodeBound(m strictjson.Members, name string, absent float64) (bound, erro
 	return bound{at, !inclusive}, err
 }
 
+func decodeLength(m strictjson.Members) (rule, error) {
+	r := length{0, unbounded}
+	for i, into := range []*int64{&r.min, &r.max} {
+		name := []string{"min", "max"}[i]
+		if m[name] == nil {
+			continue
+		}
+		var ok bool
+		if *into, ok = strictjson.Integer(m[name]); !ok || *into < 0 {
+			return nil, fmt.Errorf("%q must be a whole number, from 0", name)
+		}
+	}
+	if r.min > r.max {
+		return nil, errors.New("min is above max")
+	}
+	return r, m.Only("min", "max")
+}
+
 func decodeValues[R ~[]string](m strictjson.Members, name string) (R, error) {
 	set, err := decodeValueSet(m[name])
 	if err != nil {
@@ -175,7 +226,15 @@ func decodePathSet(m strictjson.Members, members ...string) (PathSet, error) {
 	if raw := m["exceptions"]; raw != nil && !strictjson.Decode(raw, &exceptions) {
 		return PathSet{}, errors.New(`"exceptions" must be an array of {base, pattern, unless, yields, origin}`)
 	}
-	return NewPathSet(roots, exceptions...)
+	var named shorthand
+	if raw := m["defaults"]; raw != nil && (!strictjson.Decode(raw, &named) || named.Version != defaultsVersion) {
+		return PathSet{}, errors.New(`"defaults" is malformed, or of a version that only a later Writlet knows`)
+	}
+	moreRoots, moreExceptions, err := named.expand()
+	if err != nil {
+		return PathSet{}, err
+	}
+	return compilePathSet(append(roots, moreRoots...), exceptions, moreExceptions)
 }
 
 func decodeURLSet(m strictjson.Members) (rule, error) {

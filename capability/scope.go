@@ -15,12 +15,13 @@ const Reserved = "writlet:"
 // A Scope is the tools and effects that may be used, and with what arguments.
 // The zero Scope allows nothing.
 type Scope struct {
-	entries map[string]entry
+	entries  map[string]entry
+	identity Identity // set by Bind
 }
 
 // NewScope returns the scope that allows each named tool or effect within its Args.
 func NewScope(grants map[string]Args) (Scope, error) {
-	s := Scope{make(map[string]entry, len(grants))}
+	s := Scope{entries: make(map[string]entry, len(grants))}
 	for _, name := range sortedKeys(grants) {
 		e, err := grants[name].entry()
 		if _, isText := strictjson.Quote(name); !isText {
@@ -44,9 +45,9 @@ func ParseScope(data []byte) (Scope, error) {
 	if err != nil {
 		return Scope{}, err
 	}
-	s := Scope{make(map[string]entry, len(m))}
+	s := Scope{entries: make(map[string]entry, len(m))}
 	for _, name := range sortedKeys(m) {
-		e, err := decodeEntry(m[name])
+		e, err := decodeEntry(m[name], 1)
 		if err == nil {
 			err = checkEffectShape(name, e)
 		}
@@ -58,13 +59,28 @@ func ParseScope(data []byte) (Scope, error) {
 	return s, nil
 }
 
-// MarshalJSON returns the form that [ParseScope] reads.
-func (s Scope) MarshalJSON() ([]byte, error) {
+// MarshalJSON returns a form that [ParseScope] reads, with everything spelt out.
+func (s Scope) MarshalJSON() ([]byte, error) { return strictjson.Marshal(s.encode()) }
+
+// MarshalToken returns the form that tokens have, which names the defaults in its effects' paths.
+func (s Scope) MarshalToken() ([]byte, error) {
+	entries := s.encode()
+	for name, args := range entries {
+		for arg, e := range args {
+			if isEffect(name) && e.Type == "writlet:path_set" {
+				args[arg] = abbreviated(e, name == string(EffectExec))
+			}
+		}
+	}
+	return strictjson.Marshal(entries)
+}
+
+func (s Scope) encode() map[string]map[string]encoded {
 	out := make(map[string]map[string]encoded, len(s.entries))
 	for name, e := range s.entries {
 		out[name] = e.encode()
 	}
-	return strictjson.Marshal(out)
+	return out
 }
 
 // Names returns the names of the scope's tools and effects, in order, as a

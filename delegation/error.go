@@ -16,6 +16,9 @@ var (
 	ErrExhausted = errors.New("a budget is used up")
 )
 
+// ErrNeedsApproval says that a call would take a total past the part that is free of approval.
+var ErrNeedsApproval = errors.New("the total calls for an approval")
+
 // An InvalidError says why a chain or proof does not verify. It matches
 // [capability.ErrDenied].
 type InvalidError struct {
@@ -24,6 +27,9 @@ type InvalidError struct {
 	// Depth is the place in the chain of the link that failed, from 0, or -1.
 	Depth int
 	Err   error
+	// Grant is set if the holder really signed this call, and the token does not allow it. It
+	// has been ended, and serves only to say who was refused.
+	Grant *Grant
 }
 
 func (e *InvalidError) Error() string {
@@ -73,7 +79,7 @@ func codeOf(cause error) capability.Code {
 		return capability.CodeExhausted
 	case errors.Is(cause, errUnreachable):
 		return capability.CodeUnavailable
-	case errors.Is(cause, errUnapproved):
+	case errors.Is(cause, errUnapproved), errors.Is(cause, ErrNeedsApproval):
 		return capability.CodeUnapproved
 	case errors.Is(cause, errNoToken):
 		return capability.CodeNoToken

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/writlet/writlet/internal/limit"
 )
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
@@ -13,7 +15,7 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	if err := old.Err(ctx); err != nil {
 		return nil, err
 	}
-	if len(old.leaf().Limits.Budgets) > 0 {
+	if limit.Counts(old.leaf().Limits) {
 		return nil, denied(old.ID(), errors.New("a second link would double its budgets"))
 	}
 	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))
@@ -22,10 +24,16 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	if err != nil {
 		return nil, err
 	}
-	old.OnEnd(replacement.End)
-	go endTogether(old, replacement, old.End)
-	go endTogether(replacement, old, old.End)
+	replacement.EndWith(old)
 	return replacement, nil
+}
+
+// EndWith has g and old, which it follows in one task, both end when either expires or is
+// revoked, and when old is ended. Work that began under one then does not outlast the other.
+func (g *Grant) EndWith(old *Grant) {
+	old.OnEnd(g.End)
+	go endTogether(old, g, old.End)
+	go endTogether(g, old, old.End)
 }
 
 // endTogether calls end if g stops for good and other would go on. A store that fails stops

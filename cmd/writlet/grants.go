@@ -1,26 +1,21 @@
 package main
 
 import (
-	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/pathglob"
 	"github.com/writlet/writlet/internal/resolve"
-	"github.com/writlet/writlet/tools"
 )
 
 // addingFlags gives cmd the flags that add to its policy.
@@ -60,18 +55,22 @@ func (a *auth) additions(cmd *cobra.Command) (requests []capability.Request, sav
 	if a.lasts && a.config.Token == "" {
 		requests = append(requests, capability.TTL(delegation.MaxTTL))
 	}
-	if !a.usesDefault() {
-		return keptReadOnly(requests), nil, nil
+	if a.usesDefault() {
+		state, workspace, err := stateAndWorkspace(cmd)
+		if err == nil {
+			saved, err = savedGrants(state, workspace)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		more, err := requestsOf(saved, workspace)
+		if err != nil {
+			return nil, nil, err
+		}
+		requests = append(requests, more...)
 	}
-	state, workspace, err := stateAndWorkspace(cmd)
-	if err == nil {
-		saved, err = savedGrants(state, workspace)
-	}
-	if err != nil {
-		return nil, nil, err
-	}
-	more, err := requestsOf(saved)
-	return keptReadOnly(append(requests, more...)), saved, err
+	requests, err = a.keptReadOnly(requests, globalFlag(cmd, "workspace"))
+	return requests, saved, err
 }
 
 // unprotecting lifts the default protection of what flags name. Those beneath a folder stay.
@@ -80,11 +79,7 @@ func unprotecting(r capability.Request, workspace string) ([]capability.Request,
 	if err != nil {
 		return nil, err
 	}
-	hidden, _, err := resolver.Protections(nil, false)
-	if err != nil {
-		return nil, err
-	}
-	open, err := capability.NewPathSet([]string{"/"}, hidden...)
+	open, err := resolver.Unprotected(nil, false)
 	if err != nil {
 		return nil, err
 	}
@@ -104,73 +99,51 @@ func unprotecting(r capability.Request, workspace string) ([]capability.Request,
 }
 
 // keptReadOnly adds that what is unprotected only to be read stays unchanged, even in a write grant.
-func keptReadOnly(requests []capability.Request) []capability.Request {
-	var toRead, toChange []string
+// What nothing else protects is left as it is, since an addition takes nothing away.
+func (a *auth) keptReadOnly(requests []capability.Request, workspace string) ([]capability.Request, error) {
+	var toRead, toChange []string // names, and patterns
 	for _, r := range requests {
 		for _, pattern := range r.Unprotect {
 			isIt := func(name string) bool { return pathglob.Escape(filepath.Clean(name)) == filepath.Clean(pattern) }
-			if slices.ContainsFunc(r.Read, isIt) && !slices.ContainsFunc(slices.Concat(r.Write, r.Edit), isIt) {
-				toRead = append(toRead, filepath.Clean(pattern))
+			i := slices.IndexFunc(r.Read, isIt)
+			if i >= 0 && !slices.ContainsFunc(slices.Concat(r.Write, r.Edit), isIt) {
+				toRead = append(toRead, r.Read[i])
 			} else {
-				toChange = append(toChange, filepath.Clean(pattern))
+				toChange = append(toChange, pattern)
 			}
 		}
 	}
-	if toRead = slices.DeleteFunc(toRead, func(p string) bool { return slices.Contains(toChange, p) }); len(toRead) > 0 {
-		requests = append(requests, capability.Request{ReadOnly: toRead})
+	if toRead == nil {
+		return requests, nil
 	}
-	return requests
+	resolver, err := resolve.New(workspace)
+	if err != nil {
+		return nil, err
+	}
+	changeable, err := resolver.Unprotected(append(toChange, a.ownUnprotect()...), true)
+	if err != nil {
+		return nil, err
+	}
+	var kept capability.Request
+	for _, name := range toRead {
+		root, err := resolver.Root(name) // what cannot be granted is told of on issuing
+		if err != nil || !changeable.Contains(path.Clean(root), strings.HasSuffix(root, "/")) {
+			kept.ReadOnly = append(kept.ReadOnly, pathglob.Escape(filepath.Clean(name)))
+		}
+	}
+	return append(requests, kept), nil
 }
 
-// savedPeriod is how soon a server takes up a change to the saved grants.
-const savedPeriod = 250 * time.Millisecond
-
-// following tells the user if a server's token ends. Unless changed is nil, it also keeps that
-// token up to date with the saved grants, and calls changed each time.
-func (a *auth) following(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var following sync.WaitGroup
-	following.Go(func() { a.follow(ctx, cmd, host, changed) })
-	return func() {
-		cancel()
-		following.Wait()
+// ownUnprotect returns what the policy's file unprotects. A pipe can be read only once, on issuing.
+func (a *auth) ownUnprotect() []string {
+	if info, err := os.Stat(a.config.Policy); err != nil || !info.Mode().IsRegular() {
+		return nil
 	}
-}
-
-func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) {
-	say := func(format string, args ...any) {
-		cmd.PrintErrln("writlet:", printableLines(fmt.Sprintf(format, args...)))
+	p, err := policy.Load(a.config.Policy)
+	if err != nil {
+		return nil // it is told of on issuing
 	}
-	tick := time.NewTicker(savedPeriod)
-	defer tick.Stop()
-	held, told := a.saved, ""
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-		}
-		err := tools.GrantFrom(ctx).Err(ctx)
-		if errors.Is(err, delegation.ErrExpired) || errors.Is(err, delegation.ErrRevoked) {
-			say("%v; every call is refused until this server is started again", err)
-			return
-		}
-		if changed == nil {
-			continue
-		}
-		requests, saved, err := a.additions(cmd)
-		if err == nil && !slices.Equal(saved, held) {
-			held = saved
-			if err = host.Reissue(ctx, requests...); err == nil {
-				say("the saved grants have changed, and hold from now on")
-				changed()
-			}
-		}
-		if err != nil && err.Error() != told && ctx.Err() == nil {
-			told = err.Error()
-			say("the saved grants could not be taken up: %v", err)
-		}
-	}
+	return p.Request().Unprotect
 }
 
 // howToAllow returns the one step that lifts some denials, or "" if there is none.

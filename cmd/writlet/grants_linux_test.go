@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -14,8 +13,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
@@ -60,13 +57,19 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 		outside := scratchIn(t, "/var/tmp")
 		testenv.Write(t, outside, map[string]string{
 			"read/file": "text", "list/file": "", "old/file": "text", "new/.keep": "", "deep/.keep": "", "gone/file": "",
-			"bin/tool": "#!/bin/sh\n",
+			"bin/tool": "#!/bin/sh\n", "gone/other": "", "gone/folder/a": "", "gone/moved": "", "read/.env": "KEY=a",
 		})
+		testenv.Write(t, a.dir, map[string]string{"home/.netrc": "machine", "home/.bashrc": ""})
 		a.expect(0, "", "sh", "-ec", "chmod +x "+outside+"/bin/tool; git init -q; mkdir sub")
 		serveAt(t, outside+"/socket")
+		a.expect(0, "", "ln", "-s", "read", outside+"/short")
 		for _, script := range []string{
+			"cat @/short/file", "ls @/short/",
 			"cat @/read/file", "ls @/list", "echo x >>@/old/file", "echo x >@/new/file", "mkdir -p @/deep/a/b", "@/bin/tool",
 			"grep KEY .env", "echo x >.git/hooks/pre-commit", "mkdir .vscode", "echo x >.envrc",
+			"rm @/gone/file", "rm -r @/gone/folder", "mv @/gone/moved .",
+			"sed -i s/t/c/ @/old/file", "sed -i s/x/y/ .env",
+			"grep machine " + a.dir + "/home/.netrc", "grep KEY @/read/.env", "echo x >>" + a.dir + "/home/.bashrc",
 			"curl -fsS " + server.URL, "curl -fsS --unix-socket @/socket http://localhost/",
 		} {
 			script = strings.ReplaceAll(script, "@", outside)
@@ -84,9 +87,23 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 			a.expect(0, "^removed", "writlet", "policy", "allow", "--remove", "1")
 		}
 		a.expect(0, "^$", "writlet", "policy", "allow", "--list")
+		out, status := a.run("writlet", "run", "--write", outside+"/gone/other", "rm", outside+"/gone/other")
+		if status != 0 && !strings.Contains(out, `{write: ["`+outside+`/gone/"]}`) {
+			t.Errorf("removing what is granted alone: %s", out)
+		}
+		out, status = a.run("writlet", "run", "rm", "../home/notes")
+		if status == 0 || strings.Contains(out, `/home/"`) {
+			t.Errorf("the whole home is offered for one file: %s", out)
+		}
 		a.expect(1, "denied", "writlet", "run", "cat", outside+"/read/file")
 
-		out, _ := a.run("writlet", "run", "-C", "sub", "git", "status")
+		a.expect(0, "", "ln", "-s", "../read", outside+"/list/aside")
+		out, status = a.run("writlet", "run", "--read", outside+"/read", "cat", outside+"/list/aside/file")
+		if status != 0 && (strings.Contains(out, "would pass") || !strings.Contains(out, `real path, "`+outside+"/read/file")) {
+			t.Errorf("through a symlink in another folder: %s", out)
+		}
+
+		out, _ = a.run("writlet", "run", "-C", "sub", "git", "status")
 		flags := regexp.MustCompile(`give (-C .*)`).FindStringSubmatch(out)
 		if flags == nil {
 			t.Fatalf("in a subfolder: %s", out)
@@ -98,6 +115,28 @@ func TestAHintThatIsFollowedOnceIsEnough(t *testing.T) {
 			t.Errorf("no grant lifts a deny, and yet: %s", out)
 		}
 	})
+}
+
+// fakeGo puts a go on the account's PATH, which needs the rest of its toolchain.
+func (a *account) fakeGo() {
+	testenv.Write(a.t, a.dir+"/go", map[string]string{
+		"bin/go": "#!/bin/sh\ncat " + a.dir + "/go/VERSION", "VERSION": "go1", "src/runtime/a": "", "pkg/tool/a": "",
+	})
+	a.expect(0, "", "chmod", "+x", "../go/bin/go")
+	a.env = append(a.env, "PATH="+a.dir+"/go/bin:/usr/bin:/bin")
+}
+
+func TestAHintNamesAMissingToolchain(t *testing.T) {
+	a := newAccount(t, nil)
+	a.fakeGo()
+	testenv.Write(t, a.dir, map[string]string{
+		"p.yaml":    "exec: {programs: any, toolchains: [git]}",
+		"more.yaml": "exec: {programs: any, toolchains: [git, go]}",
+	})
+	const hint = `with the grant \{exec: \{programs: any, toolchains: \["go"\]\}\}`
+	a.expect(126, hint, "writlet", "run", "-p", "../p.yaml", "go")
+	a.expect(127, hint, "writlet", "run", "-p", "../p.yaml", "sh", "-c", "go")
+	a.expect(0, "^go1$", "writlet", "run", "-p", "../more.yaml", "go")
 }
 
 func TestSavedGrants(t *testing.T) {
@@ -115,11 +154,29 @@ func TestSavedGrants(t *testing.T) {
 	for grant, complaint := range map[string]string{
 		"{files: {deny: a}}": "only what adds", "{limits: {calls: 1}}": "only what adds", "{}": "empty", "{flies: a}": "files",
 		"{exec: {publish: 0}}": "not a port", "{exec: {sockets: sub}}": "not a socket",
+		"{builtins: {bash: {args: {command: {exact: ls}}}}}": "only what adds",
 	} {
 		a.expect(2, complaint, "writlet", "policy", "allow", grant)
 	}
 	a.expect(2, "no grant 2", "writlet", "policy", "allow", "--remove", "2")
 	a.expect(0, "leads out of the sandbox", "writlet", "policy", "allow", "{exec: {sockets: "+a.dir+"/docker.sock}}")
+}
+
+func TestAnAdditionTakesNothingAway(t *testing.T) {
+	testenv.Program(t, "/usr/bin/git")
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{
+		"p.yaml": "{files: {write: ., unprotect: .env}, exec: {programs: any}}",
+	})
+	a.fakeGo()
+	for _, grant := range []string{
+		"{exec: {toolchains: [java]}}", "{exec: {toolchains: []}}", "{exec: {programs: [git]}}",
+		"{files: {read: readme, unprotect: readme}}",
+	} {
+		a.expect(0, "", "writlet", "policy", "allow", grant)
+		a.expect(0, "^go1$", "writlet", "run", "sh", "-ec", "go; echo x >>readme")
+	}
+	a.expect(0, "", "writlet", "run", "-p", "../p.yaml", "--read", ".env", "sh", "-c", "echo x >>.env")
 }
 
 func TestFlagsAddToThePolicy(t *testing.T) {
@@ -130,7 +187,32 @@ func TestFlagsAddToThePolicy(t *testing.T) {
 	a.expect(2, "denied", "writlet", "run", "--write", "../out", "sh", "-c", "echo x >../out/.env")
 	a.expect(2, "KEY=hidden", "writlet", "run", "--read", ".env", "sh", "-c", "cat .env; echo x >.env")
 	a.expect(0, "/work/sub\n", "writlet", "run", "--dir", "sub", "pwd")
+	a.expect(125, "each name apart", "writlet", "run", "--env", "A,B", "true")
+	testenv.Write(t, a.dir, map[string]string{
+		"deny.yaml": "{files: {read: ., deny: " + a.dir + "/out}, exec: {programs: any}}",
+	})
+	a.expect(125, "falls under files.deny", "writlet", "run", "-p", "../deny.yaml", "--socket", "../out/socket", "true")
+	a.expect(0, "", "writlet", "run", "-p", "../deny.yaml", "--socket", "../socket", "true")
 	a.expect(125, "cannot be added to", "writlet", "run", "--token", "t", "--key", "k", "--net", "example.com", "true")
+}
+
+func TestAGrantOfWhatIsAbsent(t *testing.T) {
+	a := newAccount(t, nil)
+	testenv.Write(t, a.dir, map[string]string{"out/old": ""})
+	for _, script := range []string{"echo n >$0", "echo n >>$0; echo m >>$0", "touch $0", "chmod +x $0; echo n >$0"} {
+		a.expect(0, "", "writlet", "run", "--write", "../out/new", "sh", "-c", script, "../out/new")
+		a.expect(0, "^new\nold\n$", "ls", "../out")
+		a.expect(0, "", "writlet", "undo")
+		a.expect(0, "^old\n$", "ls", "../out")
+	}
+	// The user's own empty file of 1970 is kept.
+	a.expect(0, "", "touch", "-d", "@0", "../out/old")
+	a.expect(0, "", "writlet", "run", "--write", "../out/old", "sh", "-c", "echo n >../out/old")
+	a.expect(0, "", "writlet", "undo")
+	a.expect(0, "^$", "cat", "../out/old")
+
+	a.expect(1, `end its path with "/"`, "writlet", "run", "--write", "../out/new", "mkdir", "../out/new")
+	a.expect(0, "", "writlet", "run", "--write", "../out/new/", "touch", "../out/new/a")
 }
 
 func TestAGrantOpensNoMoreThanItNames(t *testing.T) {
@@ -292,40 +374,4 @@ func TestABrowserSeesAChangeOnAConfinedViteServer(t *testing.T) {
 			})
 		}
 	})
-}
-
-func TestServeTakesUpASavedGrantAndKeepsItsJobs(t *testing.T) {
-	a, told := newAccount(t, nil), make(chan struct{}, 8)
-	options := &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { told <- struct{}{} }}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, options).
-		Connect(t.Context(), &mcp.CommandTransport{Command: a.command("writlet", "serve")}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = session.Close() }()
-	expect := func(pattern, tool string, args map[string]any) {
-		t.Helper()
-		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if text := result.Content[0].(*mcp.TextContent).Text; !regexp.MustCompile(pattern).MatchString(text) {
-			t.Errorf("%s: want %q in %s", tool, pattern, text)
-		}
-	}
-	notes := map[string]any{"path": a.dir + "/home/notes"}
-	expect("denied", "read_file", notes)
-	expect("job-1", "bash", map[string]any{"command": "sleep 600", "background": true})
-	a.expect(0, "", "writlet", "policy", "allow", "{files: {read: ~/notes}}")
-	<-told
-	expect("outside", "read_file", notes)
-	expect("outside", "bash", map[string]any{"command": "cat ~/notes"})
-	expect("still running", "job_output", map[string]any{"id": "job-1"})
-	a.expect(0, "", "writlet", "policy", "allow", "--remove", "1")
-	eventually(t, "the grant goes", func() bool {
-		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "read_file", Arguments: notes})
-		return err == nil && result.IsError
-	})
-	expect("Expires in: 21(59|60)h", "permissions", map[string]any{})
-	a.expect(0, "", "writlet", "log", "verify")
 }

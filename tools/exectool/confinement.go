@@ -3,8 +3,11 @@ package exectool
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"sync/atomic"
 
 	"github.com/writlet/writlet/internal/disk"
@@ -42,6 +45,9 @@ type settings struct {
 	home    privateHome
 	outside outside
 	supply  func(name string) bool // as in [sandbox.Command]
+
+	javaStores   []toolchain.JavaStore // as in [toolchain.Setup]
+	hasJavaStore bool                  // the home has javaTrustFile
 }
 
 func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, error) {
@@ -68,17 +74,18 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 	if err != nil {
 		return nil, err
 	}
-	if err := r.equipSupervisor(s, plan.Rules, state); err != nil {
+	if err := r.equipSupervisor(ctx, s, plan.Rules, state); err != nil {
 		return nil, err
 	}
-	s.settleIndexes(tools.GrantFrom(ctx), r.guard.Workspace())
+	s.settleIndexes(tools.GrantFrom(ctx), r.guard.WorkspaceOf(ctx))
 	plan.TmpBytes = r.config.TmpBytes
 	s.hasNetwork = plan.HasNetwork()
-	if err := r.equip(s, &plan, caches); err != nil {
+	if err := r.equip(ctx, s, &plan, caches); err != nil {
 		s.cache.release()
 		return nil, err
 	}
-	if err := s.trust(&plan, network); err != nil {
+	s.trust(&plan, network)
+	if err := s.trustInJava(&plan, network.Bundle, r.guard.WorkspaceOf(ctx)); err != nil {
 		s.cache.release()
 		return nil, err
 	}
@@ -101,6 +108,9 @@ func (s *confinement) planGrants(network *egress.Setup) (plan sandbox.Plan, err 
 			return plan, err
 		}
 	}
+	network.Forwards = slices.DeleteFunc(network.Forwards, func(at netip.AddrPort) bool {
+		return s.publishes(strconv.Itoa(int(at.Port())))
+	})
 	plan = s.plan()
 	plan.Basic, plan.MaxLandlockABI, plan.Exposure = s.basic, s.maxABI, s.exposure
 	if s.unsupervised {
@@ -115,11 +125,11 @@ func (s *confinement) planGrants(network *egress.Setup) (plan sandbox.Plan, err 
 }
 
 // equipSupervisor adds to rules, unless they are nil, the folders that a supervisor works in.
-func (r *Runner) equipSupervisor(s *confinement, rules *sandbox.Rules, state home.Dir) error {
+func (r *Runner) equipSupervisor(ctx context.Context, s *confinement, rules *sandbox.Rules, state home.Dir) error {
 	if rules == nil {
 		return nil
 	}
-	rules.Workspace, rules.State = r.guard.Workspace(), state.Supervisors()
+	rules.Workspace, rules.State = r.guard.WorkspaceOf(ctx), state.Supervisors()
 	if err := os.MkdirAll(rules.State, 0o700); err != nil || s.staging != nil {
 		return err
 	}
@@ -134,8 +144,8 @@ func (r *Runner) equipSupervisor(s *confinement, rules *sandbox.Rules, state hom
 }
 
 // equip adds to plan what toolchains need besides the token's paths.
-func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error {
-	workspace := r.guard.Workspace()
+func (r *Runner) equip(ctx context.Context, s *confinement, plan *sandbox.Plan, caches string) error {
+	workspace := r.guard.WorkspaceOf(ctx)
 	key, err := s.cacheKey(workspace + s.staging.cacheSuffix())
 	if err != nil {
 		return err
@@ -172,11 +182,11 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 	maps.Copy(plan.Masks, s.unseen.masks)
 	maps.Copy(plan.Links, s.unseen.links)
 	maps.Copy(plan.Links, setup.Links)
-	s.settings = &settings{env: setup.Env, omitted: setup.Omitted}
+	s.settings = &settings{env: setup.Env, omitted: setup.Omitted, javaStores: setup.JavaStores}
 	s.outside = s.findOutside(workspace, toolchain.Environments(workspace))
 	s.outside.addTo(plan)
 	// A user who came to the workspace through a link spells paths that way.
-	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), r.guard.WorkspaceAsGiven()} {
+	for _, spelt := range []string{filepath.Clean(os.Getenv("PWD")), r.guard.WorkspaceAsGiven(ctx)} {
 		if filepath.IsAbs(spelt) && spelt != workspace && realPath("", spelt) == workspace {
 			plan.Links[spelt] = workspace
 		}
@@ -189,6 +199,14 @@ func (r *Runner) equip(s *confinement, plan *sandbox.Plan, caches string) error 
 	s.furnishHome(plan, setup, r.config)
 	s.provide(plan, setup)
 	return nil
+}
+
+// sharedSpace returns the space that has the token's loopback and private folders.
+func (s *confinement) sharedSpace() *sandbox.Space {
+	if s.branch != nil {
+		return s.branch.of.space
+	}
+	return s.space
 }
 
 func (s *confinement) release() {

@@ -67,8 +67,12 @@ func (r *run) explainHost(line string) *capability.Denial {
 	d := &capability.Denial{Name: capability.EffectNet.String()}
 	if m := netPatterns().loopback.FindStringSubmatch(line); m != nil && netPatterns().refused.MatchString(line) {
 		d.Target = net.JoinHostPort(m[1], m[2])
-		if r.sandbox.grantsHost(d.Target) {
+		if r.sandbox.grantsHost(d.Target) || r.sandbox.publishes(m[2]) {
 			return nil
+		}
+		if job := r.earlierServer(m[2]); job != "" {
+			d.Rule = job + " serves it in an earlier sandbox, which has its own loopback; start that job again"
+			return d
 		}
 		d.Rule = "commands have a loopback of their own, and this port of the host's is not granted"
 		d.Missing = new(capability.Net(d.Target))

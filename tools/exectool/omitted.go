@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ const maxOmitted = 12
 // that may have changed what it did.
 func (r *run) omissions(result *Result) []string {
 	notes := append(r.sandbox.checkHome(), r.ofProxy...)
+	if r.isAfresh {
+		notes = append(notes, afreshNote)
+	}
 	if names := r.sandbox.withheldEnv(&r.cmd); names != nil {
 		notes = append(notes, "these of the host's variables in Env were left out, as the token does not grant them: "+
 			listed(names))
@@ -31,7 +35,8 @@ func (r *run) omissions(result *Result) []string {
 		}
 	}
 	if result.ExitCode != 0 {
-		notes = slices.Concat(notes, keyNotes(r.output.text()), r.storeNotes(r.output.text()))
+		notes = slices.Concat(notes, keyNotes(r.output.text()), r.storeNotes(r.output.text()),
+			r.folderNotes(r.output.text()))
 	}
 	return notes
 }
@@ -53,6 +58,10 @@ func (r *run) concerns(program string, result *Result) bool {
 		return true
 	case "node":
 		return isNamed || slices.Contains(words, "npm") || slices.Contains(words, "npx")
+	case "java":
+		return isNamed || slices.ContainsFunc(words, func(word string) bool {
+			return slices.Contains([]string{"javac", "mvn", "mvnw", "gradle", "gradlew"}, word)
+		})
 	case "git":
 		records := slices.Contains(words, "commit") || slices.Contains(words, "clone") || slices.Contains(words, "init")
 		return isNamed && (records || result.ExitCode != 0) || slices.ContainsFunc(result.Changed, isGitRecord)
@@ -70,9 +79,26 @@ func (r *run) storeNotes(output string) []string {
 	if !strings.Contains(output, "ERR_PNPM_UNEXPECTED_STORE") {
 		return nil
 	}
-	store := toolchain.NewHost(r.guard.Workspace()).PnpmStore()
+	store := toolchain.NewHost(r.workspace()).PnpmStore()
 	return []string{fmt.Sprintf("pnpm has a store of its own here; to share node_modules with the user, "+
 		"grant a write of %q, which lets commands change what the user installs later", store+"/")}
+}
+
+// folderNotes explains a failure to use as a folder what was granted as a file, because it was absent.
+func (r *run) folderNotes(output string) (notes []string) {
+	says := func(complaint string) bool { return strings.Contains(output, complaint) }
+	if !slices.ContainsFunc([]string{"File exists", "file exists", "EEXIST", "ot a directory", "ENOTDIR"}, says) {
+		return nil
+	}
+	for _, root := range r.sandbox.write.Roots() {
+		info, err := os.Lstat(root)
+		isPlaceholder := err == nil && info.Mode().IsRegular() && info.Size() == 0 && info.ModTime().Unix() == 0
+		if isPlaceholder && says(path.Base(root)) {
+			notes = append(notes, fmt.Sprintf("%q was absent, so it was granted as a file; "+
+				`to grant a folder, end its path with "/", which also makes it`, root))
+		}
+	}
+	return notes
 }
 
 // keyNotes explains the failures of git that come of the user's keys and logins staying outside.

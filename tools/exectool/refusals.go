@@ -32,7 +32,7 @@ func (r *run) refusals(exit sandbox.Exit, text string) []*capability.Denial {
 			if socket, ok := r.neededSocket(e.Target, text, exit.Code); ok {
 				refused = append(refused, supervisor.Refusal{Effect: capability.Effect{Kind: e.Kind, Target: socket}})
 			}
-		} else if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) {
+		} else if r.isNamed(e.Target, text) && r.mayBeHosts(e.Target) && !r.isGrantedByRealPath(e) {
 			refused = append(refused, supervisor.Refusal{Effect: e})
 		}
 	}
@@ -89,6 +89,12 @@ func (r *run) isNamed(target, text string) bool {
 	})
 }
 
+// isGrantedByRealPath reports whether only a symlink was missing, which no grant would bring.
+func (r *run) isGrantedByRealPath(e capability.Effect) bool {
+	target := realPath("", e.Target)
+	return target != e.Target && r.sandbox.canRead(target, isHostFolder(target))
+}
+
 // neededSocket returns the host's socket that a command did not find, unless it tried that as all programs do.
 func (r *run) neededSocket(name, text string, status int) (socket string, ok bool) {
 	socket = realPath("", name)
@@ -119,10 +125,12 @@ func (r *run) explainRefusal(f supervisor.Refusal, text string) *capability.Deni
 	switch {
 	case d == nil && f.Rule != "":
 		return &capability.Denial{Name: f.Kind.String(), Target: f.Target, Rule: f.Rule}
-	case d == nil || d.Missing == nil || len(d.Missing.Write)+len(d.Missing.Edit) == 0:
+	case d == nil:
+		return r.explainMountPoint(f.Effect)
+	case d.Missing == nil || len(d.Missing.Write)+len(d.Missing.Edit) == 0:
 		return d
 	}
-	if len(d.Missing.Unprotect) > 0 {
+	if len(d.Missing.Unprotect) > 0 || f.Kind == capability.EffectDelete {
 		return d
 	}
 	switch _, exists := lookAt(f.Target); {
@@ -147,7 +155,7 @@ var lacksRoot = sync.OnceValue(func() *regexp.Regexp {
 
 // widerWorkspace returns a hint for a failed command that needed more of the repository which its workspace is in.
 func (r *run) widerWorkspace(text string, denials []*capability.Denial) string {
-	top := repositoryOf(r.guard.Workspace(), "")
+	top := repositoryOf(r.workspace(), "")
 	isInside := func(d *capability.Denial) bool { return disk.Within(top, d.Target) }
 	if top == "" || r.sandbox.canRead(top, true) || !lacksRoot().MatchString(text) && !slices.ContainsFunc(denials, isInside) {
 		return ""

@@ -43,7 +43,7 @@ func start(c *Cmd) (*run, error) {
 		return nil, r.refuse(err)
 	}
 	r.grant = tools.GrantFrom(c.ctx)
-	if r.task, err = c.runner.enter(r.grant); err != nil {
+	if r.task, err = c.runner.enter(c.ctx, r.grant); err != nil {
 		return nil, err
 	}
 	r.stopped, r.stop = context.WithCancelCause(context.Background())
@@ -53,6 +53,7 @@ func start(c *Cmd) (*run, error) {
 		r.end(nil, r.failedToStart(err))
 		return nil, r.err
 	}
+	r.isAfresh = r.takeAfresh()
 	go r.supervise()
 	return r, nil
 }
@@ -84,8 +85,8 @@ func (r *run) launch() (err error) {
 }
 
 func (r *run) confined(proxied []string) sandbox.Command {
-	r.dir = absolute(r.guard.Workspace(), r.cmd.Dir)
-	if resolved := realPath(r.guard.Workspace(), r.cmd.Dir); r.sandbox.canRead(resolved, true) {
+	r.dir = absolute(r.workspace(), r.cmd.Dir)
+	if resolved := realPath(r.workspace(), r.cmd.Dir); r.sandbox.canRead(resolved, true) {
 		r.dir = resolved
 	}
 	var env []string

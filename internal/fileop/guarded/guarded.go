@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/made"
+	"github.com/writlet/writlet/internal/resolve"
 	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/tools"
 )
@@ -31,7 +32,8 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 	if guard == nil {
 		return p
 	}
-	p.Workspace = guard.Workspace()
+	p.Workspace = guard.WorkspaceOf(ctx)
+	p.Complete = Unprotecting(ctx, p.Workspace)
 	p.Finder = &fileop.Finder{Workspace: p.Workspace}
 	// A stage outlasts what is true of the host's tree now, so no change to it yields.
 	if _, isHost := tree.(disk.Host); isHost {
@@ -43,6 +45,17 @@ func Planner(ctx context.Context, guard *tools.Guard, tree disk.Tree) *fileop.Pl
 	return p
 }
 
+// Unprotecting is [resolve.Unprotecting] for the token in ctx. It leaves a delegated token's hints
+// alone, since only an issuer can lift a protection, and its parent may have that path.
+func Unprotecting(ctx context.Context, workspace string) func(*capability.Denial) {
+	unprotect := resolve.Unprotecting(workspace)
+	return func(d *capability.Denial) {
+		if d.Missing != nil && len(tools.GrantFrom(ctx).Links()) == 1 {
+			unprotect(d)
+		}
+	}
+}
+
 // NoteWritten lets a token read back, and change again, what it was allowed to put in a file of secrets.
 func NoteWritten(guard *tools.Guard, path string, content []byte) {
 	if state, err := home.Find(guard.StateDir()); err == nil && os.MkdirAll(state.Made(), 0o700) == nil {
@@ -52,7 +65,8 @@ func NoteWritten(guard *tools.Guard, path string, content []byte) {
 
 // Call describes an action for undo. The summary must hold no secret.
 func Call(guard *tools.Guard, op *tools.Op, summary string) undo.Call {
-	call := undo.Call{ID: op.ID(), PartOf: op.Outermost().ID(), Workspace: guard.Workspace(), Summary: summary}
+	call := undo.Call{ID: op.ID(), PartOf: op.Outermost().ID(), Summary: summary}
+	call.Workspace = guard.WorkspaceOf(op.Context())
 	for _, link := range tools.GrantFrom(op.Context()).Links() {
 		call.Tokens = append(call.Tokens, link.ID)
 	}
