@@ -127,7 +127,7 @@ func ignoresAmong(entries []fstool.Entry, folder string, above *ignoreFile) *ign
 // ignoresAbove reads the ignore files from the workspace down to, but not including, folder.
 func (s *set) ignoresAbove(ctx context.Context, folder string) *ignoreFile {
 	parent := filepath.Dir(folder)
-	if parent == folder || !disk.Within(s.guard.Workspace(), parent) {
+	if parent == folder || !disk.Within(s.guard.WorkspaceOf(ctx), parent) {
 		return nil
 	}
 	return s.ignoresIn(ctx, parent)

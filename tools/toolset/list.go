@@ -35,7 +35,7 @@ func (s *set) listDir(ctx context.Context, in listArgs) (string, error) {
 	if starts := s.starts(ctx, in.Path); starts[0] != in.Path.orWorkspace() {
 		list.add("[This folder is not granted. These paths in it are:]")
 		for _, start := range starts {
-			list.add(entryName(s.relative(start), s.locate(ctx, start).IsDir()))
+			list.add(entryName(relativeTo(s.guard.WorkspaceOf(ctx), start), s.locate(ctx, start).IsDir()))
 		}
 		return list.result("", remedy), nil
 	}

@@ -46,9 +46,11 @@ func shown(name string) string {
 	return name
 }
 
-// relative shortens a path that is in the workspace.
-func (s *set) relative(path string) string {
-	if rel, err := filepath.Rel(s.guard.Workspace(), path); err == nil && filepath.IsLocal(rel) {
+func (s *set) relative(path string) string { return relativeTo(s.guard.Workspace(), path) }
+
+// relativeTo shortens a path that is in the workspace.
+func relativeTo(workspace, path string) string {
+	if rel, err := filepath.Rel(workspace, path); err == nil && filepath.IsLocal(rel) {
 		path = rel
 	}
 	return filepath.ToSlash(path)

@@ -85,7 +85,7 @@ func (s *set) readFile(ctx context.Context, in readArgs) (fileContent, error) {
 
 // openTmp returns the file that the task's commands have at name in their private /tmp, or nil.
 func (s *set) openTmp(ctx context.Context, name filename) fs.File {
-	file, err := s.runner.OpenTmp(ctx, disk.From(s.guard.Workspace(), string(name)))
+	file, err := s.runner.OpenTmp(ctx, disk.From(s.guard.WorkspaceOf(ctx), string(name)))
 	if err != nil {
 		return nil
 	}

@@ -13,6 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
@@ -160,4 +162,17 @@ func TestPatternThroughALinkToTheWorkspace(t *testing.T) {
 	d.gives("glob", args{"pattern": filepath.ToSlash(link) + "/src/*.go"}, "src/c.go\n")
 	d.gives("grep", args{"pattern": "x", "include": filepath.ToSlash(link) + "/*.go"}, "d.go:1:x\n")
 	d.gives("glob", args{"pattern": filepath.ToSlash(d.work) + "/*.go", "path": link}, "d.go\n")
+}
+
+func TestSearchesStartFromTheTasksWorkspace(t *testing.T) {
+	d := newDesk(t, map[string]string{"../own/.gitignore": "*.log", "../own/src/a": "x", "../own/src/b.log": "x"})
+	own := filepath.Join(filepath.Dir(d.work), "own")
+	scope, err := policy.Resolve(capability.Read("."), own)
+	must(t, err)
+	ctx, done, err := d.Guard.Issue(t.Context(), d.Issuer, delegation.Terms{Scope: scope}, own)
+	must(t, err)
+	defer done()
+	d.ctx = ctx
+	d.gives("grep", args{"pattern": "x", "path": "src"}, "src/a:1:x\n")
+	d.gives("glob", args{"pattern": filepath.ToSlash(own) + "/src/*"}, "src/a\n")
 }

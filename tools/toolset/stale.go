@@ -85,7 +85,7 @@ func (s *set) unchangedBeneath(ctx context.Context, top disk.Place) error {
 		if seen.compare(contentsOf(key), version{}) != nil {
 			seen.set(contentsOf(key), version{})
 			return fmt.Errorf("%s: a file in it may have changed since you read it, which was too long ago to tell; "+
-				"if this is still right, call again", shown(s.relative(top.Path)))
+				"if this is still right, call again", shown(relativeTo(s.guard.WorkspaceOf(ctx), top.Path)))
 		}
 		paths = seen.filesBeneath(key)
 	}
@@ -96,7 +96,7 @@ func (s *set) unchangedBeneath(ctx context.Context, top disk.Place) error {
 		}
 		// Whoever deletes a file knows that it is there.
 		if _, err := s.unchanged(ctx, t); err != nil && !errors.Is(err, errCreated) {
-			return fmt.Errorf("%s: %w", shown(s.relative(path)), err)
+			return fmt.Errorf("%s: %w", shown(relativeTo(s.guard.WorkspaceOf(ctx), path)), err)
 		}
 	}
 	return nil

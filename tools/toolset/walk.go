@@ -16,8 +16,9 @@ import (
 // and pass a filter, in order.
 type search struct {
 	*set
-	top    string // as a token spells it, with a last slash
-	filter filter
+	workspace string
+	top       string // as a token spells it, with a last slash
+	filter    filter
 	// each gets the files, and must be done with them when it returns. It reports
 	// whether to go on.
 	each func(files iter.Seq[fstool.Entry]) bool
@@ -28,13 +29,14 @@ type search struct {
 func (s *set) newSearch(ctx context.Context, name filename, pattern string) (*search, error) {
 	top := s.locate(ctx, name.orWorkspace())
 	f, err := newFilter(s.fromTop(ctx, pattern, name))
-	return &search{set: s, top: strings.TrimSuffix(disk.ToToken(top.Path), "/") + "/", filter: f}, err
+	folder := strings.TrimSuffix(disk.ToToken(top.Path), "/") + "/"
+	return &search{set: s, workspace: s.guard.WorkspaceOf(ctx), top: folder, filter: f}, err
 }
 
 // fromTop anchors a pattern that begins with the folder searched, in any spelling.
 func (s *set) fromTop(ctx context.Context, pattern string, name filename) string {
 	top := s.locate(ctx, name.orWorkspace())
-	written := filepath.Clean(disk.From(s.guard.Workspace(), name.orWorkspace()))
+	written := filepath.Clean(disk.From(s.guard.WorkspaceOf(ctx), name.orWorkspace()))
 	for _, prefix := range []string{".", filepath.ToSlash(written)} {
 		if rest, ok := strings.CutPrefix(pattern, prefix+"/"); ok {
 			return "/" + rest
@@ -129,5 +131,5 @@ func (s *search) walk(folder fstool.Entry, ignore *ignoreFile, yield func(fstool
 }
 
 func (s *search) show(e fstool.Entry) string {
-	return entryName(s.relative(e.Path()), e.Type().IsDir())
+	return entryName(relativeTo(s.workspace, e.Path()), e.Type().IsDir())
 }
