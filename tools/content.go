@@ -69,18 +69,22 @@ func Text(out json.RawMessage, err error) string {
 func failureText(err error) string {
 	text := "error: " + err.Error()
 	if d, ok := errors.AsType[*capability.Denial](err); ok {
-		text = d.Error() + "\nDo not repeat this call. Go on without it, or tell the user."
-		if d.Missing != nil {
-			text = d.Error() + "\nIf the task needs it, ask for that grant: " +
-				"with request_access if you have it, or else from the user."
-		} else if d.Code == capability.CodePending {
-			text = d.Error() + "\nNothing was done. Tell the user, and make the very same call again later."
-		} else if errors.Is(d, delegation.ErrExpired) || errors.Is(d, delegation.ErrRevoked) {
-			text = d.Error() + "\nNo further call will work. Tell the user, who can start you again with a new token."
-		}
+		text = d.Error() + "\n" + nextStep(d)
 	}
 	if f, ok := errors.AsType[*spec.Failure](err); ok && f.Output != "" {
 		text = strings.TrimSuffix(f.Output, "\n") + "\n" + text
 	}
 	return text
+}
+
+func nextStep(d *capability.Denial) string {
+	switch {
+	case d.Missing != nil:
+		return "If the task needs it, ask for that grant: with request_access if you have it, or else from the user."
+	case d.Code == capability.CodePending:
+		return "Nothing was done. Tell the user, and make the very same call again later."
+	case errors.Is(d, delegation.ErrExpired), errors.Is(d, delegation.ErrRevoked):
+		return "No further call will work. Tell the user, who can start you again with a new token."
+	}
+	return "Do not repeat this call. Go on without it, or tell the user."
 }
