@@ -13,6 +13,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/testing/testenv"
 )
 
@@ -33,7 +35,7 @@ func TestGlob(t *testing.T) {
 		d.gives("glob", args{"pattern": pattern}, strings.ReplaceAll(want, " ", "\n")+"\n")
 	}
 	d.gives("glob", args{"pattern": "ui/*.ts", "path": "src"}, "src/ui/d.ts\n")
-	d.gives("glob", args{"pattern": "*.rs"}, "[No files match.]\n")
+	d.says("glob", args{"pattern": "*.rs"}, "[No files match.]\n")
 	d.fails("glob", args{"pattern": "[a"}, "unclosed")
 	d.fails("glob", args{"pattern": strings.Repeat("{a,b}", 50)}, "choices")
 	d.fails("glob", args{"pattern": "*", "path": "absent"}, "absent")
@@ -56,7 +58,7 @@ func TestIgnoringAgreesWithGit(t *testing.T) {
 	run("init", "-q")
 	for _, folder := range []string{".", "src", "src/deep"} {
 		want := slices.Sorted(strings.Lines(run("ls-files", "--others", "--exclude-standard", folder)))
-		got := slices.Sorted(strings.Lines(strings.TrimPrefix(d.says("glob", args{"pattern": "*", "path": folder}), "[No files match.]\n")))
+		got := found(d.says("glob", args{"pattern": "*", "path": folder}))
 		if !slices.Equal(got, want) {
 			t.Errorf("in %s, got %q, want %q", folder, got, want)
 		}
@@ -86,7 +88,7 @@ func TestGrep(t *testing.T) {
 	d := newDesk(t, map[string]string{"a.go": bom + "one\r\ntwo\r\n", "b.md": "two\ncafé two", "c.bin": "two\x00"})
 	d.gives("grep", args{"pattern": "two$"}, "a.go:2:two\nb.md:1:two\nb.md:2:café two\n")
 	d.gives("grep", args{"pattern": "(?i)^ONE|caf", "include": "*.go"}, "a.go:1:one\n")
-	d.gives("grep", args{"pattern": "three"}, "[No matches.]\n")
+	d.says("grep", args{"pattern": "three"}, "[No matches.]\n")
 	d.fails("grep", args{"pattern": "f("}, "backslash")
 }
 
@@ -160,4 +162,17 @@ func TestPatternThroughALinkToTheWorkspace(t *testing.T) {
 	d.gives("glob", args{"pattern": filepath.ToSlash(link) + "/src/*.go"}, "src/c.go\n")
 	d.gives("grep", args{"pattern": "x", "include": filepath.ToSlash(link) + "/*.go"}, "d.go:1:x\n")
 	d.gives("glob", args{"pattern": filepath.ToSlash(d.work) + "/*.go", "path": link}, "d.go\n")
+}
+
+func TestSearchesStartFromTheTasksWorkspace(t *testing.T) {
+	d := newDesk(t, map[string]string{"../own/.gitignore": "*.log", "../own/src/a": "x", "../own/src/b.log": "x"})
+	own := filepath.Join(filepath.Dir(d.work), "own")
+	scope, err := policy.Resolve(capability.Read("."), own)
+	must(t, err)
+	ctx, done, err := d.Guard.Issue(t.Context(), d.Issuer, delegation.Terms{Scope: scope}, own)
+	must(t, err)
+	defer done()
+	d.ctx = ctx
+	d.gives("grep", args{"pattern": "x", "path": "src"}, "src/a:1:x\n")
+	d.gives("glob", args{"pattern": filepath.ToSlash(own) + "/src/*"}, "src/a\n")
 }
