@@ -8,7 +8,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/pending"
-	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/provenance"
 )
 
 // A Question is a call that waits for an answer: its ID, when it was Asked and Expires, the
@@ -20,6 +20,7 @@ type Question = pending.Question
 var ErrNoQuestion = pending.ErrUnknown
 
 // Questions returns those that wait in the store, oldest first, whichever process asked them.
+// They are those of every subject: show a tenant only its own.
 func (h *Host) Questions(ctx context.Context) ([]Question, error) {
 	store, err := h.lister()
 	if err != nil {
@@ -48,8 +49,9 @@ func (h *Host) Answer(ctx context.Context, id string, allow bool, by string) err
 		return err
 	}
 	verb := map[bool]string{true: "allowed", false: "declined"}[allow]
-	text := fmt.Sprintf("question %s, on %.80q, was %s by %q", q.ID, q.Tool, verb, by)
-	if err := h.guard.Note(tools.WithGrant(ctx, nil), "question.answered", text); err != nil {
+	note := provenance.Record{Kind: provenance.KindNote, Tool: "question.answered", Subject: q.Subject, Claims: q.Claims}
+	note.Reason = fmt.Sprintf("question %s, on %.80q, was %s by %q", q.ID, q.Tool, verb, by)
+	if _, err := h.log.Append(note); err != nil {
 		return fmt.Errorf("it is answered, but that cannot be logged: %w", err)
 	}
 	return nil
@@ -61,6 +63,12 @@ func (h *Host) lister() (delegation.Lister, error) {
 		return nil, errors.New("the store keeps no questions, since it is not a delegation.Lister")
 	}
 	return store, nil
+}
+
+// Approver returns the key that signs this host's approvals, for replaying its log.
+func (h *Host) Approver() (delegation.PublicKey, error) {
+	key, err := h.approverKey()
+	return key.Public(), err
 }
 
 // approverKey is the signer if there is one, so that a replica has no key of its own to lose.

@@ -328,7 +328,7 @@ func TestCommandsAreUndoneAfterAKill(t *testing.T) {
 			noError(t, syscall.Kill(victim, syscall.SIGKILL))
 			_ = host.Wait() // it was killed, or its command was
 			for isRunning := true; isRunning; time.Sleep(time.Millisecond) {
-				calls, err := w.UndoList(writlet.UndoSelection{})
+				calls, err := w.UndoList(t.Context(), writlet.UndoSelection{})
 				noError(t, err)
 				isRunning = calls[0].Running
 			}

@@ -57,8 +57,8 @@ func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (Un
 
 // UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the
 // workspace's. If some cannot be read, it returns the others with the error.
-func (h *Host) UndoList(sel UndoSelection) ([]UndoCall, error) {
-	return h.undo.List(h.guard.Workspace(), sel)
+func (h *Host) UndoList(ctx context.Context, sel UndoSelection) ([]UndoCall, error) {
+	return h.undo.List(h.guard.WorkspaceOf(ctx), sel)
 }
 
 // noteUndo does without the guard, since an undo that was cut short is settled before there is one.

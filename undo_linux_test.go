@@ -143,7 +143,7 @@ func TestUndoTakesBackAStagedApply(t *testing.T) {
 		files.WriteFile(child, "a", []byte("new"), 0o644), files.Rename(ctx, "dir", "moved"),
 		files.Remove(ctx, "file"), files.WriteFile(ctx, "file/inside", nil, 0o644),
 		files.RemoveAll(ctx, "folder"), files.WriteFile(ctx, "folder", []byte("a file"), 0o644))
-	if calls, err := host.UndoList(writlet.UndoSelection{}); err != nil || len(calls) > 0 {
+	if calls, err := host.UndoList(t.Context(), writlet.UndoSelection{}); err != nil || len(calls) > 0 {
 		t.Errorf("before the apply, there is %v, %v", calls, err)
 	}
 	noError(t, host.Stage().Apply(ctx, nil))

@@ -116,7 +116,12 @@ func (s Scope) Check(call Call) error {
 			return nil
 		}
 	}
-	return &Denial{Code: code, Name: shortName(call.name), Arg: arg, Rule: rule, Missing: call.narrowestGrant()}
+	d := &Denial{Code: code, Name: shortName(call.name), Arg: arg, Rule: rule}
+	// Nobody is to be told to ask for another's tenant.
+	if claimsIn(s.entries[call.name].named[arg].rule) == nil {
+		d.Missing = call.narrowestGrant()
+	}
+	return d
 }
 
 // Subsumes returns nil if a link with scope s may have a child with that scope,

@@ -1,6 +1,7 @@
 package provenance
 
 import (
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -86,6 +87,10 @@ type Record struct {
 	// keep such values out of Reason, Effects and Outcome.
 	Bulky     []string `json:"-"`
 	Sensitive []string `json:"-"`
+
+	// Context is that of the call, for an observer such as a tracer. It is not
+	// written, so it is nil in a record that is read.
+	Context context.Context `json:"-"`
 
 	// The log fills these with what it left out. Withheld maps the names of
 	// arguments that are missing from Args, or are there with "[withheld]" in

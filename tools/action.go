@@ -35,6 +35,8 @@ type Action struct {
 	// called only where approval is needed, and an approval holds only while it
 	// gives the same answer.
 	State func() (string, error)
+	// StateIsSecret keeps out of the log the approval, which would confirm a guess at the state.
+	StateIsSecret bool
 
 	// builtin says that the action changes nothing except through further
 	// actions under its [Op.Context], so that its own intent need not be synced.

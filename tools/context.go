@@ -23,7 +23,7 @@ type task struct {
 	current atomic.Pointer[authority] // first, until access is requested and given
 	// workspace is nil unless the task, or one above it, has another than the guard's.
 	workspace *workspace
-	shadow    shadow // used if there is no parent
+	shadow    atomic.Pointer[shadow] // used if there is no parent
 
 	// For a task made by Delegate, what is needed to delegate to it again.
 	parent     *task

@@ -34,7 +34,8 @@ func (a Action) step() step {
 // carriesCalls reports whether the op is a proxy's starting or reaching its server. Labels judge the
 // calls that go that way, and what the server then does as a command, and not the way itself.
 func (op *Op) carriesCalls() bool {
-	if outer := opOf(op.ctx); outer != nil && outer.action.step().lasts {
+	isExec := func(e Effect) bool { return e.Kind == capability.EffectExec }
+	if outer := opOf(op.ctx); outer != nil && slices.ContainsFunc(outer.action.Effects, isExec) {
 		return false
 	}
 	return spec.IsCarrier(op.ctx) && op.action.step().lasts

@@ -53,6 +53,7 @@ type Guard struct {
 	protection protection
 	approver   Approver
 	undo       *undo.Store
+	shadows    shadows
 
 	onAccessRequest func(context.Context, AccessRequest) (bool, error)
 	shadow          func(context.Context) (*delegation.Grant, error)

@@ -32,7 +32,7 @@ func denialIn(t *testing.T, err error) *capability.Denial {
 
 func TestBeforeRefusesAheadOfApprovalAndCharging(t *testing.T) {
 	asked, checked := 0, 0
-	yes := func(context.Context, tools.Question) (bool, error) { asked++; return true, nil }
+	yes := func(ctx context.Context, _ tools.Question) (bool, error) { asked++; return true, ctx.Err() }
 	o := newOffice(t, func(c *tools.Config) { c.Approver = tools.NewApprover(delegation.GenerateKey(), yes) })
 	errRude := errors.New("it is rude")
 	o.rewrap(tools.Before(func(_ context.Context, e email) error {

@@ -112,6 +112,7 @@ func recordUnder(grant *delegation.Grant) provenance.Record {
 
 func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.Record {
 	r := recordUnder(grant)
+	r.Context = ctx
 	r.Tool = a.name()
 	r.Args = a.Args
 	r.Bulky = a.Bulky
@@ -125,7 +126,7 @@ func (a Action) record(ctx context.Context, grant *delegation.Grant) provenance.
 
 // holdsSecret reports whether the log keeps a part of the action even from those who can guess it.
 func (a Action) holdsSecret() bool {
-	if len(a.Sensitive) > 0 {
+	if len(a.Sensitive) > 0 || a.StateIsSecret {
 		return true
 	}
 	for _, e := range a.Effects {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -18,12 +19,33 @@ type shadow struct {
 	err        error
 }
 
+// shadows are the latest, by their tokens' roots, so that calls which each present one token share its budgets.
+type shadows struct {
+	mu     sync.Mutex
+	recent recent.Map[string, *shadow]
+}
+
+func (all *shadows) of(root string) *shadow {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	s, ok := all.recent.Get(root)
+	if !ok {
+		s = new(shadow)
+		all.recent.Limit = 256
+		all.recent.Put(root, s, 1)
+	}
+	return s
+}
+
 func (g *Guard) shadowOf(ctx context.Context) *shadow {
 	top := taskOf(ctx)
 	for top.parent != nil {
 		top = top.parent
 	}
-	s := &top.shadow
+	if top.shadow.Load() == nil {
+		top.shadow.CompareAndSwap(nil, g.shadows.of(top.first.grant.Links()[0].ID))
+	}
+	s := top.shadow.Load()
 	s.made.Do(func() {
 		var grant *delegation.Grant
 		if grant, s.err = g.shadow(context.WithValue(context.WithoutCancel(ctx), taskKey{}, top)); s.err == nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/writlet/writlet/capability"
-	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
@@ -189,17 +188,7 @@ func (t *Tool) asMeant(ctx context.Context, args []byte) []byte {
 func (t *Tool) CallWithProof(
 	ctx context.Context, presentation []byte, audience string, args json.RawMessage,
 ) (json.RawMessage, error) {
-	if err := t.Err(); err != nil {
-		return nil, err
-	}
-	call := delegation.Invocation{Tool: t.name, Args: args, Audience: audience}
-	grant, err := t.guard.verifier.Verify(ctx, presentation, call)
-	ctx = WithGrant(ctx, grant)
-	if err != nil {
-		return nil, t.refuse(ctx, t.action(args, nil, nil), err)
-	}
-	defer grant.End()
-	return t.Call(ctx, args)
+	return t.CallWithNonce(ctx, presentation, audience, "", args)
 }
 
 // action describes a call. If the guard lets it be bound, fn is set to what will

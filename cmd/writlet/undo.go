@@ -66,7 +66,7 @@ there is nothing to undo, if the call is still running, or if one of its paths h
 }
 
 func listUndo(cmd *cobra.Command, host *writlet.Host, sel writlet.UndoSelection, asJSON bool) error {
-	calls, unreadable := host.UndoList(sel)
+	calls, unreadable := host.UndoList(cmd.Context(), sel)
 	if asJSON {
 		return errors.Join(printJSON(cmd, calls), unreadable)
 	}

@@ -24,7 +24,7 @@ func TestUndoScripts(t *testing.T) {
 				_, err := host.Builtins()[i].Call(ctx, []byte(args[1]))
 				ts.Check(err)
 			}
-			calls, err := host.UndoList(writlet.UndoSelection{})
+			calls, err := host.UndoList(t.Context(), writlet.UndoSelection{})
 			ts.Check(err)
 			ts.Setenv("TOKEN", tools.GrantFrom(ctx).ID())
 			ts.Setenv("CALL", calls[len(calls)-1].ID)

@@ -30,7 +30,7 @@ func TestStoredCallsAreUndone(t *testing.T) {
 			f := restore(t, "undo/"+entry.Name(), "", userHome)
 			host := must(writlet.Config{Home: f.path("state"), Workspace: project}.OpenWith())
 			defer func() { check(t, host.Close()) }()
-			calls := must(host.UndoList(writlet.UndoSelection{}))
+			calls := must(host.UndoList(t.Context(), writlet.UndoSelection{}))
 			same(t, "the number of calls", len(calls), 2)
 			same(t, "the first", calls[0].Text, "a command")
 			must(host.Undo(t.Context(), writlet.UndoSelection{Token: "child"}))

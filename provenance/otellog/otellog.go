@@ -33,10 +33,9 @@ const maxOpen = 8192
 
 // A Tracer makes spans from records. It is safe for concurrent use.
 //
-// Spans are no evidence: they are not signed, and a sampler may drop them. A
-// record holds no trace context, so a call that no other call caused starts a
-// trace of its own. Paths, URLs without their queries, and the text of errors
-// do reach the collector.
+// Spans are no evidence: they are not signed, and a sampler may drop them. A span
+// joins the trace in its call's context, unless its record was read from the log.
+// Paths, URLs without their queries, and the text of errors do reach the collector.
 type Tracer struct {
 	tracer trace.Tracer
 
@@ -90,6 +89,8 @@ func (t *Tracer) start(r provenance.Record) trace.Span {
 	began := r.Time
 	if parent := t.find(r.Cause); parent != nil {
 		ctx = trace.ContextWithSpan(ctx, parent)
+	} else if r.Context != nil {
+		ctx = r.Context
 	}
 	if r.Outcome != nil {
 		began = began.Add(-r.Outcome.Duration) // a read is logged when it is over

@@ -152,3 +152,26 @@ func TestASpanSaysForWhomAndWhyNot(t *testing.T) {
 		t.Errorf("got %v", span.Attributes)
 	}
 }
+
+func TestSpansJoinTheCallersTrace(t *testing.T) {
+	host := guardtest.New(t, testenv.Dir(t))
+	tracer, exporter := newTracer()
+	defer host.Log.Observe(tracer.Record)()
+	granted := host.Context(capability.Read("."), capability.Tool("list", nil))
+	ctx, caller := sdktrace.NewTracerProvider().Tracer("agent").Start(granted, "turn")
+	list := func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		_, err := fstool.New(host.Guard).ReadDir(ctx, ".")
+		return nil, err
+	}
+	_, allowed := tools.WrapJSON(host.Guard, "list", list).Call(ctx, nil)
+	_, denied := tools.WrapJSON(host.Guard, "other", list).Call(ctx, nil)
+	spans := exporter.GetSpans()
+	if allowed != nil || denied == nil || len(spans) != 3 {
+		t.Fatalf("got %v, %v and %d spans", allowed, denied, len(spans))
+	}
+	for i, parent := range []trace.SpanContext{spans[1].SpanContext, caller.SpanContext(), caller.SpanContext()} {
+		if spans[i].Parent.SpanID() != parent.SpanID() || spans[i].SpanContext.TraceID() != caller.SpanContext().TraceID() {
+			t.Errorf("%s has the wrong parent or trace", spans[i].Name)
+		}
+	}
+}

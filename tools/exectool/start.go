@@ -2,7 +2,6 @@ package exectool
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +10,6 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/writlet/writlet/capability"
@@ -204,13 +202,11 @@ func (r *run) action(program tools.Effect) tools.Action {
 	return tools.Action{
 		Args: []byte(strings.TrimSpace(args.String())), Effects: []tools.Effect{program},
 		State: func() (string, error) {
-			return provenance.Digest(fmt.Appendf(nil, "%s %q %q", stateSalt(), r.cmd.Args, added)), nil
+			return provenance.Digest(fmt.Appendf(nil, "%q %q", r.cmd.Args, added)), nil
 		},
+		StateIsSecret: len(added) > 0,
 	}
 }
-
-// stateSalt keeps an approval, which is logged, from confirming a guess at a password.
-var stateSalt = sync.OnceValue(rand.Text)
 
 // refuse logs a denial that was found before the guard could be asked.
 func (r *run) refuse(reason error) error {

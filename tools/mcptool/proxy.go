@@ -14,6 +14,7 @@ import (
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
+	"github.com/writlet/writlet/tools/internal/spec"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
 
@@ -81,9 +82,9 @@ func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 		OnNotice:  r.notice,
 		OnEnd:     func(err error) { r.notify(err.Error()) },
 	}
-	r.start = func() (*upstream.Session, error) { return upstream.Start(ctx, config, p.Command) }
+	r.start = func() (*upstream.Session, error) { return upstream.Start(spec.AsCarrier(ctx), config, p.Command) }
 	if p.Remote != nil {
-		op, endpoint, openErr := p.Remote.open(ctx, p.Guard)
+		op, endpoint, openErr := p.Remote.open(spec.AsCarrier(ctx), p.Guard)
 		if openErr != nil {
 			return openErr
 		}

@@ -31,9 +31,5 @@ func (s *set) requestAccess(ctx context.Context, in accessArgs) (string, error) 
 	if err := s.guard.RequestAccess(ctx, p.Request(), in.Reason); err != nil {
 		return "", err
 	}
-	const granted = "Granted. Repeat the call that was denied."
-	if e := tools.GrantFrom(ctx).Scope().Effects(); e.AnyProgram || len(e.Programs) > 0 {
-		return granted + " Commands now start with an empty /tmp, and cannot reach servers that earlier jobs run.", nil
-	}
-	return granted, nil
+	return "Granted. Repeat the call that was denied.", nil
 }

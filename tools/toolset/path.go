@@ -46,8 +46,6 @@ func shown(name string) string {
 	return name
 }
 
-func (s *set) relative(path string) string { return relativeTo(s.guard.Workspace(), path) }
-
 // relativeTo shortens a path that is in the workspace.
 func relativeTo(workspace, path string) string {
 	if rel, err := filepath.Rel(workspace, path); err == nil && filepath.IsLocal(rel) {

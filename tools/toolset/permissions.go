@@ -65,7 +65,7 @@ func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
 	r := &report{listing{most: maxListed}}
 	r.identity(grant.Identity())
 	r.say("Workspace", shown(s.guard.WorkspaceOf(ctx)))
-	s.reportFiles(r, effects)
+	r.files(effects, s.guard.WorkspaceOf(ctx))
 	r.programs(effects)
 	r.sayOrNothing("Network", effects.Net)
 	for _, name := range slices.Sorted(maps.Keys(effects.Secrets)) {
@@ -81,33 +81,33 @@ func (s *set) permissions(ctx context.Context, _ struct{}) (string, error) {
 	return r.result("", "Try a call to learn of the rest."), nil
 }
 
-func (s *set) reportFiles(r *report, e capability.Effects) {
-	r.sayOrNothing("Read", s.roots(e.Read))
-	r.sayOrNothing("Create and change", s.roots(e.Write))
-	r.sayOrNothing("Delete", s.roots(e.Delete))
-	r.say("Denied inside those", s.exceptions(e.Read, capability.FromDeny)...)
-	r.say("Read-only inside those", s.exceptions(e.Write, capability.FromReadOnly)...)
-	if s.exceptions(e.Read, capability.FromDefaults) != nil {
+func (r *report) files(e capability.Effects, workspace string) {
+	r.sayOrNothing("Read", rootsOf(workspace, e.Read))
+	r.sayOrNothing("Create and change", rootsOf(workspace, e.Write))
+	r.sayOrNothing("Delete", rootsOf(workspace, e.Delete))
+	r.say("Denied inside those", exceptionsOf(workspace, e.Read, capability.FromDeny)...)
+	r.say("Read-only inside those", exceptionsOf(workspace, e.Write, capability.FromReadOnly)...)
+	if exceptionsOf(workspace, e.Read, capability.FromDefaults) != nil {
 		r.say("Protected by default", "files of secrets such as .env are denied; "+
 			"git's hooks and config, and agent, editor and shell settings, are read-only")
 	}
 }
 
-func (s *set) roots(paths capability.PathSet) (names []string) {
+func rootsOf(workspace string, paths capability.PathSet) (names []string) {
 	for _, root := range paths.Roots() {
-		name := strings.TrimSuffix(s.relative(disk.FromToken(root)), "/")
+		name := strings.TrimSuffix(relativeTo(workspace, disk.FromToken(root)), "/")
 		names = append(names, entryName(name, strings.HasSuffix(root, "/")))
 	}
 	return names
 }
 
-func (s *set) exceptions(paths capability.PathSet, origin capability.Origin) (patterns []string) {
+func exceptionsOf(workspace string, paths capability.PathSet, origin capability.Origin) (patterns []string) {
 	for _, e := range paths.Exceptions() {
 		if e.Origin != origin {
 			continue
 		}
 		pattern := shown(e.Pattern)
-		if base := s.relative(disk.FromToken(e.Base)); base != "." && e.Base != "/" {
+		if base := relativeTo(workspace, disk.FromToken(e.Base)); base != "." && e.Base != "/" {
 			pattern += " in " + shown(base)
 		}
 		patterns = append(patterns, pattern)
