@@ -143,7 +143,7 @@ func (r *Resolver) lifts(unprotect []string) ([]lift, error) {
 		}
 		dir, rest := r.splitReal(filepath.Clean(full))
 		lifts = append(lifts, lift{glob: glob{dir, Split(pathglob.Escape(rest))}})
-		if CheckPattern(entry) != nil {
+		if CheckPattern(entry+"_") != nil { // a denial's path may end in a space
 			continue
 		}
 		asPattern := lift{glob: glob{dir, Split(rest)}}
