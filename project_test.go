@@ -30,8 +30,8 @@ func block(t *testing.T, text, language string) string {
 
 func TestReadmeCodeIsReal(t *testing.T) {
 	readme := read(t, "README.md")
-	if !strings.Contains(read(t, "examples/minimal/main.go"), block(t, readme, "go")) {
-		t.Error("the README's Go is not that of examples/minimal")
+	if !strings.Contains(read(t, "examples/guarded/main.go"), block(t, readme, "go")) {
+		t.Error("the README's Go is not that of examples/guarded")
 	}
 	if _, err := policy.Parse("README.md", []byte(block(t, readme, "yaml"))); err != nil {
 		t.Error(err)
@@ -41,7 +41,7 @@ func TestReadmeCodeIsReal(t *testing.T) {
 func TestDocsLinkToWhatExists(t *testing.T) {
 	pages, _ := filepath.Glob("docs/*.md")
 	readme := read(t, "README.md")
-	for _, page := range append(pages, "README.md", "CHANGELOG.md") {
+	for _, page := range append(pages, "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md") {
 		if page != "README.md" && !strings.Contains(readme, "("+filepath.ToSlash(page)+")") {
 			t.Errorf("the README does not list %s", page)
 		}
