@@ -5,6 +5,10 @@
 //     unconfined next time, so no change to them may reach the host.
 //   - Its key is a secret, bound to the endpoint that the user's own variables or settings name.
 //     Nothing in the workspace has a say in that.
+//
+// Its installation is the program, or the node_modules that it is in. In the copies, a value is
+// emptied if its name or flag suggests a credential. So is each variable and header, unless it is a
+// number, a switch, a path, a plain URL, a model's name or a reference such as ${TOKEN}.
 package agent
 
 import (
