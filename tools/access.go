@@ -31,6 +31,16 @@ type AccessRequest struct {
 // calls under ctx use the new link. So only a task made by [Guard.Delegate] can
 // ask, and only for what its parent holds. The error for anything else does not say
 // what that is; the log does.
+//
+// What the task held is not resolved again. A token has one entry for a tool, so a wanted value of
+// an argument joins those already held, and [AccessRequest].Want shows the result. Later commands
+// get a new sandbox, with an empty /tmp and a loopback of its own, while jobs go on in the old one
+// with their ids and the old grants.
+//
+// So that both links draw on one budget, a task with budgets of its own gets an extra link above
+// it, called "budgets", when OnAccessRequest is set. That takes one of the eight delegations, and
+// the task can get only what its parent held when it began. A task that can ask may also have
+// limits on tools that only its parent holds.
 func (g *Guard) RequestAccess(ctx context.Context, want capability.Request, reason string) error {
 	action := Action{Label: "request_access"}
 	err := g.requestAccess(ctx, want, reason)

@@ -15,6 +15,13 @@ import (
 
 // An Approver answers for the calls that a token marks with "ask". [NewApprover]
 // makes one from a function; write your own to have another machine sign.
+//
+// An approval is a JWS of type writlet-approval+jwt, with jti, iat and sub. Its sub is a digest of
+// the link's id, the exact arguments, the effects, and the state that the call would act on. After
+// the answer, the token and that state are checked again. It is good once, for five minutes, or for
+// a day if it has the name of who answered a waiting question. It is logged under its call; for a
+// call with a sensitive argument or a credential the log keeps only who approved, since the digest
+// would confirm a guess.
 type Approver interface {
 	// Key is the only key whose approvals count.
 	Key() delegation.PublicKey
