@@ -14,6 +14,18 @@ import (
 // carries. Relative names start at the guard's workspace. It is safe for
 // concurrent use.
 //
+// A link's target is decided by its path, which is then opened without following any link. So a
+// granted folder that has been replaced by a link grants nothing. A write also makes absent folders
+// above a granted path. Rename and RemoveAll first check all beneath a folder, up to 500,000
+// entries, and a move cannot create a protected path, as by renaming a symlink to ".git". If a name
+// is absent but a listable one differs only in case, accent composition or kind of space, the error
+// suggests it.
+//
+// The budgets bytes_written and files_deleted are charged before acting, and refunded if nothing
+// happened. Folders and moves do not count as deletions. The log has real paths, sizes and SHA-256
+// digests, but no digest of files removed or moved with their folder, of a replaced file over
+// 256 MiB, or of a stream that was not read through.
+//
 // What it does not protect against:
 //
 //   - A grant is of paths. A hard link or a mount that already shows a denied

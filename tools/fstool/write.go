@@ -22,6 +22,11 @@ import (
 // permissions, owner, group, ACL and extended attributes. If it cannot, and that
 // would change who has access, the write fails. It loses setuid and setgid bits,
 // and its other hard links keep the old content: a note in the log says so.
+//
+// The new file is at no moment more open than the old, whatever the folder's default ACL. One with
+// no ACL may lose its group if that gets just what others do, as with 644, and its owner if that
+// gets just what the group does, as with 664. On macOS and Windows the ACL and attributes go with
+// no note.
 func (f *Files) WriteFile(ctx context.Context, name string, data []byte, perm fs.FileMode) error {
 	_, err := f.planWrite(ctx, name).write(data, perm, Expect{})
 	return pathError("write", name, err)
