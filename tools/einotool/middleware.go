@@ -27,6 +27,8 @@ import (
 //
 // The other tools are gated, not confined: once one runs, it has this process's
 // rights. Eino passes a node's UnknownToolsHandler through no middleware.
+//
+// A tool's stream ends when its token does.
 func Middleware(g *tools.Guard, own []*tools.Tool, options map[string][]tools.Option) compose.ToolMiddleware {
 	m := &gate{guard: g, own: map[string]*tools.Tool{}, options: maps.Clone(options)}
 	for _, t := range own {

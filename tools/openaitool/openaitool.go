@@ -30,6 +30,8 @@ import (
 // A Set is the tools of an agent. Of two with one name, the last that the token
 // can use is the one meant. If one is not [tools.Tool.Offerable], a request that
 // offers it fails with that error before it is sent.
+//
+// Definitions are not strict, since built-in tools have optional arguments.
 type Set []*tools.Tool
 
 // ChatTools defines, for Chat Completions, the tools that the token in ctx can
