@@ -88,6 +88,21 @@ type Config struct {
 func Open(policyFile string) (*Host, error) { return Config{Policy: policyFile}.Open() }
 
 // Open returns a host that holds the configured authority.
+//
+// When it issues a token, these finer rules of the policy apply:
+//
+//   - A granted link to another part of the workspace is followed. In a pattern, a trailing "/" or
+//     a leading "./" changes nothing, and one that goes through a link covers where that leads. A
+//     deny that names a place holds in toolchains too.
+//   - A protected link, or one directly inside a protected folder, is looked for at the top of the
+//     workspace and of the home folder. A workspace beneath a read-only folder is writable. A
+//     worktree's git folder keeps its hooks and config read-only.
+//   - The files that git's config includes or runs are found now for the system, the user and the
+//     workspace, and at each call for a nested repository.
+//   - A listed program stands for its real path, and a version manager's shim for the program in
+//     every installed version. Listing one on PATH makes the bin, lib and share of its prefix and
+//     of its interpreter's readable, but not etc. Toolchains are never found in or through the
+//     workspace.
 func (c Config) Open() (*Host, error) { return c.open(nil) }
 
 // OpenWith is [Config.Open] for a policy written in Go: it issues a token for the

@@ -72,6 +72,21 @@ func (h *Host) Delegate(
 func (h *Host) Files() *fstool.Files { return h.files }
 
 // Command returns a command that the kernel will hold to the token in ctx.
+//
+// Beyond what the manual says of toolchains:
+//
+//   - Settings are copied when the sandbox is built, and a URL loses its user name, password and
+//     query. A file that the workspace has a say in is copied only if commands can read it.
+//   - Go may start what it builds in /tmp and its cache. It gets no test result from the host's
+//     cache, nor an index of the workspace or of files that are not granted. In the basic tier, a
+//     token with a network grant compiles its modules afresh. Caches are pruned once a day.
+//   - Java trusts the store that the user's options name, or else the JDK's, and no variable can
+//     give it another proxy. From 3.9, Maven asks the host's repository before it downloads.
+//   - pnpm finds a store of the sandbox's own at the path of the user's.
+//   - In git, each includeIf holds where it would outside, unless no grant touches its folder. The
+//     folders of core.hooksPath and init.templateDir are readable, and a gc does not detach. A
+//     token that can run the system's git without its toolchain gets only the settings for hooks,
+//     attributes, filters and signing.
 func (h *Host) Command(ctx context.Context, name string, args ...string) *exectool.Cmd {
 	return h.runner.Command(ctx, name, args...)
 }
