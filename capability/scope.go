@@ -14,6 +14,23 @@ const Reserved = "writlet:"
 
 // A Scope is the tools and effects that may be used, and with what arguments.
 // The zero Scope allows nothing.
+//
+// Names compare byte for byte, and values by their RFC 8785 form. A child may drop tools. It may
+// name a new argument only under a parent's "*", have "*" only if the parent does, and drop an
+// argument only if that was optional and the child has no "*". It cannot make a required argument
+// optional, and optional cannot appear inside all or any. Under the draft's constraints, it may
+// have:
+//
+//   - wildcard: any constraint.
+//   - exact: the same.
+//   - range, one_of: a narrower one, or an exact inside it.
+//   - not_one_of, contains: one of more values; subset: one of fewer.
+//   - all: an all in which each parent clause subsumes some clause.
+//   - any: an any whose every clause some parent clause subsumes.
+//
+// Every other pair is refused, even a true narrowing, so [Scope.Narrow] rewrites a request into an
+// accepted form where it finds one. Subsumption costs at most the product of the two scopes' sizes.
+// A large argument is read a fixed number of times, however many clauses examine it.
 type Scope struct {
 	entries  map[string]entry
 	identity Identity // set by Bind

@@ -34,6 +34,8 @@ const separator = "~"
 // ParseChain reads what [Chain.String] gives, or a JSON array of links. It
 // forgives what editors and terminals add: a byte order mark, quotes, line ends.
 // It verifies nothing.
+//
+// Text with a byte order mark may be in UTF-16.
 func ParseChain(text []byte) (Chain, error) {
 	if len(text) > maxChainText {
 		return Chain{}, fmt.Errorf("a token is at most %d KiB", maxChainSize>>10)

@@ -19,6 +19,8 @@ import (
 const defaultTTL = 24 * time.Hour
 
 // Terms are what one link grants.
+//
+// A lifetime counts from the start of the second of issue.
 type Terms struct {
 	// Purpose says what the link is for, to whoever reads the token or the log.
 	Purpose string

@@ -24,6 +24,28 @@ type Config struct {
 }
 
 // A Verifier turns chains into grants. It is safe for concurrent use.
+//
+// It remembers up to 8 MiB of the links that it has verified, and does not parse them or check
+// their signatures again. It still checks their times, their anchor and revocation. The steps that
+// an [InvalidError] names are those of the draft's section 8:
+//
+//   - 1, 2: the chain is not empty; a link size, b chain size, c encoding and distinct jti.
+//   - 3, the root: a header, b signature and JSON, c depth, d no parent, e-h times, i ceiling, j
+//     jti, k issuer, l holder, m details, n constraints and limits.
+//   - 4, each child: a header, b signature, b1-b5 claims, c issuer, d-g and m depths, h-l times, n
+//     details, o constraints and limits, p1 tools, p2 argument names, p3 optional arguments, p4
+//     subsumption, q par_hash.
+//   - 6: b tool and arguments, c audiences.
+//   - 7, the proof: a header, b signature, c claims and link, d audience, e tool, f arguments, g
+//     time, h nonce, i not used before.
+//
+// Steps 4f, 5 and 6a cannot fail once the earlier ones pass. A link's times are checked against the
+// clock after its other claims, and the proof's signature before step 6, so input with several
+// faults may be refused at another step than the draft's first. Revocation is checked just before
+// 7i, so a refused call does not use up its proof.
+//
+// testdata/vectors.json has a presentation for each step but 2a, 2b, 7h and 7i, which the tests
+// build.
 type Verifier struct {
 	audience string
 	store    Store
