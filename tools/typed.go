@@ -23,6 +23,9 @@ type Func[In, Out any] struct {
 // Wrap guards an existing function. In must be a struct or map, or a pointer to
 // one; the tool's schema is inferred from it, and its JSON members are the
 // arguments that a token constrains.
+//
+// The schema admits what encoding/json writes for In. As for any tool, arguments with a repeated
+// name, or names that differ only in case, are refused.
 func Wrap[In, Out any](
 	g *Guard, name string, fn func(context.Context, In) (Out, error), options ...Option,
 ) Func[In, Out] {
