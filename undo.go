@@ -42,6 +42,26 @@ type (
 // or clearing up failed, the report comes with the error.
 //
 // What it does not take back: what was sent over the network, or done by a wrapped function.
+//
+// It is logged as the notes "undo" and "undo.ended". After a kill, the next start logs
+// "undo.recovered", which names any path that it left because that was changed meanwhile. If that
+// start is a plain "writlet undo" and finishes the work, it takes back no more. In finer cases:
+//
+//   - A call can be undone though its host was killed.
+//   - Something new in a folder that would go is a conflict. A change of time alone is none in a
+//     file of up to 8 MiB, and nor is "git status" rewriting the index.
+//   - Objects that were added to a git repository stay, since a later commit may rest on them.
+//   - A folder does not get its old time back. It comes back as the user's, even if a command had
+//     made it, so its settings are protected. One that was moved goes back with all it now holds.
+//   - Since reaches back to a command's last pause of 2 seconds, or at most a minute, and misses
+//     writes to a file that was opened before that.
+//   - A staged apply is one call. Token finds it only if all of its authors are under that token.
+//   - A deleted file is kept by a hard link; one that is written to, or on another file system, by
+//     a reflink or copy. A copy is no longer one file with hard links that the call did not touch,
+//     and a device is not kept. The report says so.
+//   - The store takes up to a quarter of the space that is free or its own. Calls of the last hour
+//     may exceed its 10 GiB, and the newest always stays. An undo by token or time says if it lacks
+//     calls that were dropped.
 func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
 	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), sel)
 }
