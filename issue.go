@@ -15,6 +15,8 @@ import (
 )
 
 // An Identity says for whom a conversation is held, and where.
+//
+// The subject and claims reach questions, records, slog and spans.
 type Identity struct {
 	// Subject is the person or account, and Claims what the host says of it, such as
 	// its "tenant". Both are signed into the token, and no child can change them.

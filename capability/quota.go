@@ -15,7 +15,7 @@ type Quota struct {
 	// Tool is named as in [Limits].
 	Tool string
 	// Sum names the argument to add up, which each call must give as a number that is not
-	// negative. If it is empty, calls are counted.
+	// negative, and is rounded up to a millionth. If it is empty, calls are counted.
 	Sum string
 	// Max is at most 10^12, with up to six decimals. It means the decimal that it prints as.
 	Max float64
