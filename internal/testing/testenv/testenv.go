@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -45,10 +44,18 @@ func Program(t testing.TB, name string) string {
 }
 
 // Root returns the folder that holds the project's go.mod.
-func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
-}
+func Root() string { return root }
+
+// root is found before any test can change folder, and not by this file's name, which -trimpath hides.
+var root = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".ci", "run")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 // PublicData reads a file of other people's test data. It is kept beside the
 // project and not in it, and no script can install it, so a plain clone skips the
