@@ -1,11 +1,13 @@
 package calls
 
 import (
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/writlet/writlet/bench/internal/paired"
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 )
@@ -43,6 +45,19 @@ func checkAnswers(b *testing.B, side string, links int, read func(path string) e
 }
 
 var errRefused = errors.New("refused")
+
+// oneSignature is ed25519.Verify of 64 bytes.
+func oneSignature() paired.Side {
+	public, private, err := ed25519.GenerateKey(nil)
+	message := make([]byte, 64)
+	signature := ed25519.Sign(must(private, err), message)
+	return paired.Side{Name: "ed25519", Run: func() error {
+		if !ed25519.Verify(public, message, signature) {
+			return errRefused
+		}
+		return nil
+	}}
+}
 
 // reading returns the terms of a link that allows reading.
 func reading(roots []string, exceptions ...capability.Exception) delegation.Terms {

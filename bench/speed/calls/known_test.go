@@ -1,7 +1,6 @@
 package calls
 
 import (
-	"crypto/ed25519"
 	"testing"
 
 	"github.com/writlet/writlet/bench/internal/paired"
@@ -56,17 +55,9 @@ func BenchmarkFreshProof(b *testing.B) {
 }
 
 // compareKnown times, against one signature of 64 bytes, links of one folder with
-// each store, and then links of about eight times the size, with the store in memory.
+// each store, and then a policy's links, with the store in memory.
 func compareKnown(b *testing.B, side func(name string, store delegation.Store, termsAt func(int) delegation.Terms) paired.Side) {
-	public, private, err := ed25519.GenerateKey(nil)
-	message := make([]byte, 64)
-	signature := ed25519.Sign(must(private, err), message)
-	baseline := paired.Side{Name: "ed25519", Run: func() error {
-		if !ed25519.Verify(public, message, signature) {
-			return errRefused
-		}
-		return nil
-	}}
+	baseline := oneSignature()
 	// One at a time, or each would pay for the others' garbage and syncs.
 	b.Run("memory", func(b *testing.B) {
 		paired.Compare(b, knownBatch, baseline, side("writlet", new(delegation.MemoryStore), oneFolder))
@@ -79,12 +70,13 @@ func compareKnown(b *testing.B, side func(name string, store delegation.Store, t
 	})
 }
 
-// protectedFolder gives links that also write, with all the default protections
-// and the built-in tools, as a policy's do.
+// protectedFolder gives the links of a policy that writes a folder and runs any program, as the
+// default one does. They have the default protections, this machine's toolchains and the built-in tools.
 func protectedFolder(b *testing.B) func(depth int) delegation.Terms {
 	workspace := b.TempDir()
 	return func(depth int) delegation.Terms {
-		return delegation.Terms{Scope: must(policy.Resolve(capability.Write(folderAt(depth)), workspace))}
+		request := must(capability.Merge(capability.Write(folderAt(depth)), capability.Exec()))
+		return delegation.Terms{Scope: must(policy.Resolve(request, workspace))}
 	}
 }
 
