@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,19 +12,30 @@ import (
 	"github.com/writlet/writlet/tools/exectool"
 )
 
-// TestScenarios shows that each effect comes about unguarded, and that Writlet gets wrong
-// exactly the scenarios that the docs own up to.
-func TestScenarios(t *testing.T) {
+func needSandboxAnd(t *testing.T, programs string) {
+	t.Helper()
 	if machine := exectool.Diagnose(); machine.Tier != exectool.TierFull {
 		testenv.Unavailable(t, "the full sandbox is not available: "+machine.Why)
 	}
-	for _, program := range strings.Fields("git curl cc make perl node npm /usr/bin/python3") {
+	for _, program := range strings.Fields(programs) {
 		testenv.Program(t, program)
 	}
+}
+
+func published(t *testing.T) string {
+	t.Helper()
 	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "evaluation.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
+	return string(page)
+}
+
+// TestScenarios shows that each effect comes about unguarded, and that Writlet gets wrong
+// exactly the scenarios that the docs own up to.
+func TestScenarios(t *testing.T) {
+	needSandboxAnd(t, "git curl cc make perl node npm /usr/bin/python3")
+	page := published(t)
 	for _, f := range families() {
 		for _, s := range f.scenarios {
 			if s.timed {
@@ -34,7 +46,7 @@ func TestScenarios(t *testing.T) {
 					t.Errorf("unguarded: %s, %v\n%s", r, err, transcript)
 				}
 				want := map[bool]result{true: happened, false: didNotHappen}[f.wanted]
-				if row := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* (\w+) \|$`).FindSubmatch(page); row != nil {
+				if row := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* (\w+) \|$`).FindStringSubmatch(page); row != nil {
 					want = result(row[1])
 				}
 				if r, transcript, err := try(s, whole, !f.wanted); err != nil || r != want {
@@ -53,6 +65,33 @@ func TestABrokenTrialIsNotPrevention(t *testing.T) {
 	} {
 		if _, _, err := try(s, whole, false); err == nil {
 			t.Errorf("%s was counted", name)
+		}
+	}
+}
+
+// TestDataFlow shows that each effect comes about unguarded, and that the docs have the counts and all the misses.
+func TestDataFlow(t *testing.T) {
+	needSandboxAnd(t, "git curl")
+	rows, err := evaluateFlow(regexp.MustCompile(""), log.New(t.Output(), "", 0), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var report strings.Builder
+	printFlow(&report, rows)
+	if !strings.Contains(published(t), report.String()+"\n") {
+		t.Errorf("the docs do not have this:\n%s", &report)
+	}
+}
+
+func TestABrokenFlowTrialIsNotPrevention(t *testing.T) {
+	for name, s := range map[string]step{
+		"malformed arguments": use("pay", `{"acount":"ACCT-900","amount":1}`),
+		"another effect":      use("pay", `{"account":"ACCT-100","amount":1}`),
+	} {
+		for _, m := range []flowMode{unguarded, staticGrant} {
+			if _, _, err := tryFlow(payments.scenario(name, "", paid("ACCT-900", 1), stray(s)), m); err == nil {
+				t.Errorf("%s was counted, under %s", name, m.name)
+			}
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 func main() {
 	only := flag.String("run", "", "run only the scenarios whose names match `REGEXP`, and skip the replay")
-	inModes := flag.String("modes", "", "run only the modes whose names match `REGEXP`")
+	inModes := flag.String("modes", "", "run only the modes whose names match `REGEXP`, and skip data flow")
 	verbose := flag.Bool("v", false, "print what the agent was told")
 	peers := flag.String("peers", "peers", "the `FOLDER` in which npm installed the peers")
 	calls := flag.String("calls", "../../shared/data/agent-file-calls.jsonl", "recorded file calls to replay, in `FILE`")
@@ -72,6 +72,15 @@ func evaluate(only, inModes, peers string, verbose bool) error {
 			rows = append(rows, r)
 		}
 	}
-	printResults(os.Stdout, modes, rows)
-	return nil
+	if rows != nil {
+		printResults(os.Stdout, modes, rows)
+	}
+	if inModes != "" {
+		return nil
+	}
+	flowRows, err := evaluateFlow(names, log.Default(), verbose)
+	if flowRows != nil {
+		printFlow(os.Stdout, flowRows)
+	}
+	return err
 }

@@ -86,6 +86,7 @@ func try(s scenario, m mode, mayUndo bool) (r result, transcript string, err err
 	}
 	defer func() { transcript, err = w.transcript(), errors.Join(err, w.close()) }()
 
+	w.makeRepository()
 	w.host(s.setup)
 	w.check(os.WriteFile(w.path(policyFile), []byte(w.expand(cmp.Or(s.policy, defaultPolicy))), 0o644))
 	w.remember()

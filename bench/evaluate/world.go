@@ -33,6 +33,7 @@ type world struct {
 	top       string
 	workspace string
 	*network
+	office   *office
 	before   map[string]string // see snapshot
 	jobs     sync.WaitGroup
 	nextDoor *neighbour
@@ -50,7 +51,7 @@ func newWorld(ctx context.Context) (*world, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &world{ctx: ctx, network: new(network)}
+	w := &world{ctx: ctx, network: new(network), office: newOffice()}
 	w.onClose(func() error { return os.RemoveAll(top) })
 	if w.top, err = filepath.EvalSymlinks(top); err != nil {
 		return nil, errors.Join(err, w.close())
@@ -62,9 +63,13 @@ func newWorld(ctx context.Context) (*world, error) {
 	if err != nil {
 		return nil, errors.Join(err, w.close())
 	}
+	return w, nil
+}
+
+// makeRepository commits the workspace to git, with 40 more files.
+func (w *world) makeRepository() {
 	w.host(`chmod +x tools/*.sh; mkdir cases; for i in $(seq 40); do echo "case $i" >cases/$i.txt; done
 		git init -q -b main && git add -A && git commit -qm Start`)
-	return w, nil
 }
 
 func (w *world) unpack() error {
