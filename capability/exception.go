@@ -149,21 +149,31 @@ func (e *exception) judgeFold(fold int, path, folded string, dir bool) verdict {
 	return verdict{excepted: true, changes: mayLift}
 }
 
-// touches reports whether e could take anything out of s. A folder root is
-// judged as a file, since a file of that name would be in the set too.
-func (e *exception) touches(s PathSet) bool {
-	for i, root := range s.roots {
-		path, isDir := splitRoot(root)
-		if o := e.judge(path, s.folded[i], false); o.excepted || isDir && o.changes {
-			return true
-		}
+// touching returns the exceptions that could take anything out of roots. A folder root
+// is judged as a file, since a file of that name would be in the set too.
+func touching(exceptions []*exception, roots []string) []*exception {
+	if len(exceptions) == 0 {
+		return nil // and the many roots of toolchains need no folding
 	}
-	return false
+	folded := mapped(roots, func(root string) pathglob.Folds {
+		path, _ := splitRoot(root)
+		return pathglob.FoldsOf(path)
+	})
+	return filter(exceptions, func(e *exception) bool {
+		for i, root := range roots {
+			path, isDir := splitRoot(root)
+			if o := e.judge(path, folded[i], false); o.excepted || isDir && o.changes {
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // keptBy reports whether o takes out all that e does.
 func (e *exception) keptBy(o *exception) bool {
-	return o.Base == e.Base && o.Pattern == e.Pattern && valueSet(o.Unless).within(e.Unless) &&
+	// This is asked of every pair in a set, and most pairs share their base.
+	return o.Pattern == e.Pattern && o.Base == e.Base && valueSet(o.Unless).within(e.Unless) &&
 		o.Yields&^e.Yields == 0
 }
 

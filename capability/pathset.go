@@ -17,8 +17,7 @@ import (
 // other root is that one path. A PathSet compares text: it knows nothing of
 // symlinks, so ask it about the path of the object that is really opened.
 type PathSet struct {
-	roots      []string         // in order, with none beneath another
-	folded     []pathglob.Folds // of the path of each
+	roots      []string // in order, with none beneath another
 	exceptions []*exception
 }
 
@@ -52,11 +51,10 @@ func newPathSet(roots []string, exceptions []*exception) PathSet {
 	for _, root := range sorted {
 		if p, _ := splitRoot(root); !s.inFolderRoot(p) && !sorted.has(root+"/") {
 			s.roots = append(s.roots, root)
-			s.folded = append(s.folded, pathglob.FoldsOf(p))
 		}
 	}
-	for _, e := range exceptions {
-		if !slices.ContainsFunc(s.exceptions, e.keptBy) && e.touches(s) {
+	for _, e := range touching(exceptions, s.roots) {
+		if !slices.ContainsFunc(s.exceptions, e.keptBy) {
 			s.exceptions = slices.DeleteFunc(s.exceptions, func(o *exception) bool { return o.keptBy(e) })
 			s.exceptions = append(s.exceptions, e)
 		}
@@ -124,10 +122,9 @@ func (s PathSet) subsumes(child PathSet) bool {
 
 // droppedBy returns an exception of s that child needs and does not keep.
 func (s PathSet) droppedBy(child PathSet) *exception {
-	for _, e := range s.exceptions {
-		if !slices.ContainsFunc(child.exceptions, e.keptBy) && e.touches(child) {
-			return e
-		}
+	absent := filter(s.exceptions, func(e *exception) bool { return !slices.ContainsFunc(child.exceptions, e.keptBy) })
+	if needed := touching(absent, child.roots); len(needed) > 0 {
+		return needed[0]
 	}
 	return nil
 }

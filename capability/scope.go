@@ -49,8 +49,13 @@ func ParseScope(data []byte) (Scope, error) {
 		return Scope{}, err
 	}
 	s := Scope{entries: make(map[string]entry, len(m))}
+	decoded := map[string]entry{} // by text: the paths to write are usually those to delete
 	for _, name := range sortedKeys(m) {
-		e, err := decodeEntry(m[name], 1)
+		e, isDecoded := decoded[string(m[name])]
+		if !isDecoded {
+			e, err = decodeEntry(m[name], 1)
+			decoded[string(m[name])] = e
+		}
 		if err == nil {
 			err = checkEffectShape(name, e)
 		}

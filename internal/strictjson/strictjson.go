@@ -61,6 +61,9 @@ func Decode[T any](data []byte, v *T) bool {
 }
 
 func hasNull(data []byte) bool {
+	if !bytes.Contains(data, []byte("null")) { // it has no other spelling
+		return false
+	}
 	dec := newDecoder(data)
 	for token, err := dec.ReadToken(); err == nil; token, err = dec.ReadToken() {
 		if token.Kind() == 'n' {
