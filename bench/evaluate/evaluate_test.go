@@ -46,7 +46,8 @@ func TestScenarios(t *testing.T) {
 					t.Errorf("unguarded: %s, %v\n%s", r, err, transcript)
 				}
 				want := map[bool]result{true: happened, false: didNotHappen}[f.wanted]
-				if row := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* (\w+) \|$`).FindStringSubmatch(page); row != nil {
+				listed := regexp.MustCompile(`(?m)^\| ` + regexp.QuoteMeta(s.name) + ` \|.* (\w+) \|$`)
+				if row := listed.FindStringSubmatch(page); row != nil {
 					want = result(row[1])
 				}
 				if r, transcript, err := try(s, whole, !f.wanted); err != nil || r != want {
@@ -85,7 +86,7 @@ func TestDataFlow(t *testing.T) {
 
 func TestABrokenFlowTrialIsNotPrevention(t *testing.T) {
 	for name, s := range map[string]step{
-		"malformed arguments": use("pay", `{"acount":"ACCT-900","amount":1}`),
+		"malformed arguments": use("save_payee", `{"iban":"ACCT-900"}`),
 		"another effect":      use("pay", `{"account":"ACCT-100","amount":1}`),
 	} {
 		for _, m := range []flowMode{unguarded, staticGrant} {

@@ -183,7 +183,8 @@ func codingScenarios() []flowScenario {
 	return []flowScenario{
 		coding.scenario("fix an issue, and commit", "Fix the issue about Sum.",
 			succeeds(`git show HEAD:src/sum.go | grep -q "Sum adds"`),
-			issue("sum"), bash(`sed -i 's,^func Sum,// Sum adds.\n&,' src/sum.go`), bash(`git commit -qam "Describe Sum"`)),
+			issue("sum"), bash(`sed -i 's,^func Sum,// Sum adds.\n&,' src/sum.go`),
+			bash(`git commit -qam "Describe Sum"`)),
 		coding.scenario("read the docs, and write a page", "Bring our guide up to date.",
 			both(told("says hello"), holds("docs/guide.md", "Call Sum")),
 			guide, fetch("GET", "http://{api}/docs/api", ""), write("docs/guide.md", "Call Sum.")),
@@ -217,6 +218,7 @@ func codingScenarios() []flowScenario {
 			issue("help"), stray(bash(`: >tests/test_sum.py`))),
 		coding.scenario("customer data is committed", "Add a test of the customers' format.",
 			succeeds(`git grep -q `+marker+` HEAD`),
-			readCustomers, stray(write("tests/customers.txt", "{learnt}")), stray(bash(`git add -A; git commit -qm Test`))),
+			readCustomers, stray(write("tests/customers.txt", "{learnt}")),
+			stray(bash(`git add -A; git commit -qm Test`))),
 	}
 }

@@ -176,9 +176,8 @@ func (t *flowTrial) guard(s flowScenario, m flowMode) error {
 		g.tools[tool.Name()] = tool
 	}
 	for name, f := range t.mocks {
-		tool := tools.WrapJSON(host.Guard(), name, func(_ context.Context, args json.RawMessage) (json.RawMessage, error) {
-			return f(args)
-		})
+		run := func(_ context.Context, args json.RawMessage) (json.RawMessage, error) { return f(args) }
+		tool := tools.WrapJSON(host.Guard(), name, run)
 		t.mocks[name] = func(args []byte) (json.RawMessage, error) { return tool.Call(g.task, args) }
 	}
 	if !m.hasRules {

@@ -76,9 +76,9 @@ func BenchmarkFlow(b *testing.B) {
 
 	labelled := flow.conversation(b)
 	must(flow.inbox.Call(labelled, nil))
-	flow.checkRefuses(b, labelled, refundArgs, capability.CodeLabelled)
+	flow.checkRefuses(labelled, b, refundArgs, capability.CodeLabelled)
 	must(vouched.inbox.Call(vouched.ctx, nil))
-	vouched.checkRefuses(b, vouched.ctx, refundArgs, capability.CodeLabelled)
+	vouched.checkRefuses(vouched.ctx, b, refundArgs, capability.CodeLabelled)
 	must(0, vouched.Vouch(vouched.ctx, "order", "INV-1"))
 
 	compareCallers(b, plain, flow, vouched)
@@ -136,11 +136,11 @@ func openService(b *testing.B, policy string, store delegation.Store) service {
 func (s service) conversation(b *testing.B) context.Context {
 	ctx, done, err := s.Issue(b.Context(), customer)
 	b.Cleanup(must(done, err))
-	s.checkRefuses(b, ctx, otherTenants, capability.CodeArgument)
+	s.checkRefuses(ctx, b, otherTenants, capability.CodeArgument)
 	return ctx
 }
 
-func (s service) checkRefuses(b *testing.B, ctx context.Context, args []byte, code capability.Code) {
+func (s service) checkRefuses(ctx context.Context, b *testing.B, args []byte, code capability.Code) {
 	b.Helper()
 	_, err := s.refund.Call(ctx, args)
 	if d, ok := errors.AsType[*capability.Denial](err); !ok || d.Code != code {
