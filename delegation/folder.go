@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -22,8 +23,9 @@ import (
 // copy is restored, only what an open store remembers is put back. The file
 // system has to honour locks and syncs.
 type FolderStore struct {
-	dir  string
-	turn chan struct{} // full while a goroutine holds the lock, or waits for it
+	dir   string
+	turn  chan struct{} // full while a goroutine holds the lock, or waits for it
+	taken atomic.Uint64 // how often this store has had the lock
 
 	mu      sync.Mutex
 	journal journal // as far as it has been read
@@ -36,6 +38,7 @@ const (
 	journalFile = "counters"
 	lockFile    = "lock"
 	createdFile = "created" // tells a lost journal from a new store
+	reserveFile = "reserve" // room for revocations on a full disk
 )
 
 // OpenFolderStore opens the store in dir, which it creates if need be.
@@ -56,6 +59,7 @@ func OpenFolderStore(dir string) (*FolderStore, error) {
 	if _, err := s.Read(context.Background(), nil); err != nil {
 		return nil, err
 	}
+	s.fillReserve()
 	return s, nil
 }
 
@@ -110,7 +114,7 @@ func (s *FolderStore) List(ctx context.Context, prefix string) ([]string, error)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.journal.counters.list(prefix, time.Now()), nil
+	return s.journal.list(prefix, time.Now()), nil
 }
 
 func (s *FolderStore) usable(ctx context.Context) error {
@@ -150,9 +154,9 @@ func (s *FolderStore) repair(path string) error {
 		return err
 	}
 	now := time.Now()
-	found.counters.sweep(now)
-	s.journal.counters.sweep(now)
-	found.counters.raise(s.journal.counters)
+	found.sweep(now)
+	s.journal.sweep(now)
+	found.raise(s.journal.counters)
 	if err := replaceFile(path, newJournal(found.counters)); err != nil {
 		return err
 	}
@@ -180,7 +184,11 @@ func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error)
 		}
 		s.synced = at.generation
 	}
-	if err := at.append(s.path(journalFile), changed); err != nil {
+	err = at.append(s.path(journalFile), changed)
+	for isFull(err) && isRevocation(charges) && s.drawOnReserve() {
+		err = at.append(s.path(journalFile), changed)
+	}
+	if err != nil {
 		return "", err
 	}
 	if at.needsCompaction() {
@@ -204,7 +212,7 @@ func (s *FolderStore) compact() error {
 	s.mu.Lock()
 	s.journal.compared = time.Time{} // a record that it has missed would be gone for good
 	err := s.catchUpOrRepair(s.path(journalFile))
-	s.journal.counters.sweep(time.Now())
+	s.journal.sweep(time.Now())
 	data := newJournal(s.journal.counters)
 	s.mu.Unlock()
 	if err != nil {
@@ -213,36 +221,55 @@ func (s *FolderStore) compact() error {
 	return replaceFile(s.path(journalFile), data)
 }
 
+// A wait for the lock is given up after lockTicks in which this store never got it. Ticks are
+// counted, and not time, so that a process that was itself suspended does not blame another.
+const (
+	lockTick  = 250 * time.Millisecond
+	lockTicks = 20
+)
+
 // lock waits in the kernel and does not poll, since a busy writer would starve
-// a process that polls. That wait cannot be cancelled, so when ctx ends first a
+// a process that polls. That wait cannot be cancelled, so when it is given up a
 // goroutine is left to give the lock back; turn allows only one of those.
 func (s *FolderStore) lock(ctx context.Context) (func(), error) {
-	select {
-	case s.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 	file := flock.New(s.path(lockFile))
 	unlock := func() {
 		_ = file.Close() // which lets go of the lock, whatever it reports
 		<-s.turn
 	}
 	locked := make(chan error)
-	go func() {
+	gone := make(chan struct{})
+	defer close(gone)
+	tick := time.NewTicker(lockTick)
+	defer tick.Stop()
+	turn, taken := s.turn, s.taken.Load()
+	for waited := 0; waited < lockTicks; {
 		select {
-		case locked <- file.Lock():
+		case turn <- struct{}{}:
+			turn = nil
+			go func() {
+				select {
+				case locked <- file.Lock():
+				case <-gone:
+					unlock()
+				}
+			}()
+		case err := <-locked:
+			if err != nil {
+				unlock()
+				return nil, err
+			}
+			s.taken.Add(1)
+			return unlock, nil
+		case <-tick.C:
+			waited++
+			if now := s.taken.Load(); now != taken { // the queue is moving
+				taken, waited = now, 0
+			}
 		case <-ctx.Done():
-			unlock()
+			return nil, fmt.Errorf("waiting for %s: %w", file.Path(), ctx.Err())
 		}
-	}()
-	select {
-	case err := <-locked:
-		if err != nil {
-			unlock()
-			return nil, err
-		}
-		return unlock, nil
-	case <-ctx.Done():
-		return nil, fmt.Errorf("waiting for %s: %w", file.Path(), ctx.Err())
 	}
+	return nil, fmt.Errorf("%s has been locked for %v; resume or end the process that holds it, which may be suspended",
+		file.Path(), lockTicks*lockTick)
 }

@@ -152,7 +152,7 @@ const compareEvery = 250 * time.Millisecond
 // A journal is the counters that a file holds up to a position.
 type journal struct {
 	position
-	counters counters
+	table
 	sum      uint32    // of all the records read
 	compared time.Time // when the file last had that sum
 }
@@ -183,7 +183,7 @@ func (j *journal) catchUp(path string) error {
 // reload reads a file that has taken the place of the last.
 func (j *journal) reload(f *os.File, committed position) error {
 	start := position{committed.generation, committed.base, int64(headerSize)}
-	next := journal{position: start, counters: counters{}, compared: time.Now()}
+	next := journal{position: start, compared: time.Now()}
 	if err := next.readOn(f, committed); err != nil {
 		return err
 	}
@@ -238,7 +238,7 @@ func (j *journal) apply(data []byte) bool {
 		if !ok {
 			return true
 		}
-		if !j.counters.load(entries) {
+		if !j.load(entries) {
 			return false
 		}
 		size := recordOverhead + len(entries)
@@ -248,7 +248,7 @@ func (j *journal) apply(data []byte) bool {
 	}
 }
 
-func (cs counters) load(entries []byte) bool {
+func (t *table) load(entries []byte) bool {
 	for len(entries) >= entryOverhead {
 		size := int64(binary.BigEndian.Uint32(entries))
 		rest := entries[entryOverhead:]
@@ -259,7 +259,7 @@ func (cs counters) load(entries []byte) bool {
 		if until := int64(binary.BigEndian.Uint64(entries[12:])); until != 0 {
 			c.until = time.UnixMicro(until)
 		}
-		cs[string(rest[:size])] = c
+		t.set(string(rest[:size]), c)
 		entries = rest[size:]
 	}
 	return len(entries) == 0

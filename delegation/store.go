@@ -4,8 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
-	"strings"
 	"sync"
 	"time"
 )
@@ -38,7 +36,8 @@ type Charge struct {
 	// Amount is negative for a refund, which stops at zero.
 	Amount, Limit int64
 	// Keep is the least time from now for which the counter must be kept. After
-	// the latest such time, it is dropped. Zero means for ever.
+	// the latest such time, it is dropped. Zero means for ever, or until a refund
+	// leaves nothing of it.
 	Keep time.Duration
 }
 
@@ -60,9 +59,9 @@ func unreachable(err error) error {
 // A MemoryStore is a [Store] for one process, which forgets all when that ends.
 // The zero MemoryStore is ready to use.
 type MemoryStore struct {
-	mu       sync.Mutex
-	counters counters
-	swept    int // how many were left by the last sweep
+	mu sync.Mutex
+	table
+	swept int // how many were left by the last sweep
 }
 
 // Add implements [Store].
@@ -74,12 +73,11 @@ func (s *MemoryStore) Add(ctx context.Context, charges []Charge) (string, error)
 	defer s.mu.Unlock()
 	now := time.Now()
 	changed, over := s.counters.charged(charges, now)
-	if s.counters == nil {
-		s.counters = counters{}
+	for name, c := range changed {
+		s.set(name, c)
 	}
-	maps.Copy(s.counters, changed)
 	if len(s.counters) > 2*s.swept {
-		s.counters.sweep(now)
+		s.sweep(now)
 		s.swept = len(s.counters)
 	}
 	return over, nil
@@ -99,7 +97,7 @@ func (s *MemoryStore) Read(ctx context.Context, names []string) ([]int64, error)
 func (s *MemoryStore) List(ctx context.Context, prefix string) ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.counters.list(prefix, time.Now()), ctx.Err()
+	return s.list(prefix, time.Now()), ctx.Err()
 }
 
 type counter struct {
@@ -130,21 +128,13 @@ func (cs counters) charged(charges []Charge, now time.Time) (changed counters, o
 		} else if c.expired(until) {
 			c.until = until
 		}
+		if charge.Amount < 0 && c.value == 0 && c.until.IsZero() {
+			// Not at once: a process that had yet to read this would take it to be lost, and put it back.
+			c.until = now.Add(retention)
+		}
 		changed[charge.Counter] = c
 	}
 	return changed, ""
-}
-
-// raise makes each counter at least as high, and as lasting, as in others.
-func (cs counters) raise(others counters) {
-	for name, other := range others {
-		c, ok := cs[name]
-		if !ok || other.until.IsZero() || c.expired(other.until) {
-			c.until = other.until
-		}
-		c.value = max(c.value, other.value)
-		cs[name] = c
-	}
 }
 
 func (cs counters) read(names []string, now time.Time) []int64 {
@@ -155,17 +145,4 @@ func (cs counters) read(names []string, now time.Time) []int64 {
 		}
 	}
 	return values
-}
-
-func (cs counters) list(prefix string, now time.Time) (names []string) {
-	for name, c := range cs {
-		if strings.HasPrefix(name, prefix) && c.value > 0 && !c.expired(now) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func (cs counters) sweep(now time.Time) {
-	maps.DeleteFunc(cs, func(_ string, c counter) bool { return c.expired(now) })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -41,7 +42,12 @@ begins with a dash. This cannot be undone.`,
 				kind = "link"
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), "revoked", kind, id)
-			return logRevocation(id)
+			err = logRevocation(id)
+			if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) { // the revocation stands
+				cmd.PrintErrln("writlet:", printableLines(err.Error()))
+				return nil
+			}
+			return err
 		},
 	}
 }
