@@ -83,6 +83,8 @@ func parseURL(url string) (*pgxpool.Config, error) {
 		config.ConnConfig.ConnectTimeout = timeout
 	}
 	config.ConnConfig.ValidateConnect = onlyPrimary
+	// A pooler gives each transaction any connection, so no statement is kept prepared on one.
+	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeExec
 	return config, nil
 }
 
@@ -112,9 +114,15 @@ const add = `SELECT writlet_add($1, $2, $3, ARRAY(
 		ELSE keep + greatest(0, extract(epoch FROM $5::timestamptz - now()) * 1e6)::bigint END
 	FROM unnest($4::bigint[]) WITH ORDINALITY AS asked (keep, place) ORDER BY place))`
 
+// release sets a time to drop the counters that were kept for ever, and that a refund has emptied.
+// Those that add changed are locked already, so it need wait for none.
+const release = `UPDATE writlet_counters SET kept_until = now() + interval '30 days' WHERE name = ANY (ARRAY(
+	SELECT name FROM writlet_counters
+	WHERE name = ANY ($1::text[]) AND value = 0 AND kept_until = 'infinity' FOR UPDATE SKIP LOCKED))`
+
 // Add implements [delegation.Store].
 func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over string, err error) {
-	var names []string
+	var names, refunded []string
 	var amounts, limits, keeps []int64
 	for _, c := range charges {
 		keep := c.Keep.Microseconds()
@@ -125,6 +133,9 @@ func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over stri
 		amounts = append(amounts, c.Amount)
 		limits = append(limits, c.Limit)
 		keeps = append(keeps, keep)
+		if c.Amount < 0 {
+			refunded = append(refunded, c.Counter)
+		}
 	}
 	if names == nil {
 		return "", ctx.Err()
@@ -135,6 +146,9 @@ func (s *Store) Add(ctx context.Context, charges []delegation.Charge) (over stri
 	batch.Queue("BEGIN ISOLATION LEVEL READ COMMITTED")
 	added := batch.Queue(add, names, amounts, limits, keeps, time.Now())
 	added.QueryRow(func(row pgx.Row) error { return row.Scan(&over) })
+	if refunded != nil {
+		batch.Queue(release, refunded)
+	}
 	batch.Queue("COMMIT")
 	err = s.use(ctx, func(ctx context.Context) error { return s.pool.SendBatch(ctx, &batch).Close() })
 	return over, err

@@ -51,6 +51,8 @@ func TestPostgreSQL(t *testing.T) {
 	t.Run("expired rows", s.testExpiredRows)
 	t.Run("dropped connections", s.testDroppedConnections)
 	t.Run("passwords", s.testPasswords)
+	t.Run("refunded rows", s.testRefundedRows)
+	t.Run("PgBouncer", s.testPgBouncer)
 	t.Run("crash", s.testCrash)
 	t.Run("slow clock", s.testSlowClock)
 	t.Run("standby", s.testStandby)
@@ -213,4 +215,23 @@ func TestZeroStoreFails(t *testing.T) {
 			t.Errorf("Read gave %v and Add %v", readErr, addErr)
 		}
 	}
+}
+
+func (s *server) testRefundedRows(t *testing.T) {
+	url := s.newDatabase(t)
+	store := open(t, url)
+	for name, amounts := range map[string][]int64{"cleared": {1, -1}, "part": {2, -1}, "again": {1, -1, 1}} {
+		for _, amount := range amounts {
+			storetest.Add(t, store, "", delegation.Charge{Counter: name, Amount: amount, Limit: 2})
+		}
+	}
+	if n := run(t, url, "SELECT FROM writlet_counters WHERE (kept_until = 'infinity') = (name <> 'cleared')"); n != 3 {
+		t.Errorf("%d of 3 rows are kept for as long as they should be", n)
+	}
+}
+
+func (s *server) testPgBouncer(t *testing.T) {
+	pooler := s.pooler(t)
+	newDatabase := func(t *testing.T) string { return strings.Replace(s.newDatabase(t), s.address(), pooler, 1) }
+	storetest.Contract(t, func(t *testing.T) delegation.Store { return open(t, newDatabase(t)) })
 }

@@ -171,3 +171,40 @@ func run(t *testing.T, url, statement string) int64 {
 	check(t, err)
 	return tag.RowsAffected()
 }
+
+// pooler starts PgBouncer in transaction mode, and returns its address. Each transaction
+// gets another connection than the last, and finds nothing left there.
+func (s *server) pooler(t *testing.T) string {
+	program, err := exec.LookPath("pgbouncer")
+	if err != nil {
+		program = testenv.Program(t, "/usr/sbin/pgbouncer")
+	}
+	port := freePort(t)
+	testenv.Write(t, s.dir, map[string]string{
+		"users": fmt.Sprintf("%q %q\n", "writlet", password),
+		"pooler.ini": fmt.Sprintf(`[databases]
+* = host=127.0.0.1 port=%d
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = %d
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = users
+pool_mode = transaction
+default_pool_size = 2
+server_round_robin = 1
+server_reset_query_always = 1
+`, s.port, port),
+	})
+	if os.Getuid() == 0 {
+		check(t, os.Chown(filepath.Join(s.dir, "users"), nobody, nobody))
+		check(t, os.Chown(filepath.Join(s.dir, "pooler.ini"), nobody, nobody))
+	}
+	var log testenv.Output
+	cmd := (&server{bin: filepath.Dir(program), dir: s.dir}).command("pgbouncer", "pooler.ini")
+	cmd.Stderr = &log
+	check(t, cmd.Start())
+	t.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
+	log.Await(t, "process up")
+	return fmt.Sprint("127.0.0.1:", port)
+}
