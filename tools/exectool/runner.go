@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/egress"
 	"github.com/writlet/writlet/internal/netguard"
@@ -158,19 +159,31 @@ func (r *Runner) enter(ctx context.Context, grant *delegation.Grant) (*task, err
 	return t, nil
 }
 
-// follow keeps t for as long as grant's authority lasts.
+// follow keeps t for as long as grant's authority lasts. A store that fails stops
+// commands, but the authority may be back with the store, so t is kept.
 func (r *Runner) follow(t *task, grant *delegation.Grant) {
-	watched, unwatch := grant.Watch(context.Background())
+	following, stop := context.WithCancel(r.closing)
 	drop := sync.OnceFunc(func() {
-		unwatch()
+		stop()
 		r.update(t, func() { delete(t.holders, grant) })
 	})
-	stop, forget := context.AfterFunc(watched, drop), grant.OnEnd(drop)
+	forget := grant.OnEnd(drop)
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	if t.holders[grant] != nil {
-		t.holders[grant] = func() { stop(); forget(); unwatch() }
+		t.holders[grant] = func() { stop(); forget() }
 	}
+	r.mu.Unlock()
+	go func() {
+		for following.Err() == nil {
+			watched, unwatch := grant.Watch(following)
+			<-watched.Done()
+			unwatch()
+			d, isDenial := errors.AsType[*capability.Denial](context.Cause(watched))
+			if isDenial && d.Code != capability.CodeUnavailable {
+				drop()
+			}
+		}
+	}()
 }
 
 // leave undoes enter.
