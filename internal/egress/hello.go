@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bufio"
 	"bytes"
 	"crypto/tls"
 	"encoding/binary"
@@ -14,6 +15,8 @@ const (
 	recordHeader, messageHeader  = 5, 4
 	// maxHello is many times the size of one with post-quantum keys.
 	maxHello = 32 << 10
+	// firstRead is as much as a relay moves at once.
+	firstRead = 32 << 10
 )
 
 // accessDenied is the fatal TLS alert of that name.
@@ -26,6 +29,13 @@ type opening struct {
 	bytes []byte
 	isTLS bool
 	name  string // that a TLS client asked for
+}
+
+// with returns the opening and all that arrived with it, to be passed on in one piece:
+// some programs take what one read gives for a whole message.
+func (o opening) with(ahead *bufio.Reader) []byte {
+	rest, _ := ahead.Peek(ahead.Buffered())
+	return append(o.bytes, rest...)
 }
 
 // sniff reads no more than it needs to tell whether r speaks TLS.

@@ -56,6 +56,8 @@ func (lb *Loopback) forward(conn net.Conn, at netip.AddrPort) {
 			c.forwarded.onDenial = c.OnDenial
 		}
 		session = c.forwarded
+		session.arriving.Add(1)
+		defer session.arriving.Add(-1)
 	}
 	lb.mu.Unlock()
 	if session == nil {
@@ -141,10 +143,15 @@ func (c *Command) End() []*capability.Denial {
 	if c.forwarded != nil {
 		lb.leftover = append(lb.leftover, c.forwarded)
 	}
-	if len(lb.running) == 0 {
-		ended = append(ended, lb.leftover...)
-		lb.leftover = nil
+	var kept []*Session
+	for _, s := range lb.leftover {
+		if len(lb.running) > 0 && s.hasConnections() {
+			kept = append(kept, s)
+		} else {
+			ended = append(ended, s)
+		}
 	}
+	lb.leftover = kept
 	lb.mu.Unlock()
 	for _, s := range ended {
 		s.drain()

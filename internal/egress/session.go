@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/capability"
@@ -32,6 +33,8 @@ type Session struct {
 	// sending counts the connections whose clients may have sent more than has been passed on.
 	sending  sync.WaitGroup
 	onDenial func(*capability.Denial) // may be nil
+	// arriving counts the connections that a [Loopback] has given it, and that may have no slot yet.
+	arriving atomic.Int64
 
 	mu       sync.Mutex
 	denials  []*capability.Denial
@@ -105,6 +108,8 @@ func (s *Session) Close() {
 	s.mu.Unlock()
 	s.wg.Wait()
 }
+
+func (s *Session) hasConnections() bool { return s.arriving.Load() > 0 || len(s.slots) > 0 }
 
 // drain waits until all that clients sent has been passed on. They must be gone: a
 // program may write and exit, and leave the rest to the kernel.

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -105,14 +106,15 @@ func (t *tunnel) open(scheme string, reply answer, pass func(server net.Conn) er
 
 func (t *tunnel) passAny(server net.Conn) error {
 	return relay(t.client, server, func() error {
-		o, err := readOpening(t.client)
+		ahead := bufio.NewReaderSize(t.client, firstRead)
+		o, err := readOpening(ahead)
 		if o.isTLS {
 			err = t.checkHello(o, err)
 		} else if errors.Is(err, io.EOF) {
 			err = nil // a client may have nothing to say
 		}
 		if err == nil {
-			_, err = server.Write(o.bytes)
+			_, err = server.Write(o.with(ahead))
 		}
 		return err
 	})
@@ -138,7 +140,8 @@ func (t *tunnel) passTLS(hello opening, server net.Conn) error {
 		return err
 	}
 	_ = server.SetReadDeadline(time.Now().Add(t.proxy.limits.handshake))
-	o, err := sniff(server)
+	ahead := bufio.NewReaderSize(server, firstRead)
+	o, err := sniff(ahead)
 	_ = server.SetReadDeadline(time.Time{})
 	switch {
 	case err != nil:
@@ -146,7 +149,7 @@ func (t *tunnel) passTLS(hello opening, server net.Conn) error {
 	case !o.isTLS:
 		return t.refuseProtocol("TLS")
 	}
-	return relay(t.client, &rewound{server, o.bytes}, nil)
+	return relay(t.client, &rewound{server, o.with(ahead)}, nil)
 }
 
 // clientOpening returns the opening of a client that has to speak first.
