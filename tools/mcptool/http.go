@@ -1,6 +1,7 @@
 package mcptool
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
@@ -23,6 +24,8 @@ const (
 	// maxSessions bounds what callers with no token can make the server keep.
 	maxSessions = 1024
 	sessionIdle = 30 * time.Minute
+	// bodyTime is how long a large body may take to arrive.
+	bodyTime = time.Minute
 )
 
 // Handler serves a guarded server over Streamable HTTP, on both revisions. It
@@ -48,10 +51,21 @@ type handler struct {
 	hosts  []string
 	// The older revisions need a session, to ask for approval and to cancel.
 	stateless, stateful http.Handler
+	room                lines.Room
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	status, err := h.admit(w, r)
+	if err := h.checkNames(r); err != nil {
+		http.Error(w, err.Error(), http.StatusForbidden)
+		return
+	}
+	leave, err := h.makeRoom(w, r)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	defer leave()
+	status, err := checkBody(w, r)
 	switch {
 	case err != nil:
 		http.Error(w, err.Error(), status)
@@ -65,15 +79,38 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *handler) admit(w http.ResponseWriter, r *http.Request) (status int, err error) {
+func (h *handler) checkNames(r *http.Request) error {
 	if !h.hasHostName((&url.URL{Host: r.Host}).Hostname()) {
-		return http.StatusForbidden, fmt.Errorf("this server does not go by the host name %.128q", r.Host)
+		return fmt.Errorf("this server does not go by the host name %.128q", r.Host)
 	}
 	for _, origin := range r.Header.Values("Origin") {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
-			return http.StatusForbidden, fmt.Errorf("requests from the origin %.128q are refused", origin)
+			return fmt.Errorf("requests from the origin %.128q are refused", origin)
 		}
 	}
+	return nil
+}
+
+// makeRoom has a large request wait its turn before its body is read.
+func (h *handler) makeRoom(w http.ResponseWriter, r *http.Request) (leave func(), err error) {
+	size := int(min(r.ContentLength, lines.MaxMessage))
+	if size < 0 { // it is sent in chunks
+		ahead := bufio.NewReaderSize(r.Body, lines.Small+1)
+		start, _ := ahead.Peek(ahead.Size()) // reading on meets the same error
+		r.Body = io.NopCloser(ahead)
+		if size = len(start); size > lines.Small {
+			size = lines.MaxMessage
+		}
+	}
+	leave, err = h.room.Take(r.Context(), size)
+	if err == nil && size > lines.Small {
+		// The wait is not the client's doing, and a slow client must not keep the room.
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTime))
+	}
+	return leave, err
+}
+
+func checkBody(w http.ResponseWriter, r *http.Request) (status int, err error) {
 	if r.Method != http.MethodPost {
 		return 0, nil
 	}

@@ -28,8 +28,9 @@ type Conn struct {
 	readErr  error // set before incoming is closed
 	out      io.Writer
 	turn     chan struct{}
-	closed   chan struct{}
-	close    sync.Once
+	closed   context.Context
+	close    context.CancelFunc
+	room     Room
 
 	mu       sync.Mutex
 	open     map[jsonrpc.ID]*openRequest
@@ -40,6 +41,7 @@ type Conn struct {
 type openRequest struct {
 	method    string
 	cancelled bool
+	leave     func() // gives back its room
 }
 
 // ToClient returns a server's end. It refuses JSON that two parsers could read
@@ -53,8 +55,9 @@ func ToServer(in io.Reader, out io.Writer) *Conn { return start(in, out, false) 
 func start(in io.Reader, out io.Writer, serving bool) *Conn {
 	c := &Conn{
 		serving: serving, out: out, incoming: make(chan jsonrpc.Message), turn: make(chan struct{}, 1),
-		closed: make(chan struct{}), open: map[jsonrpc.ID]*openRequest{}, answered: make(chan struct{}, 1),
+		open: map[jsonrpc.ID]*openRequest{}, answered: make(chan struct{}, 1),
 	}
+	c.closed, c.close = context.WithCancel(context.Background())
 	go c.readAll(bufio.NewReaderSize(in, 64<<10))
 	return c
 }
@@ -67,7 +70,7 @@ func (c *Conn) readAll(in *bufio.Reader) {
 		if msg := c.admit(l); msg != nil {
 			select {
 			case c.incoming <- msg:
-			case <-c.closed:
+			case <-c.closed.Done():
 				c.readErr = io.EOF
 			}
 		}
@@ -109,10 +112,11 @@ func (c *Conn) admit(l line) jsonrpc.Message {
 		return nil
 	}
 	msg, fault := decode(l, c.serving)
-	if req, isRequest := msg.(*jsonrpc.Request); isRequest && c.serving && !c.track(req) {
-		// Under its id, the error would pass for the answer to the earlier request.
-		_ = c.Write(context.Background(), &jsonrpc.Response{Error: invalid("the id is that of a request in progress")})
-		return nil
+	if req, isRequest := msg.(*jsonrpc.Request); isRequest && c.serving {
+		if refusal := c.track(req, len(l.text)); refusal != nil {
+			_ = c.Write(context.Background(), refusal)
+			return nil
+		}
 	}
 	if fault == nil {
 		return msg
@@ -136,22 +140,30 @@ func (c *Conn) admit(l line) jsonrpc.Message {
 }
 
 // track notes that req awaits an answer, or that the request that it cancels is
-// to get none. It reports false if req's id is in use.
-func (c *Conn) track(req *jsonrpc.Request) bool {
+// to get none. Nothing more is read while req waits for room. It returns nil, or a refusal.
+func (c *Conn) track(req *jsonrpc.Request, size int) *jsonrpc.Response {
 	cancelled := cancelledBy(req)
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	if r := c.open[cancelled]; r != nil {
 		r.cancelled = true
 	}
+	isInUse := c.open[req.ID] != nil
+	c.mu.Unlock()
 	if !req.IsCall() {
-		return true
+		return nil
 	}
-	if c.open[req.ID] != nil {
-		return false
+	if isInUse {
+		// Under its id, the error would pass for the answer to the earlier request.
+		return &jsonrpc.Response{Error: invalid("the id is that of a request in progress")}
 	}
-	c.open[req.ID] = &openRequest{method: req.Method}
-	return true
+	leave, err := c.room.Take(c.closed, size)
+	if err != nil {
+		return &jsonrpc.Response{ID: req.ID, Error: &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: err.Error()}}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open[req.ID] = &openRequest{method: req.Method, leave: leave}
+	return nil
 }
 
 func (c *Conn) owesAnswer() bool {
@@ -172,14 +184,14 @@ func (c *Conn) drain() {
 		case <-c.answered:
 		case <-deadline:
 			return
-		case <-c.closed:
+		case <-c.closed.Done():
 			return
 		}
 	}
 	select {
 	case c.turn <- struct{}{}: // the last answer is out
 		<-c.turn
-	case <-c.closed:
+	case <-c.closed.Done():
 	}
 }
 
@@ -191,7 +203,7 @@ func (c *Conn) Read(ctx context.Context) (jsonrpc.Message, error) {
 			return nil, c.readErr
 		}
 		return msg, nil
-	case <-c.closed:
+	case <-c.closed.Done():
 		return nil, io.EOF
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
@@ -220,7 +232,7 @@ func (c *Conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 			}()
 		case err := <-written:
 			return err
-		case <-c.closed:
+		case <-c.closed.Done():
 			return io.ErrClosedPipe
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -238,6 +250,9 @@ func (c *Conn) markAnswered(msg jsonrpc.Message) (wanted bool) {
 	r := c.open[response.ID]
 	delete(c.open, response.ID)
 	c.mu.Unlock()
+	if r != nil {
+		r.leave()
+	}
 	select {
 	case c.answered <- struct{}{}:
 	default:
@@ -247,7 +262,7 @@ func (c *Conn) markAnswered(msg jsonrpc.Message) (wanted bool) {
 
 // Close ends Read and Write. The streams stay the caller's to close.
 func (c *Conn) Close() error {
-	c.close.Do(func() { close(c.closed) })
+	c.close()
 	return nil
 }
 
