@@ -3,7 +3,9 @@ package main
 import (
 	"bytes"
 	"errors"
+	"os"
 	"os/exec"
+	"path"
 	"strconv"
 	"strings"
 	"syscall"
@@ -87,17 +89,22 @@ func TestATimeLimitHoldsWhileTheHostIsStopped(t *testing.T) {
 func TestACommandThatResumesItselfIsKilled(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "gcc")
+	// It sets its timers only when told to. On a busy machine a host can be late with a
+	// lease, and would rightly have it killed before the test had found it.
 	const source = `#include <signal.h>
 #include <time.h>
 #include <unistd.h>
-int main(void) {
+static void arm(int sig) {
 	struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT};
 	/* One that repeats would not do: SIGSTOP can discard its signal, which ends it. */
 	for (int i = 1; i < 600; i++) {
 		timer_t timer;
 		struct itimerspec once = {.it_value = {i / 20, i % 20 * 50000000}};
-		if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &once, 0)) return 1;
+		if (timer_create(CLOCK_MONOTONIC, &event, &timer) || timer_settime(timer, 0, &once, 0)) _exit(1);
 	}
+}
+int main(void) {
+	signal(SIGUSR1, arm);
 	while (write(1, ".", 1) == 1) usleep(20000);
 }`
 	dir := testenv.Dir(t)
@@ -114,7 +121,19 @@ int main(void) {
 		k.program = "./restless"
 		host := a.startHost(m.prefix() + "./restless " + k.name)
 		k.runs()
+		pid, _ := strconv.Atoi(path.Base(k.proc))
+		command, err := os.FindProcess(pid)
+		if err != nil {
+			t.Fatal(err)
+		}
 		host.signal(syscall.SIGSTOP)
+		written := k.stops()
+		if err := command.Signal(syscall.SIGUSR1); err != nil {
+			t.Fatal(err)
+		}
+		eventually(t, "the ticker has set its timers", func() bool {
+			return k.written() != written || command.Signal(syscall.SIGCONT) != nil
+		})
 		k.ends()
 		host.ends("resuming itself")
 	})
