@@ -12,13 +12,13 @@ import (
 
 // Resolve returns where a path leads on the host, from the current folder if it is
 // relative. Its end need not exist, but it is an error if the way cannot be looked at.
-func Resolve(path string) (Place, error) { return resolve(path, true) }
+func Resolve(path string) (Place, error) { return resolve(Host{}, path, true) }
 
 // ResolveEntry is [Resolve] for deleting or moving: it does not follow a symlink at
 // the end of path, since the symlink itself is what would go.
-func ResolveEntry(path string) (Place, error) { return resolve(path, false) }
+func ResolveEntry(path string) (Place, error) { return resolve(Host{}, path, false) }
 
-func resolve(path string, follow bool) (Place, error) {
+func resolve(tree Tree, path string, follow bool) (Place, error) {
 	if !filepath.IsAbs(path) {
 		current, err := os.Getwd()
 		if err != nil {
@@ -26,7 +26,7 @@ func resolve(path string, follow bool) (Place, error) {
 		}
 		path = From(current, path)
 	}
-	p := Walker{Tree: Host{}}.Walk("", path, follow)
+	p := Walker{Tree: tree}.Walk("", path, follow)
 	if len(path) > MaxName {
 		path = path[:80] + "..."
 	}
@@ -42,6 +42,24 @@ func resolve(path string, follow bool) (Place, error) {
 // job in one goroutine.
 type View struct {
 	places map[string]Place
+	tree   knownFolders
+}
+
+// knownFolders is the host, with each folder looked at once: most walks pass through the same few.
+type knownFolders struct {
+	Host
+	infos map[string]*Info
+}
+
+func (k knownFolders) Lstat(path string) (*Info, error) {
+	if info := k.infos[path]; info != nil {
+		return info, nil
+	}
+	info, err := k.Host.Lstat(path)
+	if err == nil && info.IsDir() {
+		k.infos[path] = info
+	}
+	return info, err
 }
 
 // Resolve is like the function [Resolve], for an absolute path.
@@ -52,12 +70,12 @@ func (v *View) Resolve(path string) (Place, error) {
 	if p, ok := v.places[path]; ok {
 		return p, nil
 	}
-	p, err := Resolve(path)
+	if v.places == nil {
+		v.places, v.tree.infos = map[string]Place{}, map[string]*Info{}
+	}
+	p, err := resolve(v.tree, path, true)
 	if err != nil {
 		return p, err
-	}
-	if v.places == nil {
-		v.places = map[string]Place{}
 	}
 	v.places[path] = p
 	return p, nil

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -40,7 +41,51 @@ type Space struct {
 
 // Open builds the space that plan describes. If the error is [ErrNoNamespaces] or
 // [ErrNoSupervisor], a plan that does without may do.
-func Open(plan Plan) (*Space, error) {
+func Open(plan Plan) (*Space, error) { return Prepare(plan.Basic).Open(plan) }
+
+// An Opening is a space whose helpers are starting, which takes about as long as to make its
+// plan. They are given nothing of the host's until Open.
+type Opening struct {
+	basic *Basic
+	// start returns the helpers. It is nil if there are none, or once they have been taken.
+	start func() (k *keeper, runner *peer, err error)
+}
+
+// Prepare begins to open a space whose [Plan.Basic] will be basic. Call Open or Abandon.
+func Prepare(basic *Basic) *Opening {
+	o := &Opening{basic: basic}
+	if basic == nil && Supported() == nil {
+		var k *keeper
+		var runner *peer
+		var err error
+		var starting sync.WaitGroup
+		starting.Go(func() { k, runner, err = startKeeper() })
+		o.start = func() (*keeper, *peer, error) {
+			starting.Wait()
+			o.start = nil
+			return k, runner, err
+		}
+	}
+	return o
+}
+
+// Abandon returns when the helpers are gone. After Open it does nothing.
+func (o *Opening) Abandon() {
+	if o.start == nil {
+		return
+	}
+	if k, runner, err := o.start(); err == nil {
+		k.destroy()
+		runner.destroy()
+	}
+}
+
+// Open is the rest of the function [Open]. Call it once.
+func (o *Opening) Open(plan Plan) (*Space, error) {
+	defer o.Abandon()
+	if plan.Basic != o.basic {
+		return nil, errors.New("the plan is for another kind of space than was prepared")
+	}
 	if err := Supported(); err != nil {
 		return nil, err
 	}
@@ -55,7 +100,7 @@ func Open(plan Plan) (*Space, error) {
 	if plan.Basic != nil {
 		return s.opened(s.openBasic())
 	}
-	k, runner, err := startKeeper()
+	k, runner, err := o.start()
 	if err == nil {
 		err = s.fill(k, runner)
 	}

@@ -66,3 +66,15 @@ func (*Process) Suspend() {}
 
 // Kill does nothing.
 func (*Process) Kill() {}
+
+// An Opening is a space that is on its way, of which there are none here.
+type Opening struct{}
+
+// Prepare has nothing to do.
+func Prepare(*Basic) *Opening { return new(Opening) }
+
+// Abandon has nothing to do.
+func (*Opening) Abandon() {}
+
+// Open is the function [Open].
+func (*Opening) Open(plan Plan) (*Space, error) { return Open(plan) }

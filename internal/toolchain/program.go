@@ -25,6 +25,9 @@ type command struct {
 func (h *Host) lookUp(name string) []command {
 	var found []command
 	for _, dir := range h.path {
+		if at, err := h.view.Resolve(dir); err == nil && !at.IsDir() {
+			continue
+		}
 		if c, ok := h.executable(dir, name); ok {
 			c.manager = h.managerOf(dir)
 			found = append(found, c)

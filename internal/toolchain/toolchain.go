@@ -34,11 +34,12 @@ type Host struct {
 	path            []string // the absolute entries of PATH
 	managers        map[string]*manager
 	shared          []string
+	texts           map[string]string // of the files read, by real path
 }
 
 // NewHost takes the absolute path of the workspace, or "" if there is none.
 func NewHost(workspace string) *Host {
-	h := &Host{managers: map[string]*manager{}}
+	h := &Host{managers: map[string]*manager{}, texts: map[string]string{}}
 	if at, err := h.view.Resolve(workspace); err == nil {
 		h.workspace = at.Path
 	}
@@ -196,7 +197,11 @@ func (h *Host) read(path string) string {
 	if !ok {
 		return ""
 	}
-	text, _ := disk.ReadFile(at.Path)
+	text, known := h.texts[at.Path]
+	if !known {
+		text, _ = disk.ReadFile(at.Path)
+		h.texts[at.Path] = text
+	}
 	return text
 }
 

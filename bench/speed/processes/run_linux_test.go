@@ -46,6 +46,21 @@ func compareRun(b *testing.B, files int) {
 		side("writlet", writletRun(onDisk(b))), side("tmpfs", writletRun(inMemory(b))))
 }
 
+// BenchmarkRunAgainstBwrap compares "writlet run -- true", as in BenchmarkRun, with the least
+// that bubblewrap can do: "bwrap --ro-bind / / --unshare-all true", which hides nothing.
+func BenchmarkRunAgainstBwrap(b *testing.B) {
+	needSandbox(b)
+	bwrap := program(b, "bwrap", "bubblewrap")
+	d, state := newDesk(b, smallWorkspace), onDisk(b)
+	confined := func(args ...string) *exec.Cmd { return d.writlet(state, append([]string{"run", "--"}, args...)...) }
+	d.mustConfine(confined)
+	paired.Compare(b, 1,
+		paired.Side{Name: "bwrap", Prepare: settle, Run: func() error {
+			return run(d.command(bwrap, "--ro-bind", "/", "/", "--unshare-all", "true"))
+		}},
+		paired.Side{Name: "writlet", Prepare: settle, Run: func() error { return run(confined("true")) }})
+}
+
 // srtSettings writes the nearest thing to Writlet's default policy, and returns its name.
 func (d desk) srtSettings() string {
 	d.b.Helper()
