@@ -3,9 +3,11 @@ package stage
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
+	"sort"
 	"strconv"
 	"strings"
 	"time"
@@ -14,17 +16,19 @@ import (
 	"github.com/writlet/writlet/internal/filemeta"
 )
 
-// A Layer is one command's own view of a stage: the folders of its overlays.
+// A Layer is a view of a stage, for one command at a time: the folders of its overlays.
 type Layer struct {
-	store *Store
-	stage *Stage
-	dir   string
+	of      *Layers
+	stage   *Stage
+	stageID string // which changes when the stage is applied or discarded
+	dir     string
 	// seen is the stage as the command has it, and shown the part that it may read.
 	seen     table
-	shown    []*entry
-	made     map[string]Kind // the lower layer's folders, and its empty files
-	began    int64           // a ctime
-	existed  []string        // the files that the command found and changed, in order
+	shown    []*entry            // in order
+	made     map[string]Kind     // the lower layer's folders, and its empty files
+	mirrored map[string]likeness // what each of those folders was made from
+	began    int64               // a ctime
+	existed  []string            // the files that the command found and changed, in order
 	overlays []Overlay
 	losses   []loss
 	unlock   func()
@@ -37,50 +41,11 @@ type Overlay struct {
 	Lower, Upper, Work string
 }
 
-// NewLayer returns a layer with the changes of stage that
-// canRead lets the command see. The caller closes it.
-func NewLayer(stage *Stage, canRead func(name string, isDir bool) bool) (*Layer, error) {
-	s := stage.store
-	name := scratchPrefix + newID()
-	unlock, err := s.claim(name)
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	}
-	l := &Layer{store: s, stage: stage, dir: s.dir + "/" + name, seen: table{}, made: map[string]Kind{}, unlock: unlock}
-	if err := l.fill(canRead); err != nil {
-		l.Close()
-		return nil, fmt.Errorf("%w: preparing an overlay in %s: %w", ErrUnavailable, s.dir, err)
-	}
-	return l, nil
-}
-
 // Lower returns where the layer has name, if that is staged or was made.
 func (l *Layer) Lower(name string) string { return path.Join(l.dir, "lower", name) }
 
-func (l *Layer) fill(canRead func(string, bool) bool) error {
-	// Without user attributes, an overlay mounts and then cannot replace a folder.
-	if err := errors.Join(os.Mkdir(l.Lower("/"), 0o700), makeOpaque(l.dir)); err != nil {
-		return err
-	}
-	info, err := os.Lstat(l.dir)
-	if err != nil {
-		return err
-	}
-	l.began = changedAt(info)
-	l.stage.mu.RLock()
-	defer l.stage.mu.RUnlock()
-	l.seen = l.stage.table.clone()
-	for _, e := range l.seen.sorted() {
-		if !canRead(e.path(), e.After.Kind == Folder || e.After.Kind == Absent && e.Before.Kind == Folder) {
-			continue
-		}
-		l.shown = append(l.shown, e)
-		if err := l.show(e); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+// own returns the folder for what lasts only as long as one command.
+func (l *Layer) own() string { return l.dir + "/command" }
 
 func (l *Layer) show(e *entry) error {
 	switch {
@@ -111,40 +76,52 @@ func (l *Layer) MakeFolder(name string) error {
 	if err != nil {
 		return err
 	}
-	merges := n.Kind == Folder && l.seen.showsHost(name)
 	if n.Kind == Absent {
 		_ = os.Remove(l.Lower(name)) // a whiteout, if anything
 	} else if n.Kind != Folder {
 		return fmt.Errorf("%q is not a folder", name)
 	}
-	if err := l.mirrorFolder(l.Lower(name), name); err != nil {
+	like, err := l.likenessOf(name)
+	if err == nil {
+		err = like.create(l.Lower(name))
+	}
+	if err != nil {
 		return err
 	}
-	l.made[name] = Folder
-	if merges {
+	l.made[name], l.mirrored[name] = Folder, like
+	if like.merges {
 		return nil
 	}
 	return makeOpaque(l.Lower(name))
 }
 
-// mirrorFolder makes dir with the mode and ACLs of the staged tree's folder name,
-// which it will hide, so that what a command makes there inherits the same.
-func (l *Layer) mirrorFolder(dir, name string) error {
+// A likeness is what a layer's folder copies from the staged tree's, which it will
+// hide, so that what a command makes there inherits the same.
+type likeness struct {
+	kind   Kind // Absent if it is there only to be mounted, or to lead to a change
+	merges bool // with the host's
+	mode   fs.FileMode
+	meta   filemeta.Meta
+}
+
+func (l *Layer) likenessOf(name string) (likeness, error) {
 	n, err := l.seen.outline(name)
 	if err != nil {
-		return err
+		return likeness{}, err
 	}
-	var m filemeta.Meta
+	like := likeness{kind: n.Kind, merges: n.Kind == Folder && l.seen.showsHost(name), mode: n.Mode}
 	if n.Kind == Folder {
-		m, err = l.seen.meta(name)
+		like.meta, err = l.seen.meta(name)
 	} else {
-		m, n.Mode, err = l.seen.inherited(name, 0o777, Folder)
+		like.meta, like.mode, err = l.seen.inherited(name, 0o777, Folder)
 	}
-	if err != nil {
-		return err
-	}
+	like.meta = like.meta.Settable()
+	return like, err
+}
+
+func (k likeness) create(dir string) error {
 	return createFolder(dir, func(f *os.File) error {
-		_, err := m.Settable().Give(f, n.Mode|0o700)
+		_, err := k.meta.Give(f, k.mode|0o700)
 		return err
 	})
 }
@@ -193,21 +170,15 @@ func (l *Layer) Overlays(writable, readable []string) ([]Overlay, error) {
 		folders = append(folders, l.hostFolder(name))
 	}
 	for _, root := range readable {
-		common := ""
-		for _, e := range l.shown {
-			if !disk.Within(root, e.path()) {
-				continue
-			}
-			if common == "" {
-				common = e.path()
-			}
-			for !disk.Within(common, e.path()) {
-				common = path.Dir(common)
-			}
+		first, end := l.shownWithin(root)
+		if first == end {
+			continue
 		}
-		if common != "" {
-			folders = append(folders, l.hostFolder(common))
+		common := l.shown[first].path()
+		for !disk.Within(common, l.shown[end-1].path()) {
+			common = path.Dir(common)
 		}
+		folders = append(folders, l.hostFolder(common))
 	}
 	slices.SortFunc(folders, byPath)
 	for _, folder := range folders {
@@ -239,10 +210,14 @@ func (l *Layer) addOverlay(folder string) error {
 	number := strconv.Itoa(len(l.overlays))
 	o := Overlay{
 		Folder: folder, Lower: l.Lower(folder),
-		Upper: l.dir + "/upper" + number, Work: l.dir + "/work" + number,
+		Upper: l.own() + "/upper" + number, Work: l.own() + "/work" + number,
 	}
 	l.overlays = append(l.overlays, o)
-	return errors.Join(l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), l.mirrorFolder(o.Upper, folder))
+	like, err := l.likenessOf(folder)
+	if err != nil {
+		return err
+	}
+	return errors.Join(l.MakeFolder(folder), os.Mkdir(o.Work, 0o700), like.create(o.Upper))
 }
 
 // Unseen returns a changed path that the command may not read, or "" if it will
@@ -259,10 +234,9 @@ func (l *Layer) Unseen() string {
 	return ""
 }
 
-// Close removes the layer. Nothing may be mounted from it any more.
-func (l *Layer) Close() {
-	if l != nil {
-		_ = removeAll(l.dir) // if not, the next start tries again
-		l.unlock()
-	}
+// shownWithin returns the part of l.shown that is at or beneath name.
+func (l *Layer) shownWithin(name string) (first, end int) {
+	first, _ = slices.BinarySearchFunc(l.shown, name, func(e *entry, name string) int { return byPath(e.path(), name) })
+	rest := l.shown[first:]
+	return first, first + sort.Search(len(rest), func(i int) bool { return !disk.Within(name, rest[i].path()) })
 }

@@ -27,6 +27,8 @@ type Stage struct {
 	bound   bool   // header.Store is known to be the guard's
 	losses  []loss // of the last apply
 	unlock  func() // nil unless this Stage holds its folder
+
+	idle idleLayers
 }
 
 func (s *Store) newStage(id string) *Stage {
@@ -133,6 +135,7 @@ func (s *Stage) Close() error {
 	s.editing.Lock()
 	defer s.editing.Unlock()
 	defer s.release()
+	s.idle.removeAll()
 	if s.unlock != nil && len(s.table) == 0 {
 		return s.remove()
 	}
@@ -165,6 +168,7 @@ func (s *Stage) remove() error {
 	}
 	step()
 	defer s.release()
+	s.idle.removeAll()
 	s.id, s.authors, s.table, s.length = newID(), nil, table{}, 0
 	return removeAll(dir)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/internal/made"
 	"github.com/writlet/writlet/internal/sandbox"
+	"github.com/writlet/writlet/internal/stage"
 	"github.com/writlet/writlet/internal/toolchain"
 	"github.com/writlet/writlet/tools"
 )
@@ -63,6 +64,8 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 	if err != nil {
 		return nil, err
 	}
+	opening := sandbox.Prepare(t.basic)
+	defer opening.Abandon()
 	s := &confinement{tier: t}
 	if s.staging, err = r.newStaging(ctx, t); err != nil {
 		return nil, err
@@ -90,9 +93,12 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 		s.cache.release()
 		return nil, err
 	}
-	if s.space, err = sandbox.Open(s.staging.strip(plan)); err != nil {
+	if s.space, err = opening.Open(s.staging.strip(plan)); err != nil {
 		s.cache.release()
 		return nil, err
+	}
+	if s.staging != nil {
+		s.staging.layers = stage.NewLayers(s.staging.stage, s.canRead)
 	}
 	s.users.Store(1)
 	if s.loopback, err = r.proxy.Loopback(network, s.space.Listen); err != nil {
@@ -215,12 +221,15 @@ func (s *confinement) release() {
 	case s == nil:
 	case s.branch != nil:
 		_ = s.space.Close() // it cannot fail
-		s.branch.layer.Close()
+		s.branch.layer.Release()
 		s.branch.of.release()
 	case s.users.Add(-1) == 0:
 		s.loopback.Close()
 		_ = s.space.Close() // it cannot fail
 		s.cache.release()
+		if s.staging != nil {
+			s.staging.layers.Close()
+		}
 	}
 }
 

@@ -36,9 +36,10 @@ func trialOf(ctx context.Context) *stage.Stage {
 
 // A staging is what a token's staged commands share.
 type staging struct {
-	stage *stage.Stage
-	trial bool
-	plan  sandbox.Plan // as if nothing were staged
+	stage  *stage.Stage
+	layers *stage.Layers
+	trial  bool
+	plan   sandbox.Plan // as if nothing were staged
 }
 
 // A branch is one staged command's view of the files.
@@ -97,7 +98,7 @@ func (r *Runner) branch(of *confinement) (*confinement, error) {
 		err = fmt.Errorf("%w: %w", staged.ErrUnavailable, err)
 	}
 	if err != nil {
-		s.branch.layer.Close()
+		s.branch.layer.Release()
 		return nil, err
 	}
 	of.users.Add(1)
@@ -106,7 +107,7 @@ func (r *Runner) branch(of *confinement) (*confinement, error) {
 
 func (s *confinement) openLayer() (err error) {
 	b, t := s.branch, s.branch.of.staging
-	if b.layer, err = stage.NewLayer(t.stage, s.canRead); err != nil {
+	if b.layer, err = t.layers.Take(); err != nil {
 		return err
 	}
 	if t.trial && b.layer.Unseen() != "" {
