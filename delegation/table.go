@@ -71,6 +71,7 @@ func (t *table) merge() {
 		merged = append(append(merged, rest[:before]...), name)
 		rest = rest[before:]
 	}
-	t.sorted = append(merged, rest...)
+	merged = append(merged, rest...)
+	t.sorted = merged
 	t.unsorted = nil
 }
