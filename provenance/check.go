@@ -209,7 +209,7 @@ func (v *verifier) end() (*Report, error) {
 				"the checkpoint after it is missing or cut short, though %s has it", c.source)
 		}
 	}
-	if v.first < 0 { // Open makes the first segment, so this is the wrong folder or an emptied one
+	if v.first < v.start.Size { // Open makes the first segment, so this is the wrong folder or an emptied one
 		return nil, fmt.Errorf("there is no log in %s: it has no file %s", v.dir, v.name)
 	}
 	if err := cmp.Or(v.headErr, v.newer); err != nil {

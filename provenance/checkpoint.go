@@ -46,6 +46,13 @@ func parseSeal(data []byte) *seal {
 	return s
 }
 
+// open returns the seal's tree, if key signed it.
+func (s *seal) open(key note.Verifier) (edge tree.Edge, ok bool) {
+	t, err := openCheckpoint(s.Note, key)
+	edge = tree.Edge{Size: t.N, Hashes: s.Edge}
+	return edge, err == nil && edge.Valid() && edge.Tree() == t
+}
+
 // A commit is the tree so far, and what its next seal will say of the leaves
 // added since the last.
 type commit struct {

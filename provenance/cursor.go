@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -23,7 +25,7 @@ func (l Location) String() string {
 	if l.Line > 0 {
 		s += fmt.Sprintf(":%d", l.Line)
 	}
-	if l.File != headFile {
+	if l.File != headFile && l.File != startFile {
 		s += fmt.Sprintf(": record %d", l.Index)
 	}
 	if l.ID != "" {
@@ -57,12 +59,16 @@ const idEnd = 80
 
 // A cursor reads the lines of every segment in turn.
 type cursor struct {
-	dir    string
-	firsts []int64 // the segments still to come
+	dir     string
+	archive string // if set, it has the segments before the start
+	start   *start
+	firsts  []int64            // the segments still to come
+	pinned  map[int64]*os.File // some of them, opened early
 	// entering, if set, is called before each segment.
 	entering func(first int64) error
 
 	f       *os.File
+	text    io.ReaderAt // the segment within f, unless it is compressed
 	first   int64
 	name    string
 	number  int   // of the line last returned
@@ -71,12 +77,63 @@ type cursor struct {
 	scanner scanner
 }
 
-func newCursor(dir string) (c *cursor, others []string, err error) {
+// errMoved is for a reader that an archiver overtook.
+var errMoved = errors.New("records were archived while the log was being read: try again")
+
+// newCursor returns a cursor at the log's start, or at that of its archive.
+func newCursor(dir, archive string) (c *cursor, others []string, err error) {
+	c = &cursor{dir: dir, archive: archive, first: -1}
+	if c.start, err = loadStart(dir, maxStart); err != nil {
+		return nil, nil, fmt.Errorf("read the log: %w", err)
+	}
 	firsts, others, err := listSegments(dir)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read the log: %w", err)
 	}
-	return &cursor{dir: dir, firsts: firsts, first: -1}, others, nil
+	size := c.start.Size
+	if archive != "" {
+		if c.firsts, _, err = listNumbered(archive, segmentSuffix+packedSuffix); err != nil {
+			return nil, nil, fmt.Errorf("read the archive: %w", err)
+		}
+		// Later ones are from a run that was interrupted, or is under way.
+		c.firsts = slices.DeleteFunc(c.firsts, func(first int64) bool { return first >= size })
+	}
+	if size > 0 && slices.Contains(firsts, c.start.Segment) && !slices.Contains(firsts, size) {
+		c.firsts = append(c.firsts, size) // see openLive
+	}
+	c.firsts = append(c.firsts, slices.DeleteFunc(firsts, func(first int64) bool { return first < size })...)
+	return c, others, nil
+}
+
+// maxPinned bounds the descriptors of one reader, at a gigabyte of log.
+const maxPinned = 64
+
+// openCursor is newCursor for a long read. It opens the first segments at once, so
+// that an archiver cannot take them away.
+func openCursor(dir, archive string) (c *cursor, others []string, err error) {
+	for range headTries {
+		if c, others, err = newCursor(dir, archive); err != nil {
+			return nil, nil, err
+		}
+		c.pinned = map[int64]*os.File{}
+		for _, first := range c.firsts {
+			if first >= c.start.Size && len(c.pinned) < maxPinned {
+				if f, err := openRegular(segmentPath(dir, first), os.O_RDONLY); err == nil { // or advance will say why
+					c.pinned[first] = f
+				}
+			}
+		}
+		if !c.isOvertaken() {
+			return c, others, nil
+		}
+		c.close()
+	}
+	return nil, nil, errMoved
+}
+
+func (c *cursor) isOvertaken() bool {
+	now, err := loadStart(c.dir, maxStart)
+	return err == nil && now.Size != c.start.Size
 }
 
 // next returns the next line, or io.EOF.
@@ -111,18 +168,56 @@ func (c *cursor) advance() (err error) {
 			return err
 		}
 	}
-	c.close()
+	c.closeSegment()
 	c.first = c.firsts[0]
 	c.firsts = c.firsts[1:]
-	path := segmentPath(c.dir, c.first)
-	if c.f, err = openRegular(path, os.O_RDONLY); err != nil {
-		return err
-	}
-	c.name = filepath.Base(path)
 	c.number = 0
 	c.offset = 0
 	c.partial = false
-	c.scanner.reset(c.f, 0)
+	if c.archive != "" && c.first < c.start.Size {
+		return c.openPacked()
+	}
+	return c.openLive()
+}
+
+func (c *cursor) openPacked() (err error) {
+	if c.f, err = openRegular(packedPath(c.archive, c.first), os.O_RDONLY); err != nil {
+		return err
+	}
+	c.name = filepath.Base(c.f.Name())
+	text, err := unpack(c.f, c.first)
+	if err == nil {
+		c.scanner.resetStream(text)
+	}
+	return err
+}
+
+// openLive opens a segment. Until an archiver has copied it out, the one at the start
+// is the rest of the segment that was cut.
+func (c *cursor) openLive() (err error) {
+	c.f = c.pinned[c.first]
+	delete(c.pinned, c.first)
+	path := segmentPath(c.dir, c.first)
+	if c.f == nil {
+		c.f, err = openRegular(path, os.O_RDONLY)
+	}
+	var skip int64
+	if errors.Is(err, fs.ErrNotExist) && c.first == c.start.Size {
+		skip = c.start.Offset
+		if c.f, err = openRegular(segmentPath(c.dir, c.start.Segment), os.O_RDONLY); err != nil {
+			skip = 0
+			c.f, err = openRegular(path, os.O_RDONLY) // it has just been copied
+		}
+	}
+	if errors.Is(err, fs.ErrNotExist) && c.isOvertaken() {
+		return errMoved
+	}
+	if err != nil {
+		return err
+	}
+	c.name = filepath.Base(path)
+	c.text = io.NewSectionReader(c.f, skip, math.MaxInt64-skip)
+	c.scanner.reset(c.text, 0)
 	return nil
 }
 
@@ -138,7 +233,11 @@ func (c *cursor) seek(first, offset int64, lines int) error {
 	}
 	c.number = lines
 	c.offset = offset
-	c.scanner.reset(c.f, offset)
+	if c.text == nil { // a compressed one can only be read through
+		_, err := io.CopyN(io.Discard, c.scanner.r, offset)
+		return err
+	}
+	c.scanner.reset(c.text, offset)
 	return nil
 }
 
@@ -148,7 +247,7 @@ func (c *cursor) appendLine(b []byte, l *line) ([]byte, error) {
 		return append(append(b, l.data...), '\n'), nil
 	}
 	b = append(b, make([]byte, l.size)...)
-	_, err := c.f.ReadAt(b[int64(len(b))-l.size:], c.offset-l.size)
+	_, err := c.text.ReadAt(b[int64(len(b))-l.size:], c.offset-l.size)
 	return b, err
 }
 
@@ -163,8 +262,8 @@ func (c *cursor) refresh() error {
 		c.partial = false
 		c.number--
 	}
-	if c.f != nil {
-		c.scanner.reset(c.f, c.offset)
+	if c.text != nil {
+		c.scanner.reset(c.text, c.offset)
 	}
 	return nil
 }
@@ -173,8 +272,16 @@ func (c *cursor) at(index int64, id string) Location {
 	return Location{Index: index, ID: id, File: c.name, Line: c.number}
 }
 
-func (c *cursor) close() {
+func (c *cursor) closeSegment() {
 	if c.f != nil {
 		_ = c.f.Close() // nothing was written
+	}
+	c.f, c.text = nil, nil
+}
+
+func (c *cursor) close() {
+	c.closeSegment()
+	for _, f := range c.pinned {
+		_ = f.Close()
 	}
 }

@@ -5,7 +5,8 @@
 //
 //   - A record that was acknowledged is never lost to a crash of the process,
 //     and one that was committed is not lost to a crash of the machine.
-//   - Nothing is ever cut. What a crash leaves is kept and marked as recovered.
+//   - Nothing is ever dropped. What a crash leaves is kept and marked as recovered,
+//     and old records leave only for an archive.
 //   - Verifying needs only a public key, and never takes one from the log.
 //   - No text in a record can break a line or forge another record.
 //

@@ -31,6 +31,9 @@ type Filter struct {
 	// Host matches an effect's host or address, on any port unless it has one.
 	Host     string
 	Decision Decision
+
+	// Archive, if set, is the folder that older records were moved to. They are then read too.
+	Archive string
 }
 
 // intentsKept bounds the intents remembered while awaiting their results.

@@ -43,6 +43,18 @@ func PublicKey(keyDir string) (string, error) {
 	return strings.TrimSpace(string(data)), nil
 }
 
+// CheckKeys reports whether [Open] could use the keys that are in keyDir. It creates nothing.
+func CheckKeys(keyDir string) error {
+	_, err := readKeys(keyDir, func(dir, name string, generate func() (string, error)) (string, error) {
+		data, err := os.ReadFile(filepath.Join(dir, name))
+		if errors.Is(err, fs.ErrNotExist) {
+			return generate()
+		}
+		return strings.TrimSpace(string(data)), err
+	})
+	return err
+}
+
 func parsePublicKey(key string) (note.Verifier, error) {
 	key = strings.TrimSpace(key)
 	if key == "" {
@@ -55,8 +67,10 @@ func parsePublicKey(key string) (note.Verifier, error) {
 	return verifier, nil
 }
 
-func loadKeys(dir string) (*keys, error) {
-	secret, err := loadOrCreate(dir, signerFile, func() (string, error) {
+func loadKeys(dir string) (*keys, error) { return readKeys(dir, loadOrCreate) }
+
+func readKeys(dir string, load func(dir, name string, generate func() (string, error)) (string, error)) (*keys, error) {
+	secret, err := load(dir, signerFile, func() (string, error) {
 		secret, _, err := note.GenerateKey(rand.Reader, "writlet-log/"+randomName())
 		return secret, err
 	})
@@ -67,7 +81,7 @@ func loadKeys(dir string) (*keys, error) {
 	if err != nil {
 		return nil, damagedKey(dir, signerFile)
 	}
-	public, err := loadOrCreate(dir, verifierFile, func() (string, error) { return k.public, nil })
+	public, err := load(dir, verifierFile, func() (string, error) { return k.public, nil })
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +89,7 @@ func loadKeys(dir string) (*keys, error) {
 		return nil, fmt.Errorf("%s does not match %s: restore both from a backup",
 			filepath.Join(dir, verifierFile), signerFile)
 	}
-	text, err := loadOrCreate(dir, hmacFile, func() (string, error) { return randomHex(32), nil })
+	text, err := load(dir, hmacFile, func() (string, error) { return randomHex(32), nil })
 	if err != nil {
 		return nil, err
 	}

@@ -18,25 +18,36 @@ const (
 )
 
 // AppendLink writes a token's link, as [Log.Append] would, unless this Log
-// remembers writing it. Call it before logging the link's first use, parents
-// first. A link may appear again, from another process or much later.
+// remembers writing it to the present segment. Call it before logging the link's
+// first use, parents first. A link may appear again, from another process or much later.
 func (l *Log) AppendLink(link Link) error {
 	key := sha256.Sum256([]byte(link.ID + "\x00" + link.JWS))
 	// The lock is held while writing, so that racing callers write a link once.
 	l.links.mu.Lock()
 	defer l.links.mu.Unlock()
-	if _, ok := l.links.written.Get(key); ok {
-		return nil
+	if index, ok := l.links.written.Get(key); ok {
+		// Catching up tells whether another process has begun a segment, and perhaps archived the link.
+		if err := l.withWriter(func(*writer) error { return nil }); err != nil {
+			return fmt.Errorf("write to the log: %w", err)
+		}
+		if index >= l.Segment() {
+			return nil
+		}
 	}
 	if err := link.prepare(); err != nil {
 		return fmt.Errorf("cannot log the link %.64q: %w", link.ID, err)
 	}
-	if _, err := l.write(&Record{Kind: KindLink, Token: link.ID, Link: &link}, false); err != nil {
+	r := &Record{Kind: KindLink, Token: link.ID, Link: &link}
+	if _, err := l.write(r, false); err != nil {
 		return err
 	}
-	l.links.written.Put(key, struct{}{}, 1)
+	l.links.written.Put(key, r.Index, 1)
 	return nil
 }
+
+// Segment returns the index that begins the segment last written to. A caller that appends
+// its links again when this changes spares readers of recent records the older segments.
+func (l *Log) Segment() int64 { return l.w.entered.Load() }
 
 func (link *Link) prepare() error {
 	switch {
@@ -66,5 +77,5 @@ func (link *Link) prepare() error {
 // signs a link chooses its id.
 type linkSet struct {
 	mu      sync.Mutex
-	written recent.Map[[sha256.Size]byte, struct{}]
+	written recent.Map[[sha256.Size]byte, int64] // the index of each
 }

@@ -110,21 +110,43 @@ func prepareDirs(dir, keyDir string) (_, _ string, err error) {
 	if dir == "" || keyDir == "" {
 		return "", "", errors.New("it needs a folder, and another in Config.KeyDir for its keys")
 	}
-	for _, path := range []*string{&dir, &keyDir} {
-		if *path, err = filepath.Abs(*path); err != nil {
-			return "", "", err
-		}
-		if err := makeDir(*path); err != nil {
-			return "", "", err
-		}
-		if *path, err = filepath.EvalSymlinks(*path); err != nil {
-			return "", "", err
-		}
+	if dir, err = realDir(dir); err != nil {
+		return "", "", err
 	}
-	if rel, err := filepath.Rel(dir, keyDir); err == nil && filepath.IsLocal(rel) {
+	if keyDir, err = realDir(keyDir); err != nil {
+		return "", "", err
+	}
+	if isWithin(keyDir, dir) {
 		return "", "", fmt.Errorf("its keys in %s would be shared with it: choose a key folder outside the log", keyDir)
 	}
 	return dir, keyDir, nil
+}
+
+// realDir creates a folder and returns its real path.
+func realDir(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	if err := makeDir(dir); err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(dir)
+}
+
+func isWithin(path, dir string) bool {
+	rel, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(rel)
+}
+
+// withWriter runs f with every lock held and everything in the log read.
+func (l *Log) withWriter(f func(*writer) error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return ErrClosed
+	}
+	return l.w.locked(func() error { return f(l.w) })
 }
 
 // PublicKey returns the key that [Verify] and [CheckProof] need.

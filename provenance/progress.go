@@ -11,11 +11,13 @@ type progress struct {
 	done, total int64
 }
 
-func newProgress(report func(done, total int64), dir string, firsts []int64) progress {
+func newProgress(report func(done, total int64), c *cursor) progress {
 	p := progress{report: report}
-	for _, first := range firsts {
-		if info, err := os.Stat(segmentPath(dir, first)); err == nil {
+	for _, first := range c.firsts {
+		if info, err := os.Stat(segmentPath(c.dir, first)); err == nil {
 			p.total += info.Size()
+		} else {
+			p.total += segmentSize // it is compressed
 		}
 	}
 	return p

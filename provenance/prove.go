@@ -66,18 +66,28 @@ func latestCheckpoint(dir, key string) (signed string, t tlog.Tree, err error) {
 // It refuses a record that is unsealed or recovered, since nobody vouches for
 // one. Of a record that takes several lines, it proves the first.
 func Prove(ctx context.Context, dir, key, id string) ([]byte, error) {
+	return ProveArchived(ctx, dir, "", key, id)
+}
+
+// ProveArchived is [Prove] for a record that may have been moved to the folder archive.
+func ProveArchived(ctx context.Context, dir, archive, key, id string) ([]byte, error) {
 	signed, t, err := latestCheckpoint(dir, key)
 	if err != nil {
 		return nil, err
 	}
-	index, err := findSealed(ctx, dir, key, id)
+	index, err := findSealed(ctx, dir, VerifyConfig{Key: key, Archive: archive}, id)
 	if err != nil {
 		return nil, err
 	}
 	if index >= t.N {
 		return nil, fmt.Errorf("record %s was sealed only just now: try again", id)
 	}
-	leaf, path, err := inclusion(ctx, dir, t.N, index)
+	c, _, err := openCursor(dir, archive)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	leaf, path, err := inclusion(ctx, c, t.N, index)
 	if err != nil {
 		return nil, err
 	}
@@ -92,21 +102,24 @@ func Prove(ctx context.Context, dir, key, id string) ([]byte, error) {
 }
 
 // findSealed verifies the log as far as the record, so that its state is known.
-func findSealed(ctx context.Context, dir, key, id string) (index int64, err error) {
+func findSealed(ctx context.Context, dir string, cfg VerifyConfig, id string) (index int64, err error) {
 	found := errors.New("found")
-	_, err = Verify(ctx, dir, VerifyConfig{Key: key, Each: func(r Record) error {
+	cfg.Each = func(r Record) error {
 		switch {
-		case r.ID != id:
+		case r.ID != id, r.State == Carried:
 			return nil
 		case r.State != Sealed:
 			return fmt.Errorf("record %s is %s: its writer did not sign it, so it cannot be proved", id, r.State)
 		}
 		index = r.Index
 		return found
-	}})
+	}
+	report, err := Verify(ctx, dir, cfg)
 	switch {
 	case errors.Is(err, found):
 		return index, nil
+	case err == nil && report.From > 0:
+		return 0, fmt.Errorf("the log has no record with the id %.64q, unless in its archive", id)
 	case err == nil:
 		return 0, fmt.Errorf("the log has no record with the id %.64q", id)
 	}
@@ -115,7 +128,7 @@ func findSealed(ctx context.Context, dir, key, id string) (index int64, err erro
 
 // inclusion reads the first size leaves and returns the one at index, with its
 // path to the root. A dry run tells which few hashes to keep on the way.
-func inclusion(ctx context.Context, dir string, size, index int64) (leaf []byte, _ tlog.RecordProof, _ error) {
+func inclusion(ctx context.Context, c *cursor, size, index int64) (leaf []byte, _ tlog.RecordProof, _ error) {
 	needed := map[int64]tlog.Hash{}
 	hashes := tlog.HashReaderFunc(func(stored []int64) ([]tlog.Hash, error) {
 		found := make([]tlog.Hash, len(stored))
@@ -133,12 +146,15 @@ func inclusion(ctx context.Context, dir string, size, index int64) (leaf []byte,
 			needed[stored] = h
 		}
 	}
-	c, _, err := newCursor(dir)
-	if err != nil {
-		return nil, nil, err
+	var edge tree.Edge
+	if c.archive == "" {
+		edge = c.start.edge() // it has all that a later record's path needs of the archive
+		edge.Subtrees(keep)
 	}
-	defer c.close()
-	for edge := new(tree.Edge); edge.Size < size; {
+	if index < edge.Size {
+		return nil, nil, errMoved
+	}
+	for edge.Size < size {
 		l, err := c.next()
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return nil, nil, fmt.Errorf("read record %d: %w", edge.Size, err)

@@ -51,6 +51,7 @@ const (
 	Sealed    State = "sealed"    // a checkpoint follows it
 	Unsealed  State = "unsealed"  // no checkpoint follows it yet
 	Recovered State = "recovered" // its writer died before sealing it, so nobody vouches for it
+	Carried   State = "carried"   // it stands for archived records that later ones rest on
 )
 
 // A Record is one entry of the log.

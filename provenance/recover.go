@@ -88,11 +88,12 @@ func (w *writer) alive(name string) bool {
 // start joins the log's writers and finds its last checkpoint.
 func (w *writer) start() (err error) {
 	// Opening a FIFO only for reading would wait for a writer.
-	w.lock = flock.New(filepath.Join(w.dir, lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	lock := flock.New(filepath.Join(w.dir, lockFile), flock.SetFlag(os.O_RDWR|os.O_CREATE))
+	w.lock = &fileLock{Flock: lock, patience: lockPatience}
 	if w.head, err = openRegular(filepath.Join(w.dir, headFile), os.O_RDWR|os.O_CREATE); err != nil {
 		return err
 	}
-	if err := w.lock.Lock(); err != nil {
+	if err := w.lock.acquire(); err != nil {
 		return err
 	}
 	if err = w.register(); err == nil {
@@ -117,8 +118,32 @@ func (w *writer) register() error {
 			_ = os.Remove(filepath.Join(dir, entry.Name())) // only tidying
 		}
 	}
-	w.present = flock.New(filepath.Join(dir, w.name), flock.SetFlag(os.O_RDWR|os.O_CREATE|os.O_EXCL))
+	// A size of one byte says that this writer follows an archiver. It needs no room on the disk.
+	f, err := os.OpenFile(filepath.Join(dir, w.name), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	w.present = flock.New(f.Name(), flock.SetFlag(os.O_RDWR))
+	if err := errors.Join(f.Truncate(1), f.Close()); err != nil {
+		return err
+	}
 	return w.present.Lock()
+}
+
+// openWriters returns who may still write. It fails if one would go on writing to an archived segment.
+func (w *writer) openWriters() (map[string]bool, error) {
+	entries, err := os.ReadDir(filepath.Join(w.dir, writersDir))
+	open := map[string]bool{}
+	for _, entry := range entries {
+		if !w.alive(entry.Name()) {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && info.Size() == 0 {
+			return nil, errors.New("an older Writlet has it open: let that process end first")
+		}
+		open[entry.Name()] = true
+	}
+	return open, err
 }
 
 // resume takes the tree from the last seal that this key signed, and so reads
@@ -129,16 +154,16 @@ func (w *writer) resume() error {
 		return err
 	}
 	foreign := false
+	var edge tree.Edge
+	var signed string
 	first, offset, err := findSeal(w.dir, firsts, func(s *seal) bool {
-		t, err := openCheckpoint(s.Note, w.keys.verifier)
-		edge := tree.Edge{Size: t.N, Hashes: s.Edge}
-		if err != nil || !edge.Valid() || edge.Tree() != t {
-			foreign = foreign || err != nil
-			return false
+		found, ok := s.open(w.keys.verifier)
+		if ok {
+			edge, signed = found, s.Note
+		} else if _, err := openCheckpoint(s.Note, w.keys.verifier); err != nil {
+			foreign = true
 		}
-		w.edge = edge
-		w.sealed(s.Note)
-		return true
+		return ok
 	})
 	if err != nil {
 		return err
@@ -151,6 +176,8 @@ func (w *writer) resume() error {
 		return err
 	}
 	w.offset = offset
+	w.edge = edge
+	w.sealed(signed)
 	// A head that cannot be read is as none: the next sync replaces it.
 	if head, _ := readHead(w.dir, w.keys.verifier); head.N > w.edge.Size {
 		w.tail.expect = head

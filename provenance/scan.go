@@ -70,10 +70,14 @@ func (l *line) torn() bool { return !l.whole || bytes.HasSuffix(l.data, []byte(t
 type scanner struct{ r *bufio.Reader }
 
 func (s *scanner) reset(f io.ReaderAt, offset int64) {
+	s.resetStream(io.NewSectionReader(f, offset, math.MaxInt64-offset))
+}
+
+func (s *scanner) resetStream(r io.Reader) {
 	if s.r == nil {
 		s.r = bufio.NewReaderSize(nil, maxRecordSize+1)
 	}
-	s.r.Reset(io.NewSectionReader(f, offset, math.MaxInt64-offset))
+	s.r.Reset(r)
 }
 
 // next returns the next line, valid until the next call, or io.EOF.

@@ -14,20 +14,27 @@ import (
 )
 
 // segmentSize is part of the format: a segment ends with the first seal that
-// reaches it, so every process knows when to move on without being told.
+// reaches it, so every process knows when to move on without being told. It ends
+// earlier if the next one exists.
 const segmentSize = 16 << 20
+
+const segmentSuffix = ".jsonl"
 
 // segmentPath names a segment after the index of its first line.
 func segmentPath(dir string, first int64) string {
-	return filepath.Join(dir, fmt.Sprintf("%016d.jsonl", first))
+	return filepath.Join(dir, fmt.Sprintf("%016d%s", first, segmentSuffix))
 }
 
 // listSegments returns the first index of each segment, in order, and the
 // names of other files that a shell's *.jsonl would take for segments.
 func listSegments(dir string) (firsts []int64, others []string, err error) {
+	return listNumbered(dir, segmentSuffix)
+}
+
+func listNumbered(dir, suffix string) (firsts []int64, others []string, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
-		digits, ok := strings.CutSuffix(entry.Name(), ".jsonl")
+		digits, ok := strings.CutSuffix(entry.Name(), suffix)
 		if !ok {
 			continue
 		}
@@ -63,8 +70,9 @@ func openFile(path string) (file, error) { return openRegular(path, os.O_RDWR|os
 // A segment is a file being written.
 type segment struct {
 	file
-	path string
-	info fs.FileInfo
+	first int64
+	path  string
+	info  fs.FileInfo
 
 	mu     sync.Mutex // syncing happens outside the log's locks
 	synced int64

@@ -111,7 +111,17 @@ func (s *shipper) check() error {
 	if err := s.log.flush(); err != nil {
 		return err
 	}
-	var err error
+	// The file tells an archiver that there is a sink, even before its first batch.
+	err := s.log.withWriter(func(w *writer) error {
+		f, err := openRegular(filepath.Join(w.dir, bookmarkFile), os.O_RDWR|os.O_CREATE)
+		if err != nil {
+			return err
+		}
+		return f.Close()
+	})
+	if err != nil {
+		return err
+	}
 	for range headTries { // without the lock, a read may meet a write half way
 		if _, err = s.locate(); err == nil {
 			break
@@ -210,7 +220,7 @@ func (s *shipper) deliver(ctx context.Context, goal int64) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if err := s.sink.Store(ctx, batch); err != nil {
-		return fmt.Errorf("the sink did not take records %d to %d: %w", at.Size, after.Size-1, err)
+		return fmt.Errorf("the sink did not take records %d to %d: %w", batch.First, after.Size-1, err)
 	}
 	s.delivered.Store(after.Size)
 	return after.save(dir)

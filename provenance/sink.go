@@ -45,15 +45,21 @@ func (b Batch) Name() string { return filepath.Base(segmentPath("", b.First)) }
 const batchSize = 1 << 20
 
 // resumeVerifier returns a verifier that stands at the bookmark, if the log bears it out.
+// A sink that is new to an archived log begins at its start.
 func resumeVerifier(dir string, key note.Verifier, at bookmark) (*verifier, error) {
-	c, _, err := newCursor(dir)
+	c, _, err := newCursor(dir, "")
 	if err != nil {
 		return nil, err
 	}
+	if err := c.start.check(key); err != nil {
+		return nil, err
+	}
 	v := &verifier{cursor: c, key: key}
-	err = c.seek(at.Segment, at.Offset, at.Line)
-	if err == nil && at.Offset > 0 {
-		v.commit.edge, err = edgeAt(c.f, at)
+	v.beginAt(c.start.position)
+	if at.Segment < c.start.Size {
+		err = v.readTo(at)
+	} else if err = c.seek(at.Segment, at.Offset, at.Line); err == nil && at.Offset > 0 {
+		v.commit.edge, err = edgeAt(c.text, at)
 		v.commit.restart()
 	}
 	if err != nil {
@@ -62,6 +68,24 @@ func resumeVerifier(dir string, key note.Verifier, at bookmark) (*verifier, erro
 	}
 	v.entering = v.enter
 	return v, nil
+}
+
+// readTo finds a bookmark whose segment an archiver has since cut.
+func (v *verifier) readTo(at bookmark) error {
+	v.records.yield = func(*Record) bool { return true }
+	for v.report.Size < at.Size {
+		l, err := v.next()
+		if err == nil {
+			err = v.take(&l)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if at.Size > 0 && v.commit.edge.Tree().Hash != at.Root {
+		return errors.New("its checkpoint is gone")
+	}
+	return nil
 }
 
 // edgeAt takes the tree from the seal that ends at the bookmark.
@@ -85,7 +109,7 @@ func readBatch(dir string, k *keys, at bookmark, limit int64) (Batch, bookmark, 
 		return Batch{}, at, err
 	}
 	defer v.close()
-	b := Batch{Key: k.public, First: at.Size}
+	b := Batch{Key: k.public, First: v.commit.from}
 	v.records.yield = func(r *Record) bool {
 		b.Records = append(b.Records, *r)
 		return true

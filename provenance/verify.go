@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/mod/sumdb/note"
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,9 +21,16 @@ type VerifyConfig struct {
 	// Checkpoint, if set, is one that was kept elsewhere. The log must hold
 	// exactly the records that it signs, and may hold more.
 	Checkpoint string
+	// Archive, if set, is the folder that older records were moved to. They are
+	// then checked too.
+	Archive string
+	// Since, if set, begins the check at the last checkpoint before that time.
+	// What comes earlier is not checked, and may be damaged.
+	Since time.Time
 
 	// Each, if set, is given every record as [Read] would give it, except that
-	// a Sealed one has been verified. An error from it ends the check.
+	// a Sealed one has been verified. An error from it ends the check. Those
+	// that are Carried come first, and include the carrier's own.
 	Each func(Record) error
 	// Progress, if set, is called now and then with counts of bytes.
 	Progress func(done, total int64)
@@ -30,6 +38,9 @@ type VerifyConfig struct {
 
 // A Report describes a log that verified.
 type Report struct {
+	// From is the index at which the check began. Earlier records are archived, or
+	// from before VerifyConfig.Since, and were not checked.
+	From int64 `json:"from"`
 	// Size is the number of lines, other than checkpoints, that are signed.
 	Size        int64 `json:"size"`
 	Checkpoints int64 `json:"checkpoints"`
@@ -60,6 +71,50 @@ func Verify(ctx context.Context, dir string, cfg VerifyConfig) (*Report, error) 
 		return nil, err
 	}
 	defer v.close()
+	if !cfg.Since.IsZero() {
+		if err := v.skipTo(ctx, cfg.Since); err != nil {
+			return nil, err
+		}
+	}
+	return v.run(ctx, func() error { return nil })
+}
+
+// skipTo has a new verifier begin at the last checkpoint before since.
+func (v *verifier) skipTo(ctx context.Context, since time.Time) error {
+	at, err := v.sealBefore(ctx, since, v.key)
+	if err != nil || at.Size == 0 {
+		return err
+	}
+	v.beginAt(at)
+	v.entering = nil
+	err = v.seek(at.Segment, at.Offset, at.Line)
+	v.entering = v.enter
+	return err
+}
+
+func (v *verifier) beginAt(at position) {
+	v.commit.edge = at.edge()
+	v.commit.restart()
+	v.report.From, v.report.Size = at.Size, at.Size
+}
+
+// run checks the rest of the log, and calls sealed after each checkpoint.
+func (v *verifier) run(ctx context.Context, sealed func() error) (*Report, error) {
+	for _, c := range v.claims {
+		if c.N == v.report.From && c.N > 0 && c.Tree != v.commit.edge.Tree() {
+			return nil, damage(v.placeOf(c.N-1),
+				"the records up to it are not those that %s signs: the log was rewritten", c.source)
+		}
+		if c.isKept && c.N < v.report.From {
+			return nil, fmt.Errorf("the kept checkpoint is of %d records, and this check begins after %d: "+
+				"check from earlier, with the log's archive if it has one, or use a later checkpoint", c.N, v.report.From)
+		}
+	}
+	if v.archive == "" {
+		for i := 0; i < len(v.start.carried) && v.err == nil; i++ {
+			v.records.yield(&v.start.carried[i])
+		}
+	}
 	for v.err == nil {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -70,6 +125,9 @@ func Verify(ctx context.Context, dir string, cfg VerifyConfig) (*Report, error) 
 		}
 		if err == nil {
 			err = v.take(&l)
+		}
+		if err == nil && v.commit.lines() == 0 {
+			err = sealed()
 		}
 		if err != nil {
 			return nil, err
@@ -115,6 +173,7 @@ func (p place) locate() Location {
 type claim struct {
 	tlog.Tree
 	source  string
+	isKept  bool
 	differs bool
 }
 
@@ -128,23 +187,34 @@ func newVerifier(dir string, cfg VerifyConfig) (v *verifier, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot use the kept checkpoint: %w", err)
 		}
-		v.claims = append(v.claims, &claim{Tree: kept, source: "the kept checkpoint"})
+		v.claims = append(v.claims, &claim{Tree: kept, source: "the kept checkpoint", isKept: true})
 	}
 	// Read the head first, so that a running writer cannot put it ahead.
 	head := &claim{source: "the log's " + headFile + " file"}
 	head.Tree, v.headErr = readHead(dir, v.key)
 	v.claims = append(v.claims, head)
 	var others []string
-	if v.cursor, others, err = newCursor(dir); err != nil {
+	if v.cursor, others, err = openCursor(dir, cfg.Archive); err != nil {
 		return nil, err
 	}
+	err = v.start.check(v.key)
 	if len(others) > 0 {
 		at := Location{File: strconv.Quote(others[0])}
-		return nil, damage(at, "the file is no part of the log, and nothing in it is signed")
+		err = damage(at, "the file is no part of the log, and nothing in it is signed")
 	}
-	v.name = filepath.Base(segmentPath(dir, 0))
+	if err != nil {
+		v.close()
+		return nil, err
+	}
+	if v.start.Size > 0 {
+		v.claims = append(v.claims, &claim{Tree: v.start.edge().Tree(), source: "the log's " + startFile + " file"})
+	}
+	if cfg.Archive == "" {
+		v.beginAt(v.start.position)
+	}
+	v.name = filepath.Base(segmentPath(dir, v.start.Size))
 	v.entering = v.enter
-	v.progress = newProgress(cfg.Progress, dir, v.firsts)
+	v.progress = newProgress(cfg.Progress, v.cursor)
 	v.records.yield = func(r *Record) bool {
 		if r.State == Recovered {
 			v.report.Recovered++

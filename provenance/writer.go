@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"sync/atomic"
 
 	"github.com/gofrs/flock"
 	"golang.org/x/mod/sumdb/tlog"
@@ -20,12 +22,13 @@ type writer struct {
 	keys    *keys
 	open    func(path string) (file, error)
 	rollAt  int64
-	lock    *flock.Flock
+	lock    *fileLock
 	head    *os.File
 	present *flock.Flock // locked for as long as this writer lives
 
-	seg    *segment
-	offset int64 // the end of the last whole line read or written
+	seg     *segment
+	entered atomic.Int64 // seg.first, for those without the Log's mutex
+	offset  int64        // the end of the last whole line read or written
 	commit
 	signed string // the latest checkpoint
 	tail   tail
@@ -40,7 +43,7 @@ func (w *writer) locked(f func() error) error {
 	if w.broken != nil {
 		return w.broken
 	}
-	if err := w.lock.Lock(); err != nil {
+	if err := w.lock.acquire(); err != nil {
 		return err
 	}
 	err := w.catchUp()
@@ -110,12 +113,29 @@ func (w *writer) fail(what string) error {
 	return w.broken
 }
 
-// roll moves to the next segment if this one has ended. The old one is synced
-// first, so that a power cut cannot leave a gap.
+// roll moves to the next segment if this one has ended.
 func (w *writer) roll() error {
-	if w.offset < w.rollAt || w.lines() > 0 {
+	if w.lines() > 0 {
 		return nil
 	}
+	if !w.seg.inPlace() {
+		return w.rejoin()
+	}
+	if w.offset == 0 {
+		return nil
+	}
+	if w.offset < w.rollAt {
+		if _, err := os.Lstat(segmentPath(w.dir, w.edge.Size)); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return w.nextSegment()
+}
+
+// nextSegment syncs the old one first, so that a power cut cannot leave a gap.
+func (w *writer) nextSegment() error {
 	if err := w.seg.syncTo(w.offset); err != nil {
 		return err
 	}
@@ -124,6 +144,31 @@ func (w *writer) roll() error {
 		return err
 	}
 	return old.Close()
+}
+
+// rejoin finds the log's end again, if the segment is gone because it was archived.
+func (w *writer) rejoin() error {
+	s, err := loadStart(w.dir, maxStart)
+	if _, isIO := errors.AsType[*fs.PathError](err); isIO {
+		return err
+	}
+	if err != nil || s.check(w.keys.verifier) != nil || s.Size <= w.seg.first {
+		return w.fail("was replaced or removed")
+	}
+	old, known := w.seg, w.edge.Size
+	if err := old.syncTo(w.offset); err != nil { // a flush may be about to, after it is closed
+		return err
+	}
+	if err := w.resume(); err != nil {
+		return err
+	}
+	if err := old.Close(); err != nil {
+		return err
+	}
+	if w.edge.Size < known {
+		return w.fail("was cut short")
+	}
+	return w.roll()
 }
 
 func (w *writer) enter(first int64) error {
@@ -136,7 +181,8 @@ func (w *writer) enter(first int64) error {
 	if err != nil {
 		return errors.Join(err, f.Close())
 	}
-	w.seg = &segment{file: f, path: path, info: info}
+	w.seg = &segment{file: f, first: first, path: path, info: info}
+	w.entered.Store(first)
 	w.offset = 0
 	return nil
 }

@@ -42,6 +42,7 @@ type authority struct {
 	dependsOn []*delegation.Grant
 	earlier   []string              // the ids of this task's own, oldest first
 	loggedBy  atomic.Pointer[Guard] // whose log is known to hold the chain
+	loggedIn  atomic.Int64          // the segment of that guard's log
 	reachable atomic.Pointer[reachable]
 	// reader is the id of the link with which labels stop, if this is that or below it.
 	reader string

@@ -74,7 +74,8 @@ func (g *Guard) Note(ctx context.Context, event, text string, effects ...Effect)
 
 // logChain writes each link before the first record that rests on it.
 func (g *Guard) logChain(a *authority) error {
-	if a.loggedBy.Load() == g {
+	segment := g.log.Segment() // each gets the links that are in use
+	if a.loggedBy.Load() == g && a.loggedIn.Load() == segment {
 		return nil
 	}
 	rememberSecrets(a.grant)
@@ -91,6 +92,7 @@ func (g *Guard) logChain(a *authority) error {
 		parent = l.ID
 		anchor = nil // only a root has one
 	}
+	a.loggedIn.Store(segment)
 	a.loggedBy.Store(g)
 	return nil
 }

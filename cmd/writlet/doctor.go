@@ -18,17 +18,22 @@ func newDoctor() *cobra.Command {
 		Use: "doctor", Args: arguments(0, 0),
 		Short: "Say what this machine can enforce, and how to get the rest",
 		Long: `Say what this machine can enforce, and how to get the rest. It finds out by building a sandbox.
-The exit status is 0 if the machine has the full sandbox, and otherwise 1.`,
+It also checks the state folder, and says what takes room on the disk and how to free it.
+The exit status is 0 if the machine has the full sandbox and the state is sound, and otherwise 1.`,
 	}
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		m := exectool.Diagnose()
+		state := examineState(cmd.Context())
 		if *asJSON {
-			err = printJSON(cmd, m)
+			err = printJSON(cmd, struct {
+				exectool.Machine
+				stateReport
+			}{m, state})
 		} else {
-			_, err = io.WriteString(cmd.OutOrStdout(), printableLines(describeMachine(m)))
+			_, err = io.WriteString(cmd.OutOrStdout(), printableLines(describeMachine(m)+state.describe()))
 		}
-		if err == nil && m.Tier != exectool.TierFull {
+		if err == nil && (m.Tier != exectool.TierFull || len(state.Problems) > 0) {
 			return answeredNo
 		}
 		return err

@@ -34,6 +34,24 @@ func newKey() *cobra.Command {
 			func(cmd *cobra.Command, key *delegation.Key) error {
 				return printJSON(cmd, []delegation.Anchor{key.Anchor()})
 			}),
+		&cobra.Command{
+			Use: "history", Short: "Print a trust file of every local issuer there has been, to verify the log with",
+			Args: arguments(0, 0),
+			RunE: func(cmd *cobra.Command, _ []string) error {
+				dir, err := home.Find("")
+				if err != nil {
+					return err
+				}
+				issuers, err := dir.Issuers()
+				if err != nil {
+					return err
+				}
+				if len(issuers) == 0 {
+					return fmt.Errorf("%s has never had an issuer", dir)
+				}
+				return printJSON(cmd, issuers)
+			},
+		},
 	)
 }
 

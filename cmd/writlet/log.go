@@ -19,7 +19,7 @@ import (
 
 func newLog() *cobra.Command {
 	cmd := group("log", "Read and check the log",
-		newLogShow(), newLogBlame(), newLogVerify(), newLogReport(),
+		newLogShow(), newLogBlame(), newLogVerify(), newLogReport(), newLogArchive(),
 		newLogKey(), newLogCheckpoint(), newLogProve(), newLogCheckProof())
 	cmd.PersistentFlags().String("log", "", "use the log in `DIR`, and not the one in the state folder")
 	return cmd
@@ -44,6 +44,19 @@ func logDir(cmd *cobra.Command) (string, error) {
 		return "", fmt.Errorf("there is no log in %s; name its folder with --log, or set WRITLET_HOME", dir)
 	}
 	return dir, nil
+}
+
+func addArchiveFlag(cmd *cobra.Command) {
+	cmd.Flags().String("archive", "", "also read the records that were archived to `DIR`")
+}
+
+// archiveDir returns the folder that --archive names, or "".
+func archiveDir(cmd *cobra.Command) (string, error) {
+	flag := cmd.Flag("archive")
+	if flag == nil {
+		return "", nil
+	}
+	return flag.Value.String(), refuseEmpty(cmd, "archive")
 }
 
 // logPath resolves a path as the guard did before it logged one.

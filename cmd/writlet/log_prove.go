@@ -65,9 +65,14 @@ func newLogProve() *cobra.Command {
 		Long: `Print a proof that one record is in the log. It holds that record, and reveals no other.
 "writlet log show --json" gives each record's id, and "writlet log check-proof" checks the proof.`,
 	}
+	addArchiveFlag(cmd)
 	return withLog(cmd, func(dir, key string, args []string) error {
+		archive, err := archiveDir(cmd)
+		if err != nil {
+			return err
+		}
 		progress := startProgress("reading the log")
-		proof, err := provenance.Prove(cmd.Context(), dir, key, strings.ToLower(args[0]))
+		proof, err := provenance.ProveArchived(cmd.Context(), dir, archive, key, strings.ToLower(args[0]))
 		if progress.stop(); err == nil {
 			_, err = cmd.OutOrStdout().Write(proof)
 		}

@@ -51,6 +51,9 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 	if err := refuseEmpty(cmd, "since", "until", "token", "subject", "tool", "path", "host", "decision"); err != nil {
 		return filter, err
 	}
+	if filter.Archive, err = archiveDir(cmd); err != nil {
+		return filter, err
+	}
 	filter.Subject = f.subject
 	filter.Host = f.host
 	filter.Decision = provenance.Decision(f.decision)
@@ -72,7 +75,7 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 	}
 	filter.Token = strings.ToLower(f.token)
 	if f.token != "" && len(f.token) != linkIDLength { // a whole id need not be in the log yet
-		filter.Token, err = audit.FindToken(cmd.Context(), dir, f.token)
+		filter.Token, err = audit.FindArchivedToken(cmd.Context(), dir, filter.Archive, f.token)
 	}
 	return filter, err
 }
@@ -118,6 +121,7 @@ func newLogShow() *cobra.Command {
 are relative to it. It checks no signature: see "writlet log verify".`,
 	}
 	flags := addFilterFlags(cmd)
+	addArchiveFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	follow := cmd.Flags().BoolP("follow", "f", false, "print a line for each record, and wait for more")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -152,8 +156,11 @@ are relative to it. It checks no signature: see "writlet log verify".`,
 			err = writeRecords(out, records, *follow)
 		case *flags == filterFlags{}:
 			err = write(out, records, style)
+		case flags.since != "" && filter.Archive == "" && !*follow:
+			err = write(out, audit.WithRecentLinks(ctx, dir, records), style)
 		default:
-			err = write(out, audit.WithLinks(records, read(ctx, dir, provenance.Filter{})), style)
+			all := read(ctx, dir, provenance.Filter{Archive: filter.Archive})
+			err = write(out, audit.WithLinks(records, all), style)
 		}
 		if errors.Is(err, context.Canceled) {
 			return nil // how following ends

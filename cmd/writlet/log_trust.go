@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -60,6 +59,7 @@ type trustFlags struct {
 func addTrustFlags(cmd *cobra.Command) *trustFlags {
 	t := new(trustFlags)
 	addLogKeyFlag(cmd)
+	addArchiveFlag(cmd)
 	cmd.Flags().StringVar(&t.checkpoint, "checkpoint", "", "require the log to extend the checkpoint in `FILE`")
 	cmd.Flags().StringVar(&t.trust, "trust", "", "also trust the issuers in `FILE`")
 	cmd.Flags().StringArrayVar(&t.approvers, "approver", nil,
@@ -72,6 +72,9 @@ func (t *trustFlags) config(cmd *cobra.Command) (c audit.Config, err error) {
 		return c, err
 	}
 	if c.Key, err = logKey(cmd); err != nil {
+		return c, err
+	}
+	if c.Archive, err = archiveDir(cmd); err != nil {
 		return c, err
 	}
 	if t.checkpoint != "" {
@@ -97,21 +100,20 @@ func (t *trustFlags) config(cmd *cobra.Command) (c audit.Config, err error) {
 	return c, err
 }
 
-// trustLocalKeys adds the keys that the state folder has, and makes none.
+// trustLocalKeys adds the keys that the state folder has or had, and makes none.
 func trustLocalKeys(c *audit.Config) error {
 	state, err := home.Find("")
 	if err != nil {
 		return err
 	}
-	if key, err := keyfile.Read(filepath.Join(state.Keys(), "issuer.jwk")); err == nil {
-		c.Anchors = append(c.Anchors, key.Anchor())
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	issuers, err := state.Issuers()
+	if err != nil {
 		return err
 	}
-	if key, err := keyfile.Read(filepath.Join(state.Keys(), "approver.jwk")); err == nil {
-		c.Approvers = append(c.Approvers, key.Public())
-	} else if !errors.Is(err, fs.ErrNotExist) {
-		return err
+	approvers, err := state.Approvers()
+	c.Anchors = append(c.Anchors, issuers...)
+	for _, a := range approvers {
+		c.Approvers = append(c.Approvers, a.Key)
 	}
-	return nil
+	return err
 }

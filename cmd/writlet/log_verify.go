@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,6 +23,7 @@ and --trust: the files that "writlet log key" and "writlet key trust" print for 
 	}
 	trust := addTrustFlags(cmd)
 	asJSON := jsonFlag(cmd)
+	since := cmd.Flags().String("since", "", "check only from the last checkpoint before `TIME`: an age, or a date")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := logDir(cmd)
 		if err != nil {
@@ -30,6 +32,12 @@ and --trust: the files that "writlet log key" and "writlet key trust" print for 
 		config, err := trust.config(cmd)
 		if err != nil {
 			return err
+		}
+		if err := refuseEmpty(cmd, "since"); err != nil {
+			return err
+		}
+		if config.Since, err = parseWhen(*since, time.Now()); err != nil {
+			return usageError(cmd, err)
 		}
 		progress := startProgress("verifying the log")
 		config.Progress = progress.bytes

@@ -2,15 +2,10 @@
 package home
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
-
-	"github.com/writlet/writlet/delegation"
-	"github.com/writlet/writlet/internal/keyfile"
 )
 
 // A Dir is the absolute path of a state folder, which may not exist yet.
@@ -83,25 +78,4 @@ func CacheDir() string {
 		return ""
 	}
 	return filepath.Join(dir, "writlet")
-}
-
-// Issuer returns the local issuer's key, which is made on first use.
-func (d Dir) Issuer() (*delegation.Key, error) { return d.key("issuer.jwk") }
-
-// Approver returns the key that signs this user's approvals, made on first use.
-func (d Dir) Approver() (*delegation.Key, error) { return d.key("approver.jwk") }
-
-func (d Dir) key(name string) (*delegation.Key, error) {
-	path := filepath.Join(d.Keys(), name)
-	if key, err := keyfile.Read(path); !errors.Is(err, fs.ErrNotExist) {
-		return key, err
-	}
-	if err := d.Make(); err != nil {
-		return nil, err
-	}
-	// If another process got there first, its key is the one.
-	if err := keyfile.Create(path, delegation.GenerateKey()); err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
-	return keyfile.Read(path)
 }

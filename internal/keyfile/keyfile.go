@@ -2,6 +2,7 @@
 package keyfile
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -62,10 +63,23 @@ func Create(path string, key *delegation.Key) error {
 	if err != nil {
 		return err
 	}
+	return create(path, jwk)
+}
+
+// CreateAnchor writes a trust file of one anchor, as [Create] writes a key.
+func CreateAnchor(path string, a delegation.Anchor) error {
+	data, err := json.Marshal([]delegation.Anchor{a})
+	if err != nil {
+		return err
+	}
+	return create(path, data)
+}
+
+func create(path string, line []byte) error {
 	tmp, err := os.CreateTemp(filepath.Dir(path), ".key-*")
 	if err == nil {
 		defer func() { _ = os.Remove(tmp.Name()) }()
-		_, err = tmp.Write(append(jwk, '\n'))
+		_, err = tmp.Write(append(line, '\n'))
 		if err = errors.Join(err, tmp.Sync(), tmp.Close()); err == nil {
 			err = os.Link(tmp.Name(), path)
 		}

@@ -61,7 +61,7 @@ func FuzzReplay(f *testing.F) {
 		records := recordsIn(text)
 		for _, r := range records {
 			before := p.Verified
-			if p.take(&r); p.Verified > before {
+			if p.follow(&r, true); p.Verified > before {
 				checkWithinToken(t, r, known.get(r.Token).links)
 			}
 			if p.Verified < 0 || p.Partial < 0 {

@@ -13,16 +13,34 @@ import (
 // WithLinks returns records, some of those in all, with the links that each
 // rests on put before it. A filter leaves links out, and a tree needs them.
 func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[provenance.Record, error] {
+	return withLinks(records, all, func(r *provenance.Record, at int64, _ *chains) bool { return at < r.Index })
+}
+
+// WithRecentLinks is [WithLinks] for recent records of the log in dir. It reads
+// back only as far as their links lie.
+func WithRecentLinks(
+	ctx context.Context, dir string, records iter.Seq2[provenance.Record, error],
+) iter.Seq2[provenance.Record, error] {
+	return withLinks(records, provenance.RecentLinks(ctx, dir), func(r *provenance.Record, _ int64, known *chains) bool {
+		_, _, hasRoot := known.link(known.ancestry(r.Token)[0])
+		return r.Token != "" && !hasRoot
+	})
+}
+
+// withLinks reads all for as long as a record needs more. At is the highest index read.
+func withLinks(
+	records, all iter.Seq2[provenance.Record, error], needsMore func(r *provenance.Record, at int64, known *chains) bool,
+) iter.Seq2[provenance.Record, error] {
 	return func(yield func(provenance.Record, error) bool) {
 		next, stop := iter.Pull2(all)
 		defer stop()
 		given := map[idKey]bool{}
 		known := newChains()
 		defer known.close()
-		at := int64(-1) // how far all has been read
+		at := int64(-1)
 		more := true
 		for r, err := range records {
-			for err == nil && more && at < r.Index {
+			for err == nil && more && needsMore(&r, at, known) {
 				var other provenance.Record
 				other, _, more = next() // records has the same errors
 				if other.Link != nil {
@@ -56,8 +74,13 @@ func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[prove
 
 // FindToken returns the id of the one link in the log in dir that begins with prefix.
 func FindToken(ctx context.Context, dir, prefix string) (string, error) {
+	return FindArchivedToken(ctx, dir, "", prefix)
+}
+
+// FindArchivedToken is [FindToken] for a link that may have been moved to the folder archive.
+func FindArchivedToken(ctx context.Context, dir, archive, prefix string) (string, error) {
 	found := ""
-	err := each(provenance.Read(ctx, dir, provenance.Filter{}), func(r *provenance.Record) error {
+	err := each(provenance.Read(ctx, dir, provenance.Filter{Archive: archive}), func(r *provenance.Record) error {
 		if r.Link == nil || r.Link.ID == found || !strings.HasPrefix(r.Link.ID, strings.ToLower(prefix)) {
 			return nil
 		}

@@ -16,6 +16,8 @@ const totalsKept = 128 << 10
 
 // A total is the charges that still count towards one quota, oldest first.
 type total struct {
+	name    string
+	until   time.Time // when no call can count towards it any more
 	sum     int64
 	charges []*charge
 }
@@ -69,6 +71,7 @@ func (t *total) advance(now time.Time, per time.Duration) {
 func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, isApproved bool) (charges []*charge) {
 	tightest := map[string]*charge{}
 	quotas := map[string]capability.Quota{}
+	until := map[string]time.Time{}
 	for _, l := range c.links {
 		for _, q := range limitsOf(l).Quotas {
 			if q.Tool != r.Tool {
@@ -88,14 +91,16 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, isApp
 			name := limit.Total(q, l.ID, c.links[0].Issuer, l.Identity)
 			if held := tightest[name]; amount > 0 && (held == nil || most < held.limit) {
 				tightest[name], quotas[name] = &charge{at: r.Time, amount: amount, limit: most}, q
+				until[name] = lastUse(q, l, r.Time)
 			}
 		}
 	}
 	for name, charge := range tightest {
 		t, ok := p.totals.Get(name)
 		if !ok {
-			t = new(total)
+			t = &total{name: name}
 		}
+		t.until = later(t.until, until[name])
 		t.advance(r.Time, quotas[name].Per)
 		if !t.fits(charge) {
 			v.fail(fmt.Errorf("it went past the limit of %v", quotas[name]))
@@ -108,6 +113,17 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, isApp
 		charges = append(charges, charge)
 	}
 	return charges
+}
+
+// lastUse returns how long a charge made at some time is worth carrying past an archive.
+func lastUse(q capability.Quota, l delegation.Link, at time.Time) time.Time {
+	switch {
+	case q.Per != 0:
+		return at.Add(q.Per)
+	case q.By != "":
+		return l.Expires.Add(sharedKept)
+	}
+	return l.Expires
 }
 
 func limitsOf(l delegation.Link) capability.Limits {

@@ -89,6 +89,9 @@ type replayer struct {
 	verifier  *delegation.Verifier // for audience
 	audience  string
 	now       time.Time // by the verifier's clock
+	latest    time.Time // of any record so far, since the clock may step back
+	// trustsAll is for an archiver, which keeps count and judges nothing.
+	trustsAll bool
 }
 
 // An openCall is an intent that awaits its result.
@@ -98,6 +101,8 @@ type openCall struct {
 	failed bool
 	exec   bool // it started a program
 	remote bool // it, or the call that caused it, came with a proof
+	// uncounted says that it came before the part of the log that is checked.
+	uncounted bool
 
 	charges []*charge
 }
@@ -107,8 +112,14 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 	if len(c.Anchors) == 0 {
 		return nil, nil
 	}
+	p := emptyReplayer(known)
+	p.ctx, p.config = ctx, c
+	return p, p.useAudience("")
+}
+
+func emptyReplayer(known *chains) *replayer {
 	p := &replayer{
-		ctx: ctx, config: c, chains: known,
+		chains:  known,
 		stopped: map[idKey]int64{}, revoked: map[idKey]int64{}, local: map[idKey]struct{}{},
 	}
 	p.Gaps = map[string]int64{}
@@ -117,24 +128,30 @@ func newReplayer(ctx context.Context, c Config, known *chains) (*replayer, error
 	p.used.ids.Limit = callsKept
 	p.approvals.Limit = callsKept / 8
 	p.issuers.Limit = callsKept / 8
-	return p, p.useAudience("")
+	return p
 }
 
-func (p *replayer) take(r *provenance.Record) {
+// follow notes what later calls rest on, and if judge is set, checks and counts r.
+func (p *replayer) follow(r *provenance.Record, judge bool) {
+	defer func() { p.latest = later(p.latest, r.Time) }()
 	switch {
 	case r.Kind == provenance.KindNote:
 		p.note(r)
 	case r.Kind == provenance.KindResult:
-		p.result(r)
+		p.result(r, judge)
 	case r.Kind == provenance.KindIntent, r.Kind == provenance.KindCall && r.Decision != provenance.Denied:
 		outer, _ := p.open.Get(keyOf(r.Cause))
 		call := openCall{token: keyOf(r.Token)}
 		call.exec = hasEffect(r, capability.EffectExec)
 		call.remote = r.Proof != "" || r.WithheldProof != nil || outer.remote && outer.token == call.token
-		v := p.call(r, &call)
-		p.tally(r, v)
-		call.gap = v.gap
-		call.failed = v.err != nil
+		if judge {
+			v := p.call(r, &call)
+			p.tally(r, v)
+			call.gap = v.gap
+			call.failed = v.err != nil
+		} else {
+			p.account(r, &call)
+		}
 		if r.Kind == provenance.KindIntent {
 			p.open.Put(keyOf(r.ID), call, 1)
 		}
@@ -187,6 +204,18 @@ func (p *replayer) call(r *provenance.Record, call *openCall) (v verdict) {
 	return v
 }
 
+// account adds a call that is not being checked to its totals and labels.
+func (p *replayer) account(r *provenance.Record, call *openCall) {
+	call.uncounted = true
+	_, asked := p.approvals.Get(keyOf(r.ID))
+	p.approvals.Remove(keyOf(r.ID))
+	if c := p.trusted(r.Token); c.err == nil {
+		var ignored verdict
+		call.charges = p.checkQuotas(&ignored, c, r, asked)
+		p.checkLabels(&ignored, c, r, asked)
+	}
+}
+
 // checkIdentity lets claims be absent, as they are from a record that was too long.
 func checkIdentity(v *verdict, c *chain, r *provenance.Record) {
 	if id := c.leaf().Identity; r.Subject != id.Subject || r.Claims != nil && !maps.Equal(r.Claims, id.Claims) {
@@ -195,7 +224,7 @@ func checkIdentity(v *verdict, c *chain, r *provenance.Record) {
 }
 
 // result checks the effects that a result restates, and counts its call anew.
-func (p *replayer) result(r *provenance.Record) {
+func (p *replayer) result(r *provenance.Record, judge bool) {
 	call, known := p.open.Get(keyOf(r.Cause))
 	p.open.Remove(keyOf(r.Cause))
 	if r.Outcome != nil && r.Outcome.Refunded {
@@ -205,8 +234,9 @@ func (p *replayer) result(r *provenance.Record) {
 	}
 	v := verdict{gap: call.gap}
 	switch {
-	case call.failed:
+	case call.failed, !judge:
 		return
+	case call.uncounted:
 	case !known:
 		v.gap = gapIntent
 	case call.gap == "":
@@ -261,7 +291,8 @@ func (p *replayer) checkInForce(v *verdict, c *chain, at time.Time, remote, appl
 			v.lacks(gapLate)
 		}
 	}
-	if at.Before(c.leaf().IssuedAt.Add(-clockSkew)) {
+	// After the clock has stepped back, the earlier records show how late it has been.
+	if later(at, p.latest).Before(c.leaf().IssuedAt.Add(-clockSkew)) {
 		v.fail(errors.New("its token was issued after the call"))
 	}
 	expires := c.leaf().Expires
@@ -289,7 +320,7 @@ func (p *replayer) checkInForce(v *verdict, c *chain, at time.Time, remote, appl
 // trusted returns a chain that has an error unless it leads to an anchor.
 func (p *replayer) trusted(id string) *chain {
 	c := p.chains.get(id)
-	if c.err != nil || c.revocable != nil {
+	if c.err != nil || c.revocable != nil || p.trustsAll {
 		return c
 	}
 	root := c.links[0]

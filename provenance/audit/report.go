@@ -45,10 +45,17 @@ func WriteReport(ctx context.Context, w io.Writer, dir string, c Config, view Vi
 	known := newChains()
 	defer known.close()
 	t := newTotals(known, view)
-	result, verifyErr := verify(ctx, dir, c, known, t.add)
+	last := "" // the id of the last record that verified
+	result, verifyErr := verify(ctx, dir, c, known, func(r *provenance.Record) {
+		last = r.ID
+		t.add(r)
+	})
 	damage, _ := errors.AsType[*provenance.DamageError](verifyErr)
 	if result == nil && damage == nil {
 		return verifyErr
+	}
+	if damage != nil {
+		readAfter(ctx, dir, c.Archive, last, known, t.add)
 	}
 	pageTemplate, err := template.New("report").Funcs(pageFuncs).Parse(pageSource)
 	if err != nil {
@@ -95,7 +102,7 @@ type page struct {
 func (p *page) conclude(result *Result, damage *provenance.DamageError) {
 	if damage != nil {
 		p.Tone, p.Verdict = toneDenied, "The log is damaged"
-		p.Summary = []string{text(damage.Error()), "This page shows only what came before the damage."}
+		p.Summary = []string{text(damage.Error()), "What this page shows from there on is not verified."}
 		return
 	}
 	p.Checkpoint = result.Checkpoint

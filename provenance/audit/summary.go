@@ -14,9 +14,12 @@ func (r *Result) Summary() []string {
 	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	if r.Replay != nil && r.Replay.Failed > 0 {
 		say("FAILED: the log's %s are as they were signed, but not every call was allowed by a trusted token.",
-			count(r.Size, "record"))
+			count(r.Size-r.From, "record"))
 	} else {
-		say("verified %s under %s.", count(r.Size, "record"), count(r.Checkpoints, "signed checkpoint"))
+		say("verified %s under %s.", count(r.Size-r.From, "record"), count(r.Checkpoints, "signed checkpoint"))
+	}
+	if r.From > 0 {
+		say("Not checked: the first %s, archived or from before the time given.", count(r.From, "record"))
 	}
 	if p := r.Replay; p == nil {
 		say("Calls were not replayed against their tokens, as no issuer is trusted.")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/provenance"
@@ -19,6 +20,10 @@ type Config struct {
 	Key string
 	// Checkpoint, if set, is one that was kept elsewhere.
 	Checkpoint string
+	// Archive and Since are as in [provenance.VerifyConfig]. With Since, the earlier records
+	// are still read, unverified, for the tokens, revocations and labels that later calls rest on.
+	Archive string
+	Since   time.Time
 	// Anchors are the issuers to trust. With none, no call is replayed.
 	Anchors []delegation.Anchor
 	// Approvers are the keys whose approvals count in full.
@@ -76,22 +81,75 @@ func Verify(ctx context.Context, dir string, c Config) (*Result, error) {
 	return verify(ctx, dir, c, known, func(*provenance.Record) {})
 }
 
+// readEarlier gives take the records that can be read before first.
+func readEarlier(
+	ctx context.Context, dir, archive string, first *provenance.Record, take func(*provenance.Record, bool) error,
+) error {
+	for r, err := range provenance.Read(ctx, dir, provenance.Filter{Archive: archive}) {
+		if _, isDamage := errors.AsType[*provenance.DamageError](err); isDamage || r.State == provenance.Carried {
+			continue // Verify has given the carried ones
+		}
+		if err != nil || r.ID == first.ID {
+			return err
+		}
+		if err := take(&r, false); err != nil {
+			return err
+		}
+	}
+	return errors.New("records were archived while the log was being read: try again")
+}
+
+// readAfter shows see what can be read after the record with the id last, or else from the start.
+func readAfter(ctx context.Context, dir, archive, last string, known *chains, see func(*provenance.Record)) {
+	isAfter := last == ""
+	for r, err := range provenance.Read(ctx, dir, provenance.Filter{Archive: archive}) {
+		if err == nil && isAfter {
+			if r.Link != nil {
+				known.add(r.Link)
+			}
+			see(&r)
+		}
+		isAfter = isAfter || r.ID == last
+	}
+}
+
 // verify also shows each record to see, after adding any link to known.
 func verify(ctx context.Context, dir string, c Config, known *chains, see func(*provenance.Record)) (*Result, error) {
 	p, err := newReplayer(ctx, c, known)
 	if err != nil {
 		return nil, err
 	}
+	take := func(r *provenance.Record, judge bool) error {
+		if r.Link != nil {
+			known.add(r.Link)
+		}
+		switch {
+		case p == nil, r.State == provenance.Unsealed:
+		case isState(r):
+			if _, err := p.restore(r); err != nil {
+				return err
+			}
+		default:
+			p.follow(r, judge && r.State != provenance.Carried)
+		}
+		return known.err
+	}
+	needsEarlier := !c.Since.IsZero() && p != nil
 	report, err := provenance.Verify(ctx, dir, provenance.VerifyConfig{
-		Key: c.Key, Checkpoint: c.Checkpoint, Progress: c.Progress,
+		Key: c.Key, Checkpoint: c.Checkpoint, Archive: c.Archive, Since: c.Since, Progress: c.Progress,
 		Each: func(r provenance.Record) error {
-			if r.Link != nil {
-				known.add(r.Link)
+			if needsEarlier && r.State != provenance.Carried {
+				needsEarlier = false
+				if err := readEarlier(ctx, dir, c.Archive, &r, take); err != nil {
+					return err
+				}
 			}
-			if p != nil && r.State != provenance.Unsealed {
-				p.take(&r)
+			if err := take(&r, true); err != nil {
+				return err
 			}
-			see(&r)
+			if r.State != provenance.Carried || r.Link != nil {
+				see(&r)
+			}
 			return known.err
 		},
 	})

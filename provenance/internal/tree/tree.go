@@ -40,6 +40,16 @@ func (e *Edge) Push(h tlog.Hash, visit func(stored int64, h tlog.Hash)) {
 	e.Size++
 }
 
+// Subtrees gives visit each of e's hashes, under its [tlog.StoredHashIndex].
+func (e Edge) Subtrees(visit func(stored int64, h tlog.Hash)) {
+	rest := e.Size
+	for _, h := range slices.Backward(e.Hashes) {
+		level := bits.TrailingZeros64(uint64(rest))
+		rest -= 1 << level
+		visit(tlog.StoredHashIndex(level, rest>>level), h)
+	}
+}
+
 // Tree returns the size and root hash.
 func (e Edge) Tree() tlog.Tree {
 	if e.Size == 0 {
