@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,11 +20,22 @@ var archiveStep = func() {}
 
 // A Carrier decides what the records that stay in a log need of those that leave it.
 type Carrier interface {
-	// See is given every record in order, verified, beginning with those carried last time.
+	// See is given every record in order, beginning with those carried last time.
 	See(r Record, leaves bool) error
 	// Carry returns what [Verify] is to give in place of those that leave. A
 	// writer that is not open will write no more.
 	Carry(isOpen func(writer string) bool) ([]Record, error)
+}
+
+// ArchiveConfig says what to archive, and where.
+type ArchiveConfig struct {
+	// Before is the time from which records stay.
+	Before time.Time
+	// To is the archive's folder, which serves one log.
+	To string
+	// Unverified moves the records as they are, so that damage among them stops failing the
+	// log. The log notes that, and checking it with its archive still finds the damage.
+	Unverified bool
 }
 
 // Archived says what [Log.Archive] moved.
@@ -38,32 +48,33 @@ type Archived struct {
 	Undelivered bool `json:"undelivered"`
 }
 
-// Archive moves the commits that hold only records from before a time to the folder
-// to, compressed. Use audit.Archive, which supplies the carrier that replay needs.
+// Archive moves the commits that hold only records from before a time to another
+// folder, compressed. Use audit.Archive, which supplies the carrier that replay needs.
 //
 // Other processes may write, read and ship meanwhile. If it is interrupted, the log
 // begins either where it did or at the new place, and the next run tidies up. It
-// moves nothing from a damaged log, nor what a sink has yet to get.
-func (l *Log) Archive(ctx context.Context, before time.Time, to string, carrier Carrier) (Archived, error) {
-	a := &archiver{log: l, dir: l.w.dir, keys: l.w.keys}
-	if err := a.run(ctx, before, to, carrier); err != nil {
+// never moves what a sink has yet to get.
+func (l *Log) Archive(ctx context.Context, cfg ArchiveConfig, carrier Carrier) (Archived, error) {
+	a := &archiver{ArchiveConfig: cfg, log: l, dir: l.w.dir, keys: l.w.keys}
+	if err := a.run(ctx, carrier); err != nil {
 		return a.Archived, fmt.Errorf("archive the log: %w", err)
 	}
 	return a.Archived, nil
 }
 
 type archiver struct {
+	ArchiveConfig
 	Archived
 	log  *Log
 	dir  string
 	keys *keys
 }
 
-func (a *archiver) run(ctx context.Context, before time.Time, to string, carrier Carrier) error {
+func (a *archiver) run(ctx context.Context, carrier Carrier) error {
 	if carrier == nil {
 		return errors.New("there is no carrier")
 	}
-	to, err := a.prepare(to)
+	to, err := a.prepare(a.To)
 	if err != nil {
 		return err
 	}
@@ -100,7 +111,11 @@ func (a *archiver) run(ctx context.Context, before time.Time, to string, carrier
 	if err != nil {
 		return err
 	}
-	cut, err := a.findCut(ctx, before, size, carrier)
+	findCut := a.findCut
+	if a.Unverified {
+		findCut = a.findUnverifiedCut
+	}
+	cut, err := findCut(ctx, size, carrier)
 	if err != nil || cut.Size == 0 {
 		return err
 	}
@@ -142,64 +157,6 @@ func (a *archiver) prepare(to string) (_ string, err error) {
 	return to, checkOwner(to, a.keys.signer.Name())
 }
 
-// delivered returns how much of the log its sink has, or limit if there is no sink.
-func (a *archiver) delivered(limit int64) (int64, error) {
-	if _, err := os.Lstat(filepath.Join(a.dir, bookmarkFile)); errors.Is(err, fs.ErrNotExist) {
-		return limit, nil
-	}
-	at, err := loadBookmark(a.dir)
-	for try := 1; err != nil && try < headTries; try++ { // a read may meet a write half way
-		at, err = loadBookmark(a.dir)
-	}
-	return at.Size, err
-}
-
-// findCut verifies the log, shows it to the carrier, and returns the end of the last
-// commit that may leave. That is the zero position if none may.
-func (a *archiver) findCut(ctx context.Context, before time.Time, size int64, c Carrier) (cut position, _ error) {
-	delivered, err := a.delivered(size)
-	if err != nil {
-		return cut, err
-	}
-	var pending []Record
-	leaves := true
-	show := func() error {
-		for _, r := range pending {
-			if err := c.See(r, leaves); err != nil {
-				return err
-			}
-		}
-		pending = pending[:0]
-		return nil
-	}
-	v, err := newVerifier(a.dir, VerifyConfig{Key: a.keys.public, Each: func(r Record) error {
-		pending = append(pending, r)
-		return nil
-	}})
-	if err != nil {
-		return cut, err
-	}
-	defer v.close()
-	isRecent := func(r Record) bool { return r.State != Carried && !r.Time.Before(before) }
-	_, err = v.run(ctx, func() error {
-		if v.records.partial != nil {
-			return nil // no record is split
-		}
-		isOld := leaves && v.report.Size <= size && !slices.ContainsFunc(pending, isRecent)
-		leaves = isOld && v.report.Size <= delivered
-		a.Undelivered = a.Undelivered || isOld && !leaves
-		if leaves {
-			cut = position{v.report.Size, slices.Clone(v.commit.edge.Hashes), v.first, v.offset, v.number}
-		}
-		return show()
-	})
-	if err != nil {
-		return cut, err
-	}
-	leaves = false
-	return cut, show()
-}
-
 // leave moves every writer past the segment to be cut, which then never changes. Its
 // note also keeps a checkpoint in the log, for writers to resume from.
 func (a *archiver) leave(cut position, to string) error {
@@ -219,9 +176,11 @@ func (a *archiver) leave(cut position, to string) error {
 		return err
 	}
 	archiveStep()
-	_, err = a.log.Commit(Record{
-		Kind: KindNote, Tool: "log.archiving", Reason: fmt.Sprintf("records before %d, to %s", cut.Size, to),
-	})
+	what := fmt.Sprintf("records before %d, to %s", cut.Size, to)
+	if a.Unverified {
+		what = "unverified " + what
+	}
+	_, err = a.log.Commit(Record{Kind: KindNote, Tool: "log.archiving", Reason: what})
 	archiveStep()
 	return err
 }

@@ -58,7 +58,7 @@ func read(ctx context.Context, dir string, f Filter, follow bool, yield func(Rec
 	r.yield = newMatcher(f, func(rec *Record) bool { return yield(*rec, nil) }).offer
 
 	if !f.Since.IsZero() && f == (Filter{Since: f.Since, Until: f.Until, Archive: f.Archive}) {
-		c.skipBefore(f.Since)
+		c.firsts = c.firsts[c.segmentAt(f.Since):]
 	}
 	if f.Archive == "" {
 		r.index = c.start.Size

@@ -9,43 +9,41 @@ import (
 	"time"
 
 	"golang.org/x/mod/sumdb/note"
+
+	"github.com/writlet/writlet/provenance/internal/tree"
 )
 
 // clockStep is how far the clock may have stepped back without hiding records from a reader that skips segments.
 const clockStep = time.Minute
 
-// skipBefore drops the segments that ended well before since. It reads only the
-// first record of each later one.
-func (c *cursor) skipBefore(since time.Time) {
+// segmentAt returns the place in c.firsts of the last segment to begin well before since,
+// or 0. It reads only the first record of that one and of each later one.
+func (c *cursor) segmentAt(since time.Time) int {
 	for i := len(c.firsts) - 1; i > 0; i-- {
-		probe := c.only(c.firsts[i])
+		probe := c.over(c.firsts[i])
 		l, err := probe.next()
 		probe.close()
 		if r := l.record(); err == nil && r != nil && r.Time.Before(since.Add(-clockStep)) {
-			c.firsts = c.firsts[i:]
-			return
+			return i
 		}
 	}
+	return 0
 }
 
-// only returns a cursor over one of c's segments.
-func (c *cursor) only(first int64) *cursor {
-	return &cursor{dir: c.dir, archive: c.archive, start: c.start, firsts: []int64{first}, first: -1}
+// over returns a cursor over some of c's segments.
+func (c *cursor) over(firsts ...int64) *cursor {
+	return &cursor{dir: c.dir, archive: c.archive, start: c.start, firsts: firsts, first: -1}
 }
 
-// sealBefore returns the last checkpoint that key signed of a commit from before since,
-// and the zero position if there is none. It looks from the end, so that no damage to
-// an earlier time can mislead it.
-func (c *cursor) sealBefore(ctx context.Context, since time.Time, key note.Verifier) (at position, err error) {
-	for _, first := range slices.Backward(c.firsts) {
-		if at, err = c.only(first).lastSealBefore(ctx, since, key); err != nil || at.Size > 0 {
-			break
-		}
+// sealBefore returns the end of the last commit from before since that is as key signed
+// it, or else the zero position. The times in any other commit may be forged.
+func (c *cursor) sealBefore(ctx context.Context, since time.Time, key note.Verifier) (at position, _ error) {
+	var edge tree.Edge
+	if c.archive == "" {
+		edge = c.start.edge()
 	}
-	return at, err
-}
-
-func (c *cursor) lastSealBefore(ctx context.Context, since time.Time, key note.Verifier) (at position, _ error) {
+	// One segment more, for the tree that the next one builds on.
+	c = c.over(c.firsts[max(0, c.segmentAt(since)-1):]...)
 	defer c.close()
 	isOld := true
 	for ctx.Err() == nil {
@@ -53,21 +51,31 @@ func (c *cursor) lastSealBefore(ctx context.Context, since time.Time, key note.V
 		if errors.Is(err, io.EOF) {
 			break
 		}
+		if _, isDamage := errors.AsType[*DamageError](err); isDamage {
+			c.closeSegment() // it cannot be decompressed, but the next may be
+			continue
+		}
 		if err != nil {
 			return at, err
 		}
 		s := l.seal()
 		if s == nil {
 			r := l.record()
-			isOld = isOld && r != nil && r.Time.Before(since) // an unreadable line may be of any time
+			isOld = isOld && (r == nil || r.Time.Before(since))
+			edge.Push(l.hash(), nil)
 			continue
 		}
-		if isOld {
-			if edge, ok := s.open(key); ok {
-				at = position{edge.Size, edge.Hashes, c.first, c.offset, c.number}
-			}
+		signed, ok := s.open(key)
+		if !ok {
+			continue
 		}
-		isOld = true
+		if signed.Tree() == edge.Tree() {
+			if !isOld {
+				break
+			}
+			at = position{signed.Size, slices.Clone(signed.Hashes), c.first, c.offset, c.number}
+		}
+		edge, isOld = signed, true
 	}
 	return at, ctx.Err()
 }
@@ -84,7 +92,7 @@ func RecentLinks(ctx context.Context, dir string) iter.Seq2[Record, error] {
 		r := &reader{report: func(error) bool { return true }}
 		r.yield = func(rec *Record) bool { return rec.Link == nil || yield(*rec, nil) }
 		for _, first := range slices.Backward(c.firsts) {
-			r.cursor = c.only(first)
+			r.cursor = c.over(first)
 			err := r.toEnd(ctx)
 			r.close()
 			if r.stopped {

@@ -72,7 +72,7 @@ func Verify(ctx context.Context, dir string, cfg VerifyConfig) (*Report, error) 
 	}
 	defer v.close()
 	if !cfg.Since.IsZero() {
-		if err := v.skipTo(ctx, cfg.Since); err != nil {
+		if _, err := v.skipTo(ctx, cfg.Since); err != nil {
 			return nil, err
 		}
 	}
@@ -80,16 +80,16 @@ func Verify(ctx context.Context, dir string, cfg VerifyConfig) (*Report, error) 
 }
 
 // skipTo has a new verifier begin at the last checkpoint before since.
-func (v *verifier) skipTo(ctx context.Context, since time.Time) error {
+func (v *verifier) skipTo(ctx context.Context, since time.Time) (position, error) {
 	at, err := v.sealBefore(ctx, since, v.key)
 	if err != nil || at.Size == 0 {
-		return err
+		return at, err
 	}
 	v.beginAt(at)
 	v.entering = nil
 	err = v.seek(at.Segment, at.Offset, at.Line)
 	v.entering = v.enter
-	return err
+	return at, err
 }
 
 func (v *verifier) beginAt(at position) {

@@ -72,8 +72,8 @@ func examineState(ctx context.Context) (r stateReport) {
 	check(provenance.CheckKeys(dir.Keys()),
 		fmt.Sprintf("without a backup, move %s and the log.* files in %s aside, to start a new log", dir.Log(), dir.Keys()))
 	if unwritable == nil && !isAbsent(dir.Store()) {
-		check(tryStore(ctx, dir.Store()), fmt.Sprintf("if it is damaged, restore %s from a backup; "+
-			"or remove it, which forgets every revocation and budget, and replace the issuer's key", dir.Store()))
+		check(tryStore(ctx, dir.Store()),
+			"do as that says; removing the store forgets every revocation and budget, so earlier tokens must go with it")
 	}
 	return r
 }
@@ -116,7 +116,7 @@ func tryStore(ctx context.Context, dir string) error {
 	case err := <-opened:
 		return err
 	case <-ctx.Done():
-		return fmt.Errorf("the store in %s does not answer: a suspended process may hold its lock", dir)
+		return fmt.Errorf("the store in %s does not answer: resume or end the process that holds its lock", dir)
 	}
 }
 

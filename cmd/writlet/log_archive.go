@@ -23,6 +23,7 @@ Use the same folder each time. Other processes may go on writing.`,
 	}
 	before := cmd.Flags().String("before", "", "move what is older than `AGE`, such as 30d, or than a date")
 	to := cmd.Flags().String("to", "", "keep it in `DIR`")
+	unverified := cmd.Flags().Bool("unverified", false, "move the old records even if some are damaged")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *before == "" || *to == "" {
@@ -35,7 +36,10 @@ Use the same folder each time. Other processes may go on writing.`,
 		if err != nil {
 			return usageError(cmd, err)
 		}
-		moved, err := archiveLog(cmd, when, *to)
+		moved, err := archiveLog(cmd, provenance.ArchiveConfig{Before: when, To: *to, Unverified: *unverified})
+		if _, isDamage := errors.AsType[*provenance.DamageError](err); isDamage && !*unverified {
+			err = fmt.Errorf("%w; if that is among the old records, --unverified moves them as they are", err)
+		}
 		if err != nil {
 			return exitForDamage(err)
 		}
@@ -52,7 +56,7 @@ Use the same folder each time. Other processes may go on writing.`,
 	return cmd
 }
 
-func archiveLog(cmd *cobra.Command, before time.Time, to string) (moved provenance.Archived, err error) {
+func archiveLog(cmd *cobra.Command, c provenance.ArchiveConfig) (moved provenance.Archived, err error) {
 	dir, err := logDir(cmd)
 	if err != nil {
 		return moved, err
@@ -67,6 +71,6 @@ func archiveLog(cmd *cobra.Command, before time.Time, to string) (moved provenan
 	}
 	progress := startProgress("archiving the log")
 	defer progress.stop()
-	moved, err = audit.Archive(cmd.Context(), log, before, to)
+	moved, err = audit.Archive(cmd.Context(), log, c)
 	return moved, errors.Join(err, log.Close())
 }

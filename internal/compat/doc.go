@@ -8,4 +8,5 @@
 //
 // The folders of testdata/undo are the same for each version of the undo store, and are added
 // with -generate-undo. Those of testdata/grants are state folders with grants saved for /srv/project.
+// Those of testdata/archive are the log of v1, partly archived, and are added with -generate-archive.
 package compat

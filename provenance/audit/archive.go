@@ -17,23 +17,27 @@ const (
 	sharedKept = 30 * 24 * time.Hour
 )
 
-// Archive moves the records from before a time out of the log, to the folder to, as
+// Archive moves old records out of the log, as
 // [provenance.Log.Archive] describes. What remains verifies and replays alone: it keeps
 // the tokens, revocations, labels, sums, approvals and open calls that later calls rest on.
 //
 // It checks signatures, but does not judge the calls that it moves. [Verify] does,
 // given Config.Archive.
-func Archive(ctx context.Context, log *provenance.Log, before time.Time, to string) (provenance.Archived, error) {
-	known := newChains()
-	defer known.close()
+func Archive(ctx context.Context, log *provenance.Log, cfg provenance.ArchiveConfig) (provenance.Archived, error) {
+	c := newCarrier()
+	defer c.chains.close()
+	defer c.text.close()
+	return log.Archive(ctx, cfg, c)
+}
+
+func newCarrier() *carrier {
 	c := &carrier{
-		replayer: emptyReplayer(known), horizon: time.Now().Add(-linger),
+		replayer: emptyReplayer(newChains()), horizon: time.Now().Add(-linger),
 		approved: map[idKey]provenance.Record{}, intents: map[idKey]intent{}, named: map[idKey]bool{},
 		until: lifetimes{labels: map[string]time.Time{}, revoked: map[idKey]time.Time{}},
 	}
 	c.trustsAll = true
-	defer c.text.close()
-	return log.Archive(ctx, before, to, c)
+	return c
 }
 
 // A carrier follows the records that leave as a replay would, and keeps only what can still matter.

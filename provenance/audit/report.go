@@ -55,7 +55,11 @@ func WriteReport(ctx context.Context, w io.Writer, dir string, c Config, view Vi
 		return verifyErr
 	}
 	if damage != nil {
-		readAfter(ctx, dir, c.Archive, last, known, t.add)
+		readAfter(ctx, dir, c.Archive, last, known, func(r *provenance.Record) {
+			if r.Index != damage.Index {
+				t.add(r)
+			}
+		})
 	}
 	pageTemplate, err := template.New("report").Funcs(pageFuncs).Parse(pageSource)
 	if err != nil {
@@ -102,7 +106,7 @@ type page struct {
 func (p *page) conclude(result *Result, damage *provenance.DamageError) {
 	if damage != nil {
 		p.Tone, p.Verdict = toneDenied, "The log is damaged"
-		p.Summary = []string{text(damage.Error()), "What this page shows from there on is not verified."}
+		p.Summary = []string{text(damage.Error()), "This page leaves that record out, and what it shows after it is not verified."}
 		return
 	}
 	p.Checkpoint = result.Checkpoint
