@@ -221,7 +221,8 @@ func TestArchiveRefusesToLoseRecords(t *testing.T) {
 	refused(l, "", "needs a folder")
 	refused(l, filepath.Join(f.dir, "old"), "within the log")
 
-	for name, why := range map[string]string{archiveLockFile: "another process", writersDir + "/00ff": "older Writlet"} {
+	locks := map[string]string{archiveLockFile: "another process", writersDir + "/00ff": "older Writlet"}
+	for name, why := range locks {
 		held := flock.New(filepath.Join(f.dir, name))
 		f.ok(held.Lock())
 		refused(l, f.to(), why)
@@ -235,7 +236,8 @@ func TestArchiveRefusesToLoseRecords(t *testing.T) {
 	refused(backup.open(), f.to(), "holds records that the log does not")
 	f.same(f.calls(f.to()), append(ids, more...))
 
-	backup.store(backup.segments()[0], bytes.Replace(backup.load(backup.segments()[0]), []byte(`"t"`), []byte(`"u"`), 1))
+	path := backup.segments()[0]
+	backup.store(path, bytes.Replace(backup.load(path), []byte(`"t"`), []byte(`"u"`), 1))
 	refused(backup.open(), backup.to(), "not the record that was signed")
 	_, err := backup.open().Archive(t.Context(), ArchiveConfig{To: backup.to(), Unverified: true}, new(links))
 	wantError(t, err, "not the record that was signed") // since it would stay

@@ -89,7 +89,7 @@ func (a *archiver) findUnverifiedCut(ctx context.Context, size int64, c Carrier)
 		return cut, err
 	}
 	if cut.Size > min(size, delivered) {
-		return cut, errors.New("some of those records are being written, or its sink lacks them: choose an earlier time")
+		return cut, errors.New("those records are too new, or its sink lacks them: choose an earlier time")
 	}
 	var seeErr error
 	r.yield = func(rec *Record) bool {

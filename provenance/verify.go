@@ -107,7 +107,8 @@ func (v *verifier) run(ctx context.Context, sealed func() error) (*Report, error
 		}
 		if c.isKept && c.N < v.report.From {
 			return nil, fmt.Errorf("the kept checkpoint is of %d records, and this check begins after %d: "+
-				"check from earlier, with the log's archive if it has one, or use a later checkpoint", c.N, v.report.From)
+				"check from earlier, with the log's archive if it has one, or use a later checkpoint",
+				c.N, v.report.From)
 		}
 	}
 	if v.archive == "" {

@@ -69,11 +69,11 @@ func examineState(ctx context.Context) (r stateReport) {
 	check(err, replace)
 	_, err = dir.Approvers()
 	check(err, replace)
-	check(provenance.CheckKeys(dir.Keys()),
-		fmt.Sprintf("without a backup, move %s and the log.* files in %s aside, to start a new log", dir.Log(), dir.Keys()))
+	check(provenance.CheckKeys(dir.Keys()), fmt.Sprintf(
+		"without a backup, move %s and the log.* files in %s aside, to start a new log", dir.Log(), dir.Keys()))
 	if unwritable == nil && !isAbsent(dir.Store()) {
 		check(tryStore(ctx, dir.Store()),
-			"do as that says; removing the store forgets every revocation and budget, so earlier tokens must go with it")
+			"do as that says; a new store forgets every revocation and budget, so earlier tokens must go too")
 	}
 	return r
 }
@@ -142,7 +142,8 @@ func (r stateReport) describe() string {
 		b.WriteString("\nOn disk:\n")
 	}
 	for _, use := range r.Disk {
-		fmt.Fprintf(&b, "  %-11s%.1f MB in %s\n%13sto free: %s\n", use.Name, float64(use.Bytes)/1e6, use.Path, "", use.Free)
+		fmt.Fprintf(&b, "  %-11s%.1f MB in %s\n%13sto free: %s\n",
+			use.Name, float64(use.Bytes)/1e6, use.Path, "", use.Free)
 	}
 	for _, p := range r.Problems {
 		fmt.Fprintf(&b, "\nProblem: %s\nRemedy:  %s\n", p.What, p.Remedy)

@@ -19,7 +19,8 @@ func TestDoctorExaminesTheState(t *testing.T) {
 	a.expect(0, "", "sh", "-c", `mkdir -p "$0/staged/x" && head -c 2500000 /dev/zero > "$0/staged/x/f"`, a.stateDir())
 	a.expect(0, `(?s)On disk:\n  log .*log archive.*undo .*stages +2\.5 MB.*discard.*caches `, "writlet", "doctor")
 	for name, remedy := range map[string]string{
-		"keys/issuer.jwk": "a new key is then made", "keys/log.key": "start a new log", "store/counters": "every revocation",
+		"keys/issuer.jwk": "a new key is then made", "keys/log.key": "start a new log",
+		"store/counters": "every revocation",
 	} {
 		path := filepath.Join(a.stateDir(), name)
 		a.expect(0, "", "sh", "-c", `cp "$0" ../sound && echo damaged > "$0"`, path)

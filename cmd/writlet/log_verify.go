@@ -19,7 +19,7 @@ func newLogVerify() *cobra.Command {
 against the token that the log holds for it. It changes nothing.
 
 It trusts the keys in the state folder. To check another's log, pass --log, with --log-key
-and --trust: the files that "writlet log key" and "writlet key trust" print for its owner.`,
+and --trust: the files that "writlet log key" and "writlet key history" print for its owner.`,
 	}
 	trust := addTrustFlags(cmd)
 	asJSON := jsonFlag(cmd)

@@ -188,10 +188,6 @@ func (c *carrier) Carry(isOpen func(writer string) bool) ([]provenance.Record, e
 		if !c.named[keyOf(l.id)] || given[byWriter] || given[once] && !isOpen(l.writer) {
 			continue
 		}
-		if !given[once] {
-			kept = append(kept, keyOf(l.id))
-		}
-		given[once], given[byWriter] = true, true
 		line, err := c.text.get(l.record)
 		if err != nil {
 			return nil, err
@@ -200,6 +196,11 @@ func (c *carrier) Carry(isOpen func(writer string) bool) ([]provenance.Record, e
 		if err := r.UnmarshalJSON([]byte(line)); err != nil {
 			return nil, err
 		}
+		if !given[once] {
+			kept = append(kept, keyOf(l.id))
+		}
+		given[once], given[byWriter] = true, true
+		r.Link.JWS, r.Link.Parent, _ = c.chains.link(l.id) // this copy may be the damaged one
 		carried = append(carried, r)
 	}
 	state, err := c.save(kept)

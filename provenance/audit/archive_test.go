@@ -13,6 +13,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/flow"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
 )
 
 func (w *world) to() string { return filepath.Join(w.State, "archive") }
@@ -57,11 +58,13 @@ func (w *world) forgeMail(token string) {
 }
 
 func twoMails() capability.Request {
-	return capability.Request{Limits: capability.Limits{Quotas: []capability.Quota{{Tool: "mail", Max: 2, Per: time.Hour}}}}
+	quota := capability.Quota{Tool: "mail", Max: 2, Per: time.Hour}
+	return capability.Request{Limits: capability.Limits{Quotas: []capability.Quota{quota}}}
 }
 
 func TestWhatRemainsReplaysAlone(t *testing.T) {
-	secret := capability.Flow(capability.Label{Name: "secret", From: capability.Source{Tools: []string{"inbox"}}, Deny: true})
+	inbox := capability.Source{Tools: []string{"inbox"}}
+	secret := capability.Flow(capability.Label{Name: "secret", From: inbox, Deny: true})
 	labelled := func(w *world) context.Context { return w.Context(mail(), capability.Tool("inbox", nil), secret) }
 	// Twice, so that what was carried is carried on.
 	archive := func(w *world) {
@@ -128,9 +131,8 @@ func TestWhatRemainsReplaysAlone(t *testing.T) {
 			w.must(w.call(ctx, "mail", toOps))
 			intent := w.forge(provenance.Record{Token: idOf(ctx), Tool: "mail", Args: []byte(toOps)})
 			archive(w)
-			w.forge(provenance.Record{
-				Kind: provenance.KindResult, Cause: intent, Token: idOf(ctx), Outcome: &provenance.Outcome{Refunded: true},
-			})
+			refund := &provenance.Outcome{Refunded: true}
+			w.forge(provenance.Record{Kind: provenance.KindResult, Cause: intent, Token: idOf(ctx), Outcome: refund})
 			w.forgeMail(idOf(ctx))
 			w.forgeMail(idOf(ctx))
 			w.wantReplay(2, "past the limit")
@@ -220,7 +222,8 @@ func TestLaterCallsAreCheckedAndReportedPastDamage(t *testing.T) {
 		w.damage("README.md", "README.me")
 
 		result, err := Verify(t.Context(), w.LogDir(), c)
-		if !errors.Is(err, ErrOverreach) || result.From == 0 || result.Replay.Verified != 2 || result.Replay.Failed != 1 {
+		if !errors.Is(err, ErrOverreach) || result.From == 0 ||
+			result.Replay.Verified != 2 || result.Replay.Failed != 1 {
 			t.Fatalf("%+v, %v", result, err)
 		}
 		page, _ := w.report(View{})
@@ -239,6 +242,41 @@ func TestLaterCallsAreCheckedAndReportedPastDamage(t *testing.T) {
 			t.Errorf("the whole history gave %v", err)
 		}
 	})
+}
+
+func TestALaterCopyStandsInForADamagedLink(t *testing.T) {
+	w := newWorld(t)
+	ctx := w.Context(mail())
+	w.must(w.call(ctx, "mail", toOps))
+	sound := w.Records(provenance.Filter{})[0].Link
+	damaged := *sound
+	damaged.JWS = strings.Replace(sound.JWS, ".e", ".f", 1)
+	known := newChains()
+	defer known.close()
+	for i, l := range []*provenance.Link{&damaged, sound, &damaged} {
+		known.add(l)
+		if err := known.get(idOf(ctx)).err; (err == nil) != (i > 0) {
+			t.Errorf("after copy %d: %v", i, err)
+		}
+	}
+}
+
+func TestSharedCountsAreCarriedForAMonth(t *testing.T) {
+	const bySubject = "tools: {mail: {args: any, max_calls: {max: 2, by: subject}}}"
+	for past, want := range map[time.Duration]int{-time.Second: 1, 0: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t)
+			ctx := w.issue(bySubject, "user-17", "acme")
+			w.must(w.call(ctx, "mail", toOps))
+			time.Sleep(time.Until(tools.GrantFrom(ctx).Links()[0].Expires) + sharedKept + linger + past)
+			w.forge(provenance.Record{Kind: provenance.KindNote})
+			w.archive()
+			data, err := os.ReadFile(filepath.Join(w.LogDir(), "start"))
+			if w.must(err); strings.Count(string(data), `"sum":`) != want {
+				t.Errorf("%v past the limit: %s", past, data)
+			}
+		})
+	}
 }
 
 func TestTheClockStepsBack(t *testing.T) {

@@ -120,8 +120,8 @@ func (c *carrier) save(links []idKey) (provenance.Record, error) {
 		}
 		saved := savedCall{Key: key, Token: i.token, Writer: i.writer, Exec: call.exec, Remote: call.remote}
 		for _, charge := range call.charges {
-			if charge.to != nil {
-				saved.Charges = append(saved.Charges, savedCharge{charge.to.name, charge.at, charge.amount, charge.limit})
+			if t := charge.to; t != nil {
+				saved.Charges = append(saved.Charges, savedCharge{t.name, charge.at, charge.amount, charge.limit})
 			}
 		}
 		s.Open = append(s.Open, saved)

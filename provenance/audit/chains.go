@@ -55,15 +55,19 @@ func newChains() *chains {
 
 func (c *chains) close() { c.text.close() }
 
-// add keeps the first link with an id, so that a later record cannot change
-// what earlier ones rested on.
+// add keeps the first valid link with an id, so that a later record cannot change
+// what earlier ones rested on, but can stand in for one that was damaged.
 func (c *chains) add(l *provenance.Link) {
-	key := keyOf(l.ID)
-	if _, ok := c.index[key]; ok || c.err != nil {
-		return
+	if jws, parent, ok := c.link(l.ID); ok {
+		if jws == l.JWS && parent == l.Parent || c.get(l.ID).links != nil {
+			return
+		}
+		c.parsed = recent.Map[string, *chain]{Limit: parsedKept}
 	}
-	// A JWS holds no space, and the parent's id may.
-	c.index[key], c.err = c.text.put(strings.ReplaceAll(l.JWS, " ", "?") + " " + l.Parent)
+	if c.err == nil {
+		// A JWS holds no space, and the parent's id may.
+		c.index[keyOf(l.ID)], c.err = c.text.put(strings.ReplaceAll(l.JWS, " ", "?") + " " + l.Parent)
+	}
 }
 
 func (c *chains) link(id string) (jws, parent string, ok bool) {

@@ -21,7 +21,8 @@ func WithLinks(records, all iter.Seq2[provenance.Record, error]) iter.Seq2[prove
 func WithRecentLinks(
 	ctx context.Context, dir string, records iter.Seq2[provenance.Record, error],
 ) iter.Seq2[provenance.Record, error] {
-	return withLinks(records, provenance.RecentLinks(ctx, dir), func(r *provenance.Record, _ int64, known *chains) bool {
+	all := provenance.RecentLinks(ctx, dir)
+	return withLinks(records, all, func(r *provenance.Record, _ int64, known *chains) bool {
 		_, _, hasRoot := known.link(known.ancestry(r.Token)[0])
 		return r.Token != "" && !hasRoot
 	})
@@ -29,7 +30,8 @@ func WithRecentLinks(
 
 // withLinks reads all for as long as a record needs more. At is the highest index read.
 func withLinks(
-	records, all iter.Seq2[provenance.Record, error], needsMore func(r *provenance.Record, at int64, known *chains) bool,
+	records, all iter.Seq2[provenance.Record, error],
+	needsMore func(r *provenance.Record, at int64, known *chains) bool,
 ) iter.Seq2[provenance.Record, error] {
 	return func(yield func(provenance.Record, error) bool) {
 		next, stop := iter.Pull2(all)

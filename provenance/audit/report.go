@@ -106,7 +106,7 @@ type page struct {
 func (p *page) conclude(result *Result, damage *provenance.DamageError) {
 	if damage != nil {
 		p.Tone, p.Verdict = toneDenied, "The log is damaged"
-		p.Summary = []string{text(damage.Error()), "This page leaves that record out, and what it shows after it is not verified."}
+		p.Summary = []string{text(damage.Error()), "This page leaves that record out. What follows it is not verified."}
 		return
 	}
 	p.Checkpoint = result.Checkpoint
