@@ -43,7 +43,7 @@ func TestARevocationStopsWorkWhileTheLogIsLocked(t *testing.T) {
 	if err := held.Lock(); err != nil {
 		t.Fatal(err)
 	}
-	defer held.Close()
+	defer func() { _ = held.Close() }()
 	a.expect(2, "it is revoked, but that cannot be logged.*resume or end it", "writlet", "token", "revoke", "../t")
 	out, _ := io.ReadAll(stdout)
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), "revoked") {

@@ -37,6 +37,7 @@ func (w *world) wantReplay(verified int64, reasons ...string) {
 	whole, err := Verify(context.Background(), w.LogDir(), c)
 	if alone == nil || whole == nil {
 		w.t.Fatal(err)
+		return
 	}
 	if alone.From == 0 || whole.From != 0 || alone.Replay.Verified != verified || alone.Replay.Partial != 0 {
 		w.t.Errorf("alone: %q", alone.Summary())
@@ -320,4 +321,39 @@ func FuzzState(f *testing.F) {
 			t.Fatalf("%s: %v", saved.Args, err)
 		}
 	})
+}
+
+func TestArchiveBesideAGuard(t *testing.T) {
+	const tasks = 60
+	w := newWorld(t)
+	other, err := provenance.Open(w.LogDir(), provenance.Config{KeyDir: filepath.Join(w.State, "keys")})
+	w.must(err)
+	root := w.Context(mail(), asking("mail"))
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		for i := 0; i < tasks && err == nil; i++ {
+			var ctx context.Context
+			var end func()
+			if ctx, end, err = w.Guard.Delegate(root, "part", mail()); err == nil {
+				err = w.call(ctx, "mail", toOps)
+				end()
+			}
+		}
+		done <- err
+	}()
+	for len(done) == 0 {
+		_, err := Archive(t.Context(), other, provenance.ArchiveConfig{Before: time.Now(), To: w.to()})
+		w.must(err)
+		result, err := Verify(t.Context(), w.LogDir(), w.config())
+		if w.must(err); result.Replay.Partial > 0 {
+			t.Fatalf("%q", result.Summary())
+		}
+	}
+	w.must(errors.Join(<-done, other.Close(), w.Log.Close()))
+	c := w.config()
+	c.Archive = w.to()
+	if result, err := Verify(t.Context(), w.LogDir(), c); err != nil || result.Replay.Verified != tasks {
+		t.Errorf("%+v, %v", result, err)
+	}
 }
