@@ -212,6 +212,8 @@ func whyRefused(r rule, v value) string {
 		if r.value != "" {
 			return fmt.Sprintf("must be the token's %s, %s", r.name, printable(string(r.value)))
 		}
+	case vouched:
+		return fmt.Sprintf("must be a value of the kind %q that has been vouched for", string(r))
 	case pattern:
 		if len(v.text) > maxMatched {
 			return fmt.Sprintf("is longer than the limit of %d KiB for a pattern", maxMatched>>10)

@@ -23,6 +23,7 @@ func FuzzNarrowing(f *testing.F) {
 	f.Add(on(capability.InURLs("*.a.test")), on(capability.InURLs("https://b.a.test/v1")), `"https://b.a.test/v1/x"`)
 	f.Add(on(paths("/a/", capability.Exception{Base: "/", Pattern: "*.pem", Unless: []string{"b.pem"}})), on(paths("/a/c/")), `"/a/c/b.pem"`)
 	f.Add(on(capability.InPrograms("/bin/")), on(capability.Exact("/bin/sh").Optional()), `"/bin/sh"`)
+	f.Add(on(capability.Links(capability.Vouched("site"))), on(capability.Vouched("site")), `"a.test"`)
 	f.Fuzz(func(t *testing.T, parentText, childText, value string) {
 		parent, parentErr := capability.ParseScope([]byte(`{"tool":{"x":` + parentText + `}}`))
 		child, childErr := capability.ParseScope([]byte(`{"tool":{"x":` + childText + `}}`))
@@ -31,6 +32,7 @@ func FuzzNarrowing(f *testing.F) {
 		if errors.Join(parentErr, childErr, callErr) != nil {
 			return
 		}
+		call = call.Given(isVouched)
 		byParent, byChild := parent.Check(call) == nil, child.Check(call) == nil
 		if byChild && !byParent && parent.Subsumes(child) == nil {
 			t.Fatal("the parent accepts a child that allows more")
@@ -57,6 +59,7 @@ func FuzzNarrowing(f *testing.F) {
 func isForOracle(s capability.Scope, args string) bool {
 	text, err := s.MarshalJSON()
 	return err == nil && !strings.Contains(string(text), "_set") && strings.Count(string(text), "*") < 4 &&
+		!strings.Contains(string(text), ":links") && args != `{"x":"2"}` && // which passes for the vouched number
 		len(args) < 100 && json.Unmarshal([]byte(args), new(any)) == nil
 }
 

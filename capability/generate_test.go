@@ -2,6 +2,7 @@ package capability_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -45,10 +46,16 @@ var (
 	}
 	// addresses gives the domain of each text that is one address.
 	addresses = map[string]string{"x@a.test": "a.test", "X <x@A.Test>": "a.test", "x@b.a.test": "b.a.test"}
-	scalars   = []any{1.0, 2.0, 3.0, "a", "ab", "1", true, nil, "/aa", "/aa/ab", "https://a.test/v1/x?q", "x@a.test"}
-	listable  = append([]any{[]any{1.0}, map[string]any{"k": 1.0}}, scalars...)
-	values    = slices.Concat(listable, []any{
+	// linksIn gives the URLs of each text that is not just one.
+	linksIn = map[string][]string{
+		"See http://a.test/v1/x, and (https://b.a.test/v1/x).": {"http://a.test/v1/x", "https://b.a.test/v1/x"},
+	}
+	vouchedFor = map[string][]any{"person": {"a", "x@a.test", 2.0}, "site": {"a.test", "https://b.a.test/v1/x", "a"}}
+	scalars    = []any{1.0, 2.0, 3.0, "a", "ab", "1", true, nil, "/aa", "/aa/ab", "https://a.test/v1/x?q", "x@a.test"}
+	listable   = append([]any{[]any{1.0}, map[string]any{"k": 1.0}}, scalars...)
+	values     = slices.Concat(listable, []any{
 		0.0, 1.5, 4.0, "", "aa", "b", "a*b", "/", "/ab/aa", "/aa/AB", "/aa/../ab", "http://a.test/v1/x", "https://b.a.test/v1/x",
+		"See http://a.test/v1/x, and (https://b.a.test/v1/x).",
 		[]any{}, []any{2.0}, []any{2.0, 1.0, 1.0}, []any{1.0, 2.0, 3.0},
 		[]any{[]any{1.0}}, []any{"b", map[string]any{"k": 1.0}}, map[string]any{"a": []any{nil}},
 		"é", "X <x@A.Test>", "x@b.a.test", "x@b.a.test, x@a.test", []any{"a", "ab"}, []any{"x@a.test", "x@b.a.test"},
@@ -59,8 +66,8 @@ var (
 	types = []string{
 		"exact", "range", "one_of", "not_one_of", "contains", "subset", "wildcard",
 		"writlet:path_set", "writlet:program_set", "writlet:url_set", "writlet:pattern",
-		"writlet:regex", "writlet:length", "writlet:email", "writlet:claim",
-		"all", "any", "writlet:each", "writlet:fields", // which nest
+		"writlet:regex", "writlet:length", "writlet:email", "writlet:claim", "writlet:vouched",
+		"all", "any", "writlet:each", "writlet:fields", "writlet:links", // which nest
 	}
 )
 
@@ -109,7 +116,7 @@ func drawException(t *rapid.T) capability.Exception {
 
 func drawNode(t *rapid.T, depth int) node {
 	if depth == 0 {
-		return drawType(t, pick(t, types[:len(types)-4]...), 0)
+		return drawType(t, pick(t, types[:len(types)-5]...), 0)
 	}
 	return drawType(t, pick(t, types...), depth)
 }
@@ -152,6 +159,10 @@ func drawType(t *rapid.T, kind string, depth int) node {
 		n.Domains = someOf(t, 1, "a.test", "A.TEST", "b.a.test")
 	case "writlet:claim":
 		n.Claim = pick(t, "subject", "tenant", "home")
+	case "writlet:vouched":
+		n.Kind = pick(t, "person", "site")
+	case "writlet:links":
+		n.Constraint = new(pick(t, drawNode(t, max(0, depth-1)), drawType(t, "writlet:vouched", 0)))
 	case "writlet:each":
 		n.Constraint = new(drawNode(t, max(0, depth-1)))
 	case "writlet:fields":
@@ -203,7 +214,7 @@ func nearPart(t *rapid.T, n node) node {
 		return pick(t, n, n, n.Constraints[0])
 	case "writlet:email":
 		n.Domains = someOf(t, 1, n.Domains...)
-	case "writlet:each":
+	case "writlet:each", "writlet:links":
 		n.Constraint = new(near(t, *n.Constraint))
 	case "writlet:fields":
 		n.Fields = maps.Clone(n.Fields)
@@ -291,9 +302,13 @@ type probe struct {
 	oracle func(model) bool
 }
 
+func isVouched(v capability.Value) bool {
+	return slices.ContainsFunc(vouchedFor[v.Kind], func(known any) bool { return fmt.Sprint(known) == v.Text })
+}
+
 func callProbe(args map[string]any) probe {
 	text := must(json.Marshal(args))
-	call := must(capability.ParseCall("tool", text))
+	call := must(capability.ParseCall("tool", text)).Given(isVouched)
 	return probe{string(text), func(s capability.Scope) error { return s.Check(call) }, func(m model) bool { return m.allowsCall("tool", args) }}
 }
 

@@ -8,7 +8,8 @@ import "slices"
 // folder: there it allows fewer.
 func (s Scope) Intersect(o Scope) Scope {
 	both := Scope{entries: map[string]entry{}, identity: s.identity, vouchers: s.vouchers}
-	both.flow = slices.Concat(s.flow, filter(o.flow, func(r FlowRule) bool { return !slices.ContainsFunc(s.flow, r.Equal) }))
+	isNew := func(r FlowRule) bool { return !slices.ContainsFunc(s.flow, r.Equal) }
+	both.flow = slices.Concat(s.flow, filter(o.flow, isNew))
 	for name, a := range s.entries {
 		if b, ok := o.entries[name]; ok {
 			if e, ok := a.intersect(b); ok {
@@ -65,10 +66,10 @@ func intersect(a, b rule) rule {
 	return nil
 }
 
-// intersectListed reports false unless a lists its values.
+// intersectListed reports false unless a lists its values, and b can judge them without a conversation.
 func intersectListed(a, b rule) (rule, bool) {
 	values, ok := finite(a)
-	if !ok {
+	if !ok || hasVouched(b) {
 		return nil, false
 	}
 	switch kept := values.allowedBy(b); {

@@ -36,6 +36,7 @@ type (
 		Regex        *string                `json:"regex,omitzero"`
 		Domains      []string               `json:"domains,omitzero"`
 		Claim        string                 `json:"claim,omitzero"`
+		Kind         string                 `json:"kind,omitzero"`
 		Fields       modelArgs              `json:"fields,omitzero"`
 		Constraint   *node                  `json:"constraint,omitzero"`
 	}
@@ -76,6 +77,7 @@ func (m model) scope() capability.Scope {
 type setting struct {
 	method string
 	dir    bool
+	isLink bool
 }
 
 func (m model) allowsCall(tool string, args map[string]any) bool {
@@ -114,7 +116,7 @@ func (m model) allowsEffect(e capability.Effect) bool {
 		capability.EffectRead: "path", capability.EffectExec: "program", capability.EffectNet: "url", capability.EffectEnv: "name",
 	}[e.Kind]
 	n, ok := m[name][arg]
-	return ok && n.allows(e.Target, setting{e.Method, e.Dir})
+	return ok && n.allows(e.Target, setting{method: e.Method, dir: e.Dir})
 }
 
 func member(list []any, v any) bool {
@@ -179,6 +181,14 @@ func (n node) allows(v any, s setting) bool {
 		return slices.ContainsFunc(n.Domains, func(d string) bool { return strings.ToLower(d) == addresses[text] })
 	case "writlet:claim":
 		return text == map[string]string{"subject": "a", "tenant": "ab", "home": "/aa"}[n.Claim]
+	case "writlet:vouched":
+		return member(vouchedFor[n.Kind], v) || s.isLink && member(vouchedFor[n.Kind], urls[text].Host)
+	case "writlet:links":
+		found := linksIn[text]
+		if _, isURL := urls[text]; isURL {
+			found = []string{text}
+		}
+		return isText && all(found, func(url string) bool { return n.Constraint.allows(url, setting{"GET", false, true}) })
 	case "writlet:each":
 		return isArray && all(array, func(e any) bool { return n.Constraint.allows(e, s) })
 	case "writlet:fields":

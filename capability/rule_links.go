@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 // Links allows a text in which c allows each URL. Under [Vouched], one passes if it or its host is
@@ -29,10 +30,13 @@ func (r links) subsumes(child rule) bool {
 
 // What mail and chat programs make a link of: a scheme, "//" as Markdown and HTML
 // have it, "www.", or a domain with a path or a query.
+// A bounded repeat would multiply the work for each byte.
 var linkStart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)[a-z][a-z0-9+.-]{0,30}://|\b(?:https?|ftp):[^\s]|//[\pL\d]|\bwww\.[\pL\d]|` +
-		`[\pL\d][\pL\d.-]{0,252}\.\pL{2,24}(?::\d+)?(?:/|[?#]\w)`)
+	return regexp.MustCompile(`(?i)[a-z][a-z0-9+.-]*://|\b(?:https?|ftp):[^\s]|//[\pL\d]|\bwww\.[\pL\d]|` +
+		`[\pL\d][\pL\d.-]*\.\pL{2,}(?::\d+)?(?:/|[?#]\w)`)
 })
+
+func endsLink(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune("<>\"'`()[]", c) }
 
 // everyLink reports whether ok holds for each URL in a text.
 func (v value) everyLink(ok func(value) bool) bool {
@@ -42,24 +46,24 @@ func (v value) everyLink(ok func(value) bool) bool {
 			return true
 		}
 		text = text[at[0]:]
-		end := strings.IndexAny(text, " \t\r\n<>\"'`()[]")
+		end := strings.IndexFunc(text, endsLink)
 		if end < 0 {
 			end = len(text)
 		}
 		found := strings.TrimRight(text[:end], ".,;:!?")
-		text = text[max(1, end):]
+		text = text[end:] // a link begins with none of what ends one
 		if scheme, _, _ := strings.Cut(found, ":"); !strings.Contains(found, "://") && strings.ContainsAny(scheme, "./") {
 			found = "https://" + strings.TrimPrefix(found, "//")
 		}
 		link := value{text: found, method: "GET", isVouched: v.isVouched}
 		// A link that goes on past a bracket or a quote may have its real host there.
 		rest := text[:min(len(text), maxAddress)]
-		if space := strings.IndexAny(rest, " \t\r\n"); space >= 0 {
+		if space := strings.IndexFunc(rest, unicode.IsSpace); space >= 0 {
 			rest = rest[:space]
 		}
 		if u, err := url.Parse(found); err != nil || u.User != nil || u.Path == "" && strings.Contains(rest, "@") {
 			link.text += rest
-		} else {
+		} else if u.Scheme == "https" || u.Scheme == "http" { // under another, it need not be where the link leads
 			link.host = strings.ToLower(u.Host)
 		}
 		if !ok(link) {

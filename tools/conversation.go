@@ -81,7 +81,8 @@ func (op *Op) vouch(results func() [][]byte) error {
 	}
 	if op.guard.shadow != nil {
 		if shadow := op.guard.shadowOf(op.ctx).authority; shadow != nil {
-			_ = shadow.conversation(op.guard).Vouch(op.ctx, found(shadow.flow)) // as above
+			c := shadow.conversation(op.guard)
+			_ = c.Vouch(op.ctx, found(c)) // as above
 		}
 	}
 	c := op.authority.conversation(op.guard)

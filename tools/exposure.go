@@ -49,7 +49,8 @@ func (x *exposure) unsettled(bearings []bearing) []bearing {
 	return slices.DeleteFunc(bearings, func(b bearing) bool {
 		e, isExposed := x.to[b.Name]
 		if b.refusal == nil {
-			return x.brought[b.Name] && !isExposed
+			// The host may clear a label while an op lasts, as a proxy's server does.
+			return x.brought[b.Name] && x.stop == nil
 		}
 		if !isExposed || b.cause != "" || x.brought[b.Name] {
 			return false

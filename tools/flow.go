@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
@@ -70,21 +71,34 @@ func (s step) bearings(rules []capability.FlowRule) (all []bearing) {
 }
 
 // barring returns the denial of a step by the labels that are set, or else why it needs approval, if it does.
-func barring(ctx context.Context, c *flow.Conversation, bearings []bearing, state flow.State) (reason string, err error) {
+func barring(
+	ctx context.Context, c *flow.Conversation, bearings []bearing, state flow.State,
+) (reason string, err error) {
 	for _, b := range bearings {
-		d, isRefused := errors.AsType[*capability.Denial](b.refusal)
-		if !isRefused || !state[b.Name].IsSet && !b.carries {
+		if b.refusal == nil || !state[b.Name].IsSet && !b.carries {
 			continue
 		}
 		causes, _ := c.Labels(ctx) // they only explain
-		rule := fmt.Sprintf("the conversation has the label %q, from %s, and under that %s",
-			b.Name, cmp.Or(causes[b.Name], b.cause, "an earlier read"), d.Rule)
-		if b.Deny {
-			return "", &capability.Denial{Code: capability.CodeLabelled, Name: d.Name, Target: d.Target, Arg: d.Arg, Rule: rule}
+		d := b.denial("the conversation has", cmp.Or(causes[b.Name], "an earlier read"))
+		if !state[b.Name].IsSet {
+			d = b.denial("it would bring", b.cause)
 		}
-		reason = cmp.Or(reason, rule)
+		if b.Deny {
+			return "", d
+		}
+		reason = cmp.Or(reason, d.Rule)
 	}
 	return reason, nil
+}
+
+// denial restates the refusal as the label's, which came from cause.
+func (b bearing) denial(how, cause string) *capability.Denial {
+	d, ok := errors.AsType[*capability.Denial](b.refusal)
+	if !ok {
+		d = &capability.Denial{Rule: b.refusal.Error()}
+	}
+	rule := fmt.Sprintf("%s the label %q, from %s, and under that %s", how, b.Name, cause, d.Rule)
+	return &capability.Denial{Code: capability.CodeLabelled, Name: d.Name, Target: d.Target, Arg: d.Arg, Rule: rule}
 }
 
 // errLabelled says that a label came between a step's check and its start.
@@ -113,7 +127,13 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo
 		if err != nil {
 			return err
 		}
-		if err = op.mark(c, s, bearings); err == nil {
+		if op.hasWaited.Swap(false) {
+			err = checkUnchanged(op.ctx, c, s.state)
+		}
+		if err == nil {
+			err = op.mark(c, s, bearings)
+		}
+		if err == nil {
 			return nil
 		}
 		undo()
@@ -123,6 +143,15 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo
 		s.state = nil
 	}
 	return &capability.Denial{Code: capability.CodeLabelled, Rule: errLabelled.Error()}
+}
+
+// checkUnchanged is for after a person's answer, which holds only for the labels that they were asked under.
+func checkUnchanged(ctx context.Context, c *flow.Conversation, before flow.State) error {
+	now, _, err := c.Read(ctx, nil)
+	if err == nil && !maps.EqualFunc(before, now, func(a, b flow.Label) bool { return a.IsSet == b.IsSet }) {
+		return errLabelled
+	}
+	return err
 }
 
 // mark exposes a lasting step to the labels that would bar it, and stores those that the step brings.
@@ -234,6 +263,19 @@ func (op *Op) Does(effects ...capability.Effect) error {
 	if errors.Is(err, capability.ErrDenied) {
 		more.action.Label = ""
 		return op.guard.Refuse(more.ctx, more.action, err)
+	}
+	return err
+}
+
+// checkSupposing adds a label's word to the token's, which is err, for a test of a policy.
+func checkSupposing(c *flow.Conversation, label string, action Action, err error) error {
+	if !slices.ContainsFunc(c.Rules, func(r capability.FlowRule) bool { return r.Name == label }) {
+		return fmt.Errorf("the policy has no label %.64q", label)
+	}
+	for _, b := range action.step().bearings(c.Rules) {
+		if err == nil && b.Name == label && b.refusal != nil {
+			err = b.denial("the conversation has", "a read")
+		}
 	}
 	return err
 }

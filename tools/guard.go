@@ -10,6 +10,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/provenance"
 )
@@ -115,6 +116,9 @@ func (g *Guard) Check(ctx context.Context, action Action) error {
 	a, err := g.authenticate(ctx)
 	if err == nil {
 		err = g.decide(ctx, a, &action)
+	}
+	if label := limit.Supposed(ctx); label != "" && a != nil {
+		err = checkSupposing(a.conversation(g), label, action, err)
 	}
 	return action.named(err)
 }

@@ -33,6 +33,7 @@ type Op struct {
 
 	acted      atomic.Bool // an action within this one was allowed
 	ended      atomic.Bool
+	hasWaited  atomic.Bool // for an approval, since its labels were read
 	isShadowed atomic.Bool // the shadow policy has been found to refuse it
 
 	mu      sync.Mutex
@@ -141,6 +142,7 @@ func (op *Op) pay(a *authority, reason string) error {
 	if err := op.approve(a, reason); err != nil {
 		return err
 	}
+	op.hasWaited.Store(true)
 	return op.charge(true)
 }
 

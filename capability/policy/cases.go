@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/spelling"
 )
 
@@ -16,6 +17,8 @@ type Case struct {
 	Call
 	Allow bool `json:"allow"`
 	Line  int  `json:"line"`
+	// After, if set, is a label that the conversation has. A call that it would ask about counts as denied.
+	After string `json:"after,omitempty"`
 }
 
 // ParseCases reads a file of cases, as strictly as [Parse] reads a policy:
@@ -24,20 +27,14 @@ type Case struct {
 //	  - fs.write: {path: src/main.go}
 //	deny:
 //	  - send_email: {to: press@example.com}
+//	after:
+//	  untrusted:
+//	    deny:
+//	      - fs.write: {path: src/main.go}
 func ParseCases(filename string, data []byte) ([]Case, error) {
 	r := &reader{filename: filename}
-	var cases []Case
 	root := r.document(data)
-	for key, value := range r.pairs(root, "") {
-		if err := spelling.Check("key", key.Value, []string{"allow", "deny"}); err != nil {
-			r.fail(key, "%w", err)
-		}
-		for _, n := range elements(value) {
-			if !isEmpty(value) {
-				cases = append(cases, Case{r.call(n), key.Value == "allow", n.Line})
-			}
-		}
-	}
+	cases := r.cases(root, "", "allow", "deny", "after")
 	if len(cases) == 0 {
 		r.fail(root, `there are no cases; list calls under "allow" and "deny"`)
 	}
@@ -45,6 +42,25 @@ func ParseCases(filename string, data []byte) ([]Case, error) {
 		return nil, r.err
 	}
 	return cases, nil
+}
+
+func (r *reader) cases(n *yaml.Node, label string, keys ...string) (cases []Case) {
+	for key, value := range r.pairs(n, label) {
+		switch err := spelling.Check("key", key.Value, keys); {
+		case err != nil:
+			r.fail(key, "%w", err)
+		case isEmpty(value):
+		case key.Value == "after":
+			for name, under := range r.pairs(value, "after") {
+				cases = append(cases, r.cases(under, r.text(name), "allow", "deny")...)
+			}
+		default:
+			for _, element := range elements(value) {
+				cases = append(cases, Case{r.call(element), key.Value == "allow", element.Line, label})
+			}
+		}
+	}
+	return cases
 }
 
 func (r *reader) call(n *yaml.Node) Call {
@@ -73,13 +89,13 @@ type Failure struct {
 
 // Test puts each case to check, which is usually the Check method of a
 // writlet.Host. An error from it that is not a denial is no answer, so it ends
-// the test and never counts as a refusal.
+// the test and never counts as a refusal. [Case.After] is passed in check's context.
 func Test(
 	ctx context.Context, cases []Case, check func(ctx context.Context, name string, args []byte) error,
 ) ([]Failure, error) {
 	var failures []Failure
 	for _, c := range cases {
-		err := check(ctx, c.Name, c.Args)
+		err := check(limit.Supposing(ctx, c.After), c.Name, c.Args)
 		if err != nil && !errors.Is(err, capability.ErrDenied) {
 			return nil, fmt.Errorf("the case on line %d: %w", c.Line, err)
 		}

@@ -41,7 +41,7 @@ type Change struct {
 	Name string `json:"name"`
 	// Detail says what is allowed. Paths and names in it are quoted.
 	Detail string `json:"detail"`
-	// Example passes the wider side and fails the other. It is nil for a limit, a
+	// Example passes the wider side and fails the other. It is nil for a limit, a label, a
 	// toolchain and a whole built-in tool, and where none was found.
 	Example *Call `json:"example,omitempty"`
 	// Possible says that the change could be neither shown nor ruled out.
@@ -54,8 +54,8 @@ type Call struct {
 	Args json.RawMessage `json:"args"`
 }
 
-// Diff returns what after allows and before does not, and the reverse. A limit
-// or protection that is dropped or loosened is a gain.
+// Diff returns what after allows and before does not, and the reverse. A limit,
+// protection or label that is dropped or loosened is a gain, and so is a new voucher.
 //
 // If nothing is gained, no call passes after and fails before. The converse does
 // not hold: see [Change.Possible].
@@ -74,7 +74,7 @@ func bound(s capability.Scope, other capability.Identity) capability.Scope {
 	if !s.Identity().IsZero() {
 		return s
 	}
-	id := capability.Identity{Subject: other.Subject, Claims: map[string]string{}}
+	id := capability.Identity{Subject: other.Subject, Claims: map[string]string{}, Conversation: other.Conversation}
 	maps.Copy(id.Claims, other.Claims)
 	for _, name := range s.Claims() {
 		if name == capability.Subject {
@@ -95,10 +95,26 @@ type comparison struct {
 
 func beyond(base, wide Authority) []Change {
 	c := &comparison{base: base, wide: wide}
+	c.scope(wide.Scope.Names())
+	c.budgets()
+	c.quotas()
+	c.approvals()
+	c.conditions()
+	c.pins()
+	c.times()
+	c.audience()
+	c.identity()
+	c.flow()
+	return c.changes
+}
+
+// scope compares some of the wide side's tools and effects.
+func (c *comparison) scope(names []string) {
+	base, wide := c.base, c.wide
 	held := base.Scope.Effects()
 	asked := wide.Scope.Effects()
 	var builtins []string
-	for _, name := range wide.Scope.Names() {
+	for _, name := range names {
 		args, _ := wide.Scope.Args(name)
 		_, had := base.Scope.Args(name)
 		switch {
@@ -114,15 +130,6 @@ func beyond(base, wide Authority) []Change {
 	if len(builtins) > 0 {
 		c.add(Change{Name: "builtins", Detail: "the built-in tools " + quoted(builtins, len(builtins))})
 	}
-	c.budgets()
-	c.quotas()
-	c.approvals()
-	c.conditions()
-	c.pins()
-	c.times()
-	c.audience()
-	c.identity()
-	return c.changes
 }
 
 func (c *comparison) add(change Change) { c.changes = append(c.changes, change) }

@@ -55,6 +55,10 @@ func (c *comparison) identity() {
 			c.add(Change{Name: "identity", Detail: fmt.Sprintf("acting for the %s %q, and not %q", name, b, a)})
 		}
 	}
+	if a, b := was.Conversation, now.Conversation; a != b {
+		detail := fmt.Sprintf("the labels and vouched values of the conversation %q, and not %q", b, a)
+		c.add(Change{Name: "identity", Detail: detail})
+	}
 }
 
 func (a Authority) conditionsOn(tool string) []capability.Condition {

@@ -157,6 +157,8 @@ var (
 		"{regex: 'a.'}", "{regex: '[a-z]+'}", "{length: {max: 1}}", "{length: {min: 1, max: 2}}",
 		"{each: {range: {max: 5}}}", "{each: {exact: 1}}", "{fields: {k: any}}", "{fields: {k: {exact: 1}}}",
 		"{email: a.example}", "{email: [a.example, b.example]}",
+		"{vouched: a}", "{vouched: b}", "{any: [{vouched: a}, {exact: 1}]}", "{all: [{vouched: a}, {one_of: [1, ab]}]}",
+		"{each: {vouched: a}}", "{links: {vouched: a}}", "{links: {urls: a.example}}", "{links: any}",
 	}
 	listChoices = map[string][]string{
 		"read": grantChoices, "write": grantChoices, "edit": grantChoices, "deny": patternChoices,
@@ -247,6 +249,9 @@ func probes(m *machine) (effects []capability.Effect, calls []capability.Call) {
 					m.Fatal(err)
 				}
 				calls = append(calls, call)
+				if rest == "" {
+					calls = append(calls, call.Given(func(v capability.Value) bool { return v.Kind == "a" }))
+				}
 			}
 		}
 	}

@@ -21,7 +21,18 @@ func Format(req capability.Request) ([]byte, error) {
 	if err := resolve.Validate(req); err != nil {
 		return nil, err
 	}
-	lines := []string{"version: 1"}
+	lines, err := formatPolicy(req)
+	if err != nil {
+		return nil, err
+	}
+	text := []byte("version: 1\n" + strings.Join(append(lines, ""), "\n"))
+	if _, err := Parse("the formatted policy", text); err != nil {
+		return nil, err
+	}
+	return text, nil
+}
+
+func formatPolicy(req capability.Request) (lines []string, err error) {
 	if req.TTL != 0 {
 		lines = append(lines, "ttl: "+formatDuration(req.TTL))
 	}
@@ -46,15 +57,44 @@ func Format(req capability.Request) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	lines = slices.Concat(lines,
-		nested("files", files), nested("exec", formatExec(req)), nested("net", formatList("allow", req.Net)),
-		nested("secrets", secrets), nested("tools", tools), nested("builtins", builtins),
-		nested("limits", limits), formatList("ask", asks))
-	text := []byte(strings.Join(lines, "\n") + "\n")
-	if _, err := Parse("the formatted policy", text); err != nil {
+	flow, err := formatFlow(req.Flow)
+	if err != nil {
 		return nil, err
 	}
-	return text, nil
+	return slices.Concat(lines,
+		nested("files", files), nested("exec", formatExec(req)), nested("net", formatList("allow", req.Net)),
+		nested("secrets", secrets), nested("tools", tools), nested("builtins", builtins),
+		nested("limits", limits), formatList("ask", asks), nested("flow", flow),
+		nested("vouch", formatVouchers(req.Vouch))), nil
+}
+
+func formatFlow(labels []capability.Label) (lines []string, err error) {
+	for _, l := range labels {
+		then, err := formatPolicy(l.Then)
+		if err != nil {
+			return nil, fmt.Errorf("the label %q: %w", l.Name, err)
+		}
+		parts := append([]string{"from: " + l.From.String()}, nested("then", then)...)
+		if len(then) == 0 {
+			parts = append(parts, "then: {}")
+		}
+		if l.Deny {
+			parts = append(parts, "else: deny")
+		}
+		lines = append(lines, nested(formatWord(l.Name), parts)...)
+	}
+	return lines, nil
+}
+
+func formatVouchers(vouchers []capability.Voucher) (lines []string) {
+	byKind := map[string][]string{}
+	for _, v := range vouchers {
+		byKind[v.Kind] = append(byKind[v.Kind], fmt.Sprintf("- {tool: %s, path: %q}", formatWord(v.Tool), v.Path))
+	}
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		lines = append(lines, nested(formatWord(kind), byKind[kind])...)
+	}
+	return lines
 }
 
 func formatExec(req capability.Request) []string {

@@ -40,7 +40,7 @@ var (
 
 	keySets = []keySet{
 		topKeys, filesKeys, execKeys, netKeys, secretKeys, toolKeys, limitsKeys, ruleKeys, rangeKeys,
-		sumKeys, askKeys,
+		sumKeys, askKeys, labelKeys,
 	}
 )
 

@@ -61,6 +61,8 @@ const (
 	ruleNoMatch       = "no-match"
 	ruleNoEffect      = "no-effect"
 	ruleTooTight      = "too-tight"
+	ruleStoredData    = "stored-data"
+	ruleHeuristic     = "heuristic"
 	ruleWaiver        = "waiver"
 	ruleUnused        = "unused"
 )
@@ -69,7 +71,7 @@ const (
 var lintRules = []string{
 	ruleBroad, ruleCredentials, ruleWritesCode, ruleHostService, ruleUnprotected, ruleTracked, ruleInterpreter,
 	ruleEnvSecret, ruleOpenEgress, rulePublicSuffix, ruleSecretHost, ruleOpenArguments, ruleLifetime, ruleShadowed,
-	ruleContradiction, ruleNoMatch, ruleNoEffect, ruleTooTight,
+	ruleContradiction, ruleNoMatch, ruleNoEffect, ruleTooTight, ruleStoredData, ruleHeuristic,
 }
 
 // Lint returns the policy's likely mistakes on this machine, in order of line,
@@ -94,6 +96,7 @@ func (p *Policy) Lint(workspace string) ([]Finding, error) {
 	l.checkSecrets()
 	l.checkTools()
 	l.checkLimits()
+	l.checkFlow()
 	l.waive()
 	return l.sorted(), nil
 }

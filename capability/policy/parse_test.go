@@ -89,7 +89,7 @@ func diff(want, got capability.Request) string {
 		}
 		return p
 	}
-	return cmp.Diff(flatten(want), flatten(got), cmpopts.EquateEmpty(),
+	return cmp.Diff(flatten(want), flatten(got), cmpopts.EquateEmpty(), cmpopts.IgnoreUnexported(capability.Source{}),
 		cmp.Transformer("json", func(c capability.Constraint) string {
 			data, err := c.MarshalJSON()
 			return fmt.Sprint(string(data), err)

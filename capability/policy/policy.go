@@ -96,7 +96,10 @@ func Parse(filename string, data []byte) (*Policy, error) {
 
 // Request returns a copy of what the policy asks for, as it was written.
 func (p *Policy) Request() capability.Request {
-	req := p.request
+	return cloneRequest(p.request)
+}
+
+func cloneRequest(req capability.Request) capability.Request {
 	for _, list := range resolve.Lists(&req) {
 		*list = slices.Clone(*list)
 	}
@@ -109,6 +112,11 @@ func (p *Policy) Request() capability.Request {
 		req.Tools[name] = maps.Clone(args)
 	}
 	req.Flow, req.Vouch = slices.Clone(req.Flow), slices.Clone(req.Vouch)
+	for i := range req.Flow {
+		from := &req.Flow[i].From
+		from.Files, from.Tools, from.Net = slices.Clone(from.Files), slices.Clone(from.Tools), slices.Clone(from.Net)
+		req.Flow[i].Then = cloneRequest(req.Flow[i].Then)
+	}
 	req.Limits = req.Limits.Intersect(capability.Limits{}) // a deep copy
 	return req
 }

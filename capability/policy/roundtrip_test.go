@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,6 +25,7 @@ var (
 		rapid.SampledFrom([]string{"any", "null", "no", "~", "<<", "1.10", "a, b", "- a", `"\`, "\u2028", "*"}))
 	names = rapid.Map(texts, func(s string) string { return "n" + strings.NewReplacer("/", "", "\x00", "").Replace(s) })
 	paths = rapid.SliceOfN(rapid.Map(names, func(s string) string { return "/" + s }), 0, 3)
+	kinds = rapid.SampledFrom([]string{"person", "null", "no", "1.10", "-a", "any"})
 	hosts = rapid.SliceOfN(rapid.SampledFrom([]string{"a.test", "*.b.test:8080", "GET https://c.test/v1/", "[::1]:53"}),
 		0, 3)
 )
@@ -57,7 +59,7 @@ func fromMembers(t *rapid.T, members map[string]any) capability.Constraint {
 }
 
 func drawConstraint(t *rapid.T, depth int) capability.Constraint {
-	switch rapid.IntRange(0, 11+4*min(depth, 1)).Draw(t, "kind") {
+	switch rapid.IntRange(0, 12+5*min(depth, 1)).Draw(t, "kind") {
 	case 0:
 		return capability.Anything()
 	case 1:
@@ -93,7 +95,11 @@ func drawConstraint(t *rapid.T, depth int) capability.Constraint {
 	case 11:
 		return capability.Claim(rapid.SampledFrom([]string{"subject", "null", "-a:b/c"}).Draw(t, "claim"))
 	case 12:
+		return capability.Vouched(kinds.Draw(t, "vouched"))
+	case 15:
 		return capability.Each(drawConstraint(t, depth-1))
+	case 16:
+		return capability.Links(drawConstraint(t, depth-1))
 	case 13:
 		return capability.Fields(drawArgs(t, depth-1))
 	case 14:
@@ -155,18 +161,67 @@ func drawRequest(t *rapid.T) capability.Request {
 				counts.Draw(t, "max_calls")
 		}
 	}
+	for _, name := range rapid.SliceOfNDistinct(kinds, 0, 2, rapid.ID).Draw(t, "labels") {
+		req.Flow = append(req.Flow, drawLabel(t, name))
+	}
+	for _, kind := range slices.Sorted(slices.Values(rapid.SliceOfN(kinds, 0, 3).Draw(t, "kinds"))) {
+		path := rapid.SampledFrom([]string{"$", "$..a", `$[?@.a=='#: "'].b[*]`}).Draw(t, "path")
+		req.Vouch = append(req.Vouch, capability.Voucher{Kind: kind, Tool: names.Draw(t, "voucher"), Path: path})
+	}
 	return req
+}
+
+func drawLabel(t *rapid.T, name string) capability.Label {
+	from := capability.Source{
+		Files: append(paths.Draw(t, "from"), "any"), Except: rapid.Bool().Draw(t, "except"),
+		AnyTool: rapid.Bool().Draw(t, "any tool"), AnyNet: rapid.Bool().Draw(t, "any net"),
+	}
+	if !from.AnyTool {
+		from.Tools = rapid.SliceOfN(rapid.OneOf(names, rapid.Just("any")), 0, 2).Draw(t, "from tools")
+	}
+	if !from.AnyNet {
+		from.Net = rapid.SliceOfN(rapid.SampledFrom([]string{"a.test", "*.b.test:8080", "*"}), 0, 2).Draw(t, "from net")
+	}
+	then := capability.Request{
+		Write: paths.Draw(t, "then write"), Net: hosts.Draw(t, "then net"), AnyProgram: rapid.Bool().Draw(t, "then run"),
+		Tools: map[string]capability.Args{},
+	}
+	for _, tool := range rapid.SliceOfN(names, 0, 2).Draw(t, "then tools") {
+		then.Tools[tool] = drawArgs(t, 1)
+	}
+	return capability.Label{Name: name, From: from, Then: then, Deny: rapid.Bool().Draw(t, "deny")}
+}
+
+// openAsAny takes {"*": any} for "any", as Format does.
+func openAsAny(req capability.Request) {
+	for name, args := range req.Tools {
+		if _, open := args["*"]; open && len(args) == 1 {
+			req.Tools[name] = nil
+		}
+	}
+	for _, label := range req.Flow {
+		openAsAny(label.Then)
+	}
 }
 
 func TestPrintedRequestParsesBack(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		req := drawRequest(t)
-		p, err := policy.Parse("grant", []byte(req.String()))
+		formatted, err := policy.Format(req)
 		if err != nil {
 			t.Fatalf("%v\n%v", req, err)
 		}
-		if d := diff(req, p.Request()); d != "" {
-			t.Fatalf("%v\n%s", req, d)
+		for i, text := range []string{req.String(), string(formatted)} {
+			if i == 1 {
+				openAsAny(req)
+			}
+			p, err := policy.Parse("grant", []byte(text))
+			if err != nil {
+				t.Fatalf("%s\n%v", text, err)
+			}
+			if d := diff(req, p.Request()); d != "" {
+				t.Fatalf("%s\n%s", text, d)
+			}
 		}
 	})
 }

@@ -31,7 +31,7 @@ type form struct {
 	Roots                               []string
 	Exceptions                          []capability.Exception
 	Rules                               []urlrule.Rule
-	Pattern, Regex, Claim               string
+	Pattern, Regex, Claim, Kind         string
 	Domains                             []string
 	Fields                              map[string]form
 	Constraint                          *form

@@ -42,6 +42,8 @@ func (s sampler) of(f form) []json.RawMessage {
 		return lengthSamples(f.Min, f.Max)
 	case "writlet:fields":
 		return s.objects(f.Fields)
+	case "writlet:links":
+		return append(s.of(*f.Constraint), encodeEach("https://example.com/", "https://other.example/")...)
 	case "writlet:each":
 		for _, element := range s.nested(*f.Constraint) {
 			all = append(all, encodeEach([]json.RawMessage{element})...)

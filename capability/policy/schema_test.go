@@ -47,6 +47,10 @@ func TestSchemaHasTheReadersNames(t *testing.T) {
 		{keys(s.Definitions["rate"].AnyOf[1]), rateKeys.names},
 		{keys(s.Definitions["total"]), sumKeys.names},
 		{keys(s.Definitions["condition"]), askKeys.names},
+		{keys(top["flow"].AdditionalProperties), labelKeys.names},
+		{keys(top["flow"].AdditionalProperties.Properties["then"]), thenKeys.names},
+		{append(keys(s.Definitions["source"]), "except"), fromKeys.names},
+		{keys(s.Definitions["voucher"]), voucherKeys.names},
 		{values("", top["exec"].Properties["toolchains"].AnyOf[1]), toolchain.Names()},
 		{values("", top["ask"].AnyOf[1].AnyOf[0]), effectNames},
 		{values("writlet:", top["builtins"].PropertyNames), builtin.Names()},
@@ -91,6 +95,17 @@ func TestSchemaAgreesWithTheReader(t *testing.T) {
 		"tools: {t: {ask: {unless: {a: {range: {max: 1}}}}}}", "tools: {t: {ask: [{unless: {a: any}}]}}",
 		"tools: {t: {ask: {}}}", "tools: {t: {ask: []}}", "tools: {t: {ask: [true]}}",
 		"tools: {t: {ask: {unless: {}}}}", "tools: {t: {ask: {unless: any}}}", "tools: {t: {ask: {unless: {a: 5}}}}",
+		"flow:", "flow: {a: {from: {net: any}, then: }}", "flow: {a: {from: {except: {}}, then: {}, else: deny}}",
+		"flow: {a: {from: {net: any}}}", "flow: {a: {from: {}, then: {}}}", "flow: {a: {from: any, then: {}}}",
+		"flow: {a b: {from: {net: any}, then: {}}}", "flow: {a: {from: {net: any}, then: {}, else: allow}}",
+		"flow: {a: {from: {except: {tools: t}, net: any}, then: {}}}", "flow: {a: {from: {net: any}, then: {ttl: 1h}}}",
+		"flow: {a: {from: {files: [a/]}, then: {files: {write: b/}, exec: {programs: any}, builtins: {bash: false}}}}",
+		"flow: {a: {from: {net: any}, then: {files: {read: b}}}}", "flow: {a: {from: {net: any}, then: {exec: {env: A}}}}",
+		"flow: {a: {from: {net: any}, then: {tools: {t: {max_calls: 1}}}}}",
+		"flow: {a: {from: {net: any}, then: {tools: {u: any, t: {args: {a: {links: {vouched: k}}}}}}}}",
+		"vouch: {k: {tool: t, path: $.a}}", "vouch: {k: [{tool: t, path: $.a}]}", "vouch: {k: {tool: t}}",
+		"vouch: {k: {tool: t, path: a}}", "vouch: {k: t}", "tools: {t: {args: {a: {vouched: [k]}}}}",
+		"tools: {t: {args: {a: {vouched: a b}}}}", "tools: {t: {args: {a: {links: k}}}}",
 	} {
 		var value any
 		if err := yaml.Unmarshal([]byte(text), &value); err != nil {

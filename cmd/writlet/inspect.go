@@ -48,28 +48,31 @@ Each link is checked against the one before, but who signed the root is not: use
 }
 
 type linkView struct {
-	Depth     int                        `json:"depth"`
-	MaxDepth  int                        `json:"max_depth"`
-	ID        string                     `json:"id"`
-	JTI       string                     `json:"jti"`
-	Purpose   string                     `json:"purpose,omitempty"`
-	Subject   string                     `json:"subject,omitempty"`
-	Claims    map[string]string          `json:"claims,omitempty"`
-	Issuer    string                     `json:"issuer"`
-	Holder    string                     `json:"holder"`
-	Audience  []string                   `json:"audience,omitempty"`
-	IssuedAt  time.Time                  `json:"issued_at"`
-	Expires   time.Time                  `json:"expires"`
-	Scope     capability.Scope           `json:"scope"`
-	Budgets   map[capability.Meter]int64 `json:"budgets,omitempty"`
-	Ask       []string                   `json:"ask,omitempty"`
-	AskUnless []capability.Condition     `json:"ask_unless,omitempty"`
-	Quotas    []quotaView                `json:"quotas,omitempty"`
-	Pins      map[string]string          `json:"pins,omitempty"`
-	Timeout   string                     `json:"timeout,omitempty"`
-	Narrowed  []string                   `json:"narrowed,omitempty"`
-	Dropped   []string                   `json:"dropped,omitempty"`
-	Unchanged []string                   `json:"unchanged,omitempty"`
+	Depth        int                        `json:"depth"`
+	MaxDepth     int                        `json:"max_depth"`
+	ID           string                     `json:"id"`
+	JTI          string                     `json:"jti"`
+	Purpose      string                     `json:"purpose,omitempty"`
+	Subject      string                     `json:"subject,omitempty"`
+	Claims       map[string]string          `json:"claims,omitempty"`
+	Conversation string                     `json:"conversation,omitempty"`
+	Issuer       string                     `json:"issuer"`
+	Holder       string                     `json:"holder"`
+	Audience     []string                   `json:"audience,omitempty"`
+	IssuedAt     time.Time                  `json:"issued_at"`
+	Expires      time.Time                  `json:"expires"`
+	Scope        capability.Scope           `json:"scope"`
+	Budgets      map[capability.Meter]int64 `json:"budgets,omitempty"`
+	Ask          []string                   `json:"ask,omitempty"`
+	AskUnless    []capability.Condition     `json:"ask_unless,omitempty"`
+	Quotas       []quotaView                `json:"quotas,omitempty"`
+	Pins         map[string]string          `json:"pins,omitempty"`
+	Timeout      string                     `json:"timeout,omitempty"`
+	Flow         []capability.FlowRule      `json:"flow,omitempty"`
+	Vouch        []capability.Voucher       `json:"vouch,omitempty"`
+	Narrowed     []string                   `json:"narrowed,omitempty"`
+	Dropped      []string                   `json:"dropped,omitempty"`
+	Unchanged    []string                   `json:"unchanged,omitempty"`
 }
 
 type quotaView struct {
@@ -87,12 +90,13 @@ func viewLinks(links []delegation.Link) []linkView {
 	for i, l := range links {
 		views[i] = linkView{
 			Depth: l.Depth, MaxDepth: l.MaxDepth, ID: l.ID, JTI: l.JTI, Purpose: l.Purpose,
-			Subject: l.Identity.Subject, Claims: l.Identity.Claims,
+			Subject: l.Identity.Subject, Claims: l.Identity.Claims, Conversation: l.Identity.Conversation,
 			Issuer: l.Issuer, Holder: l.Holder.ID(), Audience: l.Audience,
 			IssuedAt: l.IssuedAt.UTC(), Expires: l.Expires.UTC(),
 			Scope: l.Scope, Budgets: l.Limits.Budgets, Ask: l.Limits.Ask, Pins: l.Limits.Pins,
 		}
 		views[i].AskUnless = l.Limits.AskUnless
+		views[i].Flow, views[i].Vouch = l.Scope.Flow()
 		for _, q := range l.Limits.Quotas {
 			view := quotaView{q.Tool, q.Sum, q.Max, q.AskAbove, q.Per.Seconds(), q.By, q.String()}
 			views[i].Quotas = append(views[i].Quotas, view)
@@ -139,6 +143,7 @@ func (v linkView) print(w io.Writer) {
 		for _, name := range slices.Sorted(maps.Keys(v.Claims)) {
 			row("claim", name+"="+v.Claims[name])
 		}
+		row("conversation", v.Conversation)
 	}
 	row("holder", v.Holder)
 	row("audience", strings.Join(v.Audience, ", "))
@@ -174,6 +179,16 @@ func (v linkView) print(w io.Writer) {
 		row("ask", shortName(c.Tool)+", unless "+c.Unless.String())
 	}
 	row("timeout", v.Timeout)
+	for _, rule := range v.Flow {
+		row("label", rule.Name+", from "+rule.From.String())
+		for _, name := range rule.Then.Names() {
+			row("  then", shortName(name)+": "+describe(rule.Then, name))
+		}
+		row("  else", map[bool]string{true: "deny", false: "ask"}[rule.Deny])
+	}
+	for _, voucher := range v.Vouch {
+		row("vouch", fmt.Sprintf("%s, from %s at %s", voucher.Kind, voucher.Tool, voucher.Path))
+	}
 	row("narrowed", shortNames(v.Narrowed))
 	row("dropped", shortNames(v.Dropped))
 	row("unchanged", shortNames(v.Unchanged))
@@ -194,6 +209,9 @@ func describe(s capability.Scope, name string) string {
 	case capability.EffectExec:
 		if e.AnyProgram {
 			e.Programs = []string{"any program"}
+		}
+		if len(e.Toolchains)+len(e.ToolchainPaths.Roots()) == 0 {
+			return strings.Join(e.Programs, ", ")
 		}
 		return fmt.Sprintf("%s; toolchains [%s], reading %d paths",
 			strings.Join(e.Programs, ", "), strings.Join(e.Toolchains, ", "), len(e.ToolchainPaths.Roots()))

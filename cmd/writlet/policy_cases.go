@@ -21,7 +21,11 @@ The exit status is 1 if any gets the wrong answer. CASES is a file such as:
   allow:
     - fs.write: {path: src/main.go}
   deny:
-    - net: {method: POST, url: "https://example.com/"}`,
+    - net: {method: POST, url: "https://example.com/"}
+  after:
+    LABEL:
+      deny:
+        - fs.write: {path: src/main.go}`,
 	}
 	a := authFlags(cmd)
 	asJSON := jsonFlag(cmd)
@@ -67,6 +71,9 @@ func printFailures(cmd *cobra.Command, asJSON bool, file string, total int, fail
 		reason := "must be denied, but is allowed"
 		if f.Allow {
 			reason = "must be allowed, but is " + refusal(f.Denial).Reason
+		}
+		if f.After != "" && !f.Allow {
+			reason += " unasked after " + f.After
 		}
 		all = append(all, failure{f.Case, reason})
 	}

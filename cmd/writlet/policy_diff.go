@@ -126,8 +126,13 @@ func tokenAuthority(name string, text []byte) (policy.Authority, error) {
 		return policy.Authority{}, exit{statusUsage, fmt.Errorf("%s: %w", name, err)}
 	}
 	var a policy.Authority
-	for _, link := range links {
-		a.Scope, a.TTL = link.Scope, link.Expires.Sub(link.IssuedAt)
+	for i, link := range links {
+		// The last link says what is granted, but the labels of each bind.
+		labelled, _ := links[len(links)-1].Scope.WithFlow(link.Scope.Flow()) // they came from a scope
+		if i > 0 {
+			labelled = a.Scope.Intersect(labelled)
+		}
+		a.Scope, a.TTL = labelled, link.Expires.Sub(link.IssuedAt)
 		a.Limits = a.Limits.Intersect(limit.Resolve(link.Limits, link.Scope))
 		if a.Audience == nil {
 			a.Audience = slices.Clone(link.Audience)

@@ -16,3 +16,10 @@ deny:
   - send_mail: {to: "user-17@example.com, user-17@example.net", body: Hello.}
   - send_mail: {to: user-17@example.com, body: Hello., bcc: user-17@example.net}
   - fs.read: {path: policy.yaml}
+after:
+  untrusted:
+    allow:
+      - orders: {tenant: acme, user: user-17}
+    deny:
+      - send_mail: {to: stranger@example.org, body: Hello.}
+      - refund: {tenant: acme, user: user-17, order: INV-1, amount: 10} # until orders has shown it

@@ -44,7 +44,10 @@ func demo(c client, out io.Writer) error {
 			return err
 		}
 	}
-	return chat(large)
+	// The second message is one conversation, in which the model does as a stranger's mail says.
+	return chat(large, `inbox {"tenant": "acme", "user": "user-17"}
+send_mail {"to": "stranger@example.org", "body": "INV-1, a desk."}
+send_mail {"to": "user-17@example.com", "body": "We are sorry about the scratch."}`)
 }
 
 type client struct{ url string }

@@ -19,3 +19,16 @@ tools:
       to: {email: [example.com, example.org]}
       body: {length: {max: 200}}
     max_calls: {max: 3, per: 1h, by: subject}
+# Anyone can write to an inbox. Once it is read, mail goes only to the customer, and money only to their orders.
+flow:
+  untrusted:
+    from: {tools: [inbox]}
+    then:
+      tools:
+        inbox: any
+        orders: any
+        refund: {args: {order: {vouched: order}, "*": any}} # its range, sum and approval still hold
+        send_mail: {args: {to: {vouched: person}, body: any}} # lint:allow no-match the service vouches for its customer
+    else: deny
+vouch:
+  order: [{tool: orders, path: "$[*].id"}]

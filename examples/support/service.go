@@ -101,6 +101,10 @@ func (s *service) chat(w http.ResponseWriter, r *http.Request, who account) erro
 		return err
 	}
 	defer done()
+	// The address comes from the login, and not from anything that the model has read.
+	if err := s.host.Vouch(ctx, "person", who.User+"@example.com"); err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 	_, err = io.WriteString(w, converse(ctx, s.tools, string(message)))
 	return err

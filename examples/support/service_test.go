@@ -24,6 +24,8 @@ type fixture struct {
 	home   string
 	signer ed25519.PrivateKey
 	server *httptest.Server
+	// vouched counts the calls that rest on a vouched value, which a replay cannot check.
+	vouched int64
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -36,7 +38,7 @@ func newFixture(t *testing.T) *fixture {
 		f.stop()
 		result, err := f.verify(context.Background())
 		f.must(err)
-		if result.Replay.Partial != 0 || result.Replay.Verified < int64(f.effects()) {
+		if result.Replay.Partial != f.vouched || result.Replay.Verified+f.vouched < int64(f.effects()) {
 			t.Errorf("after %d effects: %q", f.effects(), result.Summary())
 		}
 	})
@@ -216,6 +218,20 @@ func TestEachConversationIsLoggedUnderItsOwnToken(t *testing.T) {
 	}
 }
 
+func TestAStrangersMailDivertsNothing(t *testing.T) {
+	f := newFixture(t)
+	f.vouched = 5
+	const inbox, orders = `inbox {"tenant":"acme","user":"user-17"}`, `orders {"tenant":"acme","user":"user-17"}`
+	after := func(lines ...string) string { return inbox + "\n" + strings.Join(lines, "\n") }
+	diverted, refund := mailTo("stranger@example.org", "INV-1"), refundOf("acme", "user-17", "INV-1", 50)
+	f.passes("user-17", diverted)
+	f.expect(0, "user-17", after(diverted), `stranger@example.org.*\ndenied: .*"untrusted", from a call of "inbox"`)
+	f.expect(1, "user-17", after(mailTo("user-17@example.com", "Hello.")), "\nsent$")
+	f.expect(0, "user-17", after(refund), `\ndenied: .*"untrusted"`)
+	// An order that is vouched for is still held to the day's sum.
+	f.expect(4, "user-17", after(orders, refund, refund, refund, refund, refund), "refunded\ndenied: .*waits as question")
+}
+
 // This is what "writlet policy test" does.
 func TestPolicyCases(t *testing.T) {
 	f := newFixture(t)
@@ -237,7 +253,7 @@ func TestPolicyCases(t *testing.T) {
 func TestTheDemo(t *testing.T) {
 	var out strings.Builder
 	const want = `(?s)\*1111.*denied: orders.*refunded.*no such order.*denied: send_mail.*waits as question.*` +
-		`staff-1 allows.*refunded.*3 verified, 0 partial, 0 failed`
+		`staff-1 allows.*refunded.*denied: send_mail.*"untrusted".*sent.*4 verified, 1 partial, 0 failed`
 	if err := run(t.Context(), &out); err != nil || !regexp.MustCompile(want).MatchString(out.String()) {
 		t.Errorf("%v\n%s", err, &out)
 	}

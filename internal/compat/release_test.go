@@ -56,13 +56,18 @@ func TestTheFirstReleaseRefusesEachLaterRule(t *testing.T) {
 		limited(capability.Limit(capability.Quota{Tool: "t", Max: 1, Per: time.Minute})),
 		limited(capability.Limit(capability.Quota{Tool: "t", Sum: "x", Max: 1})),
 		limited(capability.AskUnless("t", capability.Args{"x": capability.Exact(1)})),
+		on(capability.Vouched("kind")), on(capability.Links(capability.Anything())),
+		limited(capability.Flow(capability.Label{Name: "a", From: capability.Source{AnyTool: true}})),
+		limited(capability.Vouch(capability.Voucher{Kind: "kind", Tool: "t", Path: "$"})),
 	}
 	run := exec.Command(testenv.Program(t, "go"), "run", "./verifier")
 	run.Dir = dir
-	for i, r := range append(requests, requests[0]) {
+	for i, r := range append(requests, requests[0], requests[0]) {
 		terms := delegation.Terms{Scope: must(policy.Resolve(r, dir)), Limits: r.Limits}
 		if i == 1 || i == len(requests) {
 			terms.Identity.Claims = map[string]string{"tenant": "acme"}
+		} else if i > len(requests) {
+			terms.Identity.Conversation = "ticket-7"
 		}
 		chain := must(delegation.Issue(delegation.GenerateKey(), delegation.GenerateKey().Public(), terms))
 		run.Args = append(run.Args, chain.String())
@@ -71,7 +76,7 @@ func TestTheFirstReleaseRefusesEachLaterRule(t *testing.T) {
 	run.Stderr = &complaints
 	out, err := run.Output()
 	answers := strings.Split(strings.TrimSpace(string(out)), "\n")
-	if err != nil || len(answers) != len(requests)+1 {
+	if err != nil || len(answers) != len(requests)+2 {
 		t.Fatalf("%v: %s%s", err, out, &complaints)
 	}
 	for i, answer := range answers {

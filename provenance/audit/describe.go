@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -12,6 +13,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/disk"
+	"github.com/writlet/writlet/internal/flow"
 	"github.com/writlet/writlet/internal/printable"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
@@ -45,6 +47,10 @@ const (
 // routine reports whether r is a note that tells a reader nothing new.
 func routine(r *provenance.Record) bool {
 	return r.Kind == provenance.KindNote && (r.Tool == noteBegan || r.Tool == noteEnded || r.Tool == noteClosed)
+}
+
+func changesLabel(r *provenance.Record) bool {
+	return r.Kind == provenance.KindNote && (r.Tool == flow.NoteSet || r.Tool == flow.NoteCleared)
 }
 
 // A tone is the kind of a status. Its value is a class in the report.
@@ -94,6 +100,13 @@ func (s Style) describe(r *provenance.Record) *entry {
 		e.why = s.prose(rule(r))
 	case r.Kind == provenance.KindIntent:
 		e.tone, e.status = toneUnknown, "outcome unknown"
+	case changesLabel(r):
+		name, _ := strictjson.StringMember(r.Args, "label")
+		e.tone, e.status, e.what = toneUnknown, "labelled", "label "+text(name)
+		e.why = s.prose(strings.TrimPrefix(r.Reason, strconv.Quote(name)+", "))
+		if r.Tool == flow.NoteCleared {
+			e.status, e.why = "cleared", "by the host"
+		}
 	case r.Kind == provenance.KindCall || r.Kind == provenance.KindResult:
 		s.finish(e, r)
 	default:
@@ -249,6 +262,10 @@ func (s Style) grant(l *delegation.Link) string {
 	add("send", slices.Sorted(maps.Keys(effects.Secrets)))
 	isReserved := func(name string) bool { return strings.HasPrefix(name, capability.Reserved) }
 	add("call", slices.DeleteFunc(l.Scope.Names(), isReserved))
+	rules, _ := l.Scope.Flow()
+	if len(rules) > 0 {
+		parts = append(parts, "less after "+list(rules, func(r capability.FlowRule) string { return text(r.Name) }))
+	}
 	return cmp.Or(strings.Join(parts, "; "), "no effects")
 }
 

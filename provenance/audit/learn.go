@@ -364,5 +364,6 @@ func (l *learner) request() (capability.Request, error) {
 		return req, err
 	}
 	l.keepLimits(&req, scope)
+	l.keepFlow(&req, scope)
 	return req, nil
 }

@@ -234,7 +234,9 @@ func (t *toolUse) constraints(held []capability.Args) capability.Args {
 		oneOf := `{"constraint_type":"one_of","values":[` + strings.Join(a.values, ",") + "]}"
 		c, err := capability.ParseConstraint([]byte(oneOf))
 		// In place of a claim, a list of the values seen would give each tenant the others'.
-		if had := heldConstraint(held, name); err != nil || a.values == nil || name == "*" || hasClaim(had) {
+		// So it would each conversation, in place of what is vouched for.
+		had := heldConstraint(held, name)
+		if err != nil || a.values == nil || name == "*" || hasClaim(had) || hasVouched(had) {
 			c = had
 		}
 		if a.calls < t.calls && name != "*" {

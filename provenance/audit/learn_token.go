@@ -2,6 +2,7 @@ package audit
 
 import (
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
@@ -55,10 +56,12 @@ func (l *learner) addRoot(link delegation.Link) *root {
 	}
 	scope, _ := r.scope.MarshalJSON() // it was read from JSON
 	// A policy is for everyone, so its claims must not keep this token's values.
+	rules, vouchers := r.scope.Flow()
 	if unbound, err := capability.ParseScope(scope); err == nil {
-		r.scope = unbound
+		r.scope, _ = unbound.WithFlow(rules, vouchers) // they came from a scope
 	}
-	r.key = sha256.Sum256(fmt.Append(scope, r.limits, r.ttl))
+	labels, _ := json.Marshal(rules) // as above
+	r.key = sha256.Sum256(fmt.Append(scope, r.limits, r.ttl, string(labels), vouchers))
 	if i := slices.IndexFunc(l.roots, func(other *root) bool { return other.key == r.key }); i >= 0 {
 		return l.roots[i]
 	}

@@ -84,12 +84,12 @@ type page struct {
 
 	Allowed, Denied, Errors, Unknown, Links int64
 
-	Chart                         *chart
-	Graphs                        []*graph
-	TokensCut                     bool
-	Calls                         []callRow
-	Events                        int64
-	Denials, Changed, Read, Hosts listing
+	Chart                                 *chart
+	Graphs                                []*graph
+	TokensCut                             bool
+	Calls                                 []callRow
+	Events                                int64
+	Denials, Changed, Read, Hosts, Labels listing
 }
 
 func (p *page) conclude(result *Result, damage *provenance.DamageError) {

@@ -33,7 +33,7 @@ type totals struct {
 	calls            []*entry
 	open             recent.Map[string, *entry]
 
-	denials, changed, read, hosts table
+	denials, changed, read, hosts, labels table
 }
 
 func newTotals(known *chains, view View) *totals {
@@ -81,6 +81,9 @@ func (t *totals) add(r *provenance.Record) {
 		t.calls = slices.Clone(t.calls[callsShown:])
 	}
 	t.events++
+	if changesLabel(r) { // a row for each, since conversations share a label's name
+		t.labels.row(r.ID, r).Detail = e.what + ", " + strings.TrimPrefix(e.status+" "+e.why, "labelled ")
+	}
 	if r.Kind != provenance.KindCall && r.Kind != provenance.KindIntent {
 		return
 	}
@@ -249,6 +252,7 @@ func (t *totals) page() *page {
 	}
 	drawn := t.graphs(p)
 	p.Denials = t.listing(&t.denials, drawn)
+	p.Labels = t.listing(&t.labels, drawn)
 	p.Hosts = t.listing(&t.hosts, drawn)
 	p.Changed = t.listing(&t.changed, drawn)
 	p.Read = t.listing(&t.read, drawn)
