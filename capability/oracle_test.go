@@ -66,6 +66,8 @@ func modelOf(s capability.Scope) model { return decode[model](must(s.MarshalJSON
 
 func (m model) String() string { return string(must(json.Marshal(m))) }
 
+func (n node) String() string { return string(must(json.Marshal(n))) }
+
 // identity is that of every token here.
 var identity = capability.Identity{Subject: "a", Claims: map[string]string{"tenant": "ab", "home": "/aa"}}
 

@@ -238,6 +238,10 @@ func TestMissingGrantWouldPass(t *testing.T) {
 		p := drawPair(t)
 		probe := pick(t, p.probes...)
 		denial, ok := errors.AsType[*capability.Denial](probe.check(p.parent.scope()))
+		// Nobody is told to ask for what a claim refuses.
+		if ok && denial.Missing == nil && strings.Contains(p.parent["tool"][denial.Arg].String(), "writlet:claim") {
+			return false
+		}
 		if ok && (denial.Missing == nil || probe.check(granted(denial.Missing)) != nil) {
 			t.Fatalf("%s is still refused after %v", probe.text, denial)
 		}

@@ -34,22 +34,29 @@ func (c *comparison) flow() {
 	}
 }
 
-// loosened returns what now lets a scope do that was does not.
-func loosened(was, now capability.FlowRule, scope capability.Scope) []Change {
-	changes := slices.Concat(unlabelledFiles(was.From, now.From, scope), unlabelledNet(was.From, now.From, scope))
+// unlabelled returns the reads of a scope that are of was, and may not be of now.
+func unlabelled(was, now capability.Source, scope capability.Scope) []Change {
+	changes := slices.Concat(unlabelledFiles(was, now, scope), unlabelledNet(was, now, scope))
 	for _, name := range scope.Names() {
 		short := builtin.ShortName(name)
-		switch kind := capability.Kind(name); {
-		case kind == capability.EffectSocket || kind == capability.EffectPublish:
-			if e := (capability.Effect{Kind: kind}); was.From.HasEffect(e) && !now.From.HasEffect(e) {
-				changes = append(changes, Change{Detail: fmt.Sprintf("%s without the label", short)})
+		switch e := (capability.Effect{Kind: capability.Kind(name)}); {
+		case e.Kind == capability.EffectSocket || e.Kind == capability.EffectPublish:
+			if was.HasEffect(e) && !now.HasEffect(e) {
+				changes = append(changes, Change{Detail: short + " without the label"})
 			}
-		case isEffect(name):
-		case was.From.HasTool(name) && !now.From.HasTool(name):
+		case !isEffect(name) && was.HasTool(name) && !now.HasTool(name):
 			changes = append(changes, Change{Detail: fmt.Sprintf("calling %q without the label", short)})
 		}
+	}
+	return changes
+}
+
+// loosened returns what now lets a scope do that was does not.
+func loosened(was, now capability.FlowRule, scope capability.Scope) []Change {
+	changes := unlabelled(was.From, now.From, scope)
+	for _, name := range scope.Names() {
 		if !isEffect(name) && was.Judges(name) && !now.Judges(name) {
-			changes = append(changes, Change{Detail: fmt.Sprintf("then %s: calls with any arguments", short)})
+			changes = append(changes, Change{Detail: fmt.Sprintf("then %s: calls with any arguments", builtin.ShortName(name))})
 		}
 	}
 	for _, change := range barred(was, now.Then, scope) {

@@ -24,13 +24,6 @@ func (l *linter) checkFlow() {
 
 func (l *linter) checkFrom(label capability.Label, from capability.Source) {
 	section, found := "flow."+label.Name+".from", len(l.findings)
-	isReached := slices.ContainsFunc(l.scope.Names(), func(name string) bool {
-		kind := capability.Kind(name)
-		isLocal := kind == capability.EffectSocket || kind == capability.EffectPublish
-		return isLocal && from.HasEffect(capability.Effect{Kind: kind}) || !isEffect(name) && from.HasTool(name)
-	})
-	isReached = isReached || unlabelledFiles(from, capability.Source{}, l.scope) != nil ||
-		slices.ContainsFunc(requestsWithin(l.scope, slices.Concat(from.Net, l.effects.Net)), from.HasEffect)
 	if !from.Except {
 		for i, root := range from.Files {
 			l.checkFromFile(item{section + ".files", label.From.Files[i]}, root)
@@ -42,7 +35,7 @@ func (l *linter) checkFrom(label capability.Label, from capability.Source) {
 			}
 		}
 	}
-	if !isReached && len(l.findings) == found {
+	if len(unlabelled(from, capability.Source{}, l.scope)) == 0 && len(l.findings) == found {
 		l.report(item{"flow." + label.Name, "from"}, ruleNoMatch, SeverityWarning, "name a read that is granted",
 			"nothing that is granted brings the label %q", label.Name)
 	}

@@ -23,16 +23,17 @@ func TestServeHoldsAParentInAnotherProcessToItsChildsRead(t *testing.T) {
 		m.put(name+".pub", m.run("writlet", "key", "new", m.dir+"/"+name+".key"))
 	}
 	m.put("parent", m.run("writlet", "token", "issue", "-p", policy, "--holder", m.dir+"/parent.pub"))
-	m.put("child", m.run("writlet", "token", "attenuate", m.dir+"/parent", "--key", m.dir+"/parent.key",
+	m.put("child", m.run("writlet", "token", "attenuate", "--token", m.dir+"/parent", "--key", m.dir+"/parent.key",
 		"-p", m.put("child.yaml", "files: {read: data}"), "--holder", m.dir+"/child.pub"))
 	parent := m.connect(object{"command": append([]string{"writlet", "serve"}, held("parent")...)})
 	child := m.connect(object{"command": append([]string{"writlet", "serve"}, held("child")...)})
 
 	parent.expect("write_file", object{"path": "before", "content": "a"}, "^ok: ")
 	parent.expect("move_file", object{"source": "data", "destination": "moved"}, `^error: .*"customers"`)
-	parent.expect("bash", object{"command": "exec 3>held; echo ready; sleep 60", "background": true}, "^ok: ")
+	parent.expect("bash", object{"command": "exec 3>held; sleep 60", "background": true}, "^ok: ")
+	parent.expect("bash", object{"command": "until [ -e held ]; do sleep .01; done"}, "^ok: ")
 	child.expect("read_file", object{"path": "data/crm/list"}, "^ok: .*private")
-	parent.expect("job_output", object{"id": "1"}, `"customers"`)
+	parent.expect("job_output", object{"id": "job-1"}, `"customers"`)
 	parent.expect("write_file", object{"path": "after", "content": "a"}, `^error: .*"customers".*crm/list`)
 	if m.exists("work/after") || m.exists("work/moved") {
 		m.Error("a refused call took effect")
@@ -65,6 +66,20 @@ flow: {customers: {from: {files: crm/}, else: deny,
 		m.Error("a refused call took effect")
 	}
 	c.expect("write_file", write, "^ok: ")
+	c.close()
+	m.run("writlet", "log", "verify")
+}
+
+func TestAProxiedServerThatHasWrittenStillAnswersAfterALabel(t *testing.T) {
+	m := newMCPSite(t)
+	c := m.connect(object{"command": m.proxied(`read_text_file: any, write_file: any}
+flow: {untrusted: {from: {tools: read_text_file}, then: {tools: {read_text_file: any}}, else: deny}`)})
+	write := object{"path": m.work + "/new.txt", "content": "a"}
+	c.expect("write_file", write, "^ok: ")
+	for range 2 {
+		c.expect("read_text_file", object{"path": m.work + "/notes.txt"}, "^ok: inside")
+		c.expect("write_file", write, `^error: denied: .*"untrusted"`)
+	}
 	c.close()
 	m.run("writlet", "log", "verify")
 }

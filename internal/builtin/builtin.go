@@ -72,3 +72,6 @@ func Implied(e capability.Effects) []string {
 		return slices.ContainsFunc(needs[name], func(k capability.Kind) bool { return lacks[k] })
 	})
 }
+
+// Removed is the argument, which no call can give, by which a label's scope leaves out a built-in.
+const Removed = "removed"

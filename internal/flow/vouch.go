@@ -41,8 +41,10 @@ func (c *Conversation) Vouch(ctx context.Context, values []capability.Value) err
 	var charges []delegation.Charge
 	for i, counter := range counters {
 		if known[i] == 0 {
-			charges = append(charges, c.unlimited(counter, 1))
 			count.Amount++
+		}
+		if known[i] == 0 || c.isNamed { // where an earlier token vouched, it would lapse too soon
+			charges = append(charges, c.unlimited(counter, 1))
 		}
 	}
 	if charges == nil {

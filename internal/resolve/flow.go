@@ -117,7 +117,7 @@ func (r *Resolver) then(req capability.Request) (capability.Scope, error) {
 	}
 	for _, name := range req.Without {
 		never := capability.AllOf(capability.Exact(true), capability.Exact(false))
-		tools[capability.Reserved+builtin.ShortName(name)] = capability.Args{"removed": never}
+		tools[capability.Reserved+builtin.ShortName(name)] = capability.Args{builtin.Removed: never}
 	}
 	return e.Scope(tools)
 }

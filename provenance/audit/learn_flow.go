@@ -67,9 +67,15 @@ func (l *learner) thenOf(scope capability.Scope, isGone func(name string) bool) 
 		AnyProgram: e.AnyProgram, Programs: e.Programs, Sockets: e.Sockets, Publish: e.Publish,
 		Net: e.Net, Secrets: e.Secrets, Tools: kept,
 	}
-	maps.DeleteFunc(then.Tools, func(name string, _ capability.Args) bool {
-		return strings.HasPrefix(name, capability.Reserved) && !slices.Contains(builtin.Names(), name)
-	})
+	for _, name := range scope.Names() {
+		isBuiltin := slices.Contains(builtin.Names(), name)
+		if _, isRemoved := kept[name][builtin.Removed]; isBuiltin && isRemoved {
+			then.Without = append(then.Without, name)
+			delete(then.Tools, name)
+		} else if !isBuiltin && strings.HasPrefix(name, capability.Reserved) { // an effect
+			delete(then.Tools, name)
+		}
+	}
 	for _, root := range e.Write.Roots() {
 		list := &then.Edit
 		if e.Delete.Contains(splitRoot(root)) {

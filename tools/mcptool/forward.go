@@ -83,8 +83,9 @@ func (r *proxyRun) destination(ctx context.Context, req mcp.Request) (offer, err
 		session, _, err := r.connect(ctx, req)
 		return offer{session: session}, err
 	}
-	// A person may have taken a while since vet.
-	if tools.GrantFrom(ctx).MayAsk() || tools.GrantFrom(r.ctx).MayAsk() {
+	// Since vet, a person may have taken a while, or the call's own label have stopped the server.
+	labels, _ := tools.GrantFrom(r.ctx).Scope().Flow()
+	if len(labels) > 0 || tools.GrantFrom(ctx).MayAsk() || tools.GrantFrom(r.ctx).MayAsk() {
 		if err := r.checkTool(ctx, req, call.Name); err != nil {
 			return offer{}, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
 		}

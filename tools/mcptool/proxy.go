@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
@@ -150,8 +151,8 @@ func (r *proxyRun) connect(ctx context.Context, req mcp.Request) (*upstream.Sess
 	return r.session, r.greeting, nil
 }
 
-// listing gives list a session, and another if the server has forgotten the first. A listing changes
-// nothing, and one comes before each tool call, so a client seldom sees that a session expired.
+// listing gives list a session, and another if the server has forgotten the first or a label has stopped
+// it. A listing changes nothing, and one comes before each tool call, so a client seldom sees either.
 func (r *proxyRun) listing(
 	ctx context.Context, req mcp.Request, list func(*upstream.Session, *upstream.Greeting) error,
 ) error {
@@ -163,7 +164,9 @@ func (r *proxyRun) listing(
 		if err == nil {
 			return nil
 		}
-		if !again || !errors.Is(err, upstream.ErrExpired) {
+		d, isDenial := errors.AsType[*capability.Denial](err)
+		isStopped := isDenial && d.Code == capability.CodeLabelled
+		if !again || !isStopped && !errors.Is(err, upstream.ErrExpired) {
 			return textOnly(err)
 		}
 	}

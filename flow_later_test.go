@@ -1,0 +1,118 @@
+package writlet_test
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/provenance/audit"
+	"github.com/writlet/writlet/tools"
+)
+
+func TestALabelThatComesWhileAPersonIsAskedStillCounts(t *testing.T) {
+	for otherwise, want := range map[string]int{"deny": 1, "ask": 2} {
+		var s *shop
+		var ctx context.Context
+		var reasons []string
+		c := shopConfig(t, `{tools: {refund: {args: any, ask: true}, inbox: any},
+  flow: {untrusted: {from: {tools: inbox}, then: {}, else: `+otherwise+`}}}`)
+		c.Approve = func(_ context.Context, q tools.Question) (bool, error) {
+			if reasons = append(reasons, q.Reason); len(reasons) > 1 {
+				return false, nil
+			}
+			return true, s.ask(ctx, "inbox", "[]")
+		}
+		s = openShop(t, c)
+		ctx = s.as("u1@acme")
+		_, err := s.refund.Call(ctx, nil)
+		if err == nil || len(reasons) != want || !strings.Contains(err.Error()+reasons[want-1], `"untrusted"`) {
+			t.Errorf("with %s, it gave %v after the questions %q", otherwise, err, reasons)
+		}
+	}
+}
+
+func TestAskingForMoreOftenDoesNotPileUpLabels(t *testing.T) {
+	s := crmShop(t, func(c *writlet.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	own := capability.Label{Name: "own", From: capability.Source{Tools: []string{"contacts"}}, Deny: true}
+	ctx, done, err := s.Delegate(s.as("u1@acme"), "part", capability.Tool("contacts", nil), capability.Flow(own))
+	ok(t, err)
+	defer done()
+	for i := range 6 {
+		ok(t, s.Guard().RequestAccess(ctx, capability.Read(fmt.Sprint("notes/", i)), ""))
+	}
+	links := tools.GrantFrom(ctx).Links()
+	if rules, _ := links[len(links)-1].Scope.Flow(); len(rules) != 1 {
+		t.Errorf("its link has %d labels", len(rules))
+	}
+}
+
+func TestVouchingAgainKeepsAValueForLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := shopConfig(t, "{ttl: 10d, tools: {refund: {args: {to: {vouched: person}}}}}")
+		c.Conversation = "ticket-7"
+		first := openShop(t, c)
+		ok(t, first.Vouch(first.Context(t.Context()), "person", "a"))
+		ok(t, first.Close())
+		time.Sleep(40 * 24 * time.Hour)
+
+		s := openShop(t, c)
+		ctx := s.Context(t.Context())
+		ok(t, s.Vouch(ctx, "person", "a"))
+		time.Sleep(5 * 24 * time.Hour)
+		s.gets("", ctx, `{"to":"a"}`)
+		s.gets(capability.CodeArgument, ctx, `{"to":"b"}`)
+	})
+}
+
+func TestALearntPolicyKeepsItsLabels(t *testing.T) {
+	const rules = `
+files: {write: .}
+tools: {refund: {args: {to: {vouched: person}, user: {claim: subject}}}, inbox: any, contacts: any, unused: any}
+flow:
+  customers: {from: {files: [crm, open], tools: [unused]}, then: {}, else: deny}
+  idle: {from: {tools: unused}, then: {}}
+  untrusted:
+    from: {except: {tools: [contacts]}}
+    then:
+      files: {write: notes/, edit: drafts/, readonly: "*.md"}
+      tools: {refund: {args: {to: {vouched: person}, user: {claim: subject}}}, unused: any}
+      builtins: {grep: false}
+vouch:
+  person: [{tool: contacts, path: "$[*]"}, {tool: unused, path: "$"}]`
+	c := shopConfig(t, rules)
+	testenv.Write(t, c.Workspace, map[string]string{"crm/list": "", "notes/a": "", "open": ""})
+	s := openShop(t, c)
+	ctx := s.as("u1@acme")
+	ok(t, s.ask(ctx, "contacts", `["a"]`))
+	ok(t, s.ask(ctx, "inbox", "[]"))
+	ok(t, s.Files().WriteFile(ctx, "notes/a", nil, 0o644))
+	s.gets("", ctx, `{"to":"a","user":"u1"}`)
+	records := provenance.Read(t.Context(), s.LogDir(), provenance.Filter{})
+	learnt, err := audit.Learn(records, audit.LearnConfig{Workspace: c.Workspace})
+	ok(t, err)
+	text, err := learnt.Text()
+	ok(t, err)
+	var sides [2]policy.Authority
+	for i, text := range []string{rules, string(text)} {
+		p, err := policy.Parse("policy.yaml", []byte(text))
+		ok(t, err)
+		sides[i], err = p.Authority(c.Workspace)
+		ok(t, err)
+	}
+	if gained, _ := policy.Diff(sides[0], sides[1]); len(gained) != 1 || !strings.Contains(gained[0].Detail, "idle") {
+		t.Errorf("it gains %+v:\n%s", gained, text)
+	}
+	if r := learnt.Request; len(r.Flow) != 2 || len(r.Vouch) != 1 || len(learnt.Notes) != 2 || len(r.Flow[1].Then.Without) != 1 {
+		t.Errorf("it learnt:\n%s", text)
+	}
+}
