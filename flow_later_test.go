@@ -3,7 +3,10 @@ package writlet_test
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -114,5 +117,27 @@ vouch:
 	}
 	if r := learnt.Request; len(r.Flow) != 2 || len(r.Vouch) != 1 || len(learnt.Notes) != 2 || len(r.Flow[1].Then.Without) != 1 {
 		t.Errorf("it learnt:\n%s", text)
+	}
+}
+
+func TestEachStepOfARedirectIsJudged(t *testing.T) {
+	var reached atomic.Int64
+	serve := func(h http.Handler) string {
+		server := httptest.NewServer(h)
+		t.Cleanup(server.Close)
+		return server.URL
+	}
+	last := serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { reached.Add(1) }))
+	stranger := serve(http.RedirectHandler(last, http.StatusFound))
+	first := serve(http.RedirectHandler(stranger, http.StatusFound))
+	for from, want := range map[string]int64{last: 1, stranger: 0} {
+		s := openShop(t, shopConfig(t, fmt.Sprintf(`{net: {allow: [%q, %q, %q]}, tools: {refund: any},
+  flow: {untrusted: {from: {net: %q}, then: {}, else: deny}}}`, first, stranger, last, from)))
+		ctx := s.as("u1@acme")
+		text := s.builtin(ctx, "fetch", fmt.Sprintf(`{"url":%q}`, first))
+		if reached.Swap(0) != want {
+			t.Errorf("with a label from %s, it gave %s", from, text)
+		}
+		s.gets(labelled, ctx, "{}")
 	}
 }

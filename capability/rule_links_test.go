@@ -55,7 +55,7 @@ func FuzzLinks(f *testing.F) {
 		if err := linking.Check(call); err != nil || !slices.Contains(found, "https://last.test/") {
 			t.Fatalf("%v: found %q", err, found)
 		}
-		const mostAdded = 512
+		const mostAdded = 1024 // a scheme, and the 998 bytes after a link that cannot be read
 		if size := len(strings.Join(found, "")); len(found) > 1+len(text) || size > len(text)+mostAdded*len(found) {
 			t.Fatalf("%d bytes gave %d links, of %d bytes", len(text), len(found), size)
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
@@ -128,7 +127,7 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo
 			return err
 		}
 		if op.hasWaited.Swap(false) {
-			err = checkUnchanged(op.ctx, c, s.state)
+			s.state, err = reread(op.ctx, c, bearings, s.state)
 		}
 		if err == nil {
 			err = op.mark(c, s, bearings)
@@ -145,13 +144,14 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo
 	return &capability.Denial{Code: capability.CodeLabelled, Rule: errLabelled.Error()}
 }
 
-// checkUnchanged is for after a person's answer, which holds only for the labels that they were asked under.
-func checkUnchanged(ctx context.Context, c *flow.Conversation, before flow.State) error {
+// reread is for after a person's answer, which holds only for the labels that they were asked under.
+func reread(ctx context.Context, c *flow.Conversation, bearings []bearing, before flow.State) (flow.State, error) {
 	now, _, err := c.Read(ctx, nil)
-	if err == nil && !maps.EqualFunc(before, now, func(a, b flow.Label) bool { return a.IsSet == b.IsSet }) {
-		return errLabelled
+	isNew := func(b bearing) bool { return b.refusal != nil && now[b.Name].IsSet && !before[b.Name].IsSet }
+	if err == nil && slices.ContainsFunc(bearings, isNew) {
+		err = errLabelled
 	}
-	return err
+	return now, err
 }
 
 // mark exposes a lasting step to the labels that would bar it, and stores those that the step brings.
