@@ -115,7 +115,8 @@ vouch:
 	if gained, _ := policy.Diff(sides[0], sides[1]); len(gained) != 1 || !strings.Contains(gained[0].Detail, "idle") {
 		t.Errorf("it gains %+v:\n%s", gained, text)
 	}
-	if r := learnt.Request; len(r.Flow) != 2 || len(r.Vouch) != 1 || len(learnt.Notes) != 2 || len(r.Flow[1].Then.Without) != 1 {
+	r := learnt.Request
+	if len(r.Flow) != 2 || len(r.Vouch) != 1 || len(learnt.Notes) != 2 || len(r.Flow[1].Then.Without) != 1 {
 		t.Errorf("it learnt:\n%s", text)
 	}
 }

@@ -52,7 +52,8 @@ func (v value) everyLink(ok func(value) bool) bool {
 		}
 		found := strings.TrimRight(text[:end], ".,;:!?")
 		text = text[end:] // a link begins with none of what ends one
-		if scheme, _, _ := strings.Cut(found, ":"); !strings.Contains(found, "://") && strings.ContainsAny(scheme, "./") {
+		scheme, _, _ := strings.Cut(found, ":")
+		if !strings.Contains(found, "://") && strings.ContainsAny(scheme, "./") {
 			found = "https://" + strings.TrimPrefix(found, "//")
 		}
 		link := value{text: found, method: "GET", isVouched: v.isVouched}

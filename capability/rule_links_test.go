@@ -63,7 +63,7 @@ func FuzzLinks(f *testing.F) {
 }
 
 func BenchmarkLinks(b *testing.B) {
-	for name, piece := range map[string]string{"prose": "Some words. ", "labels": "a.", "links": "a.bc/(", "port": "a.bc:1"} {
+	for name, piece := range map[string]string{"prose": "Some words. ", "labels": "a.", "links": "a.bc/("} {
 		call := saying(strings.Repeat(piece, 1<<16/len(piece))).Given(func(capability.Value) bool { return true })
 		b.Run(name, func(b *testing.B) {
 			b.SetBytes(1 << 16)

@@ -24,7 +24,8 @@ func verifyProfile(links int, members string) (*delegation.Grant, error) {
 
 func TestOnlyARootVouchesOrNamesAConversation(t *testing.T) {
 	for members, step := range map[string]string{
-		`"flow":[` + aLabel + "]": "", `"vouch":[` + aVoucher + "]": "4o", `"vouch":[]`: "4o", `"conversation":"c"`: "4o",
+		`"flow":[` + aLabel + "]": "", `"vouch":[` + aVoucher + "]": "4o",
+		`"vouch":[]`: "4o", `"conversation":"c"`: "4o",
 	} {
 		_, err := verifyProfile(1, members)
 		check(t, err)
@@ -79,7 +80,8 @@ func FuzzFlow(f *testing.F) {
 		again := must(delegation.Issue(key, key.Public(), delegation.Terms{Scope: grant.Scope()}))
 		signed, _ := must(again.UntrustedLinks())[0].Scope.Flow()
 		isAsWritten := func(r capability.FlowRule, w struct{ Deny bool }) bool { return r.Deny == w.Deny }
-		if !slices.EqualFunc(rules, written, isAsWritten) || !slices.EqualFunc(rules, signed, capability.FlowRule.Equal) {
+		if !slices.EqualFunc(rules, written, isAsWritten) ||
+			!slices.EqualFunc(rules, signed, capability.FlowRule.Equal) {
 			t.Fatalf("read %v, and signed %v", rules, signed)
 		}
 	})

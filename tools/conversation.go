@@ -88,7 +88,7 @@ func (op *Op) vouch(results func() [][]byte) error {
 	c := op.authority.conversation(op.guard)
 	if err := c.Vouch(op.ctx, found(c)); err != nil {
 		// Not wrapped: a denial within it would tell the caller that nothing was done.
-		return fmt.Errorf("%s ran, but its result is withheld: %v", op.action.shortName(), err) //nolint:errorlint // see above
+		return fmt.Errorf("%s ran, but its result is withheld: %s", op.action.shortName(), err.Error())
 	}
 	return nil
 }
@@ -114,7 +114,8 @@ func (g *Guard) ClearLabel(ctx context.Context, name string) error {
 	}
 	labels, err := a.conversation(g).Labels(ctx)
 	if _, isSet := labels[name]; err != nil || !isSet {
-		return cmp.Or(err, fmt.Errorf("the conversation has no label %.64q, but %q", name, slices.Sorted(maps.Keys(labels))))
+		others := slices.Sorted(maps.Keys(labels))
+		return cmp.Or(err, fmt.Errorf("the conversation has no label %.64q, but %q", name, others))
 	}
 	r := recordUnder(a.grant)
 	r.Kind, r.Tool, r.Reason = provenance.KindNote, flow.NoteCleared, strconv.Quote(name)

@@ -168,7 +168,7 @@ func (op *Op) mark(c *flow.Conversation, s step, bearings []bearing) (err error)
 		}
 		defer func() {
 			if err != nil {
-				_ = c.Expose(context.WithoutCancel(op.ctx), -1, exposed...) // or a later read waits, and then forgets it
+				_ = c.Expose(context.WithoutCancel(op.ctx), -1, exposed...) // or a later read waits, then forgets it
 			}
 		}()
 		if s.state, _, err = c.Read(op.ctx, nil); err != nil {
@@ -258,7 +258,8 @@ func (op *Op) Does(effects ...capability.Effect) error {
 		if reason == "" {
 			return func() {}, nil
 		}
-		return func() {}, op.exposure.askOnce(effects, reason, func() error { return more.approve(op.authority, reason) })
+		ask := func() error { return more.approve(op.authority, reason) }
+		return func() {}, op.exposure.askOnce(effects, reason, ask)
 	})
 	if errors.Is(err, capability.ErrDenied) {
 		more.action.Label = ""

@@ -24,7 +24,8 @@ func (c *comparison) flow() {
 			}
 		}
 		for _, change := range least {
-			c.add(Change{Name: "flow", Detail: fmt.Sprintf("%q: %s", was.Name, change.Detail), Possible: change.Possible})
+			detail := fmt.Sprintf("%q: %s", was.Name, change.Detail)
+			c.add(Change{Name: "flow", Detail: detail, Possible: change.Possible})
 		}
 	}
 	for _, v := range vouchers {
@@ -56,7 +57,7 @@ func loosened(was, now capability.FlowRule, scope capability.Scope) []Change {
 	changes := unlabelled(was.From, now.From, scope)
 	for _, name := range scope.Names() {
 		if !isEffect(name) && was.Judges(name) && !now.Judges(name) {
-			changes = append(changes, Change{Detail: fmt.Sprintf("then %s: calls with any arguments", builtin.ShortName(name))})
+			changes = append(changes, Change{Detail: "then " + builtin.ShortName(name) + ": calls with any arguments"})
 		}
 	}
 	for _, change := range barred(was, now.Then, scope) {
@@ -136,7 +137,8 @@ func unlabelledNet(was, now capability.Source, scope capability.Scope) []Change 
 func requestsWithin(scope capability.Scope, rules []string) (all []capability.Effect) {
 	for _, rule := range parseRules(rules) {
 		for method, url := range requestSamples(rule) {
-			if e := (capability.Effect{Kind: capability.EffectNet, Method: method, Target: url}); scope.CheckEffect(e) == nil {
+			e := capability.Effect{Kind: capability.EffectNet, Method: method, Target: url}
+			if scope.CheckEffect(e) == nil {
 				all = append(all, e)
 			}
 		}

@@ -24,25 +24,26 @@ func labelled(from, then string) string {
 }
 
 func TestMistakesInFlow(t *testing.T) {
-	for text, want := range map[string]string{
-		"flow:\n  a:\n    from: {net: any}":          `line 2, column 3: the label "a" needs "from" and "then"`,
-		"flow:\n  from: {net: any}":                  `line 2, column 10: unknown key "net"`,
-		"flow:\n  a/b: {from: {net: any}, then: {}}": `line 2, column 3: flow: the label "a/b": "a/b" cannot name`,
-		"then: {}":                                           `"then" belongs under a label's name`,
-		labelled("{}", "{}"):                                 `line 5, column 3: flow: the label "l": from names nothing`,
-		labelled("{file: a}", "{}"):                          `line 6, column 12: unknown key "file"`,
-		labelled("{net: a.example/x}", "{}"):                 `from names a whole host`,
-		labelled("{except: {}, net: any}", "{}"):             `line 6, column 20: "except" stands alone`,
-		labelled("{net: any}", "{ask: net}"):                 `line 7, column 12: unknown key "ask"`,
-		labelled("{net: any}", "{files: {read: a}}"):         "then has no say in what is read",
-		labelled("{net: any}", "{tools: {t: {ask: true}}}"):  "put limits and labels outside it",
-		labelled("{net: any}", "{}") + "    else: allow":     "line 8, column 11: expected ask or deny",
-		"vouch:\n  k: {tool: t}":                             `line 2, column 6: the kind "k" needs a "tool", and a "path"`,
-		"vouch:\n  k:\n    - {tool: t, path: email}":         `line 3, column 7: the path "email" is not as in RFC 9535`,
-		"vouch:\n  k: {tool: t, path: $..a..b}":              `has ".." more than once`,
-		"tools:\n  t:\n    args: {a: {vouched: a b}}":        `line 3, column 25: vouched: "a b" cannot name a kind`,
-		"tools: {t: {args: {a: {links: {optional: true}}}}}": `"optional" belongs beside "links"`,
+	for _, c := range [][2]string{
+		{"flow:\n  a:\n    from: {net: any}", `line 2, column 3: the label "a" needs "from" and "then"`},
+		{"flow:\n  from: {net: any}", `line 2, column 10: unknown key "net"`},
+		{"flow:\n  a/b: {from: {net: any}, then: {}}", `line 2, column 3: flow: the label "a/b": "a/b" cannot name`},
+		{"then: {}", `"then" belongs under a label's name`},
+		{labelled("{}", "{}"), `line 5, column 3: flow: the label "l": from names nothing`},
+		{labelled("{file: a}", "{}"), `line 6, column 12: unknown key "file"`},
+		{labelled("{net: a.example/x}", "{}"), `from names a whole host`},
+		{labelled("{except: {}, net: any}", "{}"), `line 6, column 20: "except" stands alone`},
+		{labelled("{net: any}", "{ask: net}"), `line 7, column 12: unknown key "ask"`},
+		{labelled("{net: any}", "{files: {read: a}}"), "then has no say in what is read"},
+		{labelled("{net: any}", "{tools: {t: {ask: true}}}"), "put limits and labels outside it"},
+		{labelled("{net: any}", "{}") + "    else: allow", "line 8, column 11: expected ask or deny"},
+		{"vouch:\n  k: {tool: t}", `line 2, column 6: the kind "k" needs a "tool", and a "path"`},
+		{"vouch:\n  k:\n    - {tool: t, path: email}", `line 3, column 7: the path "email" is not as in RFC 9535`},
+		{"vouch:\n  k: {tool: t, path: $..a..b}", `has ".." more than once`},
+		{"tools:\n  t:\n    args: {a: {vouched: a b}}", `line 3, column 25: vouched: "a b" cannot name a kind`},
+		{"tools: {t: {args: {a: {links: {optional: true}}}}}", `"optional" belongs beside "links"`},
 	} {
+		text, want := c[0], c[1]
 		if _, err := policy.Parse("p.yaml", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\ngot %v, want %q", text, err, want)
 		}
@@ -61,31 +62,35 @@ func TestALabelInARequestIsACopy(t *testing.T) {
 func TestLintOfFlow(t *testing.T) {
 	m := diffMachine(t)
 	const inbox, notes = "{tools: inbox}", "{files: {write: docs}}"
-	for text, want := range map[string]string{
-		labelled(inbox, "{}"):                                                                         "",
-		labelled(inbox, notes):                                                                        "7 warning stored-data",
-		labelled(inbox, "{files: {edit: docs/a.md}}"):                                                 "7 warning stored-data",
-		labelled("{files: docs/a.md}", notes):                                                         "7 warning stored-data",
-		labelled("{files: docs}", notes):                                                              "",
-		labelled("{files: [src, docs]}", "{files: {write: .}}"):                                       "",
-		labelled("{except: {files: src}}", notes):                                                     "",
-		labelled("{except: {files: docs/a.md}}", notes):                                               "7 warning stored-data",
-		labelled(inbox, notes+" # lint:allow stored-data a log"):                                      "",
-		labelled("{files: [src, '@@/bin']}", "{}"):                                                    "6 warning no-match",
-		labelled("{files: docs/a.mdd}", "{}"):                                                         "6 warning no-match",
-		labelled("{net: [a.example, c.example]}", "{}"):                                               "6 warning no-match",
-		labelled("{net: '*.example'}", "{}"):                                                          "",
-		"tools: {t: any}\nflow: {l: {from: {net: any}, then: }}":                                      "2 warning no-match",
-		labelled(inbox, "{tools: {u: any}}"):                                                          "7 warning no-effect",
-		labelled(inbox, "{net: {allow: [a.example, c.example]}}"):                                     "7 warning no-effect",
-		labelled(inbox, "{files: {write: out/}}"):                                                     "7 warning no-effect",
-		labelled(inbox, "{exec: {programs: any}}"):                                                    "7 warning no-effect",
-		labelled(inbox, "{secrets: {S: {hosts: a.example}}}"):                                         "7 warning no-effect",
-		labelled("{files: .}", "{files: {write: .}, net: {allow: '*'}, tools: {inbox: any, t: any}}"): "7 warning no-effect",
-		labelled(inbox, "{tools: {t: {args: {a: {links: {vouched: k}}}}}}"):                           "7 note heuristic, 7 note no-match",
-		"tools: {t: {args: {a: {vouched: k}}}}\nvouch: {k: {tool: t, path: $}}":                       "",
-		"tools:\n  t: {args: any, ask: {unless: {a: {vouched: k}}}}":                                  "2 note no-match",
+	for _, c := range [][2]string{
+		{labelled(inbox, "{}"), ""},
+		{labelled(inbox, notes), "7 warning stored-data"},
+		{labelled(inbox, "{files: {edit: docs/a.md}}"), "7 warning stored-data"},
+		{labelled("{files: docs/a.md}", notes), "7 warning stored-data"},
+		{labelled("{files: docs}", notes), ""},
+		{labelled("{files: [src, docs]}", "{files: {write: .}}"), ""},
+		{labelled("{except: {files: src}}", notes), ""},
+		{labelled("{except: {files: docs/a.md}}", notes), "7 warning stored-data"},
+		{labelled(inbox, notes+" # lint:allow stored-data a log"), ""},
+		{labelled("{files: [src, '@@/bin']}", "{}"), "6 warning no-match"},
+		{labelled("{files: docs/a.mdd}", "{}"), "6 warning no-match"},
+		{labelled("{net: [a.example, c.example]}", "{}"), "6 warning no-match"},
+		{labelled("{net: '*.example'}", "{}"), ""},
+		{"tools: {t: any}\nflow: {l: {from: {net: any}, then: }}", "2 warning no-match"},
+		{labelled(inbox, "{tools: {u: any}}"), "7 warning no-effect"},
+		{labelled(inbox, "{net: {allow: [a.example, c.example]}}"), "7 warning no-effect"},
+		{labelled(inbox, "{files: {write: out/}}"), "7 warning no-effect"},
+		{labelled(inbox, "{exec: {programs: any}}"), "7 warning no-effect"},
+		{labelled(inbox, "{secrets: {S: {hosts: a.example}}}"), "7 warning no-effect"},
+		{
+			labelled("{files: .}", "{files: {write: .}, net: {allow: '*'}, tools: {inbox: any, t: any}}"),
+			"7 warning no-effect",
+		},
+		{labelled(inbox, "{tools: {t: {args: {a: {links: {vouched: k}}}}}}"), "7 note heuristic, 7 note no-match"},
+		{"tools: {t: {args: {a: {vouched: k}}}}\nvouch: {k: {tool: t, path: $}}", ""},
+		{"tools:\n  t: {args: any, ask: {unless: {a: {vouched: k}}}}", "2 note no-match"},
 	} {
+		text, want := c[0], c[1]
 		if got := m.findings(text); got != want {
 			t.Errorf("%s\ngot %q, want %q", text, got, want)
 		}
@@ -157,7 +162,8 @@ func TestDiffOfFlowIsSound(t *testing.T) {
 		was, now := rules[0], rules[1]
 		if i := slices.IndexFunc(effects, func(e capability.Effect) bool {
 			isLoosened := was.Check(capability.Call{}, e) != nil && now.Check(capability.Call{}, e) == nil
-			return (isLoosened || was.From.HasEffect(e) && !now.From.HasEffect(e)) && sides[1].Scope.CheckEffect(e) == nil
+			isUnlabelled := was.From.HasEffect(e) && !now.From.HasEffect(e)
+			return (isLoosened || isUnlabelled) && sides[1].Scope.CheckEffect(e) == nil
 		}); i >= 0 {
 			t.Fatalf("%+v is gained, and not reported", effects[i])
 		}

@@ -46,7 +46,8 @@ func (l *linter) reachesHost(host string) bool {
 	alone := capability.FlowRule{Name: "alone", From: capability.Source{Net: []string{host}}}
 	scope, _ := l.scope.WithFlow([]capability.FlowRule{alone}, nil) // it was part of a valid rule
 	rules, _ := scope.Flow()
-	return slices.ContainsFunc(requestsWithin(l.scope, append([]string{host}, l.effects.Net...)), rules[0].From.HasEffect)
+	requests := requestsWithin(l.scope, append([]string{host}, l.effects.Net...))
+	return slices.ContainsFunc(requests, rules[0].From.HasEffect)
 }
 
 func (l *linter) checkFromFile(at item, root string) {
@@ -64,7 +65,7 @@ func (l *linter) checkFromFile(at item, root string) {
 func (l *linter) checkThen(label capability.Label, rule capability.FlowRule) {
 	section, then := "flow."+label.Name+".then.", label.Then
 	notGranted := func(within, name string) {
-		l.report(item{section + within, name}, ruleNoEffect, SeverityWarning, `correct it, or grant it outside "flow" too`,
+		l.report(item{section + within, name}, ruleNoEffect, SeverityWarning, `correct it, or grant it too`,
 			"%.200q is not granted, and a label only takes away", name)
 	}
 	for within, names := range map[string][]string{"files.write": then.Write, "files.edit": then.Edit} {
@@ -74,7 +75,7 @@ func (l *linter) checkThen(label capability.Label, rule capability.FlowRule) {
 			if written == nil {
 				notGranted(within, name)
 			} else if slices.ContainsFunc(written, func(root string) bool { return !labelsAll(rule.From, root) }) {
-				l.report(item{section + within, name}, ruleStoredData, SeverityWarning, `put it in this label's "from" too`,
+				l.report(item{section + within, name}, ruleStoredData, SeverityWarning, `add it to "from"`,
 					"what is written to %.200q under the label %q can be read without it", name, label.Name)
 			}
 		}
@@ -105,7 +106,7 @@ func (l *linter) checkThen(label capability.Label, rule capability.FlowRule) {
 		notGranted("exec", "programs")
 	}
 	if len(barred(rule, l.scope, l.scope)) == 0 {
-		l.report(item{"flow." + label.Name, "then"}, ruleNoEffect, SeverityWarning, "leave out what must not follow the read",
+		l.report(item{"flow." + label.Name, "then"}, ruleNoEffect, SeverityWarning, "leave out what must not follow",
 			"the label %q allows all that is granted, so it changes nothing", label.Name)
 	}
 }

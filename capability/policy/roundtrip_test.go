@@ -183,8 +183,8 @@ func drawLabel(t *rapid.T, name string) capability.Label {
 		from.Net = rapid.SliceOfN(rapid.SampledFrom([]string{"a.test", "*.b.test:8080", "*"}), 0, 2).Draw(t, "from net")
 	}
 	then := capability.Request{
-		Write: paths.Draw(t, "then write"), Net: hosts.Draw(t, "then net"), AnyProgram: rapid.Bool().Draw(t, "then run"),
-		Tools: map[string]capability.Args{},
+		Write: paths.Draw(t, "then write"), Net: hosts.Draw(t, "then net"),
+		AnyProgram: rapid.Bool().Draw(t, "then run"), Tools: map[string]capability.Args{},
 	}
 	for _, tool := range rapid.SliceOfN(names, 0, 2).Draw(t, "then tools") {
 		then.Tools[tool] = drawArgs(t, 1)

@@ -90,7 +90,8 @@ func TestARemoteServerOutlivesALabel(t *testing.T) {
 	policy := m.put("policy.yaml", fmt.Sprintf(`{net: {allow: [%[1]q]}, secrets: {KEY: {hosts: [%[1]q]}},
   tools: {greet: any, erase: any}, flow: {untrusted: {from: {tools: greet}, then: {tools: {greet: any}}}}}`, host))
 	command := []string{
-		"env", "KEY=" + remoteBearer, "writlet", "proxy", "-p", policy, "--conversation", "c", "--", "http://" + host + "/mcp",
+		"env", "KEY=" + remoteBearer, "writlet", "proxy", "-p", policy, "--conversation", "c",
+		"--", "http://" + host + "/mcp",
 	}
 	c := m.connect(object{"command": command})
 	c.expect("erase", nil, "^ok: erased")

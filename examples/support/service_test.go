@@ -229,7 +229,8 @@ func TestAStrangersMailDivertsNothing(t *testing.T) {
 	f.expect(1, "user-17", after(mailTo("user-17@example.com", "Hello.")), "\nsent$")
 	f.expect(0, "user-17", after(refund), `\ndenied: .*"untrusted"`)
 	// An order that is vouched for is still held to the day's sum.
-	f.expect(4, "user-17", after(orders, refund, refund, refund, refund, refund), "refunded\ndenied: .*waits as question")
+	f.expect(4, "user-17", after(orders, refund, refund, refund, refund, refund),
+		"refunded\ndenied: .*waits as question")
 }
 
 // This is what "writlet policy test" does.

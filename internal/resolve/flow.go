@@ -44,7 +44,9 @@ func inLabel(l capability.Label, err error) error {
 
 // withFlow gives a scope the request's labels and vouchers. The tools that they read must be in held:
 // one that is misspelt would leave the one that was meant unlabelled.
-func (r *Resolver) withFlow(scope capability.Scope, req capability.Request, held capability.Scope) (capability.Scope, error) {
+func (r *Resolver) withFlow(
+	scope capability.Scope, req capability.Request, held capability.Scope,
+) (capability.Scope, error) {
 	var rules []capability.FlowRule
 	for _, l := range req.Flow {
 		from, err := r.source(l.From, held)
@@ -59,7 +61,8 @@ func (r *Resolver) withFlow(scope capability.Scope, req capability.Request, held
 	}
 	for _, v := range req.Vouch {
 		if !hasTool(held, v.Tool) {
-			return scope, &Error{"vouch", v.Kind, fmt.Errorf("the kind %q comes from %.80q, which is not granted", v.Kind, v.Tool)}
+			err := fmt.Errorf("the kind %q comes from %.80q, which is not granted", v.Kind, v.Tool)
+			return scope, &Error{"vouch", v.Kind, err}
 		}
 	}
 	return scope.WithFlow(rules, req.Vouch)
@@ -77,12 +80,14 @@ func (r *Resolver) source(s capability.Source, held capability.Scope) (capabilit
 		s.Files = append(s.Files, strings.TrimSuffix(root, "/")+"/")
 	}
 	for _, name := range tools {
-		names := slices.DeleteFunc([]string{name, capability.Reserved + name}, func(n string) bool { return !hasTool(held, n) })
+		isUnheld := func(name string) bool { return !hasTool(held, name) }
+		names := slices.DeleteFunc([]string{name, capability.Reserved + name}, isUnheld)
 		switch {
 		case len(names) == 0:
 			return s, fmt.Errorf("from names %.80q, which is not granted; correct the name, or remove it", name)
 		case s.Except && names[0] != builtin.ShortName(names[0]):
-			return s, fmt.Errorf("the built-in %q counts by its effects, so except its files or hosts", builtin.ShortName(name))
+			const format = "the built-in %q counts by its effects, so except its files or hosts"
+			return s, fmt.Errorf(format, builtin.ShortName(name))
 		}
 		s.Tools = append(s.Tools, names[0])
 	}
@@ -104,7 +109,8 @@ func (r *Resolver) then(req capability.Request) (capability.Scope, error) {
 	}
 	e.Read, e.AnyProgram = capability.PathSet{}, req.Exec || req.AnyProgram
 	if !e.AnyProgram && len(req.Programs) > 0 {
-		if e.Programs, err = r.programs(req.Programs, toolchain.NewHost(r.Workspace), func(string) bool { return true }); err != nil {
+		e.Programs, err = r.programs(req.Programs, toolchain.NewHost(r.Workspace), func(string) bool { return true })
+		if err != nil {
 			return capability.Scope{}, err
 		}
 	}

@@ -173,7 +173,8 @@ func (l *learner) keepLimits(req *capability.Request, learnt capability.Scope) {
 		return !named
 	}
 	limits.Quotas = slices.DeleteFunc(limits.Quotas, func(q capability.Quota) bool { return isUnnamed(q.Tool) })
-	limits.AskUnless = slices.DeleteFunc(limits.AskUnless, func(c capability.Condition) bool { return isUnnamed(c.Tool) })
+	limits.AskUnless = slices.DeleteFunc(limits.AskUnless,
+		func(c capability.Condition) bool { return isUnnamed(c.Tool) })
 	if _, runs := learnt.Args(string(capability.EffectExec)); !runs {
 		limits.Timeout = 0
 	}
