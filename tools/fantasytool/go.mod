@@ -4,7 +4,7 @@ go 1.26.6
 
 require (
 	charm.land/fantasy v0.41.2
-	github.com/writlet/writlet v0.0.0-20261231113425-99be35290ac9
+	github.com/writlet/writlet v0.0.0-20261231120031-bb872d9ab68f
 )
 
 require (
