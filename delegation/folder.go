@@ -19,6 +19,10 @@ import (
 // damaged store fails every use rather than forget. It keeps no file open
 // between uses, so there is nothing to close.
 //
+// Its file is a header with the format's version, and then a checksummed record for
+// each change. Readers take no lock, and ignore a record that a crash tore. At twice its
+// last compacted size plus 32 KiB, it is atomically rewritten without expired counters.
+//
 // It does not protect against someone who can write to the folder. If an older
 // copy is restored, only what an open store remembers is put back. The file
 // system has to honour locks and syncs.

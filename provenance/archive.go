@@ -53,7 +53,7 @@ type Archived struct {
 //
 // Other processes may write, read and ship meanwhile. If it is interrupted, the log
 // begins either where it did or at the new place, and the next run tidies up. It
-// never moves what a sink has yet to get.
+// never moves what a sink has yet to get. A reader that it overtakes says to try again.
 func (l *Log) Archive(ctx context.Context, cfg ArchiveConfig, carrier Carrier) (Archived, error) {
 	a := &archiver{ArchiveConfig: cfg, log: l, dir: l.w.dir, keys: l.w.keys}
 	if err := a.run(ctx, carrier); err != nil {

@@ -31,6 +31,12 @@ type Config struct {
 // A Log appends to the log in one folder. It is safe for concurrent use, and
 // any number of Logs, in any processes of one machine, may share the folder.
 //
+// On a full disk writes fail, and resume when there is room. After a failed sync,
+// the next one first rewrites the unsynced bytes, which the kernel may have given
+// up on. If the segment is removed, replaced or cut, writes fail from the next seal
+// at the latest until the log is reopened. Another live writer's records are sealed
+// as usual: a lock in writers/ shows who is alive. No record of a later version is sealed.
+//
 // It does not protect against:
 //   - the holder of the signing key, who can rewrite everything;
 //   - cutting the log back to an earlier checkpoint;

@@ -4,6 +4,10 @@
 //   - Charges are atomic across machines, and committed before Add returns.
 //   - Only a primary is used, whichever hosts the URL names.
 //   - No error holds the password.
+//   - A charge is one round trip, and is never retried, since it may have been
+//     committed. A failed read is retried once.
+//   - A counter is kept as long as either clock asks, the server's or the caller's.
+//     Charges delete expired rows.
 //
 // The shortest use:
 //
