@@ -16,6 +16,41 @@ import (
 const maxCaptured = 64 << 20
 
 // A Cmd is a command to run once. Make one with [Runner.Command].
+//
+// # Streams
+//
+// If only an output is a terminal, the host's is left in its usual mode. A command that has the host's own piped
+// input gets the keys once it opens /dev/tty to prompt, unless its token asks for approvals. A command with a
+// terminal of its own stops the host's job when it stops, as it does on reading that terminal from the background.
+// Where input is a terminal and output is not, a command in the background waits for input and is not stopped.
+//
+// Input from a file or pipe is consumed only as far as the command reads it. If the reader of the output goes, the
+// command gets SIGPIPE; it is logged, and its changes are kept. Any other failure to pass output on, such as a full
+// disk, is an error, as is an input file that cannot be read. A slow reader gets everything, unless the command is
+// killed first, which is an error too.
+//
+// # Files
+//
+// If all of the user's home is granted, $HOME is the real one. In the full tier, a token that is granted more of it
+// than the workspace gets a private folder at the real one's path, with the grants mounted in it. Otherwise, or where
+// a symlink such as ~/.config is in the way, $HOME is a private folder elsewhere, with symlinks to the grants; one
+// that a command replaces is put back. Outside the home, a symlink to a grant is shown if it is in a folder above it.
+//
+// A granted file in a folder that may not be read cannot be removed, and an absent one is made empty until the
+// token ends.
+//
+// Some tools delete what depends on a file that is absent. So a virtual environment's Python, or another git worktree,
+// that is not granted is refused and not absent: uv keeps the environment, and git does not prune the worktree.
+// Environments are looked for in the top four levels of the workspace, up to 500 folders.
+//
+// A command may also notice that:
+//   - git is refused a hidden .env, which other programs open as one comment line;
+//   - the time of a fresh git index may be moved on by a second, so that git need not open what it may not read;
+//   - a write to a file whose protection yields is checked first, and lands at the command's next supervised call.
+//     Until then, stat shows the old size;
+//   - with namespaces, a copied ACL loses the other users that it names, and the result says so;
+//   - the user has a name even if /etc/passwd has none, and a pid of the host's in a lock file counts as alive;
+//   - SO_PEERCRED gives a client's pid as the supervisor's.
 type Cmd struct {
 	// Args holds the program and its arguments. A name without a slash is looked
 	// for on the sandbox's PATH.
@@ -55,11 +90,13 @@ type Cmd struct {
 // Limits bound a command and all that it starts. Zero sets no limit.
 type Limits struct {
 	// Time counts from the start. The token's own timeout holds as well. Every
-	// process then gets SIGTERM, and SIGKILL two seconds later.
+	// process then gets SIGTERM, so that it can remove its locks, and SIGKILL two
+	// seconds later. The command counts as stopped, whatever its status.
 	Time time.Duration
 	// Output is in bytes, for both streams together.
 	Output int64
-	// Processes counts threads too.
+	// Processes counts threads too. From Linux 6.14, the pid_max of the command's
+	// namespace holds it.
 	Processes int
 	// Memory is in bytes, and leaves out files that are mapped or cached.
 	Memory int64

@@ -7,7 +7,15 @@
 //   - A caller is shown only what its token names. Resources, prompts and all
 //     other methods are denied unless it grants them, by the method's name.
 //   - A refused tool call is a result with isError, whose text is for the model.
-//   - An approval is good for the one call that asked for it.
+//   - A malformed call, or one to no tool, is invalid and not denied. So a caller with
+//     a good token can learn whether a name is a tool's.
+//   - An approval is good for the one call that asked for it. On 2026-07-28 the request
+//     ends with "input_required", and the call waits for its retry, so nothing is done twice.
+//   - A client that asks for progress gets it at least every ten seconds. Behind
+//     [Middleware], that is left to the handlers.
+//   - Requests over 64 KiB share 40 MiB and wait their turn, until none has ended for
+//     15 seconds. Past a limit, the request gets an error and the server goes on.
+//   - A proxy syncs the log for each call, and a server only before a change.
 //
 // To serve the built-in tools:
 //

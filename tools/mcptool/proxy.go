@@ -28,6 +28,17 @@ import (
 // definition differs from its pin is withheld. A server that ends, hangs or
 // forgets its session is started or greeted again for the next request.
 //
+// Arguments and results pass as raw JSON, so a 64-bit id arrives unchanged. Nothing of
+// a request's "_meta" reaches the server. A failed call says if the server ignored HTTPS_PROXY.
+//
+// The two sides' revisions may differ: changes to lists, progress, cancellations and
+// questions cross in the form that each knows. An older client gets text in place of
+// content that its revision lacks, and of a structured result that is not an object.
+//
+// A server that lets a call time out, and then ignores a ping for as long, is ended: its
+// input is closed, SIGTERM follows two seconds later, and SIGKILL after two more. What a
+// server prints between messages is passed over.
+//
 // It does not protect against:
 //   - what the server does, at any time, within the token's files and network. A
 //     presented token narrows the calls, and not the sandbox;

@@ -19,7 +19,12 @@ import (
 )
 
 // A Remote is a server on Streamable HTTP, for a [Proxy]. The proxy's token must grant its URL, and every
-// other that is reached: by a redirect, or to sign in.
+// other that is reached: by a redirect, or to sign in. All its requests are logged under one "mcp.connect".
+// Nothing is started, so this works on any system.
+//
+// If a connection drops, the stream is resumed where the server allows that; otherwise the call fails, and is
+// never sent twice. If the bearer token is refused, the call fails and names the secret, whose value neither the
+// client nor the log sees. An OAuth token that has expired or lacks a scope is refreshed, or the user signs in again.
 //
 // It does not protect against what the server does with a call, or with the rights of its credentials.
 type Remote struct {

@@ -11,6 +11,9 @@
 //     can fail a call that has not been received yet. So stat, access and the listing of
 //     a folder are not: names, sizes and times are hidden only by mounts.
 //
+// It has no capabilities, and can reach only the grants and its part of the state folder.
+// Without namespaces it also takes over sockets and signals, and binds servers to loopback.
+//
 // It runs in the command's runner, which is the ancestor of all its processes:
 //
 //	s, err := supervisor.New(setup)
