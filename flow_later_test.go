@@ -2,9 +2,13 @@ package writlet_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -14,6 +18,7 @@ import (
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
@@ -141,4 +146,103 @@ func TestEachStepOfARedirectIsJudged(t *testing.T) {
 		}
 		s.gets(labelled, ctx, "{}")
 	}
+}
+
+const twoLabels = `
+tools: {inbox: any, contacts: any, refund: {args: any, ask: true, sum: {amount: {max: 1000, by: tenant, ask_above: 200}}}}
+flow:
+  mail: {from: {tools: inbox}, then: {tools: {contacts: any}}}
+  people: {from: {tools: contacts}, then: {}}`
+
+// answerAll says yes to each question that waits, and returns their texts.
+func (s *shop) answerAll() (texts string) {
+	for _, q := range s.waiting() {
+		ok(s.t, s.Answer(s.t.Context(), q.ID, true, "the desk"))
+		texts += q.Text
+	}
+	return texts
+}
+
+func TestAnAnswerThatWaitsIsGoodOnlyOnTheGroundsThatWereShown(t *testing.T) {
+	s := openShop(t, shopConfig(t, twoLabels))
+	named := func(conversation string) context.Context {
+		id := writlet.Identity{Subject: "u1", Claims: map[string]string{"tenant": "acme"}, Conversation: conversation}
+		ctx, _, err := s.Issue(t.Context(), id)
+		ok(t, err)
+		return ctx
+	}
+	ctx := named("a")
+	asksOn := func(ctx context.Context, grounds ...string) {
+		t.Helper()
+		s.gets(pending, ctx, amount("50"))
+		text := s.answerAll()
+		for _, ground := range []string{`"mail"`, `"people"`, "200"} {
+			if _, why, _ := strings.Cut(text, "why:"); strings.Contains(why, ground) != slices.Contains(grounds, ground) {
+				t.Errorf("on %q, it asked:\n%s", grounds, text)
+			}
+		}
+	}
+	asksOn(ctx)
+	ok(t, s.ask(ctx, "inbox", "[]"))
+	asksOn(ctx, `"mail"`)
+	other := named("b")
+	ok(t, s.ask(other, "inbox", "[]"))
+	asksOn(other, `"mail"`)
+	ok(t, s.ask(ctx, "contacts", "[]"))
+	asksOn(ctx, `"mail"`, `"people"`)
+	s.gets(pending, ctx, amount("190"))
+	s.answerAll()
+	s.gets("", ctx, amount("190"))
+	asksOn(ctx, `"mail"`, `"people"`, "200")
+	s.gets("", ctx, amount("50"))
+
+	approver, err := s.Approver()
+	ok(t, err)
+	ok(t, s.Close())
+	result, err := audit.Verify(t.Context(), s.LogDir(), audit.Config{
+		Key: s.Log().PublicKey(), Anchors: s.Anchors(), Approvers: []delegation.PublicKey{approver},
+	})
+	if err != nil || result.Replay.Verified != 5 {
+		t.Errorf("got %+v, %v", result.Replay, err)
+	}
+}
+
+func TestAThresholdThatIsReachedWhileAPersonIsAskedIsAskedAbout(t *testing.T) {
+	var s *shop
+	var reasons []string
+	c := shopConfig(t, twoLabels)
+	c.Approve = func(_ context.Context, q tools.Question) (bool, error) {
+		if reasons = append(reasons, q.Reason); len(reasons) == 1 {
+			s.gets("", s.as("u2@acme"), amount("190"))
+		}
+		return q.Reason == "", nil
+	}
+	s = openShop(t, c)
+	_, err := s.refund.Call(s.as("u1@acme"), []byte(amount("50")))
+	if !errors.Is(err, tools.ErrDeclined) || s.ran != 1 || len(reasons) != 3 {
+		t.Errorf("got %v after %d refunds and the questions %q", err, s.ran, reasons)
+	}
+}
+
+func TestANewKeyKeepsLabelsAndTotals(t *testing.T) {
+	c := shopConfig(t, `{tools: {inbox: any, refund: {args: any, sum: {amount: {max: 100, by: subject}}}},
+  flow: {untrusted: {from: {tools: inbox}, then: {}, else: deny}}}`)
+	c.Subject, c.Conversation = "u1", "ticket-7"
+	s := openShop(t, c)
+	s.gets("", s.Context(t.Context()), amount("80"))
+	ok(t, s.ask(s.Context(t.Context()), "inbox", "[]"))
+	old := s.Anchors()[0]
+	ok(t, s.Close())
+	ok(t, os.Remove(filepath.Join(c.Home, "keys", "issuer.jwk")))
+
+	s = openShop(t, c)
+	if s.Anchors()[0].Issuer == old.Issuer {
+		t.Fatal("the key is the same")
+	}
+	s.gets(capability.CodeLabelled, s.Context(t.Context()), amount("1"))
+	s.gets(capability.CodeExhausted, s.as("u1@acme"), amount("80"))
+
+	c.Issuer = "https://other.example.com"
+	other := openShop(t, c)
+	other.gets("", other.Context(t.Context()), amount("80"))
 }

@@ -142,10 +142,20 @@ func (g *Grant) Affords(ctx context.Context, cost Cost) error {
 	if err != nil {
 		return err
 	}
+	var passed claim // every threshold, since an approval is of them all
 	for i, c := range claims {
-		if c.Amount > c.Limit-used[i] {
+		switch {
+		case c.Amount <= c.Limit-used[i]:
+		case !errors.Is(c.refusal, ErrNeedsApproval):
 			return denied(c.link.ID, c.refusal)
+		case passed.refusal == nil:
+			passed = c
+		case !strings.Contains(passed.refusal.Error(), c.refusal.Error()):
+			passed.refusal = fmt.Errorf("%w; and %w", passed.refusal, c.refusal)
 		}
+	}
+	if passed.refusal != nil {
+		return denied(passed.link.ID, passed.refusal)
 	}
 	return nil
 }

@@ -63,6 +63,14 @@ func (g *Grant) ID() string {
 
 func (g *Grant) String() string { return "grant " + g.ID() }
 
+// Store returns that of its verifier, in which its usage is counted.
+func (g *Grant) Store() Store {
+	if g.isZero() {
+		return nil
+	}
+	return g.verifier.store
+}
+
 // Links returns the verified chain, root first.
 func (g *Grant) Links() []Link {
 	if g.isZero() {

@@ -9,13 +9,13 @@ import (
 
 	"filippo.io/edwards25519"
 	"github.com/go-jose/go-jose/v4"
+
+	"github.com/writlet/writlet/internal/limit"
 )
 
 const (
 	algEd25519 = "Ed25519"
 	algES256   = "ES256"
-
-	thumbprintURI = "urn:ietf:params:oauth:jwk-thumbprint:sha-256:"
 )
 
 // A PublicKey is Ed25519 or, for an issuer only, P-256. Its JSON form is a JWK.
@@ -54,7 +54,7 @@ func newPublicKey(key crypto.PublicKey) (PublicKey, error) {
 // ID returns the key's RFC 7638 thumbprint, or "" for the zero PublicKey.
 func (k PublicKey) ID() string { return k.id }
 
-func (k PublicKey) uri() string { return thumbprintURI + k.id }
+func (k PublicKey) uri() string { return limit.KeyURI + k.id }
 
 // MarshalJSON returns the key as a JWK.
 func (k PublicKey) MarshalJSON() ([]byte, error) {

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -37,7 +39,7 @@ type Question struct {
 	Token, Purpose string
 	// For is the token's subject and claims.
 	For capability.Identity
-	// Reason says which total or label calls for the approval, if one does.
+	// Reason says which totals and labels call for the approval, if any do.
 	Reason string
 	// Name is the tool, or else the action, as people see it.
 	Name    string
@@ -99,16 +101,34 @@ type consent struct {
 	digest   string
 }
 
-// approve gets an approval, uses it up and logs it. reason is as in a [Question].
-func (op *Op) approve(a *authority, reason string) error {
+// A ground is a label or a total that calls for an approval. Its name is the same each time.
+type ground struct{ name, reason string }
+
+// grounds are all those of one question. An answer that waits is good only on the same ones.
+type grounds []ground
+
+func (why grounds) join(part func(ground) string) string {
+	parts := make([]string, len(why))
+	for i, g := range why {
+		parts[i] = part(g)
+	}
+	return strings.Join(slices.Compact(parts), "; and ")
+}
+
+func (why grounds) names() string  { return why.join(func(g ground) string { return g.name }) }
+func (why grounds) String() string { return why.join(func(g ground) string { return g.reason }) }
+
+// approve gets an approval, uses it up and logs it.
+func (op *Op) approve(a *authority, why grounds) error {
 	links := op.grant.Links()
 	q := Question{
-		Token: op.grant.ID(), Purpose: links[len(links)-1].Purpose, For: op.grant.Identity(), Reason: reason,
+		Token: op.grant.ID(), Purpose: links[len(links)-1].Purpose, For: op.grant.Identity(),
 		Name: op.action.shortName(), Args: slices.Clone(op.action.Args), Effects: slices.Clone(op.action.Effects),
+		Reason: why.String(),
 	}
 	c, err := op.askNow(q)
 	if errors.Is(err, ErrNobodyToAsk) {
-		c, err = op.askLater(q, err)
+		c, err = op.askLater(q, why, err)
 	}
 	if err != nil {
 		return err
@@ -116,7 +136,7 @@ func (op *Op) approve(a *authority, reason string) error {
 	if err := op.guard.verifier.UseApproval(op.ctx, c.approval, c.key, c.digest); err != nil {
 		return err
 	}
-	return op.logApproval(a, c.key, c.approval)
+	return op.logApproval(a, c, why)
 }
 
 func unapproved(rule string, cause error) error {
@@ -177,8 +197,11 @@ func (op *Op) subject() (subject.Call, error) {
 	return call, nil
 }
 
-func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval delegation.Approval) error {
-	jwk, err := key.MarshalJSON()
+func (op *Op) logApproval(a *authority, c consent, why grounds) error {
+	args, err := json.Marshal(struct {
+		Approver delegation.PublicKey `json:"approver"`
+		Grounds  string               `json:"grounds,omitempty"`
+	}{c.key, why.names()})
 	if err != nil {
 		return err
 	}
@@ -186,8 +209,8 @@ func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval deleg
 	r.Kind = provenance.KindNote
 	r.Cause = op.id
 	r.Tool = "approval"
-	r.Args = fmt.Appendf(nil, `{"approver":%s}`, jwk)
-	if name := approval.Name(); name != "" {
+	r.Args = args
+	if name := c.approval.Name(); name != "" {
 		r.Reason = "given by " + name
 	}
 	if err := op.guard.logChain(a); err != nil { // which also makes the token's secrets known
@@ -195,7 +218,7 @@ func (op *Op) logApproval(a *authority, key delegation.PublicKey, approval deleg
 	}
 	// The subject is a plain digest of the call, and would confirm a guess.
 	if !op.action.holdsSecret() {
-		r.Proof = string(approval)
+		r.Proof = string(c.approval)
 	}
 	if _, err := op.guard.log.Append(r); err != nil {
 		return unlogged(err)

@@ -10,12 +10,10 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/flow"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
-type (
-	taskKey struct{}
-	opKey   struct{}
-)
+type opKey struct{}
 
 // A task is what a context carries: the authority for one piece of work.
 type task struct {
@@ -77,7 +75,7 @@ func HeldLinks(ctx context.Context) []string {
 func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
 	t := new(task)
 	t.start(grant, nil)
-	return context.WithValue(ctx, taskKey{}, t)
+	return context.WithValue(ctx, spec.TaskKey{}, t)
 }
 
 // Replace has later calls under ctx use grant, a new token for the same work. The task keeps
@@ -108,7 +106,7 @@ func GrantFrom(ctx context.Context) *delegation.Grant {
 }
 
 func taskOf(ctx context.Context) *task {
-	t, _ := ctx.Value(taskKey{}).(*task)
+	t, _ := ctx.Value(spec.TaskKey{}).(*task)
 	return t
 }
 

@@ -17,10 +17,10 @@ import (
 	"github.com/writlet/writlet/provenance"
 )
 
-func (a *authority) conversation(g *Guard) *flow.Conversation {
+func (a *authority) conversation() *flow.Conversation {
 	a.once.Do(func() {
 		links := a.grant.Links()
-		a.flow = flow.Of(g.verifier.Store(), links, a.reader)
+		a.flow = flow.Of(a.grant.Store(), links, a.reader)
 		for _, l := range links {
 			a.scopes = append(a.scopes, l.Scope)
 		}
@@ -30,8 +30,8 @@ func (a *authority) conversation(g *Guard) *flow.Conversation {
 
 // given tells a call which of its values are vouched for. If that takes a reading of the
 // store, it has the labels too.
-func (a *authority) given(ctx context.Context, g *Guard, call capability.Call) (capability.Call, flow.State, error) {
-	c := a.conversation(g)
+func (a *authority) given(ctx context.Context, call capability.Call) (capability.Call, flow.State, error) {
+	c := a.conversation()
 	doubts, err := call.Doubts(a.scopes, a.limits.AskUnless)
 	if err != nil || len(doubts) == 0 {
 		return call, nil, err
@@ -59,11 +59,11 @@ func (g *Guard) Vouch(ctx context.Context, kind string, texts ...string) error {
 	for i, text := range texts {
 		values[i] = capability.Value{Kind: kind, Text: text}
 	}
-	if err := a.conversation(g).Vouch(ctx, values); err != nil {
+	if err := a.conversation().Vouch(ctx, values); err != nil {
 		return err
 	}
 	if shadow != nil {
-		_ = shadow.conversation(g).Vouch(ctx, values) // nothing about it bears on the real one
+		_ = shadow.conversation().Vouch(ctx, values) // nothing about it bears on the real one
 	}
 	return g.Note(ctx, "vouched", fmt.Sprintf("%d of the kind %q, by the host", len(values), kind))
 }
@@ -81,11 +81,11 @@ func (op *Op) vouch(results func() [][]byte) error {
 	}
 	if op.guard.shadow != nil {
 		if shadow := op.guard.shadowOf(op.ctx).authority; shadow != nil {
-			c := shadow.conversation(op.guard)
+			c := shadow.conversation()
 			_ = c.Vouch(op.ctx, found(c)) // as above
 		}
 	}
-	c := op.authority.conversation(op.guard)
+	c := op.authority.conversation()
 	if err := c.Vouch(op.ctx, found(c)); err != nil {
 		// Not wrapped: a denial within it would tell the caller that nothing was done.
 		return fmt.Errorf("%s ran, but its result is withheld: %s", op.action.shortName(), err.Error())
@@ -99,7 +99,7 @@ func (g *Guard) Labels(ctx context.Context) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.conversation(g).Labels(ctx)
+	return a.conversation().Labels(ctx)
 }
 
 // ClearLabel takes a label off the conversation in ctx, and logs that. It is the host's act, for when
@@ -112,7 +112,7 @@ func (g *Guard) ClearLabel(ctx context.Context, name string) error {
 	if a.reader != "" {
 		return errors.New("a reader's labels end with it")
 	}
-	labels, err := a.conversation(g).Labels(ctx)
+	labels, err := a.conversation().Labels(ctx)
 	if _, isSet := labels[name]; err != nil || !isSet {
 		others := slices.Sorted(maps.Keys(labels))
 		return cmp.Or(err, fmt.Errorf("the conversation has no label %.64q, but %q", name, others))
@@ -127,7 +127,7 @@ func (g *Guard) ClearLabel(ctx context.Context, name string) error {
 		return err
 	}
 	if shadow != nil {
-		its, _ := shadow.conversation(g).Labels(ctx) // nothing about it bears on the real one
+		its, _ := shadow.conversation().Labels(ctx) // nothing about it bears on the real one
 		_ = shadow.flow.Clear(ctx, name, its[name])
 	}
 	return a.flow.Clear(ctx, name, labels[name])

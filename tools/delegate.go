@@ -10,6 +10,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/resolve"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // Delegate signs a link for a sub-task to a fresh key, and returns a context
@@ -31,7 +32,7 @@ func (g *Guard) Delegate(
 		}
 		return WithGrant(ctx, nil), func() {}, err
 	}
-	child, cancel := context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
+	child, cancel := context.WithCancelCause(context.WithValue(ctx, spec.TaskKey{}, t))
 	t.first.grant.OnEnd(func() { cancel(delegation.ErrEnded) })
 	return child, sync.OnceFunc(func() {
 		t.first.grant.End()
@@ -74,7 +75,7 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 	}
 	t.start(grant, parent.dependsOn)
 	t.first.reader = parent.reader
-	if err := g.Note(context.WithValue(ctx, taskKey{}, t), "delegation.began", ""); err != nil {
+	if err := g.Note(context.WithValue(ctx, spec.TaskKey{}, t), "delegation.began", ""); err != nil {
 		grant.End()
 		g.endBudgetLink(ctx, t)
 		return nil, unlogged(err)
@@ -142,7 +143,7 @@ func (g *Guard) Issue(
 		return ctx, func() {}, err
 	}
 	t.start(grant, nil)
-	held, cancel := context.WithCancelCause(context.WithValue(ctx, taskKey{}, t))
+	held, cancel := context.WithCancelCause(context.WithValue(ctx, spec.TaskKey{}, t))
 	grant.OnEnd(func() { cancel(delegation.ErrEnded) })
 	return held, grant.End, nil
 }

@@ -72,7 +72,7 @@ func (s step) bearings(rules []capability.FlowRule) (all []bearing) {
 // barring returns the denial of a step by the labels that are set, or else why it needs approval, if it does.
 func barring(
 	ctx context.Context, c *flow.Conversation, bearings []bearing, state flow.State,
-) (reason string, err error) {
+) (why grounds, err error) {
 	for _, b := range bearings {
 		if b.refusal == nil || !state[b.Name].IsSet && !b.carries {
 			continue
@@ -83,11 +83,14 @@ func barring(
 			d = b.denial("it would bring", b.cause)
 		}
 		if b.Deny {
-			return "", d
+			return nil, d
 		}
-		reason = cmp.Or(reason, d.Rule)
+		name := "the label " + b.Name
+		if !slices.ContainsFunc(why, func(g ground) bool { return g.name == name }) {
+			why = append(why, ground{name, d.Rule})
+		}
 	}
-	return reason, nil
+	return why, nil
 }
 
 // denial restates the refusal as the label's, which came from cause.
@@ -105,11 +108,11 @@ var errLabelled = errors.New("the conversation's labels keep changing; try again
 
 // follow takes a step through the conversation's labels. Those that are set judge it; pay gets any
 // approval, and returns what undoes its work; then the labels that the step brings are stored.
-func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo func(), err error)) error {
+func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(), err error)) error {
 	for range 3 {
 		bearings := op.exposure.unsettled(s.bearings(c.Rules))
 		if len(bearings) == 0 {
-			_, err := pay("")
+			_, err := pay(nil)
 			return err
 		}
 		var err error
@@ -118,11 +121,11 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(reason string) (undo
 				return err
 			}
 		}
-		reason, err := barring(op.ctx, c, bearings, s.state)
+		why, err := barring(op.ctx, c, bearings, s.state)
 		if err != nil {
 			return err
 		}
-		undo, err := pay(reason)
+		undo, err := pay(why)
 		if err != nil {
 			return err
 		}
@@ -244,7 +247,7 @@ func (op *Op) noteLabel(b bearing) error {
 // that a search or a command opens, for instance. Call it before each, and go on only if it returns nil.
 // A refusal is logged. It costs nothing under a token with no labels.
 func (op *Op) Does(effects ...capability.Effect) error {
-	c := op.authority.conversation(op.guard)
+	c := op.authority.conversation()
 	if len(c.Rules) == 0 {
 		return nil
 	}
@@ -254,12 +257,12 @@ func (op *Op) Does(effects ...capability.Effect) error {
 		more.action.Effects = append(more.action.Effects, Effect{Effect: e})
 	}
 	s := step{effects: effects, lasts: op.action.step().lasts}
-	err := op.follow(c, s, func(reason string) (func(), error) {
-		if reason == "" {
+	err := op.follow(c, s, func(why grounds) (func(), error) {
+		if why == nil {
 			return func() {}, nil
 		}
-		ask := func() error { return more.approve(op.authority, reason) }
-		return func() {}, op.exposure.askOnce(effects, reason, ask)
+		ask := func() error { return more.approve(op.authority, why) }
+		return func() {}, op.exposure.askOnce(effects, why.String(), ask)
 	})
 	if errors.Is(err, capability.ErrDenied) {
 		more.action.Label = ""

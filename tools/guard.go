@@ -118,7 +118,7 @@ func (g *Guard) Check(ctx context.Context, action Action) error {
 		err = g.decide(ctx, a, &action)
 	}
 	if label := limit.Supposed(ctx); label != "" && a != nil {
-		err = checkSupposing(a.conversation(g), label, action, err)
+		err = checkSupposing(a.conversation(), label, action, err)
 	}
 	return action.named(err)
 }
@@ -146,6 +146,10 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 
 func errNoToken() error {
 	return &capability.Denial{Code: capability.CodeNoToken, Rule: "the context carries no token"}
+}
+
+func errReaderCalls() error {
+	return &capability.Denial{Rule: "a reader can call only the tools that are wrapped as ReadOnly"}
 }
 
 func errNoGuard() error {
@@ -179,14 +183,14 @@ func (g *Guard) decideCall(ctx context.Context, a *authority, action *Action) er
 	if err != nil {
 		return &capability.Denial{Code: capability.CodeArgument, Rule: err.Error(), Err: argumentError{err}}
 	}
-	if action.call, action.labels, err = a.given(ctx, g, call); err != nil {
+	if action.call, action.labels, err = a.given(ctx, call); err != nil {
 		return err
 	}
 	if err := a.grant.Check(action.call); err != nil {
 		return err
 	}
 	if a.reader != "" && !action.isReadOnly {
-		return &capability.Denial{Rule: "a reader can call only the tools that are wrapped as ReadOnly"}
+		return errReaderCalls()
 	}
 	if name, isReserved := strings.CutPrefix(action.Tool, capability.Reserved); isReserved {
 		if err := checkSameName(a.grant, name); err != nil {

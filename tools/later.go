@@ -21,9 +21,9 @@ import (
 var ErrNobodyToAsk = errors.New("there is nobody to ask")
 
 // askLater looks in the store for an answer to the call, and leaves the question there if
-// there is none. why is the reason that nobody can be asked now.
-func (op *Op) askLater(q Question, why error) (consent, error) {
-	refusal := "it needs approval, and " + why.Error()
+// there is none. absence is the reason that nobody can be asked now.
+func (op *Op) askLater(q Question, why grounds, absence error) (consent, error) {
+	refusal := "it needs approval, and " + absence.Error()
 	if q.Reason != "" {
 		refusal = q.Reason + "; so " + refusal
 	}
@@ -31,7 +31,7 @@ func (op *Op) askLater(q Question, why error) (consent, error) {
 	if !canKeep {
 		return consent{}, unapproved(refusal, nil)
 	}
-	digest, err := op.standingDigest()
+	digest, err := op.standingDigest(why)
 	if err != nil {
 		return consent{}, err
 	}
@@ -57,8 +57,8 @@ func (op *Op) askLater(q Question, why error) (consent, error) {
 	return consent{answer.Key, answer.Approval, digest}, nil
 }
 
-// standingDigest is the same for the same call under any token of the issuer's for the same identity.
-func (op *Op) standingDigest() (string, error) {
+// standingDigest is the same for the same call and grounds under any token of the issuer's for the same identity.
+func (op *Op) standingDigest(why grounds) (string, error) {
 	call, err := op.subject()
 	if err != nil {
 		return "", err
@@ -66,7 +66,7 @@ func (op *Op) standingDigest() (string, error) {
 	if op.action.builtin { // whose paths are relative
 		call.State += op.guard.WorkspaceOf(op.ctx)
 	}
-	call = call.Standing(op.grant.Anchor().Issuer, op.grant.Identity())
+	call = call.Standing(op.grant.Anchor().Issuer, op.grant.Identity(), why.names())
 	if op.action.holdsSecret() {
 		return call.SlowDigest()
 	}

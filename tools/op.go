@@ -106,9 +106,9 @@ func (op *Op) admit() error {
 }
 
 func (op *Op) payAndLabel(a *authority) error {
-	c := a.conversation(op.guard)
+	c := a.conversation()
 	if len(c.Rules) == 0 {
-		return op.pay(a, "")
+		return op.pay(a, nil)
 	}
 	s := op.action.step()
 	if s.lasts {
@@ -117,33 +117,50 @@ func (op *Op) payAndLabel(a *authority) error {
 	if op.carriesCalls() {
 		s.effects = slices.DeleteFunc(s.effects, func(e capability.Effect) bool { return e.Kind != capability.EffectPublish })
 	}
-	return op.follow(c, s, func(reason string) (func(), error) {
-		err := op.pay(a, reason)
+	if err := op.adoptLabels(c, &s); err != nil {
+		return err
+	}
+	return op.follow(c, s, func(why grounds) (func(), error) {
+		err := op.pay(a, why)
 		return op.refund, err
 	})
 }
 
 // pay gets any approval that the action needs, and charges it. Whether a total calls
-// for one is learnt by charging, since only that is atomic. reason is why a label does, or "".
-func (op *Op) pay(a *authority, reason string) error {
-	if reason == "" && !op.action.needsApproval(a.limits, a.grant.Identity()) {
-		err := op.charge(false)
-		d, isDenial := errors.AsType[*capability.Denial](err)
-		if !isDenial || !errors.Is(err, delegation.ErrNeedsApproval) {
+// for one is learnt by charging, since only that is atomic. why has the labels that do.
+func (op *Op) pay(a *authority, why grounds) error {
+	if why == nil && !op.action.needsApproval(a.limits, a.grant.Identity()) {
+		if err := op.charge(false); !errors.Is(err, delegation.ErrNeedsApproval) {
 			return err
 		}
-		reason = d.Rule
+		return op.payAsking(a, nil, true)
 	}
+	err := op.payAsking(a, why, false)
+	if errors.Is(err, delegation.ErrNeedsApproval) { // the total grew while the person was asked
+		return op.payAsking(a, why, true)
+	}
+	return err
+}
+
+// payAsking lets the action pass a total's threshold only if the question said that it would.
+// isOver says that a charge has just found so.
+func (op *Op) payAsking(a *authority, why grounds, isOver bool) error {
 	if op.action.receipt == "" { // which may have been paid already
 		if err := op.grant.Affords(op.ctx, op.cost(true)); err != nil {
 			return err
 		}
+		err := op.grant.Affords(op.ctx, op.cost(false))
+		if d, isDenial := errors.AsType[*capability.Denial](err); isDenial && errors.Is(d, delegation.ErrNeedsApproval) {
+			why, isOver = append(slices.Clip(why), ground{d.Rule, d.Rule}), true
+		} else if err != nil {
+			return err
+		}
 	}
-	if err := op.approve(a, reason); err != nil {
+	if err := op.approve(a, why); err != nil {
 		return err
 	}
 	op.hasWaited.Store(true)
-	return op.charge(true)
+	return op.charge(isOver)
 }
 
 // charge counts the action against its token's budgets and quotas.
@@ -191,7 +208,7 @@ func (op *Op) record(kind provenance.Kind) provenance.Record {
 	r.ID = op.id
 	r.Kind = kind
 	r.Decision = provenance.Allowed
-	if len(op.authority.conversation(op.guard).Rules) > 0 && op.carriesCalls() {
+	if len(op.authority.conversation().Rules) > 0 && op.carriesCalls() {
 		r.Reason = flow.Carries
 	}
 	if op.parent == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/recent"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // A shadow is the grant of [Config.Shadow] for one token and all the tasks beneath it.
@@ -48,7 +49,7 @@ func (g *Guard) shadowOf(ctx context.Context) *shadow {
 	s := top.shadow.Load()
 	s.made.Do(func() {
 		var grant *delegation.Grant
-		if grant, s.err = g.shadow(context.WithValue(context.WithoutCancel(ctx), taskKey{}, top)); s.err == nil {
+		if grant, s.err = g.shadow(context.WithValue(context.WithoutCancel(ctx), spec.TaskKey{}, top)); s.err == nil {
 			s.authority = &authority{grant: grant, limits: grant.Limits()}
 		}
 	})
@@ -67,7 +68,7 @@ func (op *Op) tryShadow() {
 		return
 	}
 	action, err := op.action, error(nil)
-	if action.call, action.labels, err = s.given(op.ctx, op.guard, action.call); err == nil && action.Tool != "" {
+	if action.call, action.labels, err = s.given(op.ctx, action.call); err == nil && action.Tool != "" {
 		err = s.grant.Check(action.call)
 	}
 	if err == nil {
@@ -85,7 +86,7 @@ func (op *Op) tryShadow() {
 
 // labelShadow stops nothing that is at work.
 func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
-	c := s.conversation(op.guard)
+	c := s.conversation()
 	bearings := step.bearings(c.Rules)
 	if len(bearings) == 0 {
 		return "", nil
@@ -94,13 +95,13 @@ func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
 	if err != nil {
 		return "", err
 	}
-	reason, err = barring(op.ctx, c, bearings, state)
+	why, err := barring(op.ctx, c, bearings, state)
 	for _, b := range bearings {
 		if b.cause != "" && !state[b.Name].IsSet && op.authority.reader == "" {
 			_, _ = c.Set(op.ctx, b.Name, b.cause) // the next reading tells of a store that fails
 		}
 	}
-	return reason, err
+	return why.String(), err
 }
 
 // chargeShadow takes each question as answered with a yes.

@@ -37,7 +37,8 @@ type Conversation struct {
 	Vouchers []capability.Voucher
 
 	store delegation.Store
-	key   string
+	// key is where its labels are found, and vouching where its values are.
+	key, vouching string
 	// own is where labels are put: key, or else a reader's.
 	own     string
 	names   []string // of the rules, in order and each once
@@ -50,7 +51,8 @@ type Conversation struct {
 func Of(store delegation.Store, links []delegation.Link, reader string) *Conversation {
 	root := links[0]
 	c := &Conversation{store: store, expires: root.Expires, isNamed: root.Identity.Conversation != ""}
-	c.key = limit.Conversation(root.ID, root.Issuer, root.Identity)
+	c.vouching = limit.Conversation(root.ID, root.Issuer, root.Identity)
+	c.key = limit.Labelled(root.ID, root.Issuer, root.Identity)
 	c.own = c.key
 	if reader != "" {
 		c.own = limit.Conversation(reader, "", capability.Identity{})
@@ -97,7 +99,7 @@ func (c *Conversation) Read(ctx context.Context, doubts []capability.Value) (Sta
 	for _, name := range c.names {
 		counters = append(counters, labelOf(c.key, name), labelOf(c.own, name), c.exposed(name), c.stops(name))
 	}
-	values, err := c.read(ctx, append(counters, limit.Vouched(c.key, doubts)...))
+	values, err := c.read(ctx, append(counters, limit.Vouched(c.vouching, doubts)...))
 	if err != nil {
 		return nil, nil, err
 	}

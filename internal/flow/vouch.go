@@ -27,7 +27,7 @@ func (c *Conversation) Vouch(ctx context.Context, values []capability.Value) err
 			return err
 		}
 	}
-	counters := slices.Compact(slices.Sorted(slices.Values(limit.Vouched(c.key, values))))
+	counters := slices.Compact(slices.Sorted(slices.Values(limit.Vouched(c.vouching, values))))
 	if len(counters) > maxVouched {
 		return errTooMany
 	} else if len(counters) == 0 {
@@ -37,7 +37,7 @@ func (c *Conversation) Vouch(ctx context.Context, values []capability.Value) err
 	if err != nil {
 		return err
 	}
-	count := delegation.Charge{Counter: limit.VouchedPrefix + c.key, Limit: maxVouched, Keep: c.untilEnd()}
+	count := delegation.Charge{Counter: limit.VouchedPrefix + c.vouching, Limit: maxVouched, Keep: c.untilEnd()}
 	var charges []delegation.Charge
 	for i, counter := range counters {
 		if known[i] == 0 {

@@ -3,9 +3,25 @@ package limit
 import (
 	"crypto/sha256"
 	"fmt"
+	"strings"
 
 	"github.com/writlet/writlet/capability"
 )
+
+// KeyURI begins the URI of an issuer that has no name but its key's thumbprint.
+const KeyURI = "urn:ietf:params:oauth:jwk-thumbprint:sha-256:"
+
+// nameOf leaves out an issuer's key, so that all such on one store count as one. Otherwise a
+// new key would shed labels and totals, and each replica with a key of its own would have its own.
+func nameOf(issuer string) string {
+	name, _, _ := strings.Cut(issuer, KeyURI)
+	return name
+}
+
+// Labelled is [Conversation] for its labels, which outlast a key.
+func Labelled(rootID, issuer string, id capability.Identity) string {
+	return Conversation(rootID, nameOf(issuer), id)
+}
 
 // Conversation names, in a store, the conversation that a root is a part of.
 func Conversation(rootID, issuer string, id capability.Identity) string {

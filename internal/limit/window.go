@@ -35,7 +35,7 @@ func Windows(name string, per time.Duration, at time.Time) []Window {
 func Total(q capability.Quota, linkID, issuer string, id capability.Identity) string {
 	owner := []string{linkID}
 	if q.By != "" {
-		owner = []string{issuer, q.By, id.Claim(q.By)}
+		owner = []string{nameOf(issuer), q.By, id.Claim(q.By)}
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %d", owner, q.Tool, q.Sum, q.Per))
 	return fmt.Sprintf("quota:%x", sum[:16])

@@ -22,9 +22,13 @@ type Call struct {
 }
 
 // Standing returns the call as it is under any of an issuer's tokens for one identity, and
-// however its arguments are spelt.
-func (c Call) Standing(issuer string, id capability.Identity) Call {
+// however its arguments are spelt. grounds names the labels and totals that call for the
+// approval. With any, the conversation counts too, since another has read other things.
+func (c Call) Standing(issuer string, id capability.Identity, grounds string) Call {
 	c.Token = fmt.Sprintf("%q %q %q", issuer, id.Subject, id.Claims)
+	if grounds != "" {
+		c.Token += fmt.Sprintf(" %q %q", grounds, id.Conversation)
+	}
 	if canonical, err := strictjson.Canonical(c.Args); err == nil { // a long integer has no such form
 		c.Args = canonical
 	}

@@ -21,7 +21,7 @@ type label struct {
 // labelKeys returns where a chain's label is kept: its conversation's, and then any reader's.
 func (p *replayer) labelKeys(c *chain, name string) []string {
 	root := c.links[0]
-	keys := []string{limit.Conversation(root.ID, root.Issuer, root.Identity) + name}
+	keys := []string{limit.Labelled(root.ID, root.Issuer, root.Identity) + name}
 	for _, l := range c.links {
 		if _, isReader := p.readers.Get(keyOf(l.ID)); isReader {
 			return append(keys, l.ID+name)

@@ -121,6 +121,7 @@ type approval struct {
 	signed   delegation.Approval // empty if it would reveal a sensitive argument
 	time     time.Time
 	name     string // of who gave it, as the note says
+	grounds  string // the labels and totals that called for it
 }
 
 // maxApproval is several times the size of a real one.
@@ -130,9 +131,10 @@ func readApproval(r *provenance.Record) approval {
 	args, _ := strictjson.Object(r.Args)
 	approver, _ := delegation.ParsePublicKey(args["approver"])        // the zero key verifies nothing
 	signed := strings.Clone(r.Proof[:min(len(r.Proof), maxApproval)]) // so as not to keep a long one alive
+	grounds, _ := strictjson.String(args["grounds"])
 	return approval{
 		keyOf(r.Token), approver, delegation.Approval(signed), r.Time,
-		strings.Clone(strings.TrimPrefix(r.Reason, "given by ")),
+		strings.Clone(strings.TrimPrefix(r.Reason, "given by ")), strings.Clone(grounds[:min(len(grounds), maxApproval)]),
 	}
 }
 
@@ -193,7 +195,7 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 		if a.name != redact.Text(a.signed.Name()) {
 			v.fail(errors.New("its approval was not given by the one that the log names"))
 		}
-		if !couldBeSubject(digest, c, r) {
+		if !couldBeSubject(digest, a.grounds, c, r) {
 			v.lacks(gapSubject)
 		}
 	}
@@ -210,7 +212,7 @@ func (p *replayer) checkApproval(v *verdict, c *chain, r *provenance.Record) boo
 
 // couldBeSubject reports whether a guard would have had digest signed for the call,
 // if that acts on no state. Nothing else can be worked out from a record.
-func couldBeSubject(digest string, c *chain, r *provenance.Record) bool {
+func couldBeSubject(digest, grounds string, c *chain, r *provenance.Record) bool {
 	effects := slices.Clone(r.Effects)
 	for i := range effects {
 		effects[i].Host = "" // the log adds a request's
@@ -218,7 +220,8 @@ func couldBeSubject(digest string, c *chain, r *provenance.Record) bool {
 	// The log has one field for a tool, a label, and the name of the first effect.
 	for _, call := range []subject.Call{{Tool: r.Tool}, {Label: r.Tool}, {}} {
 		call.Token, call.Effects, call.Args = r.Token, effects, r.Args
-		if call.Digest() == digest || call.Standing(c.links[0].Issuer, c.leaf().Identity).Digest() == digest {
+		standing := call.Standing(c.links[0].Issuer, c.leaf().Identity, grounds)
+		if call.Digest() == digest || standing.Digest() == digest {
 			return true
 		}
 	}

@@ -110,7 +110,8 @@ func (n *node) request(ctx context.Context, target, body string) *http.Request {
 
 // signed returns a request as it would go on the wire.
 func (n *node) signed(r *http.Request) *http.Request {
-	return must((&Transport{Origin: n.url}).sign(r))
+	signed, _, err := (&Transport{Origin: n.url}).sign(r)
+	return must(signed, err)
 }
 
 func (n *node) post(ctx context.Context, target, body string) answer {

@@ -218,7 +218,12 @@ func (r Route) checkPlaces(m *message) *fault {
 }
 
 func (x *exchange) tool() *tools.Tool {
-	return tools.WrapJSON(x.Guard, x.Tool, x.serve, append(slices.Clip(x.Options), tools.Before(x.hold))...)
+	labelled := func(t *spec.Tool) {
+		if x.message != nil && x.message.labels != "" {
+			t.Labels = strings.Split(x.message.labels, ",")
+		}
+	}
+	return tools.WrapJSON(x.Guard, x.Tool, x.serve, append(slices.Clip(x.Options), tools.Before(x.hold), labelled)...)
 }
 
 // hold takes up a link that was passed on. It runs once the proof that binds the link
@@ -252,6 +257,7 @@ func (x *exchange) serve(ctx context.Context, _ json.RawMessage) (json.RawMessag
 	// They are used up, and would be in the way of a handler that forwards the request.
 	r.Header.Del("Authorization")
 	r.Header.Del(linkHeader)
+	r.Header.Del(labelsHeader)
 
 	x.began = true
 	w := &response{ResponseWriter: x.w}

@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,15 +18,17 @@ import (
 
 // An issuer gives each call a token of its own. 7.77 goes 64 times into a tenant's daily sum.
 type issuer struct {
+	name     string
 	key      *delegation.Key
 	verifier *delegation.Verifier
 }
 
 const refundsADay, mailsAnHour = 64, 40
 
-func newIssuer(store delegation.Store, key *delegation.Key) (issuer, error) {
-	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{key.Anchor()}, Store: store})
-	return issuer{key, verifier}, err
+func newIssuer(store delegation.Store, name string, key *delegation.Key) (issuer, error) {
+	anchors := []delegation.Anchor{{Issuer: cmp.Or(name, key.Anchor().Issuer), Key: key.Public()}}
+	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: anchors, Store: store})
+	return issuer{name, key, verifier}, err
 }
 
 func (i issuer) call(ctx context.Context, tenant, tool string) error {
@@ -34,7 +37,7 @@ func (i issuer) call(ctx context.Context, tenant, tool string) error {
 		return err
 	}
 	grant, err := i.verifier.Issue(ctx, i.key, delegation.Terms{
-		Scope: scope, Identity: capability.Identity{Claims: map[string]string{"tenant": tenant}},
+		Issuer: i.name, Scope: scope, Identity: capability.Identity{Claims: map[string]string{"tenant": tenant}},
 		Limits: capability.Limits{Quotas: []capability.Quota{
 			{Tool: "refund", Sum: "amount", Max: 500, Per: 24 * time.Hour, By: "tenant"},
 			{Tool: "mail", Max: mailsAnHour, Per: time.Hour, By: "tenant"},
@@ -56,7 +59,7 @@ func refundAll(ctx context.Context, store delegation.Store, jwk []byte) error {
 	if err != nil {
 		return err
 	}
-	i, err := newIssuer(store, key)
+	i, err := newIssuer(store, "", key)
 	if err != nil {
 		return err
 	}
@@ -109,9 +112,12 @@ func sharedQuotas(t *testing.T, store delegation.Store, place string) {
 	if refunds != refundsADay || mails != mailsAnHour {
 		t.Errorf("%d refunds and %d mails passed, want %d and %d", refunds, mails, refundsADay, mailsAnHour)
 	}
-	own, err := newIssuer(store, key)
+	own, err := newIssuer(store, "", delegation.GenerateKey())
 	must(t, err)
-	other, err := newIssuer(store, delegation.GenerateKey())
+	if err := own.call(t.Context(), "acme", "refund"); !errors.Is(err, delegation.ErrExhausted) {
+		t.Errorf("under a new key: %v", err)
+	}
+	other, err := newIssuer(store, "https://other.example.com", delegation.GenerateKey())
 	must(t, err)
 	must(t, errors.Join(own.call(t.Context(), "globex", "refund"), own.call(t.Context(), "globex", "mail")))
 	must(t, other.call(t.Context(), "acme", "refund"))
