@@ -127,8 +127,7 @@ func (e *entry) partOf(author int) part {
 // actionOf returns all that one author has to answer for.
 func (s *Stage) actionOf(author int, entries []*entry) tools.Action {
 	action := tools.Action{Label: applyLabel, Args: fmt.Appendf(nil, `{"stage":%q}`, s.id)}
-	var deleted, created []node
-	var written int64
+	var deleted, replaced, written []node
 	for _, e := range entries {
 		p := e.partOf(author)
 		if p.Deleted {
@@ -143,31 +142,40 @@ func (s *Stage) actionOf(author int, entries []*entry) tools.Action {
 		write := effect(capability.EffectWrite, e.path(), p.Wrote)
 		write.Before, write.After = e.Before.Digest, p.Wrote.Digest
 		action.Effects = append(action.Effects, write)
-		if e.Before.Kind == Absent {
-			created = append(created, p.Wrote)
-		} else if p.Wrote.Digest != e.Before.Digest {
-			written += p.Wrote.Size
+		if p.Wrote.Digest == e.Before.Digest {
+			continue
+		}
+		written = append(written, p.Wrote)
+		if e.Before.hasContent() && !p.Deleted {
+			replaced = append(replaced, e.Before)
 		}
 	}
-	action.Usage = usageOf(deleted, created)
-	action.Usage[capability.BytesWritten] += written
+	action.Usage = usageOf(deleted, replaced, written)
 	return action
 }
 
-// usageOf counts nothing for a file that only moved, as the file tools do.
-func usageOf(deleted, created []node) delegation.Usage {
-	usage, gone := delegation.Usage{}, map[node]int{}
+// usageOf counts nothing for a file that only moved, as the file tools do. That is one whose
+// content is written to one path, and was deleted or replaced at another.
+func usageOf(deleted, replaced, written []node) delegation.Usage {
+	usage, gone, spare := delegation.Usage{}, map[node]int{}, map[node]int{}
+	content := func(n node) node { return node{Kind: n.Kind, Digest: n.Digest} }
 	for _, n := range deleted {
 		if n.Kind != Folder {
-			gone[n]++
+			gone[content(n)]++
 			usage[capability.FilesDeleted]++
 		}
 	}
-	for _, n := range created {
-		if gone[n] > 0 {
-			gone[n]--
+	for _, n := range replaced {
+		spare[content(n)]++
+	}
+	for _, n := range written {
+		switch c := content(n); {
+		case gone[c] > 0:
+			gone[c]--
 			usage[capability.FilesDeleted]--
-		} else {
+		case spare[c] > 0:
+			spare[c]--
+		default:
 			usage[capability.BytesWritten] += n.Size
 		}
 	}

@@ -193,3 +193,25 @@ func TestDiff(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAStagedMoveCostsWhatAnUnstagedOneDoes(t *testing.T) {
+	for script, cost := range map[string]struct{ written, deleted int64 }{
+		"mv a b":                 {},
+		"mv a c; chmod 700 c":    {},
+		"mv a c; mv b a; mv c b": {},
+		"mv a b; printf x > a":   {written: 1},
+		"cp a b":                 {written: 5},
+		"cp a c; mv a b":         {written: 5},
+		"printf x > b; rm a":     {written: 1, deleted: 1},
+	} {
+		t.Run(script, func(t *testing.T) {
+			f := setUp(t, map[string]string{"a": "12345", "b": "old"})
+			ctx := f.Context(capability.Write("."), runs,
+				capability.Budget(capability.BytesWritten, 10), capability.Budget(capability.FilesDeleted, 10))
+			f.passes(ctx, f.staged, script)
+			f.ok(f.stage.Apply(ctx, nil))
+			f.left(ctx, capability.BytesWritten, 10-cost.written)
+			f.left(ctx, capability.FilesDeleted, 10-cost.deleted)
+		})
+	}
+}
