@@ -1,8 +1,11 @@
 package writlet
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"io"
+	"strings"
 
 	"github.com/writlet/writlet/internal/difftext"
 	"github.com/writlet/writlet/internal/undo"
@@ -22,10 +25,10 @@ var (
 )
 
 type (
-	// An UndoSelection says which changes to take back: those of the call with an ID, of a Token
-	// and all below it, or Since a time. Fields that are set must all match, and the start of an id
-	// is enough. Unless ID or Token is set, only the calls of the context's workspace count.
-	// The zero UndoSelection is the newest call.
+	// An UndoSelection says which changes to take back: those of the call with an ID, of the task
+	// that has held a Token and all below it, or Since a time. Fields that are set must all match,
+	// and the start of an id is enough. Unless ID or Token is set, only the calls of the context's
+	// workspace count. The zero UndoSelection is the newest call.
 	UndoSelection = undo.Selection
 	// An UndoCall is a call that changed files: its ID, Token, Text, Workspace and Time, how many
 	// Paths it changed, whether it is Running, and the files whose old content is Lost.
@@ -63,12 +66,12 @@ type (
 //     may exceed its 10 GiB, and the newest always stays. An undo by token or time says if it lacks
 //     calls that were dropped.
 func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
-	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), sel)
+	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
 }
 
 // UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.
 func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (UndoReport, error) {
-	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), sel)
+	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
 	if err != nil {
 		return UndoReport{}, err
 	}
@@ -78,7 +81,34 @@ func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (Un
 // UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the
 // workspace's. If some cannot be read, it returns the others with the error.
 func (h *Host) UndoList(ctx context.Context, sel UndoSelection) ([]UndoCall, error) {
-	return h.undo.List(h.guard.WorkspaceOf(ctx), sel)
+	return h.undo.List(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
+}
+
+// knownToUndo puts a task's first link in place of a later one under which no change is kept.
+// Only the log knows of such a link.
+func (h *Host) knownToUndo(ctx context.Context, sel UndoSelection) UndoSelection {
+	if sel.Token == "" {
+		return sel
+	}
+	if _, err := h.undo.List("", UndoSelection{Token: sel.Token}); !errors.Is(err, undo.ErrNothing) {
+		return sel
+	}
+	firsts := map[string]string{} // by a later link
+	var meant []string
+	for r, err := range provenance.Read(ctx, h.LogDir(), provenance.Filter{}) {
+		if err != nil || r.Kind != provenance.KindNote || r.Tool != "delegation.widened" && r.Tool != "token.replaced" {
+			continue
+		}
+		earlier := strings.TrimPrefix(r.Reason, "in place of link ")
+		firsts[r.Token] = cmp.Or(firsts[earlier], earlier)
+		if strings.HasPrefix(r.Token, sel.Token) {
+			meant = append(meant, firsts[r.Token])
+		}
+	}
+	if len(meant) == 1 {
+		sel.Token = meant[0]
+	}
+	return sel
 }
 
 // noteUndo does without the guard, since an undo that was cut short is settled before there is one.

@@ -1,6 +1,7 @@
 package writlet_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/writlet/writlet/internal/testing/stagetest"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"
 )
 
@@ -109,6 +111,56 @@ func TestUndoOneOfSeveralTasksAtWork(t *testing.T) {
 	want["0/file"] = first["0/file"]
 	undoes(t, host, writlet.UndoSelection{Token: tokens[0]}, want)
 	undoes(t, host, writlet.UndoSelection{Token: tools.GrantFrom(host.Context(t.Context())).ID()}, first)
+}
+
+func TestUndoTakesBackATaskByAnyLinkThatItHeld(t *testing.T) {
+	for _, how := range []string{"widened", "reissued", "widened staged", "reissued staged", "widened command"} {
+		for held := range 3 { // the last makes no change
+			t.Run(fmt.Sprint(how, " ", held), func(t *testing.T) {
+				c := scratch(t, map[string]string{"a/0": "", "b/0": "", "c/0": ""})
+				c.Staged = strings.HasSuffix(how, "staged")
+				c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+				host := open(t, c)
+				ctx := host.Context(t.Context())
+				delegate := func(parent context.Context, dir string) context.Context {
+					child, done, err := host.Delegate(parent, "task", capability.Write(dir), capability.Exec())
+					noError(t, err)
+					t.Cleanup(done)
+					return child
+				}
+				write := func(ctx context.Context, name string) {
+					if !strings.HasSuffix(how, "command") {
+						noError(t, host.Files().WriteFile(ctx, name, nil, 0o644))
+						return
+					}
+					err := host.Command(ctx, "touch", name).Run()
+					if errors.Is(err, exectool.ErrUnavailable) {
+						testenv.Unavailable(t, err.Error())
+					}
+					noError(t, err)
+				}
+				widen := func(string) error { return host.Reissue(ctx) }
+				if strings.HasPrefix(how, "widened") {
+					if !c.Staged {
+						write(delegate(ctx, "c"), "c/sibling")
+					}
+					ctx = delegate(ctx, "a")
+					widen = func(dir string) error { return host.Guard().RequestAccess(ctx, capability.Write(dir), "") }
+				}
+				before := stagetest.Read(t, c.Workspace)
+
+				write(ctx, "a/1")
+				noError(t, widen("b"))
+				write(ctx, "b/2")
+				write(delegate(ctx, "b"), "b/child")
+				noError(t, widen("c"))
+				if c.Staged {
+					noError(t, host.Stage().Apply(ctx, nil))
+				}
+				undoes(t, host, writlet.UndoSelection{Token: tools.HeldLinks(ctx)[held][:12]}, before)
+			})
+		}
+	}
 }
 
 func TestUndoOfWritersOfOneFile(t *testing.T) {

@@ -72,6 +72,25 @@ func HeldLinks(ctx context.Context) []string {
 	return []string{""}
 }
 
+// FirstLinks returns, for each link of the token in ctx from the root down, the id of the link
+// that its task began with. That names the task, however often it is given more access.
+func FirstLinks(ctx context.Context) (ids []string) {
+	a := authorityOf(ctx)
+	if a == nil {
+		return nil
+	}
+	for _, link := range a.grant.Links() {
+		ids = append(ids, link.ID)
+	}
+	// All of a task's links are at one depth, and its oldest is the first there in dependsOn.
+	for _, earlier := range slices.Backward(a.dependsOn) {
+		if depth := len(earlier.Links()); 0 < depth && depth <= len(ids) {
+			ids[depth-1] = earlier.ID()
+		}
+	}
+	return ids
+}
+
 // WithGrant returns a context whose calls are made under grant, in place of any
 // that ctx carries.
 func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
@@ -90,6 +109,9 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	t := taskOf(ctx)
 	if t.parent != nil || !g.verifier.Made(grant) {
 		return errors.New("only a task that holds its own token can be given another, from the guard's verifier")
+	}
+	if len(grant.Links()) != len(held.grant.Links()) { // see FirstLinks
+		return errors.New("a token can be replaced only by one with as many links")
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -29,7 +29,7 @@ func (p *plan) commit(ctx context.Context, ops []*tools.Op) error {
 	return err
 }
 
-// call describes the apply. It has only the tokens that all of the authors are under, so that
+// call describes the apply. It has only the tasks that all of the authors are under, so that
 // undoing one task never takes back another's changes.
 func (p *plan) call(ops []*tools.Op) undo.Call {
 	call := undo.Call{ID: p.id, Summary: applyLabel + " " + p.id} // for a stage that needs no one's answer
@@ -38,7 +38,11 @@ func (p *plan) call(ops []*tools.Op) undo.Call {
 		if i == 0 {
 			call = own
 		}
-		call.Tokens = slices.DeleteFunc(call.Tokens, func(id string) bool { return !slices.Contains(own.Tokens, id) })
+		shared := 0
+		for shared < min(len(call.Tasks), len(own.Tasks)) && call.Tasks[shared] == own.Tasks[shared] {
+			shared++
+		}
+		call.Tokens, call.Tasks = own.Tokens[:shared], own.Tasks[:shared]
 	}
 	call.Workspace = string(p.header.Workspace)
 	return call

@@ -8,6 +8,8 @@ type Call struct {
 	PartOf string `json:"part_of"`
 	// Tokens are the ids of the call's token and of all its ancestors, the root's first.
 	Tokens []string `json:"tokens"`
+	// Tasks has, for each of Tokens, the id of the link that its task began with.
+	Tasks []string `json:"tasks,omitempty"`
 	// Workspace is absolute, and passes through no symlink.
 	Workspace string `json:"-"` // stored apart, since it need not be UTF-8
 	// Summary is one line for a person, with no secret in it.

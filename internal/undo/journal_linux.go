@@ -89,6 +89,9 @@ func readHeader(dir string) (*journal, error) {
 		return nil, unreadable(dir, errDamaged)
 	}
 	j.Workspace = records[0].path
+	if len(j.Tasks) != len(j.Tokens) { // an earlier version kept none
+		j.Tasks = j.Tokens
+	}
 	return j, nil
 }
 

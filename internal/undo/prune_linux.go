@@ -109,7 +109,7 @@ func (s *Store) noteDropped(names []sealedName) error {
 		if err != nil {
 			continue
 		}
-		for _, token := range j.Tokens {
+		for _, token := range j.Tasks {
 			isSame := func(r record) bool { return r.other == token && r.path == j.Workspace }
 			dropped = slices.DeleteFunc(dropped, isSame)
 			dropped = append(dropped, record{kind: kindDropped, time: n.time, path: j.Workspace, other: token})

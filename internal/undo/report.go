@@ -20,7 +20,7 @@ type Selection struct {
 	// ID is a call's id, or the start of one.
 	ID string
 	// Token is a link's id, or the start of one. It stands for the calls made under
-	// that link and all below it.
+	// any link that its task has held, and all below those.
 	Token string
 	// Since stands for the changes made in the workspace from then on. Where a command was
 	// busy at that time, it reaches back to its last pause of two seconds, or at most a minute.

@@ -55,19 +55,16 @@ func (sel Selection) matching(calls []*journal, workspace string) (parts []part,
 	if err != nil {
 		return nil, err
 	}
-	token, err := complete(sel.Token, "token", calls, func(j *journal) []string {
-		isOther := func(id string) bool { return !strings.HasPrefix(id, sel.Token) }
-		return slices.DeleteFunc(slices.Clone(j.Tokens), isOther)
-	})
+	task, err := sel.task(calls)
 	if err != nil {
 		return nil, err
 	}
 	since := sel.since()
 	for _, j := range calls {
 		switch {
-		case group != "" && j.group() != group, token != "" && !slices.Contains(j.Tokens, token):
+		case group != "" && j.group() != group, task != "" && !slices.Contains(j.Tasks, task):
 			continue
-		case group == "" && token == "" && j.Workspace != workspace, j.endedBefore(since):
+		case group == "" && task == "" && j.Workspace != workspace, j.endedBefore(since):
 			continue
 		}
 		if loadErr := j.load(); loadErr != nil {
@@ -82,6 +79,18 @@ func (sel Selection) matching(calls []*journal, workspace string) (parts []part,
 	}
 	slices.SortStableFunc(parts, func(a, b part) int { return cmp.Compare(a.lastChange(), b.lastChange()) })
 	return parts, err
+}
+
+// task returns the first link of the task that has held sel.Token, or "" if that is not set.
+func (sel Selection) task(calls []*journal) (string, error) {
+	return complete(sel.Token, "token", calls, func(j *journal) (ids []string) {
+		for i, first := range j.Tasks {
+			if strings.HasPrefix(first, sel.Token) || strings.HasPrefix(j.Tokens[i], sel.Token) {
+				ids = append(ids, first)
+			}
+		}
+		return ids
+	})
 }
 
 // since returns 0 for all time.
@@ -133,10 +142,11 @@ func (sel Selection) choose(calls []*journal, workspace string) ([]part, error) 
 }
 
 // wasPruned reports whether calls that an undo by token or by time would have taken are gone.
-func (s *Store) wasPruned(sel Selection, workspace string) bool {
+func (s *Store) wasPruned(sel Selection, calls []*journal, workspace string) bool {
+	task, _ := sel.task(calls)                     // they were chosen by it
 	dropped, _ := readRecords(s.path(droppedFile)) // it is absent until the first call goes
 	return sel.ID == "" && !sel.isNewest() && slices.ContainsFunc(dropped, func(r record) bool {
-		isMeant := strings.HasPrefix(r.other, sel.Token) && (sel.Token != "" || r.path == workspace)
+		isMeant := r.other == task || task == "" && r.path == workspace
 		return isMeant && r.time >= sel.since()
 	})
 }

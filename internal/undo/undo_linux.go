@@ -53,7 +53,7 @@ func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) e
 		if err != nil {
 			return err
 		}
-		if s.wasPruned(sel, workspace) {
+		if s.wasPruned(sel, calls, workspace) {
 			p.report.Notes = append(p.report.Notes, "some earlier calls are no longer kept, and their changes stay")
 		}
 		return f(p)

@@ -70,6 +70,7 @@ func Call(guard *tools.Guard, op *tools.Op, summary string) undo.Call {
 	for _, link := range tools.GrantFrom(op.Context()).Links() {
 		call.Tokens = append(call.Tokens, link.ID)
 	}
+	call.Tasks = tools.FirstLinks(op.Context())
 	return call
 }
 
