@@ -121,6 +121,15 @@ func (s *start) check(key note.Verifier) error {
 	return nil
 }
 
+// CountArchived returns how many records have been moved out of the log in dir. It checks no signature.
+func CountArchived(dir string) (int64, error) {
+	s, err := loadStart(dir, maxStart)
+	if err != nil {
+		return 0, err
+	}
+	return s.Size, nil
+}
+
 func loadStart(dir string, limit int64) (*start, error) {
 	f, err := openRegular(filepath.Join(dir, startFile), os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {

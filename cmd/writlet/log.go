@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -57,6 +58,25 @@ func archiveDir(cmd *cobra.Command) (string, error) {
 		return "", nil
 	}
 	return flag.Value.String(), refuseEmpty(cmd, "archive")
+}
+
+// warnOfArchive says so, and reports true, if records from since on may be in an archive that is not read.
+func warnOfArchive(cmd *cobra.Command, dir, archive string, since time.Time) bool {
+	archived, err := provenance.CountArchived(dir)
+	if archive != "" || archived == 0 || err != nil { // reading the log fails in the same way
+		return false
+	}
+	for r, err := range provenance.Read(cmd.Context(), dir, provenance.Filter{}) {
+		if err == nil && r.State != provenance.Carried {
+			if r.Time.Before(since) {
+				return false
+			}
+			break
+		}
+	}
+	fmt.Fprintf(cmd.ErrOrStderr(),
+		"writlet: the first %d records are archived; read them with --archive DIR\n", archived)
+	return true
 }
 
 // logPath resolves a path as the guard did before it logged one.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -56,6 +57,7 @@ and what those tokens had read, fetched, run and called before. The status is 1 
 
 A command is blamed for all that changed in its reach while it ran, and what it read is not logged.`,
 	}
+	addArchiveFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	last := cmd.Flags().IntP("last", "n", 5, "show the last `N` changes")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -74,11 +76,18 @@ A command is blamed for all that changed in its reach while it ran, and what it 
 		if err != nil {
 			return err
 		}
+		archive, err := archiveDir(cmd)
+		if err != nil {
+			return err
+		}
+		isPartial := warnOfArchive(cmd, dir, archive, time.Time{})
 		progress := startProgress("reading the log")
-		changes, err := audit.Blame(cmd.Context(), dir, path, *last)
+		changes, err := audit.BlameArchived(cmd.Context(), dir, archive, path, *last)
 		switch progress.stop(); {
 		case err != nil:
 			return exitForDamage(err)
+		case len(changes) == 0 && isPartial:
+			return exit{statusNo, fmt.Errorf("the log records no change to %s, unless in its archive", path)}
 		case len(changes) == 0:
 			return exit{statusNo, fmt.Errorf("the log records no change to %s", path)}
 		case *asJSON:

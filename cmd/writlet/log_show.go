@@ -46,7 +46,7 @@ func addFilterFlags(cmd *cobra.Command) *filterFlags {
 	return f
 }
 
-// filter leaves out the tool, which has two spellings: see ofTool.
+// filter leaves out the tool, which has two spellings: see ofTool. It warns of an unread archive.
 func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.Filter, err error) {
 	if err := refuseEmpty(cmd, "since", "until", "token", "subject", "tool", "path", "host", "decision"); err != nil {
 		return filter, err
@@ -66,6 +66,7 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 	if err := cmp.Or(sinceErr, untilErr); err != nil {
 		return filter, usageError(cmd, err)
 	}
+	warnOfArchive(cmd, dir, filter.Archive, filter.Since)
 	if f.path != "" {
 		path, err := logPath(cmd, f.path)
 		if err != nil {

@@ -22,6 +22,7 @@ Denied calls are listed as comments, and are not granted. The log is not verifie
 	cmd.Flags().String("log", "", "use the log in `DIR`, and not the one in the state folder")
 	given := cmd.Flags().StringP("policy", "p", "", "also list the grants of the policy in `FILE` that went unused")
 	period := addPeriodFlags(cmd)
+	addArchiveFlag(cmd)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		learnt, err := learn(cmd, period, *given)
@@ -62,8 +63,8 @@ func learn(cmd *cobra.Command, period *filterFlags, given string) (*audit.Learnt
 		}
 	}
 	records := provenance.Read(cmd.Context(), dir, filter)
-	if filter != (provenance.Filter{}) {
-		records = audit.WithLinks(records, provenance.Read(cmd.Context(), dir, provenance.Filter{}))
+	if all := (provenance.Filter{Archive: filter.Archive}); filter != all {
+		records = audit.WithLinks(records, provenance.Read(cmd.Context(), dir, all))
 	}
 	return audit.Learn(records, config)
 }

@@ -96,9 +96,14 @@ func (s *Store) unwind(event string) (isDone bool, notes []string, err error) {
 	if isDone {
 		outcome = "undone"
 	}
-	text := strings.Join(slices.Concat([]string{outcome + ": " + stack.records[0].other}, notes), "; ")
-	if err := s.log(event, text); err != nil {
-		return isDone, notes, fmt.Errorf("the changes were %s, but that could not be logged: %w", outcome, err)
+	const perNote = 50 // the log cuts a text at 4,096 bytes, and blame needs every id
+	unsaid := notes
+	for calls := range slices.Chunk(strings.Split(stack.records[0].other, ", "), perNote) {
+		text := strings.Join(slices.Concat([]string{outcome + ": " + strings.Join(calls, ", ")}, unsaid), "; ")
+		if err := s.log(event, text); err != nil {
+			return isDone, notes, fmt.Errorf("the changes were %s, but that could not be logged: %w", outcome, err)
+		}
+		unsaid = nil
 	}
 	step()
 	return isDone, notes, os.RemoveAll(s.path(undoingFolder))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -23,8 +24,13 @@ const (
 	inputsShown = 20
 )
 
-// A Change is an allowed call that changed a file, or set out to.
+const applyLabel = "staged.apply"
+
+// A Change is an allowed call that changed a file, or set out to, or an undo of such calls.
 type Change struct {
+	// Undoes is set for an undo, whose Call is a note and which has no tokens. It has the id of
+	// each call, followed by " since TIME" if only its later changes were taken back.
+	Undoes []string `json:"undoes,omitempty"`
 	// Call is the intent, and Result nil if the outcome is unknown.
 	Call   provenance.Record  `json:"call"`
 	Result *provenance.Record `json:"result"`
@@ -59,18 +65,25 @@ type Input struct {
 //
 // A command is blamed for all that changed in its reach while it ran, which may
 // be another process's doing. What was done outside Writlet is not in the log.
+// A staged change counts once it is applied.
 func Blame(ctx context.Context, dir, path string, n int) ([]Change, error) {
+	return BlameArchived(ctx, dir, "", path, n)
+}
+
+// BlameArchived is [Blame] for changes whose records may have been moved to the folder archive.
+func BlameArchived(ctx context.Context, dir, archive, path string, n int) ([]Change, error) {
 	if n < 1 {
 		return nil, errors.New("the number of changes must be at least 1")
 	}
-	changes, err := lastChanges(ctx, dir, disk.ToToken(path), n)
+	records := provenance.Read(ctx, dir, provenance.Filter{Archive: archive})
+	changes, err := lastChanges(records, disk.ToToken(path), n)
 	if err != nil || len(changes) == 0 {
 		return nil, err
 	}
-	if err := traceTokens(ctx, dir, changes); err != nil {
+	if err := traceTokens(records, changes); err != nil {
 		return nil, err
 	}
-	if err := gatherInputs(ctx, dir, changes); err != nil {
+	if err := gatherInputs(records, changes); err != nil {
 		return nil, err
 	}
 	found := make([]Change, len(changes))
@@ -86,6 +99,9 @@ func Blame(ctx context.Context, dir, path string, n int) ([]Change, error) {
 	return found, nil
 }
 
+// logRecords reads the log afresh each time that it is ranged over.
+type logRecords = iter.Seq2[provenance.Record, error]
+
 type change struct {
 	Change
 	// readers are its tokens, and those that they took the place of.
@@ -93,33 +109,85 @@ type change struct {
 	inputs  recent.Map[string, Input]
 }
 
-func lastChanges(ctx context.Context, dir, path string, n int) (changes []*change, err error) {
-	intents := recent.Map[string, *change]{Limit: 1024}
+// A suspect is a call whose result has yet to be read.
+type suspect struct {
+	*change
+	isStaged bool
+	// undos were logged while it ran, as when a command goes over its budget.
+	undos []*change
+}
+
+func lastChanges(records logRecords, path string, n int) (changes []*change, err error) {
+	intents := recent.Map[string, *suspect]{Limit: 4096}
+	// Undo keeps 5,000 calls. It knows an apply by one author's intent, which may not be the one that
+	// has path, so all of them go by their arguments, which name the stage.
+	altered := recent.Map[string, bool]{Limit: 8192}
+	stages := recent.Map[string, string]{Limit: 8192}
+	nameOf := func(id string) string {
+		stage, _ := stages.Get(id)
+		return cmp.Or(stage, id)
+	}
 	keep := func(c *change) {
+		if c.Undoes == nil {
+			altered.Put(nameOf(c.Call.ID), true, 1)
+		}
 		changes = append(changes, c)
 		changes = changes[max(0, len(changes)-n):]
 	}
-	err = each(provenance.Read(ctx, dir, provenance.Filter{Path: path}), func(r *provenance.Record) error {
+	err = each(records, func(r *provenance.Record) error {
 		c, known := intents.Get(r.Cause)
 		switch {
 		case r.Kind == provenance.KindIntent:
-			c = &change{Change: Change{Call: *r}}
+			c = &suspect{change: &change{Change: Change{Call: *r}}}
+			c.isStaged = strings.HasPrefix(r.Tool, "staged.") && r.Tool != applyLabel
 			intents.Put(r.ID, c, 1)
-			if alters(r, path) {
-				keep(c)
+			if r.Tool == applyLabel {
+				stages.Put(r.ID, string(r.Args), 1)
+			}
+			if !c.isStaged && alters(r, path) {
+				keep(c.change)
 			}
 		case r.Kind == provenance.KindResult && known:
 			intents.Remove(r.Cause)
 			c.Result = r
-			if !alters(&c.Call, path) && alters(r, path) {
-				keep(c)
+			if !c.isStaged && !alters(&c.Call, path) && alters(r, path) {
+				keep(c.change)
+				for _, undo := range c.undos {
+					keep(undo)
+				}
 			}
 		case r.Kind == provenance.KindResult && alters(r, path):
 			keep(&change{Change: Change{Call: *r, Result: r}}) // its intent was too long ago to be remembered
+		case r.Kind == provenance.KindNote && known && (r.Tool == noteHeld || r.Tool == noteDropped):
+			c.isStaged = true
+		case r.Kind == provenance.KindNote:
+			undo := &change{Change: Change{Call: *r, Tokens: []Task{}}}
+			for _, call := range undoneBy(r) {
+				id, _, _ := strings.Cut(call, " ")
+				if _, ok := altered.Get(nameOf(id)); ok {
+					undo.Undoes = append(undo.Undoes, call)
+				} else if running, ok := intents.Get(id); ok && id == call {
+					own := Change{Call: *r, Tokens: []Task{}, Undoes: []string{call}}
+					running.undos = append(running.undos, &change{Change: own})
+				}
+			}
+			if undo.Undoes != nil {
+				keep(undo)
+			}
 		}
 		return nil
 	})
 	return changes, err
+}
+
+// undoneBy returns the calls that a note says were taken back, as [Change].Undoes has them.
+func undoneBy(note *provenance.Record) []string {
+	calls, isDone := strings.CutPrefix(note.Reason, "undone: ")
+	if !isDone || note.Tool != "undo.ended" && note.Tool != "undo.recovered" {
+		return nil
+	}
+	calls, _, _ = strings.Cut(calls, ";")
+	return strings.Split(calls, ", ")
 }
 
 // alters counts a folder above path only when it is removed or moved, and not
@@ -137,9 +205,9 @@ func alters(r *provenance.Record, path string) bool {
 func changesFile(e provenance.Effect) bool { return e.Name == "fs.write" || e.Name == "fs.delete" }
 
 // upTo passes f the records of the log as far as the last of the changes.
-func upTo(ctx context.Context, dir string, changes []*change, f func(*provenance.Record)) error {
+func upTo(records logRecords, changes []*change, f func(*provenance.Record)) error {
 	last := slices.MaxFunc(changes, func(a, b *change) int { return cmp.Compare(a.Call.Index, b.Call.Index) })
-	for r, err := range provenance.Read(ctx, dir, provenance.Filter{}) {
+	for r, err := range records {
 		if err != nil || r.Index >= last.Call.Index {
 			return err
 		}
@@ -148,18 +216,21 @@ func upTo(ctx context.Context, dir string, changes []*change, f func(*provenance
 	return nil
 }
 
-func traceTokens(ctx context.Context, dir string, changes []*change) error {
+func traceTokens(records logRecords, changes []*change) error {
 	replaced := map[string]string{} // by a link's id, that of the one whose place it took
 	known := newChains()
 	defer known.close()
-	err := upTo(ctx, dir, changes, func(r *provenance.Record) {
+	err := upTo(records, changes, func(r *provenance.Record) {
 		if r.Link != nil {
 			known.add(r.Link)
-		} else if r.Kind == provenance.KindNote && r.Tool == noteWidened {
+		} else if r.Kind == provenance.KindNote && (r.Tool == noteWidened || r.Tool == noteReplaced) {
 			replaced[r.Token] = strings.TrimPrefix(r.Reason, "in place of link ")
 		}
 	})
 	for _, c := range changes {
+		if c.Undoes != nil {
+			continue
+		}
 		c.readers = map[string]bool{}
 		c.inputs.Limit = maxInputs
 		for _, id := range known.ancestry(c.Call.Token) {
@@ -176,8 +247,8 @@ func traceTokens(ctx context.Context, dir string, changes []*change) error {
 	return cmp.Or(err, known.err)
 }
 
-func gatherInputs(ctx context.Context, dir string, changes []*change) error {
-	return upTo(ctx, dir, changes, func(r *provenance.Record) {
+func gatherInputs(records logRecords, changes []*change) error {
+	return upTo(records, changes, func(r *provenance.Record) {
 		for _, c := range changes {
 			if r.Index < c.Call.Index && c.readers[r.Token] && r.ID != c.Call.Cause {
 				for _, in := range inputsOf(r) {
@@ -225,6 +296,12 @@ func WriteBlame(w io.Writer, changes []Change, style Style) error {
 		p.day = "" // each change shows its date
 		if i > 0 {
 			fmt.Fprintln(p.out)
+		}
+		if c.Undoes != nil {
+			fmt.Fprintln(p.out, p.clock(c.Call.Time), "undo")
+			fmt.Fprintln(p.out, "  record ", text(c.Call.ID))
+			fmt.Fprintln(p.out, "  of     ", list(c.Undoes, text))
+			continue
 		}
 		e := style.describe(&c.Call)
 		effects := c.Call.Effects

@@ -71,6 +71,21 @@ func TestBlame(t *testing.T) {
 	}
 }
 
+func TestBlameListsAnUndoThatCameBeforeItsCommandsResult(t *testing.T) {
+	w := newWorld(t)
+	command := w.forge(provenance.Record{Token: idOf(w.Context(capability.Write("."))), Tool: "exec"})
+	for _, outcome := range []string{"not undone", "undone"} {
+		w.forge(provenance.Record{Kind: provenance.KindNote, Tool: "undo.ended", Reason: outcome + ": " + command})
+	}
+	written := []provenance.Effect{{Name: "fs.write", Target: w.path("f")}}
+	w.forge(provenance.Record{Kind: provenance.KindResult, Cause: command, Effects: written})
+	changes, err := Blame(t.Context(), w.LogDir(), w.path("f"), 9)
+	w.must(err)
+	if len(changes) != 2 || !cmp.Equal(changes[0].Undoes, []string{command}) {
+		t.Errorf("got %+v", changes)
+	}
+}
+
 func TestWriteBlame(t *testing.T) {
 	w := newWorld(t)
 	ctx, _ := w.delegate(w.Context(capability.Write(".")), "fix a", capability.Write("."))

@@ -40,8 +40,11 @@ const (
 	noteEnded    = "delegation.ended"
 	noteRevoked  = "revoked"
 	noteApproval = "approval"
-	noteClosed   = "fs.close"     // has the digest of a file that was streamed
-	noteMatched  = "grep.matched" // has the files that a search quoted
+	noteReplaced = "token.replaced"
+	noteHeld     = "staged.held"    // the changes that its command lists went to a stage
+	noteDropped  = "staged.dropped" // or nowhere
+	noteClosed   = "fs.close"       // has the digest of a file that was streamed
+	noteMatched  = "grep.matched"   // has the files that a search quoted
 )
 
 // routine reports whether r is a note that tells a reader nothing new.

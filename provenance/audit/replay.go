@@ -278,7 +278,7 @@ func (p *replayer) tally(r *provenance.Record, v verdict) {
 func isApply(c *chain, r *provenance.Record) bool {
 	tool, _ := isTool(c, r)
 	isOther := func(e provenance.Effect) bool { return !changesFile(e) }
-	return r.Tool == "staged.apply" && !tool && !slices.ContainsFunc(r.Effects, isOther)
+	return r.Tool == applyLabel && !tool && !slices.ContainsFunc(r.Effects, isOther)
 }
 
 // checkInForce checks that the token's authority had begun, and not stopped.

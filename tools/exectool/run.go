@@ -107,7 +107,7 @@ func (r *run) supervise() {
 		r.endChanges(result)
 	}
 	if r.sandbox.branch != nil {
-		lost := r.collect(result, exit.Existed)
+		lost := errors.Join(r.collect(result, exit.Existed), r.noteDropped(result))
 		if r.cmd.job != nil { // whoever kills one expects an error, and may not read it
 			result.lost = lost
 		}

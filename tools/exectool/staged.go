@@ -209,3 +209,14 @@ func (r *run) collect(result *Result, existed []string) error {
 	}
 	return r.guard.Note(ctx, "staged.held", t.stage.ID())
 }
+
+// noteDropped keeps the writes in a staged command's trace from passing for real, if none was held.
+func (r *run) noteDropped(result *Result) error {
+	isChange := func(e capability.Effect) bool {
+		return e.Kind == capability.EffectWrite || e.Kind == capability.EffectDelete
+	}
+	if result.Changed != nil || !slices.ContainsFunc(result.Effects, isChange) {
+		return nil
+	}
+	return r.guard.Note(r.op.Context(), "staged.dropped", "none of its changes were kept")
+}
