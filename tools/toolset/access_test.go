@@ -31,11 +31,12 @@ func TestATaskKeepsItsJobsAndReadsWhenItGetsMore(t *testing.T) {
 	d.says("read_file", args{"path": "src/a"})
 	d.says("bash", args{"command": "sleep 600", "background": true}, "job-1")
 	testenv.Write(t, d.work, map[string]string{"src/a": "one, and the user's"})
-	d.says("request_access", moreAccess, "Granted", "/tmp")
+	d.says("request_access", moreAccess, "Granted")
 
 	d.fails("edit_file", args{"path": "src/a", "old_string": "one", "new_string": "two"}, "changed")
 	d.has("src/a", "one, and the user's")
 	d.says("bash", args{"command": "cat docs/b", "background": true}, "job-2")
+	d.says("bash", args{"command": "true"}, "new sandbox", "/tmp")
 	d.says("job_output", args{"id": "job-1"}, "still running")
 	d.says("job_kill", args{"id": "job-1"}, "has ended")
 }
