@@ -43,8 +43,7 @@ type Action struct {
 	builtin bool
 	// bind, if not nil, is given a call that the token allows, and returns the
 	// effects that its arguments declare.
-	bind          func(context.Context, capability.Call) ([]Effect, error)
-	callersLabels []string // see [spec.Tool.Labels]
+	bind func(context.Context, capability.Call) ([]Effect, error)
 	// before, if not nil, may refuse an action that the token allows, before it is
 	// approved or charged.
 	before     func(context.Context) error

@@ -117,9 +117,6 @@ func (op *Op) payAndLabel(a *authority) error {
 	if op.carriesCalls() {
 		s.effects = slices.DeleteFunc(s.effects, func(e capability.Effect) bool { return e.Kind != capability.EffectPublish })
 	}
-	if err := op.adoptLabels(c, &s); err != nil {
-		return err
-	}
 	return op.follow(c, s, func(why grounds) (func(), error) {
 		err := op.pay(a, why)
 		return op.refund, err

@@ -14,8 +14,8 @@ const (
 	scheme = "Writlet"
 	// linkHeader holds a link that follows those, held by the service's key.
 	linkHeader = "Writlet-Link"
-	// labelsHeader names the labels that the caller's conversation has, with commas between.
-	labelsHeader = "Writlet-Labels"
+	// storeHeader says that the service must share the caller's store: see [checkLabels].
+	storeHeader = "Writlet-Store"
 	// separator is the one in a token's text.
 	separator = "~"
 	// argsClaim is where a proof repeats its arguments.

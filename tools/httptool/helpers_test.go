@@ -110,8 +110,7 @@ func (n *node) request(ctx context.Context, target, body string) *http.Request {
 
 // signed returns a request as it would go on the wire.
 func (n *node) signed(r *http.Request) *http.Request {
-	signed, _, err := (&Transport{Origin: n.url}).sign(r)
-	return must(signed, err)
+	return must((&Transport{Origin: n.url}).sign(r))
 }
 
 func (n *node) post(ctx context.Context, target, body string) answer {

@@ -32,12 +32,22 @@ func hasCode(err error, code capability.Code) bool {
 	return ok && d.Code == code
 }
 
-func TestALabelHoldsAtAServiceWithAnotherStore(t *testing.T) {
+// sharing returns a client and a server on one store.
+func sharing(t *testing.T) (client, server *node) {
+	client, server = pair(t)
+	verifier := must(delegation.NewVerifier(delegation.Config{
+		Anchors: []delegation.Anchor{client.issuer.Anchor()}, Audience: server.url, Store: client.store,
+	}))
+	server.Guard = must(tools.NewGuard(tools.Config{Log: server.log, Workspace: t.TempDir(), Verifier: verifier}))
+	return client, server
+}
+
+func TestACallersLabelHoldsAtAService(t *testing.T) {
 	for otherwise, want := range map[string]struct {
 		code   capability.Code
-		status int
+		status int // zero if nothing is sent
 	}{"deny": {capability.CodeLabelled, 0}, "ask": {capability.CodePending, http.StatusConflict}} {
-		client, server := pair(t)
+		client, server := sharing(t)
 		server.serve(Route{Tool: "send"}, echo)
 		ctx := labelled(client, otherwise)
 		must(0, server.post(ctx, "/send", "{}").err)
@@ -46,27 +56,13 @@ func TestALabelHoldsAtAServiceWithAnotherStore(t *testing.T) {
 		if !hasCode(got.err, want.code) || got.status != want.status || server.runs.Load() != 1 {
 			t.Errorf("with %s: %+v, after %d runs", otherwise, got, server.runs.Load())
 		}
-		if otherwise == "deny" {
-			continue
-		}
-		stripped := server.signed(server.request(ctx, "/send", "{}"))
-		stripped.Header.Del(labelsHeader)
-		if err := send(nil, stripped).err; err == nil || !strings.Contains(err.Error(), "nonce") {
-			t.Errorf("without its labels: %v", err)
-		}
-		if replay := server.replay(); replay.Failed != 0 {
-			t.Errorf("%+v", replay)
-		}
 	}
 }
 
-func TestAServicesToolLabelsItsCaller(t *testing.T) {
-	client, server := pair(t)
+func TestAServicesReadLabelsItsCaller(t *testing.T) {
+	client, server := sharing(t)
 	server.serve(Route{Tool: "inbox"}, echo)
 	ctx := labelled(client, "deny")
-	if err := server.post(ctx, "/inbox?unknown=1", "{}").err; err == nil {
-		t.Fatal("it was not refused")
-	}
 	must(0, client.call(ctx, "send"))
 	must(0, server.post(ctx, "/inbox", "{}").err)
 	if err := client.call(ctx, "send"); !hasCode(err, capability.CodeLabelled) {
@@ -74,8 +70,21 @@ func TestAServicesToolLabelsItsCaller(t *testing.T) {
 	}
 }
 
-func TestAReaderCallsNoService(t *testing.T) {
+func TestAServiceOnAnotherStoreRefusesATokenWithLabels(t *testing.T) {
 	client, server := pair(t)
+	server.serve(Route{Tool: "send"}, echo)
+	ctx := labelled(client, "ask")
+	stripped := server.signed(server.request(ctx, "/send", "{}"))
+	stripped.Header.Del(storeHeader)
+	for want, got := range map[string]answer{"store": server.post(ctx, "/send", "{}"), "nonce": send(nil, stripped)} {
+		if got.err == nil || !strings.Contains(got.err.Error(), want) || server.runs.Load() != 0 {
+			t.Errorf("got %+v, want a refusal for its %s", got, want)
+		}
+	}
+}
+
+func TestAReaderCallsNoService(t *testing.T) {
+	client, server := sharing(t)
 	server.serve(Route{Tool: "send"}, echo)
 	reader := func(ctx context.Context) (string, error) { return "sent", server.post(ctx, "/send", "{}").err }
 	_, err := client.Guard.Consult(labelled(client, "ask"), "", []string{"sent"}, reader, capability.Tool("send", nil))

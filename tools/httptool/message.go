@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -31,7 +32,7 @@ type message struct {
 	contentType string
 	body        []byte
 	link        string // passed on to the service, if not empty
-	labels      string
+	needsStore  bool
 
 	query   url.Values
 	members strictjson.Members // of the body; nil unless that is a JSON object
@@ -40,7 +41,7 @@ type message struct {
 // readMessage refuses whatever two readers might take differently. Its errors
 // are logged, so they quote no value.
 func readMessage(r *http.Request, uri string, body []byte) (*message, error) {
-	for _, name := range []string{"Content-Type", linkHeader, labelsHeader} {
+	for _, name := range []string{"Content-Type", linkHeader} {
 		if len(r.Header.Values(name)) > 1 {
 			return nil, fmt.Errorf("the header %s is repeated", name)
 		}
@@ -54,7 +55,7 @@ func readMessage(r *http.Request, uri string, body []byte) (*message, error) {
 		contentType: strings.Trim(r.Header.Get("Content-Type"), " \t"), // as the wire would
 		body:        body,
 		link:        r.Header.Get(linkHeader),
-		labels:      r.Header.Get(labelsHeader),
+		needsStore:  r.Header.Get(storeHeader) != "",
 	}
 	var err error
 	if m.query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
@@ -109,6 +110,7 @@ func (m *message) arguments() (strictjson.Value, error) {
 
 // nonce digests the message. HTTP allows a line end in none of its parts.
 func (m *message) nonce() string {
-	parts := []string{"writlet http 1", m.method, m.uri, m.contentType, provenance.Digest(m.body), m.link, m.labels}
+	parts := []string{"writlet http 1", m.method, m.uri, m.contentType, provenance.Digest(m.body), m.link}
+	parts = append(parts, strconv.FormatBool(m.needsStore))
 	return provenance.Digest([]byte(strings.Join(parts, "\n")))
 }

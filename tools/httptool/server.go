@@ -218,12 +218,8 @@ func (r Route) checkPlaces(m *message) *fault {
 }
 
 func (x *exchange) tool() *tools.Tool {
-	labelled := func(t *spec.Tool) {
-		if x.message != nil && x.message.labels != "" {
-			t.Labels = strings.Split(x.message.labels, ",")
-		}
-	}
-	return tools.WrapJSON(x.Guard, x.Tool, x.serve, append(slices.Clip(x.Options), tools.Before(x.hold), labelled)...)
+	options := append(slices.Clip(x.Options), tools.Before(x.checkStore), tools.Before(x.hold))
+	return tools.WrapJSON(x.Guard, x.Tool, x.serve, options...)
 }
 
 // hold takes up a link that was passed on. It runs once the proof that binds the link
@@ -257,7 +253,7 @@ func (x *exchange) serve(ctx context.Context, _ json.RawMessage) (json.RawMessag
 	// They are used up, and would be in the way of a handler that forwards the request.
 	r.Header.Del("Authorization")
 	r.Header.Del(linkHeader)
-	r.Header.Del(labelsHeader)
+	r.Header.Del(storeHeader)
 
 	x.began = true
 	w := &response{ResponseWriter: x.w}

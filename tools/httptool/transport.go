@@ -14,15 +14,14 @@ import (
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // A Transport signs requests to one service, each under the token in its context.
 // It sends nothing that it does not sign, and signs neither for another origin nor
 // for a redirect, whose tool and arguments the caller did not choose.
 //
-// It refuses a call that a label denies, and tells the service which labels the conversation
-// has, so that they hold there whatever its store. A tool that brings one brings it here too.
+// It refuses a call that a label denies. A token with labels is good only at a service
+// that shares its store, since that is where both sides keep and find them.
 //
 // It logs nothing, and does not hold a request to the token's network rules: for
 // that, give it the transport of package nettool as its Base. It hides nothing and
@@ -56,86 +55,68 @@ func PassOn(ctx context.Context, chain delegation.Chain) context.Context {
 
 // RoundTrip signs and sends a request. The service's denial is a response: see [Denied].
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	signed, received, err := t.sign(r)
+	signed, err := t.sign(r)
 	if r.Body != nil {
 		_ = r.Body.Close() // it was only read
 	}
 	if err != nil {
 		return nil, fmt.Errorf("signing the request: %w", err)
 	}
-	resp, err := cmp.Or(t.Base, http.DefaultTransport).RoundTrip(signed)
-	if err == nil && resp.Header.Get(denialHeader) != "" {
-		return resp, nil // the tool did not run
+	if t.Base == nil {
+		return http.DefaultTransport.RoundTrip(signed)
 	}
-	if labelErr := received(); labelErr != nil {
-		if err == nil {
-			_ = resp.Body.Close() // it was only read
-		}
-		// Not wrapped: a denial within it would tell the caller that nothing was done.
-		return nil, fmt.Errorf("the request was sent, but its answer is withheld: %s", labelErr.Error())
-	}
-	return resp, err
+	return t.Base.RoundTrip(signed)
 }
 
-// sign also returns what must succeed before the tool's answer is handed on.
-func (t *Transport) sign(original *http.Request) (_ *http.Request, received func() error, _ error) {
-	r, m, err := t.prepare(original)
-	if err != nil {
-		return nil, nil, err
-	}
-	args, err := m.arguments()
-	if err != nil {
-		return nil, nil, err
-	}
-	ctx, tool := r.Context(), t.toolOf(original)
-	labels, received, err := spec.TaskOf(ctx).Depart(ctx, tool, args)
-	if err != nil {
-		return nil, nil, err
-	}
-	r.Header.Del(labelsHeader)
-	if m.labels = strings.Join(labels, ","); labels != nil {
-		r.Header.Set(labelsHeader, m.labels)
-	}
-	presented, err := tools.GrantFrom(ctx).Prove(ctx, delegation.Invocation{
-		Tool: tool, Args: args, Audience: cmp.Or(t.Audience, t.Origin), Nonce: m.nonce(),
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	authorization, err := header(presented)
-	if err != nil {
-		return nil, nil, err
-	}
-	r.Header.Set("Authorization", authorization)
-	return r, received, nil
-}
-
-// prepare returns a copy of a request that may be signed, with any link that it passes on.
-func (t *Transport) prepare(original *http.Request) (*http.Request, *message, error) {
+func (t *Transport) sign(original *http.Request) (*http.Request, error) {
 	if err := t.checkDestination(original); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if len(original.Header.Values("Authorization"))+len(original.Header.Values(linkHeader)) > 0 {
-		return nil, nil, fmt.Errorf("it already has an Authorization or %s header", linkHeader)
+		return nil, fmt.Errorf("it already has an Authorization or %s header", linkHeader)
 	}
 	ctx := original.Context()
 	grant := tools.GrantFrom(ctx)
 	if err := grant.Err(ctx); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	r, body, err := buffered(original)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if passed, ok := ctx.Value(passedKey{}).(delegation.Chain); ok {
 		link, follows := strings.CutPrefix(passed.String(), grant.Chain().String()+separator)
 		if !follows || strings.Contains(link, separator) {
-			return nil, nil, errors.New("the token given to PassOn must be the context's own, and one link more")
+			return nil, errors.New("the token given to PassOn must be the context's own, and one link more")
 		}
 		r.Header.Set(linkHeader, link)
 	}
 	m, err := readMessage(r, r.URL.RequestURI(), body)
-	return r, m, err
+	if err != nil {
+		return nil, err
+	}
+	args, err := m.arguments()
+	if err != nil {
+		return nil, err
+	}
+	if m.needsStore, err = checkLabels(ctx, t.toolOf(original), args); err != nil {
+		return nil, err
+	}
+	if r.Header.Del(storeHeader); m.needsStore {
+		r.Header.Set(storeHeader, "shared")
+	}
+	presented, err := grant.Prove(ctx, delegation.Invocation{
+		Tool: t.toolOf(original), Args: args, Audience: cmp.Or(t.Audience, t.Origin), Nonce: m.nonce(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	authorization, err := header(presented)
+	if err != nil {
+		return nil, err
+	}
+	r.Header.Set("Authorization", authorization)
+	return r, nil
 }
 
 func (t *Transport) toolOf(r *http.Request) string {

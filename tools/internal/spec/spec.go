@@ -19,8 +19,6 @@ type Tool struct {
 	Bulky, Sensitive []string
 	Declared         []Declaration
 	ReadOnly         bool
-	// Labels are those that the caller says its conversation has, in a store that may be another.
-	Labels []string
 
 	// Builtin, if set, allows a reserved name, and promises that the function has
 	// no effect except through the guard. Given valid arguments, it says whether

@@ -7,9 +7,9 @@ type TaskKey struct{}
 
 // A Task is the authority that a context carries.
 type Task interface {
-	// Depart puts a call that another guard will carry out to the conversation's labels. It returns
-	// those that are set, for that guard, and what stores the ones that the call brings.
-	Depart(ctx context.Context, tool string, args []byte) (labels []string, received func() error, err error)
+	// Depart refuses a call that another guard would carry out, if a label denies it or the task
+	// is a reader. It reports whether the token has any flow rule.
+	Depart(ctx context.Context, tool string, args []byte) (hasRules bool, err error)
 }
 
 // TaskOf returns that of ctx, or nil.
