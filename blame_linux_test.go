@@ -1,13 +1,19 @@
 package writlet_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"testing"
+	"time"
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
 )
 
 func TestBlameListsAnUndoAndNothingThatIsOnlyStaged(t *testing.T) {
@@ -40,4 +46,42 @@ func TestBlameListsAnUndoAndNothingThatIsOnlyStaged(t *testing.T) {
 			t.Errorf("staged %v, after the undo: %+v", isStaged, changes)
 		}
 	}
+}
+
+func archiveAll(t *testing.T, host *writlet.Host) {
+	t.Helper()
+	_, err := audit.Archive(t.Context(), host.Log(), provenance.ArchiveConfig{Before: time.Now(), To: t.TempDir()})
+	noError(t, err)
+}
+
+func TestBlameLeavesOutAStagedCommandWhoseStartIsArchived(t *testing.T) {
+	c := scratch(t, nil)
+	c.Staged = true
+	host := open(t, c)
+	ctx := host.Context(t.Context())
+	cmd := host.Command(ctx, "sh", "-c", "cat >f")
+	in, feed := io.Pipe()
+	cmd.Stdin = in
+	err := cmd.Start()
+	if errors.Is(err, exectool.ErrUnavailable) {
+		testenv.Unavailable(t, err.Error())
+	}
+	noError(t, err)
+	archiveAll(t, host)
+	noError(t, feed.Close(), cmd.Wait())
+	if changes, err := audit.Blame(ctx, host.LogDir(), c.Workspace+"/f", 9); err != nil || len(changes) > 0 {
+		t.Errorf("got %+v, %v", changes, err)
+	}
+}
+
+func TestUndoSaysThatALaterLinkMayBeInTheArchive(t *testing.T) {
+	host := open(t, scratch(t, nil))
+	ctx := host.Context(t.Context())
+	noError(t, host.Files().WriteFile(ctx, "f", nil, 0o644), host.Reissue(ctx))
+	archiveAll(t, host)
+	links := tools.HeldLinks(ctx)
+	_, err := host.Undo(ctx, writlet.UndoSelection{Token: links[1]})
+	failsWith(t, err, "name the first")
+	_, err = host.Undo(ctx, writlet.UndoSelection{Token: links[0]})
+	noError(t, err)
 }

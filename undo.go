@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 
@@ -66,14 +67,15 @@ type (
 //     may exceed its 10 GiB, and the newest always stays. An undo by token or time says if it lacks
 //     calls that were dropped.
 func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
-	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
+	report, err := h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
+	return report, h.explainUndo(sel, err)
 }
 
 // UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.
 func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (UndoReport, error) {
 	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
 	if err != nil {
-		return UndoReport{}, err
+		return UndoReport{}, h.explainUndo(sel, err)
 	}
 	return report, difftext.Undo(ctx, w, h.guard.WorkspaceOf(ctx), differences)
 }
@@ -81,7 +83,19 @@ func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (Un
 // UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the
 // workspace's. If some cannot be read, it returns the others with the error.
 func (h *Host) UndoList(ctx context.Context, sel UndoSelection) ([]UndoCall, error) {
-	return h.undo.List(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
+	calls, err := h.undo.List(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
+	return calls, h.explainUndo(sel, err)
+}
+
+// explainUndo says so where [Host.knownToUndo] may have lacked a record.
+func (h *Host) explainUndo(sel UndoSelection, err error) error {
+	if sel.Token == "" || !errors.Is(err, undo.ErrNothing) {
+		return err
+	}
+	if archived, _ := provenance.CountArchived(h.LogDir()); archived == 0 { // it only explains
+		return err
+	}
+	return fmt.Errorf("%w; part of the log is archived, so if this link took the place of another, name the first", err)
 }
 
 // knownToUndo puts a task's first link in place of a later one under which no change is kept.

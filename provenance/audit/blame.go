@@ -139,7 +139,7 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 		switch {
 		case r.Kind == provenance.KindIntent:
 			c = &suspect{change: &change{Change: Change{Call: *r}}}
-			c.isStaged = strings.HasPrefix(r.Tool, "staged.") && r.Tool != applyLabel
+			c.isStaged = isStagedCall(r)
 			intents.Put(r.ID, c, 1)
 			if r.Tool == applyLabel {
 				stages.Put(r.ID, string(r.Args), 1)
@@ -156,9 +156,13 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 					keep(undo)
 				}
 			}
-		case r.Kind == provenance.KindResult && alters(r, path):
-			keep(&change{Change: Change{Call: *r, Result: r}}) // its intent was too long ago to be remembered
-		case r.Kind == provenance.KindNote && known && (r.Tool == noteHeld || r.Tool == noteDropped):
+		case r.Kind == provenance.KindResult && !isStagedCall(r) && alters(r, path):
+			keep(&change{Change: Change{Call: *r, Result: r}}) // its intent is archived, or was too long ago
+		case r.Kind == provenance.KindNote && (r.Tool == noteHeld || r.Tool == noteDropped):
+			if !known {
+				c = &suspect{change: new(change)}
+				intents.Put(r.Cause, c, 1)
+			}
 			c.isStaged = true
 		case r.Kind == provenance.KindNote:
 			undo := &change{Change: Change{Call: *r, Tokens: []Task{}}}
@@ -178,6 +182,10 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 		return nil
 	})
 	return changes, err
+}
+
+func isStagedCall(r *provenance.Record) bool {
+	return strings.HasPrefix(r.Tool, "staged.") && r.Tool != applyLabel
 }
 
 // undoneBy returns the calls that a note says were taken back, as [Change].Undoes has them.
