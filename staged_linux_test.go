@@ -1,6 +1,8 @@
 package writlet_test
 
 import (
+	"context"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -46,5 +48,53 @@ func TestBuiltInToolsWorkOnAStage(t *testing.T) {
 	}
 	if entries, err := os.ReadDir(work); err != nil || len(entries) > 0 {
 		t.Errorf("the workspace holds %v (%v)", entries, err)
+	}
+}
+
+func TestAnApplyChargesATaskForItsNetChangeUnderAllOfItsTokens(t *testing.T) {
+	c := shopConfig(t, "{files: {write: .}, limits: {bytes_written: 1000, files_deleted: 5}}")
+	testenv.Write(t, c.Workspace, map[string]string{"sub/a": "moved", "o/x": ""})
+	c.Staged = true
+	c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	host := open(t, c)
+	root, files := host.Context(t.Context()), host.Files()
+	ctx, done, err := host.Delegate(root, "task", capability.Write("sub"))
+	noError(t, err)
+	defer done()
+	noError(t, files.WriteFile(ctx, "sub/n", []byte("0123456789"), 0o644), files.Rename(ctx, "sub/a", "sub/b"),
+		host.Guard().RequestAccess(ctx, capability.Write("o"), ""),
+		files.WriteFile(ctx, "sub/n", []byte("9876543210"), 0o644), files.Rename(ctx, "sub/b", "sub/c"),
+		host.Stage().Apply(ctx, nil))
+	left, err := tools.GrantFrom(root).Remaining(root)
+	if err != nil || left[capability.BytesWritten] != 990 || left[capability.FilesDeleted] != 5 {
+		t.Errorf("%v is left, %v", left, err)
+	}
+}
+
+func TestAnApplyUsesUpNoAnswerUntilItHasThemAll(t *testing.T) {
+	c := shopConfig(t, "{files: {write: .}, ask: [fs.write]}")
+	c.Staged = true
+	s := openShop(t, c)
+	root := s.Context(t.Context())
+	const authors = 3
+	for i := range authors {
+		ctx, done, err := s.Delegate(root, "task", capability.Write("."))
+		noError(t, err)
+		failsWith(t, s.Files().WriteFile(ctx, fmt.Sprint(i), nil, 0o644), "waits")
+		s.answerAll()
+		noError(t, s.Files().WriteFile(ctx, fmt.Sprint(i), nil, 0o644))
+		done()
+	}
+	for left := authors; left > 0; left-- {
+		failsWith(t, s.Stage().Apply(root, nil), "waits")
+		questions := s.waiting()
+		if len(questions) != left {
+			t.Fatalf("%d questions wait, and not %d", len(questions), left)
+		}
+		noError(t, s.Answer(root, questions[0].ID, true, "the desk"))
+	}
+	noError(t, s.Stage().Apply(root, nil))
+	if failed := s.replay().Failed; failed != 0 {
+		t.Errorf("%d calls fail replay", failed)
 	}
 }

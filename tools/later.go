@@ -42,6 +42,8 @@ func (op *Op) askLater(q Question, why grounds, absence error) (consent, error) 
 		Tool: q.Name, Args: string(q.Args), Text: q.String(), Digest: digest,
 	})
 	switch {
+	case errors.Is(err, pending.ErrSpared):
+		return consent{}, err
 	case errors.Is(err, pending.ErrTooLarge), errors.Is(err, pending.ErrTooMany):
 		return consent{}, unapproved(refusal+"; "+err.Error(), nil)
 	case err != nil:

@@ -38,7 +38,14 @@ var (
 	ErrTooLarge = fmt.Errorf("the question is larger than the %d KiB that can be kept for later", maxSize>>10)
 	ErrTooMany  = errors.New("too many questions are already waiting for an answer")
 	ErrUnknown  = errors.New("no question with that id is waiting; it may have been answered, or have lapsed")
+	ErrSpared   = errors.New("a yes is waiting, and was not used")
 )
+
+type sparingKey struct{}
+
+// Sparing returns a context under which [Ask] gives [ErrSpared] in place of a yes. It is for
+// work that needs several, so that none is used up until all have been given.
+func Sparing(ctx context.Context) context.Context { return context.WithValue(ctx, sparingKey{}, true) }
 
 // A Question is a call that waits for an answer.
 type Question struct {
@@ -83,6 +90,8 @@ func Ask(ctx context.Context, store delegation.Lister, q Question) (id string, a
 			return last.question.ID, nil, nil
 		case isAnswered && last.answer.Approval == "":
 			return last.question.ID, last.answer, nil
+		case isAnswered && !last.isUsed && ctx.Value(sparingKey{}) != nil:
+			return last.question.ID, nil, ErrSpared
 		case isAnswered && !last.isUsed:
 			id, answer = last.question.ID, last.answer
 			over, err = store.Add(ctx, []delegation.Charge{last.mark(partUsed)})
