@@ -36,7 +36,7 @@ func (g *Guard) Delegate(
 	t.first.grant.OnEnd(func() { cancel(delegation.ErrEnded) })
 	return child, sync.OnceFunc(func() {
 		t.first.grant.End()
-		_ = g.Note(child, "delegation.ended", "") // it has ended, logged or not
+		g.noteEnd(child)
 		g.endBudgetLink(child, t)
 	}), nil
 }
@@ -116,8 +116,13 @@ func (g *Guard) beginBudgetLink(
 func (g *Guard) endBudgetLink(ctx context.Context, t *task) {
 	if t.budgetLink != nil {
 		t.budgetLink.End()
-		_ = g.Note(WithGrant(ctx, t.budgetLink), "delegation.ended", "") // it has ended, logged or not
+		g.noteEnd(WithGrant(ctx, t.budgetLink))
 	}
+}
+
+// noteEnd lets replay fail later calls under the token in ctx, and an archive drop its link.
+func (g *Guard) noteEnd(ctx context.Context) {
+	_ = g.Note(ctx, "delegation.ended", "") // it has ended, logged or not
 }
 
 // Issue signs a root token with an issuer that the guard's verifier trusts, and returns a
@@ -145,7 +150,10 @@ func (g *Guard) Issue(
 	t.start(grant, nil)
 	held, cancel := context.WithCancelCause(context.WithValue(ctx, spec.TaskKey{}, t))
 	grant.OnEnd(func() { cancel(delegation.ErrEnded) })
-	return held, grant.End, nil
+	return held, sync.OnceFunc(func() {
+		grant.End()
+		g.noteEnd(held)
+	}), nil
 }
 
 // Hold verifies a token whose holder's key is in this process, and returns a

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/flow"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
@@ -202,6 +203,27 @@ func TestAnEndedLinkLingers(t *testing.T) {
 			w.archive()
 			if got := len(w.Records(provenance.Filter{})) - 1; got != want {
 				t.Errorf("%v after its end, %d links are carried", wait, got)
+			}
+		})
+	}
+}
+
+func TestAnIssuedTokenIsCarriedOnlyUntilItIsDone(t *testing.T) {
+	for isDone, want := range map[bool]int{false: 1, true: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t)
+			terms := delegation.Terms{Scope: tools.GrantFrom(w.Context(mail())).Scope(), TTL: time.Hour}
+			ctx, done, err := w.Guard.Issue(t.Context(), w.Issuer, terms, "")
+			w.must(err)
+			defer done()
+			w.must(w.call(ctx, "mail", toOps))
+			if isDone {
+				done()
+			}
+			time.Sleep(2 * linger)
+			w.archive()
+			if got := len(w.Records(provenance.Filter{})) - 1; got != want {
+				t.Errorf("done is %v, and %d links are carried", isDone, got)
 			}
 		})
 	}
