@@ -7,6 +7,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -19,6 +20,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/writlet/writlet/provenance"
 )
 
 func main() {
@@ -42,6 +45,8 @@ type soak struct {
 	postgres *postgres
 	done     progress
 	samples  []sample
+	// acknowledged has each conversation that the service reported, by its token.
+	acknowledged map[string]progress
 }
 
 type sample struct {
@@ -50,7 +55,7 @@ type sample struct {
 }
 
 func run(calls int) (err error) {
-	s, began := new(soak), time.Now()
+	s, began := &soak{acknowledged: map[string]progress{}}, time.Now()
 	if s.dir, err = os.MkdirTemp("/var/tmp", "writlet-soak-"); err != nil {
 		return err
 	}
@@ -110,6 +115,9 @@ func (s *soak) serveUntil(calls int, isKilled bool, restartAt int) error {
 			continue // a kill cut it short
 		}
 		s.done.add(p)
+		if p.Token != "" {
+			s.acknowledged[p.Token] = p
+		}
 		if p.Heap != 0 {
 			p.Calls = s.done.Calls
 			s.samples = append(s.samples, sample{p, sizeOf(s.dir + "/state")})
@@ -140,7 +148,7 @@ func (s *soak) keepArchiving(stop <-chan struct{}) error {
 	}
 }
 
-// verify finds each call that the service acknowledged among those that the whole history replays.
+// verify replays what remains, and the whole history.
 func (s *soak) verify() error {
 	if err := s.command("./writlet", "log", "verify").Run(); err != nil {
 		return fmt.Errorf("verifying what remains: %w", err)
@@ -155,9 +163,28 @@ func (s *soak) verify() error {
 	r := result.Replay
 	fmt.Printf("the log verifies, with %d calls replayed, %d of them in part; the archive has %d MiB\n",
 		r.Verified+r.Partial, r.Partial, sizeOf(s.dir+"/archive")>>20)
-	if r.Verified+r.Partial < s.done.Calls {
-		return errors.New("records are lost")
+	return s.findCalls()
+}
+
+// findCalls requires that each conversation has as many finished calls in the log as the service
+// acknowledged. One that was cut short for want of the store may have one more, which failed.
+func (s *soak) findCalls() error {
+	logged := map[string]int{}
+	all := provenance.Filter{Archive: s.dir + "/archive"}
+	for r, err := range provenance.Read(context.Background(), s.dir+"/state/log", all) {
+		if err != nil {
+			return err
+		}
+		if r.Kind == provenance.KindResult || r.Kind == provenance.KindCall && r.Decision != provenance.Denied {
+			logged[r.Token]++
+		}
 	}
+	for token, p := range s.acknowledged {
+		if logged[token] < p.Calls || logged[token] > p.Calls+p.Refused {
+			return fmt.Errorf("token %s made %d calls, and the log has %d", token, p.Calls, logged[token])
+		}
+	}
+	fmt.Printf("each of %d conversations has all of its calls in the log\n", len(s.acknowledged))
 	return nil
 }
 
@@ -183,7 +210,7 @@ func (s *soak) checkFlat(calls int) (err error) {
 		median := func(values []int64) int64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 		third, fourth := median(quarters[0]), median(quarters[1])
 		fmt.Printf("%s: %d in the third quarter, and %d in the fourth\n", m.name, third, fourth)
-		if fourth > third+third/5 {
+		if fourth > third+third/10 {
 			err = errors.Join(err, fmt.Errorf("it grows: %s", m.name))
 		}
 	}

@@ -19,20 +19,23 @@ import (
 	"github.com/writlet/writlet/tools"
 )
 
+// The token's life and the sum's window are short, so that the run outlasts them as a year would.
 const policy = `
+ttl: 3m
 files: {write: .}
 exec: {programs: any, toolchains: []}
 tools:
   inbox: any
   lookup: {args: {tenant: {claim: tenant}}}
   mail: any
-  refund: {args: {amount: any}, sum: {amount: {max: 1000000, per: 24h, by: tenant}}}
+  refund: {args: {amount: any}, sum: {amount: {max: 1000000, per: 3m, by: tenant}}}
 flow:
   untrusted: {from: {tools: inbox}, then: {files: {write: .}, tools: {lookup: any, refund: any}}, else: deny}
 `
 
 // progress is what the service has done. Heap and Descriptors are set only now and then.
 type progress struct {
+	Token                            string // of one conversation
 	Calls, Tokens, Commands, Refused int
 	Heap, Descriptors                int64
 }
@@ -107,6 +110,7 @@ func converse(w *writlet.Host, n int, p *progress) (err error) {
 	}
 	defer done()
 	p.Tokens++
+	p.Token = tools.GrantFrom(ctx).ID()
 	call := func(tool, args string) func() error {
 		return func() error {
 			nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
