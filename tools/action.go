@@ -37,6 +37,9 @@ type Action struct {
 	State func() (string, error)
 	// StateIsSecret keeps out of the log the approval, which would confirm a guess at the state.
 	StateIsSecret bool
+	// Details, if not nil, is called after State for [Question].Details. If the question
+	// is to be stored, they must hold nothing secret.
+	Details func(isStored bool) []string
 
 	// builtin says that the action changes nothing except through further
 	// actions under its [Op.Context], so that its own intent need not be synced.

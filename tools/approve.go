@@ -45,6 +45,8 @@ type Question struct {
 	Name    string
 	Args    []byte
 	Effects []Effect
+	// Details are what else it would do, a line each, such as a request's headers and body.
+	Details []string
 	// Subject is a digest of the token and the call, and of the state of what the call
 	// would act on. An approval of it is good for nothing else.
 	Subject string
@@ -159,7 +161,7 @@ func (op *Op) askNow(q Question) (consent, error) {
 	if err != nil {
 		return consent{}, err
 	}
-	q.Subject = call.Digest()
+	q.Subject, q.Details = call.Digest(), op.action.details(false)
 	ctx, stop := op.grant.Watch(op.ctx)
 	defer stop()
 	approval, err := approver.Approve(ctx, q)
@@ -179,6 +181,13 @@ func (op *Op) askNow(q Question) (consent, error) {
 	}
 	call, err = op.subject()
 	return consent{approver.Key(), approval, call.Digest()}, err
+}
+
+func (a Action) details(isStored bool) []string {
+	if a.Details == nil {
+		return nil
+	}
+	return a.Details(isStored)
 }
 
 // subject returns all that an approval is for.

@@ -36,7 +36,7 @@ func (op *Op) askLater(q Question, why grounds, absence error) (consent, error) 
 		return consent{}, err
 	}
 	// No credential is stored, and nobody is asked to approve what they are not shown.
-	q.Args, q.Effects = op.action.shownArgs(), op.action.shownEffects()
+	q.Args, q.Effects, q.Details = op.action.shownArgs(), op.action.shownEffects(), op.action.details(true)
 	id, answer, err := pending.Ask(op.ctx, store, pending.Question{
 		Issuer: op.grant.Anchor().Issuer, Subject: q.For.Subject, Claims: q.For.Claims,
 		Tool: q.Name, Args: string(q.Args), Text: q.String(), Digest: digest,
@@ -79,6 +79,9 @@ func (op *Op) standingDigest(why grounds) (string, error) {
 // is given by its digest, which says so.
 func (a Action) shownArgs() []byte {
 	const longest = 4 << 10
+	if len(a.Args) == 0 {
+		return nil
+	}
 	args, err := strictjson.Object(a.Args)
 	if err != nil {
 		return redact.JSON("", a.Args)

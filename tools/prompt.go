@@ -48,6 +48,19 @@ func (q Question) String() string {
 		what := printable.Text(e.Method) + " " + strconv.Quote(e.Target) + " " + printable.Text(e.Host)
 		fmt.Fprintf(&b, "\n  %s: %s", printable.Text(e.Kind.String()), strings.TrimSpace(what))
 	}
+	room := mostShown
+	hidden := 0
+	for _, line := range q.Details {
+		shown := line[:min(len(line), room)]
+		if shown != "" {
+			fmt.Fprintf(&b, "\n  %s", printable.Text(shown))
+		}
+		room -= len(shown)
+		hidden += len(line) - len(shown)
+	}
+	if hidden > 0 {
+		fmt.Fprintf(&b, "\n  %d MORE BYTES ARE NOT SHOWN", hidden)
+	}
 	return b.String()
 }
 

@@ -17,6 +17,7 @@ import (
 // An exchange is a request that has been allowed, and has a way to go.
 type exchange struct {
 	*request
+	payload *payload
 	flow    *flow
 	route   route
 	secrets *secrets // nil if none is bound to the endpoint
@@ -30,11 +31,10 @@ func (g *Gate) RoundTrip(req *http.Request) (*http.Response, error) { return g.r
 func (g *Gate) Forward(req *http.Request) (*http.Response, error) { return g.roundTrip(req, true) }
 
 func (g *Gate) roundTrip(req *http.Request, forwarded bool) (*http.Response, error) {
-	x, err := g.admit(req)
+	body := payloadOf(req)
+	x, err := g.admit(req, body)
 	if err != nil {
-		if req.Body != nil {
-			_ = req.Body.Close()
-		}
+		body.close()
 		return nil, err
 	}
 	if forwarded {
@@ -49,13 +49,13 @@ func (g *Gate) roundTrip(req *http.Request, forwarded bool) (*http.Response, err
 	return x.incoming(req, resp)
 }
 
-func (g *Gate) admit(req *http.Request) (*exchange, error) {
+func (g *Gate) admit(req *http.Request, body *payload) (*exchange, error) {
 	ctx := req.Context()
 	r, err := newRequest(req)
 	if err != nil {
 		return nil, g.guard.Refuse(ctx, r.action(), err)
 	}
-	x := &exchange{request: r}
+	x := &exchange{request: r, payload: body}
 	action, err := g.plan(ctx, x)
 	if err != nil {
 		// Only a caller whom the token allows is told what is wrong with a secret.
@@ -64,6 +64,7 @@ func (g *Gate) admit(req *http.Request) (*exchange, error) {
 	// A body of known length is charged whole, so that it goes whole or not at all.
 	size := r.size() + min(max(req.ContentLength, 0), strictjson.MaxInteger)
 	action.Usage = delegation.Usage{capability.BytesSent: size}
+	x.describe(ctx, &action)
 	if x.flow, err = g.begin(ctx, action); err != nil {
 		return nil, err
 	}
@@ -98,11 +99,11 @@ func (x *exchange) outgoing(req *http.Request) *http.Request {
 		Method: x.method, URL: x.target(x.route), Host: x.host, Header: x.header,
 		Body: req.Body, ContentLength: req.ContentLength, Close: req.Close,
 	}
-	if req.Body != nil && req.Body != http.NoBody {
-		out.Body = newSentBody(x.flow, req.Body, max(req.ContentLength, 0))
-		if req.GetBody != nil {
+	if p := x.payload; p.body != nil {
+		out.Body = newSentBody(x.flow, p.body, max(p.length, 0))
+		if p.again != nil {
 			out.GetBody = func() (io.ReadCloser, error) {
-				again, err := req.GetBody()
+				again, err := p.again()
 				if err != nil {
 					return nil, err
 				}
