@@ -19,6 +19,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
@@ -245,4 +246,68 @@ func TestANewKeyKeepsLabelsAndTotals(t *testing.T) {
 	c.Issuer = "https://other.example.com"
 	other := openShop(t, c)
 	other.gets("", other.Context(t.Context()), amount("80"))
+}
+
+func TestAReaderCanFetch(t *testing.T) {
+	url, bodies := receiving(t)
+	s := openShop(t, shopConfig(t, fmt.Sprintf(`{net: {allow: %q}, tools: {refund: any},
+  flow: {untrusted: {from: {net: any}, then: {net: {allow: %[1]q}}, else: deny}}}`, url)))
+	ctx := s.as("u1@acme")
+	_, err := s.Consult(ctx, "look", []string{"done"}, func(ctx context.Context) (string, error) {
+		if text := s.builtin(ctx, "fetch", fmt.Sprintf(`{"url":%q}`, url)); !strings.Contains(text, "served") {
+			t.Errorf("it gave %s", text)
+		}
+		s.builtin(ctx, "fetch", fmt.Sprintf(`{"url":%q,"method":"POST","body":"private"}`, url))
+		return "done", nil
+	}, capability.Net("GET "+url))
+	if err != nil || bodies.String() != "" {
+		t.Errorf("got %v, and the server %q", err, bodies.String())
+	}
+	s.gets("", ctx, "{}")
+}
+
+// begin starts an action that goes on to write, as a command does.
+func (s *shop) begin(ctx context.Context) (write func(name string) error) {
+	op, err := s.Guard().Begin(ctx, tools.Action{Tool: "refund", Args: []byte("{}")})
+	ok(s.t, err)
+	s.t.Cleanup(func() { _ = op.End(tools.Result{}) })
+	return func(name string) error {
+		target := disk.ToToken(filepath.Join(s.Guard().Workspace(), name))
+		return op.Does(capability.Effect{Kind: capability.EffectWrite, Target: target})
+	}
+}
+
+const writesAsk = `{files: {write: .}, tools: {inbox: any, contacts: any, refund: any},
+  flow: {mail: {from: {tools: inbox}, then: {tools: {contacts: any}}}, people: {from: {tools: contacts}, then: {}}}}`
+
+func TestAYesToACommandsWriteHoldsOnlyForItsLabels(t *testing.T) {
+	var s *shop
+	var ctx context.Context
+	var reasons []string
+	c := shopConfig(t, writesAsk)
+	c.Approve = func(_ context.Context, q tools.Question) (bool, error) {
+		if reasons = append(reasons, q.Reason); len(reasons) > 1 {
+			return false, nil
+		}
+		return true, s.ask(ctx, "contacts", "[]")
+	}
+	s = openShop(t, c)
+	ctx = s.as("u1@acme")
+	write := s.begin(ctx)
+	ok(t, s.ask(ctx, "inbox", "[]"))
+	if err := write("a"); !errors.Is(err, tools.ErrDeclined) || !strings.Contains(reasons[1], `"people"`) {
+		t.Errorf("got %v after the questions %q", err, reasons)
+	}
+}
+
+func TestACommandThatGoesOnGetsTheAnswerThatWaited(t *testing.T) {
+	s := openShop(t, shopConfig(t, writesAsk))
+	ctx := s.as("u1@acme")
+	write := s.begin(ctx)
+	ok(t, s.ask(ctx, "inbox", "[]"))
+	failsWith(t, write("a"), "waits")
+	failsWith(t, write("b"), "asks no more")
+	s.answerAll()
+	ok(t, write("a"))
+	failsWith(t, write("b"), "waits")
 }

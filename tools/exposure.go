@@ -3,6 +3,7 @@ package tools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,8 +26,15 @@ type exposure struct {
 	isOver       bool
 
 	asking   sync.Mutex
-	approved map[capability.Effect]bool
+	approved map[asked]bool
 	declined error
+	waiting  []capability.Effect // those that were declined, if only until someone answers
+}
+
+// An asked is an effect that a person was asked about, with the names of the grounds.
+type asked struct {
+	capability.Effect
+	grounds string
 }
 
 type exposed struct {
@@ -141,24 +149,29 @@ func (x *exposure) excuse(ctx context.Context, b bearing) error {
 	return x.conversation.Expose(ctx, -1, b.Name)
 }
 
-// askOnce spares a person the same question again, and every question after a no.
-func (x *exposure) askOnce(effects []capability.Effect, reason string, ask func() error) error {
+// askOnce spares a person the same question again, and every other question after a no, or while one waits.
+func (x *exposure) askOnce(effects []capability.Effect, why grounds, ask func() error) error {
 	x.asking.Lock()
 	defer x.asking.Unlock()
-	if !slices.ContainsFunc(effects, func(e capability.Effect) bool { return !x.approved[e] }) {
+	names := why.names()
+	if !slices.ContainsFunc(effects, func(e capability.Effect) bool { return !x.approved[asked{e, names}] }) {
 		return nil
 	}
-	if x.declined != nil {
-		return unapproved(reason+"; after one refusal, a command asks no more", x.declined)
+	if x.declined != nil && !slices.Equal(effects, x.waiting) {
+		return unapproved(why.String()+"; after one refusal, a command asks no more", x.declined)
 	}
-	if x.declined = ask(); x.declined != nil {
+	x.declined, x.waiting = ask(), nil
+	if d, ok := errors.AsType[*capability.Denial](x.declined); ok && d.Code == capability.CodePending {
+		x.waiting = slices.Clone(effects)
+	}
+	if x.declined != nil {
 		return x.declined
 	}
 	if x.approved == nil {
-		x.approved = map[capability.Effect]bool{}
+		x.approved = map[asked]bool{}
 	}
 	for _, e := range effects {
-		x.approved[e] = true
+		x.approved[asked{e, names}] = true
 	}
 	return nil
 }

@@ -129,7 +129,7 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(
 		if err != nil {
 			return err
 		}
-		if op.hasWaited.Swap(false) {
+		if op.hasWaited.Swap(false) || why != nil {
 			s.state, err = reread(op.ctx, c, bearings, s.state)
 		}
 		if err == nil {
@@ -262,7 +262,7 @@ func (op *Op) Does(effects ...capability.Effect) error {
 			return func() {}, nil
 		}
 		ask := func() error { return more.approve(op.authority, why) }
-		return func() {}, op.exposure.askOnce(effects, why.String(), ask)
+		return func() {}, op.exposure.askOnce(effects, why, ask)
 	})
 	if errors.Is(err, capability.ErrDenied) {
 		more.action.Label = ""

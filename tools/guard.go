@@ -9,6 +9,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/undo"
@@ -189,7 +190,8 @@ func (g *Guard) decideCall(ctx context.Context, a *authority, action *Action) er
 	if err := a.grant.Check(action.call); err != nil {
 		return err
 	}
-	if a.reader != "" && !action.isReadOnly {
+	// Each request of fetch's is put to the token, and a reader's allows only GET.
+	if a.reader != "" && !action.isReadOnly && action.Tool != builtin.Fetch {
 		return errReaderCalls()
 	}
 	if name, isReserved := strings.CutPrefix(action.Tool, capability.Reserved); isReserved {
