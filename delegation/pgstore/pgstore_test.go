@@ -52,6 +52,7 @@ func TestPostgreSQL(t *testing.T) {
 	t.Run("dropped connections", s.testDroppedConnections)
 	t.Run("passwords", s.testPasswords)
 	t.Run("refunded rows", s.testRefundedRows)
+	t.Run("labels and questions", s.testLabels)
 	t.Run("PgBouncer", s.testPgBouncer)
 	t.Run("crash", s.testCrash)
 	t.Run("slow clock", s.testSlowClock)
