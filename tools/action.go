@@ -53,6 +53,7 @@ type Action struct {
 	call       capability.Call // Tool and Args, once they are read
 	labels     flow.State      // nil unless the decision has read them
 	isReadOnly bool            // a tool says so of itself
+	place      ground          // zero unless a proxy passes the call on
 	receipt    string          // see [Guard.BeginAs]
 }
 

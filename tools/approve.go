@@ -11,8 +11,10 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/redact"
 	"github.com/writlet/writlet/internal/subject"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // An Approver answers for the calls that a token marks with "ask". [NewApprover]
@@ -120,6 +122,20 @@ func (why grounds) join(part func(ground) string) string {
 func (why grounds) names() string  { return why.join(func(g ground) string { return g.name }) }
 func (why grounds) String() string { return why.join(func(g ground) string { return g.reason }) }
 
+// placeOf keeps a yes to one server's tool from passing another's of that name. It is among
+// the grounds so that the log has it, and there as a digest, since a command line may hold a credential.
+func placeOf(t *spec.Tool) ground {
+	if t.Server == "" {
+		return ground{}
+	}
+	g := ground{"the server " + provenance.Digest([]byte(t.Server)), "server: " + redact.Text(t.Server)}
+	if t.IsProxys {
+		const own = ", under the proxy's own token"
+		return ground{g.name + own, g.reason + own}
+	}
+	return g
+}
+
 // approve gets an approval, uses it up and logs it.
 func (op *Op) approve(a *authority, why grounds) error {
 	links := op.grant.Links()
@@ -127,6 +143,9 @@ func (op *Op) approve(a *authority, why grounds) error {
 		Token: op.grant.ID(), Purpose: links[len(links)-1].Purpose, For: op.grant.Identity(),
 		Name: op.action.shortName(), Args: slices.Clone(op.action.Args), Effects: slices.Clone(op.action.Effects),
 		Reason: why.String(),
+	}
+	if place := op.action.place; place != (ground{}) {
+		why, q.Details = append(slices.Clip(why), place), []string{place.reason}
 	}
 	c, err := op.askNow(q)
 	if errors.Is(err, ErrNobodyToAsk) {
@@ -161,7 +180,7 @@ func (op *Op) askNow(q Question) (consent, error) {
 	if err != nil {
 		return consent{}, err
 	}
-	q.Subject, q.Details = call.Digest(), op.action.details(false)
+	q.Subject, q.Details = call.Digest(), slices.Concat(q.Details, op.action.details(false))
 	ctx, stop := op.grant.Watch(op.ctx)
 	defer stop()
 	approval, err := approver.Approve(ctx, q)

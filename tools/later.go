@@ -36,7 +36,8 @@ func (op *Op) askLater(q Question, why grounds, absence error) (consent, error) 
 		return consent{}, err
 	}
 	// No credential is stored, and nobody is asked to approve what they are not shown.
-	q.Args, q.Effects, q.Details = op.action.shownArgs(), op.action.shownEffects(), op.action.details(true)
+	q.Args, q.Effects = op.action.shownArgs(), op.action.shownEffects()
+	q.Details = slices.Concat(q.Details, op.action.details(true))
 	id, answer, err := pending.Ask(op.ctx, store, pending.Question{
 		Issuer: op.grant.Anchor().Issuer, Subject: q.For.Subject, Claims: q.For.Claims,
 		Tool: q.Name, Args: string(q.Args), Text: q.String(), Digest: digest,

@@ -2,9 +2,13 @@ package tools
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
+	"strings"
 
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/strictjson"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // CallWithNonce is [Tool.CallWithProof] for a proof that must also have this nonce,
@@ -22,5 +26,19 @@ func (t *Tool) CallWithNonce(
 		return nil, t.refuse(ctx, t.action(args, nil, nil), err)
 	}
 	defer grant.End()
+	if nonceOf(grant.Proof()) == spec.NeedsStore {
+		if err := taskOf(ctx).Arrive(ctx); err != nil {
+			return nil, t.refuse(ctx, t.action(args, nil, nil), err)
+		}
+	}
 	return t.Call(ctx, args)
+}
+
+// nonceOf reads a proof that has been verified.
+func nonceOf(proof string) string {
+	_, rest, _ := strings.Cut(proof, ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	payload, _ := base64.RawURLEncoding.DecodeString(encoded)
+	nonce, _ := strictjson.StringMember(payload, "nonce")
+	return nonce
 }

@@ -222,6 +222,13 @@ func (x *exchange) tool() *tools.Tool {
 	return tools.WrapJSON(x.Guard, x.Tool, x.serve, options...)
 }
 
+func (x *exchange) checkStore(ctx context.Context, _ json.RawMessage) error {
+	if !x.message.needsStore {
+		return nil
+	}
+	return spec.TaskOf(ctx).Arrive(ctx)
+}
+
 // hold takes up a link that was passed on. It runs once the proof that binds the link
 // has verified, and before the call is charged, so that a bad link costs nothing.
 func (x *exchange) hold(ctx context.Context, _ json.RawMessage) error {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // A Transport signs requests to one service, each under the token in its context.
@@ -99,7 +100,7 @@ func (t *Transport) sign(original *http.Request) (*http.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.needsStore, err = checkLabels(ctx, t.toolOf(original), args); err != nil {
+	if m.needsStore, err = spec.TaskOf(ctx).Depart(ctx, t.toolOf(original), args); err != nil {
 		return nil, err
 	}
 	if r.Header.Del(storeHeader); m.needsStore {

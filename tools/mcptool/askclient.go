@@ -45,7 +45,8 @@ func (r *proxyRun) guarded(
 		return nil, err
 	}
 	ctx = tools.WithGrant(ctx, tools.GrantFrom(r.ctx))
-	return tools.WrapJSON(r.Guard, method, do, tools.Bulky("messages", "systemPrompt", "tools")).Call(ctx, args)
+	bulky := tools.Bulky("messages", "systemPrompt", "tools")
+	return tools.WrapJSON(r.Guard, method, do, bulky, r.gate.naming).Call(ctx, args)
 }
 
 // askClient puts a request of the server's to the client, if the token allows it.

@@ -138,6 +138,9 @@ func (c *caller) approve(ctx context.Context, q tools.Question) (bool, error) {
 	const id = "approval"
 	form := &mcp.ElicitParams{Mode: "form", Message: q.String(), RequestedSchema: approvalForm}
 	responses, err := c.ask(ctx, mcp.InputRequestMap{id: form})
+	if errors.Is(err, errCallEnded) { // as for a job that it started
+		return false, fmt.Errorf("%w: %w", tools.ErrNobodyToAsk, err)
+	}
 	result, _ := responses[id].(*mcp.ElicitResult)
 	return result != nil && result.Action == "accept" && result.Content["approve"] == true, err
 }

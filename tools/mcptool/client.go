@@ -14,6 +14,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/builtin"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // Present has a client sign a proof for each request, under the token in that
@@ -23,11 +24,22 @@ import (
 //
 // A tool's name means the built-in of that name, unless the token grants another
 // tool by it. Numbers that JSON cannot hold exactly, such as 64-bit ids, cannot
-// be signed: send them as strings.
+// be signed: send them as strings. If the token has labels, a server that does not
+// share its store refuses the call.
 func Present(audience string) mcp.Middleware {
 	return presenting(func(ctx context.Context, name string, args []byte) ([]byte, error) {
 		grant := tools.GrantFrom(ctx)
 		call := delegation.Invocation{Tool: inToken(grant.Scope(), name), Args: args, Audience: audience}
+		if err := grant.Err(ctx); err != nil {
+			return nil, err
+		}
+		needsStore, err := spec.TaskOf(ctx).Depart(ctx, call.Tool, args)
+		if err != nil {
+			return nil, err
+		}
+		if needsStore {
+			call.Nonce = spec.NeedsStore
+		}
 		return grant.Prove(ctx, call)
 	})
 }

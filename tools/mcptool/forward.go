@@ -14,6 +14,7 @@ import (
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 	"github.com/writlet/writlet/tools/mcptool/internal/lines"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
@@ -32,19 +33,30 @@ func (r *proxyRun) vet(ctx context.Context, c call) error {
 }
 
 // applyOwnLimits holds a call that presents another token to the limits and labels
-// of the proxy's own, by making an empty call of that name under it.
-func (r *proxyRun) applyOwnLimits(ctx context.Context, c call, options []tools.Option) error {
+// of the proxy's own, by making it a call under that too.
+func (r *proxyRun) applyOwnLimits(c call, options []tools.Option, run runFunc) runFunc {
 	own := tools.GrantFrom(r.ctx)
 	limits := own.Limits()
 	labels, _ := own.Scope().Flow()
 	if c.presentation == nil || limits.IsZero() && len(labels) == 0 {
-		return nil
+		return run
 	}
-	if slices.ContainsFunc(tools.GrantFrom(ctx).Links(), func(l delegation.Link) bool { return l.ID == own.ID() }) {
-		return nil // they have been applied, as part of its chain
+	options = append(slices.Clip(options), func(t *spec.Tool) { t.IsProxys = true })
+	return func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
+		if slices.ContainsFunc(tools.GrantFrom(ctx).Links(), func(l delegation.Link) bool { return l.ID == own.ID() }) {
+			return run(ctx, checked) // they have been applied, as part of its chain
+		}
+		// The result is kept from before any filter, which the caller's own call applies.
+		underBoth := func(context.Context, json.RawMessage) (_ json.RawMessage, err error) {
+			out, err = run(ctx, checked)
+			return out, err
+		}
+		_, err = tools.WrapJSON(r.Guard, c.name, underBoth, options...).Call(tools.WithGrant(ctx, own), c.args)
+		if err != nil && !errors.Is(err, errReported) {
+			return nil, err
+		}
+		return out, err
 	}
-	_, err := tools.WrapJSON(r.Guard, c.name, doNothing, options...).Call(tools.WithGrant(ctx, own), c.args)
-	return err
 }
 
 func doNothing(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }

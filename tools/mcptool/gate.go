@@ -12,6 +12,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 	"github.com/writlet/writlet/tools/mcptool/internal/lines"
 	"github.com/writlet/writlet/tools/mcptool/internal/upstream"
 )
@@ -54,14 +55,18 @@ type gate struct {
 	own map[string]*tools.Tool
 	// vet, if set, may refuse a call that its token allows, before it is approved or charged.
 	vet func(context.Context, call) error
-	// limit, if set, may refuse a call that the caller's token has been charged for.
-	limit func(context.Context, call, []tools.Option) error
+	// limit, if set, runs a call that the caller's token has been charged for, or refuses it.
+	limit func(call, []tools.Option, runFunc) runFunc
+	// proxied is the name of the server that calls are passed on to, if any.
+	proxied string
 	// toolNames, if set, returns every tool that the server has, whatever the token.
 	toolNames func(context.Context, mcp.Request) ([]string, error)
 
 	slots  chan struct{}
 	paused pausedCalls
 }
+
+type runFunc = func(context.Context, json.RawMessage) (json.RawMessage, error)
 
 func newGate(c Config) *gate { return &gate{Config: c, slots: make(chan struct{}, maxCalls)} }
 
@@ -143,12 +148,14 @@ func (g *gate) invoke(ctx context.Context, t *tools.Tool, c call) (json.RawMessa
 }
 
 func (g *gate) optionsFor(c call, content []string) []tools.Option {
-	options := []tools.Option{tools.Bulky(content...)}
+	options := []tools.Option{tools.Bulky(content...), g.naming, vouchingByData}
 	if g.Options == nil || c.method != methodCallTool {
 		return options
 	}
 	return append(options, g.Options(c.name)...)
 }
+
+func (g *gate) naming(t *spec.Tool) { t.Server = g.proxied }
 
 func (g *gate) vetting(c call) tools.Option {
 	if g.vet == nil {
@@ -162,11 +169,6 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 	content := contentIn(c.args)
 	options := g.optionsFor(c, content)
 	run := func(ctx context.Context, checked json.RawMessage) (out json.RawMessage, err error) {
-		if g.limit != nil {
-			if err := g.limit(ctx, c, options); err != nil {
-				return nil, err
-			}
-		}
 		if params, ok := c.req.GetParams().(*mcp.CallToolParamsRaw); ok {
 			params.Arguments = checked
 		}
@@ -182,7 +184,10 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 		}
 		return out, err
 	}
-	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c), vouchingByData)...)
+	if g.limit != nil {
+		run = g.limit(c, options, run)
+	}
+	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c))...)
 	out, err := g.invoke(ctx, t, c)
 	if err != nil && !errors.Is(err, errReported) {
 		return nil, err

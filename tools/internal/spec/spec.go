@@ -20,6 +20,11 @@ type Tool struct {
 	Declared         []Declaration
 	ReadOnly         bool
 
+	// Server names the one that a proxy passes the call to. IsProxys says that this is the proxy's
+	// own token's part in a call under another. An answer that waits is good only for the same two.
+	Server   string
+	IsProxys bool
+
 	// Builtin, if set, allows a reserved name, and promises that the function has
 	// no effect except through the guard. Given valid arguments, it says whether
 	// those effects would be allowed, and does nothing.

@@ -1,0 +1,168 @@
+package mcptool_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"testing"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/capability/policy"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/pending"
+	"github.com/writlet/writlet/provenance/audit"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/mcptool"
+	"github.com/writlet/writlet/tools/nettool"
+)
+
+// afterEcho has "echo" bring a label, under which all else is denied.
+var afterEcho = capability.Flow(capability.Label{
+	Name: "private", From: capability.Source{Tools: []string{"echo"}}, Deny: true,
+})
+
+// elsewhere returns a guard that trusts the site's issuer, and has a store of its own.
+func (s *site) elsewhere(t *testing.T) *tools.Guard {
+	anchors := []delegation.Anchor{s.Issuer.Anchor()}
+	verifier, err := delegation.NewVerifier(delegation.Config{Anchors: anchors, Store: new(delegation.MemoryStore)})
+	must(t, err)
+	guard, err := tools.NewGuard(tools.Config{Verifier: verifier, Log: s.Log, Workspace: s.work})
+	must(t, err)
+	return guard
+}
+
+func (s *site) presenting(t *testing.T) *mcp.ClientSession {
+	return connect(t, pipes(start(t.Context(), t, s.server(t))), stateless, nil, mcptool.Present(audience))
+}
+
+func TestAServerOnAnotherStoreRefusesATokenWithLabels(t *testing.T) {
+	s := newSite(t)
+	session := s.presenting(t)
+	own := s.Context(grant("send", "echo"), afterEcho)
+	lacks(t, call(own, session, "send", "{}"), isError, "failed")
+	nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+	_, err := tools.WrapJSON(s.Guard, "echo", nothing).Call(own, nil)
+	must(t, err)
+	_, err = session.ListTools(own, nil)
+	must(t, err)
+
+	other := s.elsewhere(t)
+	chain, key := s.Issue(grant("send", "echo"), afterEcho)
+	ctx, done, err := other.Hold(t.Context(), chain, key)
+	must(t, err)
+	defer done()
+	contains(t, call(ctx, session, "send", "{}"), "share the caller's store")
+	_, err = tools.WrapJSON(other, "echo", nothing).Call(ctx, nil)
+	must(t, err)
+	contains(t, call(ctx, session, "send", "{}"), `the label "private"`)
+	s.wantSent(t, 1)
+}
+
+func TestAReaderCallsNoServer(t *testing.T) {
+	s := newSite(t)
+	session := s.presenting(t)
+	_, err := s.Guard.Consult(s.Context(grant("send")), "", []string{"done"}, func(ctx context.Context) (string, error) {
+		contains(t, call(ctx, session, "send", "{}"), "a reader")
+		return "done", nil
+	}, grant("send"))
+	must(t, err)
+	s.wantSent(t, 0)
+}
+
+// answerAll says yes to each question that waits, and returns their texts.
+func (s *site) answerAll(t *testing.T) (texts string) {
+	store := s.Store.(delegation.Lister)
+	questions, err := pending.List(t.Context(), store)
+	must(t, err)
+	for _, q := range questions {
+		_, err := pending.Reply(t.Context(), store, q.ID, true, "the desk", s.Issuer)
+		must(t, err)
+		texts += q.Text
+	}
+	return texts
+}
+
+// newWaiting is newHosted with nobody to ask, and a store that keeps questions.
+func newWaiting(t *testing.T) *hosted {
+	h := newHosted(t, stateless)
+	verifier, err := delegation.NewVerifier(delegation.Config{
+		Anchors: []delegation.Anchor{h.Issuer.Anchor()}, Store: h.Store, Audience: audience,
+	})
+	must(t, err)
+	h.site.Guard, err = tools.NewGuard(tools.Config{Verifier: verifier, Log: h.Log, Workspace: h.work})
+	must(t, err)
+	h.Config = mcptool.Config{Guard: h.site.Guard, Audience: audience}
+	h.Remote.Transport = nettool.New(h.site.Guard, nettool.Config{})
+	return h
+}
+
+func TestAnAnswerThatWaitsIsGoodOnlyAtItsServer(t *testing.T) {
+	h := newWaiting(t)
+	staging := h.dial(stateless, grant("echo"), ask("echo"))
+	h.Name = "production"
+	production := h.dial(stateless, grant("echo"), ask("echo"))
+	contains(t, staging.call("echo", "{}"), "waits")
+	asked := h.answerAll(t)
+	contains(t, production.call("echo", "{}"), "waits")
+	lacks(t, staging.call("echo", "{}"), isError)
+	contains(t, asked, "hosted")
+
+	config := audit.Config{Key: h.Log.PublicKey(), Anchors: []delegation.Anchor{h.Issuer.Anchor()}}
+	result, err := audit.Verify(t.Context(), h.LogDir(), config)
+	must(t, err)
+	lacks(t, fmt.Sprint(result.Replay.Gaps), "approval")
+}
+
+func TestACallThatBothTokensAskAboutCanPass(t *testing.T) {
+	h := newWaiting(t)
+	w := h.dial(stateless, grant("echo"), ask("echo"))
+	chain, key := h.Issue(grant("echo"), ask("echo"))
+	present := func() string { return w.call("echo", "{}", presentation(t, chain, key, "echo", "{}")) }
+	for range 3 {
+		contains(t, present(), "waits")
+		h.answerAll(t)
+	}
+	lacks(t, present(), isError)
+}
+
+func TestBothTokensAtAProxyFollowOneCall(t *testing.T) {
+	h := newHosted(t, stateless)
+	p, err := policy.Parse("policy.yaml", fmt.Appendf(nil, `{net: {allow: %q}, tools: {echo: any, other: any},
+  flow: {private: {from: {tools: echo}, then: {tools: {other: {args: {to: {vouched: person}}}}}, else: deny}},
+  vouch: {person: [{tool: echo, path: $.to}]}}`, h.host()))
+	must(t, err)
+	scope, err := p.Resolve(h.work)
+	must(t, err)
+	key := delegation.GenerateKey()
+	issue := func() delegation.Chain {
+		chain, err := delegation.Issue(h.Issuer, key.Public(), delegation.Terms{Scope: scope})
+		must(t, err)
+		return chain
+	}
+	own, done, err := h.site.Guard.Hold(t.Context(), issue(), key)
+	must(t, err)
+	t.Cleanup(done)
+	w, chain := dial(own, t, h.Proxy, stateless), issue()
+	present := func(name, args string) string { return w.call(name, args, presentation(t, chain, key, name, args)) }
+	lacks(t, present("echo", `{"to":"ops"}`), isError)
+	lacks(t, present("other", `{"to":"ops"}`), isError)
+	contains(t, present("other", `{"to":"all"}`), "the label")
+	contains(t, present("echo", "{}"), "the label")
+	contains(t, w.call("echo", "{}"), "the label")
+}
+
+func TestAQuestionAfterItsCallHasEndedWaits(t *testing.T) {
+	h := newWaiting(t)
+	var job context.Context
+	keep := tools.WrapJSON(h.site.Guard, "keep", func(ctx context.Context, _ json.RawMessage) (json.RawMessage, error) {
+		job = context.WithoutCancel(ctx)
+		return nil, nil
+	})
+	server, err := mcptool.NewServer(mcptool.Config{Guard: h.site.Guard, Elicit: delegation.GenerateKey()}, keep)
+	must(t, err)
+	lacks(t, dial(h.Context(grant("keep", "send"), ask("send")), t, server, stateless).call("keep", "{}"), isError)
+	_, err = h.site.Guard.Begin(job, tools.Action{Tool: "send", Args: []byte("{}")})
+	contains(t, fmt.Sprint(err), "waits")
+}
