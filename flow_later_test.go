@@ -311,3 +311,12 @@ func TestACommandThatGoesOnGetsTheAnswerThatWaited(t *testing.T) {
 	ok(t, write("a"))
 	failsWith(t, write("b"), "waits")
 }
+
+func TestAnotherTokenDoesNotShedALabel(t *testing.T) {
+	s := openShop(t, shopConfig(t, `{tools: {inbox: any, refund: any},
+  flow: {mail: {from: {tools: inbox}, then: {}, else: deny}}}`))
+	ctx := s.Context(t.Context())
+	ok(t, s.ask(ctx, "inbox", "[]"))
+	failsWith(t, s.Guard().Replace(ctx, tools.GrantFrom(s.as("u1@acme"))), "labels")
+	s.gets(labelled, ctx, "{}")
+}

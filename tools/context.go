@@ -111,6 +111,9 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	if len(grant.Links()) != len(held.grant.Links()) { // see FirstLinks
 		return errors.New("a token can be replaced only by one with as many links")
 	}
+	if labels, _ := grant.Scope().Flow(); len(labels)+len(held.conversation().Rules) > 0 {
+		return errors.New("neither token can have labels, which would not hold for the other's work")
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	grant.EndWith(held.grant)
