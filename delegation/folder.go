@@ -1,12 +1,15 @@
 package delegation
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -99,6 +102,20 @@ func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error)
 	if err := s.usable(ctx); err != nil {
 		return nil, err
 	}
+	pending, pendingErr := s.pendingAmong(names)
+	values, err := s.readJournal(ctx, names)
+	if err = cmp.Or(err, pendingErr); err != nil {
+		return nil, err
+	}
+	for i, name := range names {
+		if slices.Contains(pending, name) {
+			values[i] = max(1, values[i])
+		}
+	}
+	return values, nil
+}
+
+func (s *FolderStore) readJournal(ctx context.Context, names []string) ([]int64, error) {
 	if values, err := s.read(names, s.journal.catchUp); err == nil {
 		return values, nil
 	}
@@ -113,12 +130,27 @@ func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error)
 
 // List implements [Lister].
 func (s *FolderStore) List(ctx context.Context, prefix string) ([]string, error) {
-	if _, err := s.Read(ctx, nil); err != nil { // which catches up
+	if err := s.usable(ctx); err != nil {
+		return nil, err
+	}
+	var pending []string
+	var pendingErr error
+	if strings.HasPrefix(revokedPrefix, prefix) || strings.HasPrefix(prefix, revokedPrefix) {
+		pending, pendingErr = s.pending()
+	}
+	_, err := s.readJournal(ctx, nil) // which catches up
+	if err = cmp.Or(err, pendingErr); err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.journal.list(prefix, time.Now()), nil
+	names := s.journal.list(prefix, time.Now())
+	for _, name := range pending {
+		if strings.HasPrefix(name, prefix) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names, nil
 }
 
 func (s *FolderStore) usable(ctx context.Context) error {
@@ -172,11 +204,20 @@ func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error)
 	if err := s.usable(ctx); err != nil || len(charges) == 0 {
 		return "", err
 	}
+	if isRevocation(charges) {
+		return s.revoke(ctx, charges)
+	}
 	unlock, err := s.lock(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer unlock()
+	s.settle()
+	return s.add(charges)
+}
+
+// add needs the lock.
+func (s *FolderStore) add(charges []Charge) (string, error) {
 	at, changed, over, err := s.plan(charges)
 	if err != nil || over != "" {
 		return over, err
@@ -188,9 +229,11 @@ func (s *FolderStore) Add(ctx context.Context, charges []Charge) (string, error)
 		}
 		s.synced = at.generation
 	}
-	err = at.append(s.path(journalFile), changed)
-	for isFull(err) && isRevocation(charges) && s.drawOnReserve() {
-		err = at.append(s.path(journalFile), changed)
+	write := func() error { return at.append(s.path(journalFile), changed) }
+	if isRevocation(charges) {
+		err = s.withReserve(write)
+	} else {
+		err = write()
 	}
 	if err != nil {
 		return "", err

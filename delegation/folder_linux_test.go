@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -46,6 +47,50 @@ func TestAHeldLockIsNamedAndHoldsUpNoReader(t *testing.T) {
 	if over, err := store.Add(t.Context(), charge); over != "" || err != nil {
 		t.Errorf("once it is free: %q, %v", over, err)
 	}
+}
+
+func TestAHeldLockHoldsUpNoRevocation(t *testing.T) {
+	t.Parallel()
+	ctx, dir, key := t.Context(), t.TempDir(), GenerateKey()
+	open := func() *FolderStore {
+		store, err := OpenFolderStore(dir)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return store
+	}
+	running := open()
+	other := flock.New(running.path(lockFile))
+	if err := other.Lock(); err != nil {
+		t.Fatal(err)
+	}
+	link := strings.Repeat("ab", 32)
+	names := []string{revokedPrefix + link, revokedPrefix + key.Public().ID(), revokedPrefix + strings.Repeat("0", 64)}
+	holds := func(when string) {
+		t.Helper()
+		for _, store := range []*FolderStore{running, open()} {
+			values, err := store.Read(ctx, names)
+			listed, listErr := store.List(ctx, "rev")
+			if !slices.Equal(values, []int64{1, 1, 0}) || len(listed) != 2 {
+				t.Errorf("%s: %v, %v, and it lists %q, %v", when, values, err, listed, listErr)
+			}
+		}
+	}
+	if err := errors.Join(Revoke(ctx, open(), strings.ToUpper(link)), Revoke(ctx, open(), key.Public().ID())); err != nil {
+		t.Fatal(err)
+	}
+	holds("while it is locked")
+
+	if err := other.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := running.Add(ctx, []Charge{{Counter: "a", Amount: 1, Limit: 1}}); err != nil {
+		t.Fatal(err)
+	}
+	if left, err := running.pending(); len(left) > 0 || err != nil {
+		t.Errorf("not in the journal: %q, %v", left, err)
+	}
+	holds("after the next charge")
 }
 
 func TestAFullDiskStillTakesRevocations(t *testing.T) {

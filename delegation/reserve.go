@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"strings"
 	"syscall"
 )
 
@@ -30,6 +29,15 @@ func (s *FolderStore) fillReserve() {
 	_ = f.Close()
 }
 
+// withReserve tries write again for as long as the disk is full and there is room to free.
+func (s *FolderStore) withReserve(write func() error) error {
+	err := write()
+	for isFull(err) && s.drawOnReserve() {
+		err = write()
+	}
+	return err
+}
+
 // drawOnReserve frees one step, since other writers will take whatever is over.
 // It reports false if none is left.
 func (s *FolderStore) drawOnReserve() bool {
@@ -38,7 +46,3 @@ func (s *FolderStore) drawOnReserve() bool {
 }
 
 func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
-
-func isRevocation(charges []Charge) bool {
-	return len(charges) == 1 && strings.HasPrefix(charges[0].Counter, revokedPrefix)
-}

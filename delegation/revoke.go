@@ -37,16 +37,37 @@ func Revoke(ctx context.Context, store Store, id string) error {
 	if store == nil {
 		return errors.New("a revocation needs the store that the verifiers use")
 	}
-	// It is kept for ever, since any time to drop it would rest on a clock that may be wrong.
-	charge := Charge{Counter: revokedPrefix + id, Amount: 1, Limit: math.MaxInt64}
-	if hash, err := hex.DecodeString(id); err == nil && len(hash) == sha256.Size {
-		charge.Counter = strings.ToLower(charge.Counter)
-	} else if hash, ok := decodeSegment(id); !ok || len(hash) != sha256.Size {
+	if !isID(id) {
 		return fmt.Errorf("%.80q is neither a link's id, of 64 hex digits, nor a key's, of 43 characters", id)
 	}
+	if isLinkID(id) {
+		id = strings.ToLower(id)
+	}
 	defer revocations.Add(1)
-	_, err := store.Add(ctx, []Charge{charge})
+	_, err := store.Add(ctx, revocation(revokedPrefix+id))
 	return err
+}
+
+func isLinkID(id string) bool {
+	hash, err := hex.DecodeString(id)
+	return err == nil && len(hash) == sha256.Size
+}
+
+// isID reports whether id is a link's or a key's.
+func isID(id string) bool {
+	hash, ok := decodeSegment(id)
+	return ok && len(hash) == sha256.Size || isLinkID(id)
+}
+
+// revocation is kept for ever, since any time to drop it would rest on a clock that may be wrong.
+func revocation(counter string) []Charge {
+	return []Charge{{Counter: counter, Amount: 1, Limit: math.MaxInt64}}
+}
+
+// isRevocation reports whether the charges are just what [Revoke] makes.
+func isRevocation(charges []Charge) bool {
+	id, ok := strings.CutPrefix(charges[0].Counter, revokedPrefix)
+	return ok && isID(id) && slices.Equal(charges, revocation(charges[0].Counter))
 }
 
 // A revocationCheck is a finding that nothing in a chain had been revoked.

@@ -32,18 +32,20 @@ func TestDoctorExaminesTheState(t *testing.T) {
 	a.expect(0, "", "writlet", "doctor")
 }
 
-func TestARevocationStopsWorkWhileTheLogIsLocked(t *testing.T) {
+func TestARevocationStopsWorkWhileTheLogAndStoreAreLocked(t *testing.T) {
 	t.Parallel()
 	a := newAccount(t, nil)
 	testenv.Write(t, a.dir, map[string]string{"p.yaml": "files: {read: .}\nexec: {programs: any}"})
 	a.expect(0, "", "sh", "-c",
 		"w=../bin/writlet; $w key new ../k > ../k.pub && $w token issue -p ../p.yaml --holder ../k.pub > ../t")
 	cmd, _, stdout := a.start("echo ready; sleep 600", "--token", "../t", "--key", "../k")
-	held := flock.New(filepath.Join(a.stateDir(), "log", "lock"), flock.SetFlag(os.O_RDONLY))
-	if err := held.Lock(); err != nil {
-		t.Fatal(err)
+	for _, folder := range []string{"log", "store"} {
+		held := flock.New(filepath.Join(a.stateDir(), folder, "lock"), flock.SetFlag(os.O_RDONLY))
+		if err := held.Lock(); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = held.Close() })
 	}
-	defer func() { _ = held.Close() }()
 	a.expect(2, "it is revoked, but that cannot be logged.*resume or end it", "writlet", "token", "revoke", "../t")
 	out, _ := io.ReadAll(stdout)
 	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), "revoked") {

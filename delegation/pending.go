@@ -1,0 +1,73 @@
+package delegation
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"strings"
+)
+
+// A revocation does not wait for the lock of a folder store, whose holder may be suspended. If it
+// cannot have that soon, it is left pending: an empty file, named by this prefix and its id. Readers
+// count those, and the next holder of the lock moves them into the journal.
+const pendingPrefix = "revoked-"
+
+// revoke stores the one charge of a revocation.
+func (s *FolderStore) revoke(ctx context.Context, charges []Charge) (string, error) {
+	soon, cancel := context.WithTimeout(ctx, lockTick)
+	defer cancel()
+	unlock, err := s.lock(soon)
+	if err == nil {
+		defer unlock()
+		s.settle()
+		return s.add(charges)
+	}
+	if ctx.Err() != nil {
+		return "", err
+	}
+	path := s.pendingPath(charges[0].Counter)
+	return "", s.withReserve(func() error {
+		f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(f.Sync(), f.Close(), syncFolder(s.dir))
+	})
+}
+
+func (s *FolderStore) pendingPath(counter string) string {
+	return s.path(pendingPrefix + strings.TrimPrefix(counter, revokedPrefix))
+}
+
+// pending returns the counters of the pending revocations. Call it before reading the
+// journal: a file is removed only once its revocation is there.
+func (s *FolderStore) pending() (names []string, err error) {
+	entries, err := os.ReadDir(s.dir)
+	for _, entry := range entries {
+		if id, ok := strings.CutPrefix(entry.Name(), pendingPrefix); ok && isID(id) {
+			names = append(names, revokedPrefix+id)
+		}
+	}
+	return names, err
+}
+
+// pendingAmong is [FolderStore.pending], but does not look unless one of names is a revocation's.
+func (s *FolderStore) pendingAmong(names []string) ([]string, error) {
+	if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, revokedPrefix) }) {
+		return nil, nil
+	}
+	return s.pending()
+}
+
+// settle moves the pending revocations into the journal, where a backup of that and an earlier
+// version will find them. It needs the lock. One that cannot be moved still counts.
+func (s *FolderStore) settle() {
+	names, _ := s.pending()
+	for _, name := range names {
+		if _, err := s.add(revocation(name)); err != nil {
+			return
+		}
+		_ = os.Remove(s.pendingPath(name))
+	}
+}
