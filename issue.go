@@ -153,7 +153,11 @@ func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
 	if err != nil {
 		return err
 	}
-	return h.guard.Replace(ctx, tools.GrantFrom(held))
+	grant := tools.GrantFrom(held)
+	if err = h.guard.Replace(ctx, grant); err != nil {
+		grant.End()
+	}
+	return err
 }
 
 // shadowGrant issues a token for the shadow policy that no guard accepts. Its issuer has a

@@ -20,11 +20,20 @@ type ending struct {
 
 // Err returns nil while the grant's authority stands. Otherwise it returns a
 // denial whose cause is [ErrEnded], [ErrExpired], [ErrRevoked], or the store's
-// failure to say.
+// failure to say. That may be of a grant that it is tied to: see [Grant.EndWith].
 func (g *Grant) Err(ctx context.Context) error {
 	if g.isZero() {
 		return errNoGrant()
 	}
+	err := g.chainErr(ctx)
+	for above := g; above != nil && err == nil; above = above.parent {
+		err = above.peersErr(ctx)
+	}
+	return err
+}
+
+// chainErr is [Grant.Err] for the grant's own links alone.
+func (g *Grant) chainErr(ctx context.Context) error {
 	for above := g; above != nil; above = above.parent {
 		if above.ending.ended.Load() {
 			return denied(above.ID(), ErrEnded)

@@ -65,7 +65,7 @@ func TestAHeldLockHoldsUpNoRevocation(t *testing.T) {
 		t.Fatal(err)
 	}
 	link := strings.Repeat("ab", 32)
-	names := []string{revokedPrefix + link, revokedPrefix + key.Public().ID(), revokedPrefix + strings.Repeat("0", 64)}
+	names := []string{revokedPrefix + link, revokedPrefix + key.Public().ID(), revokedPrefix + "other"}
 	holds := func(when string) {
 		t.Helper()
 		for _, store := range []*FolderStore{running, open()} {
@@ -76,8 +76,10 @@ func TestAHeldLockHoldsUpNoRevocation(t *testing.T) {
 			}
 		}
 	}
-	if err := errors.Join(Revoke(ctx, open(), strings.ToUpper(link)), Revoke(ctx, open(), key.Public().ID())); err != nil {
-		t.Fatal(err)
+	for _, id := range []string{strings.ToUpper(link), key.Public().ID()} {
+		if err := Revoke(ctx, open(), id); err != nil {
+			t.Fatal(err)
+		}
 	}
 	holds("while it is locked")
 

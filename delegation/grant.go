@@ -31,6 +31,7 @@ type Grant struct {
 	proven *proven // nil if held
 	parent *Grant  // nil unless delegated in this process
 
+	peers     atomic.Pointer[[]*Grant] // all of its task's, itself too; nil unless it has had several
 	lastCheck atomic.Pointer[revocationCheck]
 	ending    ending
 }

@@ -3,14 +3,16 @@ package delegation
 import (
 	"context"
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/writlet/writlet/internal/limit"
 )
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
-// old's expiry in place of t's, and old's limits and labels as well as t's, and each ends when
-// the other stops.
+// old's expiry in place of t's, and old's limits and labels as well as t's, and the two
+// stop together: see [Grant.EndWith].
 func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
 	if err := old.Err(ctx); err != nil {
 		return nil, err
@@ -34,27 +36,48 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	return replacement, nil
 }
 
-// EndWith has g and old, which it follows in one task, both end when either expires or is
-// revoked, and when old is ended. Work that began under one then does not outlast the other.
+// tying is held while the peers of any grant change.
+var tying sync.Mutex
+
+// EndWith has g follow old in one task. From then on, if any of that task's grants expires, is
+// revoked or is ended, [Grant.Err] says so of them all, and of all that they delegated. Work that
+// began under one then does not outlast another. Ending old also ends g.
 func (g *Grant) EndWith(old *Grant) {
+	if !g.isZero() && !old.isZero() {
+		g.tie(old)
+	}
 	old.OnEnd(g.End)
-	go endTogether(old, g, old.End)
-	go endTogether(g, old, old.End)
 }
 
-// endTogether calls end if g stops for good and other would go on. A store that fails stops
-// both, and only for as long as it does.
-func endTogether(g, other *Grant, end func()) {
-	for {
-		watched, unwatch := g.Watch(context.Background())
-		<-watched.Done()
-		unwatch()
-		switch cause := context.Cause(watched); {
-		case errors.Is(cause, ErrExpired) && errors.Is(other.Err(watched), ErrExpired):
-			return
-		case errors.Is(cause, ErrExpired), errors.Is(cause, ErrRevoked), errors.Is(cause, ErrEnded):
-			end()
-			return
+func (g *Grant) tie(old *Grant) {
+	tying.Lock()
+	defer tying.Unlock()
+	if slices.Contains(old.withPeers(), g) {
+		return
+	}
+	peers := slices.Concat(old.withPeers(), g.withPeers())
+	for _, peer := range peers {
+		peer.peers.Store(&peers)
+	}
+}
+
+func (g *Grant) withPeers() []*Grant {
+	if peers := g.peers.Load(); peers != nil {
+		return *peers
+	}
+	return []*Grant{g}
+}
+
+// peersErr returns why one of the grants that are tied to g has stopped, if any has.
+func (g *Grant) peersErr(ctx context.Context) error {
+	peers := g.peers.Load()
+	if peers == nil {
+		return nil
+	}
+	for _, peer := range *peers {
+		if err := peer.chainErr(ctx); err != nil {
+			return err
 		}
 	}
+	return nil
 }

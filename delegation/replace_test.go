@@ -29,7 +29,11 @@ func TestAReplacementOutlastsAnOutageAndNoMore(t *testing.T) {
 	for name, c := range map[string]struct {
 		revoke int // which of the two, if either
 		want   error
-	}{"expiry": {-1, delegation.ErrExpired}, "the old revoked": {0, delegation.ErrEnded}, "the new revoked": {1, delegation.ErrEnded}} {
+	}{
+		"expiry":          {-1, delegation.ErrExpired},
+		"the old revoked": {0, delegation.ErrRevoked},
+		"the new revoked": {1, delegation.ErrRevoked},
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				ctx, key, store := t.Context(), delegation.GenerateKey(), new(patchyStore)
@@ -46,8 +50,9 @@ func TestAReplacementOutlastsAnOutageAndNoMore(t *testing.T) {
 
 				if c.revoke >= 0 {
 					check(t, delegation.Revoke(ctx, store, both[c.revoke].ID()))
+				} else {
+					time.Sleep(time.Minute)
 				}
-				time.Sleep(2 * time.Minute)
 				for i, g := range both {
 					if err := g.Err(ctx); !errors.Is(err, c.want) {
 						t.Errorf("link %d: %v", i, err)
@@ -56,6 +61,33 @@ func TestAReplacementOutlastsAnOutageAndNoMore(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAReplacementStaysTiedOnceAWrongClockIsPutRight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, key, store := t.Context(), delegation.GenerateKey(), new(delegation.MemoryStore)
+		var ahead atomic.Int64
+		verifier := must(delegation.NewVerifier(delegation.Config{
+			Anchors: []delegation.Anchor{key.Anchor()}, Store: store,
+			Now: func() time.Time { return time.Now().Add(time.Duration(ahead.Load())) },
+		}))
+		root := must(verifier.Issue(ctx, key, delegation.Terms{}))
+		defer root.End()
+		old := must(root.Delegate(ctx, delegation.Terms{TTL: time.Hour}))
+		replacement := must(root.Replace(ctx, old, delegation.Terms{}))
+		ahead.Store(int64(2 * time.Hour))
+		time.Sleep(time.Second)
+		ahead.Store(0)
+		stands(t, nil, old, replacement)
+
+		work, stop := old.Watch(ctx)
+		defer stop()
+		check(t, delegation.Revoke(ctx, store, replacement.ID()))
+		time.Sleep(time.Second)
+		if cause := context.Cause(work); !errors.Is(cause, delegation.ErrRevoked) {
+			t.Errorf("work under the old link: %v", cause)
+		}
+	})
 }
 
 func TestALinkWithItsOwnBudgetIsNotReplaced(t *testing.T) {

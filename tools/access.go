@@ -105,12 +105,10 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	if err != nil {
 		return err
 	}
-	t.current.Store(&authority{
-		grant: grant, limits: grant.Limits(), earlier: t.links(),
-		dependsOn: slices.Concat(held.dependsOn, parent.dependsOn, []*delegation.Grant{held.grant}),
-	})
-	if err := g.Note(ctx, "delegation.widened", "in place of link "+held.grant.ID()); err != nil {
-		return unlogged(err)
+	next, err := g.logNext(ctx, "delegation.widened", grant, parent.dependsOn)
+	if err != nil {
+		return err
 	}
+	t.current.Store(next)
 	return nil
 }

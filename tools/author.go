@@ -46,6 +46,9 @@ func (g *Guard) BeginAs(ctx context.Context, author Author, receipt string, acti
 		}
 		grants = append(grants, grant)
 	}
+	for _, earlier := range grants[1:] {
+		grants[0].EndWith(earlier)
+	}
 	taskOf(ctx).start(grants[0], grants[1:])
 	action.receipt = receipt
 	return g.Begin(ctx, action)

@@ -98,7 +98,8 @@ func WithGrant(ctx context.Context, grant *delegation.Grant) context.Context {
 }
 
 // Replace has later calls under ctx use grant, a new token for the same work. The task keeps
-// its jobs, and stops if any of its tokens does. ctx must come from [WithGrant].
+// its jobs, and stops if any of its tokens does. ctx must come from [WithGrant]. After an error,
+// the task is as it was.
 func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	held, err := g.authenticate(ctx)
 	if err != nil {
@@ -116,10 +117,30 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	grant.EndWith(held.grant)
-	dependsOn := append(slices.Clip(held.dependsOn), held.grant)
-	t.current.Store(&authority{grant: grant, limits: grant.Limits(), earlier: t.links(), dependsOn: dependsOn})
-	return g.Note(ctx, "token.replaced", "in place of link "+held.grant.ID())
+	next, err := g.logNext(ctx, "token.replaced", grant, nil)
+	if err != nil {
+		return err
+	}
+	grant.EndWith(GrantFrom(ctx)) // which may no longer be held's
+	t.current.Store(next)
+	return nil
+}
+
+// logNext logs that grant follows the one in ctx, and returns what that task is then to hold. It comes
+// first, so that a task which is told of a failure has gained nothing. The caller has the task's lock.
+func (g *Guard) logNext(
+	ctx context.Context, event string, grant *delegation.Grant, above []*delegation.Grant,
+) (*authority, error) {
+	t := taskOf(ctx)
+	held := t.current.Load()
+	next := &task{workspace: t.workspace}
+	next.start(grant, slices.Concat(held.dependsOn, above, []*delegation.Grant{held.grant}))
+	next.first.earlier = t.links()
+	ctx = context.WithValue(ctx, spec.TaskKey{}, next)
+	if err := g.Note(ctx, event, "in place of link "+held.grant.ID()); err != nil {
+		return nil, unlogged(err)
+	}
+	return next.first, nil
 }
 
 // GrantFrom returns the grant that ctx carries, or nil, which allows nothing.

@@ -162,31 +162,62 @@ func TestRequestAccessGrantsOnlyWhatTheHostSaw(t *testing.T) {
 	}
 }
 
-func TestRevokingALinkStopsItsReplacement(t *testing.T) {
-	o := newOffice(t, func(c *tools.Config) {
-		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
-	})
-	ctx, _ := o.delegate(o.Context(maySend))
-	first := tools.GrantFrom(ctx).ID()
-	if err := o.Guard.RequestAccess(ctx, maySend, ""); err != nil {
-		t.Fatal(err)
-	}
-	o.allowed(ctx, toOps)
-	child, _ := o.delegate(ctx, maySend)
-	if err := delegation.Revoke(ctx, o.Store, first); err != nil {
-		t.Fatal(err)
-	}
-	for _, ctx := range []context.Context{ctx, child} {
-		if _, err := o.send.Call(context.WithoutCancel(ctx), []byte(toOps)); !errors.Is(err, capability.ErrDenied) || o.sent.Load() != 1 {
-			t.Errorf("after the revocation: %v", err)
+func grantsAccess(c *tools.Config) {
+	c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+}
+
+func TestRevokingAnyLinkOfATaskStopsAllOfItAtOnce(t *testing.T) {
+	const links = 3
+	for revoked := range links {
+		o := newOffice(t, grantsAccess)
+		ctx, _ := o.delegate(o.Context(maySend), maySend)
+		all := []context.Context{ctx}
+		for i := range links {
+			if i > 0 {
+				if err := o.Guard.RequestAccess(ctx, maySend, ""); err != nil {
+					t.Fatal(err)
+				}
+			}
+			child, _ := o.delegate(ctx, maySend)
+			o.allowed(child, toOps)
+			all = append(all, child)
+		}
+		if err := delegation.Revoke(ctx, o.Store, tools.HeldLinks(ctx)[revoked]); err != nil {
+			t.Fatal(err)
+		}
+		for _, ctx := range all {
+			ctx = context.WithoutCancel(ctx)
+			_ = o.denied(ctx, toOps, "revoked")
+			_, err := tools.GrantFrom(ctx).Attenuate(ctx, delegation.GenerateKey().Public(), delegation.Terms{})
+			if !errors.Is(err, delegation.ErrRevoked) {
+				t.Errorf("with link %d revoked, passing a token on gives %v", revoked, err)
+			}
 		}
 	}
 }
 
+func TestALinkThatCannotBeLoggedIsNotTakenUp(t *testing.T) {
+	o := newOffice(t, grantsAccess)
+	root, other := o.Context(maySend), tools.GrantFrom(o.Context(maySend))
+	child, _ := o.delegate(root)
+	if err := o.Log.Close(); err != nil {
+		t.Fatal(err)
+	}
+	for ctx, err := range map[context.Context]error{
+		child: o.Guard.RequestAccess(child, maySend, ""), root: o.Guard.Replace(root, other),
+	} {
+		if held := tools.HeldLinks(ctx); !errors.Is(err, capability.ErrDenied) || len(held) != 1 {
+			t.Errorf("%v, and it has held %q", err, held)
+		}
+	}
+	other.End()
+	if err := tools.GrantFrom(child).Err(t.Context()); err != nil {
+		t.Errorf("the old token: %v", err)
+	}
+}
+
 func TestTasksWithBudgetsNestWhereAccessCanBeRequested(t *testing.T) {
-	o := newOffice(t, func(c *tools.Config) {
-		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
-	})
+	o := newOffice(t, grantsAccess)
 	wide := []capability.Request{maySend, capability.Write("."), capability.Deny("*.pem"), capability.Exec(), capability.Net("*.example.com")}
 	outer, done := o.delegate(o.Context(wide...), append(wide, capability.Budget(capability.Calls, 2))...)
 	inner, _ := o.delegate(outer, capability.Write("src/"), capability.Exec(), capability.Budget(capability.Calls, 2))
@@ -207,9 +238,7 @@ func TestTasksWithBudgetsNestWhereAccessCanBeRequested(t *testing.T) {
 }
 
 func TestAnAskHoldsForWhatNeitherATaskNorItsParentHadAtFirst(t *testing.T) {
-	o := newOffice(t, func(c *tools.Config) {
-		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
-	})
+	o := newOffice(t, grantsAccess)
 	outer, _ := o.delegate(o.Context(capability.Write(".")))
 	inner, _ := o.delegate(outer, capability.Ask(capability.EffectWrite))
 	for _, ctx := range []context.Context{outer, inner} {

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -136,9 +135,6 @@ func (g *Guard) authenticate(ctx context.Context) (*authority, error) {
 		return nil, &capability.Denial{Code: capability.CodeInvalidToken, Rule: rule}
 	}
 	err := a.grant.Err(ctx)
-	for _, earlier := range a.dependsOn {
-		err = cmp.Or(err, earlier.Err(ctx))
-	}
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil, context.Cause(ctx) // the store was not at fault
 	}

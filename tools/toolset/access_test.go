@@ -54,7 +54,7 @@ func TestRevokingATasksLatestLinkEndsIt(t *testing.T) {
 	case <-time.After(30 * time.Second):
 		t.Fatal("what began under the first link goes on")
 	}
-	if err := first.Err(t.Context()); !errors.Is(err, delegation.ErrEnded) {
+	if err := first.Err(t.Context()); !errors.Is(err, delegation.ErrRevoked) {
 		t.Error(err)
 	}
 }
