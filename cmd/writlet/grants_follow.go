@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/tools"
 )
@@ -66,6 +67,11 @@ func isAnyRemoved(before, after []savedGrant) bool {
 	return slices.ContainsFunc(before, func(g savedGrant) bool { return !slices.Contains(after, g) })
 }
 
+func isUnavailable(err error) bool {
+	denial, ok := errors.AsType[*capability.Denial](err)
+	return ok && denial.Code == capability.CodeUnavailable
+}
+
 // following tells the user if a server's token ends. Unless changed is nil, it also keeps that
 // token up to date with the saved grants, and calls changed each time.
 func (a *auth) following(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) (stop func()) {
@@ -95,11 +101,9 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 		}
 		err := tools.GrantFrom(ctx).Err(ctx)
 		switch {
-		case errors.Is(err, delegation.ErrExpired), errors.Is(err, delegation.ErrRevoked):
+		case errors.Is(err, delegation.ErrExpired), errors.Is(err, delegation.ErrRevoked),
+			errors.Is(err, delegation.ErrEnded):
 			say("%v; %s", err, ended)
-			return
-		case errors.Is(err, delegation.ErrEnded): // a task's tokens end together
-			say("one of this server's tokens was revoked or has expired; %s", ended)
 			return
 		case changed == nil:
 			continue
@@ -113,6 +117,8 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 				say("a saved grant was removed, and the rest could not be taken up: %v; %s", err, ended)
 				tools.GrantFrom(ctx).End()
 				return
+			case isUnavailable(err):
+				tried = held // so that it is tried again
 			case err != nil:
 			case isLess:
 				say("a saved grant was removed, so the commands and jobs that had it are stopped")
@@ -120,7 +126,7 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 				say("the saved grants have changed, and hold from now on")
 			}
 			if err == nil {
-				held = saved
+				held, told = saved, ""
 				a.links.add(tools.GrantFrom(ctx).ID(), held)
 				changed()
 			}

@@ -111,6 +111,19 @@ func TestServeKeepsNoRemovedGrantWhenItCannotIssueAnew(t *testing.T) {
 	})
 }
 
+func TestServeTakesUpAGrantOnceItsStoreIsBack(t *testing.T) {
+	t.Parallel()
+	s := newServed(t)
+	counters := s.stateDir() + "/store/counters"
+	s.expect(0, "", "mv", counters, "../counters")
+	s.expect(0, "", "writlet", "policy", "allow", "{files: {read: ~/notes}}")
+	s.prints("could not be taken up")
+	s.expect(0, "", "mv", "../counters", counters)
+	eventually(t, "the grant holds", func() bool {
+		return strings.Contains(s.call("", "read_file", object{"path": s.dir + "/home/notes"}), "outside")
+	})
+}
+
 func TestRevokingAnyTokenOfAServerStopsAllItsJobs(t *testing.T) {
 	for i, name := range []string{"first", "second"} {
 		t.Run(name, func(t *testing.T) {
