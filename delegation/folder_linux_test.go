@@ -126,11 +126,17 @@ func TestAFullDiskStillTakesRevocations(t *testing.T) {
 			t.Fatalf("filling the disk: %v", err)
 		}
 		id := fmt.Sprintf("%064x", i)
+		other := flock.New(store.path(lockFile))
+		if i == 50 {
+			if err := other.Lock(); err != nil {
+				t.Fatal(err)
+			}
+		}
 		revoker, err := OpenFolderStore(store.dir)
 		if err == nil {
 			err = Revoke(t.Context(), revoker, id)
 		}
-		if err != nil {
+		if err = errors.Join(err, other.Close()); err != nil {
 			t.Fatalf("revocation %d: %v", i, err)
 		}
 		if values, err := store.Read(t.Context(), []string{revokedPrefix + id}); err != nil || values[0] != 1 {
