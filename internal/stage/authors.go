@@ -53,8 +53,9 @@ func (s *Stage) actions(entries []*entry) []tools.Action {
 			payers[tasks[number]] = number
 		}
 	}
+	due := usages(tasks, entries)
 	for task, payer := range payers {
-		actions[payer].Usage = usageBy(task, tasks, entries)
+		actions[payer].Usage = due[task]
 	}
 	return actions
 }
@@ -109,60 +110,6 @@ func taskOf(author tools.Author) string {
 	length := func(c delegation.Chain) int { return strings.Count(c.String(), "~") }
 	first := slices.IndexFunc(author[1:], func(c delegation.Chain) bool { return length(c) == length(author[0]) })
 	return author[first+1].String()
-}
-
-// usageBy returns that of the net change that one task made, under any of its tokens.
-// tasks has the name of each author's.
-func usageBy(task string, tasks []string, entries []*entry) delegation.Usage {
-	var deleted, replaced, written []node
-	for _, e := range entries {
-		var net part
-		for _, p := range e.Parts { // the latest is last
-			if tasks[p.Author] == task {
-				p.Deleted = p.Deleted || net.Deleted
-				net = p
-			}
-		}
-		if net.Deleted {
-			deleted = append(deleted, e.Before)
-		}
-		if net.Wrote.Kind == Absent || net.Leads || net.Wrote.Digest == e.Before.Digest {
-			continue
-		}
-		written = append(written, net.Wrote)
-		if e.Before.hasContent() && !net.Deleted {
-			replaced = append(replaced, e.Before)
-		}
-	}
-	return usageOf(deleted, replaced, written)
-}
-
-// usageOf counts nothing for a file that only moved, as the file tools do. That is one whose
-// content is written to one path, and was deleted or replaced at another.
-func usageOf(deleted, replaced, written []node) delegation.Usage {
-	usage, gone, spare := delegation.Usage{}, map[node]int{}, map[node]int{}
-	content := func(n node) node { return node{Kind: n.Kind, Digest: n.Digest} }
-	for _, n := range deleted {
-		if n.Kind != Folder {
-			gone[content(n)]++
-			usage[capability.FilesDeleted]++
-		}
-	}
-	for _, n := range replaced {
-		spare[content(n)]++
-	}
-	for _, n := range written {
-		switch c := content(n); {
-		case gone[c] > 0:
-			gone[c]--
-			usage[capability.FilesDeleted]--
-		case spare[c] > 0:
-			spare[c]--
-		default:
-			usage[capability.BytesWritten] += n.Size
-		}
-	}
-	return usage
 }
 
 func effect(kind capability.Kind, name string, n node) tools.Effect {

@@ -2,6 +2,7 @@ package staged_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/writlet/writlet/capability"
@@ -23,6 +24,43 @@ func TestOneBudgetCoversChangesBeforeAndAfterMoreAccess(t *testing.T) {
 		f.ok(f.files.WriteFile(ctx, "b/new", []byte("two"), 0o644))
 		done()
 		f.is(f.stage.Apply(t.Context(), nil), want)
+	}
+}
+
+func TestWhatTasksPayForOnePath(t *testing.T) {
+	// Each step is a script of the child's or the parent's, in turn. The parent's budgets count both.
+	for steps, want := range map[string]struct{ childWrote, written, childDeleted, deleted int64 }{
+		"printf 12 >n | printf 123 >n": {2, 5, 0, 0},
+		"printf 12 >n | chmod +x n":    {2, 2, 0, 0},
+		"mv a b | mv b c":              {},
+		"rm a | true | printf 1 >a":    {1, 1, 0, 0},
+		"rm a | printf 1 >a":           {0, 1, 1, 1},
+		"rm a | mkdir a":               {0, 0, 1, 1},
+		"printf 12345 >b | mv a c":     {5, 5, 0, 0},
+
+		// One file pays for one copy.
+		"mv a b; printf 1 >a | cp b c; printf 2 >a": {1, 7, 0, 0},
+		"mv a b | cp b a; chmod +x a":               {5, 5, 1, 1},
+	} {
+		t.Run(steps, func(t *testing.T) {
+			t.Parallel()
+			f := setUp(t, map[string]string{"a": "12345"})
+			requests := []capability.Request{capability.Write("."), runs,
+				capability.Budget(capability.BytesWritten, 20), capability.Budget(capability.FilesDeleted, 20)}
+			parent := f.Context(requests...)
+			child, done, err := f.Guard.Delegate(parent, "task", append(requests[:2:2],
+				capability.Budget(capability.BytesWritten, 10), capability.Budget(capability.FilesDeleted, 10))...)
+			f.ok(err)
+			defer done()
+			for i, script := range strings.Split(steps, " | ") {
+				f.passes([]context.Context{child, parent}[i%2], f.staged, script)
+			}
+			f.ok(f.stage.Apply(parent, nil))
+			f.left(child, capability.BytesWritten, 10-want.childWrote)
+			f.left(child, capability.FilesDeleted, 10-want.childDeleted)
+			f.left(parent, capability.BytesWritten, 20-want.written)
+			f.left(parent, capability.FilesDeleted, 20-want.deleted)
+		})
 	}
 }
 
