@@ -19,7 +19,7 @@ import (
 type Filter struct {
 	Since time.Time // at or after
 	Until time.Time // before
-	// Token matches a link's id, and those of all links below it.
+	// Token matches a link's id, those of the links that later took its place, and all below them.
 	Token string
 	// Subject matches what was done for that subject, under any token.
 	Subject string
@@ -39,6 +39,9 @@ type Filter struct {
 // intentsKept bounds the intents remembered while awaiting their results.
 const intentsKept = 4096
 
+// linksAwaiting bounds the links remembered while awaiting a note of whose place they took.
+const linksAwaiting = 256
+
 // A matcher applies a Filter to the records of a log, in order.
 type matcher struct {
 	Filter
@@ -46,6 +49,8 @@ type matcher struct {
 	tokens map[string]bool
 	// intents holds those that did not match, and nil for those that did.
 	intents recent.Map[string, *Record]
+	// links holds those that did not match, since a note may follow that one took another's place.
+	links recent.Map[string, *Record]
 }
 
 func newMatcher(f Filter, yield func(*Record) bool) *matcher {
@@ -57,13 +62,15 @@ func newMatcher(f Filter, yield func(*Record) bool) *matcher {
 	f.Subject = clip(f.Subject, maxName)
 	f.Tool = clip(f.Tool, maxName)
 	s := &matcher{Filter: f, yield: yield, tokens: map[string]bool{f.Token: true}}
-	s.intents.Limit = intentsKept
+	s.intents.Limit, s.links.Limit = intentsKept, linksAwaiting
 	return s
 }
 
 func (s *matcher) offer(r *Record) bool {
-	if s.Token != "" && r.Link != nil && s.tokens[r.Link.Parent] {
-		s.tokens[r.Link.ID] = true
+	if s.Token != "" {
+		if link := s.follow(r); link != nil && s.matches(link) && !s.pass(link) {
+			return false
+		}
 	}
 	match := s.matches(r)
 	switch {
@@ -80,6 +87,20 @@ func (s *matcher) offer(r *Record) bool {
 		match = match || known && intent == nil
 	}
 	return !match || s.pass(r)
+}
+
+// follow adds to the tokens that match. It returns the record of a link that was passed over until now.
+func (s *matcher) follow(r *Record) (link *Record) {
+	switch earlier := r.InPlaceOf(); {
+	case r.Link != nil && s.tokens[r.Link.Parent]:
+		s.tokens[r.Link.ID] = true
+	case r.Link != nil:
+		s.links.Put(r.Link.ID, r, 1)
+	case s.tokens[earlier] && !s.tokens[r.Token]:
+		s.tokens[r.Token] = true
+		link, _ = s.links.Get(r.Token)
+	}
+	return link
 }
 
 func (s *matcher) pass(r *Record) bool {

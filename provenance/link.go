@@ -79,3 +79,11 @@ type linkSet struct {
 	mu      sync.Mutex
 	written recent.Map[[sha256.Size]byte, int64] // the index of each
 }
+
+// InPlaceOf returns the id of a link if r is the note that its token took that one's place, or else "".
+func (r *Record) InPlaceOf() string {
+	if r.Kind != KindNote || r.Token == "" || r.Tool != "delegation.widened" && r.Tool != "token.replaced" {
+		return ""
+	}
+	return strings.TrimPrefix(r.Reason, "in place of link ")
+}

@@ -43,7 +43,9 @@ tokens, calls, denials, files and hosts. If the log fails, the page says so, and
 			return err
 		}
 		config.Progress = progress.bytes
-		view := audit.View{Workspace: workspace, Since: filter.Since, Until: filter.Until, Token: filter.Token}
+		view := audit.View{
+			Workspace: workspace, Since: filter.Since, Until: filter.Until, Token: filter.Token, Subject: filter.Subject,
+		}
 		return exitForReplay(audit.WriteReport(cmd.Context(), cmd.OutOrStdout(), dir, config, view))
 	}
 	return cmd

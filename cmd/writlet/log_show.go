@@ -74,9 +74,8 @@ func (f *filterFlags) filter(cmd *cobra.Command, dir string) (filter provenance.
 		}
 		filter.Path = disk.ToToken(path)
 	}
-	filter.Token = strings.ToLower(f.token)
-	if f.token != "" && len(f.token) != linkIDLength { // a whole id need not be in the log yet
-		filter.Token, err = audit.FindArchivedToken(cmd.Context(), dir, filter.Archive, f.token)
+	if f.token != "" {
+		filter.Token, err = audit.FindTask(cmd.Context(), dir, filter.Archive, f.token)
 	}
 	return filter, err
 }

@@ -127,12 +127,13 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 		stage, _ := stages.Get(id)
 		return cmp.Or(stage, id)
 	}
+	applying := 0 // applies that may yet be refused, and so leave room for earlier changes
 	keep := func(c *change) {
 		if c.Undoes == nil {
 			altered.Put(nameOf(c.Call.ID), true, 1)
 		}
 		changes = append(changes, c)
-		changes = changes[max(0, len(changes)-n):]
+		changes = changes[max(0, len(changes)-applying-n):]
 	}
 	err = each(records, func(r *provenance.Record) error {
 		c, known := intents.Get(r.Cause)
@@ -145,11 +146,18 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 				stages.Put(r.ID, string(r.Args), 1)
 			}
 			if !c.isStaged && alters(r, path) {
+				if r.Tool == applyLabel {
+					applying++
+				}
 				keep(c.change)
 			}
 		case r.Kind == provenance.KindResult && known:
 			intents.Remove(r.Cause)
 			c.Result = r
+			if c.Call.Tool == applyLabel && alters(&c.Call, path) {
+				applying--
+				changes = slices.DeleteFunc(changes, func(o *change) bool { return o == c.change && isRefusedApply(r) })
+			}
 			if !c.isStaged && !alters(&c.Call, path) && alters(r, path) {
 				keep(c.change)
 				for _, undo := range c.undos {
@@ -158,7 +166,7 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 			}
 		case r.Kind == provenance.KindResult && !isStagedCall(r) && alters(r, path):
 			keep(&change{Change: Change{Call: *r, Result: r}}) // its intent is archived, or was too long ago
-		case r.Kind == provenance.KindNote && (r.Tool == noteHeld || r.Tool == noteDropped):
+		case endsStaged(r):
 			if !known {
 				c = &suspect{change: new(change)}
 				intents.Put(r.Cause, c, 1)
@@ -181,11 +189,21 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 		}
 		return nil
 	})
-	return changes, err
+	return changes[max(0, len(changes)-n):], err
 }
 
 func isStagedCall(r *provenance.Record) bool {
 	return strings.HasPrefix(r.Tool, "staged.") && r.Tool != applyLabel
+}
+
+// endsStaged reports whether r is a note that its command's changes did not reach the real tree.
+func endsStaged(r *provenance.Record) bool {
+	return r.Kind == provenance.KindNote && (r.Tool == noteHeld || r.Tool == noteDropped)
+}
+
+// isRefusedApply reports whether r is the result of an apply that left the tree as it was.
+func isRefusedApply(r *provenance.Record) bool {
+	return r.Tool == applyLabel && r.Outcome != nil && r.Outcome.Refunded
 }
 
 // undoneBy returns the calls that a note says were taken back, as [Change].Undoes has them.
@@ -231,8 +249,8 @@ func traceTokens(records logRecords, changes []*change) error {
 	err := upTo(records, changes, func(r *provenance.Record) {
 		if r.Link != nil {
 			known.add(r.Link)
-		} else if r.Kind == provenance.KindNote && (r.Tool == noteWidened || r.Tool == noteReplaced) {
-			replaced[r.Token] = strings.TrimPrefix(r.Reason, "in place of link ")
+		} else if earlier := r.InPlaceOf(); earlier != "" {
+			replaced[r.Token] = earlier
 		}
 	})
 	for _, c := range changes {

@@ -40,7 +40,6 @@ const (
 	noteEnded    = "delegation.ended"
 	noteRevoked  = "revoked"
 	noteApproval = "approval"
-	noteReplaced = "token.replaced"
 	noteHeld     = "staged.held"    // the changes that its command lists went to a stage
 	noteDropped  = "staged.dropped" // or nowhere
 	noteClosed   = "fs.close"       // has the digest of a file that was streamed

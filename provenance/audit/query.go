@@ -1,7 +1,9 @@
 package audit
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"iter"
@@ -74,15 +76,15 @@ func withLinks(
 	}
 }
 
-// FindToken returns the id of the one link in the log in dir that begins with prefix.
-func FindToken(ctx context.Context, dir, prefix string) (string, error) {
-	return FindArchivedToken(ctx, dir, "", prefix)
-}
-
-// FindArchivedToken is [FindToken] for a link that may have been moved to the folder archive.
-func FindArchivedToken(ctx context.Context, dir, archive, prefix string) (string, error) {
+// FindTask returns the first link of the task that has held the one link whose id begins with prefix.
+// As a [provenance.Filter]'s Token, that matches the whole task. archive may be empty.
+func FindTask(ctx context.Context, dir, archive, prefix string) (string, error) {
 	found := ""
+	firsts := map[string]string{} // by a later link
 	err := each(provenance.Read(ctx, dir, provenance.Filter{Archive: archive}), func(r *provenance.Record) error {
+		if earlier := r.InPlaceOf(); earlier != "" {
+			firsts[r.Token] = cmp.Or(firsts[earlier], earlier)
+		}
 		if r.Link == nil || r.Link.ID == found || !strings.HasPrefix(r.Link.ID, strings.ToLower(prefix)) {
 			return nil
 		}
@@ -96,8 +98,11 @@ func FindArchivedToken(ctx context.Context, dir, archive, prefix string) (string
 	if _, damaged := errors.AsType[*provenance.DamageError](err); err != nil && !damaged {
 		return "", err
 	}
+	if found == "" && len(prefix) == 2*sha256.Size { // a whole id need not be in the log yet
+		found = strings.ToLower(prefix)
+	}
 	if found == "" {
 		return "", fmt.Errorf("no token in the log has an id that begins with %.64q", prefix)
 	}
-	return found, nil
+	return cmp.Or(firsts[found], found), nil
 }

@@ -29,9 +29,9 @@ var pageFuncs = template.FuncMap{"number": number, "count": count, "hasPrefix": 
 type View struct {
 	// Workspace is as in [Style].
 	Workspace string
-	// Since, Until and Token are as in [provenance.Filter].
-	Since, Until time.Time
-	Token        string
+	// Since, Until, Token and Subject are as in [provenance.Filter].
+	Since, Until   time.Time
+	Token, Subject string
 }
 
 // WriteReport verifies the log in dir as [Verify] does, and writes one HTML page

@@ -23,6 +23,7 @@ type totals struct {
 	view   View
 	chains *chains
 	shown  recent.Map[string, bool] // whether a token is in view
+	held   map[string]bool          // the view's token, and the links that took the place of one in view
 
 	allowed, denied, errors, links, events int64
 
@@ -32,13 +33,17 @@ type totals struct {
 	lanes            recent.Map[string, *lane]
 	calls            []*entry
 	open             recent.Map[string, *entry]
+	staged           recent.Map[string, bool]      // commands whose changes went no further than a stage
+	applies          map[string]*provenance.Record // the intents of those that may yet be refused
 
 	denials, changed, read, hosts, labels table
 }
 
 func newTotals(known *chains, view View) *totals {
 	t := &totals{Style: Style{Workspace: view.Workspace}, view: view, chains: known}
+	t.held, t.applies = map[string]bool{view.Token: true}, map[string]*provenance.Record{}
 	t.shown.Limit = rowsKept
+	t.staged.Limit = rowsKept
 	t.lanes.Limit = rowsKept / 2
 	t.open.Limit = rowsKept
 	return t
@@ -48,18 +53,40 @@ func (t *totals) inView(r *provenance.Record) bool {
 	if r.Time.Before(t.view.Since) || !t.view.Until.IsZero() && !r.Time.Before(t.view.Until) {
 		return false
 	}
+	if t.view.Subject != "" && t.subjectOf(r) != t.view.Subject {
+		return false
+	}
 	if t.view.Token == "" {
 		return true
 	}
 	shown, known := t.shown.Get(r.Token)
 	if !known || r.Link != nil {
-		shown = slices.Contains(t.chains.ancestry(r.Token), t.view.Token)
+		shown = t.isHeld(r.Token)
 		t.shown.Put(r.Token, shown, 1)
 	}
 	return shown
 }
 
+// subjectOf goes by the token if it can, since a link's record has no subject.
+func (t *totals) subjectOf(r *provenance.Record) string {
+	if c := t.chains.get(r.Token); c.err == nil {
+		return c.leaf().Identity.Subject
+	}
+	return r.Subject
+}
+
+func (t *totals) isHeld(token string) bool {
+	return slices.ContainsFunc(t.chains.ancestry(token), func(id string) bool { return t.held[id] })
+}
+
 func (t *totals) add(r *provenance.Record) {
+	// These notes bear on records in view, even if they are not.
+	if earlier := r.InPlaceOf(); earlier != "" && t.isHeld(earlier) {
+		t.held[r.Token] = true
+		t.shown.Remove(r.Token)
+	} else if endsStaged(r) {
+		t.staged.Put(r.Cause, true, 1)
+	}
 	if r.Kind == provenance.KindResult {
 		t.addResult(r)
 		return
@@ -90,7 +117,11 @@ func (t *totals) add(r *provenance.Record) {
 	denied := r.Decision == provenance.Denied
 	t.activity.add(r.Time, denied)
 	l.add(r.Time, denied)
-	t.addEffects(r, denied)
+	if r.Kind == provenance.KindIntent && r.Tool == applyLabel && len(t.applies) < rowsKept {
+		t.applies[r.ID] = new(*r)
+	} else {
+		t.addEffects(r, denied)
+	}
 	switch {
 	case denied:
 		t.denied++
@@ -109,6 +140,10 @@ func (t *totals) add(r *provenance.Record) {
 
 // addResult goes by its intent, since a call in view may end out of it.
 func (t *totals) addResult(r *provenance.Record) {
+	if intent := t.applies[r.Cause]; intent != nil && !isRefusedApply(r) {
+		t.addEffects(intent, false)
+	}
+	delete(t.applies, r.Cause)
 	e, known := t.open.Get(r.Cause)
 	t.open.Remove(r.Cause)
 	if !known {
@@ -123,7 +158,7 @@ func (t *totals) addResult(r *provenance.Record) {
 	if e.tone == toneFailed {
 		t.errors++
 	}
-	if r.Outcome != nil {
+	if isStaged, _ := t.staged.Get(r.Cause); r.Outcome != nil && !isStaged && !isStagedCall(r) {
 		for _, path := range r.Outcome.Changed {
 			if row, ok := t.changed.rows.Get(t.path(path)); !ok || row.index != e.index { // else its intent counted it
 				t.changed.row(t.path(path), r).count(false).Detail = shortName(r.Tool)
@@ -151,8 +186,10 @@ func (t *totals) addEffects(r *provenance.Record, denied bool) {
 		case e.Name == "net":
 			t.hosts.row(text(cmp.Or(e.Host, e.Target)), r).count(denied).Detail = t.effect(e, e.Name)
 		case denied:
-		case changesFile(e):
-			t.changed.row(t.path(e.Target), r).count(false).Detail = shortName(r.Tool)
+		case changesFile(e) && !isStagedCall(r):
+			if row := t.changed.row(t.path(e.Target), r).count(false); row.index == r.Index {
+				row.Detail = shortName(r.Tool)
+			}
 		case e.Name == "fs.read":
 			t.read.row(t.path(e.Target), r).count(false)
 		}
@@ -189,9 +226,9 @@ func (t *table) row(name string, r *provenance.Record) *row {
 		t.rows.Limit = rowsKept
 		t.rows.Put(found.Name, found, 1)
 	}
-	found.token = r.Token
-	found.index = r.Index
-	found.time = r.Time
+	if r.Index >= found.index { // an apply is counted late
+		found.token, found.index, found.time = r.Token, r.Index, r.Time
+	}
 	return found
 }
 
@@ -243,6 +280,9 @@ type callRow struct {
 }
 
 func (t *totals) page() *page {
+	for _, intent := range t.applies { // whose outcome is unknown
+		t.addEffects(intent, false)
+	}
 	p := &page{
 		Workspace: text(t.Workspace), Selection: t.selection(), Chart: t.activity.chart(), Events: t.events,
 		Allowed: t.allowed, Denied: t.denied, Errors: t.errors, Unknown: max(0, t.intents-t.results), Links: t.links,
@@ -273,6 +313,9 @@ func (t *totals) selection() string {
 	var parts []string
 	if t.view.Token != "" {
 		parts = append(parts, "token "+shortID(t.view.Token)+" and those below it")
+	}
+	if t.view.Subject != "" {
+		parts = append(parts, "subject "+text(t.view.Subject))
 	}
 	if !t.view.Since.IsZero() {
 		parts = append(parts, "from "+t.view.Since.UTC().Format(time.DateTime))

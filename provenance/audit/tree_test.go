@@ -203,13 +203,13 @@ func TestTreeReadsPastDamage(t *testing.T) {
 	wantAll(t, out.String(), "\x1b[1;31mDENIED\x1b[0m fs.write")
 }
 
-func TestFindToken(t *testing.T) {
+func TestFindTask(t *testing.T) {
 	w := newWorld(t)
 	for _, link := range []provenance.Link{{ID: "ab12", JWS: "a"}, {ID: "ab12", JWS: "b"}, {ID: "ab34", JWS: "c"}} {
 		w.must(w.Log.AppendLink(link))
 	}
 	for prefix, want := range map[string]string{"AB1": "ab12 <nil>", "ab": "several tokens", "b": "no token"} {
-		id, err := FindToken(t.Context(), w.LogDir(), prefix)
+		id, err := FindTask(t.Context(), w.LogDir(), "", prefix)
 		wantAll(t, fmt.Sprint(id, " ", err), want)
 	}
 }
