@@ -17,6 +17,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/testing/stagetest"
 	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/exectool"
 )
 
@@ -404,4 +405,38 @@ func TestCommandsOverABudgetAreStoppedAndUndone(t *testing.T) {
 			t.Errorf("within the budget: %s%q", out, r.Notes())
 		}
 	})
+}
+
+func TestACommandOverABudgetPaysForWhatIsNotUndone(t *testing.T) {
+	const over = "head -c 2000 /dev/zero >big"
+	for name, c := range map[string]struct {
+		script string
+		noUndo bool
+		left   int64
+	}{
+		"nothing":      {over, false, 1000},
+		"a git object": {"head -c 300 /dev/zero >.git/objects/new; " + over, false, 700},
+		"a large file": {"echo more >>large", false, 0},
+		"with no undo": {over, true, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config := scratch(t, map[string]string{
+				"large": "", ".git/HEAD": "ref: refs/heads/main\n", ".git/objects/old": "", ".git/refs/old": "",
+			})
+			config.NoUndo = c.noUndo
+			noError(t, os.Truncate(config.Workspace+"/large", 65<<20))
+			host := openWith(t, config, capability.Write("."), capability.Budget(capability.BytesWritten, 1000),
+				capability.Request{Exec: true, Toolchains: []string{}})
+			ctx := host.Context(t.Context())
+			err := host.Command(ctx, "sh", "-c", c.script).Run()
+			if errors.Is(err, exectool.ErrUnavailable) {
+				testenv.Unavailable(t, err.Error())
+			}
+			failsWith(t, err, "bytes_written")
+			if left, err := tools.GrantFrom(ctx).Remaining(ctx); err != nil || left[capability.BytesWritten] != c.left {
+				t.Errorf("%v is left, %v", left, err)
+			}
+		})
+	}
 }

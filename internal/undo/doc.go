@@ -9,7 +9,7 @@
 //	call := guarded.Call(guard, op, summary)
 //	err = store.Begin()            // before each command, whose supervisor is sent call
 //	lost, err := store.End(call.ID) // once its Recorder is closed or dead; name lost in the result
-//	report, err := store.TakeBack(ctx, call.ID) // after End, if it went over a budget
+//	left, err := store.TakeBack(ctx, call.ID) // after End, if it went over a budget
 //
 // The supervisor, which needs no path to the store and no capability:
 //

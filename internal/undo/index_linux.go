@@ -44,7 +44,8 @@ func indexSum(e disk.Entry, s state) int64 {
 
 // spareObjects leaves out of an undo the objects that were added to a repository. Git names them
 // for their content, so a commit or branch that was made since may rest on them, and no path shows that.
-func (t *tree) spareObjects() {
+// It returns their paths.
+func (t *tree) spareObjects() (spared []string) {
 	for _, objects := range t.nodes {
 		if objects.name != "objects" || objects.made || !objects.isPresent() || !git.HoldsObjects(objects.path()) {
 			continue
@@ -52,8 +53,10 @@ func (t *tree) spareObjects() {
 		_ = objects.walk(func(n *node) error { // which cannot fail
 			if n.made && !disk.Within(objects.path()+"/info", n.path()) {
 				n.made, n.origin, n.file = false, n.slot, nil
+				spared = append(spared, n.path())
 			}
 			return nil
 		})
 	}
+	return spared
 }

@@ -40,7 +40,7 @@ func (*Store) Record(_ Call, work func(*Recorder) error) (lost []string, err err
 }
 
 // TakeBack fails with [ErrOff].
-func (*Store) TakeBack(context.Context, string) (Report, error) { return Report{}, errSystem }
+func (*Store) TakeBack(context.Context, string) (Remains, error) { return Remains{}, errSystem }
 
 // List fails with [ErrOff].
 func (*Store) List(string, Selection) ([]Summary, error) { return nil, errSystem }

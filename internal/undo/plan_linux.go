@@ -23,7 +23,8 @@ type plan struct {
 	others  []*journal
 	tree    *tree
 	changed []*node
-	until   int64 // when the last of the parts ended
+	spared  []string // the paths that stay as the calls left them
+	until   int64    // when the last of the parts ended
 	// hasClosed says that the calls left a folder that its owner must open before working in it.
 	hasClosed bool
 	report    Report
@@ -62,7 +63,7 @@ func newPlan(parts []part, calls []*journal) (*plan, error) {
 		}
 	}
 	p.tree = replay(own, others)
-	p.tree.spareObjects()
+	p.spared = p.tree.spareObjects()
 	p.changed = p.tree.changed()
 	for _, n := range p.changed {
 		if err := p.checkHistory(n); err != nil {
@@ -188,6 +189,7 @@ func (p *plan) spareReplacements() {
 		if !n.isLost() {
 			continue
 		}
+		p.spared = append(p.spared, n.oldPath())
 		p.report.Notes = append(p.report.Notes, fmt.Sprintf("the old content of %q was not kept", n.oldPath()))
 		if n.file.inode() != "" {
 			continue

@@ -87,7 +87,7 @@ func (s *Store) Preview(workspace string, sel Selection) (report Report, differe
 // TakeBack undoes one call that has ended, and not the other parts of what it is part of.
 // It fails with [ErrOff] for a nil Store, and with [ErrConflict] if someone else has changed
 // one of the call's paths. It is no error if the call changed nothing.
-func (s *Store) TakeBack(ctx context.Context, id string) (report Report, err error) {
+func (s *Store) TakeBack(ctx context.Context, id string) (left Remains, err error) {
 	err = s.withCalls(func(calls []*journal, unreadable error) error {
 		i := slices.IndexFunc(calls, func(j *journal) bool { return j.ID == id })
 		if i < 0 {
@@ -104,12 +104,22 @@ func (s *Store) TakeBack(ctx context.Context, id string) (report Report, err err
 			return nil
 		}
 		p, err := newPlan([]part{{journal: j}}, calls)
-		if err == nil {
-			report, err = s.apply(ctx, p)
+		if err != nil {
+			return err
 		}
-		return err
+		if _, err := s.apply(ctx, p); err != nil {
+			return err
+		}
+		for _, name := range p.spared {
+			if found, _ := (Name{Path: name}).look(); found.isFile() {
+				left.BytesWritten += found.size
+			} else if !found.exists() {
+				left.FilesDeleted++
+			}
+		}
+		return nil
 	})
-	return report, err
+	return left, err
 }
 
 // apply carries out a plan, and logs it before and after.

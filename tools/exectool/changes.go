@@ -23,6 +23,7 @@ const changeLabel = "exec.change"
 // question at a time, and none once the command has ended.
 type changes struct {
 	denials []*capability.Denial
+	used    supervisor.Usage
 	charged delegation.Usage
 	refund  func()
 	over    error // the budget that stopped the command
@@ -61,6 +62,7 @@ func (r *run) tell(effects []capability.Effect) bool {
 // before: a temporary file costs nothing once it has gone. Past a budget, the command is stopped.
 func (r *run) charge(used supervisor.Usage) bool {
 	c, ctx := &r.changes, context.WithoutCancel(r.op.Context())
+	c.used = used
 	if c.over != nil {
 		return false
 	}
@@ -101,13 +103,30 @@ func (r *run) endChanges(result *Result) {
 	if c.over == nil {
 		return
 	}
-	if _, err := store.TakeBack(context.WithoutCancel(r.op.Context()), r.op.ID()); err != nil {
+	left, err := store.TakeBack(context.WithoutCancel(r.op.Context()), r.op.ID())
+	if err != nil {
 		note("its changes could not be undone: %v", err)
-		return
+		left = undo.Remains(c.used)
+	} else {
+		note("it went over a budget, so its changes were undone")
+		result.Changed, result.ChangedMore = lost, false
 	}
-	note("it went over a budget, so its changes were undone")
-	result.Changed, result.ChangedMore = lost, false
+	r.payFor(left)
+}
+
+// payFor charges for what stays of a command that went over a budget, in place of what it paid
+// before. If that is more than is left, it takes the rest.
+func (r *run) payFor(left undo.Remains) {
+	c, ctx := &r.changes, context.WithoutCancel(r.op.Context())
+	due := delegation.Usage{
+		capability.FilesDeleted: min(left.FilesDeleted, c.used.FilesDeleted),
+		capability.BytesWritten: min(left.BytesWritten, c.used.BytesWritten),
+	}
 	if c.refund != nil {
 		c.refund()
+	}
+	remaining, _ := r.grant.Remaining(ctx) // a store that fails has refunded nothing
+	for meter, amount := range due {
+		_, _ = r.grant.Charge(ctx, delegation.Usage{meter: min(amount, remaining[meter])})
 	}
 }

@@ -103,7 +103,7 @@ func (r *run) supervise() {
 	exit, err := r.process.Wait()
 	cause := r.whyStopped(exit)
 	result := r.newResult(exit, time.Since(began), cause)
-	if r.sandbox.keepsOld {
+	if r.sandbox.keepsOld || r.changes.over != nil {
 		r.endChanges(result)
 	}
 	if r.sandbox.branch != nil {
