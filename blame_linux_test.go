@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/stagetest"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
@@ -50,7 +52,8 @@ func TestBlameListsAnUndoAndNothingThatIsOnlyStaged(t *testing.T) {
 
 func archiveAll(t *testing.T, host *writlet.Host) {
 	t.Helper()
-	_, err := audit.Archive(t.Context(), host.Log(), provenance.ArchiveConfig{Before: time.Now(), To: t.TempDir()})
+	config := provenance.ArchiveConfig{Before: time.Now(), To: host.LogDir() + ".old"}
+	_, err := audit.Archive(t.Context(), host.Log(), config)
 	noError(t, err)
 }
 
@@ -74,14 +77,55 @@ func TestBlameLeavesOutAStagedCommandWhoseStartIsArchived(t *testing.T) {
 	}
 }
 
-func TestUndoSaysThatALaterLinkMayBeInTheArchive(t *testing.T) {
+func TestUndoKnowsALaterLinkOnceTheLogIsArchived(t *testing.T) {
 	host := open(t, scratch(t, nil))
 	ctx := host.Context(t.Context())
-	noError(t, host.Files().WriteFile(ctx, "f", nil, 0o644), host.Reissue(ctx))
+	noError(t, host.Reissue(ctx), host.Reissue(ctx), host.Files().WriteFile(ctx, "f", nil, 0o644), host.Reissue(ctx))
 	archiveAll(t, host)
-	links := tools.HeldLinks(ctx)
-	_, err := host.Undo(ctx, writlet.UndoSelection{Token: links[1]})
-	failsWith(t, err, "name the first")
-	_, err = host.Undo(ctx, writlet.UndoSelection{Token: links[0]})
-	noError(t, err)
+	for i, link := range tools.HeldLinks(ctx) {
+		if calls, err := host.UndoList(ctx, writlet.UndoSelection{Token: link[:12]}); err != nil || len(calls) != 1 {
+			t.Errorf("link %d: got %v, %v", i, calls, err)
+		}
+	}
+	undoes(t, host, writlet.UndoSelection{Token: tools.GrantFrom(ctx).ID()}, stagetest.Tree{})
+}
+
+func reportShows(t *testing.T, host *writlet.Host, want string) {
+	t.Helper()
+	var page strings.Builder
+	config := audit.Config{Key: host.Log().PublicKey(), Anchors: host.Anchors()}
+	noError(t, audit.WriteReport(t.Context(), &page, host.LogDir(), config, audit.View{}))
+	if !strings.Contains(page.String(), want) {
+		t.Errorf("the report lacks %q", want)
+	}
+}
+
+func TestAStagedChangeCountsOnlyOnceItIsApplied(t *testing.T) {
+	c := scratch(t, nil)
+	c.Staged = true
+	host := open(t, c)
+	root, files := host.Context(t.Context()), host.Files()
+	err := host.Command(root, "touch", "by a command").Run()
+	if errors.Is(err, exectool.ErrUnavailable) {
+		testenv.Unavailable(t, err.Error())
+	}
+	noError(t, err, files.WriteFile(root, "dir/by a tool", nil, 0o644))
+	child, done, err := host.Delegate(root, "task", capability.Write("."), capability.Budget(capability.BytesWritten, 1))
+	noError(t, err, files.WriteFile(child, "large", []byte("too much"), 0o644))
+	defer done()
+	blames := func(want int) {
+		t.Helper()
+		if changes, err := audit.Blame(root, host.LogDir(), c.Workspace+"/dir", 1); err != nil || len(changes) != want {
+			t.Errorf("blame gives %+v, %v", changes, err)
+		}
+	}
+	failsWith(t, host.Stage().Apply(root, nil), "limit")
+	blames(0)
+	reportShows(t, host, "<b>0</b> files changed")
+
+	noError(t, files.Remove(child, "large"), host.Stage().Apply(root, nil))
+	noError(t, files.Remove(root, "dir/by a tool"), files.WriteFile(child, "large", []byte("too much"), 0o644))
+	failsWith(t, host.Stage().Apply(root, nil), "limit")
+	blames(1)
+	reportShows(t, host, "<b>3</b> files changed")
 }

@@ -1,12 +1,8 @@
 package writlet
 
 import (
-	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
-	"strings"
 
 	"github.com/writlet/writlet/internal/difftext"
 	"github.com/writlet/writlet/internal/undo"
@@ -59,7 +55,8 @@ type (
 //     made it, so its settings are protected. One that was moved goes back with all it now holds.
 //   - Since reaches back to a command's last pause of 2 seconds, or at most a minute, and misses
 //     writes to a file that was opened before that.
-//   - A staged apply is one call. Token finds it only if all of its authors are under that token.
+//   - A staged apply is one call. Token takes it back only if all of its authors are under that
+//     token, and names it if only some are.
 //   - A deleted file is kept by a hard link; one that is written to, or on another file system, by
 //     a reflink or copy. A copy is no longer one file with hard links that the call did not touch,
 //     and a device is not kept. The report says so.
@@ -67,15 +64,14 @@ type (
 //     may exceed its 10 GiB, and the newest always stays. An undo by token or time says if it lacks
 //     calls that were dropped.
 func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
-	report, err := h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
-	return report, h.explainUndo(sel, err)
+	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), sel)
 }
 
 // UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.
 func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (UndoReport, error) {
-	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
+	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), sel)
 	if err != nil {
-		return UndoReport{}, h.explainUndo(sel, err)
+		return UndoReport{}, err
 	}
 	return report, difftext.Undo(ctx, w, h.guard.WorkspaceOf(ctx), differences)
 }
@@ -83,46 +79,7 @@ func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (Un
 // UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the
 // workspace's. If some cannot be read, it returns the others with the error.
 func (h *Host) UndoList(ctx context.Context, sel UndoSelection) ([]UndoCall, error) {
-	calls, err := h.undo.List(h.guard.WorkspaceOf(ctx), h.knownToUndo(ctx, sel))
-	return calls, h.explainUndo(sel, err)
-}
-
-// explainUndo says so where [Host.knownToUndo] may have lacked a record.
-func (h *Host) explainUndo(sel UndoSelection, err error) error {
-	if sel.Token == "" || !errors.Is(err, undo.ErrNothing) {
-		return err
-	}
-	if archived, _ := provenance.CountArchived(h.LogDir()); archived == 0 { // it only explains
-		return err
-	}
-	return fmt.Errorf("%w; part of the log is archived, so if this link took the place of another, name the first", err)
-}
-
-// knownToUndo puts a task's first link in place of a later one under which no change is kept.
-// Only the log knows of such a link.
-func (h *Host) knownToUndo(ctx context.Context, sel UndoSelection) UndoSelection {
-	if sel.Token == "" {
-		return sel
-	}
-	if _, err := h.undo.List("", UndoSelection{Token: sel.Token}); !errors.Is(err, undo.ErrNothing) {
-		return sel
-	}
-	firsts := map[string]string{} // by a later link
-	var meant []string
-	for r, err := range provenance.Read(ctx, h.LogDir(), provenance.Filter{}) {
-		if err != nil || r.Kind != provenance.KindNote || r.Tool != "delegation.widened" && r.Tool != "token.replaced" {
-			continue
-		}
-		earlier := strings.TrimPrefix(r.Reason, "in place of link ")
-		firsts[r.Token] = cmp.Or(firsts[earlier], earlier)
-		if strings.HasPrefix(r.Token, sel.Token) {
-			meant = append(meant, firsts[r.Token])
-		}
-	}
-	if len(meant) == 1 {
-		sel.Token = meant[0]
-	}
-	return sel
+	return h.undo.List(h.guard.WorkspaceOf(ctx), sel)
 }
 
 // noteUndo does without the guard, since an undo that was cut short is settled before there is one.

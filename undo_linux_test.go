@@ -246,3 +246,68 @@ func TestNoChangeIsMadeThatCannotBeRecorded(t *testing.T) {
 		t.Errorf("with undo off: %v", err)
 	}
 }
+
+func TestARateCountsEachCallThatWasMadeWhateverBecomesOfItsChanges(t *testing.T) {
+	for _, isStaged := range []bool{false, true} {
+		c := shopConfig(t,
+			"{files: {write: .}, limits: {bytes_written: 9}, builtins: {write_file: {max_calls: {max: 2, per: 1h}}}}")
+		c.Staged = isStaged
+		s := openShop(t, c)
+		root, before := s.Context(t.Context()), stagetest.Read(t, c.Workspace)
+		child, done, err := s.Delegate(root, "task", capability.Write("."))
+		noError(t, err)
+		defer done()
+		i := slices.IndexFunc(s.Builtins(), func(tool *tools.Tool) bool { return tool.Name() == "write_file" })
+		write := func(ctx context.Context, content string) error {
+			args := fmt.Appendf(nil, `{"path": "f%d", "content": %q}`, len(content), content)
+			_, err := s.Builtins()[i].Call(ctx, args)
+			return err
+		}
+		if !isStaged {
+			failsWith(t, write(child, "past the budget"), "bytes_written") // and so free
+		}
+		for _, ctx := range []context.Context{child, root} {
+			noError(t, write(ctx, "four"))
+			if isStaged {
+				noError(t, s.Stage().Apply(root, nil))
+			}
+			archiveAll(t, s.Host)
+			undoes(t, s.Host, writlet.UndoSelection{Token: tools.GrantFrom(ctx).ID()}, before)
+		}
+		failsWith(t, write(child, ""), "2 calls")
+		if left, err := tools.GrantFrom(root).Remaining(root); err != nil || left[capability.BytesWritten] != 1 {
+			t.Errorf("%v is left, %v", left, err)
+		}
+		if failed := s.replay().Failed; failed != 0 {
+			t.Errorf("%d calls fail replay", failed)
+		}
+	}
+}
+
+func TestUndoOfATaskNamesAnApplyThatItShared(t *testing.T) {
+	c := scratch(t, nil)
+	c.Staged = true
+	host := open(t, c)
+	root, files := host.Context(t.Context()), host.Files()
+	child, done, err := host.Delegate(root, "task", capability.Write("."))
+	noError(t, err)
+	defer done()
+	ofChild := writlet.UndoSelection{Token: tools.GrantFrom(child).ID()}
+	noError(t, files.WriteFile(root, "a", nil, 0o644), files.WriteFile(child, "b", nil, 0o644))
+	noError(t, host.Stage().Apply(root, nil))
+	calls, err := host.UndoList(root, writlet.UndoSelection{})
+	noError(t, err)
+	shared := calls[0].ID
+	if _, err := host.Undo(root, ofChild); !errors.Is(err, writlet.ErrNothingToUndo) ||
+		!strings.Contains(err.Error(), shared) {
+		t.Errorf("with no other call: %v", err)
+	}
+
+	before := stagetest.Read(t, c.Workspace)
+	noError(t, files.WriteFile(child, "c", nil, 0o644), host.Stage().Apply(root, nil))
+	report, err := host.Undo(root, ofChild)
+	if before.Expect(t, c.Workspace); err != nil || !strings.Contains(strings.Join(report.Notes, ""), shared) {
+		t.Errorf("got %q, %v", report.Notes, err)
+	}
+	undoes(t, host, writlet.UndoSelection{Token: tools.GrantFrom(root).ID()}, stagetest.Tree{})
+}

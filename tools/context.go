@@ -127,7 +127,8 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 }
 
 // logNext logs that grant follows the one in ctx, and returns what that task is then to hold. It comes
-// first, so that a task which is told of a failure has gained nothing. The caller has the task's lock.
+// first, so that a task which is told of a failure has gained nothing, and a reader of the log knows
+// whose the link's calls are. The caller has the task's lock.
 func (g *Guard) logNext(
 	ctx context.Context, event string, grant *delegation.Grant, above []*delegation.Grant,
 ) (*authority, error) {
@@ -140,6 +141,7 @@ func (g *Guard) logNext(
 	if err := g.Note(ctx, event, "in place of link "+held.grant.ID()); err != nil {
 		return nil, unlogged(err)
 	}
+	_ = g.undo.NoteLink(t.first.grant.ID(), grant.ID()) // undo still knows the task by its first
 	return next.first, nil
 }
 

@@ -33,7 +33,12 @@ func TestStoredCallsAreUndone(t *testing.T) {
 			calls := must(host.UndoList(t.Context(), writlet.UndoSelection{}))
 			same(t, "the number of calls", len(calls), 2)
 			same(t, "the first", calls[0].Text, "a command")
-			must(host.Undo(t.Context(), writlet.UndoSelection{Token: "child"}))
+			child, notes := "later", 1
+			if entry.Name() == "v1" { // which has no later link, and no shared call
+				child, notes = "child", 0
+			}
+			report := must(host.Undo(t.Context(), writlet.UndoSelection{Token: child}))
+			same(t, "the number of notes", len(report.Notes), notes)
 			same(t, "the replaced file", string(f.read("project/replaced")), "old\n")
 			must(host.Undo(t.Context(), writlet.UndoSelection{}))
 			beforeUndo.Expect(t, project)
@@ -67,7 +72,7 @@ func TestGenerateUndo(t *testing.T) {
 	remove := func(name, _ string) error { return os.Remove(name) }
 	store := must(undo.Open(userHome+"/state/undo", nil))
 	record := func(call undo.Call, changes ...change) {
-		call.PartOf, call.Workspace = call.ID, project
+		call.PartOf, call.Tasks, call.Workspace = call.ID, call.Tokens, project
 		must(store.Record(call, func(r *undo.Recorder) (err error) {
 			for _, c := range changes {
 				described := undo.Change{Op: c.op, At: undo.Name{Path: at(c.name)}}
@@ -79,7 +84,7 @@ func TestGenerateUndo(t *testing.T) {
 			return err
 		}))
 	}
-	record(undo.Call{ID: "first", Tokens: []string{"root"}, Summary: "a command"},
+	record(undo.Call{ID: "first", Tokens: []string{"root"}, Sharers: []string{"child"}, Summary: "a command"},
 		change{undo.Truncate, "written", "", write},
 		change{undo.Create, "made", "", write},
 		change{undo.Link, "made", "linked", os.Link},
@@ -92,5 +97,6 @@ func TestGenerateUndo(t *testing.T) {
 		change{undo.Replace, "replaced", "", func(name, _ string) error {
 			return errors.Join(os.Remove(name), write(name, ""))
 		}})
+	check(t, store.NoteLink("child", "later"))
 	keep(t, userHome, "undo/"+*generateUndo)
 }

@@ -33,6 +33,7 @@ func (p *plan) commit(ctx context.Context, ops []*tools.Op) error {
 // undoing one task never takes back another's changes.
 func (p *plan) call(ops []*tools.Op) undo.Call {
 	call := undo.Call{ID: p.id, Summary: applyLabel + " " + p.id} // for a stage that needs no one's answer
+	var tasks []string
 	for i, op := range slices.DeleteFunc(slices.Clone(ops), func(op *tools.Op) bool { return op == nil }) {
 		own := guarded.Call(p.store.guard, op, call.Summary)
 		if i == 0 {
@@ -43,7 +44,11 @@ func (p *plan) call(ops []*tools.Op) undo.Call {
 			shared++
 		}
 		call.Tokens, call.Tasks = own.Tokens[:shared], own.Tasks[:shared]
+		tasks = append(tasks, own.Tasks...)
 	}
+	slices.Sort(tasks)
+	hasAll := func(task string) bool { return slices.Contains(call.Tasks, task) }
+	call.Sharers = slices.DeleteFunc(slices.Compact(tasks), hasAll)
 	call.Workspace = string(p.header.Workspace)
 	return call
 }

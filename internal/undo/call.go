@@ -10,6 +10,8 @@ type Call struct {
 	Tokens []string `json:"tokens"`
 	// Tasks has, for each of Tokens, the id of the link that its task began with.
 	Tasks []string `json:"tasks,omitempty"`
+	// Sharers are the tasks, likewise, that made some of the call's changes but not all.
+	Sharers []string `json:"sharers,omitempty"`
 	// Workspace is absolute, and passes through no symlink.
 	Workspace string `json:"-"` // stored apart, since it need not be UTF-8
 	// Summary is one line for a person, with no secret in it.

@@ -53,7 +53,8 @@
 //	seal      the state that the call left, and which of its records no longer count
 //
 // The journal is locked while its Recorder lives. Once sealed, the folder moves into sealed.d,
-// under a name that adds its time and size. dropped.list has the tokens of calls that were pruned.
+// under a name that adds its time and size. dropped.list has the tokens of calls that were pruned,
+// and links.list the links that took the place of others.
 //
 // # Taking back
 //

@@ -24,6 +24,8 @@ type journal struct {
 	Call
 	dir    string
 	listed int64 // the time in its name, if it is among the sealed
+	// later has, by a task's first link, those that took its place. All calls share it.
+	later map[string][]string
 
 	// These are set by load.
 	length  int     // in records

@@ -28,6 +28,9 @@ func Open(string, func(event, text string) error) (*Store, error) { return &Stor
 // Folder returns nil.
 func (*Store) Folder() (*os.File, error) { return nil, nil }
 
+// NoteLink does nothing.
+func (*Store) NoteLink(_, _ string) error { return nil }
+
 // Begin does nothing.
 func (*Store) Begin() error { return nil }
 

@@ -78,6 +78,9 @@ const (
 // kindDropped is in the list of what was pruned. Its time is a call's seal's; path: its workspace; other: a token.
 const kindDropped kind = 'P'
 
+// kindLater is in the list of later links. path: a link's id; other: that of its task's first.
+const kindLater kind = 'K'
+
 // A record is one entry of a file of the store. In a journal, state is what was at path before.
 type record struct {
 	kind        kind

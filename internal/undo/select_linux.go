@@ -18,9 +18,13 @@ type part struct {
 // calls returns the header of every call, and an error for those that it cannot read.
 func (s *Store) calls() (calls []*journal, unreadable error) {
 	names, unreadable := s.sealedNames()
+	later := map[string][]string{}
+	for _, link := range s.laterLinks() {
+		later[link.other] = append(later[link.other], link.path)
+	}
 	add := func(dir string, sealed int64) {
 		if j, err := readHeader(dir); err == nil {
-			j.listed = sealed
+			j.listed, j.later = sealed, later
 			calls = append(calls, j)
 		} else if !errors.Is(err, errEmpty) {
 			unreadable = errors.Join(unreadable, err)
@@ -83,9 +87,11 @@ func (sel Selection) matching(calls []*journal, workspace string) (parts []part,
 
 // task returns the first link of the task that has held sel.Token, or "" if that is not set.
 func (sel Selection) task(calls []*journal) (string, error) {
+	isMeant := func(link string) bool { return strings.HasPrefix(link, sel.Token) }
 	return complete(sel.Token, "token", calls, func(j *journal) (ids []string) {
-		for i, first := range j.Tasks {
-			if strings.HasPrefix(first, sel.Token) || strings.HasPrefix(j.Tokens[i], sel.Token) {
+		for i, first := range slices.Concat(j.Tasks, j.Sharers) {
+			wasUsed := i < len(j.Tokens) && isMeant(j.Tokens[i])
+			if wasUsed || isMeant(first) || slices.ContainsFunc(j.later[first], isMeant) {
 				ids = append(ids, first)
 			}
 		}
@@ -149,4 +155,19 @@ func (s *Store) wasPruned(sel Selection, calls []*journal, workspace string) boo
 		isMeant := r.other == task || task == "" && r.path == workspace
 		return isMeant && r.time >= sel.since()
 	})
+}
+
+// sharedNote names the calls that an undo by token leaves, since they have others' changes too.
+func (sel Selection) sharedNote(calls []*journal) string {
+	task, _ := sel.task(calls) // if that fails, so does the undo
+	var ids []string
+	for _, j := range calls {
+		if sel.ID == "" && slices.Contains(j.Sharers, task) && !j.endedBefore(sel.since()) {
+			ids = append(ids, j.ID)
+		}
+	}
+	if ids == nil {
+		return ""
+	}
+	return "what it applied together with other tasks stays; undo that by id: " + strings.Join(ids, ", ")
 }

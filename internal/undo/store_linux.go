@@ -19,6 +19,7 @@ const (
 	sealedFolder  = "sealed.d"
 	undoingFolder = "undoing.d"
 	droppedFile   = "dropped.list"
+	linksFile     = "links.list"
 )
 
 // A Store is the folder that holds what undo needs. Processes may share it. A nil Store records nothing.

@@ -43,6 +43,10 @@ func (s *Store) List(workspace string, sel Selection) ([]Summary, error) {
 func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) error {
 	return s.withCalls(func(calls []*journal, unreadable error) error {
 		parts, err := sel.choose(calls, workspace)
+		shared := sel.sharedNote(calls)
+		if err != nil && shared != "" {
+			err = fmt.Errorf("%w; %s", err, shared)
+		}
 		// Unless the selection has found its call by id, it may mean one that cannot be read.
 		if unreadable != nil && (err != nil || sel.ID == "") {
 			return unreadable
@@ -55,6 +59,9 @@ func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) e
 		}
 		if s.wasPruned(sel, calls, workspace) {
 			p.report.Notes = append(p.report.Notes, "some earlier calls are no longer kept, and their changes stay")
+		}
+		if shared != "" {
+			p.report.Notes = append(p.report.Notes, shared)
 		}
 		return f(p)
 	})
