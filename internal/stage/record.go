@@ -32,7 +32,7 @@ func (p *plan) commit(ctx context.Context, ops []*tools.Op) error {
 // call describes the apply. It has only the tasks that all of the authors are under, so that
 // undoing one task never takes back another's changes.
 func (p *plan) call(ops []*tools.Op) undo.Call {
-	call := undo.Call{ID: p.id, Summary: applyLabel + " " + p.id} // for a stage that needs no one's answer
+	call := undo.Call{ID: p.id, Summary: p.callSummary()} // for a stage that needs no one's answer
 	var tasks []string
 	for i, op := range slices.DeleteFunc(slices.Clone(ops), func(op *tools.Op) bool { return op == nil }) {
 		own := guarded.Call(p.store.guard, op, call.Summary)
@@ -52,6 +52,8 @@ func (p *plan) call(ops []*tools.Op) undo.Call {
 	call.Workspace = string(p.header.Workspace)
 	return call
 }
+
+func (p *plan) callSummary() string { return applyLabel + " " + p.id }
 
 // changes returns single changes that have the same result as the swaps.
 func (p *plan) changes() (changes []undo.Change) {

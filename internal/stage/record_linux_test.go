@@ -3,6 +3,7 @@ package stage
 import (
 	"errors"
 	"maps"
+	"os"
 	"testing"
 
 	"github.com/writlet/writlet/internal/testing/stagetest"
@@ -23,4 +24,17 @@ func TestAnApplyCanBeUndoneAfterAKillAtEachStep(t *testing.T) {
 		old.Expect(t, dir+"/work")
 		check(p.log.Close())
 	}
+}
+
+func TestAnApplyThatWasReversedIsNoCallToUndo(t *testing.T) {
+	dir, _ := crashWhenSwapped(t)
+	p, work := start(dir), dir+"/work"
+	defer func() { check(p.log.Close()) }()
+	// An editor saves by renaming, as the apply would have.
+	check(errors.Join(os.WriteFile(work+"/new", []byte("the user's"), 0o644), os.Rename(work+"/new", work+"/changed")))
+	want := stagetest.Read(t, work)
+	if _, err := p.store.guard.Undo().Undo(t.Context(), work, undo.Selection{}); !errors.Is(err, undo.ErrNothing) {
+		t.Errorf("got %v", err)
+	}
+	want.Expect(t, work)
 }

@@ -32,6 +32,7 @@ func (p *plan) finishOrUndo(ctx context.Context) (outcome string, err error) {
 		}
 		return outcome, nil
 	}
+	_ = p.store.guard.Undo().Retract(p.callSummary()) // undo may be off, and the tree must be settled anyway
 	kept, err := p.undo(ctx)
 	if kept != nil {
 		return fmt.Sprintf("undone, but for paths that have changed since, whose old content is in %q", kept), err

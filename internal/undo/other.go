@@ -45,6 +45,9 @@ func (*Store) Record(_ Call, work func(*Recorder) error) (lost []string, err err
 // TakeBack fails with [ErrOff].
 func (*Store) TakeBack(context.Context, string) (Remains, error) { return Remains{}, errSystem }
 
+// Retract does nothing.
+func (*Store) Retract(string) error { return nil }
+
 // List fails with [ErrOff].
 func (*Store) List(string, Selection) ([]Summary, error) { return nil, errSystem }
 

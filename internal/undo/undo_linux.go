@@ -129,6 +129,19 @@ func (s *Store) TakeBack(ctx context.Context, id string) (left Remains, err erro
 	return left, err
 }
 
+// Retract drops the calls with a summary that were killed in the middle of a change. It is for
+// whoever reverses that change, since a later edit could pass for it.
+func (s *Store) Retract(summary string) error {
+	return s.withCalls(func(calls []*journal, _ error) (err error) {
+		for _, j := range calls {
+			if j.Summary == summary && j.load() == nil && !j.running && len(j.doubted) > 0 {
+				err = errors.Join(err, forget(j.dir))
+			}
+		}
+		return err
+	})
+}
+
 // apply carries out a plan, and logs it before and after.
 func (s *Store) apply(ctx context.Context, p *plan) (Report, error) {
 	var ids []string
