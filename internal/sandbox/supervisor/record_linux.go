@@ -3,9 +3,10 @@ package supervisor
 import (
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
-	"golang.org/x/sys/unix"
 )
 
 // These bound what one command adds to the log, and to the host's memory. Each kind of
@@ -24,15 +25,16 @@ type record struct {
 	fd       int // -1 once the command has ended
 	seen     map[event]bool
 	buffer   []byte
-	reads    int // how many more there is room for, as are the next three
+	reads    int // how many more there is room for, as are the next four
 	changes  int
+	found    int // files that were there before a change
 	refusals int
 	misses   int
 }
 
 func newRecord(fd int, trace bool) *record {
 	r := &record{fd: fd, seen: map[event]bool{}}
-	r.reads, r.changes, r.refusals, r.misses = maxReads, maxChanges, maxRefusals, maxMissed
+	r.reads, r.changes, r.found, r.refusals, r.misses = maxReads, maxChanges, maxChanges, maxRefusals, maxMissed
 	if trace {
 		r.reads = maxTraced
 	}
@@ -64,6 +66,8 @@ func (r *record) roomFor(e event) *int {
 		return &r.refusals
 	case e.outcome == missed:
 		return &r.misses
+	case e.outcome == existed:
+		return &r.found
 	case isChange(e.effect.Kind):
 		return &r.changes
 	}
