@@ -40,6 +40,8 @@ func endsLink(c rune) bool { return unicode.IsSpace(c) || strings.ContainsRune("
 
 // everyLink reports whether ok holds for each URL in a text.
 func (v value) everyLink(ok func(value) bool) bool {
+	// How much of the text follows the present word, and that word's last "@". So a word is read once.
+	afterWord, afterAt := len(v.text), 0
 	for text := v.text; ; {
 		at := linkStart().FindStringIndex(text)
 		if at == nil {
@@ -58,12 +60,15 @@ func (v value) everyLink(ok func(value) bool) bool {
 		}
 		link := value{text: found, method: "GET", isVouched: v.isVouched}
 		// A link that goes on past a bracket or a quote may have its real host there.
-		rest := text[:min(len(text), maxAddress)]
-		if space := strings.IndexFunc(rest, unicode.IsSpace); space >= 0 {
-			rest = rest[:space]
+		if len(text) <= afterWord {
+			word := text
+			if space := strings.IndexFunc(text, unicode.IsSpace); space >= 0 {
+				word = text[:space]
+			}
+			afterWord, afterAt = len(text)-len(word), len(text)-1-strings.LastIndexByte(word, '@')
 		}
-		if u, err := url.Parse(found); err != nil || u.User != nil || u.Path == "" && strings.Contains(rest, "@") {
-			link.text += rest
+		if u, err := url.Parse(found); err != nil || u.User != nil || u.Path == "" && afterAt < len(text) {
+			link.text += text[:min(len(text)-afterWord, maxAddress)]
 		} else if u.Scheme == "https" || u.Scheme == "http" { // under another, it need not be where the link leads
 			link.host = strings.ToLower(u.Host)
 		}
