@@ -66,7 +66,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 		return fmt.Errorf("it redirects to %.200q with the status %d, which drops the request",
 			to.String(), req.Response.StatusCode)
 	}
-	if len(via) >= maxRedirects {
+	if len(via) > maxRedirects {
 		return fmt.Errorf("it redirects more than %d times", maxRedirects)
 	}
 	return nil
