@@ -48,12 +48,15 @@ func (k KeySet) fetch(ctx context.Context) ([]delegation.Anchor, error) {
 	if err != nil {
 		return nil, err
 	}
-	data, err := io.ReadAll(io.LimitReader(response.Body, maxSize))
+	data, err := io.ReadAll(io.LimitReader(response.Body, maxSize+1))
 	if err = errors.Join(err, response.Body.Close()); err != nil {
 		return nil, err
 	}
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("the server answered %d", response.StatusCode)
+	}
+	if len(data) > maxSize {
+		return nil, fmt.Errorf("they are larger than the limit of %d MiB", maxSize>>20)
 	}
 	return delegation.ParseJWKS(k.Issuer, data)
 }

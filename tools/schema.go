@@ -3,7 +3,6 @@ package tools
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -103,7 +102,7 @@ func (f *flattening) flatten(schema json.RawMessage, within []string) json.RawMe
 	case target == nil:
 		f.err = fmt.Errorf(`"$ref" %.128q is no pointer to a part of it`, ref)
 	case f.size > maxFlat:
-		f.err = errors.New("it is too large with its definitions in place")
+		f.err = fmt.Errorf("it is too large: its definitions, put in place, pass the limit of %d MiB", maxFlat>>20)
 	}
 	referred, _ := membersOf(f.flatten(target, append(within, ref)))
 	// What stands beside the reference, such as a description, is the more particular.

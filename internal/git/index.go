@@ -100,8 +100,10 @@ func readIndexFile(name string, mayRead func(string) bool) (Index, error) {
 		return Index{}, fs.ErrPermission
 	case at.Info == nil:
 		return Index{}, fs.ErrNotExist
-	case !at.IsFile() || at.Info.Size() > maxIndex:
+	case !at.IsFile():
 		return Index{}, errIndexFormat
+	case at.Info.Size() > maxIndex:
+		return Index{}, fmt.Errorf("git's index is larger than the limit of %d MiB", maxIndex>>20)
 	}
 	f, info, err := disk.Host{}.Open(at.Path)
 	if err != nil {
