@@ -10,4 +10,7 @@
 // with -generate-undo. Those of testdata/grants are state folders with grants saved for /srv/project.
 // Those of testdata/services hold totals, questions and labels, and are added with -generate-services.
 // Those of testdata/archive are the log of v1, partly archived, and are added with -generate-archive.
+// Those of testdata/used are a service's state once it has staged, shipped and archived, and are added
+// with -generate-used. Those of testdata/interrupted are undo stores as a kill leaves them, and are
+// added with -generate-interrupted.
 package compat
