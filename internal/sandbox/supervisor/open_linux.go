@@ -161,7 +161,7 @@ func (c *call) openTarget(t *target, flags int, mode uint32) (fd int, st unix.St
 func (c *call) vetOpened(path string, fd int, st *unix.Stat_t) error {
 	switch kind := st.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFCHR || kind == unix.S_IFBLK:
-		if !disk.Within("/dev", path) {
+		if !isAmongDevices(path) {
 			return unix.EACCES
 		}
 		if path == "/dev/ptmx" || path == "/dev/pts/ptmx" {

@@ -57,7 +57,12 @@ func (p *policy) areaOf(path string) Area {
 
 // isHosts reports whether the token's rules are what decides about path.
 func (p *policy) isHosts(path string) bool {
-	return !p.areaOf(path).IsOwn && !disk.Within("/proc", path) && !disk.Within("/dev", path)
+	return !p.areaOf(path).IsOwn && !disk.Within("/proc", path) && !isAmongDevices(path)
+}
+
+// isAmongDevices leaves out /dev/shm, which holds ordinary files that a token may grant.
+func isAmongDevices(path string) bool {
+	return disk.Within("/dev", path) && !disk.Within("/dev/shm", path)
 }
 
 // isOutside reports whether no grant reaches path, even to make an exception of it.
@@ -93,7 +98,7 @@ func (c *call) check(e capability.Effect) error {
 		ok = true
 	case disk.Within("/proc", e.Target):
 		ok = isRead && !c.showsHostsSockets(e.Target)
-	case disk.Within("/dev", e.Target):
+	case isAmongDevices(e.Target):
 		ok = e.Kind != capability.EffectDelete && c.isOwnDevice(e.Target) || isRead && e.Dir
 	case c.setup.Shared != nil && strings.HasPrefix(e.Target, c.setup.Shared.PrivatePrefix):
 		// It is another token's, whatever is granted of the temporary folder.
