@@ -78,8 +78,8 @@ func otherLines(text string, isInert func(Setting) bool) []configLine {
 	var others []configLine
 	var s Setting
 	header, continues := "", false
-	for line := range strings.Lines(text) {
-		line = strings.TrimSuffix(line, "\n")
+	for whole := range strings.Lines(text) {
+		line := strings.TrimSuffix(whole, "\n")
 		continued := continues
 		continues = strings.HasSuffix(strings.TrimSuffix(line, "\r"), `\`)
 		trimmed := strings.TrimLeft(line, " \t\r")
@@ -102,6 +102,9 @@ func otherLines(text string, isInert func(Setting) bool) []configLine {
 		if strings.HasPrefix(trimmed, "[") {
 			header = line
 			s = Setting{}
+		}
+		if strings.HasSuffix(line, "\r") { // which git takes for text, unless a newline follows
+			line = whole
 		}
 		others = append(others, configLine{header, line})
 	}
