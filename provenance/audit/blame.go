@@ -15,6 +15,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/recent"
+	"github.com/writlet/writlet/internal/strictjson"
 	"github.com/writlet/writlet/provenance"
 )
 
@@ -166,6 +167,14 @@ func lastChanges(records logRecords, path string, n int) (changes []*change, err
 			}
 		case r.Kind == provenance.KindResult && !isStagedCall(r) && alters(r, path):
 			keep(&change{Change: Change{Call: *r, Result: r}}) // its intent is archived, or was too long ago
+		case r.Kind == provenance.KindNote && r.Tool == noteSettled:
+			changes = slices.DeleteFunc(changes, func(o *change) bool {
+				if o.Result != nil || !reverses(r, &o.Call) {
+					return false
+				}
+				applying--
+				return true
+			})
 		case endsStaged(r):
 			if !known {
 				c = &suspect{change: new(change)}
@@ -204,6 +213,13 @@ func endsStaged(r *provenance.Record) bool {
 // isRefusedApply reports whether r is the result of an apply that left the tree as it was.
 func isRefusedApply(r *provenance.Record) bool {
 	return r.Tool == applyLabel && r.Outcome != nil && r.Outcome.Refunded
+}
+
+// reverses reports whether a note says that an apply, which has no result, left the tree as it was.
+func reverses(note, intent *provenance.Record) bool {
+	id, isUndone := strings.CutSuffix(note.Reason, ": undone")
+	stage, _ := strictjson.StringMember(intent.Args, "stage")
+	return isUndone && intent.Tool == applyLabel && stage == id
 }
 
 // undoneBy returns the calls that a note says were taken back, as [Change].Undoes has them.

@@ -86,6 +86,28 @@ func TestBlameListsAnUndoThatCameBeforeItsCommandsResult(t *testing.T) {
 	}
 }
 
+func TestAnApplyThatWasKilledAndReversedChangedNothing(t *testing.T) {
+	w := newWorld(t)
+	ctx := w.Context(capability.Write("."))
+	w.must(w.read(ctx, "README.md")) // which logs the token
+	for _, outcome := range []string{"applied", "undone"} {
+		write := provenance.Effect{Name: "fs.write", Target: w.path(outcome)}
+		w.forge(provenance.Record{
+			Token: idOf(ctx), Tool: applyLabel, Args: fmt.Appendf(nil, `{"stage":%q}`, outcome),
+			Effects: []provenance.Effect{write},
+		})
+		w.forge(provenance.Record{Kind: provenance.KindNote, Tool: noteSettled, Reason: outcome + ": " + outcome})
+	}
+	if applied, undone := w.blame("applied", 9), w.blame("undone", 9); len(applied) != 1 || undone != nil {
+		t.Errorf("got %q and %q", applied, undone)
+	}
+	page, err := w.report(View{})
+	w.must(err)
+	if text := visible(t, page, ""); !strings.Contains(text, "1 ended in an error 1 outcome unknown 1 file changed") {
+		t.Error(text)
+	}
+}
+
 func TestWriteBlame(t *testing.T) {
 	w := newWorld(t)
 	ctx, _ := w.delegate(w.Context(capability.Write(".")), "fix a", capability.Write("."))

@@ -40,10 +40,11 @@ const (
 	noteEnded    = "delegation.ended"
 	noteRevoked  = "revoked"
 	noteApproval = "approval"
-	noteHeld     = "staged.held"    // the changes that its command lists went to a stage
-	noteDropped  = "staged.dropped" // or nowhere
-	noteClosed   = "fs.close"       // has the digest of a file that was streamed
-	noteMatched  = "grep.matched"   // has the files that a search quoted
+	noteHeld     = "staged.held"      // the changes that its command lists went to a stage
+	noteDropped  = "staged.dropped"   // or nowhere
+	noteSettled  = "staged.recovered" // says how an apply that was killed has ended
+	noteClosed   = "fs.close"         // has the digest of a file that was streamed
+	noteMatched  = "grep.matched"     // has the files that a search quoted
 )
 
 // routine reports whether r is a note that tells a reader nothing new.

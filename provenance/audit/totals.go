@@ -86,6 +86,8 @@ func (t *totals) add(r *provenance.Record) {
 		t.shown.Remove(r.Token)
 	} else if endsStaged(r) {
 		t.staged.Put(r.Cause, true, 1)
+	} else if r.Kind == provenance.KindNote && r.Tool == noteSettled {
+		t.settle(r)
 	}
 	if r.Kind == provenance.KindResult {
 		t.addResult(r)
@@ -163,6 +165,18 @@ func (t *totals) addResult(r *provenance.Record) {
 			if row, ok := t.changed.rows.Get(t.path(path)); !ok || row.index != e.index { // else its intent counted it
 				t.changed.row(t.path(path), r).count(false).Detail = shortName(r.Tool)
 			}
+		}
+	}
+}
+
+// settle takes a note as the result of the killed apply that it says was reversed.
+func (t *totals) settle(note *provenance.Record) {
+	for id, intent := range t.applies {
+		if reverses(note, intent) {
+			result := *intent
+			result.Kind, result.Cause = provenance.KindResult, id
+			result.Outcome = &provenance.Outcome{Error: "it was killed, and then undone", Refunded: true}
+			t.addResult(&result)
 		}
 	}
 }
