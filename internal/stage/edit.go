@@ -124,9 +124,12 @@ func (ed *Editor) publish(l line) error {
 // entryFor folds an edit into what the table has for its path.
 func (ed *Editor) entryFor(e edit, author int) *entry {
 	next := &entry{Path: quoted(e.path), Before: e.from, After: e.to, Meta: e.meta}
-	own := part{Author: author, Wrote: e.to}
+	own := part{Author: author, Wrote: e.to, OnlyMode: e.to.Kind != Absent && contentOf(e.from) == contentOf(e.to)}
 	if old := ed.table.get(e.path); old != nil {
 		next.Before = old.Before
+		if own.OnlyMode {
+			own.Own = old.partOf(author).content()
+		}
 		if e.meta == nil && e.from.Kind == e.to.Kind {
 			next.Meta = old.Meta
 		}

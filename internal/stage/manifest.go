@@ -60,6 +60,9 @@ type part struct {
 	Wrote   node `json:"wrote,omitzero"`
 	// Leads says that it wrote a folder above a granted root, which needs no grant.
 	Leads bool `json:"leads,omitempty"`
+	// OnlyMode says that its last edit kept the content. Own is then what it had written itself, if anything.
+	OnlyMode bool `json:"only_mode,omitempty"`
+	Own      node `json:"own,omitzero"`
 }
 
 func (e *entry) path() string { return string(e.Path) }

@@ -18,6 +18,14 @@ func contentOf(n node) node {
 	return n
 }
 
+// content returns what its author last wrote, whoever's file that has since given a mode.
+func (p part) content() node {
+	if p.OnlyMode {
+		return p.Own
+	}
+	return contentOf(p.Wrote)
+}
+
 // usages returns what each task pays, given the name of each author's. A task pays for its own net
 // change even where another wrote over that, or any touch by its parent would lift its budget.
 func usages(tasks []string, entries []*entry) map[string]delegation.Usage {
@@ -45,7 +53,7 @@ func billsOf(tasks []string, entries []*entry) map[string]*bill {
 		old := contentOf(e.Before)
 		known := []node{old} // to leave one of these is only to change a mode
 		for _, p := range e.netParts(tasks) {
-			b, left := bills[tasks[p.Author]], contentOf(p.Wrote)
+			b, left := bills[tasks[p.Author]], p.content()
 			if p.Deleted && removes(old, left) && old.Kind != Folder {
 				b.deleted[old]++
 			}
@@ -101,6 +109,9 @@ func (e *entry) netParts(tasks []string) (net []part) {
 	for _, p := range e.Parts {
 		if i := slices.IndexFunc(net, func(o part) bool { return tasks[o.Author] == tasks[p.Author] }); i >= 0 {
 			p.Deleted = p.Deleted || net[i].Deleted
+			if earlier := net[i].content(); p.OnlyMode && (p.Own.Kind == Absent || earlier == contentOf(p.Wrote)) {
+				p.Own = earlier
+			}
 			net = slices.Delete(net, i, i+1)
 		}
 		net = append(net, p)

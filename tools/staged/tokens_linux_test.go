@@ -38,6 +38,12 @@ func TestWhatTasksPayForOnePath(t *testing.T) {
 		"rm a | mkdir a":               {0, 0, 1, 1},
 		"printf 12345 >b | mv a c":     {5, 5, 0, 0},
 
+		// A mode moves no cost from one task to another.
+		"printf 12 >n | chmod +x n | chmod -x n":    {2, 2, 0, 0},
+		"printf 12 >n | chmod +x n | printf 1 >n":   {1, 1, 0, 0},
+		"printf 12 >n | printf 123 >n | chmod +x n": {2, 5, 0, 0},
+		"rm a | printf 1 >a | chmod +x a":           {0, 1, 1, 1},
+
 		// One file pays for one copy.
 		"mv a b; printf 1 >a | cp b c; printf 2 >a": {1, 7, 0, 0},
 		"mv a b | cp b a; chmod +x a":               {5, 5, 1, 1},
