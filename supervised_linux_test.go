@@ -440,3 +440,60 @@ func TestACommandOverABudgetPaysForWhatIsNotUndone(t *testing.T) {
 		})
 	}
 }
+
+// budgeted returns a shell whose token may write 1,000 bytes, and how many of those are left.
+func budgeted(t *testing.T, config writlet.Config) (sh func(script string) error, left func() int64) {
+	host := openWith(t, config, capability.Write("."), capability.Budget(capability.BytesWritten, 1000),
+		capability.Request{Exec: true, Toolchains: []string{}})
+	ctx := host.Context(t.Context())
+	sh = func(script string) error {
+		cmd := host.Command(ctx, "sh", "-c", script)
+		cmd.Limits.Output = 1000
+		err := cmd.Run()
+		if errors.Is(err, exectool.ErrUnavailable) {
+			testenv.Unavailable(t, err.Error())
+		}
+		return err
+	}
+	return sh, func() int64 {
+		remaining, err := tools.GrantFrom(ctx).Remaining(ctx)
+		noError(t, err)
+		return remaining[capability.BytesWritten]
+	}
+}
+
+func TestNoCommandWritesOnceTheBudgetIsSpent(t *testing.T) {
+	config := scratch(t, map[string]string{"old": "1"})
+	config.NoUndo = true
+	sh, _ := budgeted(t, config)
+	failsWith(t, sh("head -c 2000 /dev/zero >big"), "bytes_written")
+	want := stagetest.Read(t, config.Workspace)
+	for _, script := range []string{"echo more >new", "echo more >>old"} {
+		failsWith(t, sh(script), "bytes_written")
+		want.Expect(t, config.Workspace)
+	}
+	noError(t, sh("cat old >/tmp/copy && cat old >/dev/null && mv old moved && rm big"))
+}
+
+func TestACommandPaysForBytesUnderAnyName(t *testing.T) {
+	const write = "head -c 600 /dev/zero"
+	for script, want := range map[string]int64{
+		write + " >a; ln a b; rm a":                                     400,
+		write + " >a; ln a b":                                           400,
+		write + " >a; ln a b; rm a b":                                   1000,
+		"ln old b; " + write + " >>b; rm b":                             399,
+		"ln old b; rm old":                                              1000,
+		"exec 3<old; ln old b; rm old; " + write + " >>/proc/self/fd/3": 399,
+		"mkdir a b; " + write + " >a/f; " + python +
+			` -ISc 'import ctypes; ctypes.CDLL(None).renameat2(-100, b"a", -100, b"b", 2)'`: 400,
+		"printf %600s >a; printf %2000s; exec sleep 60": 400, // killed for its output
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			sh, left := budgeted(t, scratch(t, map[string]string{"old": "1"}))
+			if err := sh(script); left() != want {
+				t.Errorf("%d bytes are left, after %v", left(), err)
+			}
+		})
+	}
+}

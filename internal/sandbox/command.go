@@ -43,6 +43,8 @@ type Command struct {
 	// that they count has grown or shrunk. Nil says no. ctx ends with the command's processes.
 	Approve func(ctx context.Context, effects []capability.Effect) bool
 	Charge  func(supervisor.Usage) bool
+	// HasRoom is asked, if they count, before a file is first opened for writing.
+	HasRoom func() bool
 
 	// Supply is asked to make a file in the folder that the rules name, and reports whether
 	// it has. The command chooses the name. Nil says no.
@@ -80,6 +82,8 @@ type Exit struct {
 	// OutputCut says that a writer was stuck when the command was killed, and did
 	// not get all of the output.
 	OutputCut bool
+	// Written is what a budget counts of a command that was killed before its last Charge.
+	Written int64
 
 	// Report is empty if the plan has no rules.
 	supervisor.Report

@@ -11,8 +11,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/writlet/writlet/internal/sandbox/wire"
 	"golang.org/x/sys/unix"
+
+	"github.com/writlet/writlet/internal/sandbox/wire"
 )
 
 // kernelLimitsPids reports whether each pid namespace has its own pid_max.
@@ -174,6 +175,7 @@ func (p *Process) finish(c *wire.Conn, limits wire.SampledLimits) {
 	p.exit.Report, p.err = p.readReport()
 	p.space.dismiss(p)
 	if a.Ended == nil {
+		p.exit.Written = p.exit.BytesWritten()
 		a.Ended = &wire.Ended{Status: syscall.WaitStatus(syscall.SIGKILL)}
 		if killed {
 			err = p.cause

@@ -9,9 +9,10 @@ import (
 	"os"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/writlet/writlet/internal/sandbox/supervisor"
 	"github.com/writlet/writlet/internal/sandbox/wire"
-	"golang.org/x/sys/unix"
 )
 
 // supervise completes a request, and returns the descriptor of the command's record. That
@@ -72,6 +73,8 @@ func (p *Process) answer(ctx context.Context, q *supervisor.Question) bool {
 		return c.Tell != nil && c.Tell(q.Tell)
 	case q.Approve != nil:
 		return c.Approve != nil && c.Approve(ctx, q.Approve)
+	case q.HasRoom:
+		return c.HasRoom != nil && c.HasRoom()
 	case q.IsAlive > 0:
 		return !errors.Is(unix.Kill(q.IsAlive, 0), unix.ESRCH)
 	}

@@ -26,6 +26,7 @@ type changes struct {
 	used    supervisor.Usage
 	charged delegation.Usage
 	refund  func()
+	spent   bool  // it has been refused a file for want of bytes
 	over    error // the budget that stopped the command
 }
 
@@ -54,6 +55,19 @@ func (r *run) tell(effects []capability.Effect) bool {
 	err := r.op.Does(effects...)
 	if d, ok := errors.AsType[*capability.Denial](err); ok && len(r.changes.denials) < maxDenials {
 		r.changes.denials = append(r.changes.denials, d)
+	}
+	return err == nil
+}
+
+// hasRoom reports whether the token may write another byte.
+func (r *run) hasRoom() bool {
+	c, ctx := &r.changes, context.WithoutCancel(r.op.Context())
+	err := r.grant.Affords(ctx, delegation.Cost{Usage: delegation.Usage{capability.BytesWritten: 1}})
+	if err != nil && !c.spent {
+		c.spent = true
+		if d, ok := errors.AsType[*capability.Denial](r.guard.Refuse(ctx, tools.Action{Label: changeLabel}, err)); ok {
+			c.denials = append(c.denials, d)
+		}
 	}
 	return err == nil
 }
@@ -125,8 +139,13 @@ func (r *run) payFor(left undo.Remains) {
 	if c.refund != nil {
 		c.refund()
 	}
-	remaining, _ := r.grant.Remaining(ctx) // a store that fails has refunded nothing
 	for meter, amount := range due {
-		_, _ = r.grant.Charge(ctx, delegation.Usage{meter: min(amount, remaining[meter])})
+		for range maxJobs { // another command may take some of the rest meanwhile
+			remaining, _ := r.grant.Remaining(ctx) // a store that fails has refunded nothing
+			_, err := r.grant.Charge(ctx, delegation.Usage{meter: min(amount, remaining[meter])})
+			if !errors.Is(err, delegation.ErrExhausted) {
+				break
+			}
+		}
 	}
 }

@@ -101,6 +101,10 @@ func (r *run) supervise() {
 	}
 	defer context.AfterFunc(r.stopped, r.process.Kill)()
 	exit, err := r.process.Wait()
+	if used := r.changes.used; exit.Written > used.BytesWritten {
+		used.BytesWritten = exit.Written
+		r.charge(used)
+	}
 	cause := r.whyStopped(exit)
 	result := r.newResult(exit, time.Since(began), cause)
 	if r.sandbox.keepsOld || r.changes.over != nil {

@@ -95,7 +95,7 @@ func (r *run) confined(proxied []string) sandbox.Command {
 		Stdin: r.cmd.Stdin, Stdout: orDiscard(r.cmd.Stdout, 1), Stderr: orDiscard(r.cmd.Stderr, 2),
 		MaxProcesses: r.cmd.Limits.Processes, MaxMemory: r.cmd.Limits.Memory,
 		Ports: r.sandbox.portsFor(proxied), Trace: r.cmd.Trace, Approve: r.approve, Charge: r.charge,
-		Call: r.call, Supply: r.sandbox.supply, Tell: r.tell,
+		Call: r.call, Supply: r.sandbox.supply, Tell: r.tell, HasRoom: r.hasRoom,
 		MayPrompt: !r.grant.MayAsk(), // or the keys are for approvals
 	}
 }

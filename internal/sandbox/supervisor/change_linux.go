@@ -5,11 +5,12 @@ import (
 	"path"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
-	"golang.org/x/sys/unix"
 )
 
 // change is the way of every change: decide, approve, charge, act and record.
@@ -19,6 +20,7 @@ func (c *call) change(o operation, act func(*target) error) error {
 	for {
 		var untold, unapproved []capability.Effect
 		var uncharged int64
+		var needsRoom bool
 		err := c.locked(o, func() error {
 			t, err := c.decide(o)
 			if err != nil {
@@ -36,7 +38,8 @@ func (c *call) change(o operation, act func(*target) error) error {
 			if c.setup.Counts {
 				uncharged = c.deletions(o, t) - charged
 			}
-			if unapproved != nil || uncharged > 0 {
+			needsRoom = c.needsRoom(o, t)
+			if needsRoom || unapproved != nil || uncharged > 0 {
 				return errMustAsk
 			}
 			if t.IsDraft {
@@ -68,6 +71,8 @@ func (c *call) change(o operation, act func(*target) error) error {
 		case untold != nil:
 			told = append(told, untold...)
 			err = c.tell(untold)
+		case needsRoom:
+			err = c.cmd.askForRoom()
 		case unapproved != nil:
 			err = c.approve(unapproved)
 		default:

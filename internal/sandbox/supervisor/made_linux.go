@@ -1,7 +1,9 @@
 package supervisor
 
 import (
+	"maps"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/writlet/writlet/capability"
@@ -64,10 +66,16 @@ func (c *call) noteMade(o operation, t *target) {
 		// Each name now has what may not be the command's to remove.
 		for _, e := range t.Effects {
 			delete(cmd.made, e.Target)
-			if _, was := cmd.written[e.Target]; was {
-				c.noteArrival(t.At.Path)
-				c.noteArrival(t.To.Path)
+		}
+		for _, name := range slices.Collect(maps.Keys(cmd.written)) {
+			if disk.Within(t.At.Path, name) {
+				c.noteArrival(t.To.Path + name[len(t.At.Path):])
+			} else if disk.Within(t.To.Path, name) {
+				c.noteArrival(t.At.Path + name[len(t.To.Path):])
+			} else {
+				continue
 			}
+			c.noteArrival(name)
 		}
 	case isRename(o.verb) && t.At.Path != t.To.Path:
 		for _, item := range t.Contents {
@@ -75,6 +83,9 @@ func (c *call) noteMade(o operation, t *target) {
 		}
 	case o.verb == fileop.HardLink:
 		cmd.made[t.To.Path] = c.policy.isHosts(t.To.Path)
+		if _, isWritten := cmd.written[t.At.Path]; isWritten {
+			c.noteArrival(t.To.Path)
+		}
 	case t.At.Info == nil && c.policy.isHosts(t.At.Path) && !cmd.record.hasRemoved(t.At.Path):
 		cmd.made[t.At.Path] = true
 	}
@@ -97,7 +108,7 @@ func (c *call) noteMoved(from, to string, wasFree bool) {
 // noteArrival counts what is now at path as written.
 func (c *call) noteArrival(path string) {
 	if c.policy.isHosts(path) {
-		c.cmd.written[path] = kernel.Stamp{}
+		c.watch(path, kernel.Stamp{})
 	}
 }
 

@@ -7,10 +7,11 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
-	"golang.org/x/sys/unix"
 )
 
 // A fileArg is how a call names the file whose metadata it changes.
@@ -76,7 +77,13 @@ func (c *call) truncate(address uint64, size int64) error {
 	return c.change(operation{verb: fileop.Write, name: n, truncates: true}, func(t *target) error {
 		return t.withPath(func(path string) error {
 			var st unix.Stat_t
-			if err := errors.Join(unix.Stat(path, &st), unix.Truncate(path, size)); err != nil {
+			if err := unix.Stat(path, &st); err != nil {
+				return err
+			}
+			if err := c.holdLinked(t, &st); err != nil {
+				return err
+			}
+			if err := unix.Truncate(path, size); err != nil {
 				return err
 			}
 			c.noteWritten(t, &st, false)

@@ -4,10 +4,11 @@ import (
 	"errors"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
-	"golang.org/x/sys/unix"
 )
 
 // open serves every call of that family.
@@ -116,6 +117,9 @@ func (c *call) openToWrite(t *target, flags int, mode uint32) error {
 	}
 	defer kernel.CloseFDs(fd)
 
+	if err := c.holdLinked(t, &st); err != nil {
+		return err
+	}
 	if err := c.give(fd, flags); err != nil {
 		if isMade && st.Size == 0 {
 			_ = unix.Unlinkat(t.at.Dir, t.at.Name, 0) // the caller is told why the open failed

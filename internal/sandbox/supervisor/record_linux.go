@@ -25,16 +25,17 @@ type record struct {
 	fd       int // -1 once the command has ended
 	seen     map[event]bool
 	buffer   []byte
-	reads    int // how many more there is room for, as are the next four
+	reads    int // how many more there is room for, as are the rest
 	changes  int
 	found    int // files that were there before a change
 	refusals int
 	misses   int
+	watches  int
 }
 
 func newRecord(fd int, trace bool) *record {
-	r := &record{fd: fd, seen: map[event]bool{}}
-	r.reads, r.changes, r.found, r.refusals, r.misses = maxReads, maxChanges, maxChanges, maxRefusals, maxMissed
+	r := &record{fd: fd, seen: map[event]bool{}, found: maxChanges, watches: maxChanges}
+	r.reads, r.changes, r.refusals, r.misses = maxReads, maxChanges, maxRefusals, maxMissed
 	if trace {
 		r.reads = maxTraced
 	}
@@ -68,6 +69,8 @@ func (r *record) roomFor(e event) *int {
 		return &r.misses
 	case e.outcome == existed:
 		return &r.found
+	case e.outcome == watched:
+		return &r.watches
 	case isChange(e.effect.Kind):
 		return &r.changes
 	}

@@ -27,6 +27,8 @@ type Report struct {
 	// Missed are the paths outside the grants that it looked for, as programs do all
 	// the time. They seemed absent.
 	Missed []capability.Effect
+
+	watched []event
 }
 
 // A Refusal is an effect that was not allowed.
@@ -52,6 +54,7 @@ const (
 	refused
 	missed
 	overflowed // there were too many events like this one
+	watched    // the file may be written to; the rule is its stamp before
 )
 
 var kinds = []capability.Kind{
@@ -101,6 +104,8 @@ func ReadReport(record []byte) Report {
 			delete(changed, e.effect.Target)
 		case existed:
 			r.Existed = append(r.Existed, e.effect.Target)
+		case watched:
+			r.watched = append(r.watched, e)
 		case refused:
 			r.Refused = append(r.Refused, Refusal{e.effect, e.rule})
 		case missed:

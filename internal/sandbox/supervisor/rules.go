@@ -111,6 +111,8 @@ type Question struct {
 	Tell []capability.Effect
 	// Charge asks whether the command may have used this much in all.
 	Charge Usage
+	// HasRoom asks whether any bytes are left to write.
+	HasRoom bool
 	// IsAlive asks whether the host has a process with this pid.
 	IsAlive int
 	// Supply asks for the file with this name in [Rules].Supplied to be made.

@@ -9,12 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/made"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
 	"github.com/writlet/writlet/internal/undo"
-	"golang.org/x/sys/unix"
 )
 
 // Receivers is how many threads wait for calls. The process needs more Ps than that.
@@ -54,10 +55,12 @@ type command struct {
 	ask      func(Question) bool
 	declined bool
 	charged  Usage
+	hasRoom  atomic.Bool // the host has said that it may write
 
 	// These are under the supervisor's changing lock.
 	made     map[string]bool // paths at which nothing was before the command
 	written  map[string]kernel.Stamp
+	held     map[kernel.FileID]heldFile
 	approved map[capability.Effect]bool
 	deleted  int64
 	drafts   []draft
@@ -133,6 +136,7 @@ func (s *Supervisor) Begin(c Command, record int, ask func(Question) bool) (end 
 		Command: c, undo: s.history.recorder(c.Call), record: newRecord(record, s.setup.Trace),
 		finder: &fileop.Finder{Workspace: s.setup.Workspace}, ended: make(chan struct{}), ask: ask,
 		made: map[string]bool{}, written: map[string]kernel.Stamp{}, approved: map[capability.Effect]bool{},
+		held: map[kernel.FileID]heldFile{},
 	}
 	if s.setup.Made != "" {
 		cmd.finder.IsMade = s.notes.Has
@@ -153,6 +157,10 @@ func (s *Supervisor) Begin(c Command, record int, ask func(Question) bool) (end 
 		cmd.asking.Unlock()
 		s.changing.Lock()
 		cmd.restoreUnwritten()
+		for _, f := range cmd.held {
+			kernel.CloseFDs(f.fd)
+		}
+		clear(cmd.held)
 		_ = cmd.undo.Close() // the host seals what was written, as after a kill
 		s.changing.Unlock()
 		cmd.record.close()

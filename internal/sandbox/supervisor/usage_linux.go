@@ -1,12 +1,15 @@
 package supervisor
 
 import (
+	"fmt"
+	"math"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/fileop"
 	"github.com/writlet/writlet/internal/sandbox/kernel"
-	"golang.org/x/sys/unix"
 )
 
 // noteWritten keeps the stamp of a file that the command may now write to. The
@@ -16,13 +19,114 @@ func (c *call) noteWritten(t *target, st *unix.Stat_t, isMade bool) {
 	if _, known := c.cmd.written[path]; known || t.unnamed >= 0 || !c.policy.isHosts(path) {
 		return
 	}
-	// A file's times lag the clock, so one that has just changed could change again unseen.
-	const tick = 20 * time.Millisecond
-	stamp := kernel.StampOf(st)
-	if isMade || time.Since(time.Unix(st.Ctim.Unix())) < tick || c.cmd.record.hasChanged(path) {
+	stamp := stampBefore(st)
+	if isMade || c.cmd.record.hasChanged(path) {
 		stamp = kernel.Stamp{}
 	}
+	c.watch(path, stamp)
+}
+
+// stampBefore returns a stamp that any write from now on will differ from.
+func stampBefore(st *unix.Stat_t) kernel.Stamp {
+	// A file's times lag the clock, so one that has just changed could change again unseen.
+	const tick = 20 * time.Millisecond
+	if time.Since(time.Unix(st.Ctim.Unix())) < tick {
+		return kernel.Stamp{}
+	}
+	return kernel.StampOf(st)
+}
+
+// watch counts the file at path as written once it lacks a stamp.
+func (c *call) watch(path string, stamp kernel.Stamp) {
 	c.cmd.written[path] = stamp
+	if c.setup.Counts {
+		write := capability.Effect{Kind: capability.EffectWrite, Target: path}
+		c.cmd.record.add(event{watched, write, fmt.Sprint(stamp)})
+	}
+}
+
+// A heldFile is measured by a descriptor, since it has names that the command need not have used.
+type heldFile struct {
+	fd     int
+	before kernel.Stamp
+}
+
+// holdLinked is for a file that is about to be written. With other names, it outlasts the one in t.
+func (c *call) holdLinked(t *target, st *unix.Stat_t) error {
+	id := kernel.StampOf(st).ID
+	hasOthers := st.Nlink > 1 || st.Nlink == 1 && t.unnamed >= 0
+	if _, isHeld := c.cmd.held[id]; isHeld || !c.setup.Counts || !hasOthers || !c.isHostsFile(t) {
+		return nil
+	}
+	fd, err := t.open(unix.O_PATH, 0)
+	if err == nil {
+		c.cmd.held[id] = heldFile{fd, stampBefore(st)}
+	}
+	return err
+}
+
+// isHostsFile reports whether t is a regular file of the host's, or the place for one.
+func (c *call) isHostsFile(t *target) bool {
+	return (t.At.Info == nil || t.At.Info.Mode().IsRegular()) && c.policy.isHosts(t.At.Path)
+}
+
+// needsRoom reports whether the host has yet to say that any bytes are left for a change.
+// What a command overshoots may be beyond undoing, so it must not start with none.
+func (c *call) needsRoom(o operation, t *target) bool {
+	return c.setup.Counts && (o.isOpen || o.truncates) && !c.cmd.hasRoom.Load() && c.isHostsFile(t)
+}
+
+func (c *command) askForRoom() error {
+	if !c.question(Question{HasRoom: true}) {
+		return unix.EDQUOT
+	}
+	c.hasRoom.Store(true)
+	return nil
+}
+
+// sizes has those of the files that were written, each once, whatever names it has.
+type sizes map[kernel.FileID]int64
+
+func (s sizes) add(st *unix.Stat_t) {
+	if st.Mode&unix.S_IFMT == unix.S_IFREG {
+		s[kernel.StampOf(st).ID] = st.Size
+	}
+}
+
+func (s sizes) sum() (bytes int64) {
+	for _, size := range s {
+		bytes += min(size, math.MaxInt64-bytes) // sparse files can be vast
+	}
+	return bytes
+}
+
+// bytesWritten needs the changing lock.
+func (c *command) bytesWritten() int64 {
+	found := sizes{}
+	var st unix.Stat_t
+	for path, before := range c.written {
+		if unix.Lstat(path, &st) == nil && kernel.StampOf(&st) != before {
+			found.add(&st)
+		}
+	}
+	for _, f := range c.held {
+		if unix.Fstat(f.fd, &st) == nil && st.Nlink > 0 && kernel.StampOf(&st) != f.before {
+			found.add(&st)
+		}
+	}
+	return found.sum()
+}
+
+// BytesWritten measures, for a budget, a command whose supervisor was killed before it could.
+func (r Report) BytesWritten() int64 {
+	found := sizes{}
+	var st unix.Stat_t
+	for _, e := range r.watched {
+		if unix.Lstat(e.effect.Target, &st) == nil && fmt.Sprint(kernel.StampOf(&st)) != e.rule {
+			found.add(&st)
+		}
+	}
+	return found.sum()
 }
 
 // restoreUnwritten takes back the record of files that were opened for writing and not written.
@@ -72,13 +176,7 @@ func (s *Supervisor) charge(cmd *command, deletions int64) error {
 	defer cmd.asking.Unlock()
 	s.changing.Lock()
 	cmd.deleted += deletions
-	usage := Usage{FilesDeleted: cmd.deleted}
-	for path, before := range cmd.written {
-		var st unix.Stat_t
-		if unix.Lstat(path, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG && kernel.StampOf(&st) != before {
-			usage.BytesWritten += st.Size
-		}
-	}
+	usage := Usage{FilesDeleted: cmd.deleted, BytesWritten: cmd.bytesWritten()}
 	s.changing.Unlock()
 	if usage == cmd.charged {
 		return nil
