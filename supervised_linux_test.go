@@ -357,6 +357,16 @@ for name in "ac":
 	}
 }
 
+func TestARemovedFileIsNotWrittenBehindUndosBack(t *testing.T) {
+	w := newWorkplace(t, map[string]string{"a": "1", "b": "2"})
+	want := stagetest.Read(t, w.dir)
+	noError(t, w.command("sh", "-c", `ln b c; exec 3<a 4<c 5>own; rm a c own
+		echo new >/proc/self/fd/3; echo new >>/proc/self/fd/4; echo new >/proc/self/fd/5`).Run())
+	_, err := w.Undo(t.Context(), writlet.UndoSelection{})
+	noError(t, err)
+	want.Expect(t, w.dir)
+}
+
 // supervisorUnder returns the parent of the Python that runs beneath a process.
 func supervisorUnder(t *testing.T, ancestor int) int {
 	read := func(pid int, name string) string {
@@ -478,12 +488,11 @@ func TestNoCommandWritesOnceTheBudgetIsSpent(t *testing.T) {
 func TestACommandPaysForBytesUnderAnyName(t *testing.T) {
 	const write = "head -c 600 /dev/zero"
 	for script, want := range map[string]int64{
-		write + " >a; ln a b; rm a":                                     400,
-		write + " >a; ln a b":                                           400,
-		write + " >a; ln a b; rm a b":                                   1000,
-		"ln old b; " + write + " >>b; rm b":                             399,
-		"ln old b; rm old":                                              1000,
-		"exec 3<old; ln old b; rm old; " + write + " >>/proc/self/fd/3": 399,
+		write + " >a; ln a b; rm a":         400,
+		write + " >a; ln a b":               400,
+		write + " >a; ln a b; rm a b":       1000,
+		"ln old b; " + write + " >>b; rm b": 399,
+		"ln old b; rm old":                  1000,
 		"mkdir a b; " + write + " >a/f; " + python +
 			` -ISc 'import ctypes; ctypes.CDLL(None).renameat2(-100, b"a", -100, b"b", 2)'`: 400,
 		"printf %600s >a; printf %2000s; exec sleep 60": 400, // killed for its output

@@ -59,7 +59,8 @@ type (
 //     token, and names it if only some are.
 //   - A deleted file is kept by a hard link; one that is written to, or on another file system, by
 //     a reflink or copy. A copy is no longer one file with hard links that the call did not touch,
-//     and a device is not kept. The report says so.
+//     and a device is not kept. The report says so. A command cannot reopen for writing a file that
+//     it has deleted, if that is kept or has another name.
 //   - The store takes up to a quarter of the space that is free or its own. Calls of the last hour
 //     may exceed its 10 GiB, and the newest always stays. An undo by token or time says if it lacks
 //     calls that were dropped.

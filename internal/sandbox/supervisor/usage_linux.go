@@ -51,11 +51,16 @@ type heldFile struct {
 	before kernel.Stamp
 }
 
-// holdLinked is for a file that is about to be written. With other names, it outlasts the one in t.
-func (c *call) holdLinked(t *target, st *unix.Stat_t) error {
+// followLinks is for a file that is about to be written. With other names, it outlasts the one in t.
+func (c *call) followLinks(t *target, st *unix.Stat_t) error {
+	if !c.isHostsFile(t) {
+		return nil
+	}
+	if t.unnamed >= 0 && st.Nlink > 0 {
+		return unix.EACCES // it is what undo keeps, or has a name under which no record would show the write
+	}
 	id := kernel.StampOf(st).ID
-	hasOthers := st.Nlink > 1 || st.Nlink == 1 && t.unnamed >= 0
-	if _, isHeld := c.cmd.held[id]; isHeld || !c.setup.Counts || !hasOthers || !c.isHostsFile(t) {
+	if _, isHeld := c.cmd.held[id]; isHeld || !c.setup.Counts || st.Nlink < 2 {
 		return nil
 	}
 	fd, err := t.open(unix.O_PATH, 0)
