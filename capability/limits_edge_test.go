@@ -46,7 +46,9 @@ func TestAtEachLimitAndOnePast(t *testing.T) {
 		"claims":          {32, "32 claims", func(n int) error { return claims("v", numbered("c%d", n)...) }},
 		"a claim's name":  {64, "1 to 64", func(n int) error { return claims("v", letters(n)) }},
 		"a claim's value": {256, "256 bytes", func(n int) error { return claims(letters(n), "c") }},
-		"a subject":       {256, "256 bytes", func(n int) error { return capability.Identity{Subject: letters(n)}.Err() }},
+		"a subject": {256, "256 bytes", func(n int) error {
+			return capability.Identity{Subject: letters(n)}.Err()
+		}},
 		"a conversation": {256, "256 bytes", func(n int) error {
 			return capability.Identity{Conversation: letters(n)}.Err()
 		}},
@@ -54,7 +56,9 @@ func TestAtEachLimitAndOnePast(t *testing.T) {
 		"a label's name": {64, "1 to 64", func(n int) error { return withFlow([]string{letters(n)}) }},
 		"paths":          {32, "32 paths", func(n int) error { return withFlow(nil, numbered("$[%d]", n)...) }},
 		"a path":         {256, "256 bytes", func(n int) error { return withFlow(nil, "$."+letters(n-2)) }},
-		"descents":       {1, "more than once", func(n int) error { return withFlow(nil, "$"+strings.Repeat("..a", n)) }},
+		"descents": {1, "more than once", func(n int) error {
+			return withFlow(nil, "$"+strings.Repeat("..a", n))
+		}},
 		"a vouched value": {2048, "2048 bytes", func(n int) error {
 			return capability.Value{Kind: "kind", Text: letters(n)}.Err()
 		}},

@@ -125,7 +125,8 @@ func eachUsed(t *testing.T, test func(*testing.T, fixture)) {
 
 func TestALaterPolicyAndItsTokenGrantTheSame(t *testing.T) {
 	eachUsed(t, func(t *testing.T, f fixture) {
-		byPolicy := writlet.Config{Policy: f.path("policy.yaml"), Subject: "u", Claims: map[string]string{"tenant": "acme"}}
+		claims := map[string]string{"tenant": "acme"}
+		byPolicy := writlet.Config{Policy: f.path("policy.yaml"), Subject: "u", Claims: claims}
 		for _, c := range []writlet.Config{{}, byPolicy} {
 			c.Store = new(delegation.MemoryStore)
 			s := f.serviceWith(t, c)
@@ -206,10 +207,12 @@ func TestANoteOfWhatACommandMadeIsFound(t *testing.T) {
 	f := fixture(testenv.Dir(t))
 	testenv.Write(t, string(f), map[string]string{"folder/.env": ""})
 	notes := must(made.Open(f.path("notes")))
-	for name, suffix := range map[string]string{"folder": "", "folder/.env": "-" + provenance.Digest(nil)[len("sha256:"):]} {
+	digest := strings.TrimPrefix(provenance.Digest(nil), "sha256:")
+	for name, suffix := range map[string]string{"folder": "", "folder/.env": "-" + digest} {
 		var st unix.Statx_t
 		check(t, unix.Statx(unix.AT_FDCWD, f.path(name), 0, unix.STATX_INO|unix.STATX_BTIME, &st))
-		check(t, os.WriteFile(f.path(fmt.Sprintf("notes/%d-%d.%d%s", st.Ino, st.Btime.Sec, st.Btime.Nsec, suffix)), nil, 0o600))
+		note := fmt.Sprintf("notes/%d-%d.%d%s", st.Ino, st.Btime.Sec, st.Btime.Nsec, suffix)
+		check(t, os.WriteFile(f.path(note), nil, 0o600))
 		same(t, name, notes.Has(f.path(name), nil), st.Mask&unix.STATX_BTIME != 0)
 	}
 }

@@ -17,7 +17,8 @@ func TestTheLargestFileOfSettings(t *testing.T) {
 			t.Fatal(err)
 		}
 		text, err := ReadFile(name)
-		if fits && (err != nil || len(text) != size) || !fits && (text != "" || !strings.Contains(fmt.Sprint(err), "4 MiB")) {
+		isRefused := text == "" && strings.Contains(fmt.Sprint(err), "4 MiB")
+		if fits && (err != nil || len(text) != size) || !fits && !isRefused {
 			t.Errorf("of %d bytes, got %d: %v", size, len(text), err)
 		}
 	}

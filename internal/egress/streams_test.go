@@ -15,7 +15,8 @@ func TestARequestInHTTP2PastTheLimitWaits(t *testing.T) {
 		finish := make(chan struct{})
 		defer close(finish)
 		for range 257 {
-			go s.serveStream(nil, httptest.NewRequest(http.MethodGet, "/", nil), func(http.ResponseWriter, *http.Request) {
+			r := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil)
+			go s.serveStream(nil, r, func(http.ResponseWriter, *http.Request) {
 				begun.Add(1)
 				<-finish
 			})

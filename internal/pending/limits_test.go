@@ -29,7 +29,8 @@ func TestFiftyWaitForOneSubject(t *testing.T) {
 	}
 	ask(t, store, 50, q, ErrTooMany)
 	ask(t, store, 51, Question{Subject: "another"}, nil)
-	if _, err := Reply(t.Context(), store, ask(t, store, 0, q, nil), false, "desk", delegation.GenerateKey()); err != nil {
+	first := ask(t, store, 0, q, nil)
+	if _, err := Reply(t.Context(), store, first, false, "desk", delegation.GenerateKey()); err != nil {
 		t.Fatal(err)
 	}
 	ask(t, store, 50, q, nil)

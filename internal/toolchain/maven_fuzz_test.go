@@ -27,7 +27,8 @@ func FuzzMavenSettings(f *testing.F) {
 		var all mavenSettings
 		b.addMavenSettings(&all, file)
 		copied, err := xml.Marshal(all)
-		if err != nil || xml.Unmarshal(copied, new(mavenSettings)) != nil || strings.Contains(string(copied), password) {
+		isXML := err == nil && xml.Unmarshal(copied, new(mavenSettings)) == nil
+		if !isXML || strings.Contains(string(copied), password) {
 			t.Errorf("got %s, %v", copied, err)
 		}
 	})

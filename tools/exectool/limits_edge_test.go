@@ -1,8 +1,13 @@
 package exectool
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
+
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/provenance"
 )
 
 func TestSettingsPastTheTwelfthAreCounted(t *testing.T) {
@@ -19,5 +24,23 @@ func TestSixtyFourVettedFilesCanBeOpenAtOnce(t *testing.T) {
 		for i in $(seq 65); do exec {fd}>.env.$i || break; echo A=$i >&$fd; done' 2>&1; cat .env.64`)
 	if !strings.Contains(out, ".env.65: Too many open files") || !strings.HasSuffix(strings.TrimSpace(out), "A=64") {
 		t.Errorf("got %q", out)
+	}
+}
+
+func TestHowManyRefusalsAreToldAndLogged(t *testing.T) {
+	folders := map[string]string{} // each is a cause of its own
+	for n := 1; n <= 65; n++ {
+		folders[fmt.Sprint(n, "/old")] = ""
+	}
+	for _, count := range []int{8, 9, 64, 65} {
+		f := newFixture(t, folders)
+		ctx := f.Context(capability.Read("."), withTools())
+		cmd := f.shell(ctx, fmt.Sprintf("for i in $(seq %d); do true >$i/new; done; true", count))
+		must(t, cmd.Run())
+		isOther := func(r provenance.Record) bool { return r.Code == "" }
+		logged := slices.DeleteFunc(f.Records(provenance.Filter{}), isOther)
+		if len(cmd.Result.Denials) != 8 || len(logged) != min(count, 64) {
+			t.Errorf("of %d, %d are told and %d logged", count, len(cmd.Result.Denials), len(logged))
+		}
 	}
 }
