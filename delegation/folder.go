@@ -23,7 +23,7 @@ import (
 // between uses, so there is nothing to close.
 //
 // Its file is a header with the format's version, and then a checksummed record for
-// each change. Readers take no lock, and ignore a record that a crash tore. At twice its
+// each change. Readers need no lock, and ignore a record that a crash tore. At twice its
 // last compacted size plus 32 KiB, it is atomically rewritten without expired counters.
 //
 // It does not protect against someone who can write to the folder. If an older
@@ -34,8 +34,9 @@ type FolderStore struct {
 	turn  chan struct{} // full while a goroutine holds the lock, or waits for it
 	taken atomic.Uint64 // how often this store has had the lock
 
-	mu      sync.Mutex
-	journal journal // as far as it has been read
+	mu        sync.Mutex
+	journal   journal  // as far as it has been read
+	unsettled []string // see [FolderStore.pending]
 
 	synced uint64 // the generation whose name is known to be on disk; needs the lock
 }
@@ -97,7 +98,7 @@ func (s *FolderStore) create() error {
 	return os.WriteFile(s.path(createdFile), nil, 0o600)
 }
 
-// Read implements [Store]. It takes no lock, so no writer can hold it up.
+// Read implements [Store]. It waits for no lock, so no writer can hold it up.
 func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error) {
 	if err := s.usable(ctx); err != nil {
 		return nil, err
@@ -107,6 +108,7 @@ func (s *FolderStore) Read(ctx context.Context, names []string) ([]int64, error)
 	if err = cmp.Or(err, pendingErr); err != nil {
 		return nil, err
 	}
+	s.settleIfFree(pending)
 	for i, name := range names {
 		if slices.Contains(pending, name) {
 			values[i] = max(1, values[i])

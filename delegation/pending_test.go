@@ -1,0 +1,39 @@
+package delegation_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/gofrs/flock"
+
+	"github.com/writlet/writlet/delegation"
+)
+
+func TestAPendingRevocationIsNotLost(t *testing.T) {
+	id := strings.Repeat("a", 64)
+	isRevoked := func(s delegation.Store) bool { return must(s.Read(t.Context(), []string{"revoked:" + id}))[0] != 0 }
+	for _, isRestored := range []bool{false, true} {
+		dir := t.TempDir()
+		running, lock := must(delegation.OpenFolderStore(dir)), flock.New(filepath.Join(dir, "lock"))
+		check(t, lock.Lock())
+		check(t, delegation.Revoke(t.Context(), must(delegation.OpenFolderStore(dir)), id))
+		if !isRevoked(running) {
+			t.Fatal("it does not count")
+		}
+		if isRestored { // from a backup of the folder that lacks the file
+			check(t, os.Remove(filepath.Join(dir, "revoked-"+id)))
+		}
+		check(t, lock.Close())
+		if !isRevoked(running) {
+			t.Errorf("restored %v: a running host forgot it", isRestored)
+		}
+		// Nothing has been charged, and this is all that an earlier version reads.
+		backup := t.TempDir()
+		check(t, os.WriteFile(filepath.Join(backup, "counters"), must(os.ReadFile(filepath.Join(dir, "counters"))), 0o600))
+		if !isRevoked(must(delegation.OpenFolderStore(backup))) {
+			t.Errorf("restored %v: the journal lacks it", isRestored)
+		}
+	}
+}
