@@ -13,4 +13,5 @@
 // Those of testdata/used are a service's state once it has staged, shipped and archived, and are added
 // with -generate-used. Those of testdata/interrupted are undo stores as a kill leaves them, and are
 // added with -generate-interrupted.
+// Those of testdata/pending are stores with revocations that await the lock, and are added with -generate-pending.
 package compat
