@@ -25,15 +25,22 @@ func (g *Grant) Err(ctx context.Context) error {
 	if g.isZero() {
 		return errNoGrant()
 	}
-	err := g.chainErr(ctx)
-	for above := g; above != nil && err == nil; above = above.parent {
-		err = above.peersErr(ctx)
+	// Noted before the store is read, so that a revocation meanwhile forces another check.
+	check := revocationCheck{revocations.Load(), time.Now()}
+	var due []*Grant
+	for tied := range g.withTied {
+		if err := tied.localErr(); err != nil {
+			return err
+		}
+		if !tied.lastCheck.Load().covers(check) {
+			due = append(due, tied)
+		}
 	}
-	return err
+	return checkRevoked(ctx, due, check)
 }
 
-// chainErr is [Grant.Err] for the grant's own links alone.
-func (g *Grant) chainErr(ctx context.Context) error {
+// localErr is what is known of the grant's own links without the store.
+func (g *Grant) localErr() error {
 	for above := g; above != nil; above = above.parent {
 		if above.ending.ended.Load() {
 			return denied(above.ID(), ErrEnded)
@@ -45,15 +52,21 @@ func (g *Grant) chainErr(ctx context.Context) error {
 			return denied(l.ID, fmt.Errorf("%w, at %s", ErrExpired, l.Expires.UTC().Format(time.RFC3339)))
 		}
 	}
-	return g.checkRevoked(ctx)
+	return nil
 }
 
-// End ends the grant and those delegated from it, and returns when all that
+// End ends the grant, those tied to it and those delegated from them, and returns when all that
 // they gave to [Grant.OnEnd] has run. It is local to this process.
 func (g *Grant) End() {
 	if g.isZero() {
 		return
 	}
+	for _, peer := range g.withPeers() {
+		peer.endAndDetach()
+	}
+}
+
+func (g *Grant) endAndDetach() {
 	g.end()
 	if g.ending.detach != nil {
 		g.ending.detach()
@@ -77,7 +90,7 @@ func (g *Grant) end() {
 }
 
 // OnEnd has f run when the grant is ended, or now if it has been. Calling forget
-// cancels that. f must not end this grant or one above it.
+// cancels that. f must not end this grant, one above it, or one tied to those.
 func (g *Grant) OnEnd(f func()) (forget func()) {
 	if g.isZero() || !g.ending.add(&f) {
 		f()

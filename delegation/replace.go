@@ -41,24 +41,29 @@ var tying sync.Mutex
 
 // EndWith has g follow old in one task. From then on, if any of that task's grants expires, is
 // revoked or is ended, [Grant.Err] says so of them all, and of all that they delegated. Work that
-// began under one then does not outlast another. Ending old also ends g.
+// began under one then does not outlast another.
 func (g *Grant) EndWith(old *Grant) {
-	if !g.isZero() && !old.isZero() {
-		g.tie(old)
+	switch {
+	case g.isZero():
+	case old.isZero():
+		g.End()
+	case g.tie(old): // only once, or each would wait for the other to end
+		old.OnEnd(g.endAndDetach)
 	}
-	old.OnEnd(g.End)
 }
 
-func (g *Grant) tie(old *Grant) {
+// tie reports false if the two were tied already.
+func (g *Grant) tie(old *Grant) bool {
 	tying.Lock()
 	defer tying.Unlock()
 	if slices.Contains(old.withPeers(), g) {
-		return
+		return false
 	}
 	peers := slices.Concat(old.withPeers(), g.withPeers())
 	for _, peer := range peers {
 		peer.peers.Store(&peers)
 	}
+	return true
 }
 
 func (g *Grant) withPeers() []*Grant {
@@ -68,16 +73,20 @@ func (g *Grant) withPeers() []*Grant {
 	return []*Grant{g}
 }
 
-// peersErr returns why one of the grants that are tied to g has stopped, if any has.
-func (g *Grant) peersErr(ctx context.Context) error {
-	peers := g.peers.Load()
-	if peers == nil {
-		return nil
+// withTied yields g, and then the grants that are tied to it or to one above it.
+func (g *Grant) withTied(yield func(*Grant) bool) {
+	if !yield(g) {
+		return
 	}
-	for _, peer := range *peers {
-		if err := peer.chainErr(ctx); err != nil {
-			return err
+	for above := g; above != nil; above = above.parent {
+		peers := above.peers.Load()
+		if peers == nil {
+			continue
+		}
+		for _, peer := range *peers {
+			if peer != above && !yield(peer) {
+				return
+			}
 		}
 	}
-	return nil
 }

@@ -15,10 +15,12 @@ import (
 // A patchyStore fails while it is down.
 type patchyStore struct {
 	delegation.MemoryStore
-	down atomic.Bool
+	down  atomic.Bool
+	reads atomic.Int64
 }
 
 func (s *patchyStore) Read(ctx context.Context, names []string) ([]int64, error) {
+	s.reads.Add(1)
 	if s.down.Load() {
 		return nil, errors.New("it is down")
 	}
@@ -97,4 +99,23 @@ func TestALinkWithItsOwnBudgetIsNotReplaced(t *testing.T) {
 	if _, err := root.Replace(t.Context(), old, delegation.Terms{}); !errors.Is(err, capability.ErrDenied) {
 		t.Errorf("it has a second budget: %v", err)
 	}
+}
+
+func TestATasksLinksAreCheckedInOneRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, key, store := t.Context(), delegation.GenerateKey(), new(patchyStore)
+		config := delegation.Config{Anchors: []delegation.Anchor{key.Anchor()}, Store: store}
+		root := must(must(delegation.NewVerifier(config)).Issue(ctx, key, delegation.Terms{}))
+		defer root.End()
+		grant := must(root.Delegate(ctx, delegation.Terms{}))
+		for range 20 {
+			grant = must(root.Replace(ctx, grant, delegation.Terms{}))
+		}
+		time.Sleep(time.Second)
+		store.reads.Store(0)
+		check(t, grant.Err(ctx))
+		if reads := store.reads.Load(); reads != 1 {
+			t.Errorf("it took %d", reads)
+		}
+	})
 }

@@ -76,37 +76,54 @@ type revocationCheck struct {
 	at          time.Time // by the monotonic clock, whatever the verifier's says
 }
 
-func (g *Grant) checkRevoked(ctx context.Context) error {
-	// Noted before the store is read, so that a revocation meanwhile forces another check.
-	count := revocations.Load()
-	last := g.lastCheck.Load()
-	if last != nil && last.revocations == count && time.Since(last.at) < recheckEvery {
+// covers reports whether c, which may be nil, can stand in for a later check.
+func (c *revocationCheck) covers(later revocationCheck) bool {
+	return c != nil && c.revocations == later.revocations && later.at.Sub(c.at) < recheckEvery
+}
+
+// checkRevoked asks a store once for all of its grants, since a task may have held many.
+func checkRevoked(ctx context.Context, grants []*Grant, check revocationCheck) error {
+	if len(grants) == 0 {
 		return nil
 	}
-	next := &revocationCheck{count, time.Now()}
-	root := g.links[0]
-	if !slices.ContainsFunc(*g.verifier.anchors.Load(), root.anchor.same) {
-		return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
+	verifier := grants[0].verifier
+	var names []string
+	var asked, others []*Grant
+	for _, g := range grants {
+		if g.verifier != verifier {
+			others = append(others, g)
+			continue
+		}
+		root := g.links[0]
+		if !slices.ContainsFunc(*verifier.anchors.Load(), root.anchor.same) {
+			return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
+		}
+		asked = append(asked, g)
+		names = append(names, revokedPrefix+root.anchor.Key.id)
+		for _, l := range g.links {
+			names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
+		}
 	}
-	// The issuer's key is first, so links are at odd places and keys at even ones.
-	names := []string{revokedPrefix + root.anchor.Key.id}
-	for _, l := range g.links {
-		names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
-	}
-	values, err := g.verifier.read(ctx, names)
+	values, err := verifier.read(ctx, names)
 	if err != nil {
 		return err
 	}
-	switch i := slices.IndexFunc(values, func(v int64) bool { return v != 0 }); {
-	case i < 0:
-		g.lastCheck.Store(next)
-		return nil
-	case i%2 == 1:
-		return denied(g.links[i/2].ID, ErrRevoked)
-	default:
-		key := strings.TrimPrefix(names[i], revokedPrefix)
-		return denied(g.links[max(0, i/2-1)].ID, fmt.Errorf("%w, with key %s", ErrRevoked, key))
+	passed := check // a copy, so that check stays off the heap when nothing is due
+	for _, g := range asked {
+		// The issuer's key is first, so links are at odd places and keys at even ones.
+		count := 1 + 2*len(g.links)
+		switch i := slices.IndexFunc(values[:count], func(v int64) bool { return v != 0 }); {
+		case i < 0:
+			g.lastCheck.Store(&passed)
+		case i%2 == 1:
+			return denied(g.links[i/2].ID, ErrRevoked)
+		default:
+			key := strings.TrimPrefix(names[i], revokedPrefix)
+			return denied(g.links[max(0, i/2-1)].ID, fmt.Errorf("%w, with key %s", ErrRevoked, key))
+		}
+		names, values = names[count:], values[count:]
 	}
+	return checkRevoked(ctx, others, check)
 }
 
 func (v *Verifier) read(ctx context.Context, names []string) ([]int64, error) {
