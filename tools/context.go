@@ -109,6 +109,9 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	if t.parent != nil || !g.verifier.Made(grant) {
 		return errors.New("only a task that holds its own token can be given another, from the guard's verifier")
 	}
+	if err := grant.Err(ctx); err != nil { // which would stop the task for good
+		return err
+	}
 	if len(grant.Links()) != len(held.grant.Links()) { // see FirstLinks
 		return errors.New("a token can be replaced only by one with as many links")
 	}
@@ -135,6 +138,9 @@ func (g *Guard) logNext(
 	t := taskOf(ctx)
 	held := t.current.Load()
 	next := &task{workspace: t.workspace}
+	// Each is named once, or their number would multiply at each depth.
+	isKnown := func(earlier *delegation.Grant) bool { return slices.Contains(held.dependsOn, earlier) }
+	above = slices.DeleteFunc(slices.Clone(above), isKnown)
 	next.start(grant, slices.Concat(held.dependsOn, above, []*delegation.Grant{held.grant}))
 	next.first.earlier = t.links()
 	ctx = context.WithValue(ctx, spec.TaskKey{}, next)

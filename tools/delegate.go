@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/writlet/writlet/capability"
@@ -36,6 +37,12 @@ func (g *Guard) Delegate(
 	t.first.grant.OnEnd(func() { cancel(delegation.ErrEnded) })
 	return child, sync.OnceFunc(func() {
 		t.first.grant.End()
+		last := t.current.Load()
+		for _, earlier := range last.dependsOn {
+			if slices.Contains(last.earlier, earlier.ID()) {
+				g.noteEnd(WithGrant(child, earlier))
+			}
+		}
 		g.noteEnd(child)
 		g.endBudgetLink(child, t)
 	}), nil
@@ -152,7 +159,7 @@ func (g *Guard) Issue(
 	grant.OnEnd(func() { cancel(delegation.ErrEnded) })
 	return held, sync.OnceFunc(func() {
 		grant.End()
-		g.noteEnd(held)
+		g.noteEnd(WithGrant(held, grant)) // and not any that replaced it, which others may hold
 	}), nil
 }
 
