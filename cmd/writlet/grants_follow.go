@@ -19,6 +19,10 @@ import (
 // savedPeriod is how soon a server takes up a change to the saved grants.
 const savedPeriod = 250 * time.Millisecond
 
+// removalTries is how often a server tries to drop a removed grant while its token still allows calls.
+// A token relies on its store's last answer for a period, so one failure may be the start of an outage.
+const removalTries = 3
+
 var errRemoved = errors.New("the user removed a saved grant that it had")
 
 // issuedLinks are the tokens that a host has held, by id. Jobs go on under the earlier ones.
@@ -93,6 +97,7 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 	defer tick.Stop()
 	held, tried, told := a.saved, a.saved, ""
 	a.links.add(tools.GrantFrom(ctx).ID(), held)
+	tries := 0
 	for {
 		select {
 		case <-ctx.Done():
@@ -108,17 +113,24 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 		case changed == nil:
 			continue
 		}
+		if err != nil { // the store is down, so nothing is allowed and no job runs
+			tries = 0
+		}
 		requests, saved, err := a.additions(cmd)
 		if err == nil && !slices.Equal(saved, tried) {
 			tried = saved
 			err = host.Reissue(ctx, requests...)
-			switch isLess := isAnyRemoved(held, saved); {
+			isLess := isAnyRemoved(held, saved)
+			if isLess {
+				tries++
+			}
+			switch {
+			case isUnavailable(err) && (!isLess || tries < removalTries):
+				tried = held // so that it is tried again
 			case err != nil && isLess: // the old token must not outlast the grant
 				say("a saved grant was removed, and the rest could not be taken up: %v; %s", err, ended)
 				tools.GrantFrom(ctx).End()
 				return
-			case isUnavailable(err):
-				tried = held // so that it is tried again
 			case err != nil:
 			case isLess:
 				say("a saved grant was removed, so the commands and jobs that had it are stopped")
@@ -126,7 +138,7 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 				say("the saved grants have changed, and hold from now on")
 			}
 			if err == nil {
-				held, told = saved, ""
+				held, told, tries = saved, "", 0
 				a.links.add(tools.GrantFrom(ctx).ID(), held)
 				changed()
 			}

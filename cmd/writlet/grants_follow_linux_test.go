@@ -183,3 +183,17 @@ func TestAFileToolsHintLiftsAProtectionOutsideTheGrants(t *testing.T) {
 	s.allow(denial)
 	s.call("machine", "read_file", netrc)
 }
+
+func TestServeOutlastsARemovalWhileItsStoreIsDown(t *testing.T) {
+	t.Parallel()
+	s := newServed(t)
+	s.allow("{files: {read: ~/notes}}")
+	counters := s.stateDir() + "/store/counters"
+	s.expect(0, "", "mv", counters, "../counters")
+	s.expect(0, "", "writlet", "policy", "allow", "--remove", "1")
+	s.prints("could not be taken up")
+	s.expect(0, "", "mv", "../counters", counters)
+	s.prints("jobs that had it are stopped")
+	s.call("would pass", "read_file", object{"path": s.dir + "/home/notes"})
+	s.call("inside", "read_file", object{"path": "readme"})
+}
