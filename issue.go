@@ -135,7 +135,8 @@ func (s *grantSet) close() {
 
 // Reissue issues a token for the default policy and the requests, which take the place of
 // [Config.Also], and has later calls under ctx use it: see [tools.Guard.Replace]. ctx must come
-// from [Host.Context]. A new token would have new budgets, so neither may have any.
+// from [Host.Context]. It expires no later than the first. A new token would have new
+// budgets, so neither may have any.
 func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
 	rules, err := loadRules("", nil, also)
 	if err != nil {
@@ -149,6 +150,9 @@ func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
 	if !h.usesDefault || limit.Counts(terms.Limits) || limit.Counts(h.grant.Limits()) || len(labels) > 0 {
 		return errors.New("only a host with the default policy, and no budget or label, can issue anew")
 	}
+	// It stops with the first token, so it must not claim to last longer.
+	left := max(time.Second, h.grant.Links()[0].Expires.Sub(time.Now().Truncate(time.Second)))
+	terms.TTL = min(cmp.Or(terms.TTL, left), left)
 	held, _, err := h.issue(context.Background(), terms, "")
 	if err != nil {
 		return err
