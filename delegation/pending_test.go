@@ -31,7 +31,8 @@ func TestAPendingRevocationIsNotLost(t *testing.T) {
 		}
 		// Nothing has been charged, and this is all that an earlier version reads.
 		backup := t.TempDir()
-		check(t, os.WriteFile(filepath.Join(backup, "counters"), must(os.ReadFile(filepath.Join(dir, "counters"))), 0o600))
+		journal := must(os.ReadFile(filepath.Join(dir, "counters")))
+		check(t, os.WriteFile(filepath.Join(backup, "counters"), journal, 0o600))
 		if !isRevoked(must(delegation.OpenFolderStore(backup))) {
 			t.Errorf("restored %v: the journal lacks it", isRestored)
 		}
