@@ -506,3 +506,23 @@ func TestACommandPaysForBytesUnderAnyName(t *testing.T) {
 		})
 	}
 }
+
+func TestAParentPaysForAllThatItsChildOvershot(t *testing.T) {
+	t.Parallel()
+	config := scratch(t, nil)
+	config.NoUndo = true
+	work := []capability.Request{capability.Write("."), {Exec: true, Toolchains: []string{}}}
+	host := openWith(t, config, append(work, capability.Budget(capability.BytesWritten, 1000))...)
+	ctx := host.Context(t.Context())
+	child, done, err := host.Delegate(ctx, "a byte", append(work, capability.Budget(capability.BytesWritten, 1))...)
+	noError(t, err)
+	defer done()
+	err = host.Command(child, "sh", "-c", "head -c 600 /dev/zero >big").Run()
+	if errors.Is(err, exectool.ErrUnavailable) {
+		testenv.Unavailable(t, err.Error())
+	}
+	failsWith(t, err, "bytes_written")
+	if left, err := tools.GrantFrom(ctx).Remaining(ctx); err != nil || left[capability.BytesWritten] != 400 {
+		t.Errorf("%v is left, %v", left, err)
+	}
+}

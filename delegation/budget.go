@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 
@@ -125,6 +126,23 @@ func (g *Grant) Spend(ctx context.Context, cost Cost) (refund func(), err error)
 		_, _ = g.verifier.store.Add(context.WithoutCancel(ctx), charges)
 		charges = nil
 	}, nil
+}
+
+// Owe counts usage that has already happened against the budgets of every link, even past them.
+func (g *Grant) Owe(ctx context.Context, usage Usage) error {
+	claims, err := g.claims(Cost{Usage: usage})
+	if err != nil || claims == nil {
+		return err
+	}
+	charges := make([]Charge, len(claims))
+	for i, c := range claims {
+		// To owe more than a whole budget would change nothing, and could overflow.
+		charges[i] = Charge{c.Counter, min(c.Amount, c.Limit), math.MaxInt64, c.Keep}
+	}
+	if _, err := g.verifier.store.Add(ctx, charges); err != nil {
+		return unreachable(err)
+	}
+	return nil
 }
 
 // Affords returns what [Grant.Spend] would just now, and charges nothing. It is

@@ -128,24 +128,14 @@ func (r *run) endChanges(result *Result) {
 	r.payFor(left)
 }
 
-// payFor charges for what stays of a command that went over a budget, in place of what it paid
-// before. If that is more than is left, it takes the rest.
+// payFor charges for what stays of a command that went over a budget, in place of what it paid before.
 func (r *run) payFor(left undo.Remains) {
-	c, ctx := &r.changes, context.WithoutCancel(r.op.Context())
-	due := delegation.Usage{
+	c := &r.changes
+	err := r.grant.Owe(context.WithoutCancel(r.op.Context()), delegation.Usage{
 		capability.FilesDeleted: min(left.FilesDeleted, c.used.FilesDeleted),
 		capability.BytesWritten: min(left.BytesWritten, c.used.BytesWritten),
-	}
-	if c.refund != nil {
+	})
+	if err == nil && c.refund != nil {
 		c.refund()
-	}
-	for meter, amount := range due {
-		for range maxJobs { // another command may take some of the rest meanwhile
-			remaining, _ := r.grant.Remaining(ctx) // a store that fails has refunded nothing
-			_, err := r.grant.Charge(ctx, delegation.Usage{meter: min(amount, remaining[meter])})
-			if !errors.Is(err, delegation.ErrExhausted) {
-				break
-			}
-		}
 	}
 }
