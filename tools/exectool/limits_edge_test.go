@@ -42,5 +42,24 @@ func TestHowManyRefusalsAreToldAndLogged(t *testing.T) {
 		if len(cmd.Result.Denials) != 8 || len(logged) != min(count, 64) {
 			t.Errorf("of %d, %d are told and %d logged", count, len(cmd.Result.Denials), len(logged))
 		}
+		if noted := notesMoreRefusals(f); noted != (count > 64) {
+			t.Errorf("of %d, the log says that there were more: %v", count, noted)
+		}
 	}
+}
+
+func TestTheLogSaysWhenRefusalsWereNotAllSeen(t *testing.T) {
+	for count, more := range map[int]bool{1000: false, 1001: true} {
+		f := newFixture(t, map[string]string{"one/old": ""}) // so that they have one cause
+		ctx := f.Context(capability.Read("."), withTools())
+		must(t, f.shell(ctx, fmt.Sprintf("for i in $(seq %d); do true >one/$i; done; true", count)).Run())
+		if noted := notesMoreRefusals(f); noted != more {
+			t.Errorf("of %d, the log says that there were more: %v", count, noted)
+		}
+	}
+}
+
+func notesMoreRefusals(f *fixture) bool {
+	isNote := func(r provenance.Record) bool { return r.Tool == "refusals.incomplete" }
+	return slices.ContainsFunc(f.Records(provenance.Filter{}), isNote)
 }

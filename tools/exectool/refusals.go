@@ -37,16 +37,23 @@ func (r *run) refusals(exit sandbox.Exit, text string) []*capability.Denial {
 		}
 	}
 	var denials []*capability.Denial
-	causes := map[string]bool{}
+	causes, more := map[string]bool{}, exit.RefusedMore
 	for _, f := range refused {
 		d := r.explainRefusal(f, text)
-		if d == nil || causes[causeOf(d)] || len(causes) == maxLogged {
+		if d == nil || causes[causeOf(d)] {
 			continue
+		}
+		if len(causes) == maxLogged {
+			more = true
+			break
 		}
 		causes[causeOf(d)] = true
 		// Which returns d.
 		_ = r.guard.Refuse(r.op.Context(), tools.Action{Effects: []tools.Effect{{Effect: f.Effect}}}, d)
 		denials = append(denials, d)
+	}
+	if more { // the result's own record reports a log that fails
+		_ = r.guard.Note(r.op.Context(), "refusals.incomplete", "the command was refused more than is logged")
 	}
 	return denials[:min(len(denials), maxDenials)]
 }

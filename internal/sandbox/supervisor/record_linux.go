@@ -58,6 +58,8 @@ func (r *record) add(e event) {
 		r.write(e)
 	case *room == -1 && e.outcome == allowed:
 		r.write(event{outcome: overflowed, effect: capability.Effect{Kind: e.effect.Kind}})
+	case *room == -1 && e.outcome == refused:
+		r.write(event{outcome: refusedMore, effect: capability.Effect{Kind: e.effect.Kind}})
 	}
 }
 

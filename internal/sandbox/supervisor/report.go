@@ -20,7 +20,7 @@ type Report struct {
 	// Existed has those of them at which there was a file before.
 	Existed []string
 	// These say that a list was too long to keep whole.
-	UsedMore, ChangedMore bool
+	UsedMore, ChangedMore, RefusedMore bool
 
 	// Refused is in the order in which it happened.
 	Refused []Refusal
@@ -53,8 +53,9 @@ const (
 	existed           // a file was at the path before the command changed it
 	refused
 	missed
-	overflowed // there were too many events like this one
-	watched    // the file may be written to; the rule is its stamp before
+	overflowed  // there were too many events like this one
+	watched     // the file may be written to; the rule is its stamp before
+	refusedMore // there were too many refusals
 )
 
 var kinds = []capability.Kind{
@@ -110,6 +111,8 @@ func ReadReport(record []byte) Report {
 			r.Refused = append(r.Refused, Refusal{e.effect, e.rule})
 		case missed:
 			r.Missed = append(r.Missed, e.effect)
+		case refusedMore:
+			r.RefusedMore = true
 		case overflowed:
 			r.UsedMore = true
 			r.ChangedMore = r.ChangedMore || isChange(e.effect.Kind)
