@@ -89,6 +89,9 @@ func (e *entry) partOf(author int) part {
 // actionOf returns all that one author has to answer for, but for its usage.
 func (s *Stage) actionOf(author int, entries []*entry) tools.Action {
 	action := tools.Action{Label: applyLabel, Args: fmt.Appendf(nil, `{"stage":%q}`, s.id)}
+	// No effect has a mode. The usual ones are left out, since replay cannot check an approval that has a state.
+	var modes strings.Builder
+	action.State = func() (string, error) { return modes.String(), nil }
 	for _, e := range entries {
 		p := e.partOf(author)
 		if p.Deleted {
@@ -100,6 +103,9 @@ func (s *Stage) actionOf(author int, entries []*entry) tools.Action {
 			write := effect(capability.EffectWrite, e.path(), p.Wrote)
 			write.Before, write.After = e.Before.Digest, p.Wrote.Digest
 			action.Effects = append(action.Effects, write)
+			if n := p.Wrote; n.Kind == File && n.Mode != 0o644 || n.Kind == Folder && n.Mode != 0o755 {
+				fmt.Fprintf(&modes, "%q %o\n", e.path(), n.Mode)
+			}
 		}
 	}
 	return action

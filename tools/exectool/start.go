@@ -129,6 +129,7 @@ func (r *run) begin(program sandbox.Program) (err error) {
 		Digest: fmt.Sprintf("sha256:%x", program.SHA256),
 	}
 	action := r.action(r.program)
+	describeInput(&action, r.cmd.Stdin)
 	add := func(kind capability.Kind, targets []string) {
 		for _, target := range targets {
 			action.Effects = append(action.Effects, tools.Effect{Effect: capability.Effect{Kind: kind, Target: target}})

@@ -30,7 +30,7 @@ func (f *Files) MkdirAll(ctx context.Context, name string, perm fs.FileMode) err
 }
 
 func (c *call) mkdir(perm fs.FileMode, makeLast func(store) error) error {
-	c.action.State = c.stateOf(c.At.Path)
+	c.describe(perm, 0o777)
 	op, err := c.begin()
 	if err != nil {
 		return err

@@ -76,6 +76,18 @@ func (f *Files) stateOf(path string) func() (string, error) {
 	}
 }
 
+// describe binds an approval to what is at the call's path, and to the mode that something new
+// would get there. That is shown unless it is the usual one.
+func (c *call) describe(perm, usual fs.FileMode) {
+	c.action.State = func() (string, error) {
+		state, err := c.stateOf(c.At.Path)()
+		return fmt.Sprintf("%s %#o", state, perm), err
+	}
+	if c.At.Err != nil && perm != usual {
+		c.action.Details = func(bool) []string { return []string{fmt.Sprintf("mode: %#o", perm.Perm())} }
+	}
+}
+
 // stateOfContents is stateOf for top and all beneath it.
 func (f *Files) stateOfContents(top string) func() (string, error) {
 	return func() (string, error) {

@@ -79,7 +79,7 @@ func (c *call) write(data []byte, perm fs.FileMode, old Expect) (losses []string
 	e.Size = int64(len(data))
 	e.Before, e.After = old.Digest, provenance.Digest(data)
 	c.action.Usage = delegation.Usage{capability.BytesWritten: e.Size}
-	c.action.State = c.stateOf(c.At.Path)
+	c.describe(perm, 0o666)
 	op, err := c.begin()
 	if err != nil {
 		return nil, err
