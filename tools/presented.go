@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -31,7 +32,9 @@ func (t *Tool) CallWithNonce(
 			return nil, t.refuse(ctx, t.action(args, nil, nil), err)
 		}
 	}
-	return t.Call(ctx, args)
+	served := *t
+	served.spec.Server = cmp.Or(t.spec.Server, audience)
+	return served.Call(ctx, args)
 }
 
 // nonceOf reads a proof that has been verified.

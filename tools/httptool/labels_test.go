@@ -11,6 +11,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/pending"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -90,5 +91,26 @@ func TestAReaderCallsNoService(t *testing.T) {
 	_, err := client.Guard.Consult(labelled(client, "ask"), "", []string{"sent"}, reader, capability.Tool("send", nil))
 	if !errors.Is(err, tools.ErrNoAnswer) || server.runs.Load() != 0 {
 		t.Errorf("got %v after %d runs", err, server.runs.Load())
+	}
+}
+
+func TestAnAnswerThatWaitsIsGoodOnlyAtItsAddress(t *testing.T) {
+	client, server := sharing(t)
+	server.serve(Route{Tool: "send"}, echo)
+	ctx := labelled(client, "ask")
+	must(0, client.call(ctx, "read"))
+	_ = server.post(ctx, "/send/draft/send", "{}")
+	store := tools.GrantFrom(ctx).Store().(delegation.Lister)
+	asked := must(pending.List(ctx, store))[0]
+	must(pending.Reply(ctx, store, asked.ID, true, "the desk", client.issuer))
+	if got := server.post(ctx, "/send/all/send", "{}"); !hasCode(got.err, capability.CodePending) {
+		t.Errorf("another path gave %+v", got)
+	}
+	if err := client.call(ctx, "send"); !hasCode(err, capability.CodePending) {
+		t.Errorf("the caller's own tool gave %v", err)
+	}
+	got := server.post(ctx, "/send/draft/send", "{}")
+	if got.err != nil || server.runs.Load() != 1 || !strings.Contains(asked.Text, "POST /send/draft/send") {
+		t.Errorf("got %+v, after the question:\n%s", got, asked.Text)
 	}
 }

@@ -218,8 +218,16 @@ func (r Route) checkPlaces(m *message) *fault {
 }
 
 func (x *exchange) tool() *tools.Tool {
-	options := append(slices.Clip(x.Options), tools.Before(x.checkStore), tools.Before(x.hold))
+	options := append(slices.Clip(x.Options), tools.Before(x.checkStore), tools.Before(x.hold), x.naming)
 	return tools.WrapJSON(x.Guard, x.Tool, x.serve, options...)
+}
+
+// naming shows an approver the method and path, which no argument has, and binds the answer to them.
+func (x *exchange) naming(t *spec.Tool) {
+	if x.message != nil {
+		path, _, _ := strings.Cut(x.message.uri, "?")
+		t.Server = fmt.Sprintf("%s, by %s %s", x.Audience, x.message.method, path)
+	}
 }
 
 func (x *exchange) checkStore(ctx context.Context, _ json.RawMessage) error {

@@ -20,7 +20,7 @@ type Tool struct {
 	Declared         []Declaration
 	ReadOnly         bool
 
-	// Server names the one that a proxy passes the call to. IsProxys says that this is the proxy's
+	// Server names the one that carries out the call. IsProxys says that this is a proxy's
 	// own token's part in a call under another. An answer that waits is good only for the same two.
 	Server   string
 	IsProxys bool
