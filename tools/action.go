@@ -53,7 +53,8 @@ type Action struct {
 	call       capability.Call // Tool and Args, once they are read
 	labels     flow.State      // nil unless the decision has read them
 	isReadOnly bool            // a tool says so of itself
-	place      ground          // zero unless a proxy passes the call on
+	place      ground          // zero unless the call came to a server
+	isProxys   bool            // see [spec.Tool]
 	receipt    string          // see [Guard.BeginAs]
 }
 

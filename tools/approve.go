@@ -241,7 +241,7 @@ func (op *Op) logApproval(a *authority, c consent, why grounds) error {
 	if name := c.approval.Name(); name != "" {
 		r.Reason = "given by " + name
 	}
-	if err := op.guard.logChain(a); err != nil { // which also makes the token's secrets known
+	if err := op.guard.logChain(a); err != nil {
 		return unlogged(err)
 	}
 	// The subject is a plain digest of the call, and would confirm a guess.

@@ -77,15 +77,17 @@ func barring(
 		if b.refusal == nil || !state[b.Name].IsSet && !b.carries {
 			continue
 		}
-		causes, _ := c.Labels(ctx) // they only explain
-		d := b.denial("the conversation has", cmp.Or(causes[b.Name], "an earlier read"))
+		causes, _ := c.Labels(ctx) // without them, an answer that waits is not found
+		how, cause := "the conversation has", cmp.Or(causes[b.Name], "an earlier read")
 		if !state[b.Name].IsSet {
-			d = b.denial("it would bring", b.cause)
+			how, cause = "it would bring", b.cause
 		}
+		d := b.denial(how, cause)
 		if b.Deny {
 			return nil, d
 		}
-		name := "the label " + b.Name
+		// The person is shown the read, and it is all that tells two conversations without names apart.
+		name := fmt.Sprintf("the label %s, from %s", b.Name, provenance.Digest([]byte(cause)))
 		if !slices.ContainsFunc(why, func(g ground) bool { return g.name == name }) {
 			why = append(why, ground{name, d.Rule})
 		}
@@ -111,6 +113,7 @@ var errLabelled = errors.New("the conversation's labels keep changing; try again
 func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(), err error)) error {
 	for range 3 {
 		bearings := op.exposure.unsettled(s.bearings(c.Rules))
+		op.spareOwnRead(c, bearings)
 		if len(bearings) == 0 {
 			_, err := pay(nil)
 			return err
@@ -145,6 +148,20 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(
 		s.state = nil
 	}
 	return &capability.Denial{Code: capability.CodeLabelled, Rule: errLabelled.Error()}
+}
+
+// spareOwnRead keeps a proxy's part in a call from being barred by a label that the caller's
+// part has just brought to the same conversation. They are one call.
+func (op *Op) spareOwnRead(c *flow.Conversation, bearings []bearing) {
+	outer := opOf(op.ctx)
+	if !op.action.isProxys || outer == nil || !c.SharesLabels(outer.authority.conversation()) {
+		return
+	}
+	for i, b := range bearings {
+		if _, isOwn := outer.firstToBring.Load(b.Name); isOwn && !b.carries {
+			bearings[i].refusal = nil
+		}
+	}
 }
 
 // reread is for after a person's answer, which holds only for the labels that they were asked under.
@@ -207,6 +224,7 @@ func (op *Op) label(c *flow.Conversation, b bearing, before flow.Label, isExpose
 	if !before.IsSet {
 		isNew, err := c.Set(op.ctx, b.Name, b.cause)
 		if err == nil && isNew {
+			op.firstToBring.Store(b.Name, true)
 			err = op.noteLabel(b)
 		}
 		if err != nil {

@@ -29,7 +29,8 @@ type Op struct {
 	start     time.Time
 	refund    func()
 
-	exposure exposure
+	exposure     exposure
+	firstToBring sync.Map // the names of the labels that were not set before it
 
 	acted      atomic.Bool // an action within this one was allowed
 	ended      atomic.Bool
@@ -87,6 +88,10 @@ func (op *Op) admit() error {
 		if err := op.action.before(op.ctx); err != nil {
 			return err
 		}
+	}
+	// This makes the token's secrets known, which a stored question or label must leave out.
+	if err := op.guard.logChain(a); err != nil {
+		return unlogged(err)
 	}
 	if err := op.payAndLabel(a); err != nil {
 		op.exposure.end(op.ctx)

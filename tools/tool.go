@@ -209,7 +209,7 @@ func (t *Tool) action(args []byte, prepare prepareFunc, fn *run) Action {
 	return Action{
 		Tool: t.name, Args: args, Bulky: t.spec.Bulky, Sensitive: t.spec.Sensitive,
 		builtin: t.spec.Builtin != nil, bind: bind, before: before, isReadOnly: t.spec.ReadOnly,
-		place: placeOf(&t.spec),
+		place: placeOf(&t.spec), isProxys: t.spec.IsProxys,
 	}
 }
 

@@ -71,6 +71,9 @@ func Of(store delegation.Store, links []delegation.Link, reader string) *Convers
 // IsReader reports whether its labels stop with it.
 func (c *Conversation) IsReader() bool { return c.own != c.key }
 
+// SharesLabels reports whether the labels of either are the other's.
+func (c *Conversation) SharesLabels(o *Conversation) bool { return c.key == o.key && c.own == o.own }
+
 func labelOf(key, name string) string { return "label1:" + key + ":" + name }
 
 // exposed counts the work that a label would bar, and stops the requests that it end.

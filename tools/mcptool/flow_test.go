@@ -166,3 +166,55 @@ func TestAQuestionAfterItsCallHasEndedWaits(t *testing.T) {
 	_, err = h.site.Guard.Begin(job, tools.Action{Tool: "send", Args: []byte("{}")})
 	contains(t, fmt.Sprint(err), "waits")
 }
+
+func TestAReadIsNotBarredByTheLabelThatItBringsToBothTokens(t *testing.T) {
+	h := newHosted(t, stateless)
+	p, err := policy.Parse("policy.yaml", fmt.Appendf(nil, `{net: {allow: %q}, tools: {echo: any},
+  flow: {private: {from: {tools: echo}, then: {}, else: deny}}}`, h.host()))
+	must(t, err)
+	scope, err := p.Resolve(h.work)
+	must(t, err)
+	key := delegation.GenerateKey()
+	issue := func(conversation string) delegation.Chain {
+		terms := delegation.Terms{Scope: scope, Identity: capability.Identity{Conversation: conversation}}
+		chain, err := delegation.Issue(h.Issuer, key.Public(), terms)
+		must(t, err)
+		return chain
+	}
+	own, done, err := h.site.Guard.Hold(t.Context(), issue("ours"), key)
+	must(t, err)
+	t.Cleanup(done)
+	w := dial(own, t, h.Proxy, stateless)
+	present := func(conversation string) string {
+		return w.call("echo", "{}", presentation(t, issue(conversation), key, "echo", "{}"))
+	}
+	lacks(t, present("ours"), isError)
+	contains(t, present("ours"), "the label")
+	contains(t, present("another"), "the label")
+}
+
+func TestAnAnswerThatWaitsIsGoodOnlyAtItsAudience(t *testing.T) {
+	h := newWaiting(t)
+	nothing := func(context.Context, json.RawMessage) (json.RawMessage, error) { return nil, nil }
+	chain, key := h.Issue(grant("send"), ask("send"))
+	at := func(name string) string {
+		verifier, err := delegation.NewVerifier(delegation.Config{
+			Anchors: []delegation.Anchor{h.Issuer.Anchor()}, Store: h.Store, Audience: name,
+		})
+		must(t, err)
+		guard, err := tools.NewGuard(tools.Config{Verifier: verifier, Log: h.Log, Workspace: h.work})
+		must(t, err)
+		send := tools.WrapJSON(guard, "send", nothing)
+		server, err := mcptool.NewServer(mcptool.Config{Guard: guard, Audience: name}, send)
+		must(t, err)
+		call := delegation.Invocation{Tool: "send", Args: []byte("{}"), Audience: name}
+		proof, err := delegation.Prove(chain, key, call)
+		must(t, err)
+		meta := fmt.Sprintf("%q:%s", mcptool.MetaKey, proof)
+		return dial(t.Context(), t, server, stateless).call("send", "{}", meta)
+	}
+	contains(t, at("https://staging.example.com"), "waits")
+	h.answerAll(t)
+	contains(t, at("https://production.example.com"), "waits")
+	lacks(t, at("https://staging.example.com"), isError)
+}
