@@ -52,3 +52,15 @@ func TestAnAnswerToAnApplyIsGoodOnlyForItsModes(t *testing.T) {
 	ok(t, s.Stage().Apply(ctx, nil))
 	s.replay()
 }
+
+func TestAnAnswerToAStagedCommandDoesNotPassARealOne(t *testing.T) {
+	staged := commandShop(t, "ask: [exec]", true)
+	c := staged.config
+	c.Staged = false
+	direct := openShop(t, c)
+	run := func(s *shop) error { return s.Command(s.Context(t.Context()), "touch", "file").Run() }
+	failsWith(t, run(staged), "waits")
+	staged.answerAll()
+	failsWith(t, run(direct), "waits")
+	ok(t, run(staged))
+}

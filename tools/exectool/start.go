@@ -175,7 +175,7 @@ func (r *run) begin(program sandbox.Program) (err error) {
 }
 
 // action describes the command. The values of its variables stay out of the
-// log, but an approval is bound to them.
+// log, but an approval is bound to them, and to whether its changes are staged.
 func (r *run) action(program tools.Effect) tools.Action {
 	logged := struct {
 		Args  []string `json:"args"`
@@ -203,7 +203,7 @@ func (r *run) action(program tools.Effect) tools.Action {
 	return tools.Action{
 		Args: []byte(strings.TrimSpace(args.String())), Effects: []tools.Effect{program},
 		State: func() (string, error) {
-			return provenance.Digest(fmt.Appendf(nil, "%q %q", r.cmd.Args, added)), nil
+			return provenance.Digest(fmt.Appendf(nil, "%q %q %t", r.cmd.Args, added, r.sandbox.branch != nil)), nil
 		},
 		StateIsSecret: len(added) > 0,
 	}
