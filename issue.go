@@ -138,6 +138,9 @@ func (s *grantSet) close() {
 // from [Host.Context]. It expires no later than the first. A new token would have new
 // budgets, so neither may have any.
 func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
+	if err := h.grant.Err(ctx); err != nil { // the host may have no token of its own
+		return err
+	}
 	rules, err := loadRules("", nil, also)
 	if err != nil {
 		return err
