@@ -1,6 +1,7 @@
 package writlet_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"testing/synctest"
@@ -42,5 +43,48 @@ func TestAHostWithNoTokenReissuesNone(t *testing.T) {
 	defer func() { _ = host.Close() }()
 	if err := host.Reissue(host.Context(t.Context())); !errors.Is(err, capability.ErrDenied) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestATaskShedsNoLabelUnderAReissuedToken(t *testing.T) {
+	dir := testenv.Dir(t)
+	testenv.Write(t, dir, map[string]string{"mail": "", "notes": ""})
+	agree := func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	host, err := writlet.Config{Home: testenv.Dir(t), Workspace: dir, OnAccessRequest: agree}.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = host.Close() }()
+	root := host.Context(t.Context())
+	label := capability.Label{Name: "untrusted", Deny: true}
+	label.From.Files = []string{"mail"}
+	parent, done, err := host.Delegate(root, "parent", capability.Write("."))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer done()
+	var tasks []context.Context
+	for _, above := range []context.Context{root, parent} {
+		ctx, done, err := host.Delegate(above, "task", capability.Write("."), capability.Flow(label))
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer done()
+		_, err = host.Files().ReadFile(ctx, "mail")
+		if err = errors.Join(err, host.Guard().RequestAccess(ctx, capability.Read("notes"), "")); err != nil {
+			t.Fatal(err)
+		}
+		tasks = append(tasks, ctx)
+	}
+	err = errors.Join(host.Reissue(root), host.Guard().RequestAccess(parent, capability.Read("notes"), ""))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, ctx := range tasks {
+		_ = host.Guard().RequestAccess(ctx, capability.Read("notes"), "")
+		err := host.Files().WriteFile(ctx, "out", nil, 0o600)
+		if d, ok := errors.AsType[*capability.Denial](err); !ok || d.Code != capability.CodeLabelled {
+			t.Errorf("task %d: got %v", i, err)
+		}
 	}
 }

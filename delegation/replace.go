@@ -12,13 +12,16 @@ import (
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
 // old's expiry in place of t's, and old's limits and labels as well as t's, and the two
-// stop together: see [Grant.EndWith].
+// stop together: see [Grant.EndWith]. If old has labels, g must be of the same conversation.
 func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
 	if err := old.Err(ctx); err != nil {
 		return nil, err
 	}
 	if limit.Counts(old.leaf().Limits) {
 		return nil, denied(old.ID(), errors.New("a second link would double its budgets"))
+	}
+	if labels, _ := old.Scope().Flow(); len(labels) > 0 && !g.isZero() && g.labelled() != old.labelled() {
+		return nil, denied(old.ID(), errors.New("its labels would not hold under another root token"))
 	}
 	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))
 	t.Limits = t.Limits.Intersect(old.leaf().Limits)
@@ -34,6 +37,12 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	}
 	replacement.EndWith(old)
 	return replacement, nil
+}
+
+// labelled names where the store has the grant's labels.
+func (g *Grant) labelled() string {
+	root := g.links[0]
+	return limit.Labelled(root.ID, root.Issuer, root.Identity)
 }
 
 // tying is held while the peers of any grant change.

@@ -30,7 +30,8 @@ type AccessRequest struct {
 // what it wants, until the same time, under the same budgets. Later
 // calls under ctx use the new link. So only a task made by [Guard.Delegate] can
 // ask, and only for what its parent holds. The error for anything else does not say
-// what that is; the log does.
+// what that is; the log does. A task with labels gets nothing once its root has been
+// replaced, unless both tokens name one conversation.
 //
 // What the task held is not resolved again. A token has one entry for a tool, so a wanted value of
 // an argument joins those already held, and [AccessRequest].Want shows the result. Later commands
