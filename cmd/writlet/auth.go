@@ -13,6 +13,7 @@ import (
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/agent"
+	"github.com/writlet/writlet/internal/home"
 	"github.com/writlet/writlet/tools"
 )
 
@@ -23,10 +24,12 @@ type auth struct {
 	powerless bool
 	vouched   []string
 
-	added capability.Request // by flags
-	agent *agent.Agent       // nil unless one was named
-	lasts bool               // a policy with no ttl gives a token that lasts as long as one can
-	saved []savedGrant       // those that the host was opened with
+	added capability.Request   // by flags
+	agent *agent.Agent         // nil unless one was named
+	lasts bool                 // a policy with no ttl gives a token that lasts as long as one can
+	given []capability.Request // all of those, as they were at the start
+	state home.Dir
+	saved []savedGrant // those that the host was opened with
 	links issuedLinks
 }
 
@@ -61,7 +64,7 @@ func (a *auth) with(cmd *cobra.Command, f func(context.Context, *writlet.Host) e
 	config.Approve = askOnTerminal()
 	config.Exec.Until = a.links.until
 	var err error
-	if config.Also, a.saved, err = a.additions(cmd); err != nil {
+	if config.Also, err = a.additions(cmd); err != nil {
 		return err
 	}
 	if cmd.Flag("store").Changed {

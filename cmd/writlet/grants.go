@@ -35,42 +35,48 @@ func (a *auth) usesDefault() bool {
 	return a.config.Policy == "" && a.config.Token == "" && !a.powerless
 }
 
-// additions returns all that adds to the policy: flags, an agent's preset, and saved grants.
-func (a *auth) additions(cmd *cobra.Command) (requests []capability.Request, saved []savedGrant, err error) {
+// additions returns all that adds to the policy: flags, an agent's preset, and saved grants. It is
+// called once, since the current folder and its symlinks may change under a server.
+func (a *auth) additions(cmd *cobra.Command) ([]capability.Request, error) {
 	dir, err := os.Getwd()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
+	workspace := globalFlag(cmd, "workspace")
+	var given []capability.Request
 	if flagged := anchored(a.added, dir); flagged.String() != "{}" {
-		if requests, err = unprotecting(flagged, globalFlag(cmd, "workspace")); err != nil {
-			return nil, nil, err
+		if given, err = unprotecting(flagged, workspace); err != nil {
+			return nil, err
 		}
 	}
 	if a.agent != nil {
-		requests = append(requests, a.agent.Request)
+		given = append(given, a.agent.Request)
 	}
-	if a.config.Token != "" && requests != nil {
-		return nil, nil, usageError(cmd, errors.New("a token cannot be added to; issue another, or name a policy"))
+	if a.config.Token != "" && given != nil {
+		return nil, usageError(cmd, errors.New("a token cannot be added to; issue another, or name a policy"))
 	}
 	if a.lasts && a.config.Token == "" {
-		requests = append(requests, capability.TTL(delegation.MaxTTL))
+		given = append(given, capability.TTL(delegation.MaxTTL))
 	}
+	a.given = given
 	if a.usesDefault() {
-		state, workspace, err := stateAndWorkspace(cmd)
-		if err == nil {
-			saved, err = savedGrants(state, workspace)
+		if a.state, workspace, err = stateAndWorkspace(cmd); err != nil {
+			return nil, err
 		}
-		if err != nil {
-			return nil, nil, err
+		if a.saved, err = savedGrants(a.state, workspace); err != nil {
+			return nil, err
 		}
-		more, err := requestsOf(saved, workspace)
-		if err != nil {
-			return nil, nil, err
-		}
-		requests = append(requests, more...)
 	}
-	requests, err = a.keptReadOnly(requests, globalFlag(cmd, "workspace"))
-	return requests, saved, err
+	return a.withSaved(a.saved, workspace)
+}
+
+// withSaved returns what the command line added, and these grants.
+func (a *auth) withSaved(saved []savedGrant, workspace string) ([]capability.Request, error) {
+	more, err := requestsOf(saved, workspace)
+	if err != nil {
+		return nil, err
+	}
+	return a.keptReadOnly(slices.Concat(a.given, more), workspace)
 }
 
 // unprotecting lifts the default protection of what flags name. Those beneath a folder stay.
@@ -86,7 +92,15 @@ func unprotecting(r capability.Request, workspace string) ([]capability.Request,
 	reads := capability.Request{Read: r.Read}
 	for _, name := range r.Read {
 		root, err := resolver.Root(name) // what cannot be granted is told of on issuing
-		if err == nil && !open.Contains(path.Clean(root), strings.HasSuffix(root, "/")) {
+		isDir := strings.HasSuffix(root, "/")
+		if err != nil || open.Contains(path.Clean(root), isDir) {
+			continue
+		}
+		// A symlink in the workspace must not make a harmless name lift a protection.
+		full, _ := resolver.Absolute(name) // Root would have failed
+		at, _ := resolver.View.Resolve(full)
+		_, isSteered := at.SymlinkIn(resolver.Workspace)
+		if !isSteered || !open.Contains(disk.ToToken(filepath.Clean(full)), isDir) {
 			reads.Read = append(reads.Read, disk.FromToken(root))
 			reads.Unprotect = append(reads.Unprotect, pathglob.Escape(disk.FromToken(root)))
 		}

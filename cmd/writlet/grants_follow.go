@@ -88,6 +88,14 @@ func (a *auth) following(ctx context.Context, cmd *cobra.Command, host *writlet.
 	}
 }
 
+func (a *auth) reissue(ctx context.Context, host *writlet.Host, saved []savedGrant) error {
+	requests, err := a.withSaved(saved, host.Guard().Workspace())
+	if err != nil {
+		return err
+	}
+	return host.Reissue(ctx, requests...)
+}
+
 func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) {
 	const ended = "every call is refused until this server is started again"
 	say := func(format string, args ...any) {
@@ -110,16 +118,16 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 			errors.Is(err, delegation.ErrEnded):
 			say("%v; %s", err, ended)
 			return
-		case changed == nil:
+		case changed == nil, !a.usesDefault():
 			continue
 		}
 		if err != nil { // the store is down, so nothing is allowed and no job runs
 			tries = 0
 		}
-		requests, saved, err := a.additions(cmd)
+		saved, err := savedGrants(a.state, host.Guard().Workspace())
 		if err == nil && !slices.Equal(saved, tried) {
 			tried = saved
-			err = host.Reissue(ctx, requests...)
+			err = a.reissue(ctx, host, saved)
 			isLess := isAnyRemoved(held, saved)
 			if isLess {
 				tries++

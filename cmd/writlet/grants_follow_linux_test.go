@@ -22,14 +22,14 @@ type served struct {
 	told chan struct{} // that the tools have changed
 }
 
-func newServed(t *testing.T) served {
+func newServed(t *testing.T, flags ...string) served {
 	s := served{account: newAccount(t, nil), t: t, told: make(chan struct{}, 8)}
 	stderr, err := os.Create(s.dir + "/stderr")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer func() { _ = stderr.Close() }()
-	cmd := s.command("writlet", "serve")
+	cmd := s.command("writlet", append([]string{"serve"}, flags...)...)
 	cmd.Stderr = stderr
 	options := &mcp.ClientOptions{
 		ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { s.told <- struct{}{} },
@@ -196,4 +196,29 @@ func TestServeOutlastsARemovalWhileItsStoreIsDown(t *testing.T) {
 	s.prints("jobs that had it are stopped")
 	s.call("would pass", "read_file", object{"path": s.dir + "/home/notes"})
 	s.call("inside", "read_file", object{"path": "readme"})
+}
+
+func TestServeDropsARemovedGrantOnceItsFolderIsMadeAnew(t *testing.T) {
+	t.Parallel()
+	s := newServed(t)
+	s.allow("{files: {read: ~/notes}}")
+	s.expect(0, "", "sh", "-c", "cd .. && rm -r work && mkdir work")
+	s.expect(0, "", "writlet", "policy", "allow", "--remove", "1")
+	eventually(t, "the grant goes", func() bool {
+		return strings.Contains(s.call("", "read_file", object{"path": s.dir + "/home/notes"}), "would pass")
+	})
+}
+
+func TestServeFollowsNoNewSymlinkInAFlag(t *testing.T) {
+	for _, flag := range []string{"--read", "--write"} {
+		t.Run(flag, func(t *testing.T) {
+			t.Parallel()
+			s := newServed(t, flag, "readme")
+			s.call("linked", "bash", object{"command": "ln -sf .env readme && echo linked"})
+			s.expect(0, "", "writlet", "policy", "allow", "{files: {read: ~/notes}}")
+			s.prints("saved grants")
+			s.call("denied", "read_file", object{"path": ".env"})
+			s.expect(0, "hides this file", "writlet", "run", flag, "readme", "--", "cat", ".env")
+		})
+	}
 }
