@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -30,11 +31,18 @@ func TestAPendingRevocationIsNotLost(t *testing.T) {
 			t.Errorf("restored %v: a running host forgot it", isRestored)
 		}
 		// Nothing has been charged, and this is all that an earlier version reads.
-		backup := t.TempDir()
-		journal := must(os.ReadFile(filepath.Join(dir, "counters")))
-		check(t, os.WriteFile(filepath.Join(backup, "counters"), journal, 0o600))
-		if !isRevoked(must(delegation.OpenFolderStore(backup))) {
-			t.Errorf("restored %v: the journal lacks it", isRestored)
+		isInJournal := func() bool {
+			backup := t.TempDir()
+			journal := must(os.ReadFile(filepath.Join(dir, "counters")))
+			check(t, os.WriteFile(filepath.Join(backup, "counters"), journal, 0o600))
+			return isRevoked(must(delegation.OpenFolderStore(backup)))
+		}
+		// The wait that the revocation gave up has the lock for a moment, and a reader then leaves it.
+		for tries := 0; !isInJournal(); tries++ {
+			if tries == 500 || !isRevoked(running) {
+				t.Fatalf("restored %v: the journal lacks it", isRestored)
+			}
+			time.Sleep(10 * time.Millisecond)
 		}
 	}
 }
