@@ -281,7 +281,7 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out 
 	out, err = fn(op.Context())
 	out, err = t.runAfter(op.Context(), out, err)
 	if err == nil {
-		if err = op.vouch(func() [][]byte { return t.spec.DataIn(out) }); err != nil {
+		if err = op.vouch(func() [][]byte { return t.dataIn(out) }); err != nil {
 			out = nil
 		}
 	}

@@ -91,7 +91,7 @@ func (t offered) Execute(ctx context.Context, input json.RawMessage) (blocks, er
 func Guard(g *tools.Guard, t anthropic.BetaTool, options ...tools.Option) anthropic.BetaTool {
 	// The schema tells the guard which arguments are known. It can do without.
 	schema, _ := json.Marshal(t.InputSchema())
-	return &guarded{t, g, slices.Concat([]tools.Option{tools.Schema(schema)}, options)}
+	return &guarded{t, g, slices.Concat([]tools.Option{tools.Schema(schema), tools.VouchAt("text")}, options)}
 }
 
 type guarded struct {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/guardtest"
 	"github.com/writlet/writlet/internal/testing/scripted"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
@@ -166,4 +167,21 @@ func TestAfterFiltersAGuardedToolsBlocks(t *testing.T) {
 	})
 	guarded := anthropictool.Guard(w.Guard(), new(camera), blur)
 	run(ctx, t, []anthropic.BetaTool{guarded}, []scripted.Call{{Name: "camera", Args: `{}`}}).Expect("work", "blurred")
+}
+
+type contacts struct {
+	*camera
+	text string
+}
+
+func (contacts) Name() string { return "contacts" }
+
+func (c contacts) Execute(context.Context, json.RawMessage) ([]anthropic.BetaToolResultBlockParamContentUnion, error) {
+	return []anthropic.BetaToolResultBlockParamContentUnion{{OfText: &anthropic.BetaTextBlockParam{Text: c.text}}}, nil
+}
+
+func TestAGuardedToolVouches(t *testing.T) {
+	guardtest.Vouches(t, func(ctx context.Context, g *tools.Guard, text string) {
+		_, _ = anthropictool.Guard(g, contacts{new(camera), text}).Execute(ctx, []byte("{}"))
+	})
 }

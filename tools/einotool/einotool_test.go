@@ -19,6 +19,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/guardtest"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/einotool"
@@ -314,5 +315,17 @@ func TestAfterFiltersAResultAndRefusesAStream(t *testing.T) {
 		if streams := i%2 == 1; streams && (err == nil || got != "") || !streams && got != "card ****" {
 			t.Errorf("%T: got %q, %v", kind, got, err)
 		}
+	}
+}
+
+func TestAGuardedToolVouches(t *testing.T) {
+	for _, invokable := range []int{0, 2} {
+		guardtest.Vouches(t, func(ctx context.Context, g *tools.Guard, text string) {
+			contacts := existing{"contacts", func(context.Context, string) (*schema.StreamReader[string], error) {
+				return schema.StreamReaderFromArray([]string{text}), nil
+			}}
+			guarded := node(t, []tool.BaseTool{contacts.kinds()[invokable]}, einotool.Middleware(g, nil, nil))
+			_, _ = modes["invoke"](ctx, guarded, request("contacts", "{}"))
+		})
 	}
 }

@@ -28,7 +28,7 @@ import (
 // The other tools are gated, not confined: once one runs, it has this process's
 // rights. Eino passes a node's UnknownToolsHandler through no middleware.
 //
-// A tool's stream ends when its token does.
+// A tool's stream ends when its token does, and vouches for nothing.
 func Middleware(g *tools.Guard, own []*tools.Tool, options map[string][]tools.Option) compose.ToolMiddleware {
 	m := &gate{guard: g, own: map[string]*tools.Tool{}, options: maps.Clone(options)}
 	for _, t := range own {
@@ -82,13 +82,14 @@ func (m *gate) pass(
 		callbacks.OnEnd(ctx, tools.Text(out, err))
 		return &answer{out, err}, nil
 	}
+	options := append([]tools.Option{tools.VouchAt("Result.parts.text", "Result")}, m.options[in.Name]...)
 	var ran bool
 	t := tools.WrapJSON(m.guard, in.Name, func(ctx context.Context, args json.RawMessage) (json.RawMessage, error) {
 		checked := *in
 		checked.Arguments = string(args)
 		ran = true
 		return run(ctx, &checked)
-	}, m.options[in.Name]...)
+	}, options...)
 	if t.Filtered() && replace == nil {
 		return nil, fmt.Errorf("tool %q streams its result, which tools.After cannot filter", in.Name)
 	}

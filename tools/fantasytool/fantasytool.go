@@ -105,7 +105,7 @@ func (o *offered) Run(ctx context.Context, call fantasy.ToolCall) (fantasy.ToolR
 func Guard(g *tools.Guard, t fantasy.AgentTool, options ...tools.Option) fantasy.AgentTool {
 	// The schema tells the guard which arguments are known. It can do without.
 	schema, _ := json.Marshal(parameters{Properties: t.Info().Parameters})
-	return guarded{t, g, slices.Concat([]tools.Option{tools.Schema(schema)}, options)}
+	return guarded{t, g, slices.Concat([]tools.Option{tools.Schema(schema), tools.VouchAt("content")}, options)}
 }
 
 type guarded struct {

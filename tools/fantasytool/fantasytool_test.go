@@ -16,6 +16,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/guardtest"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/fantasytool"
@@ -141,4 +142,13 @@ func TestGuard(t *testing.T) {
 	filtered := fantasy.WithTools(fantasytool.Guard(w.Guard(), send, hide))
 	holds(t, run(ctx, "send", `{"to":"ops"}`, filtered), "hidden")
 	holds(t, run(ctx, "send", `{"to":"ops","fail":"soft"}`, filtered), isError, "hidden")
+}
+
+func TestAGuardedToolVouches(t *testing.T) {
+	guardtest.Vouches(t, func(ctx context.Context, g *tools.Guard, text string) {
+		list := func(context.Context, struct{}, fantasy.ToolCall) (fantasy.ToolResponse, error) {
+			return fantasy.NewTextResponse(text), nil
+		}
+		_, _ = fantasytool.Guard(g, fantasy.NewAgentTool("contacts", "", list)).Run(ctx, fantasy.ToolCall{Input: "{}"})
+	})
 }

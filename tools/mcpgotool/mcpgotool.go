@@ -122,6 +122,7 @@ func pass(
 		}
 		return out, err
 	}
+	options = append([]tools.Option{tools.VouchAt("structuredContent", "content.text")}, options...)
 	wrapped := tools.WrapJSON(g, req.Params.Name, run, options...)
 	out, err := wrapped.Call(ctx, args)
 	switch {

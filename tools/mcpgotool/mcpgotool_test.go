@@ -13,6 +13,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/guardtest"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
 	"github.com/writlet/writlet/tools/mcpgotool"
@@ -122,5 +123,22 @@ func TestOptions(t *testing.T) {
 	holds(t, call(ctx, s, "send", `{"to":"a","fail":true}`), isError, "card hidden")
 	if path := w.Guard().Workspace() + "/a"; ran[0] != fmt.Sprintf(`%s {"to":%[1]q}`, path) {
 		t.Errorf("it ran on %q", ran)
+	}
+}
+
+func TestAGuardedToolVouches(t *testing.T) {
+	for _, resultOf := range []func(string) *mcp.CallToolResult{
+		mcp.NewToolResultText,
+		func(text string) *mcp.CallToolResult {
+			return mcp.NewToolResultStructured(json.RawMessage(text), `[{"email":"all"}]`)
+		},
+	} {
+		guardtest.Vouches(t, func(ctx context.Context, g *tools.Guard, text string) {
+			contacts := func(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				return resultOf(text), nil
+			}
+			req := mcp.CallToolRequest{Params: mcp.CallToolParams{Name: "contacts"}}
+			_, _ = mcpgotool.Middleware(g, nil, nil)(contacts)(ctx, req)
+		})
 	}
 }

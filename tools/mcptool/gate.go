@@ -148,7 +148,7 @@ func (g *gate) invoke(ctx context.Context, t *tools.Tool, c call) (json.RawMessa
 }
 
 func (g *gate) optionsFor(c call, content []string) []tools.Option {
-	options := []tools.Option{tools.Bulky(content...), g.naming, vouchingByData}
+	options := []tools.Option{tools.Bulky(content...), g.naming, tools.VouchAt("structuredContent", "content.text")}
 	if g.Options == nil || c.method != methodCallTool {
 		return options
 	}

@@ -61,6 +61,7 @@ func agentParts(content tools.Content) []openai.InputContentParamUnion {
 func GuardHandler(
 	g *tools.Guard, name string, handler openai.AgentToolHandler, options ...tools.Option,
 ) openai.AgentToolHandler {
+	options = append([]tools.Option{tools.VouchAt("")}, options...)
 	return func(ctx context.Context, arguments map[string]any) (result any, err error) {
 		args, err := json.Marshal(arguments)
 		if err != nil {

@@ -160,7 +160,7 @@ func Guard(
 	g *tools.Guard, def openai.FunctionDefinitionParam,
 	fn func(ctx context.Context, arguments string) (string, error), options ...tools.Option,
 ) *tools.Tool {
-	described := []tools.Option{tools.Describe(def.Description.Value)}
+	described := []tools.Option{tools.Describe(def.Description.Value), tools.VouchAt("")}
 	if def.Parameters != nil {
 		schema, err := json.Marshal(def.Parameters)
 		if err != nil {

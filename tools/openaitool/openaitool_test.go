@@ -19,6 +19,7 @@ import (
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/internal/testing/guardtest"
 	"github.com/writlet/writlet/internal/testing/scripted"
 	"github.com/writlet/writlet/internal/testing/testenv"
 	"github.com/writlet/writlet/tools"
@@ -237,5 +238,21 @@ func TestAfterFiltersAHandlersResult(t *testing.T) {
 	}, hide)
 	if got, err := handler(ctx, map[string]any{"to": "ops"}); got != `{"Queued":true}` || err != nil {
 		t.Errorf("got %v, %v", got, err)
+	}
+}
+
+func TestAGuardedToolVouches(t *testing.T) {
+	guardtest.Vouches(t, func(ctx context.Context, g *tools.Guard, text string) {
+		contacts := func(context.Context, string) (string, error) { return text, nil }
+		_, _ = openaitool.Guard(g, openai.FunctionDefinitionParam{Name: "contacts"}, contacts).Call(ctx, nil)
+	})
+	for _, resultOf := range []func(string) any{
+		func(text string) any { return text },
+		func(text string) any { return json.RawMessage(text) },
+	} {
+		guardtest.Vouches(t, func(ctx context.Context, g *tools.Guard, text string) {
+			contacts := func(context.Context, map[string]any) (any, error) { return resultOf(text), nil }
+			_, _ = openaitool.GuardHandler(g, "contacts", contacts)(ctx, map[string]any{})
+		})
 	}
 }

@@ -11,12 +11,10 @@ import (
 
 // A Tool describes a wrapped function.
 type Tool struct {
-	// Data, if not nil, finds the JSON that a result carries, where that is not the result itself.
-	Data func(result []byte) [][]byte
-
 	Description      string
 	Schema           json.RawMessage
 	Bulky, Sensitive []string
+	VouchAt          []string
 	Declared         []Declaration
 	ReadOnly         bool
 
@@ -52,11 +50,3 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
-
-// DataIn returns the JSON in which a result may vouch for values.
-func (t *Tool) DataIn(result []byte) [][]byte {
-	if t.Data == nil {
-		return [][]byte{result}
-	}
-	return t.Data(result)
-}
