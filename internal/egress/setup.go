@@ -10,6 +10,7 @@ import (
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/netguard"
 	"github.com/writlet/writlet/internal/urlrule"
+	"github.com/writlet/writlet/tools"
 )
 
 // A Setup is what a command needs to use the proxy. It is the same for all the
@@ -37,7 +38,12 @@ func (p *Proxy) Setup(ctx context.Context) (Setup, error) {
 	if s.standIns, err = p.gate.StandIns(ctx); err != nil {
 		return Setup{}, err
 	}
-	if len(grants.Secrets) > 0 || slices.ContainsFunc(parseRules(grants.Net), needsTermination) {
+	rules := parseRules(grants.Net)
+	labels, _ := tools.GrantFrom(ctx).Scope().Flow()
+	for _, l := range labels {
+		rules = append(rules, parseRules(l.Then.Effects().Net)...)
+	}
+	if len(grants.Secrets) > 0 || slices.ContainsFunc(rules, needsTermination) {
 		authority, err := p.authority()
 		if err != nil {
 			return Setup{}, err

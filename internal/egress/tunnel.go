@@ -11,10 +11,12 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/netguard"
+	"github.com/writlet/writlet/tools"
 )
 
 // An answer tells a client, in its own protocol, whether it has its tunnel.
@@ -69,7 +71,21 @@ func (s *Session) tunnel(ctx context.Context, client net.Conn, to netguard.Endpo
 
 // mayPass reports whether all that a scheme can carry may go by unread.
 func (t *tunnel) mayPass(scheme string) bool {
-	return !isBound(t.to, t.grants) && t.proxy.guard.Check(t.ctx, t.to.As(scheme).Action()) == nil
+	to := t.to.As(scheme)
+	return !isBound(t.to, t.grants) && t.proxy.guard.Check(t.ctx, to.Action()) == nil && !t.isNarrowed(to)
+}
+
+// isNarrowed reports whether a label of the conversation's allows only a part of what can be said to an endpoint.
+func (t *tunnel) isNarrowed(to netguard.Endpoint) bool {
+	rules, _ := tools.GrantFrom(t.ctx).Scope().Flow()
+	return slices.ContainsFunc(rules, func(r capability.FlowRule) bool {
+		if !to.Touches(r.Then.Effects().Net) || r.Then.CheckEffect(to.Action().Effects[0].Effect) == nil {
+			return false
+		}
+		labels, _ := t.proxy.guard.Labels(t.ctx) // the tunnel is judged in any case
+		_, isSet := labels[r.Name]
+		return isSet
+	})
 }
 
 func isBound(to netguard.Endpoint, grants capability.Effects) bool {
