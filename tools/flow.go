@@ -159,7 +159,7 @@ func (op *Op) spareOwnRead(c *flow.Conversation, bearings []bearing) {
 	}
 	for i, b := range bearings {
 		if _, isOwn := outer.firstToBring.Load(b.Name); isOwn && !b.carries {
-			bearings[i].refusal = nil
+			bearings[i].refusal, op.isSpared = nil, true
 		}
 	}
 }

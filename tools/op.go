@@ -31,6 +31,7 @@ type Op struct {
 
 	exposure     exposure
 	firstToBring sync.Map // the names of the labels that were not set before it
+	isSpared     bool     // see [Op.spareOwnRead]
 
 	acted      atomic.Bool // an action within this one was allowed
 	ended      atomic.Bool
@@ -212,6 +213,8 @@ func (op *Op) record(kind provenance.Kind) provenance.Record {
 	r.Decision = provenance.Allowed
 	if len(op.authority.conversation().Rules) > 0 && op.carriesCalls() {
 		r.Reason = flow.Carries
+	} else if op.isSpared {
+		r.Reason = flow.Spared
 	}
 	if op.parent == nil {
 		r.Proof = op.grant.Proof()

@@ -285,7 +285,8 @@ func (t *Tool) call(ctx context.Context, args []byte, prepare prepareFunc) (out 
 			out = nil
 		}
 	}
-	result = Result{Err: err, Size: int64(len(out))}
+	_, isUnsent := errors.AsType[*spec.Unsent](err)
+	result = Result{Err: err, Size: int64(len(out)), Undone: isUnsent}
 	if len(out) > 0 && len(t.spec.Sensitive) == 0 { // a digest would confirm a guess at an echo
 		result.Digest = provenance.Digest(out)
 	}

@@ -22,12 +22,13 @@ import (
 	"github.com/writlet/writlet/internal/urlrule"
 )
 
-// What the log says of labels: three notes, and the reason on a call that they do not judge.
+// What the log says of labels: three notes, and the reasons on a call that they do not judge, or not all.
 const (
 	NoteSet     = "label.set"
 	NoteCleared = "label.cleared"
 	NoteReader  = "reader.began"
 	Carries     = "it carries calls to an MCP server"
+	Spared      = "it is a proxy's part in the call that brought a label"
 )
 
 // A Conversation is a root token, or all of an issuer's tokens with one name.

@@ -83,7 +83,9 @@ func (p *replayer) checkLabels(v *verdict, c *chain, r *provenance.Record, isApp
 	}
 	for _, rule := range rules {
 		for _, key := range p.labelKeys(c, rule.Name) {
-			if l, isSet := p.labels.Get(key); isSet && l.call != keyOf(r.ID) && (rule.Deny || !isApproved) {
+			l, isSet := p.labels.Get(key)
+			isOwn := l.call == keyOf(r.ID) || r.Reason == flow.Spared && l.call == keyOf(r.Cause)
+			if isSet && !isOwn && (rule.Deny || !isApproved) {
 				checkThen(v, rule, call, effects, r, r.Time.Sub(l.at))
 			}
 		}

@@ -191,6 +191,11 @@ func TestAReadIsNotBarredByTheLabelThatItBringsToBothTokens(t *testing.T) {
 	lacks(t, present("ours"), isError)
 	contains(t, present("ours"), "the label")
 	contains(t, present("another"), "the label")
+
+	config := audit.Config{Key: h.Log.PublicKey(), Anchors: []delegation.Anchor{h.Issuer.Anchor()}}
+	result, err := audit.Verify(t.Context(), h.LogDir(), config)
+	must(t, err)
+	lacks(t, fmt.Sprint(result.Replay.Gaps), "label")
 }
 
 func TestAnAnswerThatWaitsIsGoodOnlyAtItsAudience(t *testing.T) {
@@ -217,4 +222,19 @@ func TestAnAnswerThatWaitsIsGoodOnlyAtItsAudience(t *testing.T) {
 	h.answerAll(t)
 	contains(t, at("https://production.example.com"), "waits")
 	lacks(t, at("https://staging.example.com"), isError)
+}
+
+func TestAProxysOwnRefusalIsFree(t *testing.T) {
+	h := newWaiting(t)
+	w := h.dial(stateless, grant("echo"), ask("echo"))
+	chain, key := h.Issue(grant("echo"), capability.Budget(capability.CallsTo("echo"), 1))
+	present := func() string { return w.call("echo", "{}", presentation(t, chain, key, "echo", "{}")) }
+	contains(t, present(), "waits")
+	h.answerAll(t)
+	lacks(t, present(), isError)
+	lacks(t, present(), "waits")
+
+	config := audit.Config{Key: h.Log.PublicKey(), Anchors: []delegation.Anchor{h.Issuer.Anchor()}}
+	_, err := audit.Verify(t.Context(), h.LogDir(), config)
+	must(t, err)
 }

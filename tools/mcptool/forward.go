@@ -47,11 +47,16 @@ func (r *proxyRun) applyOwnLimits(c call, options []tools.Option, run runFunc) r
 			return run(ctx, checked) // they have been applied, as part of its chain
 		}
 		// The result is kept from before any filter, which the caller's own call applies.
+		var ran bool
 		underBoth := func(context.Context, json.RawMessage) (_ json.RawMessage, err error) {
+			ran = true
 			out, err = run(ctx, checked)
 			return out, err
 		}
 		_, err = tools.WrapJSON(r.Guard, c.name, underBoth, options...).Call(tools.WithGrant(ctx, own), c.args)
+		if !ran {
+			return nil, &spec.Unsent{Err: err}
+		}
 		if err != nil && !errors.Is(err, errReported) {
 			return nil, err
 		}
@@ -99,7 +104,7 @@ func (r *proxyRun) destination(ctx context.Context, req mcp.Request) (offer, err
 	labels, _ := tools.GrantFrom(r.ctx).Scope().Flow()
 	if len(labels) > 0 || tools.GrantFrom(ctx).MayAsk() || tools.GrantFrom(r.ctx).MayAsk() {
 		if err := r.checkTool(ctx, req, call.Name); err != nil {
-			return offer{}, r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)
+			return offer{}, &spec.Unsent{Err: r.Guard.Refuse(ctx, tools.Action{Label: call.Name}, err)}
 		}
 	}
 	return callerOf(ctx).vetted, nil

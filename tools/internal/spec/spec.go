@@ -50,3 +50,9 @@ type Failure struct {
 
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
+
+// An Unsent is why a proxy did not pass on a call that had begun, which is then refunded.
+type Unsent struct{ Err error }
+
+func (u *Unsent) Error() string { return u.Err.Error() }
+func (u *Unsent) Unwrap() error { return u.Err }
