@@ -238,3 +238,14 @@ func TestAProxysOwnRefusalIsFree(t *testing.T) {
 	_, err := audit.Verify(t.Context(), h.LogDir(), config)
 	must(t, err)
 }
+
+func TestAPresentedCallVouchesToAProxyWithoutLabels(t *testing.T) {
+	h := newHosted(t, stateless)
+	w := h.dial(stateless, grant("echo"), capability.Tool("other", capability.Args{"to": capability.Vouched("person")}),
+		capability.Request{Vouch: []capability.Voucher{{Kind: "person", Tool: "echo", Path: "$.to"}}})
+	chain, key := h.Issue(grant("echo", "other"))
+	present := func(name, args string) string { return w.call(name, args, presentation(t, chain, key, name, args)) }
+	lacks(t, present("echo", `{"to":"ops"}`), isError)
+	lacks(t, present("other", `{"to":"ops"}`), isError)
+	contains(t, present("other", `{"to":"all"}`), "vouched")
+}

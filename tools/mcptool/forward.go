@@ -37,8 +37,8 @@ func (r *proxyRun) vet(ctx context.Context, c call) error {
 func (r *proxyRun) applyOwnLimits(c call, options []tools.Option, run runFunc) runFunc {
 	own := tools.GrantFrom(r.ctx)
 	limits := own.Limits()
-	labels, _ := own.Scope().Flow()
-	if c.presentation == nil || limits.IsZero() && len(labels) == 0 {
+	labels, vouchers := own.Scope().Flow()
+	if c.presentation == nil || limits.IsZero() && len(labels)+len(vouchers) == 0 {
 		return run
 	}
 	options = append(slices.Clip(options), func(t *spec.Tool) { t.IsProxys = true })
