@@ -496,12 +496,45 @@ func TestACommandPaysForBytesUnderAnyName(t *testing.T) {
 		"mkdir a b; " + write + " >a/f; " + python +
 			` -ISc 'import ctypes; ctypes.CDLL(None).renameat2(-100, b"a", -100, b"b", 2)'`: 400,
 		"printf %600s >a; printf %2000s; exec sleep 60": 400, // killed for its output
+
+		"printf %600s >a; mv old a":                    1000,
+		": >a; mv old a; printf %2000s; exec sleep 60": 1000,
+		"printf %600s >>old; ln old b; rm old b":       1000,
+		"mkdir a; exec >a/f; chmod 0 a; " + write:      400,
 	} {
 		t.Run(script, func(t *testing.T) {
 			t.Parallel()
-			sh, left := budgeted(t, scratch(t, map[string]string{"old": "1"}))
+			config := scratch(t, map[string]string{"old": "1"})
+			defer func() { _ = os.Chmod(config.Workspace+"/a", 0o700) }() // if there is one, so that it can be removed
+			sh, left := budgeted(t, config)
 			if err := sh(script); left() != want {
 				t.Errorf("%d bytes are left, after %v", left(), err)
+			}
+		})
+	}
+}
+
+func TestACommandPaysForFilesThatItMovesOthersOnto(t *testing.T) {
+	for script, want := range map[string]int64{
+		"for f in a b c; do mv $f t; done":     2,
+		"mv a b; mv b c":                       2,
+		"sed -i s/1/2/ a; mv a b":              1,
+		"mv a t; mv b a; mv t b":               0,
+		"sed -i.bak s/1/2/ a; mv a.bak a":      0,
+		"rm a; echo >a; mv a b; echo >a; rm a": 1,
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			host := openWith(t, scratch(t, map[string]string{"a": "1", "b": "2", "c": "3"}), capability.Write("."),
+				capability.Budget(capability.FilesDeleted, 9), capability.Request{Exec: true, Toolchains: []string{}})
+			ctx := host.Context(t.Context())
+			err := host.Command(ctx, "sh", "-ec", script).Run()
+			if errors.Is(err, exectool.ErrUnavailable) {
+				testenv.Unavailable(t, err.Error())
+			}
+			noError(t, err)
+			if left, err := tools.GrantFrom(ctx).Remaining(ctx); err != nil || left[capability.FilesDeleted] != 9-want {
+				t.Errorf("%v is left, %v", left, err)
 			}
 		})
 	}

@@ -46,7 +46,7 @@ func (c *call) change(o operation, act func(*target) error) error {
 				return act(t) // the change is recorded once it is settled
 			}
 			if err = c.refresh(t); err == nil {
-				err = c.keeping(o, t, act)
+				err = c.keeping(o, t, c.countingNames(o, act))
 			}
 			if err != nil {
 				c.noteFailure(t, err)

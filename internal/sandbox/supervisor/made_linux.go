@@ -66,6 +66,7 @@ func (c *call) noteMade(o operation, t *target) {
 		// Each name now has what may not be the command's to remove.
 		for _, e := range t.Effects {
 			delete(cmd.made, e.Target)
+			delete(cmd.added, e.Target)
 		}
 		for _, name := range slices.Collect(maps.Keys(cmd.written)) {
 			if disk.Within(t.At.Path, name) {
@@ -83,11 +84,15 @@ func (c *call) noteMade(o operation, t *target) {
 		}
 	case o.verb == fileop.HardLink:
 		cmd.made[t.To.Path] = c.policy.isHosts(t.To.Path)
+		cmd.added[t.To.Path] = true
 		if _, isWritten := cmd.written[t.At.Path]; isWritten {
 			c.noteArrival(t.To.Path)
 		}
-	case t.At.Info == nil && c.policy.isHosts(t.At.Path) && !cmd.record.hasRemoved(t.At.Path):
-		cmd.made[t.At.Path] = true
+	case t.At.Info == nil:
+		cmd.added[t.At.Path] = true
+		if !cmd.record.hasRemoved(t.At.Path) {
+			cmd.made[t.At.Path] = true
+		}
 	}
 }
 
@@ -96,7 +101,10 @@ func (c *call) noteMoved(from, to string, wasFree bool) {
 	isOwn := cmd.made[from] || !c.policy.isHosts(from)
 	if _, isWritten := cmd.written[from]; isWritten || isOwn {
 		c.noteArrival(to)
+	} else {
+		c.unwatch(to)
 	}
+	cmd.added[to] = cmd.added[from] && (wasFree || cmd.added[to])
 	if isOwn && c.policy.isHosts(to) && (cmd.made[to] || wasFree && !cmd.record.hasRemoved(to)) {
 		cmd.made[to] = true
 	} else {
@@ -118,5 +126,6 @@ func (c *command) forget(path string) {
 		c.record.restore(path)
 	}
 	delete(c.made, path)
+	delete(c.added, path)
 	delete(c.written, path)
 }

@@ -80,7 +80,7 @@ func (c *call) truncate(address uint64, size int64) error {
 			if err := unix.Stat(path, &st); err != nil {
 				return err
 			}
-			if err := c.followLinks(t, &st); err != nil {
+			if err := c.hold(t, &st); err != nil {
 				return err
 			}
 			if err := unix.Truncate(path, size); err != nil {

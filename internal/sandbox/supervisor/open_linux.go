@@ -117,7 +117,7 @@ func (c *call) openToWrite(t *target, flags int, mode uint32) error {
 	}
 	defer kernel.CloseFDs(fd)
 
-	if err := c.followLinks(t, &st); err != nil {
+	if err := c.hold(t, &st); err != nil {
 		return err
 	}
 	if err := c.give(fd, flags); err != nil {

@@ -59,7 +59,9 @@ type command struct {
 
 	// These are under the supervisor's changing lock.
 	made     map[string]bool // paths at which nothing was before the command
+	added    map[string]bool // those, and paths that it filled again once the host's file had left
 	written  map[string]kernel.Stamp
+	watched  map[string]bool // paths that the record says may be written
 	held     map[kernel.FileID]heldFile
 	approved map[capability.Effect]bool
 	deleted  int64
@@ -136,7 +138,7 @@ func (s *Supervisor) Begin(c Command, record int, ask func(Question) bool) (end 
 		Command: c, undo: s.history.recorder(c.Call), record: newRecord(record, s.setup.Trace),
 		finder: &fileop.Finder{Workspace: s.setup.Workspace}, ended: make(chan struct{}), ask: ask,
 		made: map[string]bool{}, written: map[string]kernel.Stamp{}, approved: map[capability.Effect]bool{},
-		held: map[kernel.FileID]heldFile{},
+		held: map[kernel.FileID]heldFile{}, added: map[string]bool{}, watched: map[string]bool{},
 	}
 	if s.setup.Made != "" {
 		cmd.finder.IsMade = s.notes.Has
@@ -157,10 +159,9 @@ func (s *Supervisor) Begin(c Command, record int, ask func(Question) bool) (end 
 		cmd.asking.Unlock()
 		s.changing.Lock()
 		cmd.restoreUnwritten()
-		for _, f := range cmd.held {
-			kernel.CloseFDs(f.fd)
+		for id := range cmd.held {
+			cmd.release(id)
 		}
-		clear(cmd.held)
 		_ = cmd.undo.Close() // the host seals what was written, as after a kill
 		s.changing.Unlock()
 		cmd.record.close()

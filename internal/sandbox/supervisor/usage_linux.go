@@ -3,6 +3,7 @@ package supervisor
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -40,34 +41,19 @@ func stampBefore(st *unix.Stat_t) kernel.Stamp {
 func (c *call) watch(path string, stamp kernel.Stamp) {
 	c.cmd.written[path] = stamp
 	if c.setup.Counts {
+		c.cmd.watched[path] = true
 		write := capability.Effect{Kind: capability.EffectWrite, Target: path}
 		c.cmd.record.add(event{watched, write, fmt.Sprint(stamp)})
 	}
 }
 
-// A heldFile is measured by a descriptor, since it has names that the command need not have used.
-type heldFile struct {
-	fd     int
-	before kernel.Stamp
-}
-
-// followLinks is for a file that is about to be written. With other names, it outlasts the one in t.
-func (c *call) followLinks(t *target, st *unix.Stat_t) error {
-	if !c.isHostsFile(t) {
-		return nil
+// unwatch is for a path to which a file has moved that the command has not written.
+func (c *call) unwatch(path string) {
+	var st unix.Stat_t
+	if c.cmd.watched[path] && unix.Lstat(path, &st) == nil {
+		c.watch(path, kernel.StampOf(&st)) // for [Report.BytesWritten]
 	}
-	if t.unnamed >= 0 && st.Nlink > 0 {
-		return unix.EACCES // it is what undo keeps, or has a name under which no record would show the write
-	}
-	id := kernel.StampOf(st).ID
-	if _, isHeld := c.cmd.held[id]; isHeld || !c.setup.Counts || st.Nlink < 2 {
-		return nil
-	}
-	fd, err := t.open(unix.O_PATH, 0)
-	if err == nil {
-		c.cmd.held[id] = heldFile{fd, stampBefore(st)}
-	}
-	return err
+	delete(c.cmd.written, path)
 }
 
 // isHostsFile reports whether t is a regular file of the host's, or the place for one.
@@ -114,8 +100,13 @@ func (c *command) bytesWritten() int64 {
 			found.add(&st)
 		}
 	}
-	for _, f := range c.held {
-		if unix.Fstat(f.fd, &st) == nil && st.Nlink > 0 && kernel.StampOf(&st) != f.before {
+	for id, f := range c.held {
+		if _, isFound := found[id]; isFound || unix.Fstat(f.fd, &st) != nil {
+			continue
+		}
+		if st.Nlink == 0 {
+			c.release(id)
+		} else if kernel.StampOf(&st) != f.before {
 			found.add(&st)
 		}
 	}
@@ -126,8 +117,12 @@ func (c *command) bytesWritten() int64 {
 func (r Report) BytesWritten() int64 {
 	found := sizes{}
 	var st unix.Stat_t
+	unwritten := map[string][]string{}
 	for _, e := range r.watched {
-		if unix.Lstat(e.effect.Target, &st) == nil && fmt.Sprint(kernel.StampOf(&st)) != e.rule {
+		unwritten[e.effect.Target] = append(unwritten[e.effect.Target], e.rule)
+	}
+	for path, stamps := range unwritten {
+		if unix.Lstat(path, &st) == nil && !slices.Contains(stamps, fmt.Sprint(kernel.StampOf(&st))) {
 			found.add(&st)
 		}
 	}
@@ -145,11 +140,15 @@ func (c *command) restoreUnwritten() {
 }
 
 // deletions returns how many files a change takes from the host. As for the file tools,
-// a folder does not count, nor does a file that only moves.
+// a folder does not count, nor does a file that only moves. One that another is moved onto does.
 func (c *call) deletions(o operation, t *target) (n int64) {
+	counts := func(path string) bool { return c.policy.isHosts(path) && !c.cmd.added[path] }
+	if o.verb == fileop.Replace && t.To.Info != nil && !t.To.IsDir() &&
+		counts(t.At.Path) && counts(t.To.Path) && !t.isOneFile() {
+		return 1
+	}
 	for _, e := range t.Effects {
-		if o.verb == fileop.Remove && e.Kind == capability.EffectDelete && !e.Dir &&
-			c.policy.isHosts(e.Target) && !c.cmd.made[e.Target] {
+		if o.verb == fileop.Remove && e.Kind == capability.EffectDelete && !e.Dir && counts(e.Target) {
 			n++
 		}
 	}
