@@ -50,6 +50,27 @@ func TestBlameListsAnUndoAndNothingThatIsOnlyStaged(t *testing.T) {
 	}
 }
 
+func TestBlameShowsTheContentOfTheFileThatWasAskedAbout(t *testing.T) {
+	short := func(text string) string { return provenance.Digest([]byte(text))[:len("sha256:")+12] }
+	c := scratch(t, map[string]string{"a": "1", "b": "2", "c": "3"})
+	c.Staged = true
+	host := open(t, c)
+	ctx, files := host.Context(t.Context()), host.Files()
+	noError(t, files.WriteFile(ctx, "a", []byte("4"), 0o644), files.Rename(ctx, "b", "moved"),
+		files.Remove(ctx, "c"), files.WriteFile(ctx, "c", []byte("5"), 0o644), host.Stage().Apply(ctx, nil))
+	for name, want := range map[string]string{
+		"a": short("1") + " → " + short("4"), "b": short("2") + " → none",
+		"moved": "none → " + short("2"), "c": short("3") + " → " + short("5"),
+	} {
+		var out strings.Builder
+		changes, err := audit.Blame(ctx, host.LogDir(), c.Workspace+"/"+name, 1)
+		noError(t, err, audit.WriteBlame(&out, changes, audit.Style{}))
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%s lacks %q:\n%s", name, want, &out)
+		}
+	}
+}
+
 func archiveAll(t *testing.T, host *writlet.Host) {
 	t.Helper()
 	config := provenance.ArchiveConfig{Before: time.Now(), To: host.LogDir() + ".old"}

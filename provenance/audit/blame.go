@@ -41,6 +41,8 @@ type Change struct {
 	// More says that there were earlier ones.
 	Inputs []Input `json:"inputs"`
 	More   bool    `json:"more_inputs"`
+
+	path string // that was asked about
 }
 
 // A Task is a link, and what its signer said that it was for.
@@ -89,6 +91,7 @@ func BlameArchived(ctx context.Context, dir, archive, path string, n int) ([]Cha
 	}
 	found := make([]Change, len(changes))
 	for i, c := range changes {
+		c.path = disk.ToToken(path)
 		c.Inputs = c.inputs.Values()
 		slices.SortFunc(c.Inputs, func(a, b Input) int {
 			return cmp.Or(cmp.Compare(b.Index, a.Index), cmp.Compare(a.Target, b.Target))
@@ -360,12 +363,29 @@ func WriteBlame(w io.Writer, changes []Change, style Style) error {
 			tasks = append(tasks, strings.TrimSpace(shortID(t.ID)+" "+style.prose(t.Purpose)))
 		}
 		fmt.Fprintln(p.out, "  by     ", strings.Join(tasks, " → "))
-		if i := slices.IndexFunc(effects, func(e provenance.Effect) bool { return e.Before+e.After != "" }); i >= 0 {
-			fmt.Fprintln(p.out, "  content", shortDigest(effects[i].Before), "→", shortDigest(effects[i].After))
+		if before, after := c.digests(effects); before+after != "" {
+			fmt.Fprintln(p.out, "  content", shortDigest(before), "→", shortDigest(after))
 		}
 		p.inputs(c)
 	}
 	return p.out.Flush()
+}
+
+// digests returns those of the file that was asked about. A folder has none if several of its files changed.
+func (c Change) digests(effects []provenance.Effect) (before, after string) {
+	var file string
+	for _, e := range effects {
+		if e.Before+e.After == "" || c.path != "" && !atOrUnder(c.path, e.Target) {
+			continue
+		}
+		if file == "" {
+			file, before = e.Target, e.Before
+		} else if e.Target != file {
+			return "", ""
+		}
+		after = e.After
+	}
+	return before, after
 }
 
 func (p *printer) inputs(c Change) {
