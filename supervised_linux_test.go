@@ -423,11 +423,12 @@ func TestACommandOverABudgetPaysForWhatIsNotUndone(t *testing.T) {
 		script string
 		noUndo bool
 		left   int64
+		stays  []string
 	}{
-		"nothing":      {over, false, 1000},
-		"a git object": {"head -c 300 /dev/zero >.git/objects/new; " + over, false, 700},
-		"a large file": {"echo more >>large", false, 0},
-		"with no undo": {over, true, 0},
+		"nothing":      {over, false, 1000, nil},
+		"a git object": {"head -c 300 /dev/zero >.git/objects/new; " + over, false, 700, []string{"new"}},
+		"a large file": {"echo more >>large", false, 0, []string{"large"}},
+		"with no undo": {over, true, 0, []string{"big"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -444,6 +445,12 @@ func TestACommandOverABudgetPaysForWhatIsNotUndone(t *testing.T) {
 				testenv.Unavailable(t, err.Error())
 			}
 			failsWith(t, err, "bytes_written")
+			isNamed := func(path, name string) bool { return strings.HasSuffix(path, "/"+name) }
+			if exit, ok := errors.AsType[*exectool.ExitError](err); !ok {
+				t.Errorf("there is no result: %v", err)
+			} else if !slices.EqualFunc(exit.Changed, c.stays, isNamed) {
+				t.Errorf("it is said to have changed %q", exit.Changed)
+			}
 			if left, err := tools.GrantFrom(ctx).Remaining(ctx); err != nil || left[capability.BytesWritten] != c.left {
 				t.Errorf("%v is left, %v", left, err)
 			}

@@ -51,8 +51,11 @@ type Report struct {
 	Notes []string `json:"notes,omitempty"`
 }
 
-// Remains are the changes that could not be taken back, as budgets count them.
-type Remains struct{ FilesDeleted, BytesWritten int64 }
+// Remains are the changes that were not taken back: their paths, and what budgets count of them.
+type Remains struct {
+	Paths                      []string
+	FilesDeleted, BytesWritten int64
+}
 
 // A Difference is what an undo would do to one file, folder or symlink.
 type Difference struct{ Now, Then Side }

@@ -117,6 +117,7 @@ func (s *Store) TakeBack(ctx context.Context, id string) (left Remains, err erro
 		if _, err := s.apply(ctx, p); err != nil {
 			return err
 		}
+		left.Paths = p.spared
 		for _, name := range p.spared {
 			if found, _ := (Name{Path: name}).look(); found.isFile() {
 				left.BytesWritten += found.size

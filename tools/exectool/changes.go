@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -120,10 +121,12 @@ func (r *run) endChanges(result *Result) {
 	left, err := store.TakeBack(context.WithoutCancel(r.op.Context()), r.op.ID())
 	if err != nil {
 		note("its changes could not be undone: %v", err)
-		left = undo.Remains(c.used)
+		left = undo.Remains{FilesDeleted: c.used.FilesDeleted, BytesWritten: c.used.BytesWritten}
 	} else {
 		note("it went over a budget, so its changes were undone")
-		result.Changed, result.ChangedMore = lost, false
+		stay := slices.Concat(lost, left.Paths)
+		slices.Sort(stay)
+		result.Changed, result.ChangedMore = slices.Compact(stay), false
 	}
 	r.payFor(left)
 }
