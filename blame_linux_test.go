@@ -71,6 +71,31 @@ func TestBlameShowsTheContentOfTheFileThatWasAskedAbout(t *testing.T) {
 	}
 }
 
+func TestBlameLeavesOutACallThatOnlyMadeAFolderAbove(t *testing.T) {
+	for _, isStaged := range []bool{false, true} {
+		c := scratch(t, map[string]string{"old": ""})
+		c.Staged = isStaged
+		host := open(t, c)
+		ctx := host.Context(t.Context())
+		cmd := host.Command(ctx, "sh", "-c", "mkdir new; rm old")
+		cmd.Trace = true
+		err := cmd.Run()
+		if errors.Is(err, exectool.ErrUnavailable) {
+			testenv.Unavailable(t, err.Error())
+		}
+		noError(t, err)
+		if isStaged {
+			noError(t, host.Stage().Apply(ctx, nil))
+		}
+		for name, want := range map[string]int{"/new": 1, "/new/untouched": 0} {
+			changes, err := audit.Blame(ctx, host.LogDir(), c.Workspace+name, 9)
+			if err != nil || len(changes) != want {
+				t.Errorf("staged %v, %s: got %d changes, %v", isStaged, name, len(changes), err)
+			}
+		}
+	}
+}
+
 func archiveAll(t *testing.T, host *writlet.Host) {
 	t.Helper()
 	config := provenance.ArchiveConfig{Before: time.Now(), To: host.LogDir() + ".old"}

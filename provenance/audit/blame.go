@@ -241,9 +241,11 @@ func alters(r *provenance.Record, path string) bool {
 	if r.Outcome != nil && slices.ContainsFunc(r.Outcome.Changed, func(p string) bool { return atOrUnder(path, p) }) {
 		return true
 	}
-	moves := hasEffect(r, capability.EffectDelete)
+	// An apply or a command names each file that it moves, and may delete one beside making a folder.
+	moves := hasEffect(r, capability.EffectDelete) && r.Tool != applyLabel && !hasEffect(r, capability.EffectExec)
 	return slices.ContainsFunc(r.Effects, func(e provenance.Effect) bool {
-		return changesFile(e) && (atOrUnder(path, e.Target) || moves && e.Dir && atOrUnder(e.Target, path))
+		takesAll := e.Dir && (moves || e.Name == "fs.delete")
+		return changesFile(e) && (atOrUnder(path, e.Target) || takesAll && atOrUnder(e.Target, path))
 	})
 }
 
