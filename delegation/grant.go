@@ -31,6 +31,8 @@ type Grant struct {
 	proven *proven // nil if held
 	parent *Grant  // nil unless delegated in this process
 
+	later []string // if recalled, the ids from [Verifier.laterThan]
+
 	peers     atomic.Pointer[[]*Grant] // all of its task's, itself too; nil unless it has had several
 	lastCheck atomic.Pointer[revocationCheck]
 	ending    ending

@@ -37,6 +37,9 @@ func (v *Verifier) Recall(ctx context.Context, chain Chain) (*Grant, error) {
 		}
 	}
 	g := v.newGrant(chain, links)
+	if g.later, err = v.laterThan(ctx, links); err != nil {
+		return nil, err
+	}
 	if err := g.Err(ctx); err != nil {
 		return nil, err
 	}

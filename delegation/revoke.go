@@ -99,10 +99,7 @@ func checkRevoked(ctx context.Context, grants []*Grant, check revocationCheck) e
 			return denied(root.ID, fmt.Errorf("%w: its issuer is no longer trusted", ErrRevoked))
 		}
 		asked = append(asked, g)
-		names = append(names, revokedPrefix+root.anchor.Key.id)
-		for _, l := range g.links {
-			names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
-		}
+		names = g.appendRevocable(names)
 	}
 	values, err := verifier.read(ctx, names)
 	if err != nil {
@@ -111,10 +108,13 @@ func checkRevoked(ctx context.Context, grants []*Grant, check revocationCheck) e
 	passed := check // a copy, so that check stays off the heap when nothing is due
 	for _, g := range asked {
 		// The issuer's key is first, so links are at odd places and keys at even ones.
-		count := 1 + 2*len(g.links)
+		own := 1 + 2*len(g.links)
+		count := own + len(g.later)
 		switch i := slices.IndexFunc(values[:count], func(v int64) bool { return v != 0 }); {
 		case i < 0:
 			g.lastCheck.Store(&passed)
+		case i >= own:
+			return denied(g.ID(), fmt.Errorf("%w, with %s, which its task held later", ErrRevoked, g.later[i-own]))
 		case i%2 == 1:
 			return denied(g.links[i/2].ID, ErrRevoked)
 		default:
@@ -124,6 +124,18 @@ func checkRevoked(ctx context.Context, grants []*Grant, check revocationCheck) e
 		names, values = names[count:], values[count:]
 	}
 	return checkRevoked(ctx, others, check)
+}
+
+// appendRevocable adds the counters of the revocations that would stop g.
+func (g *Grant) appendRevocable(names []string) []string {
+	names = append(names, revokedPrefix+g.links[0].anchor.Key.id)
+	for _, l := range g.links {
+		names = append(names, revokedPrefix+l.ID, revokedPrefix+l.Holder.id)
+	}
+	for _, id := range g.later {
+		names = append(names, revokedPrefix+id)
+	}
+	return names
 }
 
 func (v *Verifier) read(ctx context.Context, names []string) ([]int64, error) {

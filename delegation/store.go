@@ -21,8 +21,8 @@ type Store interface {
 	Read(ctx context.Context, counters []string) ([]int64, error)
 }
 
-// A Lister is a [Store] that can also keep questions for a later approval, in the names
-// of counters. Each of Writlet's own stores is one.
+// A Lister is a [Store] that can also keep questions for a later approval, and a task's later
+// links, in the names of counters. Each of Writlet's own stores is one.
 type Lister interface {
 	Store
 	// List returns, in any order, the names of the counters above zero that begin with prefix.

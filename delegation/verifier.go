@@ -75,7 +75,7 @@ func (v *Verifier) isZero() bool { return v == nil || v.store == nil }
 
 // SetAnchors replaces the trusted issuers while the verifier is in use. Grants
 // that rest on an anchor no longer listed stop. To rotate a key, list both, and
-// drop the old one once its tokens have been replaced.
+// drop the old one once its tokens are out of use. A grant that is tied to one stops with it.
 func (v *Verifier) SetAnchors(anchors []Anchor) error {
 	if v.isZero() {
 		return errNoVerifier

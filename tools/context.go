@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -124,7 +125,7 @@ func (g *Guard) Replace(ctx context.Context, grant *delegation.Grant) error {
 	if err != nil {
 		return err
 	}
-	grant.EndWith(GrantFrom(ctx)) // which may no longer be held's
+	grant.EndWith(t.current.Load().grant) // which may no longer be held's
 	t.current.Store(next)
 	return nil
 }
@@ -137,6 +138,9 @@ func (g *Guard) logNext(
 ) (*authority, error) {
 	t := taskOf(ctx)
 	held := t.current.Load()
+	if err := t.first.grant.NoteLater(ctx, grant); err != nil { // for what it has staged
+		return nil, err
+	}
 	next := &task{workspace: t.workspace}
 	// Each is named once, or their number would multiply at each depth.
 	isKnown := func(earlier *delegation.Grant) bool { return slices.Contains(held.dependsOn, earlier) }
@@ -160,15 +164,36 @@ func GrantFrom(ctx context.Context) *delegation.Grant {
 }
 
 func taskOf(ctx context.Context) *task {
-	t, _ := ctx.Value(spec.TaskKey{}).(*task)
+	t, _ := carriedBy(ctx)
 	return t
 }
 
 func authorityOf(ctx context.Context) *authority {
-	if t := taskOf(ctx); t != nil {
-		return t.current.Load()
+	_, a := carriedBy(ctx)
+	return a
+}
+
+func carriedBy(ctx context.Context) (*task, *authority) {
+	switch t := ctx.Value(spec.TaskKey{}).(type) {
+	case *task:
+		return t, t.current.Load()
+	case *pinnedTask:
+		return t.task, cmp.Or(t.pinned.Load(), t.current.Load())
 	}
-	return nil
+	return nil, nil
+}
+
+// A pinnedTask is a task as one context sees it.
+type pinnedTask struct {
+	*task
+	pinned atomic.Pointer[authority] // nil once it is released
+}
+
+// Pin implements [spec.Task].
+func (t *task) Pin(ctx context.Context) (pinned context.Context, release func()) {
+	p := &pinnedTask{task: t}
+	p.pinned.Store(authorityOf(ctx))
+	return context.WithValue(ctx, spec.TaskKey{}, p), func() { p.pinned.Store(nil) }
 }
 
 // opOf returns the call within which ctx was made, or nil.

@@ -14,4 +14,5 @@
 // with -generate-used. Those of testdata/interrupted are undo stores as a kill leaves them, and are
 // added with -generate-interrupted.
 // Those of testdata/pending are stores with revocations that await the lock, and are added with -generate-pending.
+// Those of testdata/replaced are stores that know a task's later links, and are added with -generate-replaced.
 package compat

@@ -17,6 +17,7 @@ import (
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // start takes a command through the guard and into the sandbox.
@@ -29,19 +30,25 @@ func start(c *Cmd) (*run, error) {
 	}
 	r := &run{cmd: *c, guard: c.runner.guard, done: make(chan struct{}), gone: make(chan struct{})}
 	r.cmd.Args = slices.Clone(c.Args)
+	// The sandbox, the record and what stops the command must all be of one link.
+	if task := spec.TaskOf(c.ctx); task != nil {
+		var release func()
+		r.cmd.ctx, release = task.Pin(c.ctx)
+		defer release()
+	}
+	r.grant = tools.GrantFrom(r.cmd.ctx)
 	// Nothing is built for a token that can run nothing.
-	effects, err := r.guard.Effects(c.ctx)
+	effects, err := r.guard.Effects(r.cmd.ctx)
 	if err == nil && !effects.AnyProgram && len(effects.Programs) == 0 {
 		err = &capability.Denial{
 			Name: capability.EffectExec.String(), Target: c.Args[0], Rule: "no program is granted",
-			Link: tools.GrantFrom(c.ctx).ID(), Missing: new(capability.Programs(c.Args[0])),
+			Link: r.grant.ID(), Missing: new(capability.Programs(c.Args[0])),
 		}
 	}
 	if err != nil {
 		return nil, r.refuse(err)
 	}
-	r.grant = tools.GrantFrom(c.ctx)
-	if r.task, err = c.runner.enter(c.ctx, r.grant); err != nil {
+	if r.task, err = c.runner.enter(r.cmd.ctx, r.grant); err != nil {
 		return nil, err
 	}
 	r.stopped, r.stop = context.WithCancelCause(context.Background())

@@ -1,0 +1,60 @@
+package delegation
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+)
+
+// laterPrefix has its format's version. After it come a link's id, a colon, and the id of a
+// link or key that the same task relied on later.
+const laterPrefix = "later1:"
+
+// NoteLater tells the store that later follows g, the first grant of a task. Revoking later then
+// stops what [Verifier.Recall] makes of g, and of all below it, in any process.
+// It does nothing unless the store is a [Lister].
+func (g *Grant) NoteLater(ctx context.Context, later *Grant) error {
+	if g.isZero() || later.isZero() {
+		return errNoGrant()
+	}
+	if _, canList := g.verifier.store.(Lister); !canList {
+		return nil
+	}
+	keep := g.leaf().Expires.Sub(g.verifier.now()) + retention
+	known := g.appendRevocable(nil)
+	var charges []Charge
+	for _, name := range later.appendRevocable(nil) {
+		if !slices.Contains(known, name) {
+			known = append(known, name)
+			counter := laterPrefix + g.ID() + ":" + strings.TrimPrefix(name, revokedPrefix)
+			charges = append(charges, Charge{Counter: counter, Amount: 1, Limit: math.MaxInt64, Keep: keep})
+		}
+	}
+	if charges == nil {
+		return nil
+	}
+	if _, err := g.verifier.store.Add(ctx, charges); err != nil {
+		return unreachable(err)
+	}
+	return nil
+}
+
+// laterThan returns the ids that [Grant.NoteLater] has stored for any of the links.
+func (v *Verifier) laterThan(ctx context.Context, links []*link) (ids []string, err error) {
+	store, canList := v.store.(Lister)
+	if !canList {
+		return nil, nil
+	}
+	for _, l := range links {
+		prefix := laterPrefix + l.ID + ":"
+		names, err := store.List(ctx, prefix)
+		if err != nil {
+			return nil, unreachable(err)
+		}
+		for _, name := range names {
+			ids = append(ids, strings.TrimPrefix(name, prefix))
+		}
+	}
+	return ids, nil
+}

@@ -1,0 +1,90 @@
+package writlet_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+
+	"github.com/writlet/writlet"
+	"github.com/writlet/writlet/capability"
+	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/testing/testenv"
+	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
+)
+
+func TestRevokingALaterLinkBarsWhatWasStaged(t *testing.T) {
+	agree := func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	for _, revoked := range []string{"task", "holder", "root", "sibling"} {
+		t.Run(revoked, func(t *testing.T) {
+			ok := func(err error) {
+				t.Helper()
+				if err != nil {
+					t.Fatal(err)
+				}
+			}
+			dir := testenv.Dir(t)
+			config := writlet.Config{Home: testenv.Dir(t), Workspace: dir, Staged: true, OnAccessRequest: agree}
+			host, err := config.Open()
+			ok(err)
+			root := host.Context(t.Context())
+			task, _, err := host.Delegate(root, "task", capability.Write("out"))
+			ok(err)
+			sibling, _, err := host.Delegate(root, "sibling", capability.Write("other"))
+			ok(err)
+			ok(host.Files().WriteFile(task, "out", nil, 0o600))
+			ok(host.Guard().RequestAccess(task, capability.Read("."), ""))
+			ok(host.Guard().RequestAccess(sibling, capability.Read("."), ""))
+			ok(host.Reissue(root))
+			ok(host.Revoke(t.Context(), map[string]string{
+				"task": tools.GrantFrom(task).ID(), "holder": tools.GrantFrom(task).Links()[1].Holder.ID(),
+				"root": tools.GrantFrom(root).ID(), "sibling": tools.GrantFrom(sibling).ID(),
+			}[revoked]))
+			ok(host.Close())
+
+			host, err = config.Open()
+			ok(err)
+			defer func() { _ = host.Close() }()
+			stage, err := host.Stages().Get("")
+			ok(err)
+			err = stage.Apply(t.Context(), nil)
+			_, absent := os.Stat(dir + "/out")
+			if isBarred := revoked != "sibling"; errors.Is(err, delegation.ErrRevoked) != isBarred ||
+				(absent != nil) != isBarred {
+				t.Errorf("applying: %v; the file: %v", err, absent)
+			}
+		})
+	}
+}
+
+func TestACommandHasTheGrantsOfTheLinkThatStopsIt(t *testing.T) {
+	outside := testenv.Dir(t)
+	testenv.Write(t, outside, map[string]string{"notes": "private"})
+	config := writlet.Config{Home: testenv.Dir(t), Workspace: testenv.Dir(t)}
+	var asItStarts func()
+	config.Exec.Until = func(string) context.Context {
+		asItStarts()
+		return t.Context()
+	}
+	host, err := config.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = host.Close() }()
+	ctx := host.Context(t.Context())
+	asItStarts = func() {
+		if err := host.Reissue(ctx, capability.Read(outside)); err != nil {
+			t.Error(err)
+		}
+	}
+	for _, want := range []string{"", "private"} {
+		out, err := host.Command(ctx, "cat", outside+"/notes").Output()
+		if errors.Is(err, exectool.ErrUnavailable) {
+			testenv.Unavailable(t, err.Error())
+		}
+		if string(out) != want {
+			t.Errorf("got %q and %v, want %q", out, err, want)
+		}
+	}
+}
