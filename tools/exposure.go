@@ -46,7 +46,7 @@ type exposed struct {
 
 func (b bearing) holds(s step) bool {
 	isStart := func(e capability.Effect) bool { return e.Kind == capability.EffectExec }
-	return b.Check(s.call, slices.DeleteFunc(slices.Clone(s.effects), isStart)...) != nil
+	return s.dial != nil || b.Check(s.call, slices.DeleteFunc(slices.Clone(s.effects), isStart)...) != nil
 }
 
 // unsettled leaves out what needs no word from the store. While an op is exposed to a label, no other
@@ -112,9 +112,9 @@ func (x *exposure) look(ctx context.Context) error {
 	defer cancel()
 	state, _, err := c.Read(ctx, nil)
 	x.mu.Lock()
-	maps.DeleteFunc(before, func(name string, _ exposed) bool {
-		_, still := x.to[name]
-		return !still
+	maps.DeleteFunc(before, func(name string, e exposed) bool {
+		now, still := x.to[name]
+		return !still || now.since != e.since
 	})
 	x.mu.Unlock()
 	for name, e := range before {
@@ -147,6 +147,17 @@ func (x *exposure) excuse(ctx context.Context, b bearing) error {
 	}
 	delete(x.to, b.Name)
 	return x.conversation.Expose(ctx, -1, b.Name)
+}
+
+// withdraw ends the exposure of an op that has yet to act, and reports whether it had one.
+func (x *exposure) withdraw(ctx context.Context, name string) (bool, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if _, isExposed := x.to[name]; !isExposed {
+		return false, nil
+	}
+	delete(x.to, name)
+	return true, x.conversation.Expose(context.WithoutCancel(ctx), -1, name)
 }
 
 // askOnce spares a person the same question again, and every other question after a no, or while one waits.

@@ -20,6 +20,7 @@ type step struct {
 	// lasts says that it goes on after it is allowed, as a command or a connection does.
 	lasts bool
 	state flow.State // if it has been read already
+	dial  *dial      // if the effects have been allowed, and it is their addresses that are asked about
 }
 
 func (a Action) step() step {
@@ -61,6 +62,9 @@ func (s step) bearings(rules []capability.FlowRule) (all []bearing) {
 				b.cause = cmp.Or(b.cause, flow.Cause("", e))
 				b.carries = b.carries || e.Kind == capability.EffectRead
 			}
+		}
+		if s.dial != nil {
+			b = s.dial.bearing(r, b.refusal)
 		}
 		if b.refusal != nil || b.cause != "" {
 			all = append(all, b)
@@ -265,28 +269,37 @@ func (op *Op) noteLabel(b bearing) error {
 // that a search or a command opens, for instance. Call it before each, and go on only if it returns nil.
 // A refusal is logged. It costs nothing under a token with no labels.
 func (op *Op) Does(effects ...capability.Effect) error {
-	c := op.authority.conversation()
-	if len(c.Rules) == 0 {
+	if len(op.authority.conversation().Rules) == 0 {
 		return nil
 	}
-	more := &Op{guard: op.guard, ctx: op.Context(), grant: op.grant, id: op.id, action: op.action}
-	more.action.Effects = nil
-	for _, e := range effects {
-		more.action.Effects = append(more.action.Effects, Effect{Effect: e})
-	}
-	s := step{effects: effects, lasts: op.action.step().lasts}
-	err := op.follow(c, s, func(why grounds) (func(), error) {
-		if why == nil {
-			return func() {}, nil
-		}
-		ask := func() error { return more.approve(op.authority, why) }
-		return func() {}, op.exposure.askOnce(effects, why, ask)
-	})
+	more := op.doing(effects)
+	err := op.goOn(more, step{effects: effects, lasts: op.action.step().lasts})
 	if errors.Is(err, capability.ErrDenied) {
 		more.action.Label = ""
 		return op.guard.Refuse(more.ctx, more.action, err)
 	}
 	return err
+}
+
+// doing returns the op with other effects, for a question or a refusal.
+func (op *Op) doing(effects []capability.Effect) *Op {
+	more := &Op{guard: op.guard, ctx: op.Context(), grant: op.grant, id: op.id, action: op.action}
+	more.action.Effects = nil
+	for _, e := range effects {
+		more.action.Effects = append(more.action.Effects, Effect{Effect: e})
+	}
+	return more
+}
+
+// goOn takes a later step of the op through the labels. A person is asked about more.
+func (op *Op) goOn(more *Op, s step) error {
+	return op.follow(op.authority.conversation(), s, func(why grounds) (func(), error) {
+		if why == nil {
+			return func() {}, nil
+		}
+		ask := func() error { return more.approve(op.authority, why) }
+		return func() {}, op.exposure.askOnce(s.effects, why, ask)
+	})
 }
 
 // checkSupposing adds a label's word to the token's, which is err, for a test of a policy.

@@ -55,7 +55,7 @@ func (g *Gate) route(f *flow, to Endpoint) (route, error) {
 	if len(allowed) == 0 {
 		return route{}, denial
 	}
-	return route{addrs: allowed}, nil
+	return route{addrs: allowed}, f.dials(to, allowed)
 }
 
 // routeThrough cannot pin an address, since the proxy looks the name up for
@@ -66,6 +66,9 @@ func (g *Gate) routeThrough(f *flow, to, at Endpoint, proxy *url.URL) (route, er
 	if addrs, err := g.lookup(ctx, to); err == nil {
 		if _, denial := g.checkAddresses(f, to, addrs); denial != nil {
 			return route{}, denial
+		}
+		if err := f.dials(to, addrs); err != nil {
+			return route{}, err
 		}
 	}
 	addrs, err := g.lookup(f.ctx, at)
@@ -112,19 +115,13 @@ func (g *Gate) checkAddresses(
 // checkAddress passes an address that its name does not vouch for only if the
 // token would allow the same call to the address itself.
 func (g *Gate) checkAddress(f *flow, to Endpoint, addr netip.Addr) error {
-	vouched, kind := urlrule.IsPublic(addr), "public"
-	if urlrule.IsLocalhost(to.Host) {
-		vouched, kind = addr.IsLoopback(), "loopback"
-	}
-	if vouched || addr.String() == to.Host {
+	vouched, kind := vouches(to, addr)
+	if vouched {
 		return nil
 	}
 	var direct tools.Action
-	for _, e := range f.action.Effects {
-		if u, err := url.Parse(e.Target); err == nil && e.Kind == capability.EffectNet {
-			u.Host = Endpoint{to.Scheme, addr.String(), to.Port}.URL().Host
-			direct.Effects = append(direct.Effects, netEffect(e.Method, u))
-		}
+	for _, e := range f.effectsAt(to, addr) {
+		direct.Effects = append(direct.Effects, tools.Effect{Effect: e})
 	}
 	err := g.guard.Check(f.ctx, direct)
 	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Missing != nil {
@@ -134,4 +131,37 @@ func (g *Gate) checkAddress(f *flow, to Endpoint, addr netip.Addr) error {
 		}
 	}
 	return err
+}
+
+// vouches reports whether a grant of a host covers an address, and which kind it does cover.
+func vouches(to Endpoint, addr netip.Addr) (vouched bool, kind string) {
+	vouched, kind = urlrule.IsPublic(addr), "public"
+	if urlrule.IsLocalhost(to.Host) {
+		vouched, kind = addr.IsLoopback(), "loopback"
+	}
+	return vouched || addr.String() == to.Host, kind
+}
+
+// effectsAt returns what f asks of its host, as if it had named the address.
+func (f *flow) effectsAt(to Endpoint, addr netip.Addr) (effects []capability.Effect) {
+	for _, e := range f.action.Effects {
+		if u, err := url.Parse(e.Target); err == nil && e.Kind == capability.EffectNet {
+			u.Host = Endpoint{to.Scheme, addr.String(), to.Port}.URL().Host
+			effects = append(effects, netEffect(e.Method, u).Effect)
+		}
+	}
+	return effects
+}
+
+// dials puts to the labels every address that may answer. They are sorted, so that a question is the same each time.
+func (f *flow) dials(to Endpoint, addrs []netip.AddrPort) error {
+	var all, special []capability.Effect
+	for _, addr := range slices.SortedFunc(slices.Values(addrs), netip.AddrPort.Compare) {
+		effects := f.effectsAt(to, addr.Addr())
+		all = append(all, effects...)
+		if vouched, _ := vouches(to, addr.Addr()); !vouched {
+			special = append(special, effects...)
+		}
+	}
+	return f.op.Dials(all, special)
 }
