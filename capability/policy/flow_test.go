@@ -76,6 +76,8 @@ func TestLintOfFlow(t *testing.T) {
 		{labelled("{files: docs/a.mdd}", "{}"), "6 warning no-match"},
 		{labelled("{net: [a.example, c.example]}", "{}"), "6 warning no-match"},
 		{labelled("{net: '*.example'}", "{}"), ""},
+		{labelled("{net: 192.175.48.1}", "{}"), ""},
+		{labelled("{net: 10.0.0.5}", "{}"), "6 warning no-match"},
 		{"tools: {t: any}\nflow: {l: {from: {net: any}, then: }}", "2 warning no-match"},
 		{labelled(inbox, "{tools: {u: any}}"), "7 warning no-effect"},
 		{labelled(inbox, "{net: {allow: [a.example, c.example]}}"), "7 warning no-effect"},

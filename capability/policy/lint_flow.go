@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"slices"
 
@@ -29,16 +30,31 @@ func (l *linter) checkFrom(label capability.Label, from capability.Source) {
 			l.checkFromFile(item{section + ".files", label.From.Files[i]}, root)
 		}
 		for _, host := range from.Net {
-			if !l.reachesHost(host) {
+			if !l.reachesHost(host) && !l.mayResolveTo(host) {
 				l.report(item{section + ".net", host}, ruleNoMatch, SeverityWarning, "name a host that is in net.allow",
 					"%.120q is not granted, so it never brings the label", host)
 			}
 		}
 	}
-	if len(unlabelled(from, capability.Source{}, l.scope)) == 0 && len(l.findings) == found {
+	mayResolve := !from.Except && slices.ContainsFunc(from.Net, l.mayResolveTo)
+	if len(unlabelled(from, capability.Source{}, l.scope)) == 0 && len(l.findings) == found && !mayResolve {
 		l.report(item{"flow." + label.Name, "from"}, ruleNoMatch, SeverityWarning, "name a read that is granted",
 			"nothing that is granted brings the label %q", label.Name)
 	}
+}
+
+// mayResolveTo reports whether host is an address that a granted name would cover.
+func (l *linter) mayResolveTo(host string) bool {
+	source, _ := urlrule.Parse(host) // it was part of a valid rule
+	addr, err := netip.ParseAddr(source.Host)
+	return err == nil && slices.ContainsFunc(l.effects.Net, func(text string) bool {
+		granted, _ := urlrule.Parse(text)
+		if urlrule.IsLocalhost(granted.Host) {
+			return addr.IsLoopback()
+		}
+		_, err := netip.ParseAddr(granted.Host)
+		return err != nil && urlrule.IsPublic(addr)
+	})
 }
 
 // reachesHost reads a host as a source does, which is more widely than a grant.
