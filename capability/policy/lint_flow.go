@@ -43,17 +43,21 @@ func (l *linter) checkFrom(label capability.Label, from capability.Source) {
 	}
 }
 
-// mayResolveTo reports whether host is an address that a granted name would cover.
+// mayResolveTo reports whether a host that is granted may lead to this one.
 func (l *linter) mayResolveTo(host string) bool {
+	isLoopback := func(r urlrule.Rule) bool {
+		addr, _ := netip.ParseAddr(r.Host)
+		return addr.IsLoopback() || urlrule.IsLocalhost(r.Host)
+	}
 	source, _ := urlrule.Parse(host) // it was part of a valid rule
-	addr, err := netip.ParseAddr(source.Host)
-	return err == nil && slices.ContainsFunc(l.effects.Net, func(text string) bool {
+	addr, _ := netip.ParseAddr(source.Host)
+	return slices.ContainsFunc(l.effects.Net, func(text string) bool {
 		granted, _ := urlrule.Parse(text)
-		if urlrule.IsLocalhost(granted.Host) {
-			return addr.IsLoopback()
+		if isLoopback(granted) {
+			return isLoopback(source) && (source.Port == 0 || slices.Contains(granted.Ports(), source.Port))
 		}
 		_, err := netip.ParseAddr(granted.Host)
-		return err != nil && urlrule.IsPublic(addr)
+		return err != nil && addr.IsValid() && urlrule.IsPublic(addr)
 	})
 }
 

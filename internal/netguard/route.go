@@ -120,7 +120,7 @@ func (g *Gate) checkAddress(f *flow, to Endpoint, addr netip.Addr) error {
 		return nil
 	}
 	var direct tools.Action
-	for _, e := range f.effectsAt(to, addr) {
+	for _, e := range f.effectsAt(to, addr.String()) {
 		direct.Effects = append(direct.Effects, tools.Effect{Effect: e})
 	}
 	err := g.guard.Check(f.ctx, direct)
@@ -142,11 +142,11 @@ func vouches(to Endpoint, addr netip.Addr) (vouched bool, kind string) {
 	return vouched || addr.String() == to.Host, kind
 }
 
-// effectsAt returns what f asks of its host, as if it had named the address.
-func (f *flow) effectsAt(to Endpoint, addr netip.Addr) (effects []capability.Effect) {
+// effectsAt returns what f asks of an endpoint, as if it had named another host.
+func (f *flow) effectsAt(to Endpoint, host string) (effects []capability.Effect) {
 	for _, e := range f.action.Effects {
 		if u, err := url.Parse(e.Target); err == nil && e.Kind == capability.EffectNet {
-			u.Host = Endpoint{to.Scheme, addr.String(), to.Port}.URL().Host
+			u.Host = Endpoint{to.Scheme, host, to.Port}.URL().Host
 			effects = append(effects, netEffect(e.Method, u).Effect)
 		}
 	}
@@ -157,10 +157,13 @@ func (f *flow) effectsAt(to Endpoint, addr netip.Addr) (effects []capability.Eff
 func (f *flow) dials(to Endpoint, addrs []netip.AddrPort) error {
 	var all, special []capability.Effect
 	for _, addr := range slices.SortedFunc(slices.Values(addrs), netip.AddrPort.Compare) {
-		effects := f.effectsAt(to, addr.Addr())
+		effects := f.effectsAt(to, addr.Addr().String())
 		all = append(all, effects...)
 		if vouched, _ := vouches(to, addr.Addr()); !vouched {
 			special = append(special, effects...)
+		}
+		if addr.Addr().IsLoopback() { // a forwarded port does not show which name a command used
+			all = append(all, f.effectsAt(to, "localhost")...)
 		}
 	}
 	return f.op.Dials(all, special)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
 	"github.com/writlet/writlet/internal/pending"
@@ -133,4 +134,18 @@ func TestARequestToAPrivateAddressIsAskedAboutOnce(t *testing.T) {
 		must(t, post("shown"))
 	}
 	f.replay()
+}
+
+// A command's port is forwarded under one of its granted names, whichever the command used.
+func TestLocalhostBringsItsLabelByAddress(t *testing.T) {
+	f := setup(t)
+	f.ServeTCP("127.0.0.1:7", echo)
+	label := capability.Label{Name: "seen", From: capability.Source{Net: []string{"localhost:7"}}}
+	ctx := f.Context(capability.Net("127.0.0.1:7", "localhost:7"), capability.Flow(label))
+	conn, err := f.net.DialContext(ctx, "tcp", "127.0.0.1:7")
+	must(t, err)
+	must(t, conn.Close())
+	labels, err := f.Guard.Labels(ctx)
+	must(t, err)
+	want(t, "labels", len(labels), 1)
 }
