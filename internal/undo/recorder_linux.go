@@ -60,7 +60,7 @@ type Recorder struct {
 	last, stretch int64             // the times of the last change, and of its stretch's first
 	made          map[identity]bool // in this stretch
 	copies        map[identity]copied
-	unsettled     map[identity]string // files that may be open for writing, with their paths
+	unsettled     map[string]identity // files that may be open for writing, by their paths
 	objects       int64               // how many have been numbered
 	room          int64               // for further copies, in bytes
 }
@@ -75,7 +75,7 @@ type Recorder struct {
 func NewRecorder(store int, call Call, roots map[string]int) *Recorder {
 	return &Recorder{
 		store: store, call: call, roots: roots, now: time.Now, folder: -1, journal: -1,
-		made: map[identity]bool{}, copies: map[identity]copied{}, unsettled: map[identity]string{},
+		made: map[identity]bool{}, copies: map[identity]copied{}, unsettled: map[string]identity{},
 		room: maxCopies,
 	}
 }
@@ -232,7 +232,7 @@ func (r *Recorder) noteMade(at Name) {
 		r.made[made.id] = true
 	}
 	if made.isFile() {
-		r.unsettled[made.id] = at.Path
+		r.unsettled[at.Path] = made.id
 	}
 	r.add(record{kind: kindMade, state: state{id: made.id, mode: made.mode}})
 }

@@ -2,6 +2,7 @@ package undo
 
 import (
 	"errors"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -11,18 +12,35 @@ import (
 // maxSettled is how many files one heartbeat looks at, since changes wait meanwhile.
 const maxSettled = 2000
 
-// watch follows the files that a change wrote to, moved or removed.
+// watch follows the files that may be open for writing, through each change of their names.
 func (r *Recorder) watch(records []record) {
 	for _, rec := range records {
-		id := rec.state.id
+		id, isWatched := r.unsettled[rec.path]
 		switch {
+		case rec.kind == kindRename && rec.state.isDir():
+			r.watchMoved(rec.path, rec.other)
 		case !rec.state.isFile():
 		case rec.kind == kindWrite, rec.kind == kindMeta:
-			r.unsettled[id] = rec.path
-		case rec.kind == kindRename && r.unsettled[id] == rec.path:
-			r.unsettled[id] = rec.other
-		case (rec.kind == kindRemove || rec.kind == kindUnlink) && r.unsettled[id] == rec.path:
-			delete(r.unsettled, id)
+			r.unsettled[rec.path] = rec.state.id
+		case !isWatched:
+		case rec.kind == kindLink:
+			r.unsettled[rec.other] = id // the first name may go
+		case rec.kind == kindRename:
+			delete(r.unsettled, rec.path)
+			r.unsettled[rec.other] = id
+		case rec.kind == kindRemove, rec.kind == kindUnlink:
+			delete(r.unsettled, rec.path)
+		}
+	}
+}
+
+// watchMoved follows the files in a folder that has moved.
+func (r *Recorder) watchMoved(from, to string) {
+	from, to = from+"/", to+"/"
+	for path, id := range r.unsettled {
+		if rest, isInside := strings.CutPrefix(path, from); isInside {
+			delete(r.unsettled, path)
+			r.unsettled[to+rest] = id // this is not inside, should the loop come to it
 		}
 	}
 }
@@ -31,7 +49,7 @@ func (r *Recorder) watch(records []record) {
 // must open it, so any other change is known to be someone else's, even while the call runs for hours.
 func (r *Recorder) settle() {
 	count := 0
-	for id, path := range r.unsettled {
+	for path, id := range r.unsettled {
 		if count++; count > maxSettled {
 			return
 		}
@@ -40,7 +58,7 @@ func (r *Recorder) settle() {
 			continue
 		}
 		// After any other error, the seal is the first to note its state.
-		delete(r.unsettled, id)
+		delete(r.unsettled, path)
 		if err == nil && found.id == id {
 			r.add(record{kind: kindSettled, time: max(r.now().UnixNano(), r.last), path: path, state: found})
 		}

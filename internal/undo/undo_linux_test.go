@@ -119,12 +119,21 @@ func TestGitStatusIsNoConflictButGitAddIs(t *testing.T) {
 }
 
 func TestAnEditWhileTheCallRunsIsAConflict(t *testing.T) {
-	w := newWorld(t, project)
-	c := w.start("call").do("write a new")
-	c.beat()
-	w.byHand("write a mine,longer")
-	c.end()
-	w.refuses(Selection{}, ErrConflict)
+	for script, name := range map[string]string{
+		"write a new":                                   "a",
+		"mkdir t; write t/f new; mv t out":              "out/f",
+		"mkdir t; mkdir out; write t/f new; swap t out": "out/f",
+		"write t new; ln t out; rm t":                   "out",
+	} {
+		t.Run(script, func(t *testing.T) {
+			w := newWorld(t, project)
+			c := w.start("call").do(script)
+			c.beat()
+			w.byHand("write " + name + " mine,longer")
+			c.end()
+			w.refuses(Selection{}, ErrConflict)
+		})
+	}
 }
 
 func TestAnEditAfterTheHostDiedIsAConflict(t *testing.T) {
