@@ -252,6 +252,9 @@ func (ed *Editor) Mkdir(name string, perm fs.FileMode) error {
 	if err != nil {
 		return err
 	}
+	if _, err := ed.table.fitRemade(&e); err != nil {
+		return err
+	}
 	return ed.commit(e)
 }
 
@@ -304,6 +307,11 @@ func (ed *Editor) Rename(from, to string) error {
 				return err
 			}
 			moved.meta = &m
+		}
+		if isDropped, err := ed.table.dropsMeta(moved); err != nil {
+			return err
+		} else if isDropped {
+			return errMetaStays
 		}
 		edits = append(edits, moved)
 	}

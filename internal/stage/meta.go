@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"syscall"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/filemeta"
@@ -48,6 +49,42 @@ func (t table) inherited(name string, perm fs.FileMode, kind Kind) (filemeta.Met
 	m, perm := folder.Child(perm, umask(), kind == Folder)
 	return m, perm, err
 }
+
+// dropsMeta reports whether e puts back at a path what the host has there, but with other metadata.
+// The apply leaves the host's file or folder in place, with all that it has.
+func (t table) dropsMeta(e edit) (bool, error) {
+	old := t.get(e.path)
+	if e.meta == nil || old == nil || e.from.Kind == e.to.Kind {
+		return false, nil
+	}
+	if old.Before != e.to && (old.Before.Kind != Folder || e.to.Kind != Folder) {
+		return false, nil
+	}
+	host, err := readMeta(e.path)
+	if isGone(err) {
+		err = conflict(e.path)
+	}
+	keeps := func(id, hosts int) bool { return id == filemeta.AnyID || id == hosts }
+	return !e.meta.SameSettable(host) || !keeps(e.meta.UID, host.UID) || !keeps(e.meta.GID, host.GID), err
+}
+
+// fitRemade is for an edit that makes a folder, and reports whether its metadata is dropped. Its
+// group then gains nothing, since those bits may be the mask of an ACL that gave the group none.
+func (t table) fitRemade(e *edit) (isDropped bool, err error) {
+	if e.to.Kind != Folder {
+		return false, nil
+	}
+	if isDropped, err = t.dropsMeta(*e); isDropped {
+		e.to.Mode &= t.get(e.path).Before.Mode | 0o707
+	}
+	return isDropped, err
+}
+
+// errMetaStays has the errno with which an overlay, too, refuses to move a folder.
+var errMetaStays = fmt.Errorf("%w: until the stage is applied, what was there keeps its own owner, ACL and attributes",
+	syscall.EXDEV)
+
+const notKept = "the command's change to its ACL or attributes was not kept"
 
 // A loss is something that a path did not keep.
 type loss struct{ path, text string }
@@ -102,7 +139,11 @@ func (c *collector) takeMeta(e *edit) (take bool, err error) {
 	if e.from.Kind != e.to.Kind {
 		e.meta = new(left.Settable())
 		e.meta.OtherLinks = left.OtherLinks
-		return true, nil
+		isDropped, err := c.table.fitRemade(e)
+		if isDropped {
+			c.layer.losses = append(c.layer.losses, loss{e.path, notKept})
+		}
+		return true, err
 	}
 	old, err := c.table.meta(e.path)
 	if err != nil {
@@ -128,7 +169,7 @@ func (c *collector) takeMeta(e *edit) (take bool, err error) {
 	if next.SameSettable(left) {
 		return true, nil
 	}
-	c.layer.losses = append(c.layer.losses, loss{e.path, "the command's change to its ACL or attributes was not kept"})
+	c.layer.losses = append(c.layer.losses, loss{e.path, notKept})
 	// The mode that came with another ACL could open the folder to its group.
 	return e.to.Kind == File, nil
 }

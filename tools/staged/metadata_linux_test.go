@@ -238,6 +238,45 @@ func TestAStageSaysWhatItCannotKeep(t *testing.T) {
 	}
 }
 
+func TestAMoveIsRefusedWhereTheRealPathWouldKeepItsACL(t *testing.T) {
+	for _, shared := range []string{"new", "old", "new/same"} {
+		t.Run(shared, func(t *testing.T) {
+			f := setUp(t, map[string]string{"old/same": "", "new/same": ""})
+			f.share(shared, accessACL)
+			f.ok(errors.Join(os.Chmod(f.work+"/old/same", 0o640), os.Chmod(f.work+"/new/same", 0o640)))
+			before, ctx := f.metadata(), f.Context(capability.Write("."))
+			f.ok(f.files.Rename(ctx, "old", "aside"))
+			if err := f.files.Rename(ctx, "new", "old"); !errors.Is(err, syscall.EXDEV) {
+				t.Fatalf("the move gave %v", err)
+			}
+			f.ok(f.files.Rename(ctx, "aside", "old"))
+			f.ok(f.applyAsStored())
+			if diff := cmp.Diff(before, f.metadata()); diff != "" {
+				t.Errorf("(-before +got):\n%s", diff)
+			}
+		})
+	}
+}
+
+func TestAFolderThatIsMadeAgainIsNotOpenedToItsGroup(t *testing.T) {
+	removing := change{"rmdir dir", func(ctx context.Context, files *fstool.Files) error {
+		return files.Remove(ctx, "dir")
+	}}
+	for name, do := range ways {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, nil)
+			f.ok(os.Mkdir(f.work+"/dir", 0o700))
+			f.share(".", defaultACL)
+			f.ok(do(f, []change{removing, making("dir")}))
+			if got := f.metadata()["dir"]; !strings.Contains(got, accessACL) {
+				if info, err := os.Stat(f.work + "/dir"); err != nil || info.Mode().Perm() != 0o700 {
+					t.Errorf("the folder is %s", got)
+				}
+			}
+		})
+	}
+}
+
 // The ids of an ordinary user, who is in two groups, and of a stranger.
 const self, team, stranger = 4001, 4002, 4003
 
