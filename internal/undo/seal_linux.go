@@ -133,10 +133,15 @@ func (j *journal) size() int64 {
 	const block = 4096
 	total, seen := 3*block+int64(j.length)*128, map[int64]bool{}
 	for _, e := range j.events {
-		if e.number != 0 && !seen[e.number] && (e.kind != kindUnlink || e.state.links == 1) {
-			seen[e.number] = true
-			total += e.state.size + block
+		if e.number == 0 || seen[e.number] {
+			continue
 		}
+		seen[e.number] = true
+		size := e.state.size + block
+		if e.kind == kindUnlink {
+			size /= max(1, e.state.links) // each name has its share, since the store may come to hold them all
+		}
+		total += size
 	}
 	return total
 }

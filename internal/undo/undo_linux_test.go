@@ -421,6 +421,19 @@ func TestPruning(t *testing.T) {
 	}
 }
 
+func TestPruningCountsADeletedFileThatHadSeveralNames(t *testing.T) {
+	w := newWorld(t, map[string]string{"a": strings.Repeat("x", 300_000), "other": ""})
+	w.byHand("ln a b")
+	w.run("1", "rm a")
+	w.run("2", "rm b")
+	w.run("3", "rm other")
+	w.store.limits = limits{age: time.Hour, calls: 9, size: 100_000}
+	must(t, w.store.prune(time.Now()))
+	if got := strings.Join(w.ids(), " "); got != "3" {
+		t.Errorf("the store has %s", got)
+	}
+}
+
 func TestEndingACallPrunes(t *testing.T) {
 	w := newWorld(t, project)
 	w.run("first", "rm a")
