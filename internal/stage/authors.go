@@ -49,11 +49,19 @@ func (s *Stage) actions(entries []*entry) []tools.Action {
 	actions, tasks, payers := make([]tools.Action, len(s.authors)), make([]string, len(s.authors)), map[string]int{}
 	for number, author := range s.authors {
 		actions[number], tasks[number] = s.actionOf(number, entries), taskOf(author)
-		if len(actions[number].Effects) > 0 {
+	}
+	transfers := s.moves.transfers(s.table, tasks)
+	for _, t := range transfers {
+		deletion := effect(capability.EffectDelete, t.path, t.was)
+		deletion.Before = t.was.Digest
+		actions[t.author].Effects = append(actions[t.author].Effects, deletion)
+	}
+	for number, action := range actions {
+		if len(action.Effects) > 0 {
 			payers[tasks[number]] = number
 		}
 	}
-	due := usages(tasks, entries)
+	due := usages(tasks, entries, transfers)
 	for task, payer := range payers {
 		actions[payer].Usage = due[task]
 	}

@@ -164,6 +164,9 @@ func (s *Stage) take(l line) error {
 		if e == nil || !e.isSound(len(s.authors)) {
 			return errors.New("it holds a malformed change")
 		}
+	}
+	s.moves.follow(s.table, l)
+	for _, e := range l.Entries {
 		s.table.set(e)
 	}
 	return nil

@@ -23,6 +23,7 @@ type Stage struct {
 	header  header
 	authors []tools.Author
 	table   table
+	moves   moves
 	length  int64  // of the manifest
 	bound   bool   // header.Store is known to be the guard's
 	losses  []loss // of the last apply
@@ -169,7 +170,7 @@ func (s *Stage) remove() error {
 	step()
 	defer s.release()
 	s.idle.removeAll()
-	s.id, s.authors, s.table, s.length = newID(), nil, table{}, 0
+	s.id, s.authors, s.table, s.moves, s.length = newID(), nil, table{}, moves{}, 0
 	return removeAll(dir)
 }
 

@@ -28,8 +28,12 @@ func (p part) content() node {
 
 // usages returns what each task pays, given the name of each author's. A task pays for its own net
 // change even where another wrote over that, or any touch by its parent would lift its budget.
-func usages(tasks []string, entries []*entry) map[string]delegation.Usage {
+func usages(tasks []string, entries []*entry, transfers []transfer) map[string]delegation.Usage {
 	bills := billsOf(tasks, entries)
+	for _, t := range transfers {
+		use(bills[t.mover].deleted, t.old)
+		bills[tasks[t.author]].deleted[t.old]++
+	}
 	waiveMoves(bills, tasks, entries)
 	all := map[string]delegation.Usage{}
 	for task, b := range bills {
@@ -54,7 +58,7 @@ func billsOf(tasks []string, entries []*entry) map[string]*bill {
 		known := []node{old} // to leave one of these is only to change a mode
 		for _, p := range e.netParts(tasks) {
 			b, left := bills[tasks[p.Author]], p.content()
-			if p.Deleted && removes(old, left) && old.Kind != Folder {
+			if e.isDeletedBy(p) {
 				b.deleted[old]++
 			}
 			if left.Kind != Absent && !p.Leads && !slices.Contains(known, left) {
@@ -63,6 +67,11 @@ func billsOf(tasks []string, entries []*entry) map[string]*bill {
 		}
 	}
 	return bills
+}
+
+// isDeletedBy reports whether a task's net part takes a file from the host.
+func (e *entry) isDeletedBy(p part) bool {
+	return p.Deleted && removes(e.Before, p.content()) && e.Before.Kind != Folder
 }
 
 // waiveMoves makes a file that only moved free, as the file tools do. That is one whose content is

@@ -44,6 +44,12 @@ func TestWhatTasksPayForOnePath(t *testing.T) {
 		"printf 12 >n | printf 123 >n | chmod +x n": {2, 5, 0, 0},
 		"rm a | printf 1 >a | chmod +x a":           {0, 1, 1, 1},
 
+		// Whoever deletes a file that was moved pays for that.
+		"mv a b | rm b":          {0, 0, 0, 1},
+		"mv a b | mv b c | rm c": {0, 0, 1, 1},
+		"true | mv a b | rm b":   {0, 0, 1, 1},
+		"cp a b | rm a | rm b":   {0, 0, 0, 1},
+
 		// One file pays for one copy.
 		"mv a b; printf 1 >a | cp b c; printf 2 >a": {1, 7, 0, 0},
 		"mv a b | cp b a; chmod +x a":               {5, 5, 1, 1},
@@ -66,6 +72,26 @@ func TestWhatTasksPayForOnePath(t *testing.T) {
 			f.left(child, capability.FilesDeleted, 10-want.childDeleted)
 			f.left(parent, capability.BytesWritten, 20-want.written)
 			f.left(parent, capability.FilesDeleted, 20-want.deleted)
+		})
+	}
+}
+
+func TestATaskAnswersForDeletingWhatAnotherMoved(t *testing.T) {
+	for name, limit := range map[string]capability.Request{
+		"budget": capability.Budget(capability.FilesDeleted, 0),
+		"ask":    {Limits: capability.Limits{Ask: []string{"writlet:fs.delete"}}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := setUp(t, map[string]string{"dir/a": "12345"})
+			parent := f.Context(capability.Write("."), runs)
+			child, done, err := f.Guard.Delegate(parent, "task", capability.Write("."), runs, limit)
+			f.ok(err)
+			defer done()
+			f.ok(f.files.Rename(parent, "dir", "new"))
+			f.ok(f.files.WriteFile(parent, "new/a", []byte("edited"), 0o644))
+			f.passes(child, f.staged, "rm new/a")
+			f.is(f.applyAsStored(), capability.ErrDenied)
+			f.intact()
 		})
 	}
 }
