@@ -141,6 +141,9 @@ func (h *Host) Reissue(ctx context.Context, also ...capability.Request) error {
 	if err := h.grant.Err(ctx); err != nil { // the host may have no token of its own
 		return err
 	}
+	if tools.HeldLinks(ctx)[0] != h.grant.ID() {
+		return errors.New("only the host's own token, from Host.Context, can be issued anew")
+	}
 	rules, err := loadRules("", nil, also)
 	if err != nil {
 		return err

@@ -33,6 +33,23 @@ func TestAReissuedTokenSaysWhenItStops(t *testing.T) {
 	})
 }
 
+func TestACustomersTokenIsNotReissuedAsTheHosts(t *testing.T) {
+	host, err := writlet.Config{Home: testenv.Dir(t), Workspace: testenv.Dir(t)}.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = host.Close() }()
+	ctx, done, err := host.Issue(t.Context(), writlet.Identity{Subject: "customer"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer done()
+	err = host.Reissue(ctx)
+	if subject := tools.GrantFrom(ctx).Identity().Subject; err == nil || subject != "customer" {
+		t.Errorf("it is for %q, after %v", subject, err)
+	}
+}
+
 func TestAHostWithNoTokenReissuesNone(t *testing.T) {
 	needsClaim := capability.Tool("refund", capability.Args{"tenant": capability.Claim("tenant")})
 	config := writlet.Config{Home: testenv.Dir(t), Workspace: testenv.Dir(t), Also: []capability.Request{needsClaim}}
