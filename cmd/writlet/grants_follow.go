@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
 	"github.com/writlet/writlet"
@@ -18,10 +20,6 @@ import (
 
 // savedPeriod is how soon a server takes up a change to the saved grants.
 const savedPeriod = 250 * time.Millisecond
-
-// removalTries is how often a server tries to drop a removed grant while its token still allows calls.
-// A token relies on its store's last answer for a period, so one failure may be the start of an outage.
-const removalTries = 3
 
 var errRemoved = errors.New("the user removed a saved grant that it had")
 
@@ -55,14 +53,41 @@ func (l *issuedLinks) until(id string) context.Context {
 	return l.link(id).until
 }
 
-// add notes the newest token, and stops the commands of those that have a saved grant which it lacks.
 func (l *issuedLinks) add(id string, saved []savedGrant) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.link(id).saved = saved
+}
+
+// stopBeyond stops the tokens that have a saved grant other than these.
+func (l *issuedLinks) stopBeyond(saved []savedGrant) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, link := range l.links {
 		if isAnyRemoved(link.saved, saved) {
 			link.stop(errRemoved)
+		}
+	}
+}
+
+func (l *issuedLinks) isStopped(ctx context.Context) bool {
+	return l.until(tools.GrantFrom(ctx).ID()).Err() != nil
+}
+
+// refusing lets no tool be called while the token in held is stopped and has yet to be replaced.
+func (l *issuedLinks) refusing(held context.Context, guard *tools.Guard) mcp.Middleware {
+	return func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			call, isCall := req.GetParams().(*mcp.CallToolParamsRaw)
+			if !isCall || call == nil || !l.isStopped(held) {
+				return next(ctx, method, req)
+			}
+			reason := cmp.Or(tools.GrantFrom(held).Err(ctx), error(&capability.Denial{
+				Code: capability.CodeUnavailable, Rule: "the user removed a saved grant; try again shortly",
+			}))
+			result := new(mcp.CallToolResult)
+			result.SetError(guard.Refuse(held, tools.Action{Label: call.Name}, reason))
+			return result, nil
 		}
 	}
 }
@@ -88,12 +113,29 @@ func (a *auth) following(ctx context.Context, cmd *cobra.Command, host *writlet.
 	}
 }
 
+// reissue may wait for the store, so it heeds a removal meanwhile, and gives up on grants that are out of date.
 func (a *auth) reissue(ctx context.Context, host *writlet.Host, saved []savedGrant) error {
 	requests, err := a.withSaved(saved, host.Guard().Workspace())
 	if err != nil {
 		return err
 	}
-	return host.Reissue(ctx, requests...)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	done := make(chan error)
+	go func() { done <- host.Reissue(ctx, requests...) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case <-time.After(savedPeriod):
+		}
+		if now, err := savedGrants(a.state, host.Guard().Workspace()); err == nil {
+			a.links.stopBeyond(now)
+			if !slices.Equal(now, saved) {
+				cancel(&capability.Denial{Code: capability.CodeUnavailable, Rule: "they have changed again"})
+			}
+		}
+	}
 }
 
 func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Host, changed func()) {
@@ -105,7 +147,6 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 	defer tick.Stop()
 	held, tried, told := a.saved, a.saved, ""
 	a.links.add(tools.GrantFrom(ctx).ID(), held)
-	tries := 0
 	for {
 		select {
 		case <-ctx.Done():
@@ -121,19 +162,14 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 		case changed == nil, !a.usesDefault():
 			continue
 		}
-		if err != nil { // the store is down, so nothing is allowed and no job runs
-			tries = 0
-		}
 		saved, err := savedGrants(a.state, host.Guard().Workspace())
-		if err == nil && !slices.Equal(saved, tried) {
+		if isStopped := a.links.isStopped(ctx); err == nil && (isStopped || !slices.Equal(saved, tried)) {
 			tried = saved
 			err = a.reissue(ctx, host, saved)
-			isLess := isAnyRemoved(held, saved)
-			if isLess {
-				tries++
-			}
+			a.links.stopBeyond(saved)
+			isLess := isStopped || isAnyRemoved(held, saved)
 			switch {
-			case isUnavailable(err) && (!isLess || tries < removalTries):
+			case isUnavailable(err):
 				tried = held // so that it is tried again
 			case err != nil && isLess: // the old token must not outlast the grant
 				say("a saved grant was removed, and the rest could not be taken up: %v; %s", err, ended)
@@ -146,7 +182,7 @@ func (a *auth) follow(ctx context.Context, cmd *cobra.Command, host *writlet.Hos
 				say("the saved grants have changed, and hold from now on")
 			}
 			if err == nil {
-				held, told, tries = saved, "", 0
+				held, told = saved, ""
 				a.links.add(tools.GrantFrom(ctx).ID(), held)
 				changed()
 			}

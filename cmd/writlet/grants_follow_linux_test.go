@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/gofrs/flock"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writlet/writlet/internal/testing/testenv"
@@ -196,6 +197,35 @@ func TestServeOutlastsARemovalWhileItsStoreIsDown(t *testing.T) {
 	s.prints("jobs that had it are stopped")
 	s.call("would pass", "read_file", object{"path": s.dir + "/home/notes"})
 	s.call("inside", "read_file", object{"path": "readme"})
+}
+
+func TestServeDropsARemovedGrantWhileItsStoreIsLocked(t *testing.T) {
+	t.Parallel()
+	s := newServed(t)
+	notes := object{"path": s.dir + "/home/notes"}
+	s.allow("{files: {read: ~/notes}}")
+	isHeld := func() bool {
+		_, status := s.run("flock", "-n", "a", "true")
+		return status != 0
+	}
+	s.job("flock a sleep 600")
+	eventually(t, "the job runs", isHeld)
+	lock := flock.New(s.stateDir() + "/store/lock")
+	if err := lock.Lock(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = lock.Close() }()
+	s.expect(0, "", "writlet", "policy", "allow", "--remove", "1")
+	eventually(t, "the job stops", func() bool { return !isHeld() })
+	s.call("denied.*removed a saved grant", "read_file", notes)
+
+	// The same grants as before, but the token that had them is stopped.
+	s.expect(0, "", "writlet", "policy", "allow", "{files: {read: ~/notes}}")
+	_ = lock.Close()
+	eventually(t, "the grant holds again", func() bool {
+		return strings.Contains(s.call("", "read_file", notes), "outside")
+	})
+	s.expect(0, "", "writlet", "log", "verify")
 }
 
 func TestServeDropsARemovedGrantOnceItsFolderIsMadeAnew(t *testing.T) {

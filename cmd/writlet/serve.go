@@ -40,6 +40,7 @@ With --http, each request must present a token of its own, and none given here a
 			if err != nil {
 				return err
 			}
+			server.AddReceivingMiddleware(a.links.refusing(ctx, host.Guard()))
 			defer a.following(ctx, cmd, host, func() { mcptool.Announce(server) })()
 			return server.Run(ctx, mcptool.Stdio(os.Stdin, os.Stdout))
 		})
