@@ -86,7 +86,9 @@ func (l *issuedLinks) refusing(held context.Context, guard *tools.Guard) mcp.Mid
 				Code: capability.CodeUnavailable, Rule: "the user removed a saved grant; try again shortly",
 			}))
 			result := new(mcp.CallToolResult)
-			result.SetError(guard.Refuse(held, tools.Action{Label: call.Name}, reason))
+			// Newer clients require this member, which only decoding can set from outside the SDK.
+			_ = result.UnmarshalJSON([]byte(`{"resultType":"complete"}`))
+			result.SetError(guard.Refuse(held, tools.Action{Label: fmt.Sprintf("%.128s", call.Name)}, reason))
 			return result, nil
 		}
 	}
