@@ -3,6 +3,7 @@ package writlet_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"testing"
 
@@ -85,6 +86,53 @@ func TestACommandHasTheGrantsOfTheLinkThatStopsIt(t *testing.T) {
 		}
 		if string(out) != want {
 			t.Errorf("got %q and %v, want %q", out, err, want)
+		}
+	}
+}
+
+func TestRevokingATiedLinkBarsWhatAnotherContextStaged(t *testing.T) {
+	for _, how := range []string{"Replace", "Reissue"} {
+		for _, c := range []struct{ stages, revoked int }{{0, 1}, {1, 0}, {1, 2}, {2, 1}} {
+			t.Run(fmt.Sprint(how, c), func(t *testing.T) {
+				ok := func(err error) {
+					t.Helper()
+					if err != nil {
+						t.Fatal(err)
+					}
+				}
+				dir := testenv.Dir(t)
+				host, err := writlet.Config{Home: testenv.Dir(t), Workspace: dir, Staged: true}.Open()
+				ok(err)
+				defer func() { _ = host.Close() }()
+				ctx := host.Context(t.Context())
+				root := tools.GrantFrom(ctx)
+				terms := delegation.Terms{Scope: root.Scope()}
+				var held []*delegation.Grant
+				for i := range 3 {
+					grant := root
+					switch {
+					case how == "Replace" && i == 0:
+						grant, err = root.Delegate(ctx, terms)
+					case how == "Replace":
+						grant, err = root.Replace(ctx, held[i-1], terms)
+					case i > 0:
+						err = host.Reissue(ctx)
+						grant = tools.GrantFrom(ctx)
+					}
+					ok(err)
+					held = append(held, grant)
+					if i == c.stages {
+						child, _, err := host.Delegate(tools.WithGrant(ctx, grant), "child", capability.Write("out"))
+						ok(err)
+						ok(host.Files().WriteFile(child, "out", nil, 0o600))
+					}
+				}
+				ok(host.Revoke(t.Context(), held[c.revoked].ID()))
+				err = host.Stage().Apply(t.Context(), nil)
+				if _, absent := os.Stat(dir + "/out"); !errors.Is(err, delegation.ErrRevoked) || absent == nil {
+					t.Errorf("applying: %v; the file: %v", err, absent)
+				}
+			})
 		}
 	}
 }

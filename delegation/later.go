@@ -11,9 +11,9 @@ import (
 // link or key that the same task relied on later.
 const laterPrefix = "later1:"
 
-// NoteLater tells the store that later follows g, the first grant of a task. Revoking later then
-// stops what [Verifier.Recall] makes of g, and of all below it, in any process.
-// It does nothing unless the store is a [Lister].
+// NoteLater tells the store that later follows g in one task. Revoking later then stops what
+// [Verifier.Recall] makes of g, of the first grant that g is tied to, and of all below those, in any
+// process. It does nothing unless the store is a [Lister].
 func (g *Grant) NoteLater(ctx context.Context, later *Grant) error {
 	if g.isZero() || later.isZero() {
 		return errNoGrant()
@@ -21,15 +21,9 @@ func (g *Grant) NoteLater(ctx context.Context, later *Grant) error {
 	if _, canList := g.verifier.store.(Lister); !canList {
 		return nil
 	}
-	keep := g.leaf().Expires.Sub(g.verifier.now()) + retention
-	known := g.appendRevocable(nil)
-	var charges []Charge
-	for _, name := range later.appendRevocable(nil) {
-		if !slices.Contains(known, name) {
-			known = append(known, name)
-			counter := laterPrefix + g.ID() + ":" + strings.TrimPrefix(name, revokedPrefix)
-			charges = append(charges, Charge{Counter: counter, Amount: 1, Limit: math.MaxInt64, Keep: keep})
-		}
+	charges := g.laterCharges(later)
+	if first := g.withPeers()[0]; first.ID() != g.ID() {
+		charges = append(charges, first.laterCharges(later)...)
 	}
 	if charges == nil {
 		return nil
@@ -38,6 +32,30 @@ func (g *Grant) NoteLater(ctx context.Context, later *Grant) error {
 		return unreachable(err)
 	}
 	return nil
+}
+
+func (g *Grant) laterCharges(later *Grant) (charges []Charge) {
+	keep := g.leaf().Expires.Sub(g.verifier.now()) + retention
+	known := g.appendRevocable(nil)
+	for _, name := range later.appendRevocable(nil) {
+		if !slices.Contains(known, name) {
+			known = append(known, name)
+			counter := laterPrefix + g.ID() + ":" + strings.TrimPrefix(name, revokedPrefix)
+			charges = append(charges, Charge{Counter: counter, Amount: 1, Limit: math.MaxInt64, Keep: keep})
+		}
+	}
+	return charges
+}
+
+// Origins returns the first grant of g's task, and of each above it, where another has followed
+// that. Recalling them shows whether any link of those tasks has been revoked.
+func (g *Grant) Origins() (firsts []*Grant) {
+	for above := g; above != nil; above = above.parent {
+		if first := above.withPeers()[0]; first != above {
+			firsts = append(firsts, first)
+		}
+	}
+	return firsts
 }
 
 // laterThan returns the ids that [Grant.NoteLater] has stored for any of the links.

@@ -35,6 +35,10 @@ func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error
 	if err != nil {
 		return nil, err
 	}
+	if err := old.NoteLater(ctx, replacement); err != nil { // for what the task has staged
+		replacement.End()
+		return nil, err
+	}
 	replacement.EndWith(old)
 	return replacement, nil
 }

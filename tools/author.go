@@ -2,6 +2,7 @@ package tools
 
 import (
 	"context"
+	"slices"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
@@ -18,7 +19,9 @@ func AuthorOf(ctx context.Context) (Author, error) {
 		return nil, errNoToken()
 	}
 	author := Author{a.grant.Chain()}
-	for _, earlier := range a.dependsOn {
+	// A context from WithGrant knows nothing of the links that came before its own.
+	isKnown := func(first *delegation.Grant) bool { return slices.Contains(a.dependsOn, first) }
+	for _, earlier := range append(slices.DeleteFunc(a.grant.Origins(), isKnown), a.dependsOn...) {
 		author = append(author, earlier.Chain())
 	}
 	return author, nil
