@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/writlet/writlet"
 	"github.com/writlet/writlet/capability"
@@ -134,5 +135,42 @@ func TestRevokingATiedLinkBarsWhatAnotherContextStaged(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestACommandEndsUnderTheLinkThatItBeganWith(t *testing.T) {
+	dir := testenv.Dir(t)
+	config := writlet.Config{Home: testenv.Dir(t), Workspace: dir, Staged: true}
+	var asItStarts func()
+	config.Exec.Until = func(string) context.Context {
+		asItStarts()
+		return t.Context()
+	}
+	host, err := config.Open()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = host.Close() }()
+	link := func(requests ...capability.Request) *delegation.Grant {
+		ctx, _, err := host.Issue(t.Context(), writlet.Identity{Subject: "user"}, requests...)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return tools.GrantFrom(ctx)
+	}
+	ctx := tools.WithGrant(t.Context(), link(capability.Write("."), capability.Exec()))
+	brief := capability.Request{Limits: capability.Limits{Timeout: time.Millisecond}}
+	asItStarts = func() {
+		if err := host.Guard().Replace(ctx, link(capability.Read("."), capability.Exec(), brief)); err != nil {
+			t.Error(err)
+		}
+	}
+	err = host.Command(ctx, "sh", "-c", "sleep 0.05; echo kept > out").Run()
+	if errors.Is(err, exectool.ErrUnavailable) {
+		testenv.Unavailable(t, err.Error())
+	}
+	err = errors.Join(err, host.Stage().Apply(t.Context(), nil))
+	if text, _ := os.ReadFile(dir + "/out"); err != nil || string(text) != "kept\n" {
+		t.Errorf("got %q and %v", text, err)
 	}
 }

@@ -1,7 +1,6 @@
 package tools
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -178,7 +177,7 @@ func carriedBy(ctx context.Context) (*task, *authority) {
 	case *task:
 		return t, t.current.Load()
 	case *pinnedTask:
-		return t.task, cmp.Or(t.pinned.Load(), t.current.Load())
+		return t.task, t.pinned
 	}
 	return nil, nil
 }
@@ -186,14 +185,12 @@ func carriedBy(ctx context.Context) (*task, *authority) {
 // A pinnedTask is a task as one context sees it.
 type pinnedTask struct {
 	*task
-	pinned atomic.Pointer[authority] // nil once it is released
+	pinned *authority
 }
 
 // Pin implements [spec.Task].
-func (t *task) Pin(ctx context.Context) (pinned context.Context, release func()) {
-	p := &pinnedTask{task: t}
-	p.pinned.Store(authorityOf(ctx))
-	return context.WithValue(ctx, spec.TaskKey{}, p), func() { p.pinned.Store(nil) }
+func (t *task) Pin(ctx context.Context) context.Context {
+	return context.WithValue(ctx, spec.TaskKey{}, &pinnedTask{t, authorityOf(ctx)})
 }
 
 // opOf returns the call within which ctx was made, or nil.

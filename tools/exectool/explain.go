@@ -215,7 +215,7 @@ func (r *run) explainLookup(e *sandbox.LookupError) *capability.Denial {
 
 // denial asks the guard about one effect. The end of the token explains nothing.
 func (r *run) denial(e capability.Effect) *capability.Denial {
-	err := r.guard.Check(r.cmd.ctx, tools.Action{Effects: []tools.Effect{{Effect: e}}})
+	err := r.guard.Check(r.latest, tools.Action{Effects: []tools.Effect{{Effect: e}}})
 	if d, ok := errors.AsType[*capability.Denial](err); ok && d.Err == nil {
 		r.completeDenial(d)
 		return d

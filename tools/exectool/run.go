@@ -27,6 +27,7 @@ type run struct {
 	cmd     Cmd
 	guard   *tools.Guard
 	grant   *delegation.Grant // its task's at its start
+	latest  context.Context   // has its task's newest link, where cmd's has grant
 	task    *task
 	sandbox *confinement
 	dir     string

@@ -28,13 +28,11 @@ func start(c *Cmd) (*run, error) {
 	if l := c.Limits; l.Time < 0 || l.Output < 0 || l.Processes < 0 || l.Memory < 0 {
 		return nil, errors.New("exectool: a limit is negative")
 	}
-	r := &run{cmd: *c, guard: c.runner.guard, done: make(chan struct{}), gone: make(chan struct{})}
+	r := &run{cmd: *c, latest: c.ctx, guard: c.runner.guard, done: make(chan struct{}), gone: make(chan struct{})}
 	r.cmd.Args = slices.Clone(c.Args)
-	// The sandbox, the record and what stops the command must all be of one link.
+	// The sandbox, the record, what is staged and what stops the command must all be of one link.
 	if task := spec.TaskOf(c.ctx); task != nil {
-		var release func()
-		r.cmd.ctx, release = task.Pin(c.ctx)
-		defer release()
+		r.cmd.ctx = task.Pin(c.ctx)
 	}
 	r.grant = tools.GrantFrom(r.cmd.ctx)
 	// Nothing is built for a token that can run nothing.
