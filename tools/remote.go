@@ -10,8 +10,8 @@ import (
 )
 
 // Depart is for [spec.Task]. A question is left to the other guard, so that it is asked once.
-func (t *task) Depart(ctx context.Context, tool string, args []byte) (bool, error) {
-	a := t.current.Load()
+func (*task) Depart(ctx context.Context, tool string, args []byte) (bool, error) {
+	a := authorityOf(ctx)
 	if a.reader != "" {
 		return false, errReaderCalls()
 	}

@@ -45,7 +45,7 @@ func (g *Gate) Open(ctx context.Context, to Endpoint) (net.Conn, error) {
 }
 
 func (g *Gate) open(ctx context.Context, network string, to Endpoint) (net.Conn, error) {
-	f, err := g.begin(ctx, to.Action())
+	f, err := g.begin(tools.Pinned(ctx), to.Action())
 	if err != nil {
 		return nil, err
 	}

@@ -50,7 +50,7 @@ func (g *Gate) roundTrip(req *http.Request, forwarded bool) (*http.Response, err
 }
 
 func (g *Gate) admit(req *http.Request, body *payload) (*exchange, error) {
-	ctx := req.Context()
+	ctx := tools.Pinned(req.Context())
 	r, err := newRequest(req)
 	if err != nil {
 		return nil, g.guard.Refuse(ctx, r.action(), err)

@@ -4,8 +4,10 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/writlet/writlet/capability"
@@ -34,8 +36,9 @@ func hasCode(err error, code capability.Code) bool {
 }
 
 // sharing returns a client and a server on one store.
-func sharing(t *testing.T) (client, server *node) {
-	client, server = pair(t)
+func sharing(t *testing.T, adjustClient ...func(*tools.Config)) (client, server *node) {
+	issuer := delegation.GenerateKey()
+	client, server = newNode(t, issuer, adjustClient...), newNode(t, issuer)
 	verifier := must(delegation.NewVerifier(delegation.Config{
 		Anchors: []delegation.Anchor{client.issuer.Anchor()}, Audience: server.url, Store: client.store,
 	}))
@@ -112,5 +115,32 @@ func TestAnAnswerThatWaitsIsGoodOnlyAtItsAddress(t *testing.T) {
 	got := server.post(ctx, "/send/draft/send", "{}")
 	if got.err != nil || server.runs.Load() != 1 || !strings.Contains(asked.Text, "POST /send/draft/send") {
 		t.Errorf("got %+v, after the question:\n%s", got, asked.Text)
+	}
+}
+
+// A lateBody runs first before it is read.
+type lateBody struct {
+	io.ReadCloser
+	first func()
+}
+
+func (b lateBody) Read(p []byte) (int, error) {
+	b.first()
+	return b.ReadCloser.Read(p)
+}
+
+func TestALabelledCallIsSignedUnderOneLink(t *testing.T) {
+	client, server := sharing(t, func(c *tools.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	server.serve(Route{Tool: "send"}, echo)
+	ctx, done, err := client.Guard.Delegate(labelled(client, "deny"), "task", capability.Tool("send", nil))
+	must(0, err)
+	defer done()
+	r := server.request(ctx, "/send", "{}")
+	widen := func() { must(0, client.Guard.RequestAccess(ctx, capability.Tool("read", nil), "")) }
+	r.Body, r.GetBody = lateBody{r.Body, sync.OnceFunc(widen)}, nil
+	if got := send(&Transport{Origin: server.url}, r); got.err != nil || server.runs.Load() != 1 {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -76,7 +76,7 @@ func (t *Transport) sign(original *http.Request) (*http.Request, error) {
 	if len(original.Header.Values("Authorization"))+len(original.Header.Values(linkHeader)) > 0 {
 		return nil, fmt.Errorf("it already has an Authorization or %s header", linkHeader)
 	}
-	ctx := original.Context()
+	ctx := tools.Pinned(original.Context())
 	grant := tools.GrantFrom(ctx)
 	if err := grant.Err(ctx); err != nil {
 		return nil, err

@@ -28,6 +28,7 @@ import (
 // share its store refuses the call.
 func Present(audience string) mcp.Middleware {
 	return presenting(func(ctx context.Context, name string, args []byte) ([]byte, error) {
+		ctx = tools.Pinned(ctx)
 		grant := tools.GrantFrom(ctx)
 		call := delegation.Invocation{Tool: inToken(grant.Scope(), name), Args: args, Audience: audience}
 		if err := grant.Err(ctx); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -87,6 +88,12 @@ func (s *site) answerAll(t *testing.T) (texts string) {
 // newWaiting is newHosted with nobody to ask, and a store that keeps questions.
 func newWaiting(t *testing.T) *hosted {
 	h := newHosted(t, stateless)
+	h.askNobody()
+	return h
+}
+
+func (h *hosted) askNobody() {
+	t := h.t
 	verifier, err := delegation.NewVerifier(delegation.Config{
 		Anchors: []delegation.Anchor{h.Issuer.Anchor()}, Store: h.Store, Audience: audience,
 	})
@@ -95,7 +102,6 @@ func newWaiting(t *testing.T) *hosted {
 	must(t, err)
 	h.Config = mcptool.Config{Guard: h.site.Guard, Audience: audience}
 	h.Remote.Transport = nettool.New(h.site.Guard, nettool.Config{})
-	return h
 }
 
 func TestAnAnswerThatWaitsIsGoodOnlyAtItsServer(t *testing.T) {
@@ -248,4 +254,41 @@ func TestAPresentedCallVouchesToAProxyWithoutLabels(t *testing.T) {
 	lacks(t, present("echo", `{"to":"ops"}`), isError)
 	lacks(t, present("other", `{"to":"ops"}`), isError)
 	contains(t, present("other", `{"to":"all"}`), "vouched")
+}
+
+// A hookedStore runs next, once, before a reading.
+type hookedStore struct {
+	delegation.Store
+	next atomic.Pointer[func()]
+}
+
+func (s *hookedStore) Read(ctx context.Context, counters []string) ([]int64, error) {
+	if f := s.next.Swap(nil); f != nil {
+		(*f)()
+	}
+	return s.Store.Read(ctx, counters)
+}
+
+// The proxy's first token lacks the tool, and its next asks about it.
+func TestAProxyHoldsACallToOneOfItsTokens(t *testing.T) {
+	h := newHosted(t, stateless)
+	store := &hookedStore{Store: h.Store}
+	h.Store = store
+	h.askNobody()
+	hold := func(requests ...capability.Request) context.Context {
+		chain, key := h.Issue(append(requests, capability.Net(h.host()))...)
+		ctx, done, err := h.site.Guard.Hold(t.Context(), chain, key)
+		must(t, err)
+		t.Cleanup(done)
+		return ctx
+	}
+	own, next := hold(grant("other")), tools.GrantFrom(hold(grant("echo"), ask("echo")))
+	replace := func() { must(t, h.site.Guard.Replace(own, next)) }
+	h.Options = func(string) []tools.Option {
+		store.next.Store(&replace)
+		return nil
+	}
+	chain, key := h.Issue(grant("echo"))
+	w := dial(own, t, h.Proxy, stateless)
+	contains(t, w.call("echo", "{}", presentation(t, chain, key, "echo", "{}")), isError)
 }

@@ -22,7 +22,7 @@ import (
 // vet holds a call to the proxy's own token, whichever it presents, and to its pin.
 func (r *proxyRun) vet(ctx context.Context, c call) error {
 	if c.presentation != nil {
-		if err := r.Guard.Check(r.ctx, tools.Action{Tool: c.name, Args: c.args}); err != nil {
+		if err := r.Guard.Check(c.proxyCtx, tools.Action{Tool: c.name, Args: c.args}); err != nil {
 			return err
 		}
 	}
@@ -35,7 +35,7 @@ func (r *proxyRun) vet(ctx context.Context, c call) error {
 // applyOwnLimits holds a call that presents another token to the limits and labels
 // of the proxy's own, by making it a call under that too.
 func (r *proxyRun) applyOwnLimits(c call, options []tools.Option, run runFunc) runFunc {
-	own := tools.GrantFrom(r.ctx)
+	own := tools.GrantFrom(c.proxyCtx)
 	limits := own.Limits()
 	labels, vouchers := own.Scope().Flow()
 	if c.presentation == nil || limits.IsZero() && len(labels)+len(vouchers) == 0 {

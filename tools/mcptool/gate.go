@@ -59,6 +59,8 @@ type gate struct {
 	limit func(call, []tools.Option, runFunc) runFunc
 	// proxied is the name of the server that calls are passed on to, if any.
 	proxied string
+	// proxyCtx, if set, carries the proxy's own token.
+	proxyCtx context.Context
 	// toolNames, if set, returns every tool that the server has, whatever the token.
 	toolNames func(context.Context, mcp.Request) ([]string, error)
 
@@ -78,6 +80,7 @@ type call struct {
 	args         json.RawMessage
 	presentation []byte
 	progress     *progress
+	proxyCtx     context.Context // the gate's, under one link
 }
 
 func (g *gate) middleware(next mcp.MethodHandler) mcp.MethodHandler {
@@ -185,6 +188,7 @@ func (g *gate) callNext(ctx context.Context, c call, next mcp.MethodHandler) (re
 		return out, err
 	}
 	if g.limit != nil {
+		c.proxyCtx = tools.Pinned(g.proxyCtx)
 		run = g.limit(c, options, run)
 	}
 	t := tools.WrapJSON(g.Guard, c.name, run, append(options, g.vetting(c))...)

@@ -116,6 +116,7 @@ func (p Proxy) Run(ctx context.Context, t mcp.Transport) (err error) {
 func newProxyRun(ctx context.Context, p Proxy) *proxyRun {
 	r := &proxyRun{Proxy: p, ctx: ctx, gate: newGate(p.Config), turn: make(chan struct{}, 1)}
 	r.gate.proxied = p.Name
+	r.gate.proxyCtx = ctx
 	r.gate.vet = r.vet
 	r.gate.limit = r.applyOwnLimits
 	r.gate.toolNames = r.toolNames
