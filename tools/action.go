@@ -72,6 +72,13 @@ type Effect struct {
 	Because string
 }
 
+func effectsOf(plain []capability.Effect) (effects []Effect) {
+	for _, e := range plain {
+		effects = append(effects, Effect{Effect: e})
+	}
+	return effects
+}
+
 func (e Effect) explain(err error) error {
 	d, ok := errors.AsType[*capability.Denial](err)
 	if !ok || e.Because == "" {

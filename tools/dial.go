@@ -2,6 +2,7 @@ package tools
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/flow"
@@ -17,28 +18,34 @@ type dial struct {
 }
 
 // Dials puts to the conversation's labels the addresses that the action's host has resolved to, each as
-// the action's effects would be there. special are those that a grant of the name does not cover.
-// Call it before anything is sent, and go on only if it returns nil. The caller logs a refusal.
-func (op *Op) Dials(addresses, special []capability.Effect) error {
-	if op.carriesCalls() {
-		return nil
+// the action's effects would be there. ways has, for each way to the host, those of them that a grant
+// of the name does not cover. Call it before anything is sent, and go on only if it returns nil.
+// The caller logs a refusal.
+func (op *Op) Dials(addresses []capability.Effect, ways [][]capability.Effect) error {
+	if err := op.labelDial(addresses, slices.Concat(ways...)); err != nil {
+		return err
 	}
-	if op.guard.shadow != nil {
-		if s := op.guard.shadowOf(op.ctx); s.err == nil {
-			_, _ = op.labelShadow(s, step{dial: &dial{addresses: addresses}}) // it only brings labels
-		}
-	}
-	c := op.authority.conversation()
-	if len(c.Rules) == 0 {
-		return nil
-	}
+	op.tryShadowOnDial(addresses, ways)
+	return nil
+}
+
+// newDial takes the names of the labels that the op was the first to bring.
+func (op *Op) newDial(rules []capability.FlowRule, first *sync.Map, addresses, special []capability.Effect) *dial {
 	d := &dial{addresses: addresses, special: special, brought: map[string]bool{}, anew: map[string]bool{}}
-	s := op.action.step()
-	for _, b := range s.bearings(c.Rules) {
+	for _, b := range op.action.step().bearings(rules) {
 		if b.cause != "" {
-			_, d.brought[b.Name] = op.firstToBring.Load(b.Name)
+			_, d.brought[b.Name] = first.Load(b.Name)
 		}
 	}
+	return d
+}
+
+func (op *Op) labelDial(addresses, special []capability.Effect) error {
+	c := op.authority.conversation()
+	if len(c.Rules) == 0 || op.carriesCalls() {
+		return nil
+	}
+	d := op.newDial(c.Rules, &op.firstToBring, addresses, special)
 	for _, r := range c.Rules {
 		if d.cause(r) == "" || d.anew[r.Name] {
 			continue
@@ -48,6 +55,7 @@ func (op *Op) Dials(addresses, special []capability.Effect) error {
 			return err
 		}
 	}
+	s := op.action.step()
 	s.dial, s.state = d, nil
 	return op.goOn(op.doing(slices.Concat(s.effects, special)), s)
 }

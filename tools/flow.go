@@ -42,6 +42,15 @@ func (op *Op) carriesCalls() bool {
 	return spec.IsCarrier(op.ctx) && op.action.step().lasts
 }
 
+// step returns what labels are asked about at the op's start. action is its own, as one policy reads it.
+func (op *Op) step(action Action) step {
+	s := action.step()
+	if op.carriesCalls() {
+		s.effects = slices.DeleteFunc(s.effects, func(e capability.Effect) bool { return e.Kind != capability.EffectPublish })
+	}
+	return s
+}
+
 // A bearing is how one rule stands to a step.
 type bearing struct {
 	capability.FlowRule
@@ -269,25 +278,24 @@ func (op *Op) noteLabel(b bearing) error {
 // that a search or a command opens, for instance. Call it before each, and go on only if it returns nil.
 // A refusal is logged. It costs nothing under a token with no labels.
 func (op *Op) Does(effects ...capability.Effect) error {
-	if len(op.authority.conversation().Rules) == 0 {
-		return nil
+	if len(op.authority.conversation().Rules) > 0 {
+		more := op.doing(effects)
+		err := op.goOn(more, step{effects: effects, lasts: op.action.step().lasts})
+		if errors.Is(err, capability.ErrDenied) {
+			more.action.Label = ""
+			return op.guard.Refuse(more.ctx, more.action, err)
+		} else if err != nil {
+			return err
+		}
 	}
-	more := op.doing(effects)
-	err := op.goOn(more, step{effects: effects, lasts: op.action.step().lasts})
-	if errors.Is(err, capability.ErrDenied) {
-		more.action.Label = ""
-		return op.guard.Refuse(more.ctx, more.action, err)
-	}
-	return err
+	op.tryShadowLabels(step{effects: effects})
+	return nil
 }
 
 // doing returns the op with other effects, for a question or a refusal.
 func (op *Op) doing(effects []capability.Effect) *Op {
 	more := &Op{guard: op.guard, ctx: op.Context(), grant: op.grant, id: op.id, action: op.action}
-	more.action.Effects = nil
-	for _, e := range effects {
-		more.action.Effects = append(more.action.Effects, Effect{Effect: e})
-	}
+	more.action.Effects = effectsOf(effects)
 	return more
 }
 

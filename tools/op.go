@@ -29,9 +29,10 @@ type Op struct {
 	start     time.Time
 	refund    func()
 
-	exposure     exposure
-	firstToBring sync.Map // the names of the labels that were not set before it
-	isSpared     bool     // see [Op.spareOwnRead]
+	exposure      exposure
+	firstToBring  sync.Map // the names of the labels that were not set before it
+	firstInShadow sync.Map // the same, of the shadow policy's
+	isSpared      bool     // see [Op.spareOwnRead]
 
 	acted      atomic.Bool // an action within this one was allowed
 	ended      atomic.Bool
@@ -116,12 +117,9 @@ func (op *Op) payAndLabel(a *authority) error {
 	if len(c.Rules) == 0 {
 		return op.pay(a, nil)
 	}
-	s := op.action.step()
+	s := op.step(op.action)
 	if s.lasts {
 		op.ctx, op.exposure.stop = context.WithCancelCause(op.ctx)
-	}
-	if op.carriesCalls() {
-		s.effects = slices.DeleteFunc(s.effects, func(e capability.Effect) bool { return e.Kind != capability.EffectPublish })
 	}
 	return op.follow(c, s, func(why grounds) (func(), error) {
 		err := op.pay(a, why)
@@ -283,6 +281,8 @@ type Result struct {
 	Size    int64
 	Digest  string   // of the output
 	Changed []string // files that changed while a command ran
+	// Changes are its writes and deletions, for a shadow policy. They are not logged.
+	Changes []capability.Effect
 }
 
 // End logs the result, and returns r.Err and any failure to log. An action
@@ -295,7 +295,9 @@ func (op *Op) End(r Result) error {
 	// A built-in whose every effect was denied did nothing, and a denial costs nothing.
 	refused := op.action.builtin && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
 	r.Undone = refused || r.Undone && r.Err != nil
-	op.tryShadowOn(r.Effects, nil)
+	done := slices.Concat(r.Effects, effectsOf(r.Changes))
+	op.tryShadowOn(done, nil)
+	op.tryShadowOnFiles(done)
 	err := op.logResult(r)
 	if r.Undone { // after the record, so that the log has no call that spends it before
 		op.refund()

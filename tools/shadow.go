@@ -1,8 +1,10 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -76,7 +78,7 @@ func (op *Op) tryShadow() {
 	}
 	reason := ""
 	if err == nil {
-		reason, err = op.labelShadow(s, action.step())
+		reason, err = op.labelShadow(s, op.step(action))
 	}
 	if err == nil {
 		err = op.chargeShadow(s, action, reason)
@@ -91,14 +93,17 @@ func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
 	if len(bearings) == 0 {
 		return "", nil
 	}
-	state, _, err := c.Read(op.ctx, nil)
+	ctx := context.WithoutCancel(op.ctx) // the op may have been stopped, after it acted
+	state, _, err := c.Read(ctx, nil)
 	if err != nil {
 		return "", err
 	}
-	why, err := barring(op.ctx, c, bearings, state)
+	why, err := barring(ctx, c, bearings, state)
 	for _, b := range bearings {
 		if b.cause != "" && !state[b.Name].IsSet && op.authority.reader == "" {
-			_, _ = c.Set(op.ctx, b.Name, b.cause) // the next reading tells of a store that fails
+			if isNew, _ := c.Set(ctx, b.Name, b.cause); isNew { // the next reading tells of a store that fails
+				op.firstInShadow.Store(b.Name, true)
+			}
 		}
 	}
 	return why.String(), err
@@ -108,7 +113,7 @@ func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
 func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 	var question error
 	if reason != "" || action.needsApproval(s.limits, s.grant.Identity()) {
-		question = unapproved(strings.TrimPrefix(reason+"; it needs approval", "; "), nil)
+		question = wouldAsk(reason)
 	}
 	refund, err := s.grant.Spend(op.ctx, op.cost(question != nil))
 	if errors.Is(err, delegation.ErrNeedsApproval) {
@@ -124,6 +129,75 @@ func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 		refund()
 	}
 	return question
+}
+
+func wouldAsk(reason string) error {
+	return unapproved(strings.TrimPrefix(reason+"; it needs approval", "; "), nil)
+}
+
+// shadow returns nil if there is none, or if it has an error, which the op's start has noted.
+func (op *Op) shadow() *shadow {
+	if op.guard.shadow == nil {
+		return nil
+	}
+	if s := op.guard.shadowOf(op.ctx); s.err == nil {
+		return s
+	}
+	return nil
+}
+
+// tryShadowLabels puts a later step of the op to the shadow policy's labels.
+func (op *Op) tryShadowLabels(step step) {
+	s := op.shadow()
+	if s == nil {
+		return
+	}
+	reason, err := op.labelShadow(s, step)
+	if err == nil && reason != "" {
+		err = wouldAsk(reason)
+	}
+	op.noteShadow(err)
+}
+
+// tryShadowOnFiles is for the reads and changes that only an op's result tells of, as a command's does.
+func (op *Op) tryShadowOnFiles(effects []Effect) {
+	s := op.shadow()
+	if s == nil || len(s.conversation().Rules) == 0 {
+		return
+	}
+	var files []capability.Effect
+	for _, e := range effects {
+		isFile := e.Kind == capability.EffectRead || e.Kind == capability.EffectWrite || e.Kind == capability.EffectDelete
+		isJudged := slices.ContainsFunc(op.action.Effects, func(first Effect) bool { return first.Effect == e.Effect })
+		if isFile && !isJudged && s.grant.CheckEffect(e.Effect) == nil { // which leaves out toolchains
+			files = append(files, e.Effect)
+		}
+	}
+	op.tryShadowLabels(step{effects: files})
+}
+
+// tryShadowOnDial is for the addresses of a host. It takes what [Op.Dials] does.
+func (op *Op) tryShadowOnDial(addresses []capability.Effect, ways [][]capability.Effect) {
+	s := op.shadow()
+	if s == nil {
+		return
+	}
+	var special []capability.Effect
+	var denial error
+	isReached := false
+	for _, way := range ways {
+		if err := checkEffects(s.grant, effectsOf(way)); err != nil {
+			denial = cmp.Or(denial, err)
+		} else {
+			special, isReached = append(special, way...), true
+		}
+	}
+	if !isReached {
+		op.noteShadow(denial)
+	} else if !op.carriesCalls() {
+		d := op.newDial(s.conversation().Rules, &op.firstInShadow, addresses, special)
+		op.tryShadowLabels(step{effects: op.action.step().effects, dial: d})
+	}
 }
 
 // tryShadowOn is tryShadow for effects and usage that were not known at the start.

@@ -55,7 +55,7 @@ func (g *Gate) route(f *flow, to Endpoint) (route, error) {
 	if len(allowed) == 0 {
 		return route{}, denial
 	}
-	return route{addrs: allowed}, f.dials(to, allowed)
+	return route{addrs: allowed}, f.dials(to, allowed, false)
 }
 
 // routeThrough cannot pin an address, since the proxy looks the name up for
@@ -67,7 +67,7 @@ func (g *Gate) routeThrough(f *flow, to, at Endpoint, proxy *url.URL) (route, er
 		if _, denial := g.checkAddresses(f, to, addrs); denial != nil {
 			return route{}, denial
 		}
-		if err := f.dials(to, addrs); err != nil {
+		if err := f.dials(to, addrs, true); err != nil {
 			return route{}, err
 		}
 	}
@@ -154,17 +154,22 @@ func (f *flow) effectsAt(to Endpoint, host string) (effects []capability.Effect)
 }
 
 // dials puts to the labels every address that may answer. They are sorted, so that a question is the same each time.
-func (f *flow) dials(to Endpoint, addrs []netip.AddrPort) error {
-	var all, special []capability.Effect
+func (f *flow) dials(to Endpoint, addrs []netip.AddrPort, isProxied bool) error {
+	var all []capability.Effect
+	var ways [][]capability.Effect
 	for _, addr := range slices.SortedFunc(slices.Values(addrs), netip.AddrPort.Compare) {
 		effects := f.effectsAt(to, addr.Addr().String())
 		all = append(all, effects...)
-		if vouched, _ := vouches(to, addr.Addr()); !vouched {
-			special = append(special, effects...)
+		if vouched, _ := vouches(to, addr.Addr()); vouched {
+			effects = nil
 		}
+		ways = append(ways, effects)
 		if addr.Addr().IsLoopback() { // a forwarded port does not show which name a command used
 			all = append(all, f.effectsAt(to, "localhost")...)
 		}
 	}
-	return f.op.Dials(all, special)
+	if isProxied { // which is one way, since the proxy chooses among them
+		ways = [][]capability.Effect{slices.Concat(ways...)}
+	}
+	return f.op.Dials(all, ways)
 }

@@ -1,17 +1,19 @@
 package exectool
 
 import (
+	"slices"
+
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/tools"
 )
 
 // effects returns the command's program, and what it used. Without a trace, changes are
 // left out: they have a list of their own.
-func (r *run) effects(used []capability.Effect) []capability.Effect {
+func (r *run) effects(used []capability.Effect, isTraced bool) []capability.Effect {
 	effects := []capability.Effect{r.program.Effect}
 	for _, e := range used {
 		switch {
-		case e == r.program.Effect, !r.cmd.Trace && e.Kind != capability.EffectRead &&
+		case e == r.program.Effect, !isTraced && e.Kind != capability.EffectRead &&
 			e.Kind != capability.EffectSocket:
 		case e.Facts != 0:
 			effects = append(effects, e)
@@ -24,6 +26,13 @@ func (r *run) effects(used []capability.Effect) []capability.Effect {
 		}
 	}
 	return effects
+}
+
+// changesIn returns the writes and deletions, as a trace would have them.
+func (r *run) changesIn(used []capability.Effect) []capability.Effect {
+	return slices.DeleteFunc(r.effects(used, true), func(e capability.Effect) bool {
+		return e.Kind != capability.EffectWrite && e.Kind != capability.EffectDelete
+	})
 }
 
 func (a *access) isListed(program string) bool {

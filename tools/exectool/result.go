@@ -50,6 +50,7 @@ type Result struct {
 	EffectsMore bool
 
 	traced  bool
+	changes []capability.Effect
 	hint    string   // at a remedy that is no grant
 	lost    error    // why a job's staged changes were not kept
 	ofUndo  []string // notes on what was undone, or cannot be
@@ -120,7 +121,8 @@ func (r *run) newResult(exit sandbox.Exit, took time.Duration, cause error) *Res
 		ExitCode: exit.Code, Signal: exit.Signal, Program: r.program.Target, Digest: r.program.Digest,
 		Duration: took, UserTime: exit.User, SystemTime: exit.System, Limits: r.limits(exit, cause),
 		Leftovers: exit.Leftovers, ReadOnly: r.sandbox.readOnly(), Gaps: r.sandbox.space.Gaps(),
-		Changed: exit.Changed, Effects: r.effects(exit.Used), EffectsMore: exit.UsedMore, traced: r.cmd.Trace,
+		Changed: exit.Changed, Effects: r.effects(exit.Used, r.cmd.Trace), EffectsMore: exit.UsedMore,
+		traced: r.cmd.Trace, changes: r.changesIn(exit.Used),
 		// With no supervisor, nobody sees a change.
 		ChangedMore: exit.ChangedMore || r.sandbox.unsupervised && len(r.sandbox.write.Roots()) > 0,
 	}

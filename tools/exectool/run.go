@@ -190,7 +190,7 @@ func (r *run) log(result *Result, failure error) error {
 		unlogged = errors.Join(unlogged, r.guard.Note(ctx, "trace.incomplete", traceIncomplete))
 	}
 	outcome := tools.Result{Err: failure, Exit: new(result.Status()),
-		Changed: result.Changed, Effects: r.loggedEffects(result)}
+		Changed: result.Changed, Changes: result.changes, Effects: r.loggedEffects(result)}
 	outcome.Size, outcome.Digest = r.output.summary()
 	if exit, ok := errors.AsType[*ExitError](failure); ok {
 		// Its explanations quote the output, which the log never holds.
