@@ -46,7 +46,8 @@ func (op *Op) carriesCalls() bool {
 func (op *Op) step(action Action) step {
 	s := action.step()
 	if op.carriesCalls() {
-		s.effects = slices.DeleteFunc(s.effects, func(e capability.Effect) bool { return e.Kind != capability.EffectPublish })
+		isWay := func(e capability.Effect) bool { return e.Kind != capability.EffectPublish }
+		s.effects = slices.DeleteFunc(s.effects, isWay)
 	}
 	return s
 }

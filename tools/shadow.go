@@ -167,7 +167,8 @@ func (op *Op) tryShadowOnFiles(effects []Effect) {
 	}
 	var files []capability.Effect
 	for _, e := range effects {
-		isFile := e.Kind == capability.EffectRead || e.Kind == capability.EffectWrite || e.Kind == capability.EffectDelete
+		isChange := e.Kind == capability.EffectWrite || e.Kind == capability.EffectDelete
+		isFile := isChange || e.Kind == capability.EffectRead
 		isJudged := slices.ContainsFunc(op.action.Effects, func(first Effect) bool { return first.Effect == e.Effect })
 		if isFile && !isJudged && s.grant.CheckEffect(e.Effect) == nil { // which leaves out toolchains
 			files = append(files, e.Effect)
