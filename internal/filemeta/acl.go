@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io/fs"
+	"slices"
 )
 
 // The attributes in which Linux shows ACLs.
@@ -19,10 +20,12 @@ const (
 	aclHeaderSize = 4
 	aclEntrySize  = 8
 
-	tagOwner  = 0x01
-	tagGroup  = 0x04
-	tagMask   = 0x10
-	tagOthers = 0x20
+	tagOwner      = 0x01
+	tagUser       = 0x02
+	tagGroup      = 0x04
+	tagNamedGroup = 0x08
+	tagMask       = 0x10
+	tagOthers     = 0x20
 )
 
 // aclClasses maps the shift of each class of permission bits to where acl holds it.
@@ -60,3 +63,19 @@ func aclWithPerm(acl []byte, perm fs.FileMode) []byte {
 
 // aclIsMinimal reports whether permission bits can say all that acl does.
 func aclIsMinimal(acl []byte) bool { return len(acl) <= aclHeaderSize+3*aclEntrySize }
+
+// aclIsPartOf reports whether part is whole, but for its permission bits and any named entries that it lacks.
+func aclIsPartOf(part, whole []byte) bool {
+	if len(part) < aclHeaderSize || len(whole)%aclEntrySize != aclHeaderSize {
+		return false
+	}
+	rest := aclWithPerm(part, 0)[aclHeaderSize:]
+	for entry := range slices.Chunk(aclWithPerm(whole, 0)[aclHeaderSize:], aclEntrySize) {
+		var has bool
+		rest, has = bytes.CutPrefix(rest, entry)
+		if tag := binary.LittleEndian.Uint16(entry); !has && tag != tagUser && tag != tagNamedGroup {
+			return false
+		}
+	}
+	return len(rest) == 0
+}

@@ -69,19 +69,24 @@ func (m Meta) Settable() Meta {
 	return part
 }
 
-// With returns m with the settable part of next laid over it. An ACL that next
-// has only from its folder, as in inherited, does not displace m's.
-func (m Meta) With(next, inherited Meta) Meta {
+// With returns m with the settable part of next laid over it. An ACL does not displace m's if it
+// is a copy that lacks some names, or if next has it only from its folder, as in inherited.
+// In the last case, the group's bits in next's mode are the mask of another ACL than the result has.
+func (m Meta) With(next, inherited Meta) (_ Meta, isOtherMask bool) {
 	next = next.Settable()
-	if sameValue(accessACL, next.Xattrs[accessACL], inherited.Xattrs[accessACL]) {
+	switch acl := next.Xattrs[accessACL]; {
+	case acl == nil, aclIsPartOf(acl, m.Xattrs[accessACL]):
 		delete(next.Xattrs, accessACL)
+	case sameValue(accessACL, acl, inherited.Xattrs[accessACL]):
+		delete(next.Xattrs, accessACL)
+		isOtherMask = true
 	}
 	merged := map[string][]byte{}
 	maps.Copy(merged, m.Xattrs)
 	maps.Copy(merged, next.Xattrs)
 	m.Xattrs = merged
 	m.Special |= next.Special
-	return m
+	return m, isOtherMask
 }
 
 // SameSettable reports whether the settable parts are equal, permission bits aside.

@@ -147,14 +147,13 @@ func (c *collector) removeAll(name string) error {
 
 // add takes an edit, unless it changes nothing or would overwrite another's work.
 func (c *collector) add(e edit) error {
-	same := e.from.usable() == e.to
 	if c.isNewer(e.path) {
-		if same {
+		if e.from.usable() == e.to {
 			return nil
 		}
 		return conflict(e.path)
 	}
-	if take, err := c.takeMeta(&e); err != nil || !take || same {
+	if take, err := c.takeMeta(&e); err != nil || !take || e.from.usable() == e.to {
 		return err
 	}
 	c.edits = append(c.edits, e)

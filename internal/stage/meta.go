@@ -157,7 +157,11 @@ func (c *collector) takeMeta(e *edit) (take bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		next = old.With(left, inherited)
+		var isOtherMask bool
+		next, isOtherMask = old.With(left, inherited)
+		if isOtherMask {
+			e.to.Mode &= e.from.Mode | 0o707 // or the group would gain what that ACL kept from it
+		}
 		// Only a rename replaces another user's file, and that makes it one's own.
 		if euid := os.Geteuid(); euid != 0 && next.UID != euid {
 			next.UID = filemeta.AnyID

@@ -82,7 +82,6 @@ func (t *staging) strip(plan sandbox.Plan) sandbox.Plan {
 	}
 	if plan.Rules != nil {
 		shared.Rules = &sandbox.Rules{State: plan.Rules.State}
-		plan.Rules.IsStaged = true
 		plan.Rules.Asks, plan.Rules.Counts = nil, false // those are for when the stage is applied
 	}
 	t.plan, t.plan.HomeFiles = plan, nil

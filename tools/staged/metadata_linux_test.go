@@ -277,6 +277,32 @@ func TestAFolderThatIsMadeAgainIsNotOpenedToItsGroup(t *testing.T) {
 	}
 }
 
+func TestAFileThatLosesItsACLIsNotOpenedToItsGroup(t *testing.T) {
+	for script, name := range map[string]string{
+		"cp -a dir/shared copy":                    "copy",
+		"cp -p dir/shared team/plain":              "team/plain",
+		"cp -a dir/. team":                         "team",
+		"mv dir moved":                             "moved",
+		"printf new >team/t; mv team/t team/plain": "team/plain",
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			f := setUp(t, map[string]string{"dir/shared": "new", "team/plain": "old"})
+			f.ok(errors.Join(os.Chmod(f.work+"/team/plain", 0o600), os.Chmod(f.work+"/team", 0o700)))
+			f.share("dir", accessACL)
+			f.share("dir/shared", accessACL)
+			f.share("team", defaultACL)
+			f.passes(f.Context(capability.Write("."), runs), f.staged, script+" || true")
+			f.ok(f.applyAsStored())
+			info, err := os.Stat(filepath.Join(f.work, name))
+			f.ok(err)
+			if got := f.metadata()[name]; info.Mode()&0o070 != 0 && !strings.Contains(got, accessACL) {
+				t.Errorf("%s is %s", name, got)
+			}
+		})
+	}
+}
+
 // The ids of an ordinary user, who is in two groups, and of a stranger.
 const self, team, stranger = 4001, 4002, 4003
 

@@ -157,7 +157,7 @@ func (c *call) setAttribute(file fileArg) error {
 	}
 	return c.setMeta(file, func(path string) error {
 		err := unix.Setxattr(path, attribute, value, c.int(4))
-		if !errors.Is(err, unix.EINVAL) || c.setup.IsStaged || !strings.HasPrefix(attribute, "system.posix_acl_") {
+		if !errors.Is(err, unix.EINVAL) || !strings.HasPrefix(attribute, "system.posix_acl_") {
 			return err
 		}
 		// A program that cannot copy an ACL sets the mode instead, which opens the file to its group.

@@ -25,8 +25,6 @@ type Rules struct {
 	Tells []capability.Kind
 	// Counts says that the host must be told what is deleted and written.
 	Counts bool
-	// IsStaged says that the changes are held back, and that the stage sees to their ACLs.
-	IsStaged bool
 	// State is a folder that no command can reach, and that all supervisors of the
 	// user's share.
 	State string
