@@ -52,6 +52,9 @@ func (s *Stage) actions(entries []*entry) []tools.Action {
 	}
 	transfers := s.moves.transfers(s.table, tasks)
 	for _, t := range transfers {
+		if t.displaced.hasContent() {
+			continue // its action has a deletion of the path already
+		}
 		deletion := effect(capability.EffectDelete, t.path, t.was)
 		deletion.Before = t.was.Digest
 		actions[t.author].Effects = append(actions[t.author].Effects, deletion)

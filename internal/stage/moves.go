@@ -11,11 +11,12 @@ type moves struct {
 	deletions []lateDeletion
 }
 
-// A lateDeletion is of a file of the host's that had been moved to a new path.
+// A lateDeletion is of a file of the host's that had been moved to another path.
 type lateDeletion struct {
 	author       int
 	origin, path string
 	was          node
+	earlier      []part // those that the path had
 }
 
 // follow takes in a line, before t does. As for a bill, a move is content that leaves one path for another.
@@ -55,8 +56,12 @@ func (m *moves) follow(t table, l line) {
 		}
 	}
 	for _, d := range all {
-		if e := d.from; d.origin != "" && !e.Before.hasContent() && len(e.Parts) > 0 {
-			m.deletions = append(m.deletions, lateDeletion{e.Parts[len(e.Parts)-1].Author, d.origin, e.path(), was(e)})
+		if e := d.from; d.origin != "" && d.origin != e.path() && len(e.Parts) > 0 {
+			late := lateDeletion{author: e.Parts[len(e.Parts)-1].Author, origin: d.origin, path: e.path(), was: was(e)}
+			if old := t.get(e.path()); old != nil {
+				late.earlier = old.Parts
+			}
+			m.deletions = append(m.deletions, late)
 		}
 	}
 }
@@ -66,6 +71,8 @@ type transfer struct {
 	lateDeletion
 	mover string // a task
 	old   node   // the content that the host has
+	// displaced is the host's file at the path, if it has one. The table shows the author as deleting that.
+	displaced node
 }
 
 func (m *moves) transfers(t table, tasks []string) (all []transfer) {
@@ -76,9 +83,17 @@ func (m *moves) transfers(t table, tasks []string) (all []transfer) {
 		}
 		parts := slices.DeleteFunc(e.netParts(tasks), func(p part) bool { return !e.isDeletedBy(p) })
 		isOwn := func(p part) bool { return tasks[p.Author] == tasks[d.author] }
-		if len(parts) > 0 && !slices.ContainsFunc(parts, isOwn) {
-			all = append(all, transfer{d, tasks[parts[len(parts)-1].Author], contentOf(e.Before)})
+		if len(parts) == 0 || slices.ContainsFunc(parts, isOwn) {
+			continue
 		}
+		next := transfer{lateDeletion: d, mover: tasks[parts[len(parts)-1].Author], old: contentOf(e.Before)}
+		if at := t.get(d.path); at != nil && at.Before.hasContent() {
+			if !slices.ContainsFunc(at.netParts(tasks), func(p part) bool { return isOwn(p) && at.isDeletedBy(p) }) {
+				continue // it has filled the path again, so its net change is a write
+			}
+			next.displaced = contentOf(at.Before)
+		}
+		all = append(all, next)
 	}
 	return all
 }

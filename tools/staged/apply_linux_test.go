@@ -196,7 +196,9 @@ func TestDiff(t *testing.T) {
 
 func TestAStagedMoveCostsWhatAnUnstagedOneDoes(t *testing.T) {
 	for script, cost := range map[string]struct{ written, deleted int64 }{
-		"mv a b":                 {},
+		"mv a b":                 {deleted: 1},
+		"mv b c; mv a b":         {},
+		"mv b x; mv a b":         {deleted: 1},
 		"mv a c; chmod 700 c":    {},
 		"mv a c; mv b a; mv c b": {},
 		"mv a b; printf x > a":   {written: 1},
@@ -205,7 +207,7 @@ func TestAStagedMoveCostsWhatAnUnstagedOneDoes(t *testing.T) {
 		"printf x > b; rm a":     {written: 1, deleted: 1},
 	} {
 		t.Run(script, func(t *testing.T) {
-			f := setUp(t, map[string]string{"a": "12345", "b": "old"})
+			f := setUp(t, map[string]string{"a": "12345", "b": "old", "x": "x"})
 			ctx := f.Context(capability.Write("."), runs,
 				capability.Budget(capability.BytesWritten, 10), capability.Budget(capability.FilesDeleted, 10))
 			f.passes(ctx, f.staged, script)

@@ -50,13 +50,21 @@ func TestWhatTasksPayForOnePath(t *testing.T) {
 		"true | mv a b | rm b":   {0, 0, 1, 1},
 		"cp a b | rm a | rm b":   {0, 0, 0, 1},
 
+		// So too at a real file's path, and whoever moves one real file onto another pays.
+		"rm x | mv a x | rm x":         {0, 0, 2, 2},
+		"true | mv a x | rm x":         {0, 0, 1, 2},
+		"true | mv x c; mv a x | rm x": {0, 0, 1, 1},
+		"true | mv a b | mv x b":       {0, 0, 1, 1},
+		"mv x c | mv a x":              {},
+		"rm x | mv a x":                {0, 0, 1, 1},
+
 		// One file pays for one copy.
 		"mv a b; printf 1 >a | cp b c; printf 2 >a": {1, 7, 0, 0},
 		"mv a b | cp b a; chmod +x a":               {5, 5, 1, 1},
 	} {
 		t.Run(steps, func(t *testing.T) {
 			t.Parallel()
-			f := setUp(t, map[string]string{"a": "12345"})
+			f := setUp(t, map[string]string{"a": "12345", "x": "other"})
 			requests := []capability.Request{capability.Write("."), runs,
 				capability.Budget(capability.BytesWritten, 20), capability.Budget(capability.FilesDeleted, 20)}
 			parent := f.Context(requests...)
