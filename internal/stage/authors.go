@@ -50,21 +50,20 @@ func (s *Stage) actions(entries []*entry) []tools.Action {
 	for number, author := range s.authors {
 		actions[number], tasks[number] = s.actionOf(number, entries), taskOf(author)
 	}
-	transfers := s.moves.transfers(s.table, tasks)
-	for _, t := range transfers {
-		if t.displaced.hasContent() {
-			continue // its action has a deletion of the path already
+	due := usages(tasks, entries)
+	for _, d := range s.moves.net(s.table, entries) {
+		due[tasks[d.author]][capability.FilesDeleted]++
+		if !d.isShown(s.table, tasks) {
+			removal := effect(capability.EffectDelete, d.path, d.was)
+			removal.Before = d.was.Digest
+			actions[d.author].Effects = append(actions[d.author].Effects, removal)
 		}
-		deletion := effect(capability.EffectDelete, t.path, t.was)
-		deletion.Before = t.was.Digest
-		actions[t.author].Effects = append(actions[t.author].Effects, deletion)
 	}
 	for number, action := range actions {
 		if len(action.Effects) > 0 {
 			payers[tasks[number]] = number
 		}
 	}
-	due := usages(tasks, entries, transfers)
 	for task, payer := range payers {
 		actions[payer].Usage = due[task]
 	}
@@ -127,6 +126,10 @@ func taskOf(author tools.Author) string {
 	length := func(c delegation.Chain) int { return strings.Count(c.String(), "~") }
 	first := slices.IndexFunc(author[1:], func(c delegation.Chain) bool { return length(c) == length(author[0]) })
 	return author[first+1].String()
+}
+
+func (s *Stage) isOneTask(a, b int) bool {
+	return a == b || taskOf(s.authors[a]) == taskOf(s.authors[b])
 }
 
 func effect(kind capability.Kind, name string, n node) tools.Effect {

@@ -165,7 +165,7 @@ func (s *Stage) take(l line) error {
 			return errors.New("it holds a malformed change")
 		}
 	}
-	s.moves.follow(s.table, l)
+	s.moves.follow(s.table, l, s.isOneTask)
 	for _, e := range l.Entries {
 		s.table.set(e)
 	}
@@ -174,6 +174,9 @@ func (s *Stage) take(l line) error {
 
 // isSound reports whether e is well formed, and someone answers for all of it.
 func (e *entry) isSound(authors int) bool {
+	if slices.ContainsFunc(e.Parts, func(p part) bool { return p.Author < 0 || p.Author >= authors }) {
+		return false
+	}
 	if e.Before == e.After {
 		return true // it only takes a path out of the table
 	}
@@ -181,13 +184,7 @@ func (e *entry) isSound(authors int) bool {
 		return false
 	}
 	last := e.Parts[len(e.Parts)-1]
-	isDeleted := false
-	for _, p := range e.Parts {
-		if p.Author < 0 || p.Author >= authors {
-			return false
-		}
-		isDeleted = isDeleted || p.Deleted
-	}
+	isDeleted := slices.ContainsFunc(e.Parts, func(p part) bool { return p.Deleted })
 	switch {
 	case last.Wrote != e.After, removes(e.Before, e.After) && !isDeleted:
 		return false

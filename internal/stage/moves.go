@@ -1,99 +1,154 @@
 package stage
 
-import "slices"
+import (
+	"cmp"
+	"maps"
+	"slices"
+)
 
-// moves follows the host's files through a stage. The table forgets a path that a file was moved
-// to and then deleted from, which would leave whoever moved it to answer for the deletion.
-// It is worked out from the manifest's lines.
+// moves follows the host's files through a stage, to tell who deleted each. The table cannot, since
+// it has only paths. It is worked out from the manifest's lines. A file is named by its origin,
+// the path that it has on the host, and stays the same file when it is written over.
 type moves struct {
-	// origins has, for each path that a file has left or come to, the host's path of what is there, or "".
-	origins   map[string]string
-	deletions []lateDeletion
+	origins   map[string]string // by path
+	places    map[string]string // the reverse
+	deletions map[string]deletion
+	deletedAt map[string][]string // origins, by their last path
 }
 
-// A lateDeletion is of a file of the host's that had been moved to another path.
-type lateDeletion struct {
-	author       int
-	origin, path string
-	was          node
-	earlier      []part // those that the path had
+// A deletion is of a file of the host's, which was removed or had another of those moved onto it.
+type deletion struct {
+	author  int
+	origin  string
+	content node // the last that it had
+	// path is what the author removed to that end, and was what that held.
+	path string
+	was  node
 }
 
-// follow takes in a line, before t does. As for a bill, a move is content that leaves one path for another.
-func (m *moves) follow(t table, l line) {
+// A pathChange gives a path other content.
+type pathChange struct {
+	*entry
+	author    int
+	was       node
+	origin    string // of was, if that is the host's
+	isArrival bool   // of a file of the host's
+}
+
+func (n node) isLeaf() bool { return n.Kind != Absent && n.Kind != Folder }
+
+// follow takes in a line, before t does.
+func (m *moves) follow(t table, l line, isOneTask func(a, b int) bool) {
+	changes := m.changesOf(t, l)
+	// Of several copies, one that replaces nothing of the host's is taken for the move.
+	slices.SortStableFunc(changes, func(a, b *pathChange) int { return cmp.Compare(a.origin, b.origin) })
+	filled := map[node][]*pathChange{}
+	for _, c := range changes {
+		if n := contentOf(c.After); n.hasContent() {
+			filled[n] = append(filled[n], c)
+		}
+	}
+	for _, c := range changes {
+		if c.origin != "" && !c.After.isLeaf() {
+			m.remove(c, filled)
+		}
+	}
+	for _, c := range changes {
+		if c.After.isLeaf() && !c.isArrival {
+			m.revive(c, isOneTask)
+		}
+	}
+}
+
+func (m *moves) changesOf(t table, l line) (changes []*pathChange) {
 	if m.origins == nil {
-		m.origins = map[string]string{}
-	}
-	was := func(e *entry) node {
-		if old := t.get(e.path()); old != nil {
-			return old.After
-		}
-		return e.Before
-	}
-	type departure struct {
-		from   *entry
-		origin string
-	}
-	left := map[node][]*departure{}
-	var all []*departure
-	for _, e := range l.Entries {
-		n := was(e)
-		if !n.hasContent() || !removes(n, e.After) {
-			continue
-		}
-		origin, isKnown := m.origins[e.path()]
-		if !isKnown && e.Before.hasContent() {
-			origin = e.path()
-		}
-		m.origins[e.path()] = ""
-		d := &departure{e, origin}
-		left[contentOf(n)], all = append(left[contentOf(n)], d), append(all, d)
+		*m = moves{map[string]string{}, map[string]string{}, map[string]deletion{}, map[string][]string{}}
 	}
 	for _, e := range l.Entries {
-		if n := contentOf(e.After); len(left[n]) > 0 && contentOf(was(e)) != n {
-			d := left[n][0]
-			m.origins[e.path()], d.origin, left[n] = d.origin, "", left[n][1:]
+		name, was := e.path(), e.Before
+		if old := t.get(name); old != nil {
+			was = old.After
+		} else if was.isLeaf() && m.origins[name] == "" {
+			m.put(name, name)
+		}
+		if len(e.Parts) > 0 && (contentOf(was) != contentOf(e.After) || e.Before == e.After) {
+			author := e.Parts[len(e.Parts)-1].Author
+			changes = append(changes, &pathChange{entry: e, author: author, was: was, origin: m.origins[name]})
 		}
 	}
-	for _, d := range all {
-		if e := d.from; d.origin != "" && d.origin != e.path() && len(e.Parts) > 0 {
-			late := lateDeletion{author: e.Parts[len(e.Parts)-1].Author, origin: d.origin, path: e.path(), was: was(e)}
-			if old := t.get(e.path()); old != nil {
-				late.earlier = old.Parts
-			}
-			m.deletions = append(m.deletions, late)
+	return changes
+}
+
+// remove follows a file that has left its path to one that was filled with its content, and
+// then whatever that displaced. The first that has gone nowhere is deleted.
+func (m *moves) remove(first *pathChange, filled map[node][]*pathChange) {
+	for c := first; c.origin != ""; {
+		n := contentOf(c.was)
+		if len(filled[n]) == 0 {
+			m.lift(c.origin)
+			m.deletions[c.origin] = deletion{first.author, c.origin, n, first.path(), first.was}
+			m.deletedAt[c.path()] = append(m.deletedAt[c.path()], c.origin)
+			return
+		}
+		next := filled[n][0]
+		filled[n], next.isArrival = filled[n][1:], true
+		m.put(c.origin, next.path())
+		c = next
+	}
+}
+
+// revive takes back a deletion if the path is again as the host has it, or the same task fills it.
+func (m *moves) revive(c *pathChange, isOneTask func(a, b int) bool) {
+	name := c.path()
+	if m.origins[name] != "" {
+		return
+	}
+	if c.Before == c.After {
+		m.put(name, name)
+		return
+	}
+	for _, origin := range slices.Backward(m.deletedAt[name]) {
+		if d, isDeleted := m.deletions[origin]; isDeleted && isOneTask(d.author, c.author) {
+			m.put(origin, name)
+			return
 		}
 	}
 }
 
-// A transfer has one task answer for a deletion that the table shows as another's.
-type transfer struct {
-	lateDeletion
-	mover string // a task
-	old   node   // the content that the host has
-	// displaced is the host's file at the path, if it has one. The table shows the author as deleting that.
-	displaced node
+func (m *moves) put(origin, name string) {
+	m.lift(origin)
+	delete(m.places, m.origins[name])
+	delete(m.deletions, origin)
+	m.origins[name], m.places[origin] = origin, name
 }
 
-func (m *moves) transfers(t table, tasks []string) (all []transfer) {
-	for _, d := range m.deletions {
-		e := t.get(d.origin)
-		if e == nil || d.author < 0 || d.author >= len(tasks) {
-			continue
+func (m *moves) lift(origin string) {
+	delete(m.origins, m.places[origin])
+	delete(m.places, origin)
+}
+
+// net returns the deletions that stand. A file whose copy is left as a new file has only moved.
+func (m *moves) net(t table, entries []*entry) (all []deletion) {
+	copies := map[node]int{}
+	for _, e := range entries {
+		if e.After.hasContent() && m.origins[e.path()] == "" {
+			copies[contentOf(e.After)]++
 		}
-		parts := slices.DeleteFunc(e.netParts(tasks), func(p part) bool { return !e.isDeletedBy(p) })
-		isOwn := func(p part) bool { return tasks[p.Author] == tasks[d.author] }
-		if len(parts) == 0 || slices.ContainsFunc(parts, isOwn) {
-			continue
+	}
+	// They go in order, since a receipt holds only for the same usage.
+	for _, origin := range slices.Sorted(maps.Keys(m.deletions)) {
+		isBack := t.get(origin) == nil && m.origins[origin] == ""
+		if d := m.deletions[origin]; !isBack && !use(copies, d.content) {
+			all = append(all, d)
 		}
-		next := transfer{lateDeletion: d, mover: tasks[parts[len(parts)-1].Author], old: contentOf(e.Before)}
-		if at := t.get(d.path); at != nil && at.Before.hasContent() {
-			if !slices.ContainsFunc(at.netParts(tasks), func(p part) bool { return isOwn(p) && at.isDeletedBy(p) }) {
-				continue // it has filled the path again, so its net change is a write
-			}
-			next.displaced = contentOf(at.Before)
-		}
-		all = append(all, next)
 	}
 	return all
+}
+
+// isShown reports whether the table has the deletion among its task's own changes.
+func (d deletion) isShown(t table, tasks []string) bool {
+	isOwn := func(p part) bool { return p.Deleted && tasks[p.Author] == tasks[d.author] }
+	return slices.ContainsFunc([]*entry{t.get(d.path), t.get(d.origin)}, func(e *entry) bool {
+		return e != nil && slices.ContainsFunc(e.Parts, isOwn)
+	})
 }

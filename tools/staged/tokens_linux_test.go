@@ -51,16 +51,20 @@ func TestWhatTasksPayForOnePath(t *testing.T) {
 		"cp a b | rm a | rm b":   {0, 0, 0, 1},
 
 		// So too at a real file's path, and whoever moves one real file onto another pays.
-		"rm x | mv a x | rm x":         {0, 0, 2, 2},
-		"true | mv a x | rm x":         {0, 0, 1, 2},
-		"true | mv x c; mv a x | rm x": {0, 0, 1, 1},
-		"true | mv a b | mv x b":       {0, 0, 1, 1},
-		"mv x c | mv a x":              {},
-		"rm x | mv a x":                {0, 0, 1, 1},
+		"rm x | mv a x | rm x":                          {0, 0, 2, 2},
+		"true | mv a x | rm x":                          {0, 0, 1, 2},
+		"true | mv x c; mv a x | rm x":                  {0, 0, 1, 1},
+		"true | mv a b | mv x b":                        {0, 0, 1, 1},
+		"cp a x | true | rm a":                          {0, 0, 1, 1},
+		"mv a b | cp b a | rm b":                        {},
+		"mv x c | mv a x":                               {},
+		"rm x | mv a x":                                 {0, 0, 1, 1},
+		"mv a n; mv x a | rm a; rm n":                   {0, 0, 0, 2},
+		"mv x a | printf 12345 >a; printf other >x; >n": {},
 
 		// One file pays for one copy.
 		"mv a b; printf 1 >a | cp b c; printf 2 >a": {1, 7, 0, 0},
-		"mv a b | cp b a; chmod +x a":               {5, 5, 1, 1},
+		"mv a b | cp b a; chmod +x a":               {5, 5, 0, 0},
 	} {
 		t.Run(steps, func(t *testing.T) {
 			t.Parallel()
