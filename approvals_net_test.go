@@ -30,8 +30,8 @@ func TestAnAnswerThatWaitsIsGoodOnlyForItsBody(t *testing.T) {
 	url, bodies := receiving(t)
 	s := openShop(t, shopConfig(t, fmt.Sprintf("{net: {allow: %q}, ask: [net]}", url)))
 	ctx := s.as("u1@acme")
-	post := func(body string) string {
-		return s.builtin(ctx, "fetch", fmt.Sprintf(`{"url":%q,"method":"POST","body":%q}`, url, body))
+	post := func(body string) {
+		s.builtin(ctx, "fetch", fmt.Sprintf(`{"url":%q,"method":"POST","body":%q}`, url, body))
 	}
 	post("harmless")
 	if text := s.answerAll(); !strings.Contains(text, "8 bytes") || strings.Contains(text, "harmless") {

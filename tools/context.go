@@ -188,9 +188,14 @@ type pinnedTask struct {
 	pinned *authority
 }
 
-// Pin implements [spec.Task].
-func (t *task) Pin(ctx context.Context) context.Context {
-	return context.WithValue(ctx, spec.TaskKey{}, &pinnedTask{t, authorityOf(ctx)})
+// Pinned returns a context that keeps the link of ctx, whatever its task is given later. It is for
+// a call that consults its token more than once, and must not be allowed by parts of two.
+func Pinned(ctx context.Context) context.Context {
+	t, held := carriedBy(ctx)
+	if t == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, spec.TaskKey{}, &pinnedTask{t, held})
 }
 
 // opOf returns the call within which ctx was made, or nil.

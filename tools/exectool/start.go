@@ -17,7 +17,6 @@ import (
 	"github.com/writlet/writlet/internal/sandbox"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
-	"github.com/writlet/writlet/tools/internal/spec"
 )
 
 // start takes a command through the guard and into the sandbox.
@@ -31,9 +30,7 @@ func start(c *Cmd) (*run, error) {
 	r := &run{cmd: *c, latest: c.ctx, guard: c.runner.guard, done: make(chan struct{}), gone: make(chan struct{})}
 	r.cmd.Args = slices.Clone(c.Args)
 	// The sandbox, the record, what is staged and what stops the command must all be of one link.
-	if task := spec.TaskOf(c.ctx); task != nil {
-		r.cmd.ctx = task.Pin(c.ctx)
-	}
+	r.cmd.ctx = tools.Pinned(c.ctx)
 	r.grant = tools.GrantFrom(r.cmd.ctx)
 	// Nothing is built for a token that can run nothing.
 	effects, err := r.guard.Effects(r.cmd.ctx)

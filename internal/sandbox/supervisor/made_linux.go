@@ -69,11 +69,12 @@ func (c *call) noteMade(o operation, t *target) {
 			delete(cmd.added, e.Target)
 		}
 		for _, name := range slices.Collect(maps.Keys(cmd.written)) {
-			if disk.Within(t.At.Path, name) {
+			switch {
+			case disk.Within(t.At.Path, name):
 				c.noteArrival(t.To.Path + name[len(t.At.Path):])
-			} else if disk.Within(t.To.Path, name) {
+			case disk.Within(t.To.Path, name):
 				c.noteArrival(t.At.Path + name[len(t.To.Path):])
-			} else {
+			default:
 				continue
 			}
 			c.noteArrival(name)

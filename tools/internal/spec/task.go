@@ -13,11 +13,9 @@ type Task interface {
 	Depart(ctx context.Context, tool string, args []byte) (needsStore bool, err error)
 	// Arrive refuses a call that needs its caller's store, unless that mark is found.
 	Arrive(ctx context.Context) error
-	// Pin returns a context that has the link of ctx, whatever the task is given later.
-	Pin(ctx context.Context) context.Context
 }
 
-// NeedsStore, as the nonce of a proof, has its call refused unless [Task.Arrive] passes.
+// NeedsStore is the nonce of a proof whose call is refused unless [Task.Arrive] passes.
 const NeedsStore = "writlet shared store"
 
 // TaskOf returns that of ctx, or nil.
