@@ -174,3 +174,36 @@ func TestACommandEndsUnderTheLinkThatItBeganWith(t *testing.T) {
 		t.Errorf("got %q and %v", text, err)
 	}
 }
+
+func TestATaskThatMovesUnderAnotherRootStopsWithItsEarlierToken(t *testing.T) {
+	for revoked, name := range []string{"before its own", "its own", "after its own"} {
+		t.Run(name, func(t *testing.T) {
+			dir := testenv.Dir(t)
+			host, err := writlet.Config{Home: testenv.Dir(t), Workspace: dir, Staged: true}.Open()
+			ok(t, err)
+			defer func() { _ = host.Close() }()
+			root := host.Context(t.Context())
+			roots := []*delegation.Grant{tools.GrantFrom(root)}
+			for range 2 {
+				ok(t, host.Reissue(root))
+				roots = append(roots, tools.GrantFrom(root))
+			}
+			first, err := roots[1].Delegate(root, delegation.Terms{Scope: roots[1].Scope()})
+			ok(t, err)
+			issued, _, err := host.Issue(t.Context(), writlet.Identity{}, capability.Write("."))
+			ok(t, err)
+			task := tools.WithGrant(t.Context(), first)
+			ok(t, host.Guard().Replace(task, tools.GrantFrom(issued)))
+			ok(t, host.Files().WriteFile(task, "out", nil, 0o600))
+
+			ok(t, host.Revoke(t.Context(), roots[revoked].ID()))
+			if err := host.Files().WriteFile(task, "more", nil, 0o600); !errors.Is(err, delegation.ErrRevoked) {
+				t.Errorf("writing: %v; its first token: %v", err, first.Err(task))
+			}
+			err = host.Stage().Apply(t.Context(), nil)
+			if _, absent := os.Stat(dir + "/out"); !errors.Is(err, delegation.ErrRevoked) || absent == nil {
+				t.Errorf("applying: %v; the file: %v", err, absent)
+			}
+		})
+	}
+}

@@ -47,13 +47,14 @@ func (g *Grant) laterCharges(later *Grant) (charges []Charge) {
 	return charges
 }
 
-// Origins returns the first grant of g's task, and of each above it, where another has followed
-// that. Recalling them shows whether any link of those tasks has been revoked.
+// Origins returns the first grant of each task that g stops with, unless that is g or above it.
+// Recalling them and g shows whether any link of those tasks has been revoked.
 func (g *Grant) Origins() (firsts []*Grant) {
+	for _, peers := range g.tasks() {
+		firsts = append(firsts, (*peers)[0])
+	}
 	for above := g; above != nil; above = above.parent {
-		if first := above.withPeers()[0]; first != above {
-			firsts = append(firsts, first)
-		}
+		firsts = slices.DeleteFunc(firsts, func(first *Grant) bool { return first == above })
 	}
 	return firsts
 }

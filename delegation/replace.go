@@ -86,18 +86,33 @@ func (g *Grant) withPeers() []*Grant {
 	return []*Grant{g}
 }
 
-// withTied yields g, and then the grants that are tied to it or to one above it.
+// tasks returns the grants of each task that g stops with: its own, those above it, and those above
+// any of their grants, which may have different parents. A task with one grant is left out.
+func (g *Grant) tasks() (tasks []*[]*Grant) {
+	addFrom := func(above *Grant) {
+		for ; above != nil; above = above.parent {
+			if peers := above.peers.Load(); peers != nil && !slices.Contains(tasks, peers) {
+				tasks = append(tasks, peers)
+			}
+		}
+	}
+	addFrom(g)
+	for i := 0; i < len(tasks); i++ { // which grows
+		for _, peer := range *tasks[i] {
+			addFrom(peer.parent)
+		}
+	}
+	return tasks
+}
+
+// withTied yields g, and then the other grants of [Grant.tasks].
 func (g *Grant) withTied(yield func(*Grant) bool) {
 	if !yield(g) {
 		return
 	}
-	for above := g; above != nil; above = above.parent {
-		peers := above.peers.Load()
-		if peers == nil {
-			continue
-		}
+	for _, peers := range g.tasks() {
 		for _, peer := range *peers {
-			if peer != above && !yield(peer) {
+			if peer != g && !yield(peer) {
 				return
 			}
 		}
