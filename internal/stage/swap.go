@@ -135,6 +135,10 @@ func (p *plan) run(ctx context.Context, ops []*tools.Op, stillAllowed func() err
 		return true, err
 	}
 	defer unlock()
+	// Another apply, or the user, may have come first while this waited for approvals or the lock.
+	if err := p.verify(ctx); err != nil {
+		return true, err
+	}
 	for _, do := range []func() error{
 		p.begin,
 		func() error { return p.prepare(ctx) },
