@@ -50,7 +50,7 @@ func (s *Stage) actions(entries []*entry) []tools.Action {
 	for number, author := range s.authors {
 		actions[number], tasks[number] = s.actionOf(number, entries), taskOf(author)
 	}
-	due := usages(tasks, entries)
+	due := usages(tasks, entries, &s.moves)
 	for _, d := range s.moves.net(s.table, entries) {
 		due[tasks[d.author]][capability.FilesDeleted]++
 		if !d.isShown(s.table, tasks) {

@@ -14,6 +14,15 @@ type moves struct {
 	places    map[string]string // the reverse
 	deletions map[string]deletion
 	deletedAt map[string][]string // origins, by their last path
+	contents  map[string]node     // on the host, by origin
+	refilled  map[string]int      // who put a new file at a path, having moved the host's away
+	arrivals  map[visit]node      // what is there only because its author moved it, as the host has it
+}
+
+// A visit is the last change that an author made to a path's content.
+type visit struct {
+	path   string
+	author int
 }
 
 // A deletion is of a file of the host's, which was removed or had another of those moved onto it.
@@ -44,6 +53,10 @@ func (m *moves) follow(t table, l line, isOneTask func(a, b int) bool) {
 	slices.SortStableFunc(changes, func(a, b *pathChange) int { return cmp.Compare(a.origin, b.origin) })
 	filled := map[node][]*pathChange{}
 	for _, c := range changes {
+		delete(m.arrivals, visit{c.path(), c.author})
+		if !c.After.isLeaf() {
+			delete(m.refilled, c.path())
+		}
 		if n := contentOf(c.After); n.hasContent() {
 			filled[n] = append(filled[n], c)
 		}
@@ -58,11 +71,25 @@ func (m *moves) follow(t table, l line, isOneTask func(a, b int) bool) {
 			m.revive(c, isOneTask)
 		}
 	}
+	// To put a file aside, fill its path and drop it, in any order, is only to write over it.
+	for _, c := range changes {
+		for _, origin := range []string{c.origin, c.path()} {
+			d, isDeleted := m.deletions[origin]
+			author, isRefilled := m.refilled[origin]
+			if isDeleted && isRefilled && m.origins[origin] == "" && isOneTask(d.author, author) {
+				m.put(origin, origin)
+			}
+		}
+	}
 }
 
 func (m *moves) changesOf(t table, l line) (changes []*pathChange) {
 	if m.origins == nil {
-		*m = moves{map[string]string{}, map[string]string{}, map[string]deletion{}, map[string][]string{}}
+		*m = moves{
+			origins: map[string]string{}, places: map[string]string{},
+			deletions: map[string]deletion{}, deletedAt: map[string][]string{},
+			contents: map[string]node{}, refilled: map[string]int{}, arrivals: map[visit]node{},
+		}
 	}
 	for _, e := range l.Entries {
 		name, was := e.path(), e.Before
@@ -70,6 +97,7 @@ func (m *moves) changesOf(t table, l line) (changes []*pathChange) {
 			was = old.After
 		} else if was.isLeaf() && m.origins[name] == "" {
 			m.put(name, name)
+			m.contents[name] = contentOf(was)
 		}
 		if len(e.Parts) > 0 && (contentOf(was) != contentOf(e.After) || e.Before == e.After) {
 			author := e.Parts[len(e.Parts)-1].Author
@@ -93,6 +121,9 @@ func (m *moves) remove(first *pathChange, filled map[node][]*pathChange) {
 		next := filled[n][0]
 		filled[n], next.isArrival = filled[n][1:], true
 		m.put(c.origin, next.path())
+		if n == m.contents[c.origin] {
+			m.arrivals[visit{next.path(), next.author}] = n
+		}
 		c = next
 	}
 }
@@ -112,6 +143,10 @@ func (m *moves) revive(c *pathChange, isOneTask func(a, b int) bool) {
 			m.put(origin, name)
 			return
 		}
+	}
+	isOwnRemoval := func(p part) bool { return p.Deleted && isOneTask(p.Author, c.author) }
+	if slices.ContainsFunc(c.Parts, isOwnRemoval) {
+		m.refilled[name] = c.author
 	}
 }
 
@@ -143,6 +178,12 @@ func (m *moves) net(t table, entries []*entry) (all []deletion) {
 		}
 	}
 	return all
+}
+
+// passedThrough reports whether all that p wrote is a file of the host's that it moved to e, and that has left since.
+func (m *moves) passedThrough(e *entry, p part) bool {
+	n, isArrival := m.arrivals[visit{e.path(), p.Author}]
+	return isArrival && n == p.content() && n != contentOf(e.After)
 }
 
 // isShown reports whether the table has the deletion among its task's own changes.

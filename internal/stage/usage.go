@@ -28,8 +28,8 @@ func (p part) content() node {
 
 // usages returns the bytes that each task pays for, given the name of each author's. It pays for its own net
 // change even where another wrote over that, or any touch by its parent would lift its budget.
-func usages(tasks []string, entries []*entry) map[string]delegation.Usage {
-	bills := billsOf(tasks, entries)
+func usages(tasks []string, entries []*entry, m *moves) map[string]delegation.Usage {
+	bills := billsOf(tasks, entries, m)
 	waiveMoves(bills, tasks, entries)
 	all := map[string]delegation.Usage{}
 	for task, b := range bills {
@@ -41,7 +41,7 @@ func usages(tasks []string, entries []*entry) map[string]delegation.Usage {
 	return all
 }
 
-func billsOf(tasks []string, entries []*entry) map[string]*bill {
+func billsOf(tasks []string, entries []*entry, m *moves) map[string]*bill {
 	bills := map[string]*bill{}
 	for _, task := range tasks {
 		bills[task] = &bill{deleted: map[node]int{}}
@@ -54,7 +54,7 @@ func billsOf(tasks []string, entries []*entry) map[string]*bill {
 			if p.Deleted && removes(old, left) && old.Kind != Folder {
 				b.deleted[old]++
 			}
-			if left.Kind != Absent && !p.Leads && !slices.Contains(known, left) {
+			if left.Kind != Absent && !p.Leads && !slices.Contains(known, left) && !m.passedThrough(e, p) {
 				b.written, known = append(b.written, left), append(known, left)
 			}
 		}

@@ -7,7 +7,9 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/testing/stagetest"
 	"github.com/writlet/writlet/tools"
+	"github.com/writlet/writlet/tools/exectool"
 	"github.com/writlet/writlet/tools/fstool"
 	"github.com/writlet/writlet/tools/staged"
 )
@@ -62,6 +64,22 @@ func TestWhatTasksPayForOnePath(t *testing.T) {
 		"mv a n; mv x a | rm a; rm n":                   {0, 0, 0, 2},
 		"mv x a | printf 12345 >a; printf other >x; >n": {},
 
+		// A move is free though another task moves the file on, but an edit on the way is not.
+		"mv a x | mv x a":                        {0, 0, 1, 1},
+		"mv a x | mv x b":                        {0, 0, 1, 1},
+		"mv x c | mv a x | mv x b":               {},
+		"cp a x | rm x":                          {5, 5, 0, 1},
+		"printf 12 >a | true | mv a x | mv x b":  {2, 4, 1, 1},
+		"mv a x | mv x a | cp a x | printf 1 >x": {5, 6, 0, 0},
+
+		// To put a file aside, replace it and drop the old one is only to write it.
+		"mv a b | true | printf 1 >a | true | rm b": {1, 1, 0, 0},
+		"mv a b | true | rm b | true | printf 1 >a": {1, 1, 0, 0},
+		"mv a b | true | rm b; printf 1 >a | rm a":  {1, 1, 0, 1},
+		"mv a b | true | printf 1 >a | rm b":        {1, 1, 0, 1},
+		"mv a b | printf 1 >a; rm b":                {0, 1, 0, 1},
+		"mv a b | true | mv x a | true | rm b":      {0, 0, 1, 1},
+
 		// One file pays for one copy.
 		"mv a b; printf 1 >a | cp b c; printf 2 >a": {1, 7, 0, 0},
 		"mv a b | cp b a; chmod +x a":               {5, 5, 0, 0},
@@ -104,6 +122,41 @@ func TestATaskAnswersForDeletingWhatAnotherMoved(t *testing.T) {
 			f.passes(child, f.staged, "rm new/a")
 			f.is(f.applyAsStored(), capability.ErrDenied)
 			f.intact()
+		})
+	}
+}
+
+func TestAnApplyThatAnotherOvertakesIsRefused(t *testing.T) {
+	for first, second := range map[string]string{
+		"chmod 700 dir":              "chmod 750 dir; echo 2 >b",
+		"chmod 700 dir; echo 1 >a":   "chmod 700 dir; echo 2 >a",
+		"rm a":                       "echo 2 >a",
+		"rm -r dir":                  "echo 2 >dir/new",
+		"mkdir new; echo 1 >new/one": "mkdir new; echo 2 >new/two",
+	} {
+		t.Run(first, func(t *testing.T) {
+			t.Parallel()
+			var overtake func()
+			f := setUp(t, map[string]string{"a": "", "dir/old": ""}, asking(func(tools.Question) bool {
+				overtake()
+				return true
+			}))
+			limits := capability.Request{Limits: capability.Limits{Ask: []string{"writlet:fs.write"}}}
+			ctx := f.Context(capability.Write("."), runs, limits, capability.Budget(capability.BytesWritten, 9))
+			f.passes(ctx, f.staged, second)
+			other, err := f.store.New()
+			f.ok(err)
+			runner := exectool.New(f.Guard, exectool.Config{Stage: other})
+			defer func() { f.ok(runner.Close()) }()
+			f.passes(f.Context(capability.Write("."), runs), runner, first)
+			overtake = func() {
+				f.ok(other.Apply(t.Context(), nil))
+				f.old = stagetest.Read(t, f.work)
+			}
+			err = f.stage.Apply(t.Context(), nil)
+			f.intact()
+			f.is(err, staged.ErrConflict)
+			f.left(ctx, capability.BytesWritten, 9)
 		})
 	}
 }
