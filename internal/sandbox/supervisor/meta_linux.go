@@ -166,7 +166,7 @@ func (c *call) setAttribute(file fileArg) error {
 			return err
 		}
 		target, _ := os.Readlink(path) // it is the supervisor's own descriptor
-		const rule = "an ACL was copied without the users and groups that commands cannot name; see getfacl"
+		const rule = "only its ACL's users and groups that commands cannot name; the rest was copied, see getfacl"
 		c.cmd.record.add(event{refused, capability.Effect{Kind: capability.EffectWrite, Target: target}, rule})
 		return unix.Setxattr(path, attribute, narrower, c.int(4))
 	})
