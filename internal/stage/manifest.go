@@ -192,6 +192,8 @@ func (e *entry) isSound(authors int) bool {
 		return false
 	case !slices.Contains([]Kind{Absent, File, Folder, Symlink}, e.After.Kind), e.After.Mode != e.After.Mode.Perm():
 		return false
+	case e.Before.Kind == Absent && e.Before != node{}, e.After.Kind == Absent && e.After != node{}:
+		return false
 	}
 	isPlainName := e.Object == path.Base(e.Object) && strings.Trim(e.Object, "./") != ""
 	return e.After.Kind == Absent || isPlainName
