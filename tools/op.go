@@ -166,17 +166,19 @@ func (op *Op) payAsking(a *authority, why grounds, isOver bool) error {
 
 // charge counts the action against its token's budgets and quotas.
 func (op *Op) charge(isApproved bool) error {
-	var refund func()
-	var err error
-	if op.action.receipt != "" {
-		refund, err = op.grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
-	} else {
-		refund, err = op.grant.Spend(op.ctx, op.cost(isApproved))
-	}
+	refund, err := op.spend(op.grant, isApproved)
 	if err == nil {
 		op.refund = refund
 	}
 	return err
+}
+
+// spend takes the op's own grant, or a shadow policy's.
+func (op *Op) spend(grant *delegation.Grant, isApproved bool) (refund func(), err error) {
+	if op.action.receipt != "" {
+		return grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
+	}
+	return grant.Spend(op.ctx, op.cost(isApproved))
 }
 
 // cost counts a call once, however many effects it goes on to cause.
@@ -281,8 +283,11 @@ type Result struct {
 	Size    int64
 	Digest  string   // of the output
 	Changed []string // files that changed while a command ran
-	// Changes are its writes and deletions, for a shadow policy. They are not logged.
-	Changes []capability.Effect
+	// Changes are its writes and deletions, and Usage what they came to. They are for a shadow policy,
+	// and are not logged. If they are staged, any question is left until they are applied.
+	Changes  []capability.Effect
+	Usage    delegation.Usage
+	IsStaged bool
 }
 
 // End logs the result, and returns r.Err and any failure to log. An action
@@ -295,9 +300,7 @@ func (op *Op) End(r Result) error {
 	// A built-in whose every effect was denied did nothing, and a denial costs nothing.
 	refused := op.action.builtin && !op.acted.Load() && errors.Is(r.Err, capability.ErrDenied)
 	r.Undone = refused || r.Undone && r.Err != nil
-	done := slices.Concat(r.Effects, effectsOf(r.Changes))
-	op.tryShadowOn(done, nil)
-	op.tryShadowOnFiles(done)
+	op.tryShadowOnResult(r)
 	err := op.logResult(r)
 	if r.Undone { // after the record, so that the log has no call that spends it before
 		op.refund()

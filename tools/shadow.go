@@ -112,13 +112,13 @@ func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
 // chargeShadow takes each question as answered with a yes.
 func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 	var question error
-	if reason != "" || action.needsApproval(s.limits, s.grant.Identity()) {
+	if reason != "" || action.needsApproval(s.limits, s.grant.Identity()) || s.asksToStart(action) {
 		question = wouldAsk(reason)
 	}
-	refund, err := s.grant.Spend(op.ctx, op.cost(question != nil))
+	refund, err := op.spend(s.grant, question != nil)
 	if errors.Is(err, delegation.ErrNeedsApproval) {
 		question = err
-		refund, err = s.grant.Spend(op.ctx, op.cost(true))
+		refund, err = op.spend(s.grant, true)
 	}
 	if err != nil {
 		return err
@@ -129,6 +129,46 @@ func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 		refund()
 	}
 	return question
+}
+
+// asksToStart reports whether the action is a command, and its reads or sockets need an approval,
+// which is asked for at its start.
+func (s *shadow) asksToStart(action Action) bool {
+	isExec := func(e Effect) bool { return e.Kind == capability.EffectExec }
+	if action.Tool != "" || !slices.ContainsFunc(action.Effects, isExec) {
+		return false
+	}
+	granted := s.grant.Scope().Effects()
+	return s.asks(capability.EffectRead) && len(granted.Read.Roots()) > 0 ||
+		s.asks(capability.EffectSocket) && len(granted.Sockets) > 0
+}
+
+func (s *shadow) asks(kind capability.Kind) bool { return slices.Contains(s.limits.Ask, string(kind)) }
+
+// ShadowLimits returns those of [Config.Shadow] for the token in ctx. They say what to measure, and
+// must not be enforced.
+func (g *Guard) ShadowLimits(ctx context.Context) capability.Limits {
+	if g.shadow == nil || taskOf(ctx) == nil {
+		return capability.Limits{}
+	}
+	if s := g.shadowOf(ctx); s.err == nil {
+		return s.grant.Limits()
+	}
+	return capability.Limits{}
+}
+
+// tryShadowOnResult is for what only an op's result tells of.
+func (op *Op) tryShadowOnResult(r Result) {
+	s := op.shadow()
+	if s == nil {
+		return
+	}
+	done := slices.Concat(r.Effects, effectsOf(r.Changes))
+	op.tryShadowOn(done, r.Usage)
+	op.tryShadowOnFiles(s, done)
+	if !r.IsStaged && slices.ContainsFunc(r.Changes, func(e capability.Effect) bool { return s.asks(e.Kind) }) {
+		op.noteShadow(wouldAsk(""))
+	}
 }
 
 func wouldAsk(reason string) error {
@@ -160,9 +200,8 @@ func (op *Op) tryShadowLabels(step step) {
 }
 
 // tryShadowOnFiles is for the reads and changes that only an op's result tells of, as a command's does.
-func (op *Op) tryShadowOnFiles(effects []Effect) {
-	s := op.shadow()
-	if s == nil || len(s.conversation().Rules) == 0 {
+func (op *Op) tryShadowOnFiles(s *shadow, effects []Effect) {
+	if len(s.conversation().Rules) == 0 {
 		return
 	}
 	var files []capability.Effect
@@ -209,7 +248,7 @@ func (op *Op) tryShadowOn(effects []Effect, usage delegation.Usage) {
 	s := op.guard.shadowOf(op.ctx) // with no error, or that would have been noted
 	err := checkEffects(s.grant, effects)
 	if err == nil {
-		_, err = s.grant.Charge(op.ctx, usage)
+		_, err = s.grant.Charge(context.WithoutCancel(op.ctx), usage) // the op may have been stopped
 	}
 	op.noteShadow(err)
 }

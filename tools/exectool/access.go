@@ -21,6 +21,7 @@ type access struct {
 	effects capability.Effects
 	limits  capability.Limits
 	labels  []capability.FlowRule
+	shadow  capability.Limits // which have changes measured, and hold a command to nothing
 
 	// Within granted, read decides alone: a toolchain's folder that happens to
 	// hold the workspace lifts none of its protections.
@@ -52,7 +53,7 @@ func newAccess(e capability.Effects, limits capability.Limits, hidden ...string)
 func (a *access) keepWholeFolders() (err error) {
 	all := a.write.Intersect(a.remove)
 	folders := slices.DeleteFunc(all.Roots(), func(root string) bool { return !isFolder(root) })
-	if a.counts() || len(a.askedChanges()) > 0 {
+	if counts(a.limits) || len(a.askedChanges()) > 0 {
 		folders = nil
 	}
 	a.write, err = capability.NewPathSet(folders, all.Exceptions()...)
@@ -72,9 +73,9 @@ func (a *access) readOnly() (names []string) {
 }
 
 // counts reports whether changes to files are under a budget.
-func (a *access) counts() bool {
-	_, deletes := a.limits.Budgets[capability.FilesDeleted]
-	_, writes := a.limits.Budgets[capability.BytesWritten]
+func counts(limits capability.Limits) bool {
+	_, deletes := limits.Budgets[capability.FilesDeleted]
+	_, writes := limits.Budgets[capability.BytesWritten]
 	return deletes || writes
 }
 
@@ -109,7 +110,8 @@ func (a *access) rules() *sandbox.Rules {
 	return &sandbox.Rules{
 		Read: supervisor.PathsOf(a.read), Toolchains: supervisor.PathsOf(a.toolchains),
 		Write: supervisor.PathsOf(a.write), Delete: supervisor.PathsOf(a.remove),
-		HostSockets: a.effects.Sockets, Asks: a.askedChanges(), Counts: a.counts(), Tells: a.tells(),
+		HostSockets: a.effects.Sockets, Asks: a.askedChanges(), Tells: a.tells(),
+		Counts: counts(a.limits) || counts(a.shadow),
 	}
 }
 

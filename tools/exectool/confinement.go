@@ -74,6 +74,7 @@ func (r *Runner) buildConfinement(ctx context.Context, t tier) (*confinement, er
 		return nil, err
 	}
 	s.labels, _ = tools.GrantFrom(ctx).Scope().Flow()
+	s.shadow = r.guard.ShadowLimits(ctx)
 	plan, err := s.planGrants(&network)
 	if err != nil {
 		return nil, err

@@ -191,6 +191,10 @@ func (r *run) log(result *Result, failure error) error {
 	}
 	outcome := tools.Result{Err: failure, Exit: new(result.Status()),
 		Changed: result.Changed, Changes: result.changes, Effects: r.loggedEffects(result)}
+	outcome.IsStaged = r.sandbox.branch != nil
+	if r.changes.over == nil { // or else they were undone
+		outcome.Usage = r.changes.charged
+	}
 	outcome.Size, outcome.Digest = r.output.summary()
 	if exit, ok := errors.AsType[*ExitError](failure); ok {
 		// Its explanations quote the output, which the log never holds.

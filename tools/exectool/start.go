@@ -170,8 +170,7 @@ func (r *run) begin(program sandbox.Program) (err error) {
 	}
 	r.publish()
 	if r.network != nil {
-		// It has the certificates and ports of this link, whatever its task is given later.
-		r.network.Start(tools.WithGrant(r.op.Context(), r.grant))
+		r.network.Start(r.op.Context())
 	}
 	return context.Cause(r.stopped)
 }
