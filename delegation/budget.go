@@ -44,6 +44,12 @@ type Cost struct {
 	Call  capability.Call
 	// IsApproved lets the call take a total past its [capability.Quota.AskAbove].
 	IsApproved bool
+	// PaidBy, if not nil, has spent the same for this very call. The links that it shares are not charged again.
+	PaidBy *Grant
+}
+
+func (c Cost) isPaid(l *link) bool {
+	return c.PaidBy != nil && slices.ContainsFunc(c.PaidBy.links, func(paid *link) bool { return paid.ID == l.ID })
 }
 
 // A claim is a charge, with the link that asks for it and what to say if it does not fit.
@@ -66,7 +72,7 @@ func (g *Grant) claims(cost Cost) ([]claim, error) {
 	now := g.verifier.now()
 	var claims []claim
 	for _, b := range g.budgets {
-		if amount := cost.Usage[b.meter]; amount > 0 {
+		if amount := cost.Usage[b.meter]; amount > 0 && !cost.isPaid(b.link) {
 			meter := strings.Replace(string(b.meter), capability.Reserved, "", 1)
 			claims = append(claims, claim{
 				Charge{b.counter, amount, b.limit, max(0, b.link.Expires.Sub(now)) + retention}, b.link,
@@ -75,6 +81,9 @@ func (g *Grant) claims(cost Cost) ([]claim, error) {
 		}
 	}
 	for _, q := range g.quotas {
+		if cost.isPaid(q.link) {
+			continue
+		}
 		more, err := q.claims(cost.Call, cost.IsApproved, now)
 		if err != nil {
 			return nil, err

@@ -167,8 +167,8 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(
 // spareOwnRead keeps a proxy's part in a call from being barred by a label that the caller's
 // part has just brought to the same conversation. They are one call.
 func (op *Op) spareOwnRead(c *flow.Conversation, bearings []bearing) {
-	outer := opOf(op.ctx)
-	if !op.action.isProxys || outer == nil || !c.SharesLabels(outer.authority.conversation()) {
+	outer := op.callersPart()
+	if outer == nil || !c.SharesLabels(outer.authority.conversation()) {
 		return
 	}
 	for i, b := range bearings {

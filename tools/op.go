@@ -24,7 +24,7 @@ type Op struct {
 	grant     *delegation.Grant
 	authority *authority // that of grant
 	action    Action
-	parent    *Op // the call that this one is part of, if it has the same grant
+	parent    *Op // the call that this one is part of: see [Op.isPartOf]
 	id        string
 	start     time.Time
 	refund    func()
@@ -75,7 +75,7 @@ func (op *Op) admit() error {
 		return err
 	}
 	op.grant, op.authority = a.grant, a
-	if outer := opOf(op.ctx); outer != nil && outer.grant == a.grant {
+	if outer := opOf(op.ctx); outer != nil && op.isPartOf(outer) {
 		op.parent = outer
 	}
 	if op.parent == nil || op.action.Tool != "" {
@@ -110,6 +110,20 @@ func (op *Op) admit() error {
 	op.tryShadow()
 	op.start = time.Now()
 	return nil
+}
+
+// isPartOf reports whether the two have one grant, or one task that has since been given more access.
+func (op *Op) isPartOf(outer *Op) bool {
+	t := taskOf(op.ctx)
+	return outer.grant == op.grant || t.parent != nil && t == taskOf(outer.ctx)
+}
+
+// callersPart returns nil unless the op is a proxy's part in a call that presents another token.
+func (op *Op) callersPart() *Op {
+	if !op.action.isProxys {
+		return nil
+	}
+	return opOf(op.ctx)
 }
 
 func (op *Op) payAndLabel(a *authority) error {
@@ -166,7 +180,7 @@ func (op *Op) payAsking(a *authority, why grounds, isOver bool) error {
 
 // charge counts the action against its token's budgets and quotas.
 func (op *Op) charge(isApproved bool) error {
-	refund, err := op.spend(op.grant, isApproved)
+	refund, err := op.spend(op.grant, op.cost(isApproved))
 	if err == nil {
 		op.refund = refund
 	}
@@ -174,11 +188,11 @@ func (op *Op) charge(isApproved bool) error {
 }
 
 // spend takes the op's own grant, or a shadow policy's.
-func (op *Op) spend(grant *delegation.Grant, isApproved bool) (refund func(), err error) {
+func (op *Op) spend(grant *delegation.Grant, cost delegation.Cost) (refund func(), err error) {
 	if op.action.receipt != "" {
 		return grant.ChargeOnce(op.ctx, op.action.receipt, op.action.Usage)
 	}
-	return grant.Spend(op.ctx, op.cost(isApproved))
+	return grant.Spend(op.ctx, cost)
 }
 
 // cost counts a call once, however many effects it goes on to cause.
@@ -191,7 +205,11 @@ func (op *Op) cost(isApproved bool) delegation.Cost {
 	if op.action.Tool != "" || op.parent == nil {
 		usage[capability.Calls]++
 	}
-	return delegation.Cost{Usage: usage, Call: op.action.call, IsApproved: isApproved}
+	cost := delegation.Cost{Usage: usage, Call: op.action.call, IsApproved: isApproved}
+	if caller := op.callersPart(); caller != nil {
+		cost.PaidBy = caller.grant
+	}
+	return cost
 }
 
 func (op *Op) logIntent(a *authority) error {
@@ -215,6 +233,8 @@ func (op *Op) record(kind provenance.Kind) provenance.Record {
 		r.Reason = flow.Carries
 	} else if op.isSpared {
 		r.Reason = flow.Spared
+	} else if op.action.isProxys {
+		r.Reason = flow.Proxys
 	}
 	if op.parent == nil {
 		r.Proof = op.grant.Proof()
@@ -229,7 +249,7 @@ func unlogged(err error) error {
 // ID returns the id of the action's first record in the log.
 func (op *Op) ID() string { return op.id }
 
-// Outermost returns the call that the action is part of under the same token, which may be itself.
+// Outermost returns the call that the action is part of in the same task, which may be itself.
 func (op *Op) Outermost() *Op {
 	for op.parent != nil {
 		op = op.parent

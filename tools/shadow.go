@@ -115,10 +115,14 @@ func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 	if reason != "" || action.needsApproval(s.limits, s.grant.Identity()) || s.asksToStart(action) {
 		question = wouldAsk(reason)
 	}
-	refund, err := op.spend(s.grant, question != nil)
+	cost := op.cost(question != nil)
+	if caller := op.callersPart(); caller != nil && caller.shadow() == s {
+		cost.PaidBy = s.grant
+	}
+	refund, err := op.spend(s.grant, cost)
 	if errors.Is(err, delegation.ErrNeedsApproval) {
-		question = err
-		refund, err = op.spend(s.grant, true)
+		question, cost.IsApproved = err, true
+		refund, err = op.spend(s.grant, cost)
 	}
 	if err != nil {
 		return err

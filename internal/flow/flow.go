@@ -29,6 +29,8 @@ const (
 	NoteReader  = "reader.began"
 	Carries     = "it carries calls to an MCP server"
 	Spared      = "it is a proxy's part in the call that brought a label"
+	// Proxys is on a proxy's part that is not Spared.
+	Proxys = "it is a proxy's part in a call"
 )
 
 // A Conversation is a root token, or all of an issuer's tokens with one name.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/flow"
 	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/provenance"
 )
@@ -67,12 +68,19 @@ func (t *total) advance(now time.Time, per time.Duration) {
 	}
 }
 
-// checkQuotas adds a call to its totals, and returns its charges.
-func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, isApproved bool) (charges []*charge) {
+// checkQuotas adds a call to its totals, and keeps its charges in open.
+func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, open *openCall, isApproved bool) {
+	var caller openCall
+	if r.Reason == flow.Proxys || r.Reason == flow.Spared {
+		caller, _ = p.open.Get(keyOf(r.Cause))
+	}
 	tightest := map[string]*charge{}
 	quotas := map[string]capability.Quota{}
 	until := map[string]time.Time{}
 	for _, l := range c.links {
+		if slices.ContainsFunc(caller.paidBy, func(paid delegation.Link) bool { return paid.ID == l.ID }) {
+			continue
+		}
 		for _, q := range limitsOf(l).Quotas {
 			if q.Tool != r.Tool {
 				continue
@@ -110,9 +118,8 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, isApp
 		t.sum += charge.amount
 		t.charges = append(t.charges, charge)
 		p.totals.Put(name, t, 1)
-		charges = append(charges, charge)
+		open.charges, open.paidBy = append(open.charges, charge), c.links
 	}
-	return charges
 }
 
 // lastUse returns how long a charge made at some time is worth carrying past an archive.

@@ -105,6 +105,7 @@ type openCall struct {
 	uncounted bool
 
 	charges []*charge
+	paidBy  []delegation.Link // its token's, if it has charges
 }
 
 // newReplayer returns nil if there is nobody to trust.
@@ -194,7 +195,7 @@ func (p *replayer) call(r *provenance.Record, call *openCall) (v verdict) {
 	checkTool(&v, c, r)
 	checkEffects(&v, c, r, false)
 	asked := p.checkApproval(&v, c, r)
-	call.charges = p.checkQuotas(&v, c, r, asked)
+	p.checkQuotas(&v, c, r, call, asked)
 	p.checkLabels(&v, c, r, asked)
 	p.checkProof(&v, c, r, at, asked)
 	checkIdentity(&v, c, r)
@@ -211,7 +212,7 @@ func (p *replayer) account(r *provenance.Record, call *openCall) {
 	p.approvals.Remove(keyOf(r.ID))
 	if c := p.trusted(r.Token); c.err == nil {
 		var ignored verdict
-		call.charges = p.checkQuotas(&ignored, c, r, asked)
+		p.checkQuotas(&ignored, c, r, call, asked)
 		p.checkLabels(&ignored, c, r, asked)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -92,13 +93,17 @@ func newWaiting(t *testing.T) *hosted {
 	return h
 }
 
-func (h *hosted) askNobody() {
+func (h *hosted) askNobody(adjust ...func(*tools.Config)) {
 	t := h.t
 	verifier, err := delegation.NewVerifier(delegation.Config{
 		Anchors: []delegation.Anchor{h.Issuer.Anchor()}, Store: h.Store, Audience: audience,
 	})
 	must(t, err)
-	h.site.Guard, err = tools.NewGuard(tools.Config{Verifier: verifier, Log: h.Log, Workspace: h.work})
+	config := tools.Config{Verifier: verifier, Log: h.Log, Workspace: h.work}
+	for _, f := range adjust {
+		f(&config)
+	}
+	h.site.Guard, err = tools.NewGuard(config)
 	must(t, err)
 	h.Config = mcptool.Config{Guard: h.site.Guard, Audience: audience}
 	h.Remote.Transport = nettool.New(h.site.Guard, nettool.Config{})
@@ -291,4 +296,64 @@ func TestAProxyHoldsACallToOneOfItsTokens(t *testing.T) {
 	chain, key := h.Issue(grant("echo"))
 	w := dial(own, t, h.Proxy, stateless)
 	contains(t, w.call("echo", "{}", presentation(t, chain, key, "echo", "{}")), isError)
+}
+
+// newWidening returns a proxy whose tasks are given whatever they ask for.
+func newWidening(t *testing.T) *hosted {
+	h := newHosted(t, stateless)
+	h.askNobody(func(c *tools.Config) {
+		c.OnAccessRequest = func(context.Context, tools.AccessRequest) (bool, error) { return true, nil }
+	})
+	return h
+}
+
+func TestALinkAboveBothTokensAtAProxyPaysOnce(t *testing.T) {
+	perHour := capability.Limit(capability.Quota{Tool: "echo", Max: 2, Per: time.Hour})
+	for _, limit := range []capability.Request{capability.Budget(capability.CallsTo("echo"), 2), perHour} {
+		for _, from := range []string{"its earlier link", "its parent"} {
+			h := newWidening(t)
+			guard := h.site.Guard
+			root, _, err := guard.Issue(t.Context(), h.Issuer, h.termsOf(grant("echo", "other"), limit), "")
+			must(t, err)
+			own, done, err := guard.Delegate(root, "proxy", grant("echo"), capability.Net(h.host()))
+			must(t, err)
+			t.Cleanup(done)
+			giver, key := tools.GrantFrom(own), delegation.GenerateKey()
+			if from == "its parent" {
+				giver = tools.GrantFrom(root)
+			}
+			chain, err := giver.Attenuate(t.Context(), key.Public(), delegation.Terms{Scope: giver.Scope()})
+			must(t, err)
+			must(t, guard.RequestAccess(own, grant("other"), ""))
+			w := dial(own, t, h.Proxy, stateless)
+			present := func() string { return w.call("echo", "{}", presentation(t, chain, key, "echo", "{}")) }
+			lacks(t, present(), isError)
+			lacks(t, present(), isError)
+			contains(t, present(), "used up")
+
+			config := audit.Config{Key: h.Log.PublicKey(), Anchors: []delegation.Anchor{h.Issuer.Anchor()}}
+			_, err = audit.Verify(t.Context(), h.LogDir(), config)
+			must(t, err)
+		}
+	}
+}
+
+func (h *hosted) termsOf(requests ...capability.Request) delegation.Terms {
+	held := tools.GrantFrom(h.Context(append(requests, capability.Net(h.host()))...))
+	return delegation.Terms{Scope: held.Scope(), Limits: held.Links()[0].Limits}
+}
+
+func TestRequestsToAServerAreNoCallsAfterMoreAccess(t *testing.T) {
+	h := newWidening(t)
+	root, _, err := h.site.Guard.Issue(t.Context(), h.Issuer, h.termsOf(grant("echo", "other")), "")
+	must(t, err)
+	own, done, err := h.site.Guard.Delegate(root, "proxy",
+		grant("echo"), capability.Net(h.host()), capability.Budget(capability.Calls, 3))
+	must(t, err)
+	t.Cleanup(done)
+	w := dial(own, t, h.Proxy, stateless) // connecting is the first
+	must(t, h.site.Guard.RequestAccess(own, grant("other"), ""))
+	lacks(t, w.call("echo", "{}"), isError)
+	lacks(t, w.call("other", "{}"), isError)
+	contains(t, w.call("echo", "{}"), "used up")
 }
