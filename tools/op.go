@@ -112,10 +112,10 @@ func (op *Op) admit() error {
 	return nil
 }
 
-// isPartOf reports whether the two have one grant, or one task that has since been given more access.
+// isPartOf reports whether the two have one grant, or one task that has since been given another.
+// A proof is for a call of its own, which logs it and ends its grant.
 func (op *Op) isPartOf(outer *Op) bool {
-	t := taskOf(op.ctx)
-	return outer.grant == op.grant || t.parent != nil && t == taskOf(outer.ctx)
+	return outer.grant == op.grant || op.grant.Proof() == "" && taskOf(op.ctx) == taskOf(outer.ctx)
 }
 
 // callersPart returns nil unless the op is a proxy's part in a call that presents another token.

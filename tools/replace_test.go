@@ -3,10 +3,13 @@ package tools_test
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/disk"
 	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/tools"
 )
@@ -94,5 +97,44 @@ func TestDoneLogsTheEndOfEachOfATasksLinks(t *testing.T) {
 	}
 	if held := tools.HeldLinks(ctx); !slices.Equal(ended, held) {
 		t.Errorf("%q ended, and it held %q", ended, held)
+	}
+}
+
+func TestACallStaysOneAfterItsTokenIsReplaced(t *testing.T) {
+	o := newOffice(t)
+	issue := func() context.Context {
+		return o.Context(maySend, capability.Read("."), capability.Budget(capability.Calls, 1))
+	}
+	ctx := issue()
+	call := must(o.Guard.Begin(ctx, tools.Action{Tool: "send", Args: []byte(toOps)}))
+	must(0, o.Guard.Replace(ctx, tools.GrantFrom(issue())))
+	path := disk.ToToken(filepath.Join(o.Guard.Workspace(), "src", "a.go"))
+	read := tools.Effect{Effect: capability.Effect{Kind: capability.EffectRead, Target: path}}
+	for i := range 2 {
+		op, err := o.Guard.Begin(call.Context(), tools.Action{Label: "read", Effects: []tools.Effect{read}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if op.Outermost() != call {
+			t.Errorf("effect %d is no part of its call", i)
+		}
+		must(0, op.End(tools.Result{}))
+	}
+	must(0, call.End(tools.Result{}))
+	o.allowed(ctx, toOps)
+	o.denied(ctx, toOps, "used up")
+}
+
+func TestAProofThatReplacesATokenIsForItsOwnCall(t *testing.T) {
+	o := newOffice(t)
+	ctx := o.Context(maySend)
+	call := must(o.Guard.Begin(ctx, tools.Action{Tool: "send", Args: []byte(toOps)}))
+	defer func() { must(0, call.End(tools.Result{})) }()
+	send := delegation.Invocation{Tool: "send", Args: []byte(toOps)}
+	proven := must(o.Verifier.Verify(ctx, must(tools.GrantFrom(o.Context(maySend)).Prove(ctx, send)), send))
+	must(0, o.Guard.Replace(ctx, proven))
+	o.allowed(call.Context(), toOps)
+	if err := proven.Err(ctx); !errors.Is(err, delegation.ErrEnded) {
+		t.Errorf("after its call, got %v", err)
 	}
 }
