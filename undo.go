@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/writlet/writlet/internal/difftext"
+	"github.com/writlet/writlet/internal/stage"
 	"github.com/writlet/writlet/internal/undo"
 	"github.com/writlet/writlet/provenance"
 )
@@ -56,7 +57,7 @@ type (
 //   - Since reaches back to a command's last pause of 2 seconds, or at most a minute, and misses
 //     writes to a file that was opened before that.
 //   - A staged apply is one call. Token takes it back only if all of its authors are under that
-//     token, and names it if only some are.
+//     token, and names it if only some are. An undo waits for an apply that is under way.
 //   - A deleted file is kept by a hard link; one that is written to, or on another file system, by
 //     a reflink or copy. A copy is no longer one file with hard links that the call did not touch,
 //     and a device is not kept. The report says so. A command cannot reopen for writing a file that
@@ -65,7 +66,12 @@ type (
 //     may exceed its 10 GiB, and the newest always stays. An undo by token or time says if it lacks
 //     calls that were dropped.
 func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) {
-	return h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), sel)
+	var report UndoReport
+	err := stage.BetweenApplies(h.stages, func() (err error) {
+		report, err = h.undo.Undo(ctx, h.guard.WorkspaceOf(ctx), sel)
+		return err
+	})
+	return report, err
 }
 
 // UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.

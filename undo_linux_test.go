@@ -209,6 +209,31 @@ func TestUndoTakesBackAStagedApply(t *testing.T) {
 	undoes(t, host, writlet.UndoSelection{Token: tools.GrantFrom(ctx).ID()}, before)
 }
 
+func TestUndoWaitsForAnApplyInAFolderThatItMoves(t *testing.T) {
+	c := scratch(t, map[string]string{"dir/a": "old"})
+	host := open(t, c)
+	noError(t, host.Files().Rename(host.Context(t.Context()), "dir", "moved"))
+	calls, err := host.UndoList(t.Context(), writlet.UndoSelection{})
+	noError(t, err)
+	c.Staged = true
+	other := open(t, c)
+	const count = 100
+	for i := range count {
+		noError(t, other.Files().WriteFile(other.Context(t.Context()), fmt.Sprint("moved/", i), nil, 0o644))
+	}
+	applied := make(chan error, 1)
+	go func() { applied <- other.Stage().Apply(t.Context(), nil) }()
+	for hasBegun := false; !hasBegun && len(applied) == 0; {
+		entries, _ := os.ReadDir(c.Workspace + "/moved")
+		hasBegun = len(entries) > 1
+	}
+	_, err = host.Undo(t.Context(), writlet.UndoSelection{ID: calls[0].ID})
+	noError(t, err, <-applied)
+	if tree := stagetest.Read(t, c.Workspace); len(tree) != count+2 || tree["dir/0"] == "" {
+		t.Errorf("the tree is %v", tree)
+	}
+}
+
 func TestNoTokenReachesWhatUndoKeeps(t *testing.T) {
 	c := scratch(t, map[string]string{"file": "old"})
 	c.Home = c.Workspace + "/state"

@@ -54,22 +54,34 @@ func (s *Stage) apply(ctx context.Context) (err error) {
 	}
 	ops, err := s.admit(ctx, p.entries)
 	untouched := true
+	var untidy error
 	if err == nil {
-		untouched, err = p.run(ctx, ops, func() error { return p.stillAllowed(ops) })
-	}
-	var unlogged error
-	for _, op := range ops {
-		if op != nil {
-			unlogged = errors.Join(unlogged, op.End(tools.Result{Err: err, Undone: untouched}))
-		}
+		err = BetweenApplies(s.store, func() (err error) {
+			if untouched, err = p.run(ctx, ops, func() error { return p.stillAllowed(ops) }); err != nil {
+				return err
+			}
+			s.mu.Lock()
+			s.losses = p.lost
+			s.mu.Unlock()
+			// It is logged before the stage goes, so that a kill leaves a result or a recovery.
+			untidy = errors.Join(end(ops, tools.Result{Undone: untouched}), s.store.logLosses(ctx, p.lost), p.finish())
+			return nil
+		})
 	}
 	if err != nil {
+		_ = end(ops, tools.Result{Err: err, Undone: untouched}) // the first error is the one to act on
 		return err
 	}
-	s.mu.Lock()
-	s.losses = p.lost
-	s.mu.Unlock()
-	return errors.Join(unlogged, s.store.logLosses(ctx, p.lost), p.finish())
+	return untidy
+}
+
+func end(ops []*tools.Op, result tools.Result) (err error) {
+	for _, op := range ops {
+		if op != nil {
+			err = errors.Join(err, op.End(result))
+		}
+	}
+	return err
 }
 
 // stillAllowed puts each change to package fileop, under its author's op, just before

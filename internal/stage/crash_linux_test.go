@@ -166,11 +166,12 @@ func TestAKillAtEachStepLeavesOneWholeTree(t *testing.T) {
 	}
 }
 
+const lastUndoneStep = 1 + 5 + 1 + 10 + 1 // begin, drafts, advance, renames, mode
+
 // crashWhenSwapped kills an apply at the last step that is still undone.
 func crashWhenSwapped(t *testing.T) (dir string, old stagetest.Tree) {
-	const at = 1 + 5 + 1 + 10 + 1 // begin, drafts, advance, renames, mode
 	dir, old = stageEveryKind(t)
-	if !crash(t, dir, at, "apply") || stagetest.Read(t, dir+"/work")["mode"] == old["mode"] {
+	if !crash(t, dir, lastUndoneStep, "apply") || stagetest.Read(t, dir+"/work")["mode"] == old["mode"] {
 		t.Fatal("the apply had not swapped everything")
 	}
 	return dir, old

@@ -103,8 +103,9 @@ func (s *Stage) relock() error {
 	if err != nil {
 		return err
 	}
+	isIdle := phaseOf(s.dir()) == idle // first, since finishing an apply that was cut short removes both
 	text, err := s.whole()
-	if err == nil && (int64(len(text)) != s.length || phaseOf(s.dir()) != idle) {
+	if err == nil && (int64(len(text)) != s.length || !isIdle) {
 		err = fmt.Errorf("stage %s: %w; look at it again", s.id, ErrConflict)
 	}
 	if err != nil {

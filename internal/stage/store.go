@@ -1,7 +1,6 @@
 package stage
 
 import (
-	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -90,14 +89,9 @@ func (s *Store) cleanUp(name string) error {
 		return err
 	}
 	defer unlock()
-	if phaseOf(dir) != idle && exists(dir+manifestFile) {
-		stage, err := s.load(name)
-		if err == nil {
-			err = stage.recover(context.Background())
-		}
-		if err != nil {
-			return fmt.Errorf("an apply was cut short and cannot be settled: %w; "+
-				"mend that, or remove %s to leave the files as they are", err, dir)
+	if isApplying(dir) {
+		if err := BetweenApplies(s, func() error { return nil }); err != nil {
+			return err
 		}
 	}
 	if isAbandoned() {

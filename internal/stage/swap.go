@@ -130,11 +130,10 @@ func (p *plan) run(ctx context.Context, ops []*tools.Op, stillAllowed func() err
 	if len(p.entries) == 0 {
 		return true, nil
 	}
-	unlock, err := lock(p.store.dir, true) // one apply at a time
-	if err != nil {
+	// An undo that was cut short must be settled before there are drafts for it to carry off.
+	if err := p.store.guard.Undo().Begin(); err != nil {
 		return true, err
 	}
-	defer unlock()
 	// Another apply, or the user, may have come first while this waited for approvals or the lock.
 	if err := p.verify(ctx); err != nil {
 		return true, err

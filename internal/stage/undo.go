@@ -9,21 +9,6 @@ import (
 	"slices"
 )
 
-// recover ends an apply whose process died, and logs how.
-func (s *Stage) recover(ctx context.Context) error {
-	unlock, err := lock(s.store.dir, true)
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	id := s.id // finishing gives s another
-	outcome, err := s.plan().finishOrUndo(ctx)
-	if err != nil {
-		return err
-	}
-	return s.store.guard.Note(ctx, "staged.recovered", id+": "+outcome)
-}
-
 func (p *plan) finishOrUndo(ctx context.Context) (outcome string, err error) {
 	if phaseOf(p.dir()) == applied {
 		outcome = "applied"
