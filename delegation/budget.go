@@ -44,15 +44,13 @@ type Cost struct {
 	Call  capability.Call
 	// IsApproved lets the call take a total past its [capability.Quota.AskAbove].
 	IsApproved bool
-	// PaidBy, if not nil, has spent the same for this very call. The links that it shares are not charged again.
+	// PaidBy, if not nil, has spent the same for this very call. The budgets and totals that it shares
+	// are not charged again, but a total must still be within any limit that PaidBy lacks.
 	PaidBy *Grant
 }
 
-func (c Cost) isPaid(l *link) bool {
-	return c.PaidBy != nil && slices.ContainsFunc(c.PaidBy.links, func(paid *link) bool { return paid.ID == l.ID })
-}
-
 // A claim is a charge, with the link that asks for it and what to say if it does not fit.
+// One with no amount has been paid, and its counter need only be within the limit.
 type claim struct {
 	Charge
 	link    *link
@@ -70,9 +68,15 @@ func (g *Grant) claims(cost Cost) ([]claim, error) {
 		}
 	}
 	now := g.verifier.now()
+	var paidBudgets []budget
+	var paidQuotas []quota
+	if cost.PaidBy != nil {
+		paidBudgets, paidQuotas = cost.PaidBy.budgets, cost.PaidBy.quotas
+	}
 	var claims []claim
 	for _, b := range g.budgets {
-		if amount := cost.Usage[b.meter]; amount > 0 && !cost.isPaid(b.link) {
+		isPaid := slices.ContainsFunc(paidBudgets, func(paid budget) bool { return paid.counter == b.counter })
+		if amount := cost.Usage[b.meter]; amount > 0 && !isPaid {
 			meter := strings.Replace(string(b.meter), capability.Reserved, "", 1)
 			claims = append(claims, claim{
 				Charge{b.counter, amount, b.limit, max(0, b.link.Expires.Sub(now)) + retention}, b.link,
@@ -81,10 +85,7 @@ func (g *Grant) claims(cost Cost) ([]claim, error) {
 		}
 	}
 	for _, q := range g.quotas {
-		if cost.isPaid(q.link) {
-			continue
-		}
-		more, err := q.claims(cost.Call, cost.IsApproved, now)
+		more, err := q.claims(cost, paidQuotas, now)
 		if err != nil {
 			return nil, err
 		}
@@ -111,7 +112,13 @@ func (g *Grant) Spend(ctx context.Context, cost Cost) (refund func(), err error)
 	if err != nil {
 		return nil, err
 	}
-	if claims == nil {
+	if isPaid := func(c claim) bool { return c.Amount == 0 }; slices.ContainsFunc(claims, isPaid) {
+		if err := g.fits(ctx, claims); err != nil { // which a store checks only as it adds
+			return nil, err
+		}
+		claims = slices.DeleteFunc(claims, isPaid)
+	}
+	if len(claims) == 0 {
 		return func() {}, nil
 	}
 	charges := make([]Charge, len(claims))
@@ -161,6 +168,10 @@ func (g *Grant) Affords(ctx context.Context, cost Cost) error {
 	if err != nil || claims == nil {
 		return err
 	}
+	return g.fits(ctx, claims)
+}
+
+func (g *Grant) fits(ctx context.Context, claims []claim) error {
 	names := make([]string, len(claims))
 	for i, c := range claims {
 		names[i] = c.Counter

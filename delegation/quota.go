@@ -49,17 +49,25 @@ func (q quota) counters(now time.Time) []Charge {
 	return charges
 }
 
-// claims returns what a call adds to the quota, against the limit that then holds.
-func (q quota) claims(call capability.Call, isApproved bool, now time.Time) ([]claim, error) {
-	amount, err := q.Amount(call)
+// claims returns what a call adds to the quota, against the limit that then holds. paid are
+// those of [Cost.PaidBy].
+func (q quota) claims(cost Cost, paid []quota, now time.Time) ([]claim, error) {
+	if slices.ContainsFunc(paid, func(p quota) bool { return p.total == q.total && p.Quota == q.Quota }) {
+		return nil, nil
+	}
+	amount, err := q.Amount(cost.Call)
 	if err != nil || amount == 0 {
 		return nil, q.link.refused(err)
 	}
 	most, askAbove := q.Millionths()
 	refusal := fmt.Errorf("%w: the limit is %v", ErrExhausted, q.Quota)
-	if askAbove != 0 && !isApproved {
+	if askAbove != 0 && !cost.IsApproved {
 		most = askAbove
 		refusal = fmt.Errorf("%w: the limit is %v", ErrNeedsApproval, q.Quota)
+	}
+	// A payment may have left its window by now, so the amount must also fit alone.
+	if amount <= most && slices.ContainsFunc(paid, func(p quota) bool { return p.total == q.total }) {
+		amount = 0
 	}
 	var claims []claim
 	for _, c := range q.counters(now) {

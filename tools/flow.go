@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/flow"
@@ -168,14 +169,19 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(
 // part has just brought to the same conversation. They are one call.
 func (op *Op) spareOwnRead(c *flow.Conversation, bearings []bearing) {
 	outer := op.callersPart()
-	if outer == nil || !c.SharesLabels(outer.authority.conversation()) {
-		return
+	if outer != nil && c.SharesLabels(outer.authority.conversation()) && spare(bearings, &outer.firstToBring) {
+		op.isSpared = true
 	}
+}
+
+// spare lifts the refusals of the labels that were brought, and reports whether any of those bears.
+func spare(bearings []bearing, brought *sync.Map) (isSpared bool) {
 	for i, b := range bearings {
-		if _, isOwn := outer.firstToBring.Load(b.Name); isOwn && !b.carries {
-			bearings[i].refusal, op.isSpared = nil, true
+		if _, isOwn := brought.Load(b.Name); isOwn && !b.carries {
+			bearings[i].refusal, isSpared = nil, true
 		}
 	}
+	return isSpared
 }
 
 // reread is for after a person's answer, which holds only for the labels that they were asked under.

@@ -90,6 +90,9 @@ func (op *Op) tryShadow() {
 func (op *Op) labelShadow(s *shadow, step step) (reason string, err error) {
 	c := s.conversation()
 	bearings := step.bearings(c.Rules)
+	if callers := op.callersShadow(); callers != nil && c.SharesLabels(callers.conversation()) {
+		spare(bearings, &op.callersPart().firstInShadow)
+	}
 	if len(bearings) == 0 {
 		return "", nil
 	}
@@ -116,8 +119,9 @@ func (op *Op) chargeShadow(s *shadow, action Action, reason string) error {
 		question = wouldAsk(reason)
 	}
 	cost := op.cost(question != nil)
-	if caller := op.callersPart(); caller != nil && caller.shadow() == s {
-		cost.PaidBy = s.grant
+	cost.PaidBy = nil // the real token has paid none of a shadow's totals
+	if callers := op.callersShadow(); callers != nil {
+		cost.PaidBy = callers.grant
 	}
 	refund, err := op.spend(s.grant, cost)
 	if errors.Is(err, delegation.ErrNeedsApproval) {
@@ -186,6 +190,14 @@ func (op *Op) shadow() *shadow {
 	}
 	if s := op.guard.shadowOf(op.ctx); s.err == nil {
 		return s
+	}
+	return nil
+}
+
+// callersShadow returns that of [Op.callersPart], if there is one.
+func (op *Op) callersShadow() *shadow {
+	if caller := op.callersPart(); caller != nil {
+		return caller.shadow()
 	}
 	return nil
 }

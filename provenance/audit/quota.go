@@ -30,6 +30,12 @@ type charge struct {
 	amount, limit int64
 }
 
+// A payment is a quota that a call was held to. A proxy's part in the call does not add to its total again.
+type payment struct {
+	total string
+	quota capability.Quota
+}
+
 func (c *charge) refund() {
 	if c.to != nil {
 		c.to.sum -= c.amount
@@ -78,11 +84,13 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, open 
 	quotas := map[string]capability.Quota{}
 	until := map[string]time.Time{}
 	for _, l := range c.links {
-		if slices.ContainsFunc(caller.paidBy, func(paid delegation.Link) bool { return paid.ID == l.ID }) {
-			continue
-		}
 		for _, q := range limitsOf(l).Quotas {
 			if q.Tool != r.Tool {
+				continue
+			}
+			name := limit.Total(q, l.ID, c.links[0].Issuer, l.Identity)
+			open.paid = append(open.paid, payment{name, q})
+			if slices.Contains(caller.paid, payment{name, q}) {
 				continue
 			}
 			if _, isWithheld := r.Withheld[q.Sum]; q.Sum != "" && (isWithheld || r.WithheldArgs != nil) {
@@ -96,7 +104,6 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, open 
 			if askAbove != 0 && !isApproved {
 				most = askAbove
 			}
-			name := limit.Total(q, l.ID, c.links[0].Issuer, l.Identity)
 			if held := tightest[name]; amount > 0 && (held == nil || most < held.limit) {
 				tightest[name], quotas[name] = &charge{at: r.Time, amount: amount, limit: most}, q
 				until[name] = lastUse(q, l, r.Time)
@@ -108,6 +115,10 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, open 
 		if !ok {
 			t = &total{name: name}
 		}
+		isPaid := slices.ContainsFunc(caller.paid, func(paid payment) bool { return paid.total == name })
+		if isPaid && charge.amount <= charge.limit {
+			charge.amount = 0
+		}
 		t.until = later(t.until, until[name])
 		t.advance(r.Time, quotas[name].Per)
 		if !t.fits(charge) {
@@ -118,7 +129,7 @@ func (p *replayer) checkQuotas(v *verdict, c *chain, r *provenance.Record, open 
 		t.sum += charge.amount
 		t.charges = append(t.charges, charge)
 		p.totals.Put(name, t, 1)
-		open.charges, open.paidBy = append(open.charges, charge), c.links
+		open.charges = append(open.charges, charge)
 	}
 }
 

@@ -105,7 +105,7 @@ type openCall struct {
 	uncounted bool
 
 	charges []*charge
-	paidBy  []delegation.Link // its token's, if it has charges
+	paid    []payment
 }
 
 // newReplayer returns nil if there is nobody to trust.
