@@ -176,6 +176,7 @@ func (p *replayer) restore(r *provenance.Record) (savedState, error) {
 	claimed := map[*charge]bool{}
 	for _, saved := range s.Open {
 		call := openCall{token: keyOf(saved.Token), exec: saved.Exec, remote: saved.Remote, uncounted: true}
+		call.paid = p.chains.get(saved.Token).payments() // a proxy's part in it may follow the cut
 		for _, c := range saved.Charges {
 			t, ok := p.totals.Get(c.Total)
 			if !ok {

@@ -36,6 +36,16 @@ type payment struct {
 	quota capability.Quota
 }
 
+// payments returns all that a call under the token may have made, whatever its tool.
+func (c *chain) payments() (paid []payment) {
+	for _, l := range c.links {
+		for _, q := range limitsOf(l).Quotas {
+			paid = append(paid, payment{limit.Total(q, l.ID, c.links[0].Issuer, l.Identity), q})
+		}
+	}
+	return paid
+}
+
 func (c *charge) refund() {
 	if c.to != nil {
 		c.to.sum -= c.amount

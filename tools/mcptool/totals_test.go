@@ -3,11 +3,13 @@ package mcptool_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/capability/policy"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/provenance"
 	"github.com/writlet/writlet/provenance/audit"
 	"github.com/writlet/writlet/tools"
 )
@@ -57,6 +59,29 @@ func TestATotalThatBothTokensShareIsChargedOnce(t *testing.T) {
 			contains(t, present(`{"n":5}`), "used up")
 			lacks(t, present(`{"n":4}`), isError)
 			contains(t, present(`{"n":1}`), "used up")
+			h.replays()
+		})
+	}
+}
+
+func TestASharedTotalIsReplayedOnceAcrossAnArchive(t *testing.T) {
+	for _, own := range []string{"max: 10", "max: 11"} {
+		t.Run(own, func(t *testing.T) {
+			h := newWaiting(t)
+			lacks(t, h.twoRoots(summing(own), summing("max: 10"))(`{"n":6}`), isError)
+			parts := slices.DeleteFunc(h.Records(provenance.Filter{}), func(r provenance.Record) bool {
+				return r.Kind != provenance.KindIntent || r.Tool != "echo"
+			})
+			_, err := audit.Archive(t.Context(), h.Log, provenance.ArchiveConfig{Before: parts[1].Time, To: t.TempDir()})
+			must(t, err)
+			isKept := func(part provenance.Record) bool {
+				return slices.ContainsFunc(h.Records(provenance.Filter{}), func(r provenance.Record) bool {
+					return r.ID == part.ID
+				})
+			}
+			if isKept(parts[0]) || !isKept(parts[1]) {
+				t.Fatal("the log was not cut between the call's parts")
+			}
 			h.replays()
 		})
 	}
