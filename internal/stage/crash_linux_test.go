@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -199,6 +200,50 @@ func TestUndoingKeepsWhatTheUserWroteAfterTheCrash(t *testing.T) {
 		if strings.HasSuffix(name, "-old") && content == old["changed"] {
 			old[name], old["changed"] = content, "-rwxr-xr-x the user's"
 		}
+	}
+	old.Expect(t, dir+"/work")
+}
+
+func TestUndoingLeavesAFileThatTheUserDeletedAfterTheCrash(t *testing.T) {
+	t.Parallel()
+	dir, old := crashWhenSwapped(t)
+	backup := must(filepath.Glob(dir + "/work/.writlet-tmp-*-0-old"))[0]
+	check(os.Remove(dir + "/work/changed"))
+	check(start(dir).log.Close())
+	old[filepath.Base(backup)] = old["changed"]
+	delete(old, "changed")
+	old.Expect(t, dir+"/work")
+}
+
+func TestUndoingKeepsAFileWhoseBackupWasCleanedAway(t *testing.T) {
+	t.Parallel()
+	dir, old := crashWhenSwapped(t)
+	check(os.Remove(must(filepath.Glob(dir + "/work/.writlet-tmp-*-0-old"))[0]))
+	check(start(dir).log.Close())
+	old["changed"] = "-rwxr-xr-x new"
+	old.Expect(t, dir+"/work")
+	logged := ""
+	for _, text := range stagetest.Read(t, home.Dir(dir+"/state").Log()) {
+		logged += text
+	}
+	if !strings.Contains(logged, `beside them: [\"`+dir+`/work/changed\"]`) {
+		t.Error("the log does not name it")
+	}
+}
+
+func TestAnApplyWhoseDraftIsCleanedAwayLeavesTheOldTree(t *testing.T) {
+	defer func() { step = func() {} }()
+	dir, old := stageEveryKind(t)
+	p := start(dir)
+	defer func() { check(p.log.Close()) }()
+	s := must(p.store.Get(""))
+	step = func() {
+		if phaseOf(s.dir()) == swapping {
+			check(removeAll(s.plan().swaps[0].draft))
+		}
+	}
+	if s.Apply(t.Context(), nil) == nil {
+		t.Error("it was applied")
 	}
 	old.Expect(t, dir+"/work")
 }

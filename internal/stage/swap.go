@@ -48,6 +48,8 @@ type plan struct {
 	modes    []*entry // folders that only change mode
 	modified time.Time
 	lost     []loss
+
+	wasKilled bool
 }
 
 // A swap replaces one path, and all beneath it, by two renames within its folder.

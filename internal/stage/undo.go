@@ -18,12 +18,26 @@ func (p *plan) finishOrUndo(ctx context.Context) (outcome string, err error) {
 		return outcome, nil
 	}
 	_ = p.store.guard.Undo().Retract(p.callSummary()) // undo may be off, and the tree must be settled anyway
+	p.wasKilled = true
+	outcome = "undone"
+	hadSwapped := phaseOf(p.dir()) == swapping
 	kept, err := p.undo(ctx)
 	if kept != nil {
-		return fmt.Sprintf("undone, but for paths that have changed since, whose old content is in %q", kept), err
+		outcome += fmt.Sprintf(", but for paths that have changed since, whose old content is in %q", kept)
 	}
-	return "undone", err
+	var lacking []string
+	for _, w := range p.swaps {
+		if hadSwapped && w.lacksBackup() && errors.Is(w.compare(ctx, w.path, before), ErrConflict) {
+			lacking = append(lacking, w.path)
+		}
+	}
+	if lacking != nil {
+		outcome += fmt.Sprintf("; these are not as they were, and their old content is not beside them: %q", lacking)
+	}
+	return outcome, err
 }
+
+func (w swap) lacksBackup() bool { return w.entries[0].Before.Kind != Absent && !exists(w.backup) }
 
 // undo takes the tree back to old, and can be cut short and run again. It leaves
 // a path that someone has changed since, and returns the backups of those.
@@ -61,7 +75,11 @@ func (p *plan) swapBack(ctx context.Context) (kept []string, err error) {
 		}
 	}
 	for _, w := range slices.Backward(p.swaps) {
-		if err := w.withdraw(ctx); err != nil {
+		if w.lacksBackup() {
+			continue // if someone has cleaned it away, the new content is all that there is
+		}
+		hasChanged, err := w.withdraw(ctx)
+		if err != nil {
 			return nil, err
 		}
 		if backup, err := lstat(w.backup); err != nil {
@@ -69,7 +87,10 @@ func (p *plan) swapBack(ctx context.Context) (kept []string, err error) {
 		} else if backup == nil {
 			continue
 		}
-		if err := move(w.backup, w.path); errors.Is(err, fs.ErrExist) {
+		// Only a kill gives someone time to delete the path. Otherwise it is the draft that went missing.
+		if hasChanged && p.wasKilled {
+			kept = append(kept, w.backup)
+		} else if err := move(w.backup, w.path); errors.Is(err, fs.ErrExist) {
 			kept = append(kept, w.backup)
 		} else if err != nil {
 			return nil, err
@@ -79,14 +100,14 @@ func (p *plan) swapBack(ctx context.Context) (kept []string, err error) {
 }
 
 // withdraw takes a draft out of place again, if it is there as it was made.
-func (w swap) withdraw(ctx context.Context) error {
+func (w swap) withdraw(ctx context.Context) (hasChanged bool, err error) {
 	if draft, err := lstat(w.draft); err != nil || draft != nil || w.entries[0].After.Kind == Absent {
-		return err
+		return false, err
 	}
 	if err := w.compare(ctx, w.path, after); errors.Is(err, ErrConflict) {
-		return nil
+		return true, nil
 	} else if err != nil {
-		return err
+		return false, err
 	}
-	return move(w.path, w.draft)
+	return false, move(w.path, w.draft)
 }
