@@ -75,8 +75,14 @@ func (h *Host) Undo(ctx context.Context, sel UndoSelection) (UndoReport, error) 
 }
 
 // UndoDiff writes what [Host.Undo] would do as a unified diff for reading, and changes no file.
+// Like Undo and [Host.UndoList], it first settles an apply that was killed.
 func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (UndoReport, error) {
-	report, differences, err := h.undo.Preview(h.guard.WorkspaceOf(ctx), sel)
+	var report UndoReport
+	var differences []undo.Difference
+	err := stage.BetweenApplies(h.stages, func() (err error) {
+		report, differences, err = h.undo.Preview(h.guard.WorkspaceOf(ctx), sel)
+		return err
+	})
 	if err != nil {
 		return UndoReport{}, err
 	}
@@ -86,7 +92,12 @@ func (h *Host) UndoDiff(ctx context.Context, sel UndoSelection, w io.Writer) (Un
 // UndoList returns the calls that sel names, oldest first: for the zero UndoSelection, all of the
 // workspace's. If some cannot be read, it returns the others with the error.
 func (h *Host) UndoList(ctx context.Context, sel UndoSelection) ([]UndoCall, error) {
-	return h.undo.List(h.guard.WorkspaceOf(ctx), sel)
+	var calls []UndoCall
+	err := stage.BetweenApplies(h.stages, func() (err error) {
+		calls, err = h.undo.List(h.guard.WorkspaceOf(ctx), sel)
+		return err
+	})
+	return calls, err
 }
 
 // noteUndo does without the guard, since an undo that was cut short is settled before there is one.

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -231,6 +233,50 @@ func TestUndoWaitsForAnApplyInAFolderThatItMoves(t *testing.T) {
 	noError(t, err, <-applied)
 	if tree := stagetest.Read(t, c.Workspace); len(tree) != count+2 || tree["dir/0"] == "" {
 		t.Errorf("the tree is %v", tree)
+	}
+}
+
+// A fatalContext ends the goroutine that consults it once a path is gone, as a kill would.
+type fatalContext struct {
+	context.Context
+	path string
+}
+
+func (c fatalContext) Err() error {
+	if _, err := os.Lstat(c.path); err != nil {
+		runtime.Goexit()
+	}
+	return nil
+}
+
+func TestAPreviewAfterAKilledApplyNamesTheCallThatAnUndoTakesBack(t *testing.T) {
+	for name, preview := range map[string]func(*writlet.Host) ([]writlet.UndoCall, error){
+		"list": func(h *writlet.Host) ([]writlet.UndoCall, error) {
+			return h.UndoList(t.Context(), writlet.UndoSelection{})
+		},
+		"diff": func(h *writlet.Host) ([]writlet.UndoCall, error) {
+			report, err := h.UndoDiff(t.Context(), writlet.UndoSelection{}, io.Discard)
+			return report.Calls, err
+		},
+	} {
+		c := scratch(t, map[string]string{"gone": "old"})
+		host := open(t, c)
+		noError(t, host.Files().WriteFile(host.Context(t.Context()), "earlier", []byte("work"), 0o644))
+		c.Staged = true
+		killed := open(t, c)
+		noError(t, killed.Files().Remove(killed.Context(t.Context()), "gone"))
+		var applying sync.WaitGroup
+		applying.Go(func() {
+			t.Error("not killed:", killed.Stage().Apply(fatalContext{context.Background(), c.Workspace + "/gone"}, nil))
+		})
+		applying.Wait()
+		shown, err := preview(host)
+		noError(t, err)
+		report, err := host.Undo(t.Context(), writlet.UndoSelection{})
+		noError(t, err)
+		if len(shown) != 1 || shown[0].ID != report.Calls[0].ID {
+			t.Errorf("the %s has %v, but %v was undone", name, shown, report.Calls)
+		}
 	}
 }
 
