@@ -157,7 +157,7 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(
 			return nil
 		}
 		undo()
-		if !errors.Is(err, errLabelled) {
+		if !errors.Is(err, errLabelled) && !errors.Is(err, flow.ErrStopped) {
 			return err
 		}
 		s.state = nil
@@ -224,7 +224,7 @@ func (op *Op) mark(c *flow.Conversation, s step, bearings []bearing) (err error)
 			continue
 		}
 		brought = append(brought, b.Name)
-		if s.state[b.Name], err = op.label(c, b, s.state[b.Name], slices.Contains(exposed, b.Name)); err != nil {
+		if err := op.label(c, b, s.state, exposed); err != nil {
 			return err
 		}
 	}
@@ -232,38 +232,34 @@ func (op *Op) mark(c *flow.Conversation, s step, bearings []bearing) (err error)
 	return nil
 }
 
-// label stores one, and returns once nothing else that it bars is at work. before is its state at the
+// label stores one, and returns once nothing else that it bars is at work. before is the state at the
 // step's check. A connection that brings a label is not stopped by that, but is by the next such read.
-func (op *Op) label(c *flow.Conversation, b bearing, before flow.Label, isExposed bool) (flow.Label, error) {
+func (op *Op) label(c *flow.Conversation, b bearing, before flow.State, exposed []string) error {
 	for outer := op; outer != nil; outer = outer.parent {
 		if err := outer.exposure.excuse(op.ctx, b); err != nil {
-			return before, err
+			return err
 		}
 	}
-	seen := before
-	if !before.IsSet {
+	seen := before[b.Name]
+	if !seen.IsSet {
 		isNew, err := c.Set(op.ctx, b.Name, b.cause)
 		if err == nil && isNew {
 			op.firstToBring.Store(b.Name, true)
 			err = op.noteLabel(b)
 		}
 		if err != nil {
-			return before, err
+			return err
 		}
-		if !isNew && isExposed {
-			return before, errLabelled
+		if !isNew && slices.Contains(exposed, b.Name) {
+			return errLabelled
 		}
 		state, _, err := c.Read(op.ctx, nil)
 		if err != nil {
-			return before, err
+			return err
 		}
 		seen = state[b.Name]
 	}
-	own := int64(0)
-	if isExposed {
-		own = 1
-	}
-	return c.StopOthers(op.ctx, b.Name, own, seen, before)
+	return c.StopOthers(op.ctx, b.Name, seen, before, exposed)
 }
 
 func (op *Op) noteLabel(b bearing) error {

@@ -2,7 +2,9 @@ package flow
 
 import (
 	"context"
+	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/writlet/writlet/delegation"
@@ -37,30 +39,42 @@ func (c *Conversation) unlimited(counter string, amount int64) delegation.Charge
 // IsStopped reports whether exposed work has been asked to stop since an earlier reading.
 func (l Label) IsStopped(since Label) bool { return l.stops != since.stops }
 
-// StopOthers returns once no work is exposed to a label that is set, but for own pieces of the
-// caller's. seen is a reading from after it was set. The caller's own work is not to take
-// this request for one to itself, so the result is before, with that allowed for.
+// ErrStopped says that work was asked to stop while it waited for others to.
+var ErrStopped = errors.New("another read is waiting for it to stop")
+
+// StopOthers returns once no work is exposed to a label that is set, but for the caller's own, which
+// has been exposed to the labels in exposed since the reading before. seen is from after the label was
+// set. The caller's work is not to take this request for one to itself, so before is changed to allow for it.
 //
-// Work that does not answer has lost its host, and with that its processes. It is forgotten.
-func (c *Conversation) StopOthers(ctx context.Context, name string, own int64, seen, before Label) (Label, error) {
-	if seen.exposed <= own {
-		return before, nil
+// Work that does not answer has lost its host, and with that its processes. It is forgotten. So the
+// caller answers while it waits, with [ErrStopped]: two that waited for each other would both go on.
+func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, before State, exposed []string) error {
+	own := int64(0)
+	if slices.Contains(exposed, name) {
+		own = 1
 	}
-	before.stops++
+	if seen.exposed <= own {
+		return nil
+	}
+	allowing := before[name]
+	allowing.stops++
+	before[name] = allowing
 	if _, err := c.add(ctx, c.unlimited(c.stops(name), 1)); err != nil {
-		return before, err
+		return err
 	}
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
 		select {
 		case <-ctx.Done():
-			return before, context.Cause(ctx)
+			return context.Cause(ctx)
 		case <-time.After(LookEvery / 5):
 		}
-		values, err := c.read(ctx, []string{c.exposed(name)})
-		if err != nil || values[0] <= own {
-			return before, err
+		now, _, err := c.Read(ctx, nil)
+		if seen = now[name]; err != nil || seen.exposed <= own {
+			return err
 		}
-		seen.exposed = values[0]
+		if slices.ContainsFunc(exposed, func(label string) bool { return now[label].IsStopped(before[label]) }) {
+			return ErrStopped
+		}
 	}
-	return before, c.Expose(ctx, own-seen.exposed, name)
+	return c.Expose(ctx, own-seen.exposed, name)
 }
