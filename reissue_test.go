@@ -3,6 +3,8 @@ package writlet_test
 import (
 	"context"
 	"errors"
+	"path/filepath"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -102,6 +104,58 @@ func TestATaskShedsNoLabelUnderAReissuedToken(t *testing.T) {
 		err := host.Files().WriteFile(ctx, "out", nil, 0o600)
 		if d, ok := errors.AsType[*capability.Denial](err); !ok || d.Code != capability.CodeLabelled {
 			t.Errorf("task %d: got %v", i, err)
+		}
+	}
+}
+
+func TestATaskGetsNothingThatItsParentHasLost(t *testing.T) {
+	dir := testenv.Dir(t)
+	testenv.Write(t, dir, map[string]string{"work/a": "", "more/a": ""})
+	more, file := capability.Write(filepath.Join(dir, "more")), filepath.Join(dir, "more", "a")
+	for lost, also := range map[string][]capability.Request{
+		"the grant": nil,
+		"a part":    {more, {Deny: []string{file}}},
+		"freedom":   {more, capability.Ask(capability.EffectWrite)},
+		"nothing":   {more},
+	} {
+		for _, when := range []string{"before", "before, with a budget", "meanwhile", "meanwhile, with a budget"} {
+			t.Run(lost+" "+when, func(t *testing.T) {
+				meanwhile := func() error { return nil }
+				host, err := writlet.Config{
+					Home: testenv.Dir(t), Workspace: filepath.Join(dir, "work"), Also: []capability.Request{more},
+					OnAccessRequest: func(context.Context, tools.AccessRequest) (bool, error) {
+						return true, meanwhile()
+					},
+				}.Open()
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer func() { _ = host.Close() }()
+				root := host.Context(t.Context())
+				requests := []capability.Request{capability.Read(".")}
+				if strings.HasSuffix(when, "budget") {
+					requests = append(requests, capability.Budget(capability.Calls, 9))
+				}
+				ctx, done, err := host.Delegate(root, "task", requests...)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer done()
+				if strings.HasPrefix(when, "meanwhile") {
+					meanwhile = func() error { return host.Reissue(root, also...) }
+				} else if err := host.Reissue(root, also...); err != nil {
+					t.Fatal(err)
+				}
+				asked := host.Guard().RequestAccess(ctx, more, "")
+				parents := host.Files().WriteFile(root, file, nil, 0o600)
+				own := host.Files().WriteFile(ctx, file, nil, 0o600)
+				if isHeld := lost == "nothing"; (parents == nil) != isHeld || (own == nil) != isHeld {
+					t.Errorf("the request gave %v, the parent's write %v, and the task's %v", asked, parents, own)
+				}
+				if _, err := host.Files().ReadFile(ctx, "a"); err != nil {
+					t.Error(err)
+				}
+			})
 		}
 	}
 }

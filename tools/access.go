@@ -40,7 +40,7 @@ type AccessRequest struct {
 //
 // So that both links draw on one budget, a task with budgets of its own gets an extra link above
 // it, called "budgets", when OnAccessRequest is set. That takes one of the eight delegations, and
-// the task can get only what its parent held when it began. A task that can ask may also have
+// the task can get only what its parent also held when it began. A task that can ask may also have
 // limits on tools that only its parent holds.
 func (g *Guard) RequestAccess(ctx context.Context, want capability.Request, reason string) error {
 	action := Action{Label: "request_access"}
@@ -91,7 +91,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	}
 	scope, added, err := join(held.grant.Scope(), wanted, want.Tools)
 	if err == nil {
-		scope, err = source.Scope().Narrow(scope)
+		scope, err = fitUnder(scope, parent.grant, source)
 	}
 	if err != nil {
 		return ungrantableError{err}
@@ -101,7 +101,16 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 		cause := cmp.Or(err, ErrDeclined)
 		return &capability.Denial{Rule: cause.Error(), Err: cause}
 	}
+	now := t.parent.current.Load()
+	if now != parent { // it may have been given less while the host decided
+		if scope, err = fitUnder(scope, now.grant, source); err != nil {
+			return ungrantableError{err}
+		}
+	}
 	terms := delegation.Terms{Purpose: t.purpose, Scope: scope, Limits: t.limitsFor(scope)}
+	if !slices.ContainsFunc(source.Links(), func(l delegation.Link) bool { return l.ID == now.grant.ID() }) {
+		terms.Limits = terms.Limits.Intersect(uncounted(now.limits, scope))
+	}
 	grant, err := source.Replace(ctx, held.grant, terms)
 	if err != nil {
 		return err
@@ -112,4 +121,14 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	}
 	t.current.Store(next)
 	return nil
+}
+
+// fitUnder fits scope to the link that a task's parent holds, and to the one that is to sign it,
+// which may come from an earlier link that held more.
+func fitUnder(scope capability.Scope, parent, source *delegation.Grant) (capability.Scope, error) {
+	scope, err := parent.Scope().Narrow(scope)
+	if err != nil || source == parent {
+		return scope, err
+	}
+	return source.Scope().Narrow(scope)
 }

@@ -93,7 +93,12 @@ func (g *Guard) newTask(ctx context.Context, purpose string, requests []capabili
 // limitsFor returns the limits for a link of a task that may ask for more. Its budgets
 // are not among them: they are in the link above.
 func (t *task) limitsFor(scope capability.Scope) capability.Limits {
-	limits := limit.Within(limit.Resolve(t.request.Limits, scope), scope)
+	return uncounted(t.request.Limits, scope)
+}
+
+// uncounted returns the limits that bear on scope, but for budgets and quotas.
+func uncounted(limits capability.Limits, scope capability.Scope) capability.Limits {
+	limits = limit.Within(limit.Resolve(limits, scope), scope)
 	limits.Budgets, limits.Quotas = nil, nil
 	return limits
 }
