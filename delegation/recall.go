@@ -4,8 +4,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"maps"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/writlet/writlet/capability"
 )
@@ -61,28 +62,61 @@ func onlyChanges(scope capability.Scope) (capability.Scope, error) {
 	return changes.WithFlow(rules, nil)
 }
 
-// ChargeOnce is like [Grant.Charge], but charges nothing if this grant has been
-// charged the same usage for the same receipt, and not refunded. It lets work that
-// a crash interrupted be tried again. Do not use one receipt concurrently.
+// ChargeOnce is like [Grant.Charge], but charges each budget only what the usage is above all that
+// it has been charged for the same receipt, by any grant, and not refunded. It lets work that a crash
+// interrupted be tried again, or added to. Do not use one receipt concurrently.
 func (g *Grant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (refund func(), err error) {
-	if g.isZero() {
-		return nil, errNoGrant()
-	}
-	if len(g.budgets) == 0 {
-		return g.Charge(ctx, usage) // which stores nothing
-	}
-	const meter capability.Meter = "receipts"
-	counter := fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %v", g.ID(), receipt, usage)))
-	paid, err := g.verifier.read(ctx, []string{counter})
+	claims, err := g.claims(Cost{Usage: usage})
 	if err != nil {
 		return nil, err
 	}
-	if paid[0] != 0 {
+	if len(claims) == 0 {
 		return func() {}, nil
 	}
-	// The receipt is one more budget, so that it is stored with the charge or not at all.
-	both := &Grant{verifier: g.verifier, budgets: append(slices.Clip(g.budgets), budget{g.leaf(), meter, 1, counter})}
-	all := Usage{meter: 1}
-	maps.Copy(all, usage)
-	return both.Charge(ctx, all)
+	receipts := make([]string, len(claims))
+	for i, c := range claims {
+		receipts[i] = paidCounter("%s %q", c.Counter, receipt)
+	}
+	// An earlier release stored one for a grant's exact usage, and its receipts ended before any slash.
+	short, _, _ := strings.Cut(receipt, "/")
+	paid, err := g.verifier.read(ctx, append(receipts, paidCounter("%s %q %v", g.ID(), short, usage)))
+	if err != nil {
+		return nil, err
+	}
+	var charges []Charge
+	for i, c := range claims {
+		if c.Amount -= paid[i]; c.Amount > 0 { // the receipt is stored with the charge or not at all
+			charges = append(charges, c.Charge, Charge{receipts[i], c.Amount, math.MaxInt64, c.Keep})
+		}
+	}
+	if charges == nil || paid[len(claims)] != 0 {
+		return func() {}, nil
+	}
+	return g.add(ctx, claims, charges)
+}
+
+func paidCounter(format string, args ...any) string {
+	return fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, format, args...)))
+}
+
+// add makes the charges as [Grant.Spend] does, and has a refusal for each of the claims.
+func (g *Grant) add(ctx context.Context, claims []claim, charges []Charge) (refund func(), err error) {
+	slices.SortFunc(charges, func(a, b Charge) int { return strings.Compare(a.Counter, b.Counter) })
+	over, err := g.verifier.store.Add(ctx, charges)
+	if err != nil {
+		return nil, unreachable(err)
+	}
+	if i := slices.IndexFunc(claims, func(c claim) bool { return c.Counter == over }); i >= 0 {
+		return nil, denied(claims[i].link.ID, claims[i].refusal)
+	} else if over != "" {
+		return nil, denied("", ErrExhausted)
+	}
+	return func() {
+		for i := range charges {
+			charges[i].Amount *= -1
+		}
+		// A refund that fails leaves less authority, not more.
+		_, _ = g.verifier.store.Add(context.WithoutCancel(ctx), charges)
+		charges = nil
+	}, nil
 }

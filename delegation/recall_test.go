@@ -66,5 +66,11 @@ func TestChargeOnceGoesByItsReceipt(t *testing.T) {
 	}
 	refund()
 	must(charge("a", 6, 4))
-	must(charge("a", 1, 3))
+	must(charge("a", 1, 4))
+	refund = must(charge("a", 9, 1))
+	if _, err := charge("a", 11, 1); !errors.Is(err, delegation.ErrExhausted) {
+		t.Errorf("more than is left: %v", err)
+	}
+	refund()
+	must(charge("a", 7, 3))
 }

@@ -24,7 +24,7 @@ func (s *Stage) admit(ctx context.Context, entries []*entry) (ops []*tools.Op, e
 		if len(action.Effects) == 0 {
 			continue
 		}
-		op, refusal := s.store.guard.BeginAs(pending.Sparing(ctx), s.authors[number], s.id, action)
+		op, refusal := s.beginAs(pending.Sparing(ctx), s.authors[number], action)
 		switch d, _ := errors.AsType[*capability.Denial](refusal); {
 		case refusal == nil:
 			ops[number] = op
@@ -38,10 +38,15 @@ func (s *Stage) admit(ctx context.Context, entries []*entry) (ops []*tools.Op, e
 	}
 	for _, number := range answered {
 		if err == nil {
-			ops[number], err = s.store.guard.BeginAs(ctx, s.authors[number], s.id, actions[number])
+			ops[number], err = s.beginAs(ctx, s.authors[number], actions[number])
 		}
 	}
 	return ops, err
+}
+
+// beginAs gives each task a receipt of its own, since several can draw on one budget.
+func (s *Stage) beginAs(ctx context.Context, author tools.Author, action tools.Action) (*tools.Op, error) {
+	return s.store.guard.BeginAs(ctx, author, s.id+"/"+taskOf(author), action)
 }
 
 // actions returns each author's. A task's tokens draw on one budget, so the last to act is charged for all.

@@ -2,6 +2,7 @@ package stage
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -189,6 +190,52 @@ func TestAKillWhileUndoingLeavesTheOldTree(t *testing.T) {
 		if settle(t, dir, old, next) != "old" || !killed && at < 10 {
 			t.Fatalf("step %d", at)
 		}
+	}
+}
+
+func TestAddingToAStageAfterAKillChargesOnlyWhatIsNew(t *testing.T) {
+	t.Parallel()
+	dir := testenv.Dir(t)
+	work := dir + "/work/"
+	testenv.Write(t, work, map[string]string{"a": "1", "b": "2", "c": "3", "d": "4", "e": "5"})
+	p := start(dir)
+	t.Cleanup(func() { check(p.log.Close()) })
+	ctx, s := p.hold(work), must(p.store.New())
+	remove := func(names ...string) {
+		ed := must(Edit(ctx, s))
+		defer ed.Done()
+		for _, name := range names {
+			check(ed.Remove(work+name, false))
+		}
+	}
+	remove("a", "b", "c")
+	check(s.Close())
+	crash(t, dir, 3, "apply")
+	check(start(dir).log.Close())
+	remove("d")
+	if err := s.Apply(t.Context(), nil); err != nil {
+		t.Fatal(err)
+	}
+	remove("e")
+	if err := s.Apply(t.Context(), nil); !errors.Is(err, delegation.ErrExhausted) {
+		t.Errorf("a fifth deletion: %v", err)
+	}
+}
+
+func TestAReceiptOfTheFirstReleaseStillCounts(t *testing.T) {
+	t.Parallel()
+	dir, _ := stageEveryKind(t)
+	p := start(dir)
+	t.Cleanup(func() { check(p.log.Close()) })
+	s := must(p.store.Get(""))
+	counters := must(delegation.OpenFolderStore(home.Dir(dir + "/state").Store()))
+	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{p.issuer.Anchor()}, Store: counters}))
+	g, usage := must(verifier.Recall(t.Context(), s.authors[0][0])), s.actions(s.table.sorted())[0].Usage
+	must(g.Charge(t.Context(), usage))
+	receipt := fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %v", g.ID(), s.id, usage)))
+	must(counters.Add(t.Context(), []delegation.Charge{{Counter: receipt, Amount: 1, Limit: 1}}))
+	if err := s.Apply(t.Context(), nil); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -170,7 +170,7 @@ func (m *moves) net(t table, entries []*entry) (all []deletion) {
 			copies[contentOf(e.After)]++
 		}
 	}
-	// They go in order, since a receipt holds only for the same usage.
+	// They go in order, so that a second try charges the same tasks.
 	for _, origin := range slices.Sorted(maps.Keys(m.deletions)) {
 		isBack := t.get(origin) == nil && m.origins[origin] == ""
 		if d := m.deletions[origin]; !isBack && !use(copies, d.content) {

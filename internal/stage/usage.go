@@ -71,7 +71,7 @@ func waiveMoves(bills map[string]*bill, tasks []string, entries []*entry) {
 			gone[old]++
 		}
 	}
-	// Tasks go in order, since a receipt holds only for the same usage. Their own moves come first.
+	// Tasks go in order, so that a second try charges the same ones. Their own moves come first.
 	for _, task := range tasks {
 		b := bills[task]
 		b.written = slices.DeleteFunc(b.written, func(n node) bool {
