@@ -280,6 +280,27 @@ func TestAPreviewAfterAKilledApplyNamesTheCallThatAnUndoTakesBack(t *testing.T) 
 	}
 }
 
+func TestAnUndoAfterAKilledApplyTakesBackOnlyThat(t *testing.T) {
+	c := scratch(t, map[string]string{"gone": "old"})
+	host := open(t, c)
+	noError(t, host.Files().WriteFile(host.Context(t.Context()), "earlier", []byte("work"), 0o644))
+	old := stagetest.Read(t, c.Workspace)
+	c.Staged = true
+	killed := open(t, c)
+	noError(t, killed.Files().Remove(killed.Context(t.Context()), "gone"))
+	var applying sync.WaitGroup
+	applying.Go(func() {
+		t.Error("not killed:", killed.Stage().Apply(fatalContext{context.Background(), c.Workspace + "/gone"}, nil))
+	})
+	applying.Wait()
+	if report, err := host.Undo(t.Context(), writlet.UndoSelection{}); err != nil || len(report.Notes) != 1 {
+		t.Errorf("%+v, %v", report, err)
+	}
+	old.Expect(t, c.Workspace)
+	delete(old, "earlier")
+	undoes(t, host, writlet.UndoSelection{}, old)
+}
+
 func TestNoTokenReachesWhatUndoKeeps(t *testing.T) {
 	c := scratch(t, map[string]string{"file": "old"})
 	c.Home = c.Workspace + "/state"

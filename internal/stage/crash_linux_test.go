@@ -229,7 +229,8 @@ func TestAReceiptOfTheFirstReleaseStillCounts(t *testing.T) {
 	t.Cleanup(func() { check(p.log.Close()) })
 	s := must(p.store.Get(""))
 	counters := must(delegation.OpenFolderStore(home.Dir(dir + "/state").Store()))
-	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: []delegation.Anchor{p.issuer.Anchor()}, Store: counters}))
+	anchors := []delegation.Anchor{p.issuer.Anchor()}
+	verifier := must(delegation.NewVerifier(delegation.Config{Anchors: anchors, Store: counters}))
 	g, usage := must(verifier.Recall(t.Context(), s.authors[0][0])), s.actions(s.table.sorted())[0].Usage
 	must(g.Charge(t.Context(), usage))
 	receipt := fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, "%s %q %v", g.ID(), s.id, usage)))

@@ -45,6 +45,30 @@ func TestAnUndoDoesNotTakeBackHalfOfAKilledApply(t *testing.T) {
 	old.Expect(t, dir+"/work")
 }
 
+func TestAnUndoThatReversesAKilledApplyLeavesTheCallBefore(t *testing.T) {
+	t.Parallel()
+	for _, at := range []int{2, lastUndoneStep} {
+		dir, _ := stageEveryKind(t)
+		work, first := dir+"/work", start(dir)
+		must(first.store.guard.Undo().Record(undo.Call{ID: "earlier", Workspace: work}, func(r *undo.Recorder) error {
+			change := undo.Change{Op: undo.Remove, At: undo.Name{Path: work + "/mode/kept"}}
+			return r.Record(func() error { return os.Remove(change.At.Path) }, change)
+		}))
+		check(first.log.Close())
+		old := stagetest.Read(t, work)
+		crash(t, dir, at, "apply")
+		p := start(dir)
+		t.Cleanup(func() { check(p.log.Close()) })
+		for want := range 2 {
+			old.Expect(t, work)
+			report := must(p.store.guard.Undo().Undo(t.Context(), work, undo.Selection{}))
+			if len(report.Calls) != want {
+				t.Fatalf("step %d: %+v", at, report)
+			}
+		}
+	}
+}
+
 // A fatalContext ends the goroutine that consults it once a path exists, as a kill would.
 type fatalContext struct {
 	context.Context

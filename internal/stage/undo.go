@@ -17,7 +17,8 @@ func (p *plan) finishOrUndo(ctx context.Context) (outcome string, err error) {
 		}
 		return outcome, nil
 	}
-	_ = p.store.guard.Undo().Retract(p.callSummary()) // undo may be off, and the tree must be settled anyway
+	// Undo may be off, and the tree must be settled anyway.
+	_ = p.store.guard.Undo().Retract(string(p.header.Workspace), p.callSummary())
 	p.wasKilled = true
 	outcome = "undone"
 	hadSwapped := phaseOf(p.dir()) == swapping

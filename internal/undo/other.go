@@ -46,7 +46,7 @@ func (*Store) Record(_ Call, work func(*Recorder) error) (lost []string, err err
 func (*Store) TakeBack(context.Context, string) (Remains, error) { return Remains{}, errSystem }
 
 // Retract does nothing.
-func (*Store) Retract(string) error { return nil }
+func (*Store) Retract(_, _ string) error { return nil }
 
 // List fails with [ErrOff].
 func (*Store) List(string, Selection) ([]Summary, error) { return nil, errSystem }

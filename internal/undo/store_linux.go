@@ -35,6 +35,8 @@ type Store struct {
 	lost sync.Map
 	// finished says that this Store's last act was to finish an undo that had been cut short.
 	finished atomic.Bool
+	// retracted has each workspace where this Store's last act was [Store.Retract].
+	retracted sync.Map
 }
 
 // Open returns the store in dir, which is made on first use. It settles an undo that was cut
@@ -87,6 +89,7 @@ func (s *Store) Begin() error {
 		return nil
 	}
 	defer s.finished.Store(false)
+	s.retracted.Clear()
 	if !s.isUndoing() && len(s.dead()) == 0 {
 		return nil
 	}

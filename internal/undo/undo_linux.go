@@ -30,6 +30,7 @@ func (s *Store) withCalls(f func(calls []*journal, unreadable error) error) erro
 func (s *Store) List(workspace string, sel Selection) ([]Summary, error) {
 	summaries := []Summary{}
 	err := s.withCalls(func(calls []*journal, unreadable error) error {
+		s.retracted.Delete(workspace) // the user now sees which call is the newest
 		parts, err := sel.matching(calls, workspace)
 		for _, p := range parts {
 			summaries = append(summaries, p.summary())
@@ -42,6 +43,7 @@ func (s *Store) List(workspace string, sel Selection) ([]Summary, error) {
 // withPlan runs f as the store's only user, with the plan for a selection.
 func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) error {
 	return s.withCalls(func(calls []*journal, unreadable error) error {
+		s.retracted.Delete(workspace)
 		parts, err := sel.choose(calls, workspace)
 		shared := sel.sharedNote(calls)
 		if err != nil && shared != "" {
@@ -70,9 +72,8 @@ func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) e
 // Undo takes back all that a selection names, or fails and takes back none of it. If it
 // fails only to log or to clear up, it returns the report with the error.
 func (s *Store) Undo(ctx context.Context, workspace string, sel Selection) (report Report, err error) {
-	// Whoever repeats an undo that was cut short does not mean the call before as well.
-	if s != nil && s.finished.Swap(false) && sel.isNewest() {
-		const note = "an undo that was cut short is now complete; nothing more was undone"
+	if settled := s.justSettled(workspace); settled != "" && sel.isNewest() {
+		note := settled + "; nothing more was undone"
 		return Report{Calls: []Summary{}, Restored: []string{}, Removed: []string{}, Notes: []string{note}}, nil
 	}
 	err = s.withPlan(workspace, sel, func(p *plan) (err error) {
@@ -80,6 +81,24 @@ func (s *Store) Undo(ctx context.Context, workspace string, sel Selection) (repo
 		return err
 	})
 	return report, err
+}
+
+// justSettled says, once, what the Store's last act was, if that took back what a kill had cut short.
+// Whoever asks for an undo then means that, and not the call before as well.
+func (s *Store) justSettled(workspace string) string {
+	if s == nil {
+		return ""
+	}
+	_, wasRetracted := s.retracted.LoadAndDelete(workspace)
+	switch {
+	case s.finished.Swap(false):
+		return "an undo that was cut short is now complete"
+	case wasRetracted:
+		if calls, _ := s.List(workspace, Selection{}); len(calls) > 0 { // or there is simply nothing to undo
+			return "an apply that was cut short is now reversed"
+		}
+	}
+	return ""
 }
 
 // Preview says what [Store.Undo] would do, and changes no file.
@@ -131,9 +150,11 @@ func (s *Store) TakeBack(ctx context.Context, id string) (left Remains, err erro
 }
 
 // Retract drops the calls with a summary that were killed in the middle of a change. It is for
-// whoever reverses that change, since a later edit could pass for it.
-func (s *Store) Retract(summary string) error {
+// whoever reverses that change, since a later edit could pass for it. That stands for the
+// workspace's next undo of the newest call, unless something else comes first.
+func (s *Store) Retract(workspace, summary string) error {
 	return s.withCalls(func(calls []*journal, _ error) (err error) {
+		s.retracted.Store(workspace, nil)
 		for _, j := range calls {
 			if j.Summary == summary && j.load() == nil && !j.running && len(j.doubted) > 0 {
 				err = errors.Join(err, forget(j.dir))
