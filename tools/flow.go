@@ -241,10 +241,12 @@ func (op *Op) label(c *flow.Conversation, b bearing, before flow.State, exposed 
 		}
 	}
 	seen := before[b.Name]
-	if !seen.IsSet {
+	if !seen.IsOwn {
 		isNew, err := c.Set(op.ctx, b.Name, b.cause)
 		if err == nil && isNew {
-			op.firstToBring.Store(b.Name, true)
+			if !seen.IsSet {
+				op.firstToBring.Store(b.Name, true)
+			}
 			err = op.noteLabel(b)
 		}
 		if err != nil {

@@ -93,7 +93,9 @@ type State map[string]Label
 
 // A Label is the state of one.
 type Label struct {
-	IsSet   bool
+	IsSet bool
+	// IsOwn is false if a reader has it only from its parent, which may be cleared of it.
+	IsOwn   bool
 	exposed int64
 	stops   int64
 }
@@ -112,7 +114,7 @@ func (c *Conversation) Read(ctx context.Context, doubts []capability.Value) (Sta
 	state := State{}
 	for i, name := range c.names {
 		v := values[each*i:]
-		state[name] = Label{v[0]+v[1] > 0, v[2], v[3]}
+		state[name] = Label{v[0]+v[1] > 0, v[1] > 0, v[2], v[3]}
 	}
 	return state, values[len(counters):], nil
 }
