@@ -20,13 +20,16 @@ const (
 )
 
 // Expose counts one more piece of work as exposed to each label, or one fewer.
+// A reader's work is exposed to its parent's labels too.
 func (c *Conversation) Expose(ctx context.Context, by int64, names ...string) error {
 	if len(names) == 0 {
 		return nil
 	}
 	var charges []delegation.Charge
 	for _, name := range names {
-		charges = append(charges, c.unlimited(c.exposed(name), by))
+		for _, key := range c.keys() {
+			charges = append(charges, c.unlimited(exposedTo(key, name), by))
+		}
 	}
 	_, err := c.add(ctx, charges...)
 	return err
@@ -59,7 +62,7 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 	allowing := before[name]
 	allowing.stops++
 	before[name] = allowing
-	if _, err := c.add(ctx, c.unlimited(c.stops(name), 1)); err != nil {
+	if _, err := c.add(ctx, c.unlimited(stopsOf(c.own, name), 1)); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
@@ -76,5 +79,6 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 			return ErrStopped
 		}
 	}
-	return c.Expose(ctx, own-seen.exposed, name)
+	_, err := c.add(ctx, c.unlimited(exposedTo(c.own, name), own-seen.exposed))
+	return err
 }

@@ -79,9 +79,12 @@ func (c *Conversation) SharesLabels(o *Conversation) bool { return c.key == o.ke
 
 func labelOf(key, name string) string { return "label1:" + key + ":" + name }
 
-// exposed counts the work that a label would bar, and stops the requests that it end.
-func (c *Conversation) exposed(name string) string { return "exposed1:" + c.own + ":" + name }
-func (c *Conversation) stops(name string) string   { return "stops1:" + c.own + ":" + name }
+// exposedTo counts the work that a label would bar, and stopsOf the requests that it end.
+func exposedTo(key, name string) string { return "exposed1:" + key + ":" + name }
+func stopsOf(key, name string) string   { return "stops1:" + key + ":" + name }
+
+// keys are where the labels that hold for it are.
+func (c *Conversation) keys() []string { return slices.Compact([]string{c.own, c.key}) }
 
 // untilEnd outlasts the root, and the 30 days in which what it staged can be applied.
 func (c *Conversation) untilEnd() time.Duration {
@@ -102,10 +105,13 @@ type Label struct {
 
 // Read returns the state of every label, and the counters of the doubts, from one read of the store.
 func (c *Conversation) Read(ctx context.Context, doubts []capability.Value) (State, []int64, error) {
-	const each = 4
+	const each = 3
 	var counters []string
+	keys := c.keys()
 	for _, name := range c.names {
-		counters = append(counters, labelOf(c.key, name), labelOf(c.own, name), c.exposed(name), c.stops(name))
+		for _, key := range keys {
+			counters = append(counters, labelOf(key, name), exposedTo(key, name), stopsOf(key, name))
+		}
 	}
 	values, err := c.read(ctx, append(counters, limit.Vouched(c.vouching, doubts)...))
 	if err != nil {
@@ -113,8 +119,13 @@ func (c *Conversation) Read(ctx context.Context, doubts []capability.Value) (Sta
 	}
 	state := State{}
 	for i, name := range c.names {
-		v := values[each*i:]
-		state[name] = Label{v[0]+v[1] > 0, v[1] > 0, v[2], v[3]}
+		v := values[each*len(keys)*i:]
+		l := Label{IsSet: v[0] > 0, IsOwn: v[0] > 0, exposed: v[1], stops: v[2]}
+		if c.IsReader() {
+			parents := v[each:]
+			l.IsSet, l.stops = l.IsSet || parents[0] > 0, l.stops+parents[2]
+		}
+		state[name] = l
 	}
 	return state, values[len(counters):], nil
 }
@@ -173,7 +184,7 @@ func (c *Conversation) Labels(ctx context.Context) (map[string]string, error) {
 		}
 		return labels, err
 	}
-	for _, key := range slices.Compact([]string{c.own, c.key}) {
+	for _, key := range c.keys() {
 		texts, err := shelf.List(ctx, lister, labelOf(key, ""))
 		if err != nil {
 			return nil, unavailable(err)
