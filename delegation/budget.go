@@ -125,6 +125,11 @@ func (g *Grant) Spend(ctx context.Context, cost Cost) (refund func(), err error)
 	for i, c := range claims {
 		charges[i] = c.Charge
 	}
+	return g.add(ctx, claims, charges)
+}
+
+// add makes the charges, all or none. The claims say why one does not fit.
+func (g *Grant) add(ctx context.Context, claims []claim, charges []Charge) (refund func(), err error) {
 	over, err := g.verifier.store.Add(ctx, charges)
 	if err != nil {
 		return nil, unreachable(err)

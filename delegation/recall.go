@@ -92,31 +92,10 @@ func (g *Grant) ChargeOnce(ctx context.Context, receipt string, usage Usage) (re
 	if charges == nil || paid[len(claims)] != 0 {
 		return func() {}, nil
 	}
+	slices.SortFunc(charges, func(a, b Charge) int { return strings.Compare(a.Counter, b.Counter) })
 	return g.add(ctx, claims, charges)
 }
 
 func paidCounter(format string, args ...any) string {
 	return fmt.Sprintf("paid:%x", sha256.Sum256(fmt.Appendf(nil, format, args...)))
-}
-
-// add makes the charges as [Grant.Spend] does, and has a refusal for each of the claims.
-func (g *Grant) add(ctx context.Context, claims []claim, charges []Charge) (refund func(), err error) {
-	slices.SortFunc(charges, func(a, b Charge) int { return strings.Compare(a.Counter, b.Counter) })
-	over, err := g.verifier.store.Add(ctx, charges)
-	if err != nil {
-		return nil, unreachable(err)
-	}
-	if i := slices.IndexFunc(claims, func(c claim) bool { return c.Counter == over }); i >= 0 {
-		return nil, denied(claims[i].link.ID, claims[i].refusal)
-	} else if over != "" {
-		return nil, denied("", ErrExhausted)
-	}
-	return func() {
-		for i := range charges {
-			charges[i].Amount *= -1
-		}
-		// A refund that fails leaves less authority, not more.
-		_, _ = g.verifier.store.Add(context.WithoutCancel(ctx), charges)
-		charges = nil
-	}, nil
 }
