@@ -3,7 +3,7 @@ module github.com/writlet/writlet/provenance/otellog
 go 1.26.0
 
 require (
-	github.com/writlet/writlet v0.0.0-20261231212646-ec31ff2146ac
+	github.com/writlet/writlet v0.0.0-20261231222827-d213a0365f98
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/sdk v1.48.0
 	go.opentelemetry.io/otel/trace v1.48.0

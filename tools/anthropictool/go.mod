@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/anthropics/anthropic-sdk-go/v2 v2.19.0
-	github.com/writlet/writlet v0.0.0-20261231212646-ec31ff2146ac
+	github.com/writlet/writlet v0.0.0-20261231222827-d213a0365f98
 )
 
 require (

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/cloudwego/eino v0.9.22
 	github.com/eino-contrib/jsonschema v1.0.3
-	github.com/writlet/writlet v0.0.0-20261231212646-ec31ff2146ac
+	github.com/writlet/writlet v0.0.0-20261231222827-d213a0365f98
 	go.uber.org/goleak v1.3.0
 )
 

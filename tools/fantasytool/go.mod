@@ -4,7 +4,7 @@ go 1.26.6
 
 require (
 	charm.land/fantasy v0.41.2
-	github.com/writlet/writlet v0.0.0-20261231212646-ec31ff2146ac
+	github.com/writlet/writlet v0.0.0-20261231222827-d213a0365f98
 )
 
 require (
