@@ -159,3 +159,59 @@ func TestATaskGetsNothingThatItsParentHasLost(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskAsksUnderItsParentsNewLimits(t *testing.T) {
+	timeout := func(d time.Duration) capability.Limits { return capability.Limits{Timeout: d} }
+	quota := func(most float64) capability.Limits {
+		return capability.Limits{Quotas: []capability.Quota{{Tool: "refund", Max: most, By: capability.Subject}}}
+	}
+	budget := capability.Limits{Budgets: map[capability.Meter]int64{capability.Calls: 9}}
+	for name, c := range map[string]struct {
+		first, later, own capability.Limits
+		timeout, ttl      time.Duration
+		calls             int
+	}{
+		"longer timeout":       {timeout(time.Minute), timeout(time.Hour), budget, time.Minute, 0, 2},
+		"shorter timeout":      {timeout(time.Hour), timeout(time.Second), timeout(time.Minute), time.Second, 0, 2},
+		"shorter life":         {ttl: time.Minute, calls: 2},
+		"same quota":           {first: quota(1), later: quota(1), own: budget, calls: 1},
+		"looser quota":         {first: quota(1), later: quota(5), own: budget, calls: 1},
+		"tighter quota":        {first: quota(5), later: quota(1), own: budget},
+		"new quota":            {later: quota(1), calls: 1},
+		"new quota and budget": {later: quota(1), own: budget},
+	} {
+		t.Run(name, func(t *testing.T) {
+			refund := capability.Tool("refund", nil)
+			host, err := writlet.Config{
+				Home: testenv.Dir(t), Workspace: testenv.Dir(t), Subject: "ann",
+				Also:            []capability.Request{refund, {Limits: c.first}},
+				OnAccessRequest: func(context.Context, tools.AccessRequest) (bool, error) { return true, nil },
+			}.Open()
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer func() { _ = host.Close() }()
+			root := host.Context(t.Context())
+			ctx, done, err := host.Delegate(root, "task", capability.Read("."), capability.Request{Limits: c.own})
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer done()
+			if err := host.Reissue(root, refund, capability.Request{Limits: c.later, TTL: c.ttl}); err != nil {
+				t.Fatal(err)
+			}
+			asked := host.Guard().RequestAccess(ctx, refund, "")
+			calls := 0
+			for range 2 {
+				if op, err := host.Guard().Begin(ctx, tools.Action{Tool: "refund", Args: []byte("{}")}); err == nil {
+					calls++
+					_ = op.End(tools.Result{})
+				}
+			}
+			got := tools.GrantFrom(ctx).Limits().Timeout
+			if calls != c.calls || c.timeout != 0 && got != c.timeout {
+				t.Errorf("%d calls and a timeout of %v, after %v", calls, got, asked)
+			}
+		})
+	}
+}

@@ -12,19 +12,27 @@ import (
 
 // Replace is [Grant.Delegate] for a task that already holds old. The new link has
 // old's expiry in place of t's, and old's limits and labels as well as t's, and the two
-// stop together: see [Grant.EndWith]. If old has labels, g must be of the same conversation.
+// stop together: see [Grant.EndWith]. Its lifetime and timeout are cut to g's. If old has labels,
+// g must be of the same conversation.
 func (g *Grant) Replace(ctx context.Context, old *Grant, t Terms) (*Grant, error) {
 	if err := old.Err(ctx); err != nil {
 		return nil, err
 	}
+	if g.isZero() {
+		return nil, errNoGrant()
+	}
 	if limit.Counts(old.leaf().Limits) {
 		return nil, denied(old.ID(), errors.New("a second link would double its budgets"))
 	}
-	if labels, _ := old.Scope().Flow(); len(labels) > 0 && !g.isZero() && g.labelled() != old.labelled() {
+	if labels, _ := old.Scope().Flow(); len(labels) > 0 && g.labelled() != old.labelled() {
 		return nil, denied(old.ID(), errors.New("its labels would not hold under another root token"))
 	}
-	t.TTL = max(1, old.leaf().Expires.Sub(old.verifier.now().Truncate(time.Second)))
+	now := old.verifier.now().Truncate(time.Second)
+	t.TTL = max(1, min(old.leaf().Expires.Sub(now), g.leaf().Expires.Sub(now)))
 	t.Limits = t.Limits.Intersect(old.leaf().Limits)
+	if most := g.Limits().Timeout; most != 0 {
+		t.Limits.Timeout = min(t.Limits.Timeout, most)
+	}
 	rules, _ := t.Scope.Flow()
 	kept, _ := old.leaf().Scope.Flow()
 	var err error

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/internal/limit"
 	"github.com/writlet/writlet/internal/resolve"
 )
 
@@ -40,8 +42,9 @@ type AccessRequest struct {
 //
 // So that both links draw on one budget, a task with budgets of its own gets an extra link above
 // it, called "budgets", when OnAccessRequest is set. That takes one of the eight delegations, and
-// the task can get only what its parent also held when it began. A task that can ask may also have
-// limits on tools that only its parent holds.
+// the task can get only what its parent also held when it began, and nothing once the parent has a
+// budget or quota that is tighter than the task's. A task that can ask may also have limits on tools
+// that only its parent holds.
 func (g *Guard) RequestAccess(ctx context.Context, want capability.Request, reason string) error {
 	action := Action{Label: "request_access"}
 	err := g.requestAccess(ctx, want, reason)
@@ -91,7 +94,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	}
 	scope, added, err := join(held.grant.Scope(), wanted, want.Tools)
 	if err == nil {
-		scope, err = fitUnder(scope, parent.grant, source)
+		scope, err = fitUnder(scope, parent, source)
 	}
 	if err != nil {
 		return ungrantableError{err}
@@ -103,7 +106,7 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 	}
 	now := t.parent.current.Load()
 	if now != parent { // it may have been given less while the host decided
-		if scope, err = fitUnder(scope, now.grant, source); err != nil {
+		if scope, err = fitUnder(scope, now, source); err != nil {
 			return ungrantableError{err}
 		}
 	}
@@ -125,10 +128,26 @@ func (g *Guard) requestAccess(ctx context.Context, want capability.Request, reas
 
 // fitUnder fits scope to the link that a task's parent holds, and to the one that is to sign it,
 // which may come from an earlier link that held more.
-func fitUnder(scope capability.Scope, parent, source *delegation.Grant) (capability.Scope, error) {
-	scope, err := parent.Scope().Narrow(scope)
-	if err != nil || source == parent {
+func fitUnder(scope capability.Scope, parent *authority, source *delegation.Grant) (capability.Scope, error) {
+	scope, err := parent.grant.Scope().Narrow(scope)
+	if err != nil || source == parent.grant {
 		return scope, err
 	}
+	if !countsAsTightly(source.Limits(), limit.Within(parent.limits, scope)) {
+		return scope, errors.New("the parent has been given a budget or quota that would not bind the task")
+	}
 	return source.Scope().Narrow(scope)
+}
+
+// countsAsTightly reports whether has bounds all that the budgets and quotas of needs do.
+func countsAsTightly(has, needs capability.Limits) bool {
+	for _, q := range needs.Quotas {
+		if !slices.ContainsFunc(has.Quotas, func(h capability.Quota) bool {
+			isAlike := h.Tool == q.Tool && h.Sum == q.Sum && h.Per == q.Per && h.By == q.By
+			return isAlike && h.Max <= q.Max && cmp.Or(h.AskAbove, h.Max) <= cmp.Or(q.AskAbove, q.Max)
+		}) {
+			return false
+		}
+	}
+	return maps.Equal(has.Budgets, has.Intersect(needs).Budgets)
 }
