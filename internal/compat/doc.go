@@ -15,4 +15,5 @@
 // added with -generate-interrupted.
 // Those of testdata/pending are stores with revocations that await the lock, and are added with -generate-pending.
 // Those of testdata/replaced are stores that know a task's later links, and are added with -generate-replaced.
+// Those of testdata/charged are stages that were added to after a killed apply, and are added with -generate-charged.
 package compat
