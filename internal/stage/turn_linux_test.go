@@ -69,6 +69,19 @@ func TestAnUndoThatReversesAKilledApplyLeavesTheCallBefore(t *testing.T) {
 	}
 }
 
+func TestAnUndoTakesWhatAnotherProcessAppliedSinceTheReversal(t *testing.T) {
+	t.Parallel()
+	dir, old := stageEveryKind(t)
+	crash(t, dir, lastUndoneStep, "apply")
+	p, other := start(dir), start(dir)
+	t.Cleanup(func() { check(errors.Join(p.log.Close(), other.log.Close())) })
+	check(must(other.store.Get("")).Apply(t.Context(), nil))
+	if report := must(p.store.guard.Undo().Undo(t.Context(), dir+"/work", undo.Selection{})); len(report.Calls) != 1 {
+		t.Fatalf("%+v", report)
+	}
+	old.Expect(t, dir+"/work")
+}
+
 // A fatalContext ends the goroutine that consults it once a path exists, as a kill would.
 type fatalContext struct {
 	context.Context

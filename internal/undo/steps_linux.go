@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -73,7 +74,10 @@ func (s *Store) recover() error {
 		return nil
 	}
 	isDone, _, err := s.unwind("undo.recovered")
-	s.finished.Store(isDone)
+	s.finished.Store(nil)
+	if now := time.Now(); isDone {
+		s.finished.Store(&now)
+	}
 	return err
 }
 

@@ -33,9 +33,9 @@ type Store struct {
 
 	// lost has, by id, what End is to return for a call that was sealed just before it came.
 	lost sync.Map
-	// finished says that this Store's last act was to finish an undo that had been cut short.
-	finished atomic.Bool
-	// retracted has each workspace where this Store's last act was [Store.Retract].
+	// finished is when this Store finished an undo that had been cut short, if that was its last act.
+	finished atomic.Pointer[time.Time]
+	// retracted has the same for [Store.Retract], by workspace.
 	retracted sync.Map
 }
 
@@ -88,7 +88,7 @@ func (s *Store) Begin() error {
 	if s == nil {
 		return nil
 	}
-	defer s.finished.Store(false)
+	defer s.finished.Store(nil)
 	s.retracted.Clear()
 	if !s.isUndoing() && len(s.dead()) == 0 {
 		return nil

@@ -84,19 +84,22 @@ func (s *Store) Undo(ctx context.Context, workspace string, sel Selection) (repo
 }
 
 // justSettled says, once, what the Store's last act was, if that took back what a kill had cut short.
-// Whoever asks for an undo then means that, and not the call before as well.
+// Whoever asks for an undo then means that, and not the call before, unless any process has made a change since.
 func (s *Store) justSettled(workspace string) string {
 	if s == nil {
 		return ""
 	}
-	_, wasRetracted := s.retracted.LoadAndDelete(workspace)
+	finished := s.finished.Swap(nil)
+	retracted, wasRetracted := s.retracted.LoadAndDelete(workspace)
+	has := func(sel Selection) bool {
+		calls, _ := s.List(workspace, sel)
+		return len(calls) > 0
+	}
 	switch {
-	case s.finished.Swap(false):
+	case finished != nil && !has(Selection{Since: *finished}):
 		return "an undo that was cut short is now complete"
-	case wasRetracted:
-		if calls, _ := s.List(workspace, Selection{}); len(calls) > 0 { // or there is simply nothing to undo
-			return "an apply that was cut short is now reversed"
-		}
+	case wasRetracted && has(Selection{}) && !has(Selection{Since: retracted.(time.Time)}):
+		return "an apply that was cut short is now reversed"
 	}
 	return ""
 }
@@ -154,7 +157,7 @@ func (s *Store) TakeBack(ctx context.Context, id string) (left Remains, err erro
 // workspace's next undo of the newest call, unless something else comes first.
 func (s *Store) Retract(workspace, summary string) error {
 	return s.withCalls(func(calls []*journal, _ error) (err error) {
-		s.retracted.Store(workspace, nil)
+		s.retracted.Store(workspace, time.Now())
 		for _, j := range calls {
 			if j.Summary == summary && j.load() == nil && !j.running && len(j.doubted) > 0 {
 				err = errors.Join(err, forget(j.dir))
