@@ -290,6 +290,26 @@ func TestPropertyUndoKilled(t *testing.T) {
 	})
 }
 
+func TestAFinishedUndoStandsForTheNextUnlessAnotherProcessActs(t *testing.T) {
+	for _, otherActs := range []bool{false, true} {
+		w := newWorld(t, nil)
+		w.start("old").setClock(2 * time.Hour).do("write old text").end()
+		before := w.snapshot()
+		w.run("call", "write late text")
+		for step := 1; len(w.ids()) == 2; step++ {
+			if !w.killedAt(step, "undo") {
+				t.Fatal("no kill left an undo to finish")
+			}
+			w.reopen()
+		}
+		if otherActs {
+			openWorld(t, w.work, w.state).run("other", "write other text")
+		}
+		w.undo(Selection{})
+		w.expect(fmt.Sprint("the other acts: ", otherActs), before)
+	}
+}
+
 // Root is stopped by no mode, so it runs the tests again as a user who is.
 func TestAsAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {
