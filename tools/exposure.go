@@ -23,6 +23,7 @@ type exposure struct {
 	to           map[string]exposed
 	brought      map[string]bool
 	timer        *time.Timer
+	looked       time.Time // when it last found that it could go on
 	isOver       bool
 
 	asking   sync.Mutex
@@ -75,6 +76,9 @@ func (x *exposure) add(op *Op, c *flow.Conversation, s step, bearings []bearing,
 	if x.to == nil {
 		x.conversation, x.to, x.brought = c, map[string]exposed{}, map[string]bool{}
 	}
+	if len(x.to) == 0 {
+		x.looked = time.Now()
+	}
 	var spare []string
 	for _, name := range names {
 		if _, isCounted := x.to[name]; isCounted || x.isOver {
@@ -110,6 +114,7 @@ func (x *exposure) look(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, flow.LookTime)
 	defer cancel()
+	began := time.Now()
 	state, _, err := c.Read(ctx, nil)
 	x.mu.Lock()
 	maps.DeleteFunc(before, func(name string, e exposed) bool {
@@ -127,8 +132,12 @@ func (x *exposure) look(ctx context.Context) error {
 	}
 	if err != nil {
 		x.stop(err)
+		return err
 	}
-	return err
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.looked = began
+	return nil
 }
 
 // excuse lets a command go on past a label that its own read brings, unless it could already
@@ -146,7 +155,7 @@ func (x *exposure) excuse(ctx context.Context, b bearing) error {
 		return &capability.Denial{Code: capability.CodeLabelled, Rule: rule}
 	}
 	delete(x.to, b.Name)
-	return x.conversation.Expose(ctx, -1, b.Name)
+	return x.conversation.Release(ctx, x.looked, b.Name)
 }
 
 // withdraw ends the exposure of an op that has yet to act, and reports whether it had one.
@@ -157,7 +166,7 @@ func (x *exposure) withdraw(ctx context.Context, name string) (bool, error) {
 		return false, nil
 	}
 	delete(x.to, name)
-	return true, x.conversation.Expose(context.WithoutCancel(ctx), -1, name)
+	return true, x.conversation.Release(ctx, x.looked, name)
 }
 
 // askOnce spares a person the same question again, and every other question after a no, or while one waits.
@@ -199,7 +208,7 @@ func (x *exposure) end(ctx context.Context) {
 	if x.timer != nil {
 		x.timer.Stop()
 		// If this fails, a later read waits, and then forgets it.
-		_ = x.conversation.Expose(context.WithoutCancel(ctx), -1, slices.Collect(maps.Keys(x.to))...)
+		_ = x.conversation.Release(ctx, x.looked, slices.Collect(maps.Keys(x.to))...)
 	}
 	clear(x.to)
 }

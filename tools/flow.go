@@ -157,7 +157,7 @@ func (op *Op) follow(c *flow.Conversation, s step, pay func(grounds) (undo func(
 			return nil
 		}
 		undo()
-		if !errors.Is(err, errLabelled) && !errors.Is(err, flow.ErrStopped) {
+		if !errors.Is(err, errLabelled) && !errors.Is(err, flow.ErrStopped) && !errors.Is(err, flow.ErrCleared) {
 			return err
 		}
 		s.state = nil

@@ -35,6 +35,18 @@ func (c *Conversation) Expose(ctx context.Context, by int64, names ...string) er
 	return err
 }
 
+// Release ends the exposure of work that last found, at looked, that it could go on. Work that has taken so
+// long since may have been forgotten, and would take another's count. So it is left for a read to forget.
+func (c *Conversation) Release(ctx context.Context, looked time.Time, names ...string) error {
+	left := patience - LookEvery - time.Since(looked)
+	if left <= 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), left)
+	defer cancel()
+	return c.Expose(ctx, -1, names...)
+}
+
 func (c *Conversation) unlimited(counter string, amount int64) delegation.Charge {
 	return delegation.Charge{Counter: counter, Amount: amount, Limit: math.MaxInt64, Keep: c.untilEnd()}
 }
@@ -42,8 +54,12 @@ func (c *Conversation) unlimited(counter string, amount int64) delegation.Charge
 // IsStopped reports whether exposed work has been asked to stop since an earlier reading.
 func (l Label) IsStopped(since Label) bool { return l.stops != since.stops }
 
-// ErrStopped says that work was asked to stop while it waited for others to.
-var ErrStopped = errors.New("another read is waiting for it to stop")
+var (
+	// ErrStopped says that work was asked to stop while it waited for others to.
+	ErrStopped = errors.New("another read is waiting for it to stop")
+	// ErrCleared says that work may have begun meanwhile which was not asked to stop, and must not be forgotten.
+	ErrCleared = errors.New("the label was cleared while the read waited")
+)
 
 // StopOthers returns once no work is exposed to a label that is set, but for the caller's own, which
 // has been exposed to the labels in exposed since the reading before. seen is from after the label was
@@ -77,6 +93,9 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 		}
 		if slices.ContainsFunc(exposed, func(label string) bool { return now[label].IsStopped(before[label]) }) {
 			return ErrStopped
+		}
+		if !seen.IsOwn {
+			return ErrCleared
 		}
 	}
 	_, err := c.add(ctx, c.unlimited(exposedTo(c.own, name), own-seen.exposed))
