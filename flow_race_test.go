@@ -9,8 +9,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/delegation"
+	"github.com/writlet/writlet/tools"
 )
 
 // An abreast store keeps the first label that is set waiting for the second.
@@ -66,4 +70,60 @@ func TestTwoRequestsThatBarEachOtherDoNotBothGoAhead(t *testing.T) {
 		t.Errorf("%q got out, with %v and %v", got, getErr, postErr)
 	}
 	s.replay()
+}
+
+// A stalling store is slow to set the label "untrusted".
+type stalling struct{ delegation.MemoryStore }
+
+func (s *stalling) Add(ctx context.Context, charges []delegation.Charge) (string, error) {
+	if len(charges) > 0 && strings.HasPrefix(charges[0].Counter, "label1:") && charges[0].Amount > 0 &&
+		strings.HasSuffix(charges[0].Counter, ":untrusted") {
+		time.Sleep(10 * time.Second)
+	}
+	return s.MemoryStore.Add(ctx, charges)
+}
+
+func TestWorkThatStallsBeforeItsStartIsNotMissedByARead(t *testing.T) {
+	for _, isCleared := range []bool{false, true} {
+		test := func(t *testing.T) {
+			c := shopConfig(t, `{files: {read: [.]}, net: {allow: [web.test, other.test]}, flow: {
+  private: {from: {files: [policy.yaml]}, then: {}, else: deny},
+  untrusted: {from: {net: web.test}, then: {net: {allow: [web.test, other.test]}}}}}`)
+			c.Store = new(stalling)
+			s := openShop(t, c)
+			ctx := s.as("u1@acme")
+			begin := func(url string) (*tools.Op, error) {
+				e := capability.Effect{Kind: capability.EffectNet, Target: url}
+				return s.Guard().Begin(ctx, tools.Action{Label: "connect", Effects: []tools.Effect{{Effect: e}}})
+			}
+			var stalled sync.WaitGroup
+			stalled.Go(func() {
+				op, err := begin("https://web.test:443")
+				if (err == nil) != isCleared {
+					t.Errorf("the stalled work got %v", err)
+				}
+				if err == nil {
+					_ = op.End(tools.Result{})
+				}
+			})
+			defer stalled.Wait()
+			synctest.Wait()
+			_, err := s.Files().ReadFile(ctx, "policy.yaml")
+			ok(t, err)
+			if !isCleared {
+				return
+			}
+			ok(t, s.ClearLabel(ctx, "private"))
+			other, err := begin("https://other.test:443")
+			ok(t, err)
+			context.AfterFunc(other.Context(), func() { _ = other.End(tools.Result{}) })
+			stalled.Wait()
+			_, err = s.Files().ReadFile(ctx, "policy.yaml")
+			ok(t, err)
+			if other.Context().Err() == nil {
+				t.Error("the read did not stop the other work")
+			}
+		}
+		t.Run(fmt.Sprint("cleared=", isCleared), func(t *testing.T) { synctest.Test(t, test) })
+	}
 }

@@ -70,14 +70,14 @@ func (x *exposure) unsettled(bearings []bearing) []bearing {
 }
 
 // add takes over the counts of a step that was allowed.
-func (x *exposure) add(op *Op, c *flow.Conversation, s step, bearings []bearing, names []string) {
+func (x *exposure) add(op *Op, c *flow.Conversation, s step, bearings []bearing, names []string, looked time.Time) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.to == nil {
 		x.conversation, x.to, x.brought = c, map[string]exposed{}, map[string]bool{}
 	}
 	if len(x.to) == 0 {
-		x.looked = time.Now()
+		x.looked = looked
 	}
 	var spare []string
 	for _, name := range names {
@@ -88,7 +88,7 @@ func (x *exposure) add(op *Op, c *flow.Conversation, s step, bearings []bearing,
 		holds := slices.ContainsFunc(bearings, func(b bearing) bool { return b.Name == name && b.holds(s) })
 		x.to[name] = exposed{s.state[name], holds}
 	}
-	_ = c.Expose(context.WithoutCancel(op.ctx), -1, spare...) // or a later read waits, and then forgets it
+	_ = c.Release(op.ctx, looked, spare...) // or a later read waits, and then forgets it
 	for _, b := range bearings {
 		x.brought[b.Name] = x.brought[b.Name] || b.cause != ""
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/internal/flow"
@@ -202,19 +203,21 @@ func (op *Op) mark(c *flow.Conversation, s step, bearings []bearing) (err error)
 			exposed = append(exposed, b.Name)
 		}
 	}
+	before, looked := s.state, time.Now()
 	if exposed != nil {
 		if err := c.Expose(op.ctx, 1, exposed...); err != nil {
 			return err
 		}
 		defer func() {
 			if err != nil {
-				_ = c.Expose(context.WithoutCancel(op.ctx), -1, exposed...) // or a later read waits, then forgets it
+				_ = c.Release(op.ctx, looked, exposed...) // or a later read waits, then forgets it
 			}
 		}()
 		if s.state, _, err = c.Read(op.ctx, nil); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(exposed, func(name string) bool { return s.state[name].IsSet }) {
+		isSet := func(name string) bool { return s.state[name].IsSet }
+		if slices.ContainsFunc(exposed, isSet) || s.state.Stops(before, exposed) {
 			return errLabelled
 		}
 	}
@@ -228,7 +231,10 @@ func (op *Op) mark(c *flow.Conversation, s step, bearings []bearing) (err error)
 			return err
 		}
 	}
-	op.exposure.add(op, c, s, bearings, exposed)
+	if looked, err = c.LookIfLate(op.ctx, looked, s.state, exposed); err != nil {
+		return err
+	}
+	op.exposure.add(op, c, s, bearings, exposed, looked)
 	return nil
 }
 

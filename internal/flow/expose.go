@@ -54,8 +54,34 @@ func (c *Conversation) unlimited(counter string, amount int64) delegation.Charge
 // IsStopped reports whether exposed work has been asked to stop since an earlier reading.
 func (l Label) IsStopped(since Label) bool { return l.stops != since.stops }
 
+// Stops reports whether work that is exposed to names has been asked to stop since an earlier reading.
+func (s State) Stops(since State, names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return s[name].IsStopped(since[name]) })
+}
+
+// LookIfLate is for work that is about to start. If it has been slow to, a read may have taken it for dead
+// and gone on, so it looks again. It returns when the work last found that it could go on.
+func (c *Conversation) LookIfLate(
+	ctx context.Context, looked time.Time, since State, names []string,
+) (time.Time, error) {
+	began := time.Now()
+	if len(names) == 0 || began.Sub(looked) < LookTime/2 {
+		return looked, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, LookTime)
+	defer cancel()
+	now, _, err := c.Read(ctx, nil)
+	if err != nil {
+		return looked, err
+	}
+	if now.Stops(since, names) {
+		return looked, ErrStopped
+	}
+	return began, nil
+}
+
 var (
-	// ErrStopped says that work was asked to stop while it waited for others to.
+	// ErrStopped says that work was asked to stop before it started.
 	ErrStopped = errors.New("another read is waiting for it to stop")
 	// ErrCleared says that work may have begun meanwhile which was not asked to stop, and must not be forgotten.
 	ErrCleared = errors.New("the label was cleared while the read waited")
@@ -91,7 +117,7 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 		if seen = now[name]; err != nil || seen.exposed <= own {
 			return err
 		}
-		if slices.ContainsFunc(exposed, func(label string) bool { return now[label].IsStopped(before[label]) }) {
+		if now.Stops(before, exposed) {
 			return ErrStopped
 		}
 		if !seen.IsOwn {
