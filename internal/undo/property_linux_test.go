@@ -310,6 +310,20 @@ func TestAFinishedUndoStandsForTheNextUnlessAnotherProcessActs(t *testing.T) {
 	}
 }
 
+func TestAnOpenStoreThatSettlesAKilledUndoLeavesTheCallBefore(t *testing.T) {
+	w := newWorld(t, nil)
+	w.start("old").setClock(2 * time.Hour).do("write old text").end()
+	before := w.snapshot()
+	for step := 1; ; step++ {
+		w.run("call", "write late text")
+		if !w.killedAt(step, "undo") {
+			break
+		}
+		w.undo(Selection{})
+		w.expect(fmt.Sprint("killed at step ", step), before)
+	}
+}
+
 // Root is stopped by no mode, so it runs the tests again as a user who is.
 func TestAsAnOrdinaryUser(t *testing.T) {
 	if os.Geteuid() != 0 {

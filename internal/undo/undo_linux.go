@@ -72,6 +72,11 @@ func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) e
 // Undo takes back all that a selection names, or fails and takes back none of it. If it
 // fails only to log or to clear up, it returns the report with the error.
 func (s *Store) Undo(ctx context.Context, workspace string, sel Selection) (report Report, err error) {
+	if s != nil && s.isUndoing() { // taking the lock settles one that was killed since the Store was opened
+		if err := s.locked(func() error { return nil }); err != nil {
+			return Report{}, err
+		}
+	}
 	if settled := s.justSettled(workspace); settled != "" && sel.isNewest() {
 		note := settled + "; nothing more was undone"
 		return Report{Calls: []Summary{}, Restored: []string{}, Removed: []string{}, Notes: []string{note}}, nil
