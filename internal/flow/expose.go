@@ -107,12 +107,13 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 	if _, err := c.add(ctx, c.unlimited(stopsOf(c.own, name), 1)); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	for deadline := time.Now().Add(patience); ; {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(LookEvery / 5):
 		}
+		isLate := time.Now().After(deadline) // an earlier reading may count work that has answered since
 		now, _, err := c.Read(ctx, nil)
 		if seen = now[name]; err != nil || seen.exposed <= own {
 			return err
@@ -123,7 +124,16 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 		if !seen.IsOwn {
 			return ErrCleared
 		}
+		if !isLate {
+			continue
+		}
+		// If another read has forgotten the same work since, what is counted now is other work.
+		once := c.unlimited(forgetsOf(c.own, name), 1)
+		once.Limit = seen.forgets + 1
+		over, err := c.add(ctx, once, c.unlimited(exposedTo(c.own, name), own-seen.exposed))
+		if err != nil || over == "" {
+			return err
+		}
+		deadline = time.Now().Add(patience)
 	}
-	_, err := c.add(ctx, c.unlimited(exposedTo(c.own, name), own-seen.exposed))
-	return err
 }

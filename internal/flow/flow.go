@@ -83,6 +83,9 @@ func labelOf(key, name string) string { return "label1:" + key + ":" + name }
 func exposedTo(key, name string) string { return "exposed1:" + key + ":" + name }
 func stopsOf(key, name string) string   { return "stops1:" + key + ":" + name }
 
+// forgetsOf counts the times that a read has forgotten work which did not answer.
+func forgetsOf(key, name string) string { return "forgets1:" + key + ":" + name }
+
 // keys are where the labels that hold for it are.
 func (c *Conversation) keys() []string { return slices.Compact([]string{c.own, c.key}) }
 
@@ -101,16 +104,18 @@ type Label struct {
 	IsOwn   bool
 	exposed int64
 	stops   int64
+	forgets int64
 }
 
 // Read returns the state of every label, and the counters of the doubts, from one read of the store.
 func (c *Conversation) Read(ctx context.Context, doubts []capability.Value) (State, []int64, error) {
-	const each = 3
+	const each = 4
 	var counters []string
 	keys := c.keys()
 	for _, name := range c.names {
 		for _, key := range keys {
-			counters = append(counters, labelOf(key, name), exposedTo(key, name), stopsOf(key, name))
+			counters = append(counters,
+				labelOf(key, name), exposedTo(key, name), stopsOf(key, name), forgetsOf(key, name))
 		}
 	}
 	values, err := c.read(ctx, append(counters, limit.Vouched(c.vouching, doubts)...))
@@ -120,7 +125,7 @@ func (c *Conversation) Read(ctx context.Context, doubts []capability.Value) (Sta
 	state := State{}
 	for i, name := range c.names {
 		v := values[each*len(keys)*i:]
-		l := Label{IsSet: v[0] > 0, IsOwn: v[0] > 0, exposed: v[1], stops: v[2]}
+		l := Label{IsSet: v[0] > 0, IsOwn: v[0] > 0, exposed: v[1], stops: v[2], forgets: v[3]}
 		if c.IsReader() {
 			parents := v[each:]
 			l.IsSet, l.stops = l.IsSet || parents[0] > 0, l.stops+parents[2]
