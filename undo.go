@@ -46,8 +46,8 @@ type (
 //
 // It is logged as the notes "undo" and "undo.ended". After a kill, the next start logs
 // "undo.recovered", which names any path that it left because that was changed meanwhile. If that
-// start is a plain "writlet undo" and finishes the work, or reverses a killed apply, it takes back
-// no more. In finer cases:
+// start is a plain "writlet undo" and finishes the work, or reverses a killed apply, in its own
+// workspace, it takes back no more. In finer cases:
 //
 //   - A call can be undone though its host was killed.
 //   - Something new in a folder that would go is a conflict. A change of time alone is none in a

@@ -290,23 +290,43 @@ func TestPropertyUndoKilled(t *testing.T) {
 	})
 }
 
-func TestAFinishedUndoStandsForTheNextUnlessAnotherProcessActs(t *testing.T) {
-	for _, otherActs := range []bool{false, true} {
-		w := newWorld(t, nil)
-		w.start("old").setClock(2 * time.Hour).do("write old text").end()
-		before := w.snapshot()
-		w.run("call", "write late text")
-		for step := 1; len(w.ids()) == 2; step++ {
-			if !w.killedAt(step, "undo") {
-				t.Fatal("no kill left an undo to finish")
+func TestAFinishedUndoStandsForItsWorkspacesNextUnlessSomethingComesFirst(t *testing.T) {
+	for _, first := range []string{"nothing", "another process", "undo elsewhere", "call elsewhere", "preview", "list"} {
+		t.Run(first, func(t *testing.T) {
+			w := newWorld(t, nil)
+			empty, other := w.snapshot(), openWorld(t, tempDir(t), w.state)
+			other.run("elsewhere", "write file text")
+			w.start("old").setClock(2 * time.Hour).do("write old text").end()
+			want := w.snapshot()
+			w.run("call", "write late text")
+			for step := 1; w.snapshot()["late"] != ""; step++ {
+				if !w.killedAt(step, "undo") {
+					t.Fatal("no kill left an undo to finish")
+				}
+				w.reopen()
 			}
-			w.reopen()
-		}
-		if otherActs {
-			openWorld(t, w.work, w.state).run("other", "write other text")
-		}
-		w.undo(Selection{})
-		w.expect(fmt.Sprint("the other acts: ", otherActs), before)
+			switch first {
+			case "another process":
+				openWorld(t, w.work, w.state).run("other", "write other text")
+			case "call elsewhere":
+				other.store = w.store
+				other.run("later", "write later text")
+			case "undo elsewhere":
+				other.store = w.store
+				if report := other.undo(Selection{}); len(report.Calls) != 1 {
+					t.Errorf("in the other workspace: %+v", report)
+				}
+			case "preview":
+				_, _, err := w.store.Preview(w.work, Selection{})
+				must(t, err)
+				want = empty
+			case "list":
+				w.ids()
+				want = empty
+			}
+			w.undo(Selection{})
+			w.expect("after the undo", want)
+		})
 	}
 }
 

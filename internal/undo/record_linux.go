@@ -57,7 +57,7 @@ const (
 
 // In the steps of an undo, before it commits. Each is written and then taken, and can be reversed.
 const (
-	kindUndo      kind = 'I' // the first; other: what the log says of the undo
+	kindUndo      kind = 'I' // the first; path: its calls' workspaces; other: what the log says of the undo
 	kindMove      kind = 'v' // other: the new name
 	kindMake      kind = 'k' // state: what to make; other: the content, if it is a file
 	kindRelink    kind = 'h' // state: the file that gets the name path
@@ -67,7 +67,7 @@ const (
 
 // In the steps that take their place when it commits. Each can be taken twice.
 const (
-	kindCommit  kind = 'C' // the first; other: as for kindUndo
+	kindCommit  kind = 'C' // the first; as kindUndo
 	kindPutBack kind = 'p' // no step; the changes to path, or to the inode in state, from this time on are undone
 	kindDelete  kind = 'd' // state: what is there
 	kindFinish  kind = 'f' // state: the metadata for a folder

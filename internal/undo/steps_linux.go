@@ -7,7 +7,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -67,19 +66,6 @@ func (s *steps) pop() error {
 
 // backup returns where the content is that a kindOverwrite replaces.
 func (s *steps) backup(rec record) string { return s.store.path(undoingFolder, objectName(rec.number)) }
-
-// recover ends an undo whose process died.
-func (s *Store) recover() error {
-	if !s.isUndoing() {
-		return nil
-	}
-	isDone, _, err := s.unwind("undo.recovered")
-	s.finished.Store(nil)
-	if now := time.Now(); isDone {
-		s.finished.Store(&now)
-	}
-	return err
-}
 
 // unwind empties the stack, and logs under event how the undo ended. The notes name what it had to leave.
 func (s *Store) unwind(event string) (isDone bool, notes []string, err error) {

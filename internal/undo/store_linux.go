@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/writlet/writlet/internal/disk"
@@ -33,10 +32,8 @@ type Store struct {
 
 	// lost has, by id, what End is to return for a call that was sealed just before it came.
 	lost sync.Map
-	// finished is when this Store finished an undo that had been cut short, if that was its last act.
-	finished atomic.Pointer[time.Time]
-	// retracted has the same for [Store.Retract], by workspace.
-	retracted sync.Map
+	// recoveries has, by workspace, the last [recovery] that this Store made and has not yet told of.
+	recoveries sync.Map
 }
 
 // Open returns the store in dir, which is made on first use. It settles an undo that was cut
@@ -88,8 +85,6 @@ func (s *Store) Begin() error {
 	if s == nil {
 		return nil
 	}
-	defer s.finished.Store(nil)
-	s.retracted.Clear()
 	if !s.isUndoing() && len(s.dead()) == 0 {
 		return nil
 	}

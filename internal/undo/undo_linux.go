@@ -30,7 +30,9 @@ func (s *Store) withCalls(f func(calls []*journal, unreadable error) error) erro
 func (s *Store) List(workspace string, sel Selection) ([]Summary, error) {
 	summaries := []Summary{}
 	err := s.withCalls(func(calls []*journal, unreadable error) error {
-		s.retracted.Delete(workspace) // the user now sees which call is the newest
+		if sel.isNewest() {
+			s.takeRecovery(workspace) // the user now sees which call is the newest
+		}
 		parts, err := sel.matching(calls, workspace)
 		for _, p := range parts {
 			summaries = append(summaries, p.summary())
@@ -40,80 +42,60 @@ func (s *Store) List(workspace string, sel Selection) ([]Summary, error) {
 	return summaries, err
 }
 
-// withPlan runs f as the store's only user, with the plan for a selection.
-func (s *Store) withPlan(workspace string, sel Selection, f func(*plan) error) error {
-	return s.withCalls(func(calls []*journal, unreadable error) error {
-		s.retracted.Delete(workspace)
-		parts, err := sel.choose(calls, workspace)
-		shared := sel.sharedNote(calls)
-		if err != nil && shared != "" {
-			err = fmt.Errorf("%w; %s", err, shared)
-		}
-		// Unless the selection has found its call by id, it may mean one that cannot be read.
-		if unreadable != nil && (err != nil || sel.ID == "") {
-			return unreadable
-		} else if err != nil {
-			return err
-		}
-		p, err := newPlan(parts, calls)
-		if err != nil {
-			return err
-		}
-		if s.wasPruned(sel, calls, workspace) {
-			p.report.Notes = append(p.report.Notes, "some earlier calls are no longer kept, and their changes stay")
-		}
-		if shared != "" {
-			p.report.Notes = append(p.report.Notes, shared)
-		}
-		return f(p)
-	})
+// planFor returns the plan for a selection. It is for use within [Store.withCalls].
+func (s *Store) planFor(workspace string, sel Selection, calls []*journal, unreadable error) (*plan, error) {
+	parts, err := sel.choose(calls, workspace)
+	shared := sel.sharedNote(calls)
+	if err != nil && shared != "" {
+		err = fmt.Errorf("%w; %s", err, shared)
+	}
+	// Unless the selection has found its call by id, it may mean one that cannot be read.
+	if unreadable != nil && (err != nil || sel.ID == "") {
+		return nil, unreadable
+	} else if err != nil {
+		return nil, err
+	}
+	p, err := newPlan(parts, calls)
+	if err != nil {
+		return nil, err
+	}
+	if s.wasPruned(sel, calls, workspace) {
+		p.report.Notes = append(p.report.Notes, "some earlier calls are no longer kept, and their changes stay")
+	}
+	if shared != "" {
+		p.report.Notes = append(p.report.Notes, shared)
+	}
+	return p, nil
 }
 
 // Undo takes back all that a selection names, or fails and takes back none of it. If it
 // fails only to log or to clear up, it returns the report with the error.
 func (s *Store) Undo(ctx context.Context, workspace string, sel Selection) (report Report, err error) {
-	if s != nil && s.isUndoing() { // taking the lock settles one that was killed since the Store was opened
-		if err := s.locked(func() error { return nil }); err != nil {
-			return Report{}, err
+	err = s.withCalls(func(calls []*journal, unreadable error) error {
+		if r, ok := s.takeRecovery(workspace); ok && sel.isNewest() && r.standsForUndo(calls, workspace) {
+			report = r.report()
+			return nil
 		}
-	}
-	if settled := s.justSettled(workspace); settled != "" && sel.isNewest() {
-		note := settled + "; nothing more was undone"
-		return Report{Calls: []Summary{}, Restored: []string{}, Removed: []string{}, Notes: []string{note}}, nil
-	}
-	err = s.withPlan(workspace, sel, func(p *plan) (err error) {
-		report, err = s.apply(ctx, p)
+		p, err := s.planFor(workspace, sel, calls, unreadable)
+		if err == nil {
+			report, err = s.apply(ctx, p)
+		}
 		return err
 	})
 	return report, err
 }
 
-// justSettled says, once, what the Store's last act was, if that took back what a kill had cut short.
-// Whoever asks for an undo then means that, and not the call before, unless any process has made a change since.
-func (s *Store) justSettled(workspace string) string {
-	if s == nil {
-		return ""
-	}
-	finished := s.finished.Swap(nil)
-	retracted, wasRetracted := s.retracted.LoadAndDelete(workspace)
-	has := func(sel Selection) bool {
-		calls, _ := s.List(workspace, sel)
-		return len(calls) > 0
-	}
-	switch {
-	case finished != nil && !has(Selection{Since: *finished}):
-		return "an undo that was cut short is now complete"
-	case wasRetracted && has(Selection{}) && !has(Selection{Since: retracted.(time.Time)}):
-		return "an apply that was cut short is now reversed"
-	}
-	return ""
-}
-
 // Preview says what [Store.Undo] would do, and changes no file.
 func (s *Store) Preview(workspace string, sel Selection) (report Report, differences []Difference, err error) {
-	err = s.withPlan(workspace, sel, func(p *plan) error {
-		report, differences = p.report, p.differences()
-		return nil
+	err = s.withCalls(func(calls []*journal, unreadable error) error {
+		if sel.isNewest() {
+			s.takeRecovery(workspace) // the next undo is to do what this shows
+		}
+		p, err := s.planFor(workspace, sel, calls, unreadable)
+		if err == nil {
+			report, differences = p.report, p.differences()
+		}
+		return err
 	})
 	return report, differences, err
 }
@@ -162,7 +144,7 @@ func (s *Store) TakeBack(ctx context.Context, id string) (left Remains, err erro
 // workspace's next undo of the newest call, unless something else comes first.
 func (s *Store) Retract(workspace, summary string) error {
 	return s.withCalls(func(calls []*journal, _ error) (err error) {
-		s.retracted.Store(workspace, time.Now())
+		s.recoveries.Store(workspace, recovery{time: time.Now(), ofApply: true})
 		for _, j := range calls {
 			if j.Summary == summary && j.load() == nil && !j.running && len(j.doubted) > 0 {
 				err = errors.Join(err, forget(j.dir))
@@ -203,7 +185,7 @@ func (s *Store) restore(ctx context.Context, p *plan, text string) error {
 	if err := os.Mkdir(s.path(undoingFolder), 0o700); err != nil {
 		return err
 	}
-	if err := s.writeSteps(record{kind: kindUndo, other: text}); err != nil {
+	if err := s.writeSteps(record{kind: kindUndo, path: p.workspaces(), other: text}); err != nil {
 		return err
 	}
 	stack, err := s.openSteps()
@@ -215,5 +197,5 @@ func (s *Store) restore(ctx context.Context, p *plan, text string) error {
 	if err := errors.Join(err, stack.file.Close()); err != nil {
 		return err
 	}
-	return s.writeSteps(slices.Concat([]record{{kind: kindCommit, other: text}}, last)...)
+	return s.writeSteps(slices.Concat([]record{{kind: kindCommit, path: p.workspaces(), other: text}}, last)...)
 }
