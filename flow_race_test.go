@@ -52,7 +52,7 @@ func TestTwoRequestsThatBarEachOtherDoNotBothGoAhead(t *testing.T) {
 		if err != nil {
 			return err
 		}
-		defer resp.Body.Close()
+		defer func() { _ = resp.Body.Close() }()
 		_, err = io.Copy(to, resp.Body)
 		return err
 	}

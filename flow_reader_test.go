@@ -42,7 +42,7 @@ func TestALabelStopsAReadersEarlierRequest(t *testing.T) {
 		ok(t, err)
 		var sending sync.WaitGroup
 		sending.Go(func() {
-			defer r.Close()
+			defer func() { _ = r.Close() }()
 			var resp *http.Response
 			if resp, sendErr = s.Transport().RoundTrip(req); sendErr == nil {
 				_ = resp.Body.Close()

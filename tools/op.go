@@ -229,11 +229,12 @@ func (op *Op) record(kind provenance.Kind) provenance.Record {
 	r.ID = op.id
 	r.Kind = kind
 	r.Decision = provenance.Allowed
-	if len(op.authority.conversation().Rules) > 0 && op.carriesCalls() {
+	switch {
+	case len(op.authority.conversation().Rules) > 0 && op.carriesCalls():
 		r.Reason = flow.Carries
-	} else if op.isSpared {
+	case op.isSpared:
 		r.Reason = flow.Spared
-	} else if op.action.isProxys {
+	case op.action.isProxys:
 		r.Reason = flow.Proxys
 	}
 	if op.parent == nil {

@@ -122,7 +122,7 @@ func TestACallStaysOneAfterItsTokenIsReplaced(t *testing.T) {
 	}
 	must(0, call.End(tools.Result{}))
 	o.allowed(ctx, toOps)
-	o.denied(ctx, toOps, "used up")
+	_ = o.denied(ctx, toOps, "used up")
 }
 
 func TestAProofThatReplacesATokenIsForItsOwnCall(t *testing.T) {
