@@ -138,3 +138,36 @@ func TestAReadThatStallsForgetsNoWorkThatBeganMeanwhile(t *testing.T) {
 		})
 	}
 }
+
+func TestAReadForgetsNoWorkThatBeganBetweenTwoOfItsLooks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := shopConfig(t, `{files: {read: .}, net: {allow: [out.test]},
+  flow: {customers: {from: {files: crm/}, then: {}, else: deny}}}`)
+		testenv.Write(t, c.Workspace, map[string]string{"crm/list": "private"})
+		s := openShop(t, c)
+		ctx := s.as("u1@acme")
+		connect := func() *tools.Op {
+			effect := capability.Effect{Kind: capability.EffectNet, Method: "POST", Target: "https://out.test/"}
+			op, err := s.Guard().Begin(ctx, tools.Action{Effects: []tools.Effect{{Effect: effect}}})
+			ok(t, err)
+			return op
+		}
+		read := func() {
+			if _, err := s.Files().ReadFile(ctx, "crm/list"); err != nil {
+				t.Error(err)
+			}
+		}
+		dead := connect()
+		var reading sync.WaitGroup
+		reading.Go(read)
+		time.Sleep(4*time.Second - time.Millisecond) // it is about to forget
+		ok(t, s.ClearLabel(ctx, "customers"))
+		other := connect()
+		context.AfterFunc(other.Context(), func() { _ = other.End(tools.Result{}) })
+		read()
+		stopped := context.Cause(other.Context())
+		reading.Wait()
+		ok(t, dead.End(tools.Result{}))
+		failsWith(t, stopped, "it was stopped")
+	})
+}

@@ -84,7 +84,7 @@ var (
 	// ErrStopped says that work was asked to stop before it started.
 	ErrStopped = errors.New("another read is waiting for it to stop")
 	// ErrCleared says that work may have begun meanwhile which was not asked to stop, and must not be forgotten.
-	ErrCleared = errors.New("the label was cleared while the read waited")
+	ErrCleared = errors.New("the label was cleared, or work forgotten, while the read waited")
 )
 
 // StopOthers returns once no work is exposed to a label that is set, but for the caller's own, which
@@ -107,7 +107,7 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 	if _, err := c.add(ctx, c.unlimited(stopsOf(c.own, name), 1)); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(patience); ; {
+	for deadline, forgets := time.Now().Add(patience), seen.forgets; ; {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
@@ -121,19 +121,18 @@ func (c *Conversation) StopOthers(ctx context.Context, name string, seen Label, 
 		if now.Stops(before, exposed) {
 			return ErrStopped
 		}
-		if !seen.IsOwn {
+		if !seen.IsOwn || seen.forgets != forgets {
 			return ErrCleared
 		}
 		if !isLate {
 			continue
 		}
-		// If another read has forgotten the same work since, what is counted now is other work.
+		// If the label has been cleared since, or the same work forgotten, what is counted now is other work.
 		once := c.unlimited(forgetsOf(c.own, name), 1)
-		once.Limit = seen.forgets + 1
+		once.Limit = forgets + 1
 		over, err := c.add(ctx, once, c.unlimited(exposedTo(c.own, name), own-seen.exposed))
 		if err != nil || over == "" {
 			return err
 		}
-		deadline = time.Now().Add(patience)
 	}
 }

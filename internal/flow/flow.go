@@ -83,7 +83,8 @@ func labelOf(key, name string) string { return "label1:" + key + ":" + name }
 func exposedTo(key, name string) string { return "exposed1:" + key + ":" + name }
 func stopsOf(key, name string) string   { return "stops1:" + key + ":" + name }
 
-// forgetsOf counts the times that a read has forgotten work which did not answer.
+// forgetsOf counts the times that a read has forgotten work which did not answer, or the label was cleared.
+// After either, a read that was waiting no longer knows which work is counted.
 func forgetsOf(key, name string) string { return "forgets1:" + key + ":" + name }
 
 // keys are where the labels that hold for it are.
@@ -207,7 +208,7 @@ func (c *Conversation) Clear(ctx context.Context, name, cause string) error {
 	for i := range charges {
 		charges[i].Amount = -1
 	}
-	_, err := c.add(ctx, charges...)
+	_, err := c.add(ctx, append(charges, c.unlimited(forgetsOf(c.key, name), 1))...)
 	return err
 }
 
