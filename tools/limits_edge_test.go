@@ -24,3 +24,12 @@ func TestTheLargestFlatSchema(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuestionSaysWhenItLeavesOutDetails(t *testing.T) {
+	for size, end := range map[int]string{16 << 10: "\n  yz", 16<<10 + 1: "\n  y\n  1 MORE BYTES ARE NOT SHOWN"} {
+		got := Question{Details: []string{strings.Repeat("a", size-2), "yz"}}.String()
+		if !strings.HasSuffix(got, end) {
+			t.Errorf("%d bytes end in %q", size, got[max(0, len(got)-50):])
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/writlet/writlet/capability"
 	"github.com/writlet/writlet/provenance"
+	"github.com/writlet/writlet/tools"
 )
 
 func TestSettingsPastTheTwelfthAreCounted(t *testing.T) {
@@ -62,4 +63,28 @@ func TestTheLogSaysWhenRefusalsWereNotAllSeen(t *testing.T) {
 func notesMoreRefusals(f *fixture) bool {
 	isNote := func(r provenance.Record) bool { return r.Tool == "refusals.incomplete" }
 	return slices.ContainsFunc(f.Records(provenance.Filter{}), isNote)
+}
+
+func TestAnInputTooLongToShowIsStillBoundByItsApproval(t *testing.T) {
+	for size, want := range map[int]string{
+		1 << 20:   "input of 1048576 bytes: ",
+		1<<20 + 1: "input: 1048577 bytes, withheld",
+	} {
+		var states []string
+		var action tools.Action
+		for _, last := range []string{"a", "b"} {
+			action = tools.Action{State: func() (string, error) { return "command", nil }}
+			describeInput(&action, strings.NewReader(strings.Repeat(" ", size-1)+last))
+			state, err := action.State()
+			must(t, err)
+			states = append(states, state)
+		}
+		if states[0] == states[1] {
+			t.Errorf("at %d bytes, the last one does not change the approval", size)
+		}
+		got := strings.Join(action.Details(false), "\n")
+		if !strings.HasPrefix(got, want) || strings.HasSuffix(got, " b") != (size == 1<<20) {
+			t.Errorf("%d bytes are shown as %.80q", size, got)
+		}
+	}
 }
