@@ -260,6 +260,7 @@ func TestCommandsAreNotBlamedForTheUsersWork(t *testing.T) {
 		unconfined(t, w.dir, "sh", "-ec",
 			"echo new > edited; mv renamed .envrc; mkdir .vscode; echo {} > .vscode/tasks.json; echo 1 > .env; : > stop")
 		want := stagetest.Read(t, w.dir)
+		delete(want, "made") // the command may have got there already
 		noError(t, cmd.Wait())
 		if r := cmd.Result; !slices.Equal(r.Changed, []string{w.dir + "/made", w.dir + "/theirs"}) || r.Notes() != nil {
 			t.Errorf("it changed %q; %q", r.Changed, r.Notes())
